@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.20)
+project(canny VERSION 0.1.0 DESCRIPTION "Makes a batch job a transaction" LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(CANNY_WERROR "Treat compiler warnings as errors" OFF)
+set(CANNY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Boost REQUIRED COMPONENTS filesystem)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CANNY_WERROR}>:-Werror>)
+add_compile_definitions(_FILE_OFFSET_BITS=64 CANNY_VERSION="${PROJECT_VERSION}")
+if(CANNY_SANITIZE)
+  add_compile_options(-fsanitize=${CANNY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${CANNY_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+add_subdirectory(txn)

@@ -1,0 +1,7 @@
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(canny_txn STATIC ${sources})
+target_link_libraries(canny_txn
+  PUBLIC Boost::filesystem fmt::fmt Threads::Threads
+  PRIVATE spdlog::spdlog PkgConfig::xxhash)

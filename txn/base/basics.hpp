@@ -1,0 +1,57 @@
+// Small types that every part of canny shares.
+#pragma once
+
+#include <boost/filesystem/path.hpp>
+#include <chrono>
+#include <compare>
+#include <cstdint>
+#include <ctime>
+
+namespace canny {
+
+using Path = boost::filesystem::path;
+using Clock = std::chrono::steady_clock;
+using Duration = std::chrono::microseconds;
+
+constexpr uint64_t kib = 1024;
+constexpr uint64_t mib = 1024 * kib;
+constexpr uint64_t gib = 1024 * mib;
+
+// Names a file, directory or link within one transaction. Never reused.
+using NodeId = uint64_t;
+constexpr NodeId no_node = 0;
+constexpr NodeId root_node = 1;
+
+// A time on the calendar, with the range and precision of a file's timestamps.
+struct Timestamp {
+  int64_t seconds = 0;
+  uint32_t nanoseconds = 0;
+
+  static Timestamp from(const timespec& time) { return {time.tv_sec, static_cast<uint32_t>(time.tv_nsec)}; }
+  static Timestamp now() {
+    timespec time{};
+    ::clock_gettime(CLOCK_REALTIME, &time);
+    return from(time);
+  }
+  [[nodiscard]] timespec to_timespec() const { return {seconds, nanoseconds}; }
+  auto operator<=>(const Timestamp&) const = default;
+};
+
+inline Duration since(Clock::time_point start) {
+  return std::chrono::duration_cast<Duration>(Clock::now() - start);
+}
+
+// A base for objects that others point into, such as those that own threads.
+class Immovable {
+ public:
+  Immovable(const Immovable&) = delete;
+  Immovable(Immovable&&) = delete;
+  Immovable& operator=(const Immovable&) = delete;
+  Immovable& operator=(Immovable&&) = delete;
+
+ protected:
+  Immovable() = default;
+  ~Immovable() = default;
+};
+
+}  // namespace canny

@@ -1,0 +1,25 @@
+#include "txn/base/error.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "txn/base/escape.hpp"
+
+namespace canny {
+
+Error::Error(Failure failure, const std::string& message, std::string hint)
+    : std::runtime_error(message), failure_(failure), hint_(std::move(hint)) {}
+
+IoError::IoError(int code, std::string_view action, std::string_view name, std::string hint)
+    : Error(Failure::io, fmt::format("cannot {} {}: {}", action, escape(name), describe_errno(code)),
+            std::move(hint)),
+      code_(code) {}
+
+bool IoError::is_out_of_space() const { return code_ == ENOSPC || code_ == EDQUOT; }
+
+std::string describe_errno(int code) { return std::generic_category().message(code); }
+
+}  // namespace canny

@@ -1,0 +1,57 @@
+#include "txn/base/escape.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <bit>
+
+namespace canny {
+namespace {
+
+bool is_printable(char32_t code) {
+  const bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  const bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return !control && !surrogate && !reorders_text && code <= 0x10ffff;
+}
+
+// The length of the printable UTF-8 character at the start of the text, or 0.
+size_t printable_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length == 0) return is_printable(lead) ? 1 : 0;
+  if (length == 1 || length > 4 || length > text.size()) return 0;
+
+  char32_t code = lead & (0x7fU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    const auto next = static_cast<unsigned char>(text[i]);
+    if (std::countl_one(next) != 1) return 0;
+    code = code << 6U | (next & 0x3fU);
+  }
+  constexpr std::array<char32_t, 5> smallest_code{0, 0, 0x80, 0x800, 0x10000};
+  return code >= smallest_code.at(length) && is_printable(code) ? length : 0;
+}
+
+std::string escape_byte(char byte) {
+  switch (byte) {
+    case '\\': return "\\\\";
+    case '\n': return "\\n";
+    case '\t': return "\\t";
+    default: return fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  }
+}
+
+}  // namespace
+
+std::string escape(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size());
+  while (!bytes.empty()) {
+    const size_t length = bytes[0] == '\\' ? 0 : printable_length(bytes);
+    text += length > 0 ? std::string(bytes.substr(0, length)) : escape_byte(bytes[0]);
+    bytes.remove_prefix(length > 0 ? length : 1);
+  }
+  return text;
+}
+
+}  // namespace canny

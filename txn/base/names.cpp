@@ -1,0 +1,58 @@
+#include "txn/base/names.hpp"
+
+#include <fmt/core.h>
+
+#include <random>
+
+namespace canny {
+namespace {
+
+constexpr std::string_view prefix = ".canny-";
+constexpr size_t id_length = 12;
+
+bool consists_of(std::string_view text, std::string_view alphabet) {
+  return !text.empty() && text.find_first_not_of(alphabet) == std::string_view::npos;
+}
+
+bool is_slot_suffix(std::string_view suffix) {
+  return suffix.starts_with('-') && consists_of(suffix.substr(1), "0123456789");
+}
+
+}  // namespace
+
+std::string new_transaction_id() {
+  // It starts with a letter, so that no prefix of it can be taken for a Slurm job id.
+  std::random_device source;
+  return fmt::format("{:012x}",
+                     std::uniform_int_distribution<uint64_t>(0xa000'0000'0000, 0xffff'ffff'ffff)(source));
+}
+
+std::string manifest_directory_name(std::string_view id) { return fmt::format("{}{}", prefix, id); }
+
+std::string slot_name(std::string_view id, uint64_t number) {
+  return fmt::format("{}{}-{}", prefix, id, number);
+}
+
+std::string trash_name(std::string_view id) { return fmt::format("{}{}-trash", prefix, id); }
+
+std::optional<std::string_view> transaction_of(std::string_view name) {
+  if (!name.starts_with(prefix) || name.size() < prefix.size() + id_length) return std::nullopt;
+  const std::string_view id = name.substr(prefix.size(), id_length);
+  const std::string_view suffix = name.substr(prefix.size() + id_length);
+  if (!consists_of(id, "0123456789abcdef")) return std::nullopt;
+  if (suffix.empty() || suffix == "-trash" || is_slot_suffix(suffix)) return id;
+  return std::nullopt;
+}
+
+bool is_slot_of(std::string_view name, std::string_view id) {
+  return transaction_of(name) == id && is_slot_suffix(name.substr(prefix.size() + id_length));
+}
+
+bool is_hidden(std::string_view name) { return name == lock_name || transaction_of(name).has_value(); }
+
+bool is_plain_name(std::string_view name) {
+  return !name.empty() && name != "." && name != ".." &&
+         name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
+}
+
+}  // namespace canny

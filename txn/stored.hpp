@@ -1,0 +1,85 @@
+// Transactions found on a target: looking at them, and ending them from another process or node.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "txn/manifest/state.hpp"
+#include "txn/report.hpp"
+#include "txn/target.hpp"
+#include "txn/transaction.hpp"
+
+namespace canny {
+
+struct StoredTransaction {
+  std::string id;
+  uint32_t uid = 0;
+  // Of another user's transaction, only the two fields above are known.
+  bool is_mine = false;
+
+  State state = State::open;
+  std::optional<Owner> owner;          // none if it is held or stalled
+  Liveness liveness = Liveness::dead;  // of the owner
+  std::string damage;                  // why the manifest cannot be read; if so, the rest is empty
+
+  Timestamp began;
+  Timestamp updated;
+  JobDescription job;
+  Statistics statistics;  // as last logged, a few seconds ago at most
+  std::string host;       // where it began
+  Path scratch;           // its private directory on that host
+};
+
+// Whether to take over from an owner who cannot be shown to be dead. One known to be alive is never
+// displaced.
+enum class Takeover { on_proof, forced };
+
+// Oldest first. Changes nothing.
+std::vector<StoredTransaction> list_transactions(const Target& target);
+
+// By path. Throws Error with Failure::bad_data if the manifest is damaged or too new.
+std::vector<Output> list_outputs(const Target& target, std::string_view id);
+
+struct CommitRequest {
+  OnConflict on_conflict = OnConflict::fail;
+  Takeover takeover = Takeover::on_proof;
+  // For a stalled transaction: what its kept_in() said, if that is not its scratch directory.
+  std::optional<Path> kept_in;
+};
+
+// Publishes a held or stalled transaction, or finishes a half-published one. After a Conflict or any other
+// failure the transaction is kept.
+CommitReport commit_held(const Target& target, std::string_view id, const CommitRequest& request);
+
+// Discards a transaction that is held, stalled or dead, undoing a half-published one. It needs no free space.
+void roll_back(const Target& target, std::string_view id, Takeover takeover);
+
+struct Recovery {
+  enum class Result { committed, rolled_back, held, running, needs_force, not_mine, failed };
+
+  StoredTransaction transaction;  // as it was found
+  Result result = Result::failed;
+  std::optional<Error> error;  // why it failed
+};
+
+// Rolls back the caller's dead open transactions, finishes the half-published ones, and keeps the held ones.
+// It may be killed and run again.
+std::vector<Recovery> recover(const Target& target, Takeover takeover);
+
+struct ExportReport {
+  uint64_t entries = 0;
+  uint64_t bytes = 0;
+  std::vector<std::string> incomplete;  // copied, with `.incomplete` added to the name
+};
+
+// Copies what a transaction has into a workspace, which belongs to another transaction.
+ExportReport export_outputs(const Target& target, std::string_view id, const std::optional<Path>& kept_in,
+                            Workspace& destination, NodeId directory);
+
+// For a target with no room even for a manifest: removes one of its entries in one rename, then deletes it.
+// recover() finishes the deletion if this is cut short.
+CommitReport remove_without_manifest(const Target& target, const std::string& name);
+
+}  // namespace canny

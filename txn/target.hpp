@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+
+#include "txn/base/basics.hpp"
+#include "txn/manifest/owner.hpp"
+#include "txn/storage/storage.hpp"
+
+namespace canny {
+
+struct WorkerCount {
+  unsigned fixed = 0;   // 0 lets canny find the best number
+  unsigned most = 128;  // bounds both
+  unsigned hint = 0;    // where the search starts: what was best on this file system last time
+};
+
+// Where a transaction's output goes, and how to behave there.
+struct Target {
+  Path path;  // absolute, with no symlinks
+  WorkerCount workers;
+  std::string run;  // see Owner::run
+  LivenessOracle oracle;
+
+  // How long to go on retrying a failing target once somebody is waiting for the result.
+  Duration patience = std::chrono::seconds(10);
+  // How long to wait for another commit whose owner cannot be shown to be alive or dead.
+  Duration lock_patience = std::chrono::seconds(120);
+  // Once it is set, perhaps by a signal handler, waits end in Cancelled. Publishing is never cut short.
+  const std::atomic<bool>* cancel = nullptr;
+
+  Storage* storage = &Storage::real();
+
+  [[nodiscard]] bool cancelled() const { return cancel != nullptr && *cancel; }
+};
+
+}  // namespace canny

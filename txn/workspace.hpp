@@ -1,0 +1,134 @@
+// The target as it will be after the commit: what stagers read and change.
+#pragma once
+
+#include <sys/statvfs.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "txn/base/attributes.hpp"
+#include "txn/base/descriptor.hpp"
+
+namespace canny {
+
+class ChangeTree;
+class FileIo;
+
+struct NodeInfo {
+  NodeId id = no_node;
+  Attributes attributes;
+  bool is_new = false;     // made in this transaction
+  bool is_direct = false;  // bypasses the transaction, so its attributes may change at any time
+};
+
+struct NamedNode {
+  std::string name;
+  NodeInfo node;
+};
+
+struct NewNode {
+  uint32_t mode = 0;   // type and permissions
+  uint32_t umask = 0;  // applied unless the directory has a default ACL
+  uint64_t device = 0;
+  std::string link_text;
+};
+
+enum class RenameMode { replace, no_replace, exchange };
+enum class Access { read, write, append };
+
+// A file outside the transaction whose bytes the shipper reads in place.
+struct SourceFile {
+  // Called from any thread, perhaps several times. It throws IoError if the file is gone or has changed.
+  std::function<Descriptor()> open;
+  uint64_t size = 0;
+  bool may_have_holes = false;
+};
+
+// An open regular file. It ships when its last writer closes it, and earlier if it is large.
+class OpenFile {
+ public:
+  OpenFile(OpenFile&& other) noexcept;
+  OpenFile& operator=(OpenFile&&) = delete;
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile();
+
+  [[nodiscard]] NodeId id() const { return id_; }
+
+  // Short only at the end of the file.
+  [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
+  // Waits while scratch is full. What is skipped over stays a hole.
+  void write(uint64_t offset, std::string_view bytes) const;
+  void punch(uint64_t offset, uint64_t length) const;
+  // As lseek with SEEK_DATA or SEEK_HOLE; nothing stands for ENXIO.
+  [[nodiscard]] std::optional<uint64_t> seek(uint64_t offset, int whence) const;
+  // Replaces the contents without reading them yet.
+  void fill_from(SourceFile source) const;
+  // Notes that a writer closed a descriptor now, for those who learn of the last close only later.
+  void note_close() const;
+
+ private:
+  friend class Workspace;
+  OpenFile(FileIo& io, NodeId id, Access access) : io_(&io), id_(id), access_(access) {}
+
+  FileIo* io_;
+  NodeId id_;
+  Access access_;
+};
+
+// Any thread may call. A call that a file system would refuse throws IoError with the same errno. Changes
+// touch only memory and scratch; the first look at something that already existed waits for the target.
+// Symlinks are never followed. Permissions are checked only as far as the commit depends on them: a
+// directory that existed must be writable, or have been made so with set_attributes().
+//
+// An id stays valid while its node has a name, is open, or is pinned.
+class Workspace : Immovable {
+ public:
+  Workspace(ChangeTree& tree, FileIo& io) : tree_(tree), io_(io) {}
+
+  [[nodiscard]] std::optional<NodeInfo> lookup(NodeId directory, std::string_view name);
+  [[nodiscard]] NodeInfo stat(NodeId id);
+  // In byte order, without `.` and `..`.
+  [[nodiscard]] std::vector<NamedNode> list(NodeId directory);
+  [[nodiscard]] NodeId parent_of(NodeId directory);
+  [[nodiscard]] std::string read_link(NodeId id);
+  // One of the node's names, relative to the target.
+  [[nodiscard]] std::string path_of(NodeId id);
+  [[nodiscard]] struct statvfs stat_file_system();
+
+  NodeInfo make(NodeId directory, std::string_view name, const NewNode& what);
+  // Makes a regular file and opens it in one step, so that it cannot ship empty.
+  [[nodiscard]] OpenFile create(NodeId directory, std::string_view name, const NewNode& what, Access access);
+  NodeInfo link(NodeId id, NodeId directory, std::string_view name);
+  void unlink(NodeId directory, std::string_view name);
+  void remove_directory(NodeId directory, std::string_view name);
+  // Removes an entry and whatever lies below it at the commit, without looking inside.
+  void remove_tree(NodeId directory, std::string_view name);
+  void rename(NodeId directory, std::string_view name, NodeId new_directory, std::string_view new_name,
+              RenameMode mode);
+
+  // Set them before the last writer closes the file, and they cost no extra visit to the target.
+  NodeInfo set_attributes(NodeId id, const AttributeChange& change);
+  NodeInfo resize(NodeId id, uint64_t size);
+  [[nodiscard]] std::optional<std::string> get_xattr(NodeId id, const std::string& key);
+  [[nodiscard]] std::vector<std::string> list_xattrs(NodeId id);
+
+  // ESTALE means that somebody else changed the file since it was looked up: look it up again.
+  [[nodiscard]] OpenFile open(NodeId id, Access access);
+  [[nodiscard]] std::vector<NodeId> files_being_written();
+
+  // False if the node is already gone.
+  [[nodiscard]] bool pin(NodeId id);
+  void unpin(NodeId id, uint64_t count);
+
+ private:
+  ChangeTree& tree_;
+  FileIo& io_;
+};
+
+}  // namespace canny
