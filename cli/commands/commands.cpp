@@ -1,0 +1,17 @@
+#include "cli/commands/commands.hpp"
+
+namespace canny {
+
+std::vector<Command> all_commands() {
+  return {
+      // Jobs.
+
+      // Tools that need no job.
+
+      // Transactions that exist already.
+
+      // The installation.
+  };
+}
+
+}  // namespace canny

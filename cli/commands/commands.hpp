@@ -1,0 +1,21 @@
+// Every subcommand. Each is defined in the file of its name.
+#pragma once
+
+#include <vector>
+
+#include "cli/commands/command.hpp"
+
+namespace canny {
+
+// In the order of the help.
+std::vector<Command> all_commands();
+
+// Jobs.
+
+// Tools that need no job.
+
+// Transactions that exist already.
+
+// The installation.
+
+}  // namespace canny

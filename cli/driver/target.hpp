@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cli/settings/settings.hpp"
+#include "txn/target.hpp"
+
+namespace canny {
+
+// Absolute and free of symlinks, as far as it exists.
+Path resolve(const Path& path);
+
+// Both are resolved. True also if they are the same.
+bool is_within(const Path& path, const Path& directory);
+
+// The target at a path as the user gave it, with the workers and the scheduler that apply here.
+Target make_target(const Settings& settings, const Path& path);
+
+// Throws a usage Error unless the site's limits let a transaction begin on this resolved path.
+void check_allowed(const Limits& limits, const Path& target);
+
+}  // namespace canny

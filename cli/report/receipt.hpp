@@ -1,0 +1,58 @@
+// How a transaction ended, in words and in JSON.
+#pragma once
+
+#include <exception>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/report/json.hpp"
+#include "txn/transaction.hpp"
+
+namespace canny {
+
+// What a command wants to find again later but must not put on shared storage. Any bytes; never printed.
+using PrivateNotes = std::map<std::string, std::string>;
+
+// An exception, as the user is told of it.
+struct Mishap {
+  std::string message;
+  std::string hint;
+  int status = 0;
+  std::vector<Problem> conflicts;
+
+  static Mishap from(const std::exception& error);
+};
+
+struct Receipt {
+  std::string id;
+  Path target;
+  JobDescription job;
+  std::string host;
+  Timestamp began;
+  PrivateNotes notes;
+
+  Standing standing = Standing::open;
+  std::string reason;  // why it ended so, if that is not plain success
+  int status = 0;
+  std::optional<Mishap> mishap;
+  Path kept_in;  // if stalled
+
+  Statistics statistics;
+  Duration elapsed{};                   // from the beginning
+  Duration waited{};                    // for the final drain and commit
+  std::optional<double> shipped_early;  // the fraction that had shipped when the job ended
+  CommitReport report;
+};
+
+// Lines for stderr, without the program's name: the outcome, what it covers, and what to type next.
+std::string describe(const Receipt& receipt);
+std::string describe(const Mishap& mishap);
+
+enum class Format { text, json };
+
+// JSON goes to stdout. Words go to stderr: always if something went wrong, otherwise unless canny is quiet.
+void print(const Receipt& receipt, Format format);
+
+}  // namespace canny

@@ -1,0 +1,38 @@
+// Reads values as people type them. A bad one throws a usage Error that shows the value and the right form.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace canny {
+
+// "10G", "10 GiB" and "1.5t" count in powers of 1024, and "10 GB" in powers of 1000, as in coreutils.
+uint64_t parse_size(std::string_view text);
+
+// "7d", "1h30m", "2 weeks", or Slurm's "2-12:00:00".
+std::chrono::seconds parse_age(std::string_view text);
+
+uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most);
+
+bool parse_switch(std::string_view text);
+
+// The index of the choice.
+size_t parse_choice(std::string_view text, const std::vector<std::string>& choices);
+
+// The candidate that the word may be a misspelling of.
+std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
+
+// Lower case, with `-` for `_`, and no space around it.
+std::string normal_spelling(std::string_view text);
+
+// "a|b" gives "a" and "b". Empty parts are left out.
+std::vector<std::string> split(std::string_view text, char separator);
+
+// Nothing if the variable is unset or empty.
+std::optional<std::string> environment_value(const char* name);
+
+}  // namespace canny
