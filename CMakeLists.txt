@@ -29,3 +29,8 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(txn)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,21 @@
+find_package(Catch2 2.13 REQUIRED)
+pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3>=3.14)
+
+# Optimised and never sanitized, since it shares the processors with what is being measured.
+file(GLOB slowfs_sources CONFIGURE_DEPENDS rig/slowfs/*.cpp)
+add_executable(slowfs ${slowfs_sources})
+target_compile_definitions(slowfs PRIVATE FUSE_USE_VERSION=314)
+target_compile_options(slowfs PRIVATE -O2 -fno-sanitize=all)
+target_link_options(slowfs PRIVATE -fno-sanitize=all)
+target_link_libraries(slowfs PRIVATE PkgConfig::fuse3 Threads::Threads)
+
+# Catch2's macros are slow to optimise and gain nothing by it.
+add_library(catch_main OBJECT catch_main.cpp)
+target_compile_options(catch_main PUBLIC -O0)
+target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${unit_sources} $<TARGET_OBJECTS:catch_main>)
+target_link_libraries(unit_tests PRIVATE
+  catch_main canny_txn $<TARGET_NAME_IF_EXISTS:canny_stagers> $<TARGET_NAME_IF_EXISTS:canny_cli>)
+add_test(NAME unit COMMAND unit_tests)

@@ -1,0 +1,34 @@
+"""pytest's options, and its move into the sandbox."""
+import pytest
+
+from rig import machine
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests that take minutes")
+    parser.addoption("--seeds", metavar="FIRST[:END]", help="run the seeded tests with these seeds")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    if not machine.in_sandbox():
+        machine.restart_in_sandbox()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    """Gives each worker of `pytest -n` a sandbox of its own."""
+    for spec in specs:
+        spec.python = f"{machine.RIG / 'sandbox'} /usr/bin/python3"
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("seeds"):
+        first, _, end = (metafunc.config.getoption("seeds") or f"0:{marker.args[0]}").partition(":")
+        metafunc.parametrize("seed", range(int(first), int(end or int(first) + 1)))
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]

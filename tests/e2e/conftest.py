@@ -1,0 +1,144 @@
+"""The fixtures of the end-to-end tests. doc/testing.md shows how to use them."""
+import contextlib
+import os
+import signal
+import subprocess
+
+import pytest
+
+from rig import machine, trees
+from rig.slurm import Slurm
+from rig.storage import Gluster, SlowFs, mount_small_disk
+from support import Account, require
+
+
+@pytest.fixture(scope="session")
+def prefix():
+    """Where canny is installed."""
+    return machine.installed_prefix()
+
+
+@pytest.fixture
+def services():
+    """The servers that this test started. They stop when it ends."""
+    started = []
+    yield started
+    for service in started:
+        service.stop()
+
+
+@pytest.fixture
+def new_processes(services):
+    """Gives the processes that began during this test, but for the rig's own. They are killed when it ends."""
+    before = machine.processes()
+
+    def is_service(pid):
+        with contextlib.suppress(ProcessLookupError):
+            return os.getsid(pid) in {service.process.pid for service in services}
+
+    def find():
+        return {pid: line for pid, line in machine.processes().items() if pid not in before and not is_service(pid)}
+    yield find
+    for pid, line in find().items():
+        # Slurm drains a node whose slurmstepd is killed, and that ends by itself once its tasks are gone.
+        if not line.startswith("slurmstepd"):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def workdir():
+    """An empty directory on disk, in which every user may write. Commands start here."""
+    path = machine.new_directory("test")
+    path.chmod(0o777)
+    yield path
+    machine.unmount_below(path)
+    subprocess.run(["rm", "-rf", "--one-file-system", path])
+
+
+@pytest.fixture
+def scratch(workdir):
+    """Every user's $TMPDIR, and so canny's scratch."""
+    path = workdir / "scratch"
+    path.mkdir()
+    path.chmod(0o1777)
+    return path
+
+
+@pytest.fixture
+def target(workdir, alice):
+    """An empty directory of alice's, on the local disk."""
+    return alice.mkdir(workdir / "target")
+
+
+def account_fixture(name):
+    @pytest.fixture(name=name)
+    def account(workdir, scratch, new_processes):
+        return Account(name, workdir, scratch)
+    return account
+
+
+root, alice, bob, carol = map(account_fixture, ["root", "alice", "bob", "carol"])
+
+
+@pytest.fixture(params=["root", "alice"])
+def anyone(request):
+    """Runs the test twice: as root and as an ordinary user."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def assert_clean(workdir, scratch, new_processes):
+    """Asserts that no process, mount, scratch file or hidden name in the given directories is left."""
+    def check(*directories):
+        __tracebackhide__ = True
+        with contextlib.suppress(TimeoutError):
+            machine.wait_until(lambda: not new_processes(), timeout=5)
+        assert not new_processes()
+        assert not [line for line in open("/proc/self/mounts") if "canny" in line.split()[0] + line.split()[2]]
+        assert not [point for point in machine.mount_points() if point.is_relative_to(scratch)]
+        assert trees.names(scratch) == []
+        for directory in directories:
+            assert trees.litter(directory) == []
+    return check
+
+
+@pytest.fixture
+def slowfs(services):
+    """Mounts a new SlowFs with the given settings. Every user may write in it."""
+    def mount(**settings):
+        services.append(SlowFs(**{"all_users": True, **settings}))
+        return services[-1]
+    return mount
+
+
+@pytest.fixture
+def small_disk(workdir):
+    """Mounts a new tmpfs, ext4, xfs or btrfs with so many bytes free, and returns its path."""
+    def mount(kind, room):
+        if kind != "tmpfs":
+            require(f"mkfs.{kind}")
+        mount_small_disk(workdir / kind, kind, room)
+        return workdir / kind
+    return mount
+
+
+@pytest.fixture(scope="session")
+def gluster_volume():
+    require("glusterfsd", "glusterfs")
+    with Gluster() as volume:
+        yield volume
+
+
+@pytest.fixture
+def gluster(gluster_volume, workdir, alice):
+    """An empty directory of alice's on real GlusterFS, as its paths on two independent clients."""
+    return alice.mkdir(gluster_volume.mnt / workdir.name), gluster_volume.mnt2 / workdir.name
+
+
+@pytest.fixture(scope="session")
+def slurm(prefix):
+    """A real two-node Slurm with the installed plugin. Log in with `alice.on(slurm)`."""
+    require("munged", "slurmctld", "slurmd")
+    with Slurm(plugstack=f"optional {prefix}/lib/slurm/spank_canny.so") as cluster:
+        yield cluster

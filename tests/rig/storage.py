@@ -1,0 +1,65 @@
+"""File systems to use as target or scratch."""
+import os
+import shutil
+import subprocess
+
+from .machine import RIG, Service, build_directory, new_directory
+
+
+class SlowFs(Service):
+    """Behaves like loaded NFS at `mnt`; `back` shows the same files with no delay.
+
+    Each keyword becomes a SLOWFS_ variable: rtt_us, mbps, slots, quota_mb, tail_every, tail_mbps,
+    all_users, root_squash, refuse_links, refuse_locks.
+    """
+
+    def __init__(self, **settings):
+        top = new_directory("slowfs")
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755,size=80%", "tmpfs", top], check=True)
+        self.mnt, self.back = top / "mnt", top / "back"
+        self.mnt.mkdir()
+        self.back.mkdir()
+        self.back.chmod(0o777)
+        env = {f"SLOWFS_{name.upper()}": str(float(value)) for name, value in settings.items()}
+        super().__init__(top, [build_directory() / "tests/slowfs", self.back, self.mnt], env, greeting="\n")
+
+    def counters(self):
+        """round_trips, bytes_read, bytes_written and files_created, since the mount."""
+        return {name: int(value) for name, value in (word.split("=") for word in self._ask("count").split())}
+
+    def lift_quota(self):
+        self._ask("lift-quota")
+
+    def _ask(self, command):
+        print(command, file=self.process.stdin)
+        return self.process.stdout.readline()
+
+
+class Gluster(Service):
+    """A real GlusterFS volume with two independent clients, `mnt` and `mnt2`."""
+
+    def __init__(self, delay_us=0):
+        top = new_directory("gluster")
+        self.mnt, self.mnt2 = top / "mnt1", top / "mnt2"
+        super().__init__(top, [RIG / "gluster-serve", top], {"GLUSTER_DELAY_US": str(delay_us)})
+        self.mnt.chmod(0o777)
+
+
+def mount_small_disk(point, kind, room):
+    """Mounts a new tmpfs, ext4, xfs or btrfs with about `room` bytes free, writable by all."""
+    point.mkdir()
+    if kind == "tmpfs":
+        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={room}", "tmpfs", point], check=True)
+    else:
+        # mkfs.xfs makes nothing under 300 MB, so a file takes up the excess.
+        image = point.with_suffix(".img")
+        image.touch()
+        os.truncate(image, room + (300 << 20))
+        options = {"ext4": ["-m0", "-b4096", "-i4096"], "xfs": [], "btrfs": ["-msingle"]}[kind]
+        subprocess.run([f"mkfs.{kind}", "-q", *options, image], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(["mount", "-o", "loop", image, point], check=True)
+        image.unlink()
+        with open(point / "filler", "wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(point).free - room)
+        subprocess.run(["sync", "--file-system", point], check=True)
+    point.chmod(0o1777)
