@@ -12,6 +12,7 @@ endif()
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(CANNY_WERROR "Treat compiler warnings as errors" OFF)
 set(CANNY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+set(CANNY_SITE_FILE /etc/canny/canny.toml CACHE FILEPATH "The site's settings and limits")
 
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
@@ -29,6 +30,8 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(txn)
+add_subdirectory(stagers)
+add_subdirectory(cli)
 
 if(BUILD_TESTING)
   enable_testing()

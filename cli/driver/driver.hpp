@@ -54,12 +54,15 @@ class Driver : Immovable {
   int report();
 
  private:
+  void open_receipt();
   void dispose(Disposition disposition);
+  void note(const std::exception& error);
   void take_stock();
 
   const Invocation& invocation_;
-  Target target_;
   Records records_;
+  std::string file_system_;
+  unsigned best_workers_;
   Receipt receipt_;
   Clock::time_point began_ = Clock::now();
   std::mutex ending_;  // held by checkpoint() and end()

@@ -3,9 +3,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/commands/command.hpp"
-#include "cli/report/receipt.hpp"
+#include "cli/records/records.hpp"
 #include "txn/stored.hpp"
 
 namespace canny {
@@ -17,15 +18,30 @@ struct Found {
   std::optional<StoredTransaction> stored;  // if it is still on the target
   std::optional<Receipt> receipt;           // if the caller's records know it
 
-  [[nodiscard]] const JobDescription& job() const { return stored ? stored->job : receipt->job; }
+  [[nodiscard]] JobDescription job() const { return as_receipt().job; }
+  // The record, brought up to date with what the target says of the job and its size.
+  [[nodiscard]] Receipt as_receipt() const;
 };
 
 // `-t DIR`, which finds a transaction without the index.
 Option lookup_option();
 
-// Takes an id, a prefix of one, or a Slurm job id. Of a job's several transactions it takes the only one
+// None if the target does not exist.
+std::vector<StoredTransaction> transactions_in(const Target& target);
+
+Found found_on(const Target& target, const StoredTransaction& stored, const Records& records);
+
+// Takes an id, a prefix of one, or a Slurm job id. Oldest first. Throws a usage Error if there is none.
+std::vector<Found> find_transactions(const Invocation& invocation, const std::string& name);
+
+// The same, for one. Of a job's several transactions it takes the only one
 // still on a target, or else the latest. Throws a usage Error if there is none, or a choice.
 Found find_transaction(const Invocation& invocation, const std::string& name);
+
+std::vector<Output> outputs_of(const Found& found);
+
+// Records that a transaction has been committed or rolled back. Returns the receipt, unprinted.
+Receipt record_ending(const Found& found, Standing standing, const std::vector<Output>& outputs);
 
 // Discards a transaction that is still on its target, and records that. Returns the receipt, unprinted.
 Receipt roll_back_found(const Found& found, Takeover takeover);

@@ -1,7 +1,6 @@
 // The caller's index and receipts, in $XDG_STATE_HOME/canny. See doc/records.md.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +13,8 @@ namespace canny {
 // Labels in a JobDescription by which a transaction can be found.
 constexpr const char* slurm_job_label = "slurm_job";  // "81234", or "81234_17" for an array's task
 
+std::string slurm_job_of(const JobDescription& job);
+
 // Whether a user who types `name` may mean this transaction: by its id, a prefix of it, or its Slurm job.
 bool is_called(std::string_view name, std::string_view id, std::string_view slurm_job);
 
@@ -25,8 +26,8 @@ class Records {
   explicit Records(Mode mode);
 
   // A transaction that still has something on its target goes into the index. One that has ended leaves the
-  // index and gets a receipt, and the oldest receipts make room for it.
-  void save(const Receipt& receipt, const std::vector<Output>& outputs = {}) const;
+  // index and gets a receipt, and the oldest receipts make room for it. False if it could not be written.
+  bool save(const Receipt& receipt, const std::vector<Output>& outputs = {}) const;
   // For a transaction that somebody ended without these records.
   void forget(std::string_view id) const;
 
@@ -38,13 +39,11 @@ class Records {
   // Of a transaction that has ended.
   [[nodiscard]] std::vector<Output> outputs(std::string_view id) const;
 
-  // The best number of workers last time on the file system of this path, or 0.
+  // The best number of workers last time on a file system, or 0. See Mount::key().
   [[nodiscard]] unsigned best_workers(const std::string& file_system) const;
   void save_best_workers(const std::string& file_system, unsigned workers) const;
 
  private:
-  void prune() const;
-
   Folder index_;
   Folder receipts_;
   Folder workers_;

@@ -32,7 +32,12 @@ class Progress : Immovable {
   std::thread thread_;
 };
 
-// "6,836 entries (47 MB), 12 MB to ship, about 3.0 s left"
+double shipped_fraction(const Statistics& statistics);
+
+// "6,836 entries (47 MB) and 2 removals"
+std::string describe_contents(const Statistics& statistics);
+
+// "6,836 entries (47 MB), 910 (12 MB) to ship, about 3.0 s left"
 std::string describe_progress(const Statistics& statistics);
 
 }  // namespace canny

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "cli/report/json.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
@@ -44,6 +43,12 @@ struct Receipt {
   Duration waited{};                    // for the final drain and commit
   std::optional<double> shipped_early;  // the fraction that had shipped when the job ended
   CommitReport report;
+
+  bool is_indexed = true;  // not stored
+
+  [[nodiscard]] bool has_ended() const {
+    return standing == Standing::committed || standing == Standing::rolled_back;
+  }
 };
 
 // Lines for stderr, without the program's name: the outcome, what it covers, and what to type next.

@@ -22,7 +22,6 @@ struct Limits {
   std::vector<Path> allowed_targets;  // with all that lies below them; none means anywhere
   std::optional<unsigned> workers;
   std::optional<uint64_t> scratch_limit;
-  bool allow_other = false;  // whether the plugin's mounts admit other users
 };
 
 struct Settings {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,9 @@ bool parse_switch(std::string_view text);
 // The index of the choice.
 size_t parse_choice(std::string_view text, const std::vector<std::string>& choices);
 
+// The number of slips of the finger between two words.
+size_t distance(std::string_view from, std::string_view to);
+
 // The candidate that the word may be a misspelling of.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
 
@@ -34,5 +38,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 
 // Nothing if the variable is unset or empty.
 std::optional<std::string> environment_value(const char* name);
+
+// Replaces $NAME and ${NAME}. Nothing if one of them has no value.
+using VariableLookup = std::function<std::optional<std::string>(const std::string&)>;
+std::optional<std::string> expand_variables(std::string_view text, const VariableLookup& look_up);
 
 }  // namespace canny

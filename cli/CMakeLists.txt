@@ -1,0 +1,16 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(ZLIB REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
+add_library(canny_cli STATIC ${sources})
+target_compile_definitions(canny_cli PRIVATE CANNY_SITE_FILE="${CANNY_SITE_FILE}")
+target_link_libraries(canny_cli
+  PUBLIC canny_stagers nlohmann_json::nlohmann_json
+  PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus ZLIB::ZLIB)
+
+add_executable(canny EXCLUDE_FROM_ALL main.cpp)
+target_link_libraries(canny PRIVATE canny_cli)
+set_target_properties(canny PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,0 +1,172 @@
+#include "cli/driver/driver.hpp"
+
+#include "cli/driver/leftovers.hpp"
+#include "cli/process.hpp"
+#include "cli/records/mounts.hpp"
+#include "cli/report/words.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+// A smaller transaction ends before the search for the best number of workers has learnt anything.
+bool is_telling(const Statistics& statistics) {
+  return statistics.entries >= 1000 || statistics.bytes >= 256 * mib;
+}
+
+}  // namespace
+
+Driver::Driver(const Invocation& invocation, TransactionOptions options, PrivateNotes notes)
+    : invocation_(invocation),
+      records_(Records::Mode::write),
+      file_system_(Mount::under(options.target.path).key()),
+      best_workers_(records_.best_workers(file_system_)),
+      receipt_{.target = options.target.path,
+               .job = options.job,
+               .host = Owner::this_process().host,
+               .notes = std::move(notes)} {
+  review_leftovers(options.target, options.job, records_);
+  options.target.workers.hint = best_workers_;
+  transaction_ = std::make_unique<Transaction>(std::move(options));
+  open_receipt();
+}
+
+void Driver::open_receipt() {
+  receipt_ = {.id = transaction_->id(),
+              .target = receipt_.target,
+              .job = receipt_.job,
+              .host = receipt_.host,
+              .began = Timestamp::now(),
+              .notes = receipt_.notes};
+  receipt_.is_indexed = records_.save(receipt_);
+}
+
+void Driver::show_progress(Progress::Fraction fraction) {
+  progress_.reset();
+  if (!log::enabled(log::Level::notice)) return;
+  progress_ = std::make_unique<Progress>([this] { return transaction_->statistics(); }, std::move(fraction));
+}
+
+void Driver::checkpoint() {
+  const std::lock_guard lock(ending_);
+  const Clock::time_point start = Clock::now();
+  Receipt part = receipt_;
+  part.statistics = transaction_->statistics();
+  part.report = transaction_->checkpoint();
+  part.standing = Standing::committed;
+  part.waited = since(start);
+  part.elapsed = since(std::exchange(began_, Clock::now()));
+  part.reason = "checkpoint";
+  records_.save(part);
+  log::notice("{}", describe(part));
+  open_receipt();
+}
+
+Receipt& Driver::end(const Ending& ending) {
+  const std::lock_guard lock(ending_);
+  const Clock::time_point start = Clock::now();
+  receipt_.reason = ending.reason;
+  receipt_.status = ending.status;
+  receipt_.statistics = transaction_->statistics();
+  if (receipt_.job.kind == "run") receipt_.shipped_early = shipped_fraction(receipt_.statistics);
+
+  const bool holds = ending.disposition == Disposition::commit && invocation_.has("hold");
+  try {
+    dispose(holds ? Disposition::hold : ending.disposition);
+  } catch (const std::exception& error) {
+    note(error);
+  }
+  progress_.reset();
+  receipt_.waited = since(start);
+  receipt_.elapsed = since(began_);
+  take_stock();
+  return receipt_;
+}
+
+void Driver::dispose(Disposition disposition) {
+  // A checkpoint that failed may have ended the transaction already.
+  if (transaction_->standing() != Standing::open) {
+    throw Error(Failure::io, "the transaction ended early, when a checkpoint failed");
+  }
+  if (disposition == Disposition::rollback) {
+    progress_.reset();
+    transaction_->rollback();
+    return;
+  }
+  show_progress();
+  try {
+    if (disposition == Disposition::hold) return transaction_->hold();
+    receipt_.report = transaction_->commit(invocation_.settings.on_conflict);
+  } catch (const std::exception& error) {
+    note(error);
+    // A tool's input still exists, so after Ctrl-C there is nothing to keep. A job's output is precious.
+    const bool is_unwanted = dynamic_cast<const Cancelled*>(&error) != nullptr && receipt_.job.kind != "run";
+    if (is_unwanted || transaction_->standing() == Standing::open) transaction_->rollback();
+  }
+}
+
+// The first failure is the cause, and gives the status. A later one is only mentioned.
+void Driver::note(const std::exception& error) {
+  const Mishap mishap = Mishap::from(error);
+  if (receipt_.mishap) {
+    log::warning("{}", describe(mishap));
+    return;
+  }
+  receipt_.mishap = mishap;
+  receipt_.status = mishap.status;
+}
+
+void Driver::take_stock() {
+  receipt_.standing = transaction_->standing();
+  if (receipt_.standing == Standing::stalled) receipt_.kept_in = transaction_->kept_in();
+  if (receipt_.standing == Standing::rolled_back) return;
+  receipt_.statistics = transaction_->statistics();
+  const auto workers = static_cast<unsigned>(receipt_.statistics.workers);
+  if (invocation_.settings.workers == 0 && !receipt_.mishap && is_telling(receipt_.statistics) &&
+      workers != best_workers_) {
+    records_.save_best_workers(file_system_, workers);
+  }
+}
+
+int Driver::report() {
+  try {
+    const bool has_outputs = receipt_.standing == Standing::committed;
+    receipt_.is_indexed =
+        records_.save(receipt_, has_outputs ? transaction_->outputs() : std::vector<Output>{});
+  } catch (const std::exception& error) {
+    log::debug("cannot keep a receipt: {}", error.what());
+  }
+  const bool as_json = invocation_.has("json");
+  print(receipt_, as_json ? Format::json : Format::text);
+  if (invocation_.has("hold") && receipt_.standing == Standing::held && !as_json) print_line(receipt_.id);
+  return receipt_.status;
+}
+
+int Driver::finish(const Ending& ending) {
+  end(ending);
+  return report();
+}
+
+int Driver::abandon(const std::exception& error) {
+  progress_.reset();
+  note(error);
+  return finish({.disposition = Disposition::rollback, .status = receipt_.status});
+}
+
+int transact(const Invocation& invocation, TransactionOptions options,
+             const std::function<void(Driver&)>& stage) {
+  const std::atomic<bool>& cancelled = cancel_on_signals();
+  options.target.cancel = &cancelled;
+  Driver driver(invocation, std::move(options));
+  try {
+    driver.show_progress([] { return std::nullopt; });
+    stage(driver);
+    if (cancelled) throw Cancelled();
+  } catch (const std::exception& error) {
+    // Whatever failed after a signal, such as a read from a pipe, probably failed because of it.
+    return cancelled ? driver.abandon(Cancelled()) : driver.abandon(error);
+  }
+  return driver.finish();
+}
+
+}  // namespace canny

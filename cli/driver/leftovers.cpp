@@ -1,0 +1,48 @@
+#include "cli/driver/leftovers.hpp"
+
+#include "cli/records/lookup.hpp"
+#include "cli/report/condition.hpp"
+#include "cli/report/words.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+constexpr size_t most_named = 3;
+
+bool is_earlier_attempt(const StoredTransaction& stored, const Target& target, const JobDescription& job) {
+  return condition_of(stored) == Condition::dead && !slurm_job_of(job).empty() &&
+         slurm_job_of(stored.job) == slurm_job_of(job) && stored.owner && stored.owner->run != target.run;
+}
+
+bool needs_attention(Condition condition) {
+  return condition == Condition::held || condition == Condition::stalled || condition == Condition::dead ||
+         condition == Condition::damaged;
+}
+
+}  // namespace
+
+void review_leftovers(const Target& target, const JobDescription& job, const Records& records) {
+  try {
+    size_t count = 0;
+    for (const StoredTransaction& stored : list_transactions(target)) {
+      const Condition condition = condition_of(stored);
+      if (is_earlier_attempt(stored, target, job)) {
+        roll_back_found(found_on(target, stored, records), Takeover::on_proof);
+        log::notice("rolled back {}, a dead earlier attempt of this job", stored.id);
+      } else if (needs_attention(condition) && ++count <= most_named) {
+        log::notice("your transaction {} of {} is {} in this target; next: {}", stored.id,
+                    format_time(stored.began), name_of(condition),
+                    next_command(stored, target.path, Index::unknown));
+      }
+    }
+    if (count > most_named) {
+      log::notice("and {} more; see: canny status {}", count - most_named, shell_word(target.path.string()));
+    }
+  } catch (const Error& error) {
+    log::debug("cannot review the transactions in {}: {}", escape(target.path.string()), error.what());
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,88 @@
+#include <boost/filesystem/operations.hpp>
+
+#include "cli/driver/driver.hpp"
+#include "cli/driver/target.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+// 0, or why the caller cannot make files there.
+int obstacle_in(const Path& directory) {
+  return ::access((directory / ".").c_str(), W_OK | X_OK) == 0 ? 0 : errno;
+}
+
+// A job whose target holds /tmp should need no flag, so the default gives way.
+Path default_scratch(const Path& first_choice, const Path& target) {
+  for (const Path& candidate : {first_choice, Path("/tmp"), Path("/var/tmp")}) {
+    if (obstacle_in(candidate) != 0 || is_within(resolve(candidate), target)) continue;
+    if (candidate != first_choice) {
+      log::warning("cannot use {} as scratch; using {}", escape(first_choice.string()), candidate.string());
+    }
+    return candidate;
+  }
+  return first_choice;
+}
+
+Path usable_scratch(const Settings& settings, const Path& target) {
+  const Path wanted = scratch_directory(settings);
+  Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, target));
+  const std::string name = escape(scratch.string());
+  if (is_within(scratch, target)) {
+    throw Error(Failure::usage, fmt::format("the scratch directory {} is inside the target", name),
+                "name a local directory outside it with --scratch DIR");
+  }
+  if (const int code = obstacle_in(scratch)) {
+    throw Error(Failure::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(code)),
+                "name a local directory that you can write to with --scratch DIR");
+  }
+  return scratch;
+}
+
+std::optional<uint64_t> scratch_limit(const Settings& settings) {
+  const std::optional<uint64_t>& most = settings.limits.scratch_limit;
+  if (!settings.scratch_limit || !most) return most ? most : settings.scratch_limit;
+  return std::min(*settings.scratch_limit, *most);
+}
+
+// Checked now, since by the time it is needed the job has run.
+std::optional<Path> usable_rescue(const Settings& settings, const Path& target) {
+  if (!settings.rescue) return std::nullopt;
+  const Path rescue = resolve(*settings.rescue);
+  const std::string name = escape(rescue.string());
+  if (is_within(rescue, target)) {
+    throw Error(Failure::usage, fmt::format("the rescue directory {} is inside the target", name),
+                "give --rescue a directory on another file system");
+  }
+  ::mkdir(rescue.c_str(), S_IRWXU);
+  if (const int code = obstacle_in(rescue)) {
+    throw Error(Failure::usage, fmt::format("cannot use {} for rescue: {}", name, describe_errno(code)),
+                "give --rescue a directory that you can write to");
+  }
+  return rescue;
+}
+
+JobDescription describe_job(const Invocation& invocation) {
+  boost::system::error_code unknown;
+  JobDescription job{.kind = invocation.command,
+                     .command = {"canny", invocation.command},
+                     .directory = boost::filesystem::current_path(unknown).string()};
+  job.command.insert(job.command.end(), invocation.arguments.begin(), invocation.arguments.end());
+  return job;
+}
+
+}  // namespace
+
+TransactionOptions transaction_options(const Invocation& invocation, const Path& target, Writer writer) {
+  const Settings& settings = invocation.settings;
+  TransactionOptions options{
+      .target = make_target(settings, target), .job = describe_job(invocation), .writer = writer};
+  check_allowed(settings.limits, options.target.path);
+  options.scratch = usable_scratch(settings, options.target.path);
+  options.scratch_limit = scratch_limit(settings);
+  options.rescue = usable_rescue(settings, options.target.path);
+  return options;
+}
+
+}  // namespace canny

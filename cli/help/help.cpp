@@ -1,0 +1,87 @@
+#include "cli/help/help.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/settings/values.hpp"
+
+namespace canny {
+namespace {
+
+constexpr size_t page_width = 100;
+constexpr size_t help_column = 28;
+
+// Goes on from a line that already holds `start`.
+std::string wrap(std::string start, const std::string& text) {
+  const size_t indent = start.size();
+  size_t column = indent;
+  for (const std::string& word : split(text, ' ')) {
+    if (column > indent && column + 1 + word.size() > page_width) {
+      start += "\n" + std::string(indent, ' ');
+      column = indent;
+    }
+    const std::string spaced = column > indent ? " " + word : word;
+    start += spaced;
+    column += spaced.size();
+  }
+  return start + "\n";
+}
+
+std::string entry(const std::string& term, const std::string& meaning) {
+  if (term.size() + 4 <= help_column) return wrap(fmt::format("  {:{}}", term, help_column - 2), meaning);
+  return fmt::format("  {}\n{}", term, wrap(std::string(help_column, ' '), meaning));
+}
+
+std::string list(const std::vector<Example>& examples) {
+  std::string text = "Examples:\n";
+  for (const Example& example : examples) {
+    text += fmt::format("  {}\n{}", example.command, wrap("      ", example.effect));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string overview(const std::vector<Command>& commands) {
+  std::string text = "canny makes a batch job a transaction: its output appears whole, or not at all.\n\n";
+  text += list({{"canny run -t out -- ./simulate", "Write at local speed; publish only if the job succeeds."},
+                {"canny extract data.zip -C out", "Unpack onto slow shared storage."},
+                {"canny status", "See what is running, held or dead, and what to type next."}});
+  text += "\nCommands:\n";
+  for (const Command& command : public_commands(commands)) {
+    text += fmt::format("  {:12}{}\n", command.name, command.summary);
+  }
+  return text + "\n'canny COMMAND --help' describes a command, and 'canny --version' names the release.";
+}
+
+std::string usage_of(const Command& command) {
+  const std::string& operands = command.operands.usage;
+  return fmt::format("canny {} [OPTIONS]{}{}", command.name, operands.empty() ? "" : " ", operands);
+}
+
+std::string help_of(const Command& command) {
+  std::string text = fmt::format("{}\nUsage: {}\n", list(command.examples), usage_of(command));
+  for (const std::string& paragraph : split(command.description, '\n')) text += "\n" + wrap("", paragraph);
+  text += "\nOptions:\n";
+  for (const Option& option : public_options(command)) text += entry(spelling_of(option), option.help);
+  text.pop_back();
+  return text;
+}
+
+std::string spelling_of(const Option& option) {
+  std::string text;
+  for (const char letter : option.letters) text += fmt::format("-{}, ", letter);
+  return fmt::format("{}--{}{}{}", text, option.name, option.value.empty() ? "" : " ", option.value);
+}
+
+std::vector<Option> public_options(const Command& command) {
+  std::vector<Option> options = all_options(command);
+  std::erase_if(options, [](const Option& option) { return option.help.empty(); });
+  return options;
+}
+
+std::vector<Command> public_commands(std::vector<Command> commands) {
+  std::erase_if(commands, [](const Command& command) { return command.summary.empty(); });
+  return commands;
+}
+
+}  // namespace canny

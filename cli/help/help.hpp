@@ -1,0 +1,22 @@
+// All that describes the command line, made from the declarations of the commands.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/commands/command.hpp"
+
+namespace canny {
+
+std::string overview(const std::vector<Command>& commands);
+std::string usage_of(const Command& command);
+std::string help_of(const Command& command);
+
+// "-t, --target DIR"
+std::string spelling_of(const Option& option);
+
+// Those that users are told of.
+std::vector<Option> public_options(const Command& command);
+std::vector<Command> public_commands(std::vector<Command> commands);
+
+}  // namespace canny

@@ -1,0 +1,68 @@
+#include "cli/records/folder.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+#include "txn/storage/storage.hpp"
+
+namespace canny {
+namespace {
+
+bool write_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(fd, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return false;
+    bytes.remove_prefix(static_cast<size_t>(count));
+  }
+  return true;
+}
+
+}  // namespace
+
+Folder::Folder(const Path& path) : directory_(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {}
+
+Folder Folder::make(const Path& path) {
+  if (Folder folder(path); folder) return folder;
+  Path prefix;
+  for (const Path& part : path) ::mkdir((prefix /= part).c_str(), S_IRWXU);
+  return Folder(path);
+}
+
+std::vector<std::string> Folder::names() const {
+  std::vector<DirectoryItem> items;
+  std::vector<std::string> result;
+  if (Storage::real().list(open(".").get(), items) < 0) return result;
+  for (DirectoryItem& item : items) result.push_back(std::move(item.name));
+  std::ranges::sort(result);
+  return result;
+}
+
+Descriptor Folder::open(const std::string& name) const {
+  return Descriptor(::openat(directory_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+bool Folder::write(const std::string& name, std::string_view bytes) const {
+  const int directory = directory_.get();
+  const std::string draft = fmt::format("{}.{}.draft", name, new_transaction_id());
+  Descriptor file(
+      ::openat(directory, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (file && write_all(file.get(), bytes) && ::close(file.release()) == 0 &&
+      ::renameat(directory, draft.c_str(), directory, name.c_str()) == 0) {
+    return true;
+  }
+  log::debug("cannot keep the record {}: {}", escape(name), describe_errno(errno));
+  remove(draft);
+  return false;
+}
+
+void Folder::remove(const std::string& name) const { ::unlinkat(directory_.get(), name.c_str(), 0); }
+
+}  // namespace canny

@@ -1,0 +1,136 @@
+#include "cli/records/lookup.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/driver/target.hpp"
+#include "cli/report/words.hpp"
+#include "cli/settings/values.hpp"
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+Timestamp beginning_of(const Found& found) { return found.as_receipt().began; }
+
+std::vector<Found> search(const Invocation& invocation, const std::string& name) {
+  const std::optional<std::string> given = invocation.value("target");
+  std::map<std::string, Found> matches;
+  std::set<Path> targets;
+  if (given) targets.insert(resolve(*given));
+  for (Receipt& receipt : Records(Records::Mode::read).called(name)) {
+    if (given && !targets.contains(receipt.target)) continue;
+    targets.insert(receipt.target);
+    const std::string id = receipt.id;
+    matches[id] = {id, make_target(invocation.settings, receipt.target), std::nullopt, std::move(receipt)};
+  }
+  if (targets.empty()) targets.insert(resolve("."));
+
+  for (const Path& path : targets) {
+    const Target target = make_target(invocation.settings, path);
+    for (StoredTransaction& stored : transactions_in(target)) {
+      if (!is_called(name, stored.id, slurm_job_of(stored.job))) continue;
+      Found& found = matches[stored.id];
+      found.id = stored.id;
+      found.target = target;
+      found.stored = std::move(stored);
+    }
+  }
+  std::vector<Found> result;
+  result.reserve(matches.size());
+  for (auto& [id, found] : matches) result.push_back(std::move(found));
+  std::ranges::stable_sort(result, {}, beginning_of);
+  return result;
+}
+
+Error ambiguous(const std::string& name, const std::vector<Found>& matches) {
+  constexpr size_t most_named = 8;
+  std::vector<std::string> ids;
+  for (const Found& found : std::span(matches).first(std::min(matches.size(), most_named))) {
+    const std::string job = slurm_job_of(found.job());
+    ids.push_back(job.empty() ? found.id : fmt::format("{} (job {})", found.id, escape(job)));
+  }
+  return {Failure::usage, fmt::format("'{}' could mean {} transactions", escape(name), matches.size()),
+          fmt::format("name one of {}{}", fmt::join(ids, ", "), matches.size() > most_named ? ", ..." : "")};
+}
+
+}  // namespace
+
+Receipt Found::as_receipt() const {
+  Receipt result = receipt.value_or(Receipt{.id = id, .target = target.path});
+  result.is_indexed = receipt.has_value();
+  if (!stored || !stored->is_mine || !stored->damage.empty()) return result;
+  result.job = stored->job;
+  result.host = stored->host;
+  result.statistics = stored->statistics;
+  if (!receipt) result.began = stored->began;
+  return result;
+}
+
+Option lookup_option() {
+  return {"target", "DIR", "Look for the transaction in DIR, without the index", "t"};
+}
+
+std::vector<StoredTransaction> transactions_in(const Target& target) {
+  if (::access(target.path.c_str(), F_OK) != 0 && errno == ENOENT) return {};
+  return list_transactions(target);
+}
+
+Found found_on(const Target& target, const StoredTransaction& stored, const Records& records) {
+  std::vector<Receipt> receipts = records.called(stored.id);
+  if (receipts.empty()) return {stored.id, target, stored};
+  return {stored.id, target, stored, std::move(receipts.back())};
+}
+
+std::vector<Found> find_transactions(const Invocation& invocation, const std::string& name) {
+  // Ids are often copied from a listing of the target.
+  constexpr std::string_view prefix = ".canny-";
+  std::string id = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+  if (id.find('_') == std::string::npos) id = normal_spelling(id);
+  std::vector<Found> matches = search(invocation, id);
+  if (!matches.empty()) return matches;
+  const std::optional<std::string> given = invocation.value("target");
+  throw Error(
+      Failure::usage,
+      fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : ""),
+      given ? "'canny status " + shell_word(*given) + "' lists those that are there"
+            : "'canny status' lists yours; -t DIR finds one that your index does not know");
+}
+
+Found find_transaction(const Invocation& invocation, const std::string& name) {
+  std::vector<Found> matches = find_transactions(invocation, name);
+  const bool is_one_job =
+      std::ranges::all_of(matches, [&](const Found& found) { return slurm_job_of(found.job()) == name; });
+  if (is_one_job) {
+    if (std::ranges::none_of(matches, [](const Found& found) { return found.stored.has_value(); })) {
+      return matches.back();
+    }
+    std::erase_if(matches, [](const Found& found) { return !found.stored; });
+  }
+  if (matches.size() > 1) throw ambiguous(name, matches);
+  return matches.front();
+}
+
+std::vector<Output> outputs_of(const Found& found) {
+  return found.stored ? list_outputs(found.target, found.id) : Records(Records::Mode::read).outputs(found.id);
+}
+
+Receipt record_ending(const Found& found, Standing standing, const std::vector<Output>& outputs) {
+  Receipt receipt = found.as_receipt();
+  receipt.standing = standing;
+  receipt.status = 0;
+  receipt.mishap.reset();
+  receipt.kept_in.clear();
+  Records(Records::Mode::write).save(receipt, outputs);
+  receipt.reason.clear();  // the record keeps why the job ended, but it is old news to the caller
+  return receipt;
+}
+
+Receipt roll_back_found(const Found& found, Takeover takeover) {
+  roll_back(found.target, found.id, takeover);
+  return record_ending(found, Standing::rolled_back, {});
+}
+
+}  // namespace canny

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "txn/base/basics.hpp"
+
+namespace canny {
+
+// The file system under a path, as the table of mounts names it. Unlike st_dev, it is the same on every node.
+struct Mount {
+  std::string type;
+  std::string source;
+
+  // The path is resolved, and need not exist.
+  static Mount under(const Path& path);
+
+  // Fit to be a file's name.
+  [[nodiscard]] std::string key() const;
+};
+
+}  // namespace canny

@@ -1,0 +1,32 @@
+// What a transaction on a target means to its user: its state and its owner's fate, in one word.
+#pragma once
+
+#include <string>
+
+#include "txn/stored.hpp"
+
+namespace canny {
+
+enum class Condition {
+  running,
+  committing,
+  unknown,  // its owner is on another node, and cannot be shown to be alive or dead
+  held,
+  stalled,
+  dead,
+  half_published,
+  cleaning,  // it was committed or rolled back, and hidden names remain
+  damaged,
+  foreign,  // another user's
+};
+
+Condition condition_of(const StoredTransaction& stored);
+std::string name_of(Condition condition);
+
+// Whether the id alone finds the transaction from any directory.
+enum class Index { has_it, unknown };
+
+// What the user would type to move it on; empty if there is nothing to do but wait.
+std::string next_command(const StoredTransaction& stored, const Path& target, Index index);
+
+}  // namespace canny

@@ -1,0 +1,116 @@
+#include "cli/report/progress.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+#include "cli/report/words.hpp"
+#include "cli/settings/values.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The width of the terminal, or nothing if stderr is a log or canny is in the background.
+std::optional<size_t> terminal_width() {
+  winsize size{};
+  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || environment_value("TERM") == "dumb") return {};
+  const pid_t foreground = ::tcgetpgrp(STDERR_FILENO);
+  if (foreground > 0 && foreground != ::getpgrp()) return {};
+  return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string bar(double fraction) {
+  constexpr size_t width = 20;
+  fraction = std::clamp(fraction, 0.0, 1.0);
+  return fmt::format("[{:{}}] {:3}% ", std::string(static_cast<size_t>(fraction * width), '#'), width,
+                     static_cast<int>(fraction * 100));
+}
+
+// The cursor goes back to the margin, so that a warning overwrites the bar.
+void draw(std::string_view line) {
+  static_cast<void>(std::fputs(fmt::format("{}\x1b[K\r", line).c_str(), stderr));
+}
+
+}  // namespace
+
+Progress::Progress(Source source, Fraction fraction)
+    : source_(std::move(source)), fraction_(std::move(fraction)) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  thread_ = std::thread([this] {
+    try {
+      watch();
+    } catch (const std::exception& error) {
+      log::debug("cannot show progress: {}", error.what());
+    }
+  });
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+Progress::~Progress() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void Progress::watch() {
+  bool drawn = false;
+  // The first line comes early, since whoever watches a silent log wonders whether the job hangs.
+  Clock::time_point next_line = Clock::now() + 10s;
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, 250ms, [this] { return stopping_; })) {
+    if (const std::optional<size_t> width = terminal_width()) {
+      const Statistics statistics = source_();
+      const std::optional<double> read = fraction_ ? fraction_() : 1.0;
+      const std::string line =
+          (read ? bar(*read * shipped_fraction(statistics)) : "") + describe_progress(statistics);
+      draw(line.substr(0, *width - 1));
+      drawn = true;
+    } else if (Clock::now() >= next_line) {
+      log::notice("{}", describe_progress(source_()));
+      next_line = Clock::now() + 1min;
+    }
+  }
+  if (drawn) draw("");
+}
+
+double shipped_fraction(const Statistics& statistics) {
+  // On a network file system, making an entry takes about as long as writing this many bytes.
+  constexpr double entry_cost = 64 * kib;
+  const auto work = [](uint64_t entries, uint64_t bytes) {
+    return static_cast<double>(entries) * entry_cost + static_cast<double>(bytes);
+  };
+  const double all = work(statistics.entries, statistics.bytes);
+  return all > 0 ? std::max(0.0, 1 - work(statistics.backlog_entries, statistics.backlog_bytes) / all) : 1;
+}
+
+std::string describe_progress(const Statistics& statistics) {
+  std::string text = describe_contents(statistics);
+  if (statistics.backlog_entries > 0 || statistics.backlog_bytes > 0) {
+    text += fmt::format(", {} ({}) to ship", format_count(statistics.backlog_entries),
+                        format_size(statistics.backlog_bytes));
+  }
+  if (!statistics.trouble.empty()) return fmt::format("{}; retrying: {}", text, statistics.trouble);
+  if (statistics.drain_estimate < 1s) return text;
+  return fmt::format("{}, about {} left", text, format_duration(statistics.drain_estimate));
+}
+
+std::string describe_contents(const Statistics& statistics) {
+  std::string removals = counted(statistics.removed, "removal", "removals");
+  if (statistics.entries == 0 && statistics.removed > 0) return removals;
+  return fmt::format("{} ({}){}", counted(statistics.entries, "entry", "entries"),
+                     format_size(statistics.bytes), statistics.removed > 0 ? " and " + removals : "");
+}
+
+}  // namespace canny

@@ -1,0 +1,114 @@
+#include "cli/report/receipt.hpp"
+
+#include <fmt/core.h>
+
+#include <new>
+
+#include "cli/process.hpp"
+#include "cli/report/documents.hpp"
+#include "cli/report/progress.hpp"
+#include "cli/report/words.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+constexpr size_t most_listed = 20;
+
+std::string list(std::string_view label, const std::vector<Problem>& problems) {
+  std::string text;
+  for (size_t i = 0; i < std::min(problems.size(), most_listed); ++i) {
+    text += fmt::format("\n  {}{}: {}", label, escape(problems[i].path), problems[i].reason);
+  }
+  if (problems.size() <= most_listed) return text;
+  return fmt::format("{}\n  and {} more; --json lists them all", text,
+                     format_count(problems.size() - most_listed));
+}
+
+std::string committed(const Receipt& receipt, const std::string& target) {
+  const Statistics& statistics = receipt.statistics;
+  if (statistics.entries == 0 && statistics.removed == 0)
+    return fmt::format("nothing to commit to {}", target);
+  const std::string text =
+      fmt::format("committed {} to {} in {}", describe_contents(statistics), target,
+                  format_duration(receipt.job.kind == "run" ? receipt.waited : receipt.elapsed));
+  if (!receipt.shipped_early || *receipt.shipped_early < 0.01) return text;
+  return fmt::format("{}; {}% had shipped before the job ended", text,
+                     static_cast<int>(*receipt.shipped_early * 100));
+}
+
+std::string outcome(const Receipt& receipt) {
+  const std::string target = escape(receipt.target.string());
+  const std::string contents = describe_contents(receipt.statistics);
+  switch (receipt.standing) {
+    case Standing::committed: return committed(receipt, target);
+    case Standing::held: return fmt::format("{} held as {}, {} is unchanged", contents, receipt.id, target);
+    case Standing::rolled_back:
+      return fmt::format("rolled back {} of {}, {} is unchanged", contents, receipt.id, target);
+    case Standing::stalled:
+      return fmt::format("{} kept as {}, {} is unchanged\n  part of it is only in {} on {}", contents,
+                         receipt.id, target, escape(receipt.kept_in.string()), escape(receipt.host));
+    case Standing::half_published: return fmt::format("{} is half published in {}", receipt.id, target);
+    case Standing::open: break;
+  }
+  return fmt::format("{} could not be ended, and remains hidden in {}", receipt.id, target);
+}
+
+std::string next_steps(const Receipt& receipt) {
+  // Without the index, an id alone would not be found from another directory.
+  const std::string target = shell_word(receipt.target.string());
+  const std::string id = receipt.is_indexed ? receipt.id : fmt::format("{} -t {}", receipt.id, target);
+  switch (receipt.standing) {
+    case Standing::committed:
+    case Standing::rolled_back: return "";
+    case Standing::held:
+    case Standing::stalled:
+      if (receipt.mishap && !receipt.mishap->conflicts.empty()) {
+        return fmt::format(
+            "\n  keep: canny commit {0} --on-conflict=mine (or theirs)    discard: canny rollback {0}", id);
+      }
+      return fmt::format("\n  keep: canny commit {0}    discard: canny rollback {0}", id);
+    case Standing::half_published:
+      return fmt::format("\n  finish: canny recover {}    undo: canny rollback {}", target, id);
+    case Standing::open: break;
+  }
+  return fmt::format("\n  clean up: canny recover {}", target);
+}
+
+}  // namespace
+
+Mishap Mishap::from(const std::exception& error) {
+  if (dynamic_cast<const Cancelled*>(&error) != nullptr && cancelling_signal() != 0) {
+    return {error.what(), "", 128 + cancelling_signal()};
+  }
+  if (const auto* conflict = dynamic_cast<const Conflict*>(&error)) {
+    return {error.what(), conflict->hint(), static_cast<int>(conflict->failure()), conflict->problems()};
+  }
+  if (const auto* known = dynamic_cast<const Error*>(&error)) {
+    return {error.what(), known->hint(), static_cast<int>(known->failure())};
+  }
+  const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  return {is_memory ? "out of memory" : escape(error.what()), "", static_cast<int>(Failure::io)};
+}
+
+std::string describe(const Mishap& mishap) {
+  return mishap.message + list("", mishap.conflicts) + (mishap.hint.empty() ? "" : "\n  " + mishap.hint);
+}
+
+std::string describe(const Receipt& receipt) {
+  return (receipt.reason.empty() ? "" : receipt.reason + "; ") + outcome(receipt) +
+         list("not removed: ", receipt.report.leftovers) +
+         list("copied, not linked: ", receipt.report.copied) + next_steps(receipt);
+}
+
+void print(const Receipt& receipt, Format format) {
+  const bool went_wrong = receipt.status != 0 || receipt.mishap || !receipt.reason.empty() ||
+                          !receipt.report.leftovers.empty() || !receipt.report.copied.empty();
+  if (receipt.mishap) print_message(describe(*receipt.mishap));
+  if (went_wrong || (format == Format::text && log::enabled(log::Level::notice)))
+    print_message(describe(receipt));
+  if (format == Format::json) print_line(to_json(receipt).dump());
+}
+
+}  // namespace canny

@@ -1,0 +1,107 @@
+#include "cli/report/words.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+// Counts characters, not bytes.
+size_t width_of(std::string_view text) {
+  return static_cast<size_t>(std::ranges::count_if(
+      text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; }));
+}
+
+std::string quote(std::string_view opening, std::string_view text, std::string_view apostrophe) {
+  std::string word(opening);
+  for (const char letter : text) word += letter == '\'' ? apostrophe : std::string_view(&letter, 1);
+  return word + "'";
+}
+
+void write_to(std::FILE* stream, std::string_view text) {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));  // the stream remembers a failure
+}
+
+}  // namespace
+
+std::string format_count(uint64_t count) {
+  std::string text = std::to_string(count);
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  return text;
+}
+
+std::string format_size(uint64_t bytes) {
+  if (bytes < 1000) return fmt::format("{} B", bytes);
+  auto amount = static_cast<double>(bytes);
+  std::string_view units = " kMGTPE";
+  for (; amount >= 999.5; units.remove_prefix(1)) amount /= 1000;
+  return fmt::format("{:.{}f} {}B", amount, amount < 9.95 ? 1 : 0, units.front());
+}
+
+std::string format_duration(Duration duration) {
+  const double seconds = std::chrono::duration<double>(duration).count();
+  if (seconds < 0.0995) return fmt::format("{:.{}f} ms", seconds * 1000, seconds < 0.00995 ? 1 : 0);
+  if (seconds < 99.5) return fmt::format("{:.{}f} s", seconds, seconds < 9.95 ? 1 : 0);
+  const double hours = seconds / 3600;
+  if (hours < 1.65) return fmt::format("{:.0f} min", seconds / 60);
+  return hours < 48 ? fmt::format("{:.1f} h", hours) : fmt::format("{:.0f} days", hours / 24);
+}
+
+std::string format_time(Timestamp time) {
+  tm parts{};
+  std::array<char, 64> text{};
+  if (::localtime_r(&time.seconds, &parts) == nullptr) return "?";
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts)};
+}
+
+std::string counted(uint64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", format_count(count), count == 1 ? one : many);
+}
+
+std::string shell_word(std::string_view bytes) {
+  constexpr std::string_view plain =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";
+  if (!bytes.empty() && bytes.find_first_not_of(plain) == std::string_view::npos) return std::string(bytes);
+  const std::string escaped = escape(bytes);
+  return escaped == bytes ? quote("'", bytes, R"('\'')") : quote("$'", escaped, R"(\')");
+}
+
+std::string shell_words(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
+}
+
+std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment) {
+  std::vector<size_t> widths(alignment.size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), width_of(row[i]));
+  }
+  std::vector<std::string> lines;
+  for (const auto& row : rows) {
+    std::string& line = lines.emplace_back();
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - width_of(row[i]), ' ');
+      line += (alignment[i] == 'r' ? padding + row[i] : row[i] + padding) + "  ";
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+  }
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+void print_line(std::string_view line) {
+  write_to(stdout, line);
+  write_to(stdout, "\n");
+}
+
+void print_message(std::string_view message) {
+  static_cast<void>(std::fflush(stdout));  // keeps the order in a log that gets both
+  write_to(stderr, fmt::format("canny: {}\n", message));
+}
+
+}  // namespace canny

@@ -1,0 +1,165 @@
+#include "cli/settings/table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <stdexcept>
+
+#include "cli/settings/account.hpp"
+#include "cli/settings/values.hpp"
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+using Text = const std::string&;
+
+constexpr unsigned most_workers = 1024;
+constexpr unsigned most_retries = 1000;
+constexpr uint64_t least_scratch = mib;
+
+// The choices are in the order of the enumeration.
+template <class Enum>
+Enum choose(Text text, std::string_view choices) {
+  return static_cast<Enum>(parse_choice(text, split(choices, '|')));
+}
+
+constexpr const char* dispositions = "commit|hold|rollback";
+constexpr const char* resolutions = "fail|mine|theirs";
+constexpr const char* capture_modes = "view|side|shared|per-node";
+
+unsigned parse_workers(Text text) {
+  return normal_spelling(text) == "auto" ? 0 : static_cast<unsigned>(parse_count(text, 1, most_workers));
+}
+
+uint64_t parse_scratch_limit(Text text) {
+  const uint64_t size = parse_size(text);
+  if (size >= least_scratch) return size;
+  throw Error(Failure::usage, fmt::format("'{}' is less than 1 MiB", escape(text)),
+              "a number without a unit counts bytes; write a size such as 10G");
+}
+
+Text not_empty(Text text) {
+  if (text.empty()) throw Error(Failure::usage, "the value is empty");
+  return text;
+}
+
+// The name is from the user database, since a user can set a variable to anything.
+Path parse_allowed_target(Text text) {
+  const auto own_name = [](Text variable) -> std::optional<std::string> {
+    return variable == "USER" ? std::optional(user_name(::getuid())) : std::nullopt;
+  };
+  const std::optional<std::string> path = expand_variables(text, own_name);
+  if (path && path->starts_with('/')) return *path;
+  throw Error(Failure::usage, fmt::format("'{}' is not an absolute path", escape(text)),
+              "the only variable allowed here is $USER");
+}
+
+std::vector<Setting> job_settings() {
+  return {
+      {"on-failure", dispositions,
+       "What becomes of the output after a non-zero exit, a crash, Ctrl-C or scancel (default: rollback)",
+       R"("hold")", [](Settings& s, Text text) { s.on_failure = choose<Disposition>(text, dispositions); }},
+      {"on-interrupt", dispositions,
+       "What becomes of the output after a time limit, preemption or requeue, or SIGTERM outside Slurm "
+       "(default: hold)",
+       R"("rollback")",
+       [](Settings& s, Text text) { s.on_interrupt = choose<Disposition>(text, dispositions); }},
+      {"retries", "N", "Roll a failed job back and start it again, up to N times (default: 0)", "2",
+       [](Settings& s, Text text) { s.retries = static_cast<unsigned>(parse_count(text, 0, most_retries)); }},
+      {"capture", capture_modes,
+       "How the job's writes are caught (default: view, or shared on several nodes)", R"("side")",
+       [](Settings& s, Text text) { s.capture = choose<CaptureMode>(text, capture_modes); }},
+      {"checkpoint-on", "GLOB",
+       "Commit all output so far whenever such a file is closed or renamed into place", R"(["*.cpt"])",
+       [](Settings& s, Text text) { s.checkpoint_on.push_back(not_empty(text)); },
+       [](Settings& s) { s.checkpoint_on.clear(); }},
+      {"direct", "GLOB", "Write such files straight to the target: they grow live and survive a rollback",
+       R"(["*.log"])", [](Settings& s, Text text) { s.direct.push_back(not_empty(text)); },
+       [](Settings& s) { s.direct.clear(); }},
+      {"temp", "GLOB", "Keep such files on scratch, and never ship them", R"(["__pycache__/", "*.tmp"])",
+       [](Settings& s, Text text) { s.temp.push_back(not_empty(text)); },
+       [](Settings& s) { s.temp.clear(); }},
+  };
+}
+
+std::vector<Setting> transaction_settings() {
+  return {
+      {"scratch", "DIR", "Local directory for output on its way (default: $SLURM_TMPDIR, $TMPDIR or /tmp)",
+       R"("/local/$USER")", [](Settings& s, Text text) { s.scratch = not_empty(text); }},
+      {"scratch-limit", "SIZE",
+       "Slow the writer rather than use more scratch (default: follow the free space)", R"("20G")",
+       [](Settings& s, Text text) { s.scratch_limit = parse_scratch_limit(text); }},
+      {"rescue", "DIR", "Where to save output that cannot reach the target, on another file system",
+       R"("~/canny-rescue")", [](Settings& s, Text text) { s.rescue = not_empty(text); }},
+      {"workers", "N|auto", "Parallel transfers to the target (default: auto)", "16",
+       [](Settings& s, Text text) { s.workers = parse_workers(text); }},
+      {"on-conflict", resolutions,
+       "If somebody else changed the same path: stay held, overwrite it, or leave it (default: fail)",
+       R"("fail")", [](Settings& s, Text text) { s.on_conflict = choose<OnConflict>(text, resolutions); }},
+      {"quiet", "", "Print only warnings and failures", "true",
+       [](Settings& s, Text text) { s.quiet = parse_switch(text); }, nullptr, "q"},
+  };
+}
+
+}  // namespace
+
+std::string Setting::variable() const {
+  std::string text = "CANNY_" + name;
+  for (char& letter : text) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  return text;
+}
+
+void Setting::apply(Settings& settings, const std::vector<std::string>& texts,
+                    const std::string& source) const {
+  if (is_list()) clear(settings);
+  try {
+    for (const std::string& text : texts) set(settings, text);
+  } catch (const Error& error) {
+    throw Error(Failure::usage, fmt::format("{}: {}", source, error.what()), error.hint());
+  }
+}
+
+std::vector<std::string> names_of(const std::vector<Setting>& settings) {
+  std::vector<std::string> names(settings.size());
+  std::ranges::transform(settings, names.begin(), &Setting::name);
+  return names;
+}
+
+const std::vector<Setting>& all_settings() {
+  static const std::vector<Setting> settings = [] {
+    std::vector<Setting> all;
+    for (const auto& group : {transaction_settings(), job_settings()}) {
+      all.insert(all.end(), group.begin(), group.end());
+    }
+    return all;
+  }();
+  return settings;
+}
+
+const Setting& setting_named(std::string_view name) {
+  const auto found = std::ranges::find(all_settings(), name, &Setting::name);
+  if (found == all_settings().end()) throw std::logic_error(fmt::format("no setting is named {}", name));
+  return *found;
+}
+
+const std::vector<Setting>& all_limits() {
+  static const std::vector<Setting> limits{
+      {"enabled", "", "Whether new transactions may begin; existing ones can always be ended (default: true)",
+       "false", [](Settings& s, Text text) { s.limits.enabled = parse_switch(text); }},
+      {"allowed-targets", "DIR", "Directories in or below which transactions may begin (default: anywhere)",
+       R"(["/proj", "/scratch/$USER"])",
+       [](Settings& s, Text text) { s.limits.allowed_targets.push_back(parse_allowed_target(text)); },
+       [](Settings& s) { s.limits.allowed_targets.clear(); }},
+      {"workers", "N", "The most parallel transfers of one transaction (default: 128 for auto)", "32",
+       [](Settings& s, Text text) {
+         s.limits.workers = static_cast<unsigned>(parse_count(text, 1, most_workers));
+       }},
+      {"scratch-limit", "SIZE", "The most scratch of one transaction (default: no limit)", R"("100G")",
+       [](Settings& s, Text text) { s.limits.scratch_limit = parse_scratch_limit(text); }},
+  };
+  return limits;
+}
+
+}  // namespace canny

@@ -1,0 +1,227 @@
+#include "cli/settings/values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+constexpr std::string_view digits = "0123456789";
+constexpr double minute = 60;
+constexpr double hour = 60 * minute;
+constexpr double day = 24 * hour;
+
+Error bad_value(std::string_view text, std::string_view what, const std::string& hint = {}) {
+  return {Failure::usage, fmt::format("'{}' is not {}", escape(text), what), hint};
+}
+
+std::string_view take_all(std::string_view& text, std::string_view alphabet) {
+  const std::string_view taken = text.substr(0, text.find_first_not_of(alphabet));
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+template <class Number>
+std::optional<Number> to_number(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+struct Quantity {
+  std::optional<double> number;
+  std::string_view unit;
+};
+
+// Takes "1.5 gib" off the front.
+Quantity take_quantity(std::string_view& text) {
+  const std::optional<double> number = to_number<double>(take_all(text, "0123456789."));
+  take_all(text, " ");
+  const std::string_view unit = take_all(text, "abcdefghijklmnopqrstuvwxyz");
+  take_all(text, " ");
+  return {number, unit};
+}
+
+std::optional<double> bytes_in(std::string_view unit) {
+  if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes") return 1;
+  const size_t position = std::string_view("kmgtpe").find(unit.front());
+  if (position == std::string_view::npos) return std::nullopt;
+  unit.remove_prefix(1);
+  if (unit.empty() || unit == "i" || unit == "ib") return std::pow(1024, position + 1);
+  return unit == "b" ? std::optional(std::pow(1000, position + 1)) : std::nullopt;
+}
+
+std::optional<double> seconds_in(std::string_view unit) {
+  for (const auto& [names, seconds] : {std::pair{"s sec secs second seconds", 1.0},
+                                       {"m min mins minute minutes", minute},
+                                       {"h hr hrs hour hours", hour},
+                                       {"d day days", day},
+                                       {"w week weeks", 7 * day}}) {
+    if (std::ranges::count(split(names, ' '), unit) > 0) return seconds;
+  }
+  return std::nullopt;
+}
+
+std::optional<double> age_in_units(std::string_view text) {
+  if (text == "0") return 0;
+  double total = 0;
+  while (!text.empty()) {
+    const auto [number, unit] = take_quantity(text);
+    const std::optional<double> scale = seconds_in(unit);
+    if (!number || !scale) return std::nullopt;
+    total += *number * *scale;
+  }
+  return total;
+}
+
+// Slurm's M:S, H:M:S, D-H, D-H:M and D-H:M:S. Its bare M is left out: others would mean days by it.
+std::optional<double> age_as_in_slurm(std::string_view text) {
+  std::string separators(text);
+  std::erase_if(separators, [](char letter) { return digits.find(letter) != std::string_view::npos; });
+  std::vector<double> scales{day, hour, minute, 1};
+  if (separators == ":" || separators == "::") {
+    scales.erase(scales.begin(), scales.end() - std::ssize(separators) - 1);
+  } else if (!std::string_view("-::").starts_with(separators)) {
+    return std::nullopt;
+  }
+  double total = 0;
+  for (size_t field = 0; field <= separators.size(); ++field) {
+    if (field > 0) text.remove_prefix(1);
+    const std::optional<double> number = to_number<double>(take_all(text, digits));
+    if (!number) return std::nullopt;
+    total += *number * scales[field];
+  }
+  return total;
+}
+
+}  // namespace
+
+uint64_t parse_size(std::string_view text) {
+  const std::string spelling = normal_spelling(text);
+  std::string_view rest = spelling;
+  const auto [number, unit] = take_quantity(rest);
+  const std::optional<double> scale = bytes_in(unit);
+  if (!number || !scale || !rest.empty()) {
+    throw bad_value(text, "a size", "write it as 500M, 10G, '10 GiB' or 1.5T, with no commas");
+  }
+  const double bytes = std::round(*number * *scale);
+  if (bytes >= static_cast<double>(std::numeric_limits<int64_t>::max())) {
+    throw bad_value(text, "a size below 8 EiB");
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
+std::chrono::seconds parse_age(std::string_view text) {
+  const std::string spelling = normal_spelling(text);
+  const bool as_in_slurm = spelling.find_first_of("-:") != std::string::npos;
+  const std::optional<double> seconds = as_in_slurm ? age_as_in_slurm(spelling) : age_in_units(spelling);
+  if (spelling.empty() || !seconds || *seconds > 1000 * 365 * day) {
+    throw bad_value(text, "an age", "write it with a unit, as 90min, 12h or 7d, or as Slurm's 2-12:00:00");
+  }
+  return std::chrono::seconds(std::llround(*seconds));
+}
+
+uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most) {
+  const std::optional<uint64_t> number = to_number<uint64_t>(normal_spelling(text));
+  if (number && *number >= least && *number <= most) return *number;
+  throw bad_value(text, fmt::format("a whole number from {} to {}", least, most));
+}
+
+bool parse_switch(std::string_view text) {
+  const std::string word = normal_spelling(text);
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  throw bad_value(text, "true or false");
+}
+
+size_t parse_choice(std::string_view text, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, normal_spelling(text));
+  if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
+  const std::optional<std::string> guess = nearest(text, choices);
+  throw bad_value(text, fmt::format("one of {}", fmt::join(choices, ", ")),
+                  guess ? fmt::format("did you mean '{}'?", *guess) : "");
+}
+
+size_t distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  std::vector<size_t> above = row;
+  for (size_t i = 1; i <= from.size(); ++i) {
+    const std::vector<size_t> two_above = std::exchange(above, row);
+    row[0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      row[j] = std::min({above[j] + 1, row[j - 1] + 1, above[j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
+      const bool swapped = i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1];
+      if (swapped) row[j] = std::min(row[j], two_above[j - 2] + 1);
+    }
+  }
+  return row.back();
+}
+
+std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates) {
+  const std::string spelling = normal_spelling(word);
+  std::optional<std::string> best;
+  size_t least = std::max<size_t>(spelling.size() / 3, 1) + 1;
+  for (const std::string& candidate : candidates) {
+    const std::string other = normal_spelling(candidate);
+    const bool overlaps = spelling.size() > 3 && (other.starts_with(spelling) || spelling.starts_with(other));
+    const size_t edits = std::min(distance(spelling, other), overlaps ? spelling.size() / 3 : least);
+    if (edits >= least) continue;
+    least = edits;
+    best = candidate;
+  }
+  return best;
+}
+
+std::string normal_spelling(std::string_view text) {
+  constexpr std::string_view space = " \t\r\n";
+  take_all(text, space);
+  std::string spelling(text.substr(0, text.find_last_not_of(space) + 1));
+  for (char& letter : spelling) {
+    letter = letter == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return spelling;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, text.find(separator));
+    if (!part.empty()) parts.emplace_back(part);
+    text.remove_prefix(std::min(text.size(), part.size() + 1));
+  }
+  return parts;
+}
+
+std::optional<std::string> environment_value(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread changes the environment
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::optional<std::string> expand_variables(std::string_view text, const VariableLookup& look_up) {
+  std::string result;
+  for (size_t sign = text.find('$'); sign != std::string_view::npos; sign = text.find('$')) {
+    result += text.substr(0, sign);
+    text.remove_prefix(sign + 1);
+    const bool braced = !take_all(text, "{").empty();
+    const std::string name(take_all(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"));
+    if (braced) take_all(text, "}");
+    const std::optional<std::string> value = name.empty() ? "$" : look_up(name);
+    if (!value) return std::nullopt;
+    result += *value;
+  }
+  return result.append(text);
+}
+
+}  // namespace canny
