@@ -1,8 +1,9 @@
 pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3>=3.14)
 pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp)
 add_library(canny_stagers STATIC ${sources})
 target_compile_definitions(canny_stagers PRIVATE FUSE_USE_VERSION=314)
-target_link_libraries(canny_stagers PUBLIC canny_txn PRIVATE PkgConfig::fuse3 PkgConfig::libarchive)
+target_link_libraries(canny_stagers PUBLIC canny_txn PRIVATE PkgConfig::fuse3 PkgConfig::libarchive PkgConfig::zlib)
 set_target_properties(canny_stagers PROPERTIES LINKER_LANGUAGE CXX)

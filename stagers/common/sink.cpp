@@ -1,0 +1,63 @@
+#include "stagers/common/sink.hpp"
+
+#include <cerrno>
+#include <utility>
+
+#include "txn/base/error.hpp"
+
+namespace canny {
+
+std::optional<NodeInfo> WorkspaceSink::lookup(NodeId directory, std::string_view name) {
+  return workspace_.lookup(directory, name);
+}
+
+NodeInfo WorkspaceSink::make(NodeId directory, std::string_view name, const NewNode& what) {
+  return workspace_.make(directory, name, what);
+}
+
+void WorkspaceSink::link(NodeId id, NodeId directory, std::string_view name) {
+  workspace_.link(id, directory, name);
+}
+
+void WorkspaceSink::remove(NodeId directory, std::string_view name, const NodeInfo& node) {
+  if (node.attributes.is_directory()) {
+    workspace_.remove_directory(directory, name);
+  } else {
+    workspace_.unlink(directory, name);
+  }
+}
+
+void WorkspaceSink::set_attributes(NodeId id, const AttributeChange& change) {
+  try {
+    workspace_.set_attributes(id, change);
+  } catch (const IoError& error) {
+    if (error.code() != ENOTSUP || change.xattrs.empty()) throw;
+    AttributeChange plain = change;
+    plain.xattrs.clear();
+    workspace_.set_attributes(id, plain);
+  }
+}
+
+NewFile WorkspaceSink::create(NodeId directory, std::string_view name, const NewNode& what) {
+  OpenFile file = workspace_.create(directory, name, what, Access::write);
+  const NodeId id = file.id();
+  return {id, std::move(file)};
+}
+
+NewFile WorkspaceSink::rewrite(NodeId id) {
+  OpenFile file = workspace_.open(id, Access::write);
+  workspace_.resize(id, 0);
+  return {id, std::move(file)};
+}
+
+void WorkspaceSink::write(const NewFile& file, uint64_t offset, std::string_view bytes) {
+  file.open.value().write(offset, bytes);
+}
+
+void WorkspaceSink::resize(const NewFile& file, uint64_t size) { workspace_.resize(file.id, size); }
+
+void WorkspaceSink::fill_from(const NewFile& file, SourceFile source) {
+  file.open.value().fill_from(std::move(source));
+}
+
+}  // namespace canny

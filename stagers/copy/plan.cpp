@@ -1,0 +1,83 @@
+#include "stagers/copy/plan.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/names.hpp"
+
+namespace canny {
+namespace {
+
+bool is_directory(const std::optional<struct stat>& status) { return status && S_ISDIR(status->st_mode); }
+
+struct stat source_status(const std::string& source) {
+  const auto status = look_at(source, AT_SYMLINK_NOFOLLOW);
+  if (!status) throw IoError(ENOENT, "copy", source);
+  return *status;
+}
+
+// Empty for `dir/.`, `..` and `/`, which have no name to give to a copy.
+std::string own_name(const std::string& path) {
+  const std::string_view name = last_component(path);
+  return is_plain_name(name) ? std::string(name) : "";
+}
+
+bool is_same_file(const struct stat& source, const Path& path) {
+  struct stat other {};
+  return ::lstat(path.c_str(), &other) == 0 && other.st_dev == source.st_dev && other.st_ino == source.st_ino;
+}
+
+void check_apart(const CopyItem& item, const Destination& destination) {
+  const Path copy = destination.path() / item.name;
+  const auto refuse = [&](std::string_view cause) {
+    return Error(Failure::usage,
+                 fmt::format("cannot copy {} to {}: {}", escape(item.source), escape(copy.string()), cause));
+  };
+  const struct stat source = source_status(item.source);
+  // A symlink must not replace the very file that it leads to.
+  struct stat followed {};
+  const bool leads_to_copy = ::stat(item.source.c_str(), &followed) == 0 && is_same_file(followed, copy);
+  if (is_same_file(source, copy) || leads_to_copy) throw refuse("they are the same file");
+  if (is_hidden(item.name)) throw refuse("canny keeps that name for itself");
+  if (!S_ISDIR(source.st_mode)) return;
+  for (Path above = destination.path(); !above.empty(); above = above.parent_path()) {
+    if (is_same_file(source, above)) throw refuse("a directory cannot go into itself");
+  }
+}
+
+CopyPlan plan_into(const std::vector<std::string>& sources, const std::string& directory) {
+  CopyPlan plan{Destination::find(directory), {}};
+  for (const std::string& source : sources) plan.items.push_back({source, own_name(source)});
+  return plan;
+}
+
+}  // namespace
+
+CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last, LastOperand meaning) {
+  if (last.empty()) throw Error(Failure::usage, "the destination is an empty string");
+  if (meaning == LastOperand::name && sources.size() > 1) throw Error(Failure::usage, "-T takes one source");
+  const bool source_is_directory = S_ISDIR(source_status(sources.front()).st_mode);
+  const auto existing = look_at(last, 0);
+  const bool names_a_directory = last.ends_with('/') || own_name(last).empty();
+
+  CopyPlan plan;
+  if (meaning == LastOperand::directory_or_name &&
+      (sources.size() > 1 || is_directory(existing) || (names_a_directory && !source_is_directory))) {
+    plan = plan_into(sources, last);
+  } else if (source_is_directory && (is_directory(existing) || names_a_directory)) {
+    plan = {Destination::find(last), {{sources.front(), ""}}};
+  } else if (names_a_directory) {
+    throw IoError(EISDIR, "replace", last);
+  } else {
+    plan = {Destination::find(Path(last).parent_path()), {{sources.front(), own_name(last)}}};
+  }
+  for (const CopyItem& item : plan.items) check_apart(item, plan.destination);
+  return plan;
+}
+
+}  // namespace canny

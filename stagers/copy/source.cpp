@@ -1,0 +1,70 @@
+#include "stagers/copy/source.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <utility>
+#include <vector>
+
+#include "stagers/common/listing.hpp"
+#include "stagers/common/paths.hpp"
+#include "txn/base/error.hpp"
+#include "txn/storage/storage.hpp"
+
+namespace canny {
+
+SourceEntry::SourceEntry(const SourceEntry* parent, std::string name, const Attributes& attributes)
+    : parent_(parent),
+      name_(std::move(name)),
+      inode_(attributes.inode),
+      size_(attributes.size),
+      modified_(attributes.modified),
+      changed_(attributes.changed),
+      mode_(attributes.mode),
+      links_(attributes.links) {}
+
+std::string SourceEntry::path() const {
+  std::vector<const SourceEntry*> chain;
+  for (const SourceEntry* entry = this; entry != nullptr; entry = entry->parent_) chain.push_back(entry);
+  std::string path;
+  for (auto entry = chain.rbegin(); entry != chain.rend(); ++entry) {
+    if (!path.empty() && !path.ends_with('/')) path += '/';
+    path += (*entry)->name_;
+  }
+  return path;
+}
+
+bool SourceEntry::is_unchanged(const Attributes& now) const {
+  if (now.inode != inode_ || now.type() != (mode_ & S_IFMT)) return false;
+  if (now.is_directory()) return true;
+  // Adding or removing another of its names moves a file's change time too.
+  return now.size == size_ && now.modified == modified_ && (now.changed == changed_ || now.links != links_);
+}
+
+Descriptor SourceEntry::open() const {
+  const std::string whole = path();
+  // O_NONBLOCK, in case a FIFO has taken its place.
+  Descriptor opened = open_long_path(whole, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  if (!opened) throw IoError(errno, "read", whole);
+  if (!is_unchanged(attributes_of(opened, "", whole))) {
+    throw IoError(ESTALE, "copy", whole,
+                  "it changed during the copy: stop what writes to it, and copy again");
+  }
+  return opened;
+}
+
+XattrChanges user_xattrs(const Descriptor& directory, const std::string& name) {
+  XattrChanges xattrs;
+  std::vector<std::string> keys;
+  // As with cp -a, attributes that cannot be read do not fail the copy.
+  if (Storage::real().list_xattrs(directory.get(), name, keys) < 0) return xattrs;
+  for (const std::string& key : keys) {
+    std::string value;
+    if (key.starts_with("user.") && Storage::real().get_xattr(directory.get(), name, key, value) >= 0) {
+      xattrs.emplace(key, std::move(value));
+    }
+  }
+  return xattrs;
+}
+
+}  // namespace canny

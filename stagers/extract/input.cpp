@@ -1,0 +1,108 @@
+#include "stagers/extract/input.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+namespace canny {
+namespace {
+
+constexpr size_t block_size = 256 * kib;
+constexpr size_t head_size = 512;
+constexpr int cancel_check_milliseconds = 100;
+
+Descriptor open_archive(const std::string& path) {
+  if (path == "-") return Descriptor(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+  // Without O_NONBLOCK, opening a FIFO would wait beyond the reach of the cancel flag.
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+void write_all(const Descriptor& file, std::string_view bytes, const Path& directory) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) {
+      throw IoError(errno, "keep the piped archive in", directory.string(),
+                    "zip and 7z cannot be read from a pipe: name the archive's file, or another --scratch");
+    }
+    bytes.remove_prefix(static_cast<size_t>(written));
+  }
+}
+
+}  // namespace
+
+Input::Input(const std::string& path, const std::atomic<bool>& cancel, std::atomic<uint64_t>& bytes_read)
+    : name_(name_of(path)), cancel_(cancel), bytes_read_(bytes_read), file_(open_archive(path)) {
+  struct stat status {};
+  if (!file_ || ::fstat(file_.get(), &status) != 0) throw IoError(errno, "open", name_);
+  is_seekable_ = S_ISREG(status.st_mode);
+  if (is_seekable_) {
+    start_ = static_cast<uint64_t>(std::clamp<off_t>(::lseek(file_.get(), 0, SEEK_CUR), 0, status.st_size));
+    size_ = static_cast<uint64_t>(status.st_size) - start_;
+  }
+  buffer_.resize(block_size);
+}
+
+void Input::check_cancel() const {
+  if (cancel_) throw Cancelled();
+}
+
+std::string_view Input::head() {
+  while (unread_ < head_size) {
+    const size_t count = read_some(position_, std::span(buffer_).subspan(unread_, head_size - unread_));
+    if (count == 0) break;
+    unread_ += count;
+    position_ += count;
+  }
+  return {buffer_.data(), unread_};
+}
+
+std::string_view Input::next() {
+  if (unread_ > 0) return {buffer_.data(), std::exchange(unread_, 0)};
+  const size_t count = read_some(position_, buffer_);
+  position_ += count;
+  return {buffer_.data(), count};
+}
+
+void Input::make_seekable(const Path& scratch) {
+  if (is_seekable_) return;
+  std::string path = (scratch / "canny-archive-XXXXXX").string();
+  Descriptor copy(::mkostemp(path.data(), O_CLOEXEC));
+  if (!copy || ::unlink(path.c_str()) != 0) throw IoError(errno, "make a file in", scratch.string());
+  for (auto bytes = next(); !bytes.empty(); bytes = next()) write_all(copy, bytes, scratch);
+  file_ = std::move(copy);
+  size_ = std::exchange(position_, 0);
+  is_seekable_ = true;
+}
+
+size_t Input::read_at(uint64_t offset, std::span<char> buffer) {
+  size_t filled = 0;
+  while (filled < buffer.size() && offset + filled < size_) {
+    const size_t count = read_some(offset + filled, buffer.subspan(filled));
+    if (count == 0) break;
+    filled += count;
+  }
+  return filled;
+}
+
+size_t Input::read_some(uint64_t offset, std::span<char> buffer) {
+  for (;;) {
+    check_cancel();
+    pollfd readable{file_.get(), POLLIN, 0};
+    if (!is_seekable_ && ::poll(&readable, 1, cancel_check_milliseconds) <= 0) continue;
+    const ssize_t count =
+        is_seekable_ ? ::pread(file_.get(), buffer.data(), buffer.size(), static_cast<off_t>(start_ + offset))
+                     : ::read(file_.get(), buffer.data(), buffer.size());
+    if (count >= 0) {
+      bytes_read_ += static_cast<uint64_t>(count);
+      return static_cast<size_t>(count);
+    }
+    if (errno != EINTR && errno != EAGAIN) throw IoError(errno, "read", name_);
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,60 @@
+#include "stagers/extract/metadata.hpp"
+
+#include <grp.h>
+#include <pwd.h>
+
+#include <cerrno>
+#include <vector>
+
+namespace canny {
+namespace {
+
+// The id of a user or group, asking the system once for each name.
+template <class Record, class Ids>
+uint32_t id_of(const std::string& name, uint32_t fallback, Ids& known,
+               int (*look_up)(const char*, Record*, char*, size_t, Record**), uint32_t Record::*id) {
+  const auto [entry, is_unknown] = known.try_emplace(name);
+  if (is_unknown && !name.empty()) {
+    Record record{};
+    Record* found = nullptr;
+    std::vector<char> buffer(4 * kib);
+    while (look_up(name.c_str(), &record, buffer.data(), buffer.size(), &found) == ERANGE) {
+      buffer.resize(2 * buffer.size());
+    }
+    if (found != nullptr) entry->second = record.*id;
+  }
+  return entry->second.value_or(fallback);
+}
+
+}  // namespace
+
+Entry MetadataRules::entry_for(const Member& member) {
+  Entry entry{.mode = member.mode, .device = member.device, .link_text = member.link_text};
+  entry.attributes.modified = member.modified;
+
+  const bool is_tar = member.convention == Convention::tar;
+  const bool keeps_owner = is_tar && options_.same_owner.value_or(is_root_);
+  if (keeps_owner) {
+    entry.attributes.uid = id_of(member.user, member.uid, users_, ::getpwnam_r, &passwd::pw_uid);
+    entry.attributes.gid = id_of(member.group, member.gid, groups_, ::getgrnam_r, &group::gr_gid);
+  }
+  if (!keeps_mode(member)) entry.umask = options_.umask;
+  if (entry.umask || !is_tar) entry.mode &= S_IFMT | ACCESSPERMS;
+  // Somebody else's program must not become one that runs as root.
+  if (is_root_ && !keeps_owner && !S_ISDIR(entry.mode)) entry.mode &= ~uint32_t{S_ISUID | S_ISGID};
+  if (S_ISLNK(entry.mode)) {
+    entry.mode = S_IFLNK | ACCESSPERMS;
+    entry.umask.reset();
+  }
+  return entry;
+}
+
+bool MetadataRules::keeps_mode(const Member& member) const {
+  switch (member.convention) {
+    case Convention::tar: return options_.same_permissions.value_or(is_root_);
+    case Convention::zip: return options_.same_permissions.value_or(true);
+    default: return false;
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,119 @@
+#include "stagers/extract/reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "stagers/extract/stream_reader.hpp"
+#include "stagers/extract/zip_reader.hpp"
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+constexpr size_t tar_magic_offset = 257;
+
+class SevenZipReader final : public Reader {
+ public:
+  explicit SevenZipReader(Input& input)
+      : archive_(window_on(input, 0, input.size()), {archive_read_support_format_7zip}, NameForm::utf8) {}
+
+  std::optional<Member> next_member() override {
+    archive_entry* entry = archive_.next_header();
+    if (entry == nullptr) return std::nullopt;
+    Member member = member_from(entry);
+    member.convention = Convention::modeless;
+    return member;
+  }
+  std::optional<Block> next_block() override { return archive_.next_block(); }
+
+ private:
+  LibArchive archive_;
+};
+
+std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
+bool starts_as_zip(std::string_view head) {
+  return head.starts_with("PK\3\4") || head.starts_with("PK\5\6") || head.starts_with("PK\7\x08");
+}
+
+std::unique_ptr<Reader> open_zip(Input& input, const Encoding* encoding) {
+  auto directory = ZipDirectory::read(input);
+  if (!directory) return nullptr;
+  return std::make_unique<ZipReader>(input, std::move(*directory), encoding);
+}
+
+}  // namespace
+
+std::unique_ptr<Reader> Reader::open(Input& input, const Encoding* encoding, const Path& scratch) {
+  const std::string_view head = input.head();
+  if (head.empty()) throw BadArchive("it is empty");
+  if (head.starts_with("7z\xbc\xaf\x27\x1c")) {
+    input.make_seekable(scratch);
+    return std::make_unique<SevenZipReader>(input);
+  }
+  if (starts_as_zip(head)) {
+    // Modes and symlinks are told only at a zip's end.
+    input.make_seekable(scratch);
+    if (auto zip = open_zip(input, encoding)) return zip;
+    throw BadArchive("it is a zip without its directory, so it is cut off");
+  }
+  const bool is_tar = head.size() > tar_magic_offset && head.substr(tar_magic_offset).starts_with("ustar");
+  try {
+    return std::make_unique<StreamReader>(input, encoding);
+  } catch (const BadArchive&) {
+    // A zip may follow anything, such as the program that unpacks it. But one inside a damaged tar may not.
+    if (auto zip = input.is_seekable() && !is_tar ? open_zip(input, encoding) : nullptr) return zip;
+    throw;
+  }
+}
+
+Member member_from(archive_entry* entry) {
+  Member member{.name = text_of(archive_entry_pathname(entry)),
+                .hard_link = text_of(archive_entry_hardlink(entry)),
+                .link_text = text_of(archive_entry_symlink(entry)),
+                .mode = archive_entry_mode(entry),
+                .device = archive_entry_rdev(entry),
+                .is_sparse = archive_entry_sparse_count(entry) > 0,
+                .is_encrypted = archive_entry_is_encrypted(entry) != 0,
+                .uid = static_cast<uint32_t>(archive_entry_uid(entry)),
+                .gid = static_cast<uint32_t>(archive_entry_gid(entry)),
+                .user = text_of(archive_entry_uname(entry)),
+                .group = text_of(archive_entry_gname(entry))};
+  if (archive_entry_size_is_set(entry) != 0) member.size = archive_entry_size(entry);
+  if (archive_entry_mtime_is_set(entry) != 0) {
+    member.modified = Timestamp::from({archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)});
+  }
+  return member;
+}
+
+std::string decoded(const std::string& name, const Encoding& encoding) {
+  if (auto text = encoding.decode(name)) return *text;
+  throw BadArchive(fmt::format("the name {} is not in {}", escape(name), escape(encoding.name())),
+                   "give the right --encoding, or none");
+}
+
+LibArchive::Source window_on(Input& input, uint64_t start, uint64_t end) {
+  struct Cursor {
+    int64_t position = 0;
+    std::string buffer = std::string(64 * kib, '\0');
+  };
+  const auto cursor = std::make_shared<Cursor>();
+  const auto size = static_cast<int64_t>(end - start);
+  const auto next = [&input, start, size, cursor] {
+    const auto wanted = std::min(cursor->buffer.size(), static_cast<size_t>(size - cursor->position));
+    const size_t count = input.read_at(start + static_cast<uint64_t>(cursor->position),
+                                       std::span(cursor->buffer).first(wanted));
+    cursor->position += static_cast<int64_t>(count);
+    return std::string_view(cursor->buffer).substr(0, count);
+  };
+  const auto seek = [size, cursor](int64_t offset, int whence) {
+    const int64_t base = whence == SEEK_CUR ? cursor->position : 0;
+    const int64_t origin = whence == SEEK_END ? size : base;
+    cursor->position = origin + std::clamp(offset, -origin, size - origin);
+    return cursor->position;
+  };
+  return {next, seek};
+}
+
+}  // namespace canny

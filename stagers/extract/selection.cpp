@@ -1,0 +1,79 @@
+#include "stagers/extract/selection.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "stagers/common/paths.hpp"
+
+namespace canny {
+namespace {
+
+// Starts with "./" and has no other `.` and no spare slash, so that all spellings of a path compare equal.
+std::string normal_form(std::string_view path) {
+  std::string normal = ".";
+  for (const std::string_view name : components(path)) {
+    if (name != ".") normal.append("/").append(name);
+  }
+  return normal;
+}
+
+bool matches(const std::string& glob, const char* path) {
+  return ::fnmatch(glob.c_str(), path, FNM_LEADING_DIR) == 0;
+}
+
+}  // namespace
+
+Selection::Selection(const std::vector<std::string>& wanted, const std::vector<std::string>& excluded) {
+  for (const std::string& pattern : wanted) {
+    const std::string normal = normal_form(pattern);
+    has_matched_.emplace(normal, false);
+    if (normal.find_first_of("*?[\\") != std::string::npos) wanted_globs_.push_back(normal);
+  }
+  for (const std::string& pattern : excluded) {
+    // A leading "./" ties the pattern to the top.
+    const std::string normal = normal_form(pattern);
+    if (normal != ".") excluded_.push_back(pattern.starts_with("./") ? normal : normal.substr(2));
+  }
+}
+
+bool Selection::includes(std::string_view member) {
+  if (has_matched_.empty() && excluded_.empty()) return true;
+  const std::string path = normal_form(member);
+  return is_wanted(path) && !is_excluded(path);
+}
+
+std::vector<std::string> Selection::unmatched() const {
+  std::vector<std::string> patterns;
+  for (const auto& [pattern, has_matched] : has_matched_) {
+    if (!has_matched) patterns.push_back(pattern == "." ? pattern : pattern.substr(2));
+  }
+  return patterns;
+}
+
+bool Selection::is_wanted(const std::string& path) {
+  bool wanted = has_matched_.empty();
+  const auto note = [&](std::string_view pattern) {
+    const auto found = has_matched_.find(pattern);
+    if (found != has_matched_.end()) wanted = found->second = true;
+  };
+  for (size_t end = path.size(); end != std::string::npos; end = path.rfind('/', end - 1)) {
+    note(std::string_view(path).substr(0, end));
+  }
+  for (const std::string& glob : wanted_globs_) {
+    if (matches(glob, path.c_str())) note(glob);
+  }
+  return wanted;
+}
+
+bool Selection::is_excluded(const std::string& path) const {
+  return std::any_of(excluded_.begin(), excluded_.end(), [&](const std::string& glob) {
+    if (glob.starts_with("./")) return matches(glob, path.c_str());
+    for (size_t slash = path.find('/'); slash != std::string::npos; slash = path.find('/', slash + 1)) {
+      if (matches(glob, &path[slash + 1])) return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace canny

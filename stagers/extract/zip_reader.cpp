@@ -1,0 +1,79 @@
+#include "stagers/extract/zip_reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+constexpr uint32_t dos_read_only = 0x01;
+constexpr uint32_t dos_directory = 0x10;
+
+uint32_t mode_of(const ZipDirectory::Record& record, const Member& member) {
+  const uint32_t stored = record.unix_mode();
+  if (S_ISLNK(stored) && S_ISLNK(member.mode)) return stored;
+  const bool is_directory = member.name.ends_with('/') || S_ISDIR(stored) ||
+                            (stored == 0 && (record.attributes & dos_directory) != 0);
+  if (stored != 0) return (is_directory ? S_IFDIR : S_IFREG) | (stored & ALLPERMS);
+  if (is_directory) return S_IFDIR | ACCESSPERMS;
+  return S_IFREG | ((record.attributes & dos_read_only) != 0 ? 0444U : 0666U);
+}
+
+// Whether a local header's name, as libarchive gives it, can be that of the directory's record.
+bool agree(std::string_view local, std::string_view central) {
+  if (local.empty() || !is_ascii(central) || central.find('\\') != std::string_view::npos) return true;
+  return local == central || (local.ends_with('/') && local.substr(0, local.size() - 1) == central);
+}
+
+}  // namespace
+
+ZipReader::ZipReader(Input& input, ZipDirectory directory, const Encoding* encoding)
+    : input_(input), directory_(std::move(directory)), encoding_(encoding) {}
+
+std::optional<Member> ZipReader::next_member() {
+  if (next_ == directory_.records().size()) return std::nullopt;
+  if (!archive_) {
+    archive_.emplace(window_on(input_, directory_.start(), directory_.end()),
+                     std::initializer_list<LibArchive::Support>{archive_read_support_format_zip_seekable});
+  }
+  const ZipDirectory::Record& record = directory_.records()[next_++];
+  const auto refuse = [&](std::string_view cause) {
+    return BadArchive(fmt::format("member {} {}", escape(directory_.name_of(record)), cause));
+  };
+  archive_entry* entry = archive_->next_header();
+  if (entry == nullptr) throw refuse("is missing");
+  Member member = member_from(entry);
+  if (!agree(member.name, directory_.name_of(record))) throw refuse("has another name in its own header");
+
+  member.name = name_of(record);
+  member.mode = mode_of(record, member);
+  member.convention = record.unix_mode() != 0 ? Convention::zip : Convention::modeless;
+  if (S_ISLNK(member.mode) && !member.is_encrypted) {
+    if (zip_checksum(member.link_text) != record.checksum) throw refuse("is a symlink with a bad checksum");
+    if (encoding_ != nullptr && !record.is_utf8) member.link_text = decoded(member.link_text, *encoding_);
+  }
+  return member;
+}
+
+std::string ZipReader::name_of(const ZipDirectory::Record& record) {
+  std::string name(directory_.name_of(record));
+  if (!record.is_utf8 && encoding_ != nullptr) {
+    name = decoded(name, *encoding_);
+  } else if (!record.is_utf8 && record.is_from_dos() && !is_utf8(name)) {
+    if (!fallback_) {
+      log::notice("reading names such as {} as CP437; if they come out wrong, give --encoding", escape(name));
+      fallback_.emplace("CP437");
+    }
+    name = decoded(name, *fallback_);
+  }
+  // Only now: in CP932 and others, a backslash's byte can be half of a character.
+  if (record.is_from_dos()) std::replace(name.begin(), name.end(), '\\', '/');
+  return name;
+}
+
+}  // namespace canny

@@ -1,0 +1,145 @@
+#include "stagers/remove/remove.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include "stagers/common/paths.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/names.hpp"
+#include "txn/stored.hpp"
+
+namespace canny {
+namespace {
+
+struct Operand {
+  Path path;  // with no symlink before its last name
+  struct stat status {};
+};
+
+Error refusal(const std::string& operand, std::string_view cause, std::string hint = {}) {
+  return {Failure::usage, fmt::format("refusing to remove {}: {}", escape(operand), cause), std::move(hint)};
+}
+
+bool is_mount_point(const Path& path) {
+  struct statx status {};
+  return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+// Nothing if it is missing and that is no error.
+std::optional<Operand> examine(const std::string& operand, const RemoveOptions& options) {
+  const std::string name(last_component(operand));
+  if (!operand.empty() && !is_plain_name(name)) throw refusal(operand, "`/`, `.` and `..` are never removed");
+  if (is_hidden(name)) {
+    throw refusal(operand, "it belongs to a transaction", "canny status says whose, and how to end it");
+  }
+  // With its trailing slashes, a symlink would be followed.
+  const std::string bare = operand.substr(0, operand.find_last_not_of('/') + 1);
+  Operand found;
+  if (::lstat(bare.c_str(), &found.status) != 0) {
+    if (options.force && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+    throw IoError(errno, "remove", operand);
+  }
+  const bool is_directory = S_ISDIR(found.status.st_mode);
+  if (!is_directory && bare != operand) throw IoError(ENOTDIR, "remove", operand, "leave out the last slash");
+  if (is_directory && !options.recursive)
+    throw refusal(operand, "it is a directory", "-r removes directories");
+
+  const Path parent = Path(bare).parent_path();
+  found.path = real_directory(parent.empty() ? "." : parent) / name;
+  if (::access(found.path.parent_path().c_str(), W_OK | X_OK) != 0) throw IoError(errno, "remove", operand);
+  if (is_mount_point(found.path)) throw refusal(operand, "it is a mount point");
+  return found;
+}
+
+bool contains(const Path& directory, const Path& path) {
+  return std::mismatch(directory.begin(), directory.end(), path.begin(), path.end()).first == directory.end();
+}
+
+Path common_parent(const std::vector<Operand>& operands) {
+  Path parent = operands.front().path.parent_path();
+  for (const Operand& operand : operands) {
+    while (!contains(parent, operand.path.parent_path())) parent = parent.parent_path();
+  }
+  const auto refuse = [&](std::string_view cause) {
+    return Error(Failure::usage,
+                 fmt::format("one transaction cannot remove all of these: their common parent, {}, {}",
+                             escape(parent.string()), cause),
+                 "remove them with one command for each place");
+  };
+  if (::access(parent.c_str(), W_OK | X_OK) != 0) throw refuse("is not writable");
+  for (const Operand& operand : operands) {
+    for (Path above = operand.path.parent_path(); above != parent; above = above.parent_path()) {
+      if (is_mount_point(above)) throw refuse("is on another file system");
+    }
+  }
+  return parent;
+}
+
+}  // namespace
+
+RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveOptions& options) {
+  std::vector<Operand> found;
+  for (const std::string& operand : operands) {
+    if (auto examined = examine(operand, options)) found.push_back(std::move(*examined));
+  }
+  // Paths compare name by name, so what lies inside a directory comes right after it.
+  std::sort(found.begin(), found.end(), [](const Operand& a, const Operand& b) { return a.path < b.path; });
+  std::vector<Operand> outermost;
+  for (Operand& operand : found) {
+    if (outermost.empty() || !contains(outermost.back().path, operand.path))
+      outermost.push_back(std::move(operand));
+  }
+  if (outermost.empty()) return {};
+
+  RemovalPlan plan{common_parent(outermost), {}};
+  for (const auto& [path, status] : outermost) {
+    plan.items.push_back({.path = path.lexically_relative(plan.target).string(),
+                          .kind = OutputKind::removed,
+                          .type = status.st_mode & S_IFMT,
+                          .size = S_ISREG(status.st_mode) ? static_cast<uint64_t>(status.st_size) : 0});
+  }
+  return plan;
+}
+
+void stage_removal(const RemovalPlan& plan, Workspace& workspace) {
+  for (const Output& item : plan.items) {
+    const auto names = components(item.path);
+    NodeId directory = root_node;
+    for (const std::string_view name : std::span(names).first(names.size() - 1)) {
+      const auto found = workspace.lookup(directory, name);
+      if (!found) throw IoError(ENOENT, "remove", item.path);
+      directory = found->id;
+    }
+    // A directory that has taken a file's place meanwhile must not go with all that it holds.
+    if (S_ISDIR(item.type)) {
+      workspace.remove_tree(directory, names.back());
+    } else {
+      workspace.unlink(directory, names.back());
+    }
+  }
+}
+
+CommitReport remove_one_by_one(const RemovalPlan& plan, Target target) {
+  CommitReport report;
+  for (const Output& item : plan.items) {
+    const Path path(item.path);
+    target.path = plan.target / path.parent_path();
+    try {
+      if (target.cancelled()) throw Cancelled();
+      for (const Problem& leftover : remove_without_manifest(target, path.filename().string()).leftovers) {
+        report.leftovers.push_back({(path.parent_path() / leftover.path).string(), leftover.reason});
+      }
+    } catch (const Error& error) {
+      report.leftovers.push_back({item.path, error.what()});
+    }
+  }
+  return report;
+}
+
+}  // namespace canny
