@@ -1,0 +1,1 @@
+"""Times canny beside the other ways to do the same. `tests/bench/run --help` says how."""

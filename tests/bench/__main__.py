@@ -1,0 +1,91 @@
+"""Times canny beside the other ways to do the same, and checks every result."""
+import argparse
+import fnmatch
+import json
+import os
+import platform
+import re
+import statistics
+import sys
+from pathlib import Path
+
+from rig import machine
+
+from . import page
+from .measure import WrongResult, measure
+from .scenarios import SCENARIOS
+
+FORMAT_VERSION = 1
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser("tests/bench/run", description=__doc__, epilog="scenarios: " + " ".join(SCENARIOS))
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="a name or a glob; all by default")
+    parser.add_argument("--runs", type=int, default=3, help="how often to time each way; slow ways are timed once")
+    parser.add_argument("--quick", action="store_true", help="leave out the ways that take minutes")
+    parser.add_argument("--way", action="append", help="time only this way: canny, direct, rsync, rclone, xargs")
+    parser.add_argument("--tiny", action="store_true", help="try the scenarios on tiny inputs")
+    parser.add_argument("--publish", nargs="?", type=Path, const=machine.PROJECT / "doc", metavar="DIR",
+                        help="merge the figures into performance.json, and redraw performance.md and .svg, in doc/")
+    arguments = parser.parse_args()
+    for pattern in arguments.scenarios:
+        if not fnmatch.filter(SCENARIOS, pattern):
+            parser.error(f"no scenario matches {pattern}")
+    return arguments
+
+
+def describe_machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return (f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
+            f"{memory:.0f} GiB, Linux {platform.release().split('-')[0]}")
+
+
+def time_scenario(scenario, arguments):
+    """The ways take turns, so that a change in the machine's load hits all of them."""
+    ways = [way for way in scenario.ways
+            if way in (arguments.way or scenario.ways) and not (arguments.quick and way in scenario.slow_ways)]
+    samples = {way: [] for way in ways}
+    for run in range(arguments.runs):
+        for way in ways:
+            if run == 0 or (way not in scenario.slow_ways and None not in samples[way]):
+                limit = scenario.patience * samples["canny"][0][0] if samples.get("canny") and way != "canny" else 0
+                samples[way].append(measure(scenario, way, arguments.tiny, limit))
+    return {way: summarize([sample for sample in found if sample]) for way, found in samples.items()}
+
+
+def summarize(samples):
+    if not samples:
+        return {"seconds": None}
+    times, peaks = zip(*samples)
+    return {"seconds": round(statistics.median(times), 3), "runs": [round(each, 3) for each in times],
+            "peak_mb": round(max(peaks))}
+
+
+def publish(directory, name, figures):
+    path = directory / "performance.json"
+    stored = json.loads(path.read_text()) if path.exists() else {"version": FORMAT_VERSION, "scenarios": {}}
+    stored["machine"] = describe_machine()
+    stored["scenarios"].setdefault(name, {}).update(figures)
+    path.write_text(json.dumps(stored, indent=1) + "\n")
+    page.redraw(directory, stored)
+
+
+def main():
+    arguments = parse_arguments()
+    if not machine.in_sandbox():
+        machine.restart_in_sandbox()
+    for name, scenario in SCENARIOS.items():
+        if not any(fnmatch.fnmatch(name, pattern) for pattern in arguments.scenarios or "*"):
+            continue
+        try:
+            figures = time_scenario(scenario, arguments)
+        except WrongResult as error:
+            sys.exit(f"{name} failed or left a wrong result: {error}")
+        times = ", ".join(f"{way} {page.duration(figure)}" for way, figure in figures.items())
+        print(f"{name}: {times}; speed-up {page.speed_up(figures)}, peak {page.peak(figures)}", flush=True)
+        if arguments.publish:
+            publish(arguments.publish, name, figures)
+
+
+main()

@@ -1,0 +1,65 @@
+"""Writes stored figures into performance.md, between <!-- bench:NAME --> and <!-- end --> lines."""
+import re
+
+from . import chart
+from .scenarios import SCENARIOS
+
+HEADINGS = {"direct": "Directly", "xargs": "`xargs -P64 rm`"}
+CHART_BARS = [("run", "direct", "unzip"), ("run", "rsync", "unzip to tmpfs, rsync"),
+              ("run", "rclone", "unzip to tmpfs, rclone"), ("run", "canny", "canny run -- unzip"),
+              ("extract", "canny", "canny extract")]
+CHART_TITLES = {"linux-": "Unpacking Linux 6.1 onto simulated NFS (2 ms round trip)",
+                "": "Unpacking Linux 6.1's tools/ onto simulated NFS (2 ms round trip)"}
+
+
+def duration(figure):
+    if figure is None:
+        return ""
+    seconds = figure["seconds"]
+    if seconds is None:
+        return "gave up"
+    return f"{seconds:,.{2 if seconds < 10 else 1 if seconds < 100 else 0}f} s"
+
+
+def speed_up(figures):
+    """Over the fastest other way."""
+    others = [figure["seconds"] for way, figure in figures.items() if way != "canny" and figure["seconds"]]
+    return f"{min(others) / figures['canny']['seconds']:.2f}×" if others and "canny" in figures else "-"
+
+
+def peak(figures):
+    return f"{figures['canny']['peak_mb']} MB" if "canny" in figures else "-"
+
+
+def table(name, results):
+    rows = {scenario.title: results[key] for key, scenario in SCENARIOS.items()
+            if scenario.table == name and key in results}
+    if not rows:
+        return "Not measured."
+    ways = list(dict.fromkeys(["canny", *(way for figures in rows.values() for way in figures)]))
+    headings = {**HEADINGS, "canny": "auto"} if name == "workers" else HEADINGS
+    summaries = {"Speed-up": speed_up, **({"Peak memory": peak} if name in ("linux", "tools") else {})}
+    lines = [["", *(headings.get(way, way) for way in ways), *summaries],
+             ["---", *["--:"] * (len(ways) + len(summaries))]]
+    lines += [[title, *(duration(figures.get(way)) for way in ways), *(each(figures) for each in summaries.values())]
+              for title, figures in rows.items()]
+    return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
+
+
+def draw_chart(path, results):
+    """Of the largest tree that was measured."""
+    for prefix, title in CHART_TITLES.items():
+        bars = [chart.Bar(label, figure["seconds"], duration(figure), way == "canny")
+                for name, way, label in CHART_BARS if (figure := results.get(prefix + name, {}).get(way))]
+        if bars:
+            path.write_text(chart.draw(title, bars))
+            return
+
+
+def redraw(directory, stored):
+    def fill(match):
+        text = f"Measured on {stored['machine']}." if match[1] == "machine" else table(match[1], stored["scenarios"])
+        return f"<!-- bench:{match[1]} -->\n{text}\n<!-- end -->"
+    path = directory / "performance.md"
+    path.write_text(re.sub(r"<!-- bench:(\w+) -->.*?<!-- end -->", fill, path.read_text(), flags=re.DOTALL))
+    draw_chart(directory / "performance.svg", stored["scenarios"])

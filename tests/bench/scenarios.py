@@ -1,0 +1,105 @@
+"""What is timed. Each way is a bash script that leaves the same result.
+
+The scripts see $INPUT; $MNT, the storage; $BACK, the same files with no delay or from a second client;
+$LOCAL, an empty directory on tmpfs; and $SCALE, which divides sizes in a trial run.
+"""
+import shlex
+from dataclasses import dataclass, field
+
+from rig.programs import PROGRAMS
+
+
+@dataclass(frozen=True)
+class Scenario:
+    title: str
+    table: str
+    ways: dict  # canny's comes first
+    input: str = "tools"
+    storage: str = "slowfs"  # or gluster, disk or slurm
+    settings: dict = field(default_factory=dict)
+    setup: str = 'mkdir "$BACK/out"'
+    check: str = 'diff -r --no-dereference "$INPUT/tree" "$BACK/out"'
+    slow_ways: tuple = ("direct", "rsync")  # take minutes
+    patience: float = 0  # if set, a way is given up once it has taken this many times as long as canny's
+
+
+RUN = 'canny run --quiet -t "$MNT/out"'
+UNZIP = 'unzip -qo "$INPUT/tree.zip" -d "$MNT/out"'
+UNZIP_LOCALLY = 'unzip -q "$INPUT/tree.zip" -d "$LOCAL"'
+RCLONE = "rclone copy -q --config /dev/null --links --transfers 64 --checkers 64"
+EXTRACT = 'canny extract --quiet "$INPUT/tree.zip" -C "$MNT/out"'
+COPY = 'canny cp --quiet "$INPUT"/tree/* "$MNT/out"'
+UNPACKERS = {"direct": UNZIP,
+             "rsync": f'{UNZIP_LOCALLY}; rsync -a "$LOCAL/" "$MNT/out"',
+             "rclone": f'{UNZIP_LOCALLY}; {RCLONE} "$LOCAL" "$MNT/out"'}
+COPIERS = {"direct": 'cp -a "$INPUT"/tree/* "$MNT/out"',
+           "rsync": 'rsync -a "$INPUT/tree/" "$MNT/out"',
+           "rclone": f'{RCLONE} "$INPUT/tree" "$MNT/out"'}
+FILLED = 'cp -a "$INPUT/tree" "$BACK/out"'
+STALE = FILLED + '; find "$BACK/out" -type f -exec truncate -s +1 {} +'
+BURSTS = """bash -ec 'for burst in 0 1 2 3; do
+    sleep $((1280 / SCALE))e-3
+    dd if="$INPUT/tree/file" of="$MNT/out/file" bs=1M count=$((256 / SCALE)) skip=$((burst * 256 / SCALE)) \\
+        oflag=append conv=notrunc,fsync status=none
+done'"""
+
+
+def job(command, flags=""):
+    return {"canny": f"{RUN} {flags} -- {command}", "direct": command}
+
+
+def trees(table, prefix="", **options):
+    """The four commands on one tree."""
+    removers = {"canny": 'canny rm --quiet -r "$MNT/out"', "direct": 'rm -r "$MNT/out"',
+                "xargs": 'find "$MNT/out" ! -type d -print0 | xargs -0 -P64 -n50 rm; rm -r "$MNT/out"'}
+    return {
+        f"{prefix}run": Scenario("`canny run -- unzip`", table, {**job(UNZIP), **UNPACKERS}, **options),
+        f"{prefix}extract": Scenario("`canny extract`", table, {"canny": EXTRACT, **UNPACKERS}, **options),
+        f"{prefix}cp": Scenario("`canny cp`", table, {"canny": COPY, **COPIERS}, **options),
+        f"{prefix}rm": Scenario("`canny rm -r`", table, removers, setup=FILLED, check='[ -z "$(ls -A "$MNT")" ]',
+                                **options)}
+
+
+def shapes():
+    def shape(title, ways, **options):
+        return Scenario(title, "shapes", ways, **{"slow_ways": (), **options})
+    stream = 'dd if="$INPUT/tree/file" of="$MNT/out/file" bs=1M conv=fsync status=none'
+    link = {"input": "large", "settings": {"mbps": 200}}
+    return {
+        "flat": shape("2,000 files into one existing directory", job('cp -r "$INPUT/tree/." "$MNT/out"'), input="flat"),
+        "overwrite": shape("Unzip over an existing `tools/`", {**job(UNZIP), **UNPACKERS}, setup=STALE,
+                           slow_ways=("direct", "rsync")),
+        "stream": shape("1 GiB through 128 MiB of scratch, 200 MB/s", job(stream, "--scratch-limit 128M"), **link),
+        "bursts": shape("Four times: compute 1.3 s, write 256 MiB, 200 MB/s", job(BURSTS), **link),
+        "read": shape("Read 1 GiB that is in the target, 200 MB/s", job('cmp "$INPUT/tree/file" "$MNT/out/file"'),
+                      setup=FILLED, **link),
+        "tail": shape("64 files of 12 MiB, every 16th on a 1 MB/s drive", {"canny": COPY, **COPIERS}, input="parts",
+                      settings={"mbps": 400, "tail_every": 16}, slow_ways=("direct", "rsync")),
+        "local": shape("Unzip `tools/` to a local disk, and sync",
+                       {**job(UNZIP), "direct": f'{UNZIP}; sync -f "$MNT"'}, storage="disk"),
+        "slurm": shape("An empty `srun` job",
+                       {"canny": 'srun -Q --canny-txn="$MNT/out" true', "direct": "srun -Q true"},
+                       input="nothing", storage="slurm", check='[ -z "$(ls -A "$BACK/out")" ]')}
+
+
+def programs():
+    def scenario(name, program):
+        quoted = shlex.quote(program.run)
+        ways = {way: f'cd "$MNT/out"; {script}' for way, script in job(f"bash -euo pipefail -c {quoted}").items()}
+        return Scenario(name, "programs", ways, input=name, check=f'cd "$MNT/out"; {program.check}', slow_ways=())
+    return {f"program-{name}": scenario(name, program) for name, program in PROGRAMS.items()}
+
+
+def sweep():
+    ways = {"canny": COPY, **{str(count): f"{COPY} --workers {count}" for count in (4, 8, 16, 32, 64, 128)}}
+    return {f"workers-{rtt_ms}ms{'-slots' * bool(slots)}":
+            Scenario(f"{rtt_ms} ms" + f", {slots} slots" * bool(slots), "workers", ways,
+                     settings={"rtt_us": rtt_ms * 1000, "slots": slots}, patience=2)
+            for rtt_ms in (0.2, 2, 10) for slots in (0, 8)}
+
+
+SCENARIOS = {
+    **trees("tools"),
+    **trees("linux", "linux-", input="linux"),
+    **trees("gluster", "gluster-", storage="gluster", settings={"delay_us": 2000}),
+    **shapes(), **programs(), **sweep()}

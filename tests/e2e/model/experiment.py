@@ -1,0 +1,118 @@
+"""Compares a run under canny with a plain one, and shrinks the operations where they differ."""
+import ast
+import itertools
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from rig.trees import differences, snapshot
+
+from .perform import RECENT_NS
+
+ORIGINAL_NS = 10**18
+SHRINK_SECONDS = 45
+
+ORDINARY_TREE = """
+    mkdir -p a/b/c b/empty d/locked
+    seq 1000 >a/a; seq 50 >a/b/e; seq 9 >a/b/c/d; : >b/a; seq 200000 >c; seq 70 >d/locked/e
+    seq 3000 >e; ln e b/e; ln -s b a/d; ln -s nowhere d/a
+    seq 2000 >d/b; truncate -s 300K d/b; seq 10 >>d/b
+    chmod 444 a/b/e; chmod 555 d/locked
+"""
+LARGE_FILES = "seq 500000 >old; seq 100000 >linked; ln linked link; : >empty"
+
+
+class Experiment:
+    """`storage` is a pair of paths of one directory: the one to give to canny, and the one to inspect."""
+
+    def __init__(self, user, workdir, traits, storage=None, flags=()):
+        self.user, self.workdir, self.traits, self.flags = user, workdir, traits, flags
+        self.storage = storage or (workdir, workdir)
+        self.keeps_holes = storage is None  # slowfs cannot punch
+        self.numbers = itertools.count()
+        shutil.copytree(Path(__file__).parent, workdir / "model", ignore=shutil.ignore_patterns("__pycache__"))
+        user.env["PYTHONPATH"] = workdir
+
+    def generate(self, seed, count):
+        done = self.user.run("python3", "-Sm", "model.generate", seed, count, *self.traits, cwd=self._new_tree())
+        return ast.literal_eval(done.stdout)
+
+    def check(self, operations):
+        __tracebackhide__ = True
+        for outcome in ("commit", "rollback"):
+            if problems := self._problems(operations, outcome):
+                operations, problems = self._shrink(operations, outcome, problems)
+                pytest.fail("\n".join([f"as {self.user.name}, with {' '.join(self.traits)}, ending in a {outcome}:",
+                                       *(f"    {operation!a}," for operation in operations), *problems[:10]]), False)
+
+    def _new_tree(self, parent=None):
+        top = self.user.mkdir((parent or self.workdir) / f"tree{next(self.numbers)}")
+        self.user.sh(LARGE_FILES if "large" in self.traits else ORDINARY_TREE, cwd=top)
+        if "large" not in self.traits:
+            # A colleague's file, which only a patch in place can change.
+            (top / "b/d").write_text("theirs\n" * 900)
+            shutil.chown(top / "b/d", "bob", "project")
+            (top / "b/d").chmod(0o664)
+        if "xattrs" in self.traits:
+            for name in ("a", "a/a", "c"):
+                os.setxattr(top / name, "user.a", b"old")
+        for path in [top, *top.rglob("*")]:
+            os.utime(path, ns=(ORIGINAL_NS, ORIGINAL_NS), follow_symlinks=False)
+        return top
+
+    def _run_plainly(self, operations):
+        top = self._new_tree()
+        done = self.user.run("python3", "-Sm", "model.perform", "plain", cwd=top, stdin=ascii(operations))
+        return done.stdout.splitlines(), top
+
+    def _problems(self, operations, outcome):
+        expected, model = self._run_plainly(operations)
+        if outcome == "rollback":
+            last = max((index for index, each in enumerate(operations) if each == ("checkpoint",)), default=0)
+            model = self._run_plainly(operations[:last])[1]
+        target = self._new_tree(self.storage[1])
+        status = 0 if outcome == "commit" else 3
+        done = self.user.job(self.storage[0] / target.name, f"python3 -Sm model.perform view; exit {status}",
+                             *self.flags, stdin=ascii(operations), status=None)
+        problems = [f"{operation!a} gave {actual}, not {wanted}" for operation, actual, wanted
+                    in itertools.zip_longest(operations, done.stdout.splitlines(), expected) if actual != wanted][:1]
+        if done.status != status:
+            problems.append(f"canny exited with {done.status}")
+        problems = problems or self._tree_problems(target, model)
+        for tree in (target, model):
+            shutil.rmtree(tree)
+        return problems and [*problems, done.stderr]
+
+    def _tree_problems(self, target, model):
+        actual, expected = snapshot(target, times=True), snapshot(model, times=True)
+        for name in actual.keys() & expected.keys():
+            ours, theirs = actual[name], expected[name]
+            for entry in (ours, theirs):
+                entry["mtime"] = min(entry["mtime"], RECENT_NS)
+            # Staging touches directories, so only the times that the job set on them are promised.
+            if theirs["type"] == "d" and theirs["mtime"] in (ORIGINAL_NS, RECENT_NS):
+                del theirs["mtime"]
+            # canny may know of more holes than the model, which keeps a block that was zeroed piecemeal.
+            if "holes" in theirs and (not self.keeps_holes or _covers(ours.get("holes", []), theirs["holes"])):
+                del theirs["holes"]
+        return differences(actual, expected)
+
+    def _shrink(self, operations, outcome, problems):
+        deadline = time.monotonic() + SHRINK_SECONDS
+        step = len(operations)
+        while step > 1:
+            step = (step + 1) // 2
+            for start in reversed(range(0, len(operations), step)):
+                if time.monotonic() > deadline:
+                    return operations, problems
+                fewer = operations[:start] + operations[start + step:]
+                if found := self._problems(fewer, outcome):
+                    operations, problems = fewer, found
+        return operations, problems
+
+
+def _covers(ranges, others):
+    return all(any(start <= low and high <= end for start, end in ranges) for low, high in others)

@@ -1,0 +1,256 @@
+"""Performs operations in the working directory, and prints what each gave.
+
+usage: python3 -m model.perform view|plain <OPERATIONS
+An operation is a tuple: the name of one of Performer's methods, and its arguments.
+"""
+import ast
+import ctypes
+import errno
+import fcntl
+import hashlib
+import mmap
+import os
+import random
+import socket
+import stat
+import struct
+import subprocess
+import sys
+import time
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+AT_FDCWD = -100
+# Times before this were set on purpose, and are compared exactly.
+RECENT_NS = 1_500_000_000 * 10**9
+
+
+def pattern(length, seed):
+    """Has no zero byte, so it cannot be mistaken for a hole."""
+    return random.Random(seed).randbytes(length).replace(b"\0", b"\1")
+
+
+def digest(data):
+    return len(data), hashlib.sha1(data).hexdigest()[:8]
+
+
+def describe(status):
+    """What must agree. A user namespace shows all other users as one."""
+    size = None if stat.S_ISDIR(status.st_mode) else status.st_size
+    ids = (status.st_uid, status.st_gid)
+    owner = ids if os.getuid() == 0 else (ids[0] == os.getuid(), ids[1] == os.getgid())
+    return stat.filemode(status.st_mode), status.st_nlink, size, owner, min(status.st_mtime_ns, RECENT_NS)
+
+
+def call_libc(function, *arguments):
+    if function(*arguments) != 0:
+        raise OSError(ctypes.get_errno(), function.__name__)
+
+
+class Performer:
+    """A `file` argument is a path, opened for the one call, or the number of a slot that open() filled."""
+
+    def __init__(self, in_view):
+        self._in_view = in_view
+        self._slots = {}
+        self._mappings = []
+
+    def perform(self, operation):
+        self._opened = []
+        try:
+            return getattr(self, operation[0])(*operation[1:])
+        except OSError as error:
+            return errno.errorcode[error.errno]
+        finally:
+            for fd in self._opened:
+                os.close(fd)
+
+    def _fd(self, file, flags=os.O_RDWR):
+        if isinstance(file, int):
+            return self._held(file)
+        self._opened.append(os.open(file, flags | os.O_NONBLOCK))
+        if stat.S_ISFIFO(os.fstat(self._opened[-1]).st_mode):
+            raise OSError(errno.ESPIPE, "a FIFO holds no data")
+        return self._opened[-1]
+
+    def _held(self, file):
+        if isinstance(file, int) and file not in self._slots:
+            raise OSError(errno.EBADF, "empty slot")
+        return self._slots.get(file, file)
+
+    def pause(self, seconds):
+        if self._in_view:
+            time.sleep(seconds)
+
+    def checkpoint(self):
+        return subprocess.run(["canny", "checkpoint"]).returncode if self._in_view else 0
+
+    def umask(self, mask):
+        os.umask(mask)
+
+    # Names
+
+    def create(self, path, mode, length, seed):
+        self._opened.append(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, mode))
+        return os.write(self._opened[-1], pattern(length, seed))
+
+    def mkdir(self, path, mode):
+        os.mkdir(path, mode)
+
+    def mkfifo(self, path):
+        os.mkfifo(path)
+
+    def bind(self, path):
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(path)
+
+    def symlink(self, text, path):
+        os.symlink(text, path)
+
+    def link(self, existing, path):
+        os.link(existing, path, follow_symlinks=False)
+
+    def unlink(self, path):
+        os.unlink(path)
+
+    def rmdir(self, path):
+        os.rmdir(path)
+
+    def remove_tree(self, path):
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            for name in sorted(os.listdir(path)):
+                self.remove_tree(f"{path}/{name}")
+            return os.rmdir(path)
+        return os.unlink(path)
+
+    def rename(self, old, new, how):
+        flags = {"replace": 0, "no_replace": 1, "exchange": 2}[how]
+        call_libc(LIBC.renameat2, AT_FDCWD, os.fsencode(old), AT_FDCWD, os.fsencode(new), flags)
+
+    # Contents
+
+    def open(self, slot, path, flags):
+        fd = self._fd(path, sum(getattr(os, f"O_{flag}") for flag in flags.split()))
+        self._opened.remove(fd)
+        if slot in self._slots:
+            self.close(slot)
+        self._slots[slot] = fd
+
+    def close(self, slot):
+        os.close(self._held(slot))
+        del self._slots[slot]
+
+    def write(self, file, offset, length, seed):
+        return os.pwrite(self._fd(file, os.O_WRONLY), pattern(length, seed), offset)
+
+    def append(self, path, length, seed):
+        return os.write(self._fd(path, os.O_WRONLY | os.O_APPEND), pattern(length, seed))
+
+    def truncate(self, file, size):
+        os.ftruncate(self._fd(file, os.O_WRONLY), size)
+
+    def punch(self, file, offset, length):
+        keep_size_and_punch = 3
+        fd = self._fd(file, os.O_WRONLY)
+        # File systems disagree on whether a punch past the end counts as a change.
+        if offset < os.fstat(fd).st_size:
+            call_libc(LIBC.fallocate, fd, keep_size_and_punch, ctypes.c_long(offset), ctypes.c_long(length))
+
+    def allocate(self, file, offset, length):
+        call_libc(LIBC.fallocate, self._fd(file, os.O_WRONLY), 0, ctypes.c_long(offset), ctypes.c_long(length))
+
+    def map_write(self, file, offset, length, seed, then):
+        fd = self._fd(file)
+        size = os.fstat(fd).st_size
+        if size > 0 and stat.S_ISREG(os.fstat(fd).st_mode):
+            mapping = mmap.mmap(fd, size)
+            mapping.seek(offset % size)
+            mapping.write(pattern(min(length, size - offset % size), seed))
+            self._mappings.append(mapping)
+            if then != "keep":
+                getattr(mapping, then)()
+
+    def copy_range(self, source, offset, length, file, to_offset):
+        source, destination = self._fd(source, os.O_RDONLY), self._fd(file, os.O_WRONLY)
+        copied = 0
+        while count := os.copy_file_range(source, destination, length - copied, offset + copied, to_offset + copied):
+            copied += count
+        return copied
+
+    def fsync(self, file):
+        os.fsync(self._fd(file, os.O_RDONLY))
+
+    def read(self, file, offset, length):
+        """Past the kernel's cache, which would hide what canny has."""
+        fd = self._fd(file, os.O_RDONLY)
+        if self._in_view:
+            os.fsync(fd)
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+        return digest(os.pread(fd, length, offset))
+
+    def read_sparsely(self, file):
+        """As cp does, trusting SEEK_DATA and SEEK_HOLE."""
+        fd = self._fd(file, os.O_RDONLY)
+        if not stat.S_ISREG(os.fstat(fd).st_mode):
+            return None
+        data, end = bytearray(os.fstat(fd).st_size), 0
+        try:
+            while True:
+                start = os.lseek(fd, end, os.SEEK_DATA)
+                end = os.lseek(fd, start, os.SEEK_HOLE)
+                data[start:end] = os.pread(fd, end - start, start)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+        return digest(data)
+
+    def flock(self, file):
+        fcntl.flock(self._fd(file, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    # Attributes
+
+    def chmod(self, file, mode):
+        os.chmod(self._held(file), mode)
+
+    def chown(self, path, uid, gid):
+        os.lchown(path, uid, gid)
+
+    def utime(self, path, nanoseconds):
+        os.utime(path, ns=(nanoseconds, nanoseconds), follow_symlinks=False)
+
+    def set_xattr(self, file, key, value, flags):
+        os.setxattr(self._held(file), key, value, flags)
+
+    def remove_xattr(self, file, key):
+        os.removexattr(self._held(file), key)
+
+    def set_acl(self, path, kind, permissions):
+        """Gives the caller's own group an entry, since a user namespace knows no other."""
+        nobody = 0xFFFFFFFF
+        entries = [(1, 7, nobody), (4, 5, nobody), (8, permissions, os.getgid()), (16, 7, nobody), (32, 4, nobody)]
+        value = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+        os.setxattr(path, f"system.posix_acl_{kind}", value)
+
+    def xattrs(self, file):
+        return {key: os.getxattr(self._held(file), key) for key in sorted(os.listxattr(self._held(file)))}
+
+    def stat(self, file):
+        return describe(os.fstat(self._held(file)) if isinstance(file, int) else os.lstat(file))
+
+    def same_inode(self, path, other):
+        return os.path.samestat(os.lstat(path), os.lstat(other))
+
+    def access(self, path):
+        return [os.access(path, mode) for mode in (os.R_OK, os.W_OK, os.X_OK)]
+
+    def readlink(self, path):
+        return os.readlink(path)
+
+    def list(self, path):
+        return sorted(os.listdir(path))
+
+
+if __name__ == "__main__":
+    performer = Performer(in_view=sys.argv[1] == "view")
+    for each in ast.literal_eval(sys.stdin.read()):
+        print(ascii(performer.perform(each)), flush=True)
+    os._exit(0)  # with files still open and mapped, as a careless job leaves them
