@@ -7,6 +7,9 @@ std::vector<Command> all_commands() {
       // Jobs.
 
       // Tools that need no job.
+      extract_command(),
+      cp_command(),
+      rm_command(),
 
       // Transactions that exist already.
 

@@ -13,6 +13,9 @@ std::vector<Command> all_commands();
 // Jobs.
 
 // Tools that need no job.
+Command extract_command();
+Command cp_command();
+Command rm_command();
 
 // Transactions that exist already.
 

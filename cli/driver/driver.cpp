@@ -154,7 +154,8 @@ int Driver::abandon(const std::exception& error) {
 }
 
 int transact(const Invocation& invocation, TransactionOptions options,
-             const std::function<void(Driver&)>& stage) {
+             const std::function<void(Driver&)>& stage,
+             const std::function<void(CommitReport&)>& after_commit) {
   const std::atomic<bool>& cancelled = cancel_on_signals();
   options.target.cancel = &cancelled;
   Driver driver(invocation, std::move(options));
@@ -166,7 +167,12 @@ int transact(const Invocation& invocation, TransactionOptions options,
     // Whatever failed after a signal, such as a read from a pipe, probably failed because of it.
     return cancelled ? driver.abandon(Cancelled()) : driver.abandon(error);
   }
-  return driver.finish();
+  Receipt& receipt = driver.end();
+  if (after_commit && receipt.standing == Standing::committed && !receipt.mishap)
+    after_commit(receipt.report);
+  if (receipt.status == 0 && !receipt.report.leftovers.empty())
+    receipt.status = static_cast<int>(Failure::io);
+  return driver.report();
 }
 
 }  // namespace canny

@@ -71,8 +71,10 @@ class Driver : Immovable {
 };
 
 // A whole transaction for a tool: begins it, calls `stage`, and commits. If `stage` throws or Ctrl-C comes,
-// it rolls back. `stage` should throw Cancelled once cancel_on_signals() is set.
+// it rolls back. `stage` should throw Cancelled once cancel_on_signals() is set. Leftovers, to which
+// `after_commit` may add, make the status an I/O failure.
 int transact(const Invocation& invocation, TransactionOptions options,
-             const std::function<void(Driver&)>& stage);
+             const std::function<void(Driver&)>& stage,
+             const std::function<void(CommitReport&)>& after_commit = {});
 
 }  // namespace canny

@@ -30,6 +30,10 @@ std::string committed(const Receipt& receipt, const std::string& target) {
   const Statistics& statistics = receipt.statistics;
   if (statistics.entries == 0 && statistics.removed == 0)
     return fmt::format("nothing to commit to {}", target);
+  if (receipt.job.labels.contains(enclosing_label)) {
+    return fmt::format("added {} in {} to the job's transaction, to be published when the job commits",
+                       describe_contents(statistics), target);
+  }
   const std::string text =
       fmt::format("committed {} to {} in {}", describe_contents(statistics), target,
                   format_duration(receipt.job.kind == "run" ? receipt.waited : receipt.elapsed));

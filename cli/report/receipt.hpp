@@ -14,6 +14,9 @@ namespace canny {
 // What a command wants to find again later but must not put on shared storage. Any bytes; never printed.
 using PrivateNotes = std::map<std::string, std::string>;
 
+// The label of a tool's transaction that commits into a job's. Its value is the id of the job's.
+constexpr const char* enclosing_label = "within";
+
 // An exception, as the user is told of it.
 struct Mishap {
   std::string message;

@@ -76,8 +76,9 @@ void Extraction::stage(Sink& sink, const std::vector<std::string>& destination) 
   unpacker.finish();
 }
 
-double Extraction::fraction() const {
-  const uint64_t total = std::max<uint64_t>(total_bytes_.value_or(0), 1);
+std::optional<double> Extraction::fraction() const {
+  const uint64_t total = total_bytes_.value_or(0);
+  if (total == 0) return std::nullopt;
   return std::min(1.0, static_cast<double>(bytes_read_) / static_cast<double>(total));
 }
 

@@ -43,10 +43,8 @@ class Extraction : Immovable {
   // exception, what was staged must be discarded.
   void stage(Sink& sink, const std::vector<std::string>& destination);
 
-  // Whether fraction() means anything, which it does not with a pipe.
-  [[nodiscard]] bool has_known_size() const { return total_bytes_.has_value(); }
-  // How much has been read. For any thread.
-  [[nodiscard]] double fraction() const;
+  // How much has been read, which is unknown with a pipe. For any thread.
+  [[nodiscard]] std::optional<double> fraction() const;
 
  private:
   ExtractOptions options_;

@@ -1,0 +1,94 @@
+#include "stagers/extract/extract.hpp"
+
+#include <cstdint>
+
+#include "cli/commands/commands.hpp"
+#include "cli/commands/tools.hpp"
+#include "cli/driver/driver.hpp"
+#include "cli/process.hpp"
+#include "cli/settings/values.hpp"
+#include "stagers/common/paths.hpp"
+#include "stagers/common/preview.hpp"
+
+namespace canny {
+namespace {
+
+// From a pair of flags such as --same-owner and --no-same-owner.
+std::optional<bool> either(const Invocation& invocation, const std::string& flag) {
+  const bool yes = invocation.has(flag);
+  const bool no = invocation.has("no-" + flag);
+  if (yes && no) throw Error(Failure::usage, "--" + flag + " contradicts --no-" + flag);
+  return yes || no ? std::optional(yes) : std::nullopt;
+}
+
+ExtractOptions extract_options(const Invocation& invocation) {
+  ExtractOptions options{.archives = invocation.operands,
+                         .members = invocation.values("member"),
+                         .excluded = invocation.values("exclude"),
+                         .encoding = invocation.value("encoding"),
+                         .umask = original_umask(),
+                         .same_permissions = either(invocation, "same-permissions"),
+                         .same_owner = either(invocation, "same-owner"),
+                         .scratch = scratch_directory(invocation.settings)};
+  const auto read_count = [&](std::string_view option, uint64_t& field) {
+    if (const auto text = invocation.value(option)) field = parse_count(*text, 0, INT64_MAX);
+  };
+  read_count("strip-components", options.strip_components);
+  read_count("max-entries", options.limits.entries);
+  read_count("max-depth", options.limits.depth);
+  if (const auto text = invocation.value("max-size")) options.limits.bytes = parse_size(*text);
+  return options;
+}
+
+int run_extract(const Invocation& invocation) {
+  const std::string directory = invocation.value("directory").value_or(".");
+  if (directory.empty()) throw Error(Failure::usage, "the destination is an empty string");
+  Extraction extraction(extract_options(invocation), cancel_on_signals());
+  const Destination destination = Destination::find(directory);
+  TransactionOptions options = tool_options(invocation, destination.target);
+
+  if (invocation.has("dry-run")) {
+    Preview preview(destination.target);
+    extraction.stage(preview, destination.below);
+    return report_dry_run(invocation, destination.target, preview.outputs());
+  }
+  return transact(invocation, std::move(options), [&](Driver& driver) {
+    driver.show_progress([&] { return extraction.fraction(); });
+    WorkspaceSink sink(driver.workspace());
+    extraction.stage(sink, destination.below);
+  });
+}
+
+}  // namespace
+
+Command extract_command() {
+  return with_tool_options({
+      .name = "extract",
+      .summary = "Unpack zip, tar, 7z or cpio archives, all or nothing",
+      .examples = {{"canny extract dataset.zip -C /proj/data",
+                    "unpack into /proj/data, which may be missing"},
+                   {"zstdcat src.tar.zst | canny extract - --strip-components 1", "unpack from a pipe"},
+                   {"canny extract runs.tar.gz --member runs/7 --exclude '*.log'", "unpack a part"}},
+      .description =
+          "The result is that of GNU tar or unzip, and appears only once all of it is on the disk. "
+          "No entry lands outside the destination. A cut-off, damaged, encrypted or unsupported "
+          "archive changes nothing and gives exit status 65.\n"
+          "An ARCHIVE of - is standard input.",
+      .operands = {"ARCHIVE...", 1, Operands::any},
+      .options = {{"directory", "DIR", "Unpack here, not in the working directory", "C"},
+                  {"member", "GLOB", "Unpack only this member and what lies below it; may be repeated"},
+                  {"exclude", "GLOB", "Leave out the members that match; may be repeated"},
+                  {"strip-components", "N", "Drop the first N names of each path"},
+                  {"encoding", "NAME", "Convert names from this encoding, such as CP932, to UTF-8"},
+                  {"same-permissions", "", "Ignore the umask, as root does for tar", "p"},
+                  {"no-same-permissions", "", "Apply the umask to every member"},
+                  {"same-owner", "", "Give a tar's members their stored owners, as root does"},
+                  {"no-same-owner", "", "Ignore the stored owners"},
+                  {"max-entries", "N", "Refuse more entries than this (default 20000000)"},
+                  {"max-depth", "N", "Refuse a path of more names than this (default 10000)"},
+                  {"max-size", "SIZE", "Refuse more expanded data than this (default 64T)"}},
+      .run = run_extract,
+  });
+}
+
+}  // namespace canny

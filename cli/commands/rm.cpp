@@ -1,0 +1,75 @@
+#include <utility>
+
+#include "cli/commands/commands.hpp"
+#include "cli/commands/tools.hpp"
+#include "cli/driver/driver.hpp"
+#include "cli/process.hpp"
+#include "stagers/remove/remove.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+// The receipt of a removal that had no transaction.
+int report_removal(const Invocation& invocation, Receipt receipt) {
+  receipt.standing = Standing::committed;
+  receipt.host = Owner::this_process().host;
+  if (!receipt.report.leftovers.empty()) receipt.status = static_cast<int>(Failure::io);
+  print(receipt, invocation.has("json") ? Format::json : Format::text);
+  return receipt.status;
+}
+
+int remove_from_full_target(const Invocation& invocation, const RemovalPlan& plan,
+                            TransactionOptions options) {
+  log::notice("{} has no room for a manifest, so the operands go one by one", escape(plan.target.string()));
+  const Clock::time_point start = Clock::now();
+  options.target.cancel = &cancel_on_signals();
+  Receipt receipt{.target = plan.target, .job = options.job, .began = Timestamp::now()};
+  receipt.report = remove_one_by_one(plan, options.target);
+  receipt.statistics.removed = plan.items.size();
+  receipt.elapsed = since(start);
+  return report_removal(invocation, std::move(receipt));
+}
+
+int run_rm(const Invocation& invocation) {
+  const RemoveOptions flags{.recursive = invocation.has("recursive"), .force = invocation.has("force")};
+  if (invocation.operands.empty() && !flags.force) throw Error(Failure::usage, "rm needs a PATH to remove");
+  const RemovalPlan plan = plan_removal(invocation.operands, flags);
+  if (plan.items.empty() && !invocation.has("dry-run")) {
+    // As with rm -f, there is nothing to say, unless a program asks.
+    if (!invocation.has("json")) return 0;
+    return report_removal(invocation, {.job = {.kind = "rm"}, .began = Timestamp::now()});
+  }
+  if (plan.items.empty()) return report_dry_run(invocation, {}, {});
+  const TransactionOptions options = tool_options(invocation, plan.target);
+  if (invocation.has("dry-run")) return report_dry_run(invocation, plan.target, plan.items);
+  try {
+    return transact(invocation, options, [&](Driver& driver) { stage_removal(plan, driver.workspace()); });
+  } catch (const IoError& error) {
+    // transact() throws only if the transaction cannot begin.
+    if (!error.is_out_of_space() || invocation.has("hold")) throw;
+    return remove_from_full_target(invocation, plan, options);
+  }
+}
+
+}  // namespace
+
+Command rm_command() {
+  return with_tool_options({
+      .name = "rm",
+      .summary = "Remove files and trees in one step, then delete them in parallel",
+      .examples = {{"canny rm -r /proj/old-run", "remove a tree"},
+                   {"canny rm -r --hold /proj/old-run", "prepare that, for canny commit or canny rollback"}},
+      .description =
+          "A tree vanishes in one rename. No symlink is followed and no other file system entered. "
+          "What cannot be deleted is named, and left under its real name. It works on a full quota.",
+      .operands = {"PATH...", 0, Operands::any},
+      .options = {{"recursive", "", "Remove directories and all that they hold", "rR"},
+                  {"force", "", "Ignore a PATH that does not exist", "f"},
+                  {"one-file-system", "", "Accepted for habit's sake: it always applies"}},
+      .run = run_rm,
+  });
+}
+
+}  // namespace canny

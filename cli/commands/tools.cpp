@@ -1,0 +1,82 @@
+#include "cli/commands/tools.hpp"
+
+#include <utility>
+
+#include "cli/driver/driver.hpp"
+#include "cli/driver/target.hpp"
+#include "cli/report/documents.hpp"
+#include "cli/report/words.hpp"
+#include "cli/settings/values.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+Json dry_run_document(const Path& target, const std::vector<Output>& outputs, const Statistics& totals) {
+  Json list = Json::array();
+  for (const Output& output : outputs) {
+    list.push(Json::object({{"path", escape(output.path)},
+                            {"change", name_of(output.kind)},
+                            {"type", name_of_type(output.type)},
+                            {"bytes", output.size}}));
+  }
+  return Json::document({{"outcome", "dry_run"},
+                         {"target", escape(target.string())},
+                         {"exit_status", 0},
+                         {"statistics", to_json(totals)},
+                         {"outputs", list}});
+}
+
+std::string_view verb_for(OutputKind kind) {
+  switch (kind) {
+    case OutputKind::added: return "add";
+    case OutputKind::removed: return "remove";
+    default: return "replace";
+  }
+}
+
+}  // namespace
+
+Command with_tool_options(Command command) {
+  command.options.push_back(dry_run_option());
+  return with_writing_options(std::move(command));
+}
+
+bool joins_job(const Path& directory) {
+  const auto view = environment_value("CANNY_OUT");
+  return environment_value("CANNY_TXN") && view && is_within(directory, resolve(*view));
+}
+
+TransactionOptions tool_options(const Invocation& invocation, const Path& target) {
+  TransactionOptions options = transaction_options(invocation, target, Writer::tool);
+  if (!joins_job(target)) return options;
+  if (invocation.has("hold")) {
+    throw Error(Failure::usage,
+                "cannot hold a change inside a job's transaction, with which it stands or falls",
+                "give --hold to the job instead");
+  }
+  options.job.labels[enclosing_label] = environment_value("CANNY_TXN").value_or("");
+  return options;
+}
+
+int report_dry_run(const Invocation& invocation, const Path& target, const std::vector<Output>& outputs) {
+  Statistics totals;
+  for (const Output& output : outputs) {
+    const bool is_removal = output.kind == OutputKind::removed;
+    ++(is_removal ? totals.removed : totals.entries);
+    if (!is_removal) totals.bytes += output.size;
+  }
+  if (invocation.has("json")) {
+    print_line(dry_run_document(target, outputs, totals).dump());
+    return 0;
+  }
+  for (const Output& output : outputs) {
+    print_line(fmt::format("{:7} {}{}", verb_for(output.kind), escape((target / output.path).string()),
+                           S_ISDIR(output.type) ? "/" : ""));
+  }
+  log::notice("dry run: {}; nothing was changed", describe_contents(totals));
+  return 0;
+}
+
+}  // namespace canny
