@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 #include <climits>
 #include <utility>
@@ -44,9 +45,9 @@ std::string Preview::path_of(NodeId id) {
   std::vector<NodeId> chain;
   for (; id != root_node; id = node(id).parent) chain.push_back(id);
   std::string path;
-  for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
+  for (const NodeId step : boost::adaptors::reverse(chain)) {
     if (!path.empty()) path += '/';
-    path += node(*step).name;
+    path += node(step).name;
   }
   return path;
 }

@@ -61,7 +61,7 @@ void Copy::copy_children(Placer& placer, const SourceEntry& directory, NodeId co
   const Descriptor opened = directory.open();
   const std::string path = directory.path();
   for (const std::string& name : names_in(opened, path)) {
-    const std::string child = (path.ends_with('/') ? path : path + '/') + name;
+    const std::string child = (Path(path) / name).string();
     if (is_hidden(name)) {
       log::warning("not copying {}, which belongs to a transaction", escape(child));
       continue;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 #include <set>
 #include <utility>
@@ -83,11 +84,11 @@ class Remover {
 
 std::vector<Problem> remove_sources(const SourceTree& sources, const std::atomic<bool>& cancel) {
   Remover remover;
-  for (auto entry = sources.rbegin(); entry != sources.rend(); ++entry) {
+  for (const SourceEntry& entry : boost::adaptors::reverse(sources)) {
     if (!cancel) {
-      remover.remove(*entry);
-    } else if (entry->parent() == nullptr) {
-      remover.report(*entry, "interrupted");
+      remover.remove(entry);
+    } else if (entry.parent() == nullptr) {
+      remover.report(entry, "interrupted");
     }
   }
   return remover.take_leftovers();

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 #include <utility>
 #include <vector>
@@ -27,9 +28,9 @@ std::string SourceEntry::path() const {
   std::vector<const SourceEntry*> chain;
   for (const SourceEntry* entry = this; entry != nullptr; entry = entry->parent_) chain.push_back(entry);
   std::string path;
-  for (auto entry = chain.rbegin(); entry != chain.rend(); ++entry) {
+  for (const SourceEntry* entry : boost::adaptors::reverse(chain)) {
     if (!path.empty() && !path.ends_with('/')) path += '/';
-    path += (*entry)->name_;
+    path += entry->name_;
   }
   return path;
 }

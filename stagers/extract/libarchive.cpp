@@ -24,7 +24,9 @@ class UsingLocale : Immovable {
   locale_t before_;
 };
 
-bool mentions(std::string_view text, std::string_view words) { return text.find(words) != text.npos; }
+bool mentions(std::string_view text, std::string_view words) {
+  return text.find(words) != std::string_view::npos;
+}
 
 }  // namespace
 

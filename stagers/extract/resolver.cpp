@@ -74,7 +74,7 @@ NodeId Resolver::follow(const Place& link) {
     const std::string text = placer_.sink().read_link(node->id);
     if (text.starts_with('/')) throw refuse("is absolute and so may lead out of the destination");
     const auto names = components(text);
-    for (auto next = names.rbegin(); next != names.rend(); ++next) ahead.emplace_back(*next);
+    ahead.insert(ahead.end(), names.rbegin(), names.rend());
   }
   return directory;
 }

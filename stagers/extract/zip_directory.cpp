@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <boost/range/adaptor/reversed.hpp>
 
 #include "txn/base/escape.hpp"
 
@@ -185,12 +186,12 @@ void ZipDirectory::sort_and_check(uint64_t directory_offset) {
   std::sort(records_.begin(), records_.end(),
             [](const Record& a, const Record& b) { return a.offset < b.offset; });
   uint64_t limit = directory_offset;
-  for (auto record = records_.rbegin(); record != records_.rend(); ++record) {
-    const uint64_t room = limit - std::min(limit, record->offset);
-    if (room < local_header_size || room - local_header_size < record->packed_size) {
-      throw BadArchive(fmt::format("member {} overlaps another, as in a zip bomb", escape(name_of(*record))));
+  for (const Record& record : boost::adaptors::reverse(records_)) {
+    const uint64_t room = limit - std::min(limit, record.offset);
+    if (room < local_header_size || room - local_header_size < record.packed_size) {
+      throw BadArchive(fmt::format("member {} overlaps another, as in a zip bomb", escape(name_of(record))));
     }
-    limit = record->offset;
+    limit = record.offset;
   }
 }
 
