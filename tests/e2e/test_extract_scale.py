@@ -1,0 +1,42 @@
+"""Time and memory grow in line with the entries. Run with -s to see the figures."""
+import os
+import tarfile
+import zipfile
+
+import pytest
+
+from support import GIB, require
+from support.archives import member
+
+
+def write_archive(path, count):
+    """Files of 100 bytes, 500 to a directory."""
+    paths = (f"data/{number // 500:04}/sample-{number:07}.txt" for number in range(count))
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            for name in paths:
+                archive.writestr(name, name.ljust(100))
+        return
+    with open(path, "wb") as archive:
+        for name in paths:
+            info, data = member(name, name.ljust(100).encode())
+            archive.write(info.tobuf(tarfile.USTAR_FORMAT) + data.ljust(tarfile.BLOCKSIZE, b"\0"))
+        archive.write(bytes(tarfile.RECORDSIZE))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("suffix", ["tar", "zip"])
+def test_a_million_entries(alice, workdir, small_disk, suffix):
+    require("time")
+    disk = small_disk("tmpfs", 8 * GIB)
+    seconds, resident = {}, {}
+    for count in 100_000, 1_000_000:
+        write_archive(workdir / f"a.{suffix}", count)
+        done = alice.run("time", "-f", "%e %M", "canny", "extract", "--quiet", f"a.{suffix}", "-C", disk / "out",
+                         timeout=900)
+        seconds[count], resident[count] = map(float, done.stderr.split())
+        print(f"{count:,} entries: {seconds[count]} s, {resident[count] * 1024 / 1e6:.0f} MB resident")
+        assert sum(len(files) for _, _, files in os.walk(disk / "out")) == count
+        alice.canny("rm", "-r", disk / "out", timeout=900)
+    assert resident[1_000_000] * 1024 < 600e6
+    assert seconds[1_000_000] <= 12 * seconds[100_000]
