@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/report/words.hpp"
 #include "cli/settings/settings.hpp"
 
 namespace canny {
@@ -44,6 +45,7 @@ struct Invocation {
   Settings settings;
 
   [[nodiscard]] bool has(std::string_view option) const { return options.contains(option); }
+  [[nodiscard]] Format format() const { return has("json") ? Format::json : Format::text; }
   // The last one given.
   [[nodiscard]] std::optional<std::string> value(std::string_view option) const;
   [[nodiscard]] std::vector<std::string> values(std::string_view option) const;

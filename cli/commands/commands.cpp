@@ -12,8 +12,15 @@ std::vector<Command> all_commands() {
       rm_command(),
 
       // Transactions that exist already.
+      commit_command(),
+      rollback_command(),
+      recover_command(),
+      status_command(),
+      show_command(),
+      export_command(),
 
       // The installation.
+      write_manuals_command(),
   };
 }
 

@@ -18,7 +18,14 @@ Command cp_command();
 Command rm_command();
 
 // Transactions that exist already.
+Command commit_command();
+Command rollback_command();
+Command recover_command();
+Command status_command();
+Command show_command();
+Command export_command();
 
 // The installation.
+Command write_manuals_command();
 
 }  // namespace canny

@@ -136,9 +136,10 @@ int Driver::report() {
   } catch (const std::exception& error) {
     log::debug("cannot keep a receipt: {}", error.what());
   }
-  const bool as_json = invocation_.has("json");
-  print(receipt_, as_json ? Format::json : Format::text);
-  if (invocation_.has("hold") && receipt_.standing == Standing::held && !as_json) print_line(receipt_.id);
+  const Format format = invocation_.format();
+  print(receipt_, format);
+  if (invocation_.has("hold") && receipt_.standing == Standing::held && format == Format::text)
+    print_line(receipt_.id);
   return receipt_.status;
 }
 

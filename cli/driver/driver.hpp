@@ -33,7 +33,7 @@ class Driver : Immovable {
 
   [[nodiscard]] Transaction& transaction() { return *transaction_; }
   [[nodiscard]] Workspace& workspace() { return transaction_->workspace(); }
-  [[nodiscard]] const Receipt& receipt() const { return receipt_; }
+  [[nodiscard]] Receipt& receipt() { return receipt_; }
 
   // Shows progress from now on, not just during finish(). The fraction says how much of the input has been
   // read; another thread calls it until the transaction ends.

@@ -34,7 +34,7 @@ void review_leftovers(const Target& target, const JobDescription& job, const Rec
       } else if (needs_attention(condition) && ++count <= most_named) {
         log::notice("your transaction {} of {} is {} in this target; next: {}", stored.id,
                     format_time(stored.began), name_of(condition),
-                    next_command(stored, target.path, Index::unknown));
+                    next_command(found_on(target, stored, records)));
       }
     }
     if (count > most_named) {

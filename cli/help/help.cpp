@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "cli/settings/values.hpp"
 
 namespace canny {
@@ -10,36 +12,35 @@ namespace {
 constexpr size_t page_width = 100;
 constexpr size_t help_column = 28;
 
-// Goes on from a line that already holds `start`.
-std::string wrap(std::string start, const std::string& text) {
-  const size_t indent = start.size();
-  size_t column = indent;
-  for (const std::string& word : split(text, ' ')) {
-    if (column > indent && column + 1 + word.size() > page_width) {
-      start += "\n" + std::string(indent, ' ');
-      column = indent;
-    }
-    const std::string spaced = column > indent ? " " + word : word;
-    start += spaced;
-    column += spaced.size();
-  }
-  return start + "\n";
-}
-
 std::string entry(const std::string& term, const std::string& meaning) {
-  if (term.size() + 4 <= help_column) return wrap(fmt::format("  {:{}}", term, help_column - 2), meaning);
-  return fmt::format("  {}\n{}", term, wrap(std::string(help_column, ' '), meaning));
+  const std::string margin(help_column, ' ');
+  if (term.size() + 4 > help_column) return fmt::format("  {}\n{}", term, wrap(margin, margin, meaning));
+  return wrap(fmt::format("  {:{}}", term, help_column - 2), margin, meaning);
 }
 
 std::string list(const std::vector<Example>& examples) {
   std::string text = "Examples:\n";
   for (const Example& example : examples) {
-    text += fmt::format("  {}\n{}", example.command, wrap("      ", example.effect));
+    text += fmt::format("  {}\n{}", example.command, wrap("      ", "      ", example.effect));
   }
   return text;
 }
 
 }  // namespace
+
+std::string wrap(const std::string& start, const std::string& margin, const std::string& text) {
+  std::string lines;
+  std::string line = start;
+  bool is_blank = true;
+  for (const std::string& word : split(text, ' ')) {
+    if (!is_blank && line.size() + 1 + word.size() > page_width) {
+      lines += std::exchange(line, margin) + "\n";
+      is_blank = true;
+    }
+    line += std::exchange(is_blank, false) ? word : " " + word;
+  }
+  return lines + line + "\n";
+}
 
 std::string overview(const std::vector<Command>& commands) {
   std::string text = "canny makes a batch job a transaction: its output appears whole, or not at all.\n\n";
@@ -60,7 +61,8 @@ std::string usage_of(const Command& command) {
 
 std::string help_of(const Command& command) {
   std::string text = fmt::format("{}\nUsage: {}\n", list(command.examples), usage_of(command));
-  for (const std::string& paragraph : split(command.description, '\n')) text += "\n" + wrap("", paragraph);
+  for (const std::string& paragraph : split(command.description, '\n'))
+    text += "\n" + wrap("", "", paragraph);
   text += "\nOptions:\n";
   for (const Option& option : public_options(command)) text += entry(spelling_of(option), option.help);
   text.pop_back();

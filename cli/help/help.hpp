@@ -15,6 +15,9 @@ std::string help_of(const Command& command);
 // "-t, --target DIR"
 std::string spelling_of(const Option& option);
 
+// Breaks a paragraph into lines. The first begins with `start`, and the others with `margin`.
+std::string wrap(const std::string& start, const std::string& margin, const std::string& text);
+
 // Those that users are told of.
 std::vector<Option> public_options(const Command& command);
 std::vector<Command> public_commands(std::vector<Command> commands);

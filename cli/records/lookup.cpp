@@ -69,6 +69,10 @@ Receipt Found::as_receipt() const {
   return result;
 }
 
+std::string Found::reference() const {
+  return receipt ? id : fmt::format("{} -t {}", id, shell_word(target.path.string()));
+}
+
 Option lookup_option() {
   return {"target", "DIR", "Look for the transaction in DIR, without the index", "t"};
 }
@@ -117,12 +121,14 @@ std::vector<Output> outputs_of(const Found& found) {
   return found.stored ? list_outputs(found.target, found.id) : Records(Records::Mode::read).outputs(found.id);
 }
 
-Receipt record_ending(const Found& found, Standing standing, const std::vector<Output>& outputs) {
-  Receipt receipt = found.as_receipt();
+Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs) {
   receipt.standing = standing;
   receipt.status = 0;
   receipt.mishap.reset();
   receipt.kept_in.clear();
+  receipt.statistics.backlog_entries = receipt.statistics.backlog_bytes = 0;
+  receipt.statistics.drain_estimate = {};
+  receipt.statistics.trouble.clear();
   Records(Records::Mode::write).save(receipt, outputs);
   receipt.reason.clear();  // the record keeps why the job ended, but it is old news to the caller
   return receipt;
@@ -130,7 +136,7 @@ Receipt record_ending(const Found& found, Standing standing, const std::vector<O
 
 Receipt roll_back_found(const Found& found, Takeover takeover) {
   roll_back(found.target, found.id, takeover);
-  return record_ending(found, Standing::rolled_back, {});
+  return record_ending(found.as_receipt(), Standing::rolled_back, {});
 }
 
 }  // namespace canny

@@ -19,6 +19,8 @@ struct Found {
   std::optional<Receipt> receipt;           // if the caller's records know it
 
   [[nodiscard]] JobDescription job() const { return as_receipt().job; }
+  // The id as the user must type it: with `-t DIR` unless the index has it.
+  [[nodiscard]] std::string reference() const;
   // The record, brought up to date with what the target says of the job and its size.
   [[nodiscard]] Receipt as_receipt() const;
 };
@@ -41,7 +43,7 @@ Found find_transaction(const Invocation& invocation, const std::string& name);
 std::vector<Output> outputs_of(const Found& found);
 
 // Records that a transaction has been committed or rolled back. Returns the receipt, unprinted.
-Receipt record_ending(const Found& found, Standing standing, const std::vector<Output>& outputs);
+Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs);
 
 // Discards a transaction that is still on its target, and records that. Returns the receipt, unprinted.
 Receipt roll_back_found(const Found& found, Takeover takeover);

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cli/report/words.hpp"
+#include "txn/base/escape.hpp"
 
 namespace canny {
 
@@ -32,19 +33,41 @@ std::string name_of(Condition condition) {
   return names.at(static_cast<size_t>(condition));
 }
 
-std::string next_command(const StoredTransaction& stored, const Path& target, Index index) {
-  const std::string directory = shell_word(target.string());
-  const std::string id = index == Index::has_it ? stored.id : fmt::format("{} -t {}", stored.id, directory);
+std::string explain(const StoredTransaction& stored) {
+  const Owner owner = stored.owner.value_or(Owner{});
+  const std::string process = fmt::format("process {} on {}", owner.pid, escape(owner.host));
+  switch (condition_of(stored)) {
+    case Condition::running: return "running, as " + process;
+    case Condition::committing: return "committing, as " + process;
+    case Condition::unknown:
+      return fmt::format(
+          "perhaps running, as {}; if you know that it is not, 'canny recover --force' takes over", process);
+    case Condition::held: return "held: whole on the target, and hidden";
+    case Condition::stalled: return "stalled: part of its output could not reach the target";
+    case Condition::dead: return "dead: its job never finished, so it can be exported but not committed";
+    case Condition::half_published: return "half published: its commit was cut short";
+    case Condition::cleaning:
+      return stored.state == State::done ? "committed, with hidden names left to clean"
+                                         : "rolled back, with hidden names left to clean";
+    case Condition::damaged: return "damaged: " + stored.damage;
+    case Condition::foreign: break;
+  }
+  return "another user's";
+}
+
+std::string next_command(const Found& found) {
+  if (!found.stored) return "";
+  const StoredTransaction& stored = *found.stored;
   switch (condition_of(stored)) {
     case Condition::held:
-    case Condition::stalled: return "canny commit " + id;
+    case Condition::stalled: return "canny commit " + found.reference();
     case Condition::unknown:
-    case Condition::damaged: return "canny show " + id;
+    case Condition::damaged: return "canny show " + found.reference();
     case Condition::cleaning:
       if (stored.owner && stored.liveness == Liveness::alive) return "";
       [[fallthrough]];
     case Condition::dead:
-    case Condition::half_published: return "canny recover " + directory;
+    case Condition::half_published: return "canny recover " + shell_word(found.target.path.string());
     default: return "";
   }
 }

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "txn/stored.hpp"
+#include "cli/records/lookup.hpp"
 
 namespace canny {
 
@@ -23,10 +23,10 @@ enum class Condition {
 Condition condition_of(const StoredTransaction& stored);
 std::string name_of(Condition condition);
 
-// Whether the id alone finds the transaction from any directory.
-enum class Index { has_it, unknown };
+// The condition in a sentence that goes on from "it is".
+std::string explain(const StoredTransaction& stored);
 
 // What the user would type to move it on; empty if there is nothing to do but wait.
-std::string next_command(const StoredTransaction& stored, const Path& target, Index index);
+std::string next_command(const Found& found);
 
 }  // namespace canny

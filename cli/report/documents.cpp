@@ -29,8 +29,6 @@ constexpr std::array<std::pair<const char*, uint64_t Statistics::*>, 12> counter
     {"hedged_bytes", &Statistics::hedged_bytes},
 }};
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json to_json(const std::vector<Problem>& problems) {
   Json list = Json::array();
   for (const Problem& problem : problems) {
@@ -76,6 +74,8 @@ Json to_json(Duration duration) { return std::chrono::duration<double>(duration)
 Json to_json(Timestamp time) {
   return static_cast<double>(time.seconds) + std::floor(time.nanoseconds / 1e3) / 1e6;
 }
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json names_to_json(const std::vector<std::string>& names) {
   Json list = Json::array();
@@ -143,7 +143,8 @@ Json to_json(const Receipt& receipt) {
                          {"shipped_early", receipt.shipped_early ? Json(*receipt.shipped_early) : Json()},
                          {"statistics", to_json(receipt.statistics)},
                          {"leftovers", to_json(receipt.report.leftovers)},
-                         {"copied", to_json(receipt.report.copied)}});
+                         {"copied", to_json(receipt.report.copied)},
+                         {"incomplete", names_to_json(receipt.incomplete)}});
 }
 
 std::optional<Receipt> receipt_from(const Json& json) {

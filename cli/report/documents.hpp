@@ -18,6 +18,7 @@ Json to_json(const Mishap& mishap);
 Json to_json(const Output& output);
 Json to_json(Duration duration);  // seconds
 Json to_json(Timestamp time);     // seconds since 1970
+Json text_or_null(const std::string& text);
 Json names_to_json(const std::vector<std::string>& names);
 Json names_to_json(const std::map<std::string, std::string>& names);
 std::map<std::string, std::string> names_from(const Json& json);

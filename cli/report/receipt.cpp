@@ -26,6 +26,14 @@ std::string list(std::string_view label, const std::vector<Problem>& problems) {
                      format_count(problems.size() - most_listed));
 }
 
+std::string list_incomplete(const std::vector<std::string>& paths) {
+  std::vector<Problem> problems;
+  problems.reserve(paths.size());
+  for (const std::string& path : paths)
+    problems.push_back({path, "unfinished, so '.incomplete' is added to its name"});
+  return list("", problems);
+}
+
 std::string committed(const Receipt& receipt, const std::string& target) {
   const Statistics& statistics = receipt.statistics;
   if (statistics.entries == 0 && statistics.removed == 0)
@@ -66,8 +74,13 @@ std::string next_steps(const Receipt& receipt) {
   switch (receipt.standing) {
     case Standing::committed:
     case Standing::rolled_back: return "";
-    case Standing::held:
     case Standing::stalled:
+      if (!receipt.is_indexed) {
+        return fmt::format("\n  keep: canny commit {0} --from {1}    discard: canny rollback {0}", id,
+                           shell_word(receipt.kept_in.string()));
+      }
+      [[fallthrough]];
+    case Standing::held:
       if (receipt.mishap && !receipt.mishap->conflicts.empty()) {
         return fmt::format(
             "\n  keep: canny commit {0} --on-conflict=mine (or theirs)    discard: canny rollback {0}", id);
@@ -103,12 +116,14 @@ std::string describe(const Mishap& mishap) {
 std::string describe(const Receipt& receipt) {
   return (receipt.reason.empty() ? "" : receipt.reason + "; ") + outcome(receipt) +
          list("not removed: ", receipt.report.leftovers) +
-         list("copied, not linked: ", receipt.report.copied) + next_steps(receipt);
+         list("copied, not linked: ", receipt.report.copied) + list_incomplete(receipt.incomplete) +
+         next_steps(receipt);
 }
 
 void print(const Receipt& receipt, Format format) {
   const bool went_wrong = receipt.status != 0 || receipt.mishap || !receipt.reason.empty() ||
-                          !receipt.report.leftovers.empty() || !receipt.report.copied.empty();
+                          !receipt.report.leftovers.empty() || !receipt.report.copied.empty() ||
+                          !receipt.incomplete.empty();
   if (receipt.mishap) print_message(describe(*receipt.mishap));
   if (went_wrong || (format == Format::text && log::enabled(log::Level::notice)))
     print_message(describe(receipt));

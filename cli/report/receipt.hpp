@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/report/words.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
@@ -46,6 +47,7 @@ struct Receipt {
   Duration waited{};                    // for the final drain and commit
   std::optional<double> shipped_early;  // the fraction that had shipped when the job ended
   CommitReport report;
+  std::vector<std::string> incomplete;  // files that an export found unfinished
 
   bool is_indexed = true;  // not stored
 
@@ -57,8 +59,6 @@ struct Receipt {
 // Lines for stderr, without the program's name: the outcome, what it covers, and what to type next.
 std::string describe(const Receipt& receipt);
 std::string describe(const Mishap& mishap);
-
-enum class Format { text, json };
 
 // JSON goes to stdout. Words go to stderr: always if something went wrong, otherwise unless canny is quiet.
 void print(const Receipt& receipt, Format format);

@@ -94,6 +94,8 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows, std:
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
+void print_text(std::string_view text) { write_to(stdout, text); }
+
 void print_line(std::string_view line) {
   write_to(stdout, line);
   write_to(stdout, "\n");

@@ -10,6 +10,8 @@
 
 namespace canny {
 
+enum class Format { text, json };
+
 std::string format_count(uint64_t count);  // 6,836
 std::string format_size(uint64_t bytes);   // 47 MB
 std::string format_duration(Duration duration);
@@ -25,7 +27,8 @@ std::string shell_words(const std::vector<std::string>& words);
 // Lines with their columns aligned. `alignment` has an `l` or an `r` for each column.
 std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
 
-// Writes a line of results to stdout. main() fails if any could not be written.
+// Write results to stdout. main() fails if any could not be written.
+void print_text(std::string_view text);
 void print_line(std::string_view line);
 
 // Writes to stderr after the program's name, even if canny is quiet.

@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "cli/commands/commands.hpp"
+#include "cli/commands/options.hpp"
+#include "cli/process.hpp"
+#include "cli/records/lookup.hpp"
+#include "cli/report/transactions.hpp"
+
+namespace canny {
+namespace {
+
+// What a failed commit has left to decide on. Nothing if it never got hold of the transaction.
+std::optional<Standing> standing_after_failure(const Found& found) {
+  try {
+    const std::vector<StoredTransaction> all = transactions_in(found.target);
+    const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
+    if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
+    const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run);
+    if (!is_ours) return std::nullopt;
+    if (stored->state == State::ready) return Standing::held;
+    if (stored->state == State::stalled) return Standing::stalled;
+    return is_half_published(stored->state) ? std::optional(Standing::half_published) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Receipt publish(const Found& found, const CommitRequest& request) {
+  const Clock::time_point start = Clock::now();
+  const std::vector<Output> outputs = outputs_of(found);
+  Receipt receipt = found.as_receipt();
+  try {
+    receipt.report = commit_held(found.target, found.id, request);
+  } catch (const Error& error) {
+    const std::optional<Standing> standing = standing_after_failure(found);
+    if (!standing) throw;
+    receipt.standing = *standing;
+    receipt.reason.clear();
+    receipt.kept_in = request.kept_in.value_or(found.stored->scratch);
+    receipt.mishap = Mishap::from(error);
+    receipt.status = receipt.mishap->status;
+    return receipt;
+  }
+  receipt.waited = since(start);
+  receipt.elapsed += receipt.waited;
+  receipt = record_ending(std::move(receipt), Standing::committed, outputs);
+  receipt.elapsed = receipt.waited;
+  receipt.shipped_early.reset();
+  return receipt;
+}
+
+int commit(const Invocation& invocation) {
+  Found found = find_transaction(invocation, invocation.operands.front());
+  if (!found.stored) return answer_for_ended(found, Standing::committed, invocation.format());
+  if (invocation.has("dry-run")) return print_plan(found, "commit", invocation.format());
+
+  found.target.cancel = &cancel_on_signals();
+  const Receipt receipt = publish(found, {.on_conflict = invocation.settings.on_conflict,
+                                          .takeover = takeover_of(invocation),
+                                          .kept_in = kept_in(invocation, found)});
+  print(receipt, invocation.format());
+  return receipt.status;
+}
+
+}  // namespace
+
+Command commit_command() {
+  return {
+      .name = "commit",
+      .summary = "Publish a held transaction",
+      .examples = {{"canny commit f3c2a7", "Publish the transaction whose id begins so."},
+                   {"canny commit 81234_17", "Publish what task 17 of Slurm job 81234 left held."},
+                   {"canny commit f3c2a7 --on-conflict=mine", "Overwrite what others have changed since."}},
+      .description =
+          "Publishes a transaction that is held, goes on with one that stalled on a full or failing target, "
+          "or "
+          "finishes one that is half published. Exit status 0 means that the output is in place and synced. "
+          "After any failure the transaction is kept.\n"
+          "ID is a transaction id, a unique prefix of one, or a Slurm job id.",
+      .operands = {"ID", 1, 1},
+      .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
+      .settings = {"on-conflict", "workers"},
+      .run = commit,
+  };
+}
+
+}  // namespace canny

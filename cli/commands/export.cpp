@@ -1,0 +1,49 @@
+#include <fmt/core.h>
+
+#include "cli/commands/commands.hpp"
+#include "cli/commands/options.hpp"
+#include "cli/driver/driver.hpp"
+#include "cli/records/lookup.hpp"
+#include "cli/report/transactions.hpp"
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+int export_transaction(const Invocation& invocation) {
+  const Found found = find_transaction(invocation, invocation.operands.at(0));
+  if (!found.stored) throw no_longer_there(found);
+  TransactionOptions options = transaction_options(invocation, invocation.operands.at(1), Writer::tool);
+  if (options.target.path == found.target.path) {
+    throw Error(Failure::usage,
+                fmt::format("{} is the transaction's own target", escape(found.target.path.string())),
+                "export it to another directory, or publish it with 'canny commit'");
+  }
+  return transact(invocation, std::move(options), [&](Driver& driver) {
+    driver.receipt().incomplete =
+        export_outputs(found.target, found.id, kept_in(invocation, found), driver.workspace(), root_node)
+            .incomplete;
+  });
+}
+
+}  // namespace
+
+Command export_command() {
+  return with_writing_options({
+      .name = "export",
+      .summary = "Copy out what a running, held or dead transaction has",
+      .examples = {{"canny export 81234 peek", "Look at what Slurm job 81234 has shipped so far."},
+                   {"canny export f3c2a7 saved -t out",
+                    "Save a dead job's output before 'canny recover' drops it."}},
+      .description = "Copies a transaction's output into DIR, which is made if it is missing, and changes "
+                     "nothing in the "
+                     "transaction. A file that was still being written or shipped gets '.incomplete' added "
+                     "to its name.\n"
+                     "ID is a transaction id, a unique prefix of one, or a Slurm job id.",
+      .operands = {"ID DIR", 2, 2},
+      .options = {lookup_option(), from_option()},
+      .run = export_transaction,
+  });
+}
+
+}  // namespace canny

@@ -1,0 +1,33 @@
+#include "cli/commands/options.hpp"
+
+#include "cli/driver/target.hpp"
+
+namespace canny {
+
+Option force_option() {
+  return {"force", "", "Take over from an owner on another node that cannot be shown to be dead"};
+}
+
+Takeover takeover_of(const Invocation& invocation) {
+  return invocation.has("force") ? Takeover::forced : Takeover::on_proof;
+}
+
+Option from_option() {
+  return {"from", "DIR", "Where the rest of a stalled transaction is kept, if your index does not know"};
+}
+
+std::optional<Path> kept_in(const Invocation& invocation, const Found& found) {
+  if (const std::optional<std::string> given = invocation.value("from")) return resolve(*given);
+  if (found.receipt && !found.receipt->kept_in.empty()) return found.receipt->kept_in;
+  return std::nullopt;
+}
+
+Option directory_option() { return {"target", "DIR", "The same as the operand DIR", "t"}; }
+
+std::optional<std::string> directory_operand(const Invocation& invocation) {
+  if (invocation.operands.empty()) return invocation.value("target");
+  if (invocation.has("target")) throw Error(Failure::usage, "give either DIR or -t DIR, not both");
+  return invocation.operands.front();
+}
+
+}  // namespace canny

@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+
+#include "cli/commands/commands.hpp"
+#include "cli/commands/options.hpp"
+#include "cli/records/survey.hpp"
+#include "cli/report/condition.hpp"
+#include "cli/report/documents.hpp"
+#include "cli/report/transactions.hpp"
+#include "cli/report/words.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr size_t recent_count = 5;
+
+std::string job_column(const JobDescription& job) {
+  const std::string slurm_job = slurm_job_of(job);
+  return escape(slurm_job.empty() ? job.kind : slurm_job);
+}
+
+Row row_of(const Found& found) {
+  const StoredTransaction& stored = *found.stored;
+  const Condition condition = condition_of(stored);
+  const std::string target = escape(found.target.path.string());
+  if (condition == Condition::foreign || condition == Condition::damaged) {
+    return {found.id, stored.is_mine ? "damaged" : user_of(stored) + "'s", "-", "-", "-", "-", "-", "-", "-",
+            target};
+  }
+  const Statistics& statistics = stored.statistics;
+  const bool is_active = condition == Condition::running || condition == Condition::unknown;
+  const bool has_backlog = statistics.backlog_entries > 0 || statistics.backlog_bytes > 0;
+  return {
+      found.id,
+      name_of(condition),
+      job_column(stored.job),
+      format_duration(
+          std::chrono::seconds(std::max<int64_t>(1, Timestamp::now().seconds - stored.began.seconds))),
+      format_count(statistics.entries + statistics.removed),
+      format_size(statistics.bytes),
+      has_backlog ? format_size(statistics.backlog_bytes) : "-",
+      is_active && statistics.drain_estimate > Duration{} ? format_duration(statistics.drain_estimate) : "-",
+      is_active ? format_size(statistics.scratch_bytes) : "-",
+      target};
+}
+
+void print_current(const std::vector<Found>& all) {
+  std::vector<Row> rows{
+      {"ID", "STATE", "JOB", "AGE", "ENTRIES", "SIZE", "BACKLOG", "DRAIN", "SCRATCH", "TARGET"}};
+  std::string advice;
+  for (const Found& found : all) {
+    rows.push_back(row_of(found));
+    const StoredTransaction& stored = *found.stored;
+    for (const std::string& trouble : {stored.damage, stored.statistics.trouble}) {
+      if (!trouble.empty()) advice += fmt::format("\n{}  {}", found.id, trouble);
+    }
+    if (const std::string next = next_command(found); !next.empty())
+      advice += fmt::format("\n{}  next: {}", found.id, next);
+  }
+  print_line(format_table(rows, "lllrrrrrrl"));
+  if (!advice.empty()) print_line(advice);
+}
+
+void print_recent(const std::vector<Receipt>& receipts) {
+  std::vector<Row> rows{{"ID", "ENDED AS", "JOB", "BEGAN", "ENTRIES", "SIZE", "TARGET"}};
+  for (const Receipt& receipt : receipts) {
+    rows.push_back({receipt.id, name_of(receipt.standing), job_column(receipt.job),
+                    format_time(receipt.began),
+                    format_count(receipt.statistics.entries + receipt.statistics.removed),
+                    format_size(receipt.statistics.bytes), escape(receipt.target.string())});
+  }
+  print_line(format_table(rows, "llllrrl"));
+}
+
+int status(const Invocation& invocation) {
+  const std::optional<std::string> given = directory_operand(invocation);
+  const Survey survey =
+      given ? survey_of(invocation.settings, *given, Reach::and_below) : survey_all(invocation.settings);
+  const std::vector<Receipt> recent =
+      given ? std::vector<Receipt>{} : Records(Records::Mode::read).latest_receipts(recent_count);
+
+  if (invocation.format() == Format::json) {
+    Json current = Json::array();
+    Json ended = Json::array();
+    for (const Found& found : survey.found) current.push(to_json(found));
+    for (const Receipt& receipt : recent) ended.push(to_json(receipt));
+    print_line(Json::document({{"transactions", current}, {"recent", ended}}).dump());
+    return survey.status;
+  }
+  if (survey.found.empty()) {
+    log::notice("no transaction is running, held or dead{}", given ? " in " + escape(*given) : "");
+  } else {
+    print_current(survey.found);
+  }
+  if (!survey.found.empty() && !recent.empty()) print_line("");
+  if (!recent.empty()) print_recent(recent);
+  return survey.status;
+}
+
+}  // namespace
+
+Command status_command() {
+  return {
+      .name = "status",
+      .summary = "List transactions, their backlog, and the next command to type",
+      .examples = {{"canny status", "List your transactions everywhere, and the last few that ended."},
+                   {"canny status out", "List everybody's transactions in out."}},
+      .description =
+          "BACKLOG is what has yet to reach the target, DRAIN how long that should take, and SCRATCH the "
+          "local "
+          "space in use; all are a few seconds old at most. Output is safe once its transaction is held or "
+          "committed.\n"
+          "Without DIR, it looks in the working directory and in the targets that your index names. With "
+          "DIR, it "
+          "needs no index.",
+      .operands = {"[DIR]", 0, 1},
+      .options = {directory_option(), json_option()},
+      .run = status,
+  };
+}
+
+}  // namespace canny

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include "cli/help/help.hpp"
+#include "cli/help/manuals.hpp"
+#include "cli/settings/values.hpp"
+
+namespace canny {
+namespace {
+
+// From the names in the index, since a completion must not wait for a slow target.
+constexpr const char* list_ids =
+    R"(command ls "${XDG_STATE_HOME:-$HOME/.local/state}/canny/index" 2>/dev/null | cut -d- -f2)";
+
+constexpr const char* bash_frame = R"sh(# Completion of canny's commands, for bash.
+_canny() {{
+  local word=${{COMP_WORDS[COMP_CWORD]}} before=${{COMP_WORDS[COMP_CWORD-1]}} options='' operands=''
+  # Bash makes three words of --option=value.
+  [[ $before == = ]] && before=${{COMP_WORDS[COMP_CWORD-2]}}
+  [[ $word == = ]] && word=
+  COMPREPLY=()
+  if ((COMP_CWORD == 1)); then
+    mapfile -t COMPREPLY < <(compgen -W '{} --help --version' -- "$word")
+    return
+  fi
+  case ${{COMP_WORDS[1]}} in
+{}  esac
+  if [[ $word == -* ]]; then
+    mapfile -t COMPREPLY < <(compgen -W "$options" -- "$word")
+  elif [[ $operands == ids ]]; then
+    mapfile -t COMPREPLY < <(compgen -W "$({})" -- "$word")
+  fi
+}}
+complete -o default -F _canny canny
+)sh";
+
+constexpr const char* zsh_frame = R"sh(#compdef canny
+_canny_ids() {{ compadd -- ${{(f)"$({})"}} }}
+if ((CURRENT == 2)); then
+  local -a subcommands=({}
+  )
+  _describe command subcommands
+  return
+fi
+shift words
+((CURRENT--))
+case $words[1] in
+{}esac
+)sh";
+
+std::vector<std::string> spellings_of(const Option& option) {
+  std::vector<std::string> spellings{"--" + option.name};
+  for (const char letter : option.letters) spellings.push_back(fmt::format("-{}", letter));
+  return spellings;
+}
+
+// The literal words among "N|auto".
+std::string choices_of(const Option& option) {
+  std::vector<std::string> choices = split(option.value, '|');
+  std::erase_if(choices, [](const std::string& choice) { return choice != normal_spelling(choice); });
+  return fmt::format("{}", fmt::join(choices, " "));
+}
+
+bool takes_id(const Command& command) {
+  return command.operands.usage.starts_with("ID") || command.operands.usage.starts_with("[ID");
+}
+
+std::string bash_case(const Command& command) {
+  std::string names;
+  std::string values;
+  for (const Option& option : public_options(command)) {
+    names += " --" + option.name;
+    if (option.value.empty()) continue;
+    const std::string choices = choices_of(option);
+    const std::string offer =
+        choices.empty() ? ""
+                        : fmt::format(R"(mapfile -t COMPREPLY < <(compgen -W '{}' -- "$word"); )", choices);
+    values += fmt::format("        {}) {}return ;;\n", fmt::join(spellings_of(option), "|"), offer);
+  }
+  return fmt::format("    {})\n      options='{}' operands={}\n      case $before in\n{}      esac ;;\n",
+                     command.name, names.substr(1), takes_id(command) ? "ids" : "files", values);
+}
+
+std::string zsh_text(const std::string& text) {
+  std::string result;
+  for (const char letter : text) {
+    if (letter == '[' || letter == ']' || letter == ':') result += '\\';
+    result += letter;
+  }
+  return result;
+}
+
+std::string zsh_word(const std::string& text) {
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return word + "'";
+}
+
+std::string zsh_specification(const Option& option, const std::string& spelling) {
+  if (option.value.empty()) return fmt::format("*{}[{}]", spelling, zsh_text(option.help));
+  const std::string choices = choices_of(option);
+  const std::string other = option.value == "DIR" ? "_files -/" : " ";
+  return fmt::format("*{}{}[{}]:{}:{}", spelling, spelling.starts_with("--") ? "=" : "+",
+                     zsh_text(option.help), option.name, choices.empty() ? other : "(" + choices + ")");
+}
+
+std::string zsh_case(const Command& command) {
+  std::string text = fmt::format("  {}) _arguments -s -S", command.name);
+  for (const Option& option : public_options(command)) {
+    for (const std::string& spelling : spellings_of(option))
+      text += " \\\n    " + zsh_word(zsh_specification(option, spelling));
+  }
+  if (takes_id(command)) text += " '1:transaction:_canny_ids'";
+  return text + (command.operands.are_a_command ? " '*::command:_normal' ;;\n" : " '*:file:_files' ;;\n");
+}
+
+}  // namespace
+
+std::string bash_completion(const std::vector<Command>& commands) {
+  std::vector<std::string> names;
+  std::string cases;
+  for (const Command& command : commands) {
+    names.push_back(command.name);
+    cases += bash_case(command);
+  }
+  return fmt::format(bash_frame, fmt::join(names, " "), cases, list_ids);
+}
+
+std::string zsh_completion(const std::vector<Command>& commands) {
+  std::string names;
+  std::string cases;
+  for (const Command& command : commands) {
+    names += "\n    " + zsh_word(command.name + ":" + command.summary);
+    cases += zsh_case(command);
+  }
+  return fmt::format(zsh_frame, list_ids, names, cases);
+}
+
+}  // namespace canny

@@ -1,0 +1,68 @@
+#include "cli/records/survey.hpp"
+
+#include <map>
+
+#include "cli/driver/target.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+using Indexed = std::map<std::string, Receipt>;  // by id
+
+// Not at once: a transaction missing here may be on another node's disk, or too new for this client's cache.
+constexpr std::chrono::seconds patience_with_missing = std::chrono::days(7);
+
+std::map<Path, Indexed> index_by_target(const Records& records) {
+  std::map<Path, Indexed> targets;
+  for (const Receipt& receipt : records.indexed()) targets[receipt.target][receipt.id] = receipt;
+  return targets;
+}
+
+void add(Survey& survey, const Target& target, std::vector<StoredTransaction> present, Indexed& indexed) {
+  for (StoredTransaction& stored : present) {
+    Found found{stored.id, target, std::move(stored)};
+    if (const auto entry = indexed.extract(found.id)) found.receipt = entry.mapped();
+    survey.found.push_back(std::move(found));
+  }
+}
+
+void add_indexed(Survey& survey, const Target& target, Indexed& indexed, const Records& records) {
+  try {
+    add(survey, target, transactions_in(target), indexed);
+  } catch (const Error& error) {
+    if (indexed.empty()) return;  // only the working directory, which need not be readable
+    log::warning("{}", error.what());
+    survey.status = static_cast<int>(error.failure());
+    return;
+  }
+  for (const auto& [id, missing] : indexed) {
+    if (Timestamp::now().seconds - missing.began.seconds > patience_with_missing.count()) records.forget(id);
+  }
+}
+
+}  // namespace
+
+Survey survey_of(const Settings& settings, const Path& directory, Reach reach) {
+  const Records records(Records::Mode::read);
+  std::map<Path, Indexed> targets = index_by_target(records);
+  const Target top = make_target(settings, directory);
+  Survey survey;
+  add(survey, top, list_transactions(top), targets[top.path]);
+  for (auto& [path, indexed] : targets) {
+    if (reach == Reach::itself || path == top.path || !is_within(path, top.path)) continue;
+    add_indexed(survey, make_target(settings, path), indexed, records);
+  }
+  return survey;
+}
+
+Survey survey_all(const Settings& settings) {
+  const Records records(Records::Mode::read);
+  std::map<Path, Indexed> targets = index_by_target(records);
+  targets.try_emplace(resolve("."));
+  Survey survey;
+  for (auto& [path, indexed] : targets) add_indexed(survey, make_target(settings, path), indexed, records);
+  return survey;
+}
+
+}  // namespace canny

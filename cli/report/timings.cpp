@@ -1,0 +1,68 @@
+#include "cli/report/timings.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <map>
+
+namespace canny {
+namespace {
+
+constexpr size_t fewest_peers = 4;
+constexpr double slow_factor = 2;
+
+// Round trips, not bytes, decide the time of a smaller file.
+constexpr uint64_t small_file = 64 * kib;
+
+uint64_t size_class(const Output& output) { return std::bit_width(output.size / small_file); }
+
+// Peers differ in size by up to a factor of two, so they are compared by the byte.
+double pace(const Output& output) {
+  return static_cast<double>(output.transfer_time.count()) /
+         static_cast<double>(std::max(output.size, small_file));
+}
+
+// By nearest rank.
+template <class Value>
+Value percentile(std::vector<Value>& values, size_t percent) {
+  const auto rank = values.begin() + static_cast<ptrdiff_t>((values.size() * percent + 99) / 100 - 1);
+  std::ranges::nth_element(values, rank);
+  return *rank;
+}
+
+void add_slow_spots(const std::vector<Output>& outputs, const std::vector<size_t>& peers, Timings& timings) {
+  std::vector<double> paces(peers.size());
+  std::ranges::transform(peers, paces.begin(), [&](size_t index) { return pace(outputs[index]); });
+  const double median = percentile(paces, 50);
+  for (const size_t index : peers) {
+    const double slowdown = pace(outputs[index]) / median;
+    if (slowdown < slow_factor) continue;
+    const auto lost = std::chrono::duration_cast<Duration>(outputs[index].transfer_time * (1 - 1 / slowdown));
+    timings.slow.push_back({index, slowdown, lost});
+  }
+}
+
+}  // namespace
+
+Timings timings_of(const std::vector<Output>& outputs) {
+  std::vector<Duration> times;
+  std::map<uint64_t, std::vector<size_t>> classes;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Output& output = outputs[index];
+    if (output.type != S_IFREG || output.transfer_time <= Duration{}) continue;
+    times.push_back(output.transfer_time);
+    classes[size_class(output)].push_back(index);
+  }
+  if (times.empty()) return {};
+
+  Timings timings{times.size(), percentile(times, 50), percentile(times, 99)};
+  for (const auto& [size, peers] : classes) {
+    if (peers.size() >= fewest_peers) add_slow_spots(outputs, peers, timings);
+  }
+  std::ranges::stable_sort(timings.slow, std::greater{}, &SlowSpot::lost);
+  return timings;
+}
+
+}  // namespace canny

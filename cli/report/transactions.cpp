@@ -1,0 +1,89 @@
+#include "cli/report/transactions.hpp"
+
+#include "cli/report/condition.hpp"
+#include "cli/report/documents.hpp"
+#include "cli/report/progress.hpp"
+#include "cli/report/words.hpp"
+#include "cli/settings/account.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+
+Json to_json(const Found& found) {
+  const Receipt receipt = found.as_receipt();
+  const StoredTransaction* stored = found.stored ? &*found.stored : nullptr;
+  const bool is_known = stored == nullptr || (stored->is_mine && stored->damage.empty());
+  const bool has_owner = stored != nullptr && stored->owner;
+  return Json::object({
+      {"id", found.id},
+      {"state", stored != nullptr ? name_of(condition_of(*stored)) : name_of(receipt.standing)},
+      {"target", escape(found.target.path.string())},
+      {"uid", stored != nullptr ? stored->uid : ::getuid()},
+      {"job", is_known ? to_json(receipt.job) : Json()},
+      {"host", is_known ? Json(escape(receipt.host)) : Json()},
+      {"began", is_known ? to_json(receipt.began) : Json()},
+      {"updated", is_known && stored != nullptr ? to_json(stored->updated) : Json()},
+      {"owner", has_owner ? Json::object({{"host", escape(stored->owner->host)}, {"pid", stored->owner->pid}})
+                          : Json()},
+      {"statistics", is_known ? to_json(receipt.statistics) : Json()},
+      {"damage", text_or_null(stored != nullptr ? stored->damage : "")},
+      {"next", text_or_null(next_command(found))},
+  });
+}
+
+std::string user_of(const StoredTransaction& stored) { return escape(user_name(stored.uid)); }
+
+std::string describe_plan(const Found& found, std::string_view action) {
+  return fmt::format("would {} {} of {} in {}", action, describe_contents(found.as_receipt().statistics),
+                     found.id, escape(found.target.path.string()));
+}
+
+int print_plan(const Found& found, std::string_view action, Format format) {
+  const Condition condition = condition_of(found.stored.value());
+  const bool is_possible = condition != Condition::running && condition != Condition::committing &&
+                           (condition != Condition::dead || action != "commit");
+  if (!is_possible) {
+    throw Error(condition == Condition::dead ? Failure::usage : Failure::busy,
+                fmt::format("cannot {} {}: it is {}", action, found.id, explain(*found.stored)));
+  }
+  const std::vector<Output> outputs = outputs_of(found);
+  if (format == Format::json) {
+    print_line(
+        Json::document({{"dry_run", true}, {"transactions", Json::array().push(to_json(found))}}).dump());
+    return 0;
+  }
+  for (const Output& output : outputs)
+    print_line(fmt::format("{:7}  {}", name_of(output.kind), escape(output.path)));
+  print_line(describe_plan(found, action));
+  return 0;
+}
+
+Error no_longer_there(const Found& found) {
+  const Receipt receipt = found.as_receipt();
+  const std::string target = escape(found.target.path.string());
+  if (receipt.standing == Standing::committed) {
+    return {Failure::usage, fmt::format("{} has been committed to {}", found.id, target),
+            fmt::format("a commit cannot be undone; 'canny show {}' lists what it published", found.id)};
+  }
+  if (receipt.standing == Standing::rolled_back) {
+    return {Failure::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};
+  }
+  return {Failure::usage, fmt::format("{} is no longer in {}", found.id, target),
+          "it was ended from elsewhere, or the directory has moved; -t DIR looks in another"};
+}
+
+int answer_for_ended(const Found& found, Standing wanted, Format format) {
+  Receipt receipt = found.as_receipt();
+  if (receipt.standing != wanted) throw no_longer_there(found);
+  receipt.status = 0;
+  if (format == Format::json) {
+    print_line(to_json(receipt).dump());
+  } else {
+    log::notice("{} has been {} already", found.id,
+                wanted == Standing::committed ? "committed" : "rolled back");
+  }
+  return 0;
+}
+
+}  // namespace canny
