@@ -57,6 +57,7 @@ class Storage : Immovable {
 
   virtual int set_permissions(int directory, Name name, uint32_t permissions);
   virtual int set_owner(int directory, Name name, std::optional<uint32_t> uid, std::optional<uint32_t> gid);
+  // With neither time, both become the present, which needs no ownership.
   virtual int set_times(int directory, Name name, std::optional<Timestamp> accessed,
                         std::optional<Timestamp> modified);
 

@@ -1,0 +1,62 @@
+#include "txn/base/process.hpp"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <vector>
+
+#include "txn/base/basics.hpp"
+
+namespace canny {
+namespace {
+
+std::function<void()>& waiting_hook() {
+  thread_local std::function<void()> hook;
+  return hook;
+}
+
+class SignalsBlocked : Immovable {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+size_t spare_descriptors() {
+  constexpr rlim_t reserved = 20;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return std::clamp<rlim_t>(limit.rlim_cur, reserved, 1 << 20) - reserved;
+}
+
+bool is_in_group(uint32_t gid) {
+  if (gid == ::getegid()) return true;
+  std::vector<gid_t> groups(static_cast<size_t>(std::max(::getgroups(0, nullptr), 0)));
+  groups.resize(
+      static_cast<size_t>(std::max(::getgroups(static_cast<int>(groups.size()), groups.data()), 0)));
+  return std::find(groups.begin(), groups.end(), gid) != groups.end();
+}
+
+std::thread start_thread(std::function<void()> body) {
+  const SignalsBlocked inherited;
+  return std::thread(std::move(body));
+}
+
+void set_waiting_hook(std::function<void()> hook) { waiting_hook() = std::move(hook); }
+
+void about_to_wait() {
+  if (waiting_hook()) waiting_hook()();
+}
+
+}  // namespace canny

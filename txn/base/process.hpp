@@ -1,0 +1,23 @@
+// Facts about this process, and its background threads.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <thread>
+
+namespace canny {
+
+// How many descriptors the transaction manager may share out among its parts.
+size_t spare_descriptors();
+
+bool is_in_group(uint32_t gid);
+
+// Starts a thread that takes no signals, which thereby all reach the threads that wait for them.
+std::thread start_thread(std::function<void()> body);
+
+// A thread that serves a job's calls sets this, to let another take over while it waits for something slow.
+void set_waiting_hook(std::function<void()> hook);
+void about_to_wait();
+
+}  // namespace canny

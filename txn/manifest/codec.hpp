@@ -1,0 +1,147 @@
+// Values to bytes and back, as doc/manifest.md describes. A struct takes part by naming its members, in
+// order, in an overload of `members`.
+#pragma once
+
+#include <concepts>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+#include "txn/base/attributes.hpp"
+#include "txn/base/error.hpp"
+
+namespace canny {
+
+template <class T, class Plain>
+concept MaybeConst = std::same_as<std::remove_const_t<T>, Plain>;
+
+auto members(MaybeConst<Timestamp> auto& v) { return std::tie(v.seconds, v.nanoseconds); }
+auto members(MaybeConst<Attributes> auto& v) {
+  return std::tie(v.inode, v.size, v.blocks, v.device, v.mode, v.links, v.uid, v.gid, v.accessed, v.modified,
+                  v.changed);
+}
+auto members(MaybeConst<AttributeChange> auto& v) {
+  return std::tie(v.permissions, v.uid, v.gid, v.accessed, v.modified, v.xattrs);
+}
+
+class Encoder {
+ public:
+  explicit Encoder(std::string& bytes) : bytes_(bytes) {}
+
+  template <class T>
+  void put(const T& value) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      put_number(static_cast<uint64_t>(value));
+    } else {
+      std::apply([&](const auto&... member) { (put(member), ...); }, members(value));
+    }
+  }
+  void put(Duration duration) { put(duration.count()); }
+  void put(const std::string& text) {
+    put(text.size());
+    bytes_ += text;
+  }
+  template <class T>
+  void put(const std::optional<T>& maybe) {
+    put(maybe.has_value());
+    if (maybe) put(*maybe);
+  }
+  template <class T>
+  void put(const std::unique_ptr<T>& maybe) {
+    put(maybe != nullptr);
+    if (maybe) put(*maybe);
+  }
+  template <class T>
+  void put(const std::vector<T>& list) {
+    put(list.size());
+    for (const T& item : list) put(item);
+  }
+  template <class T>
+  void put(const std::map<std::string, T>& map) {
+    put(map.size());
+    for (const auto& [key, value] : map) {
+      put(key);
+      put(value);
+    }
+  }
+
+ private:
+  void put_number(uint64_t number) {
+    for (; number >= 0x80; number >>= 7U) bytes_ += static_cast<char>(number | 0x80U);
+    bytes_ += static_cast<char>(number);
+  }
+
+  std::string& bytes_;
+};
+
+// Takes any bytes. What makes no sense is an Error, and memory grows only with the bytes that were read.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes) : bytes_(bytes) {}
+
+  template <class T>
+  T take() {
+    T value{};
+    get(value);
+    return value;
+  }
+
+  template <class T>
+  void get(T& value) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      const uint64_t number = take_number();
+      value = static_cast<T>(number);
+      require(static_cast<uint64_t>(value) == number);
+    } else {
+      std::apply([&](auto&... member) { (get(member), ...); }, members(value));
+    }
+  }
+  void get(Duration& duration) { duration = Duration(take<Duration::rep>()); }
+  void get(std::string& text) {
+    const uint64_t length = take_number();
+    require(length <= bytes_.size());
+    text = bytes_.substr(0, length);
+    bytes_.remove_prefix(length);
+  }
+  template <class T>
+  void get(std::optional<T>& maybe) {
+    if (take<bool>()) maybe = take<T>();
+  }
+  template <class T>
+  void get(std::unique_ptr<T>& maybe) {
+    if (take<bool>()) maybe = std::make_unique<T>(take<T>());
+  }
+  template <class T>
+  void get(std::vector<T>& list) {
+    for (uint64_t left = take_number(); left > 0; --left) get(list.emplace_back());
+  }
+  template <class T>
+  void get(std::map<std::string, T>& map) {
+    for (uint64_t left = take_number(); left > 0; --left) get(map[take<std::string>()]);
+  }
+
+  static void require(bool sensible) {
+    if (!sensible) throw Error(Failure::bad_data, "a record makes no sense");
+  }
+
+ private:
+  uint64_t take_number() {
+    uint64_t number = 0;
+    for (unsigned shift = 0;; shift += 7) {
+      require(!bytes_.empty() && shift < 64);
+      const auto byte = static_cast<unsigned char>(bytes_.front());
+      bytes_.remove_prefix(1);
+      number |= uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) return number;
+    }
+  }
+
+  std::string_view bytes_;
+};
+
+}  // namespace canny

@@ -1,0 +1,80 @@
+// A transaction's manifest on the target: the file `.canny-<id>/<state>@<owner>`.
+//
+// Its name is the state and the owner, so changing either is one rename that only one party can win. A
+// process that has been displaced finds its name gone, and can go no further.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "txn/manifest/records.hpp"
+#include "txn/manifest/state.hpp"
+#include "txn/work/site.hpp"
+
+namespace canny {
+
+struct ManifestName {
+  State state = State::open;
+  std::optional<Owner> owner;
+
+  [[nodiscard]] std::string text() const;
+  // The one such name among a directory's entries.
+  static std::optional<ManifestName> find_in(const Directory& directory);
+};
+
+// append() and sync() are for any thread; the rest is for the one that drives the transaction.
+class Manifest : Immovable {
+ public:
+  // Makes a new one, synced and `open`. On failure nothing is left.
+  Manifest(Site& site, const Header& header);
+  // Stands for one that was found, and changes nothing yet.
+  Manifest(Site& site, std::string id, Directory directory, ManifestName name);
+
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] State state() const { return name_.state; }
+  // Also holds the commit's undo data.
+  [[nodiscard]] const Directory& directory() const { return directory_; }
+
+  // Throws Error with Failure::bad_data unless it holds all that its state rests on.
+  ManifestContents read(WithOutputs with_outputs);
+
+  // Takes the state, and ownership, for this process. On return the name is synced. After a failure, state()
+  // is the best that could be found out.
+  void enter(State state);
+  // As enter(), and leaves the manifest without an owner.
+  void release(State state);
+
+  // Keeps framed records in memory until a sync succeeds. One that was found must have been read first.
+  void append(std::string_view records);
+  // On return, all that was appended before the call is durable. Concurrent calls share one round trip.
+  void sync();
+  // Gives up what was appended and is not durable.
+  void forget_unsynced();
+
+  // Deletes the undo data.
+  void tidy();
+  // Deletes the manifest and its directory.
+  void destroy();
+
+ private:
+  void rename_to(const ManifestName& name);
+  void write_out(const std::string& bytes);
+
+  Site& site_;
+  const std::string id_;
+  const Directory directory_;
+  ManifestName name_;
+
+  std::mutex file_mutex_;  // guards these, and changes to name_; taken before pending_mutex_
+  std::optional<File> file_;
+  uint64_t length_ = 0;         // of what is durable
+  bool has_torn_tail_ = false;  // bytes of unknown worth may follow
+
+  std::mutex pending_mutex_;
+  std::string pending_;
+  uint64_t appended_ = 0;  // counts calls
+  uint64_t durable_ = 0;
+};
+
+}  // namespace canny

@@ -1,0 +1,71 @@
+#include "txn/manifest/plan.hpp"
+
+#include <algorithm>
+
+#include "txn/base/names.hpp"
+#include "txn/manifest/codec.hpp"
+
+namespace canny {
+namespace {
+
+bool are_sound(const std::vector<Extent>& extents) {
+  return std::all_of(extents.begin(), extents.end(),
+                     [](Extent extent) { return extent.offset <= INT64_MAX && extent.length <= INT64_MAX; });
+}
+
+// Following `spot_of` upwards from any entry must reach the target.
+void require_tree(const Plan& plan, const Spot& (*spot_of)(const Entry&)) {
+  std::vector<size_t> visit(plan.entries.size(), 0);
+  for (size_t start = 1; start < plan.entries.size(); ++start) {
+    size_t at = start;
+    for (; at != 0 && visit[at] == 0; at = spot_of(plan.entries[at]).directory) visit[at] = start;
+    Decoder::require(at == 0 || visit[at] != start);
+  }
+}
+
+}  // namespace
+
+std::string Plan::path_of(const Spot& spot) const {
+  std::vector<const std::string*> names{&spot.name};
+  for (EntryIndex at = spot.directory; at != 0 && names.size() <= entries.size();
+       at = entries[at].home().directory) {
+    names.push_back(&entries[at].home().name);
+  }
+  std::string path;
+  for (; !names.empty(); names.pop_back()) path += (path.empty() ? "" : "/") + *names.back();
+  return path.empty() ? "." : path;
+}
+
+void Plan::validate(std::string_view id) const {
+  const auto require = Decoder::require;
+  const auto require_spot = [&](const Spot& spot, bool used) {
+    require(spot.directory < entries.size() && entries[spot.directory].is_directory());
+    require(is_plain_name(spot.name) || (!used && spot.name.empty()));
+  };
+  // A merge of directories takes entries out of a staged one, where they have their real names.
+  const auto require_staged = [&](const Spot& spot, bool used) {
+    require_spot(spot, used);
+    const Action around = entries[spot.directory].action;
+    require(!used || is_slot_of(spot.name, id) || around == Action::discard || around == Action::staged);
+  };
+
+  require(!entries.empty() && last < entries.size());
+  require(entries[0].action == Action::keep && entries[0].is_directory() && !entries[0].patch());
+  for (const Entry& entry : entries) {
+    require(entry.action <= Action::discard && entry.source < entries.size());
+    const bool has_slot = entry.arrives() || entry.departs() || entry.action == Action::discard;
+    require_spot(entry.from, &entry != entries.data() && (!has_slot || entry.departs()));
+    require_staged(entry.slot, has_slot);
+    require_spot(entry.to, entry.arrives());
+    if (const Patch* patch = entry.patch()) {
+      require_staged(patch->data, !patch->written.empty() || !patch->data.name.empty());
+      require(are_sound(patch->written) && are_sound(patch->erased) && are_sound(patch->saved));
+    }
+  }
+  require_tree(*this, [](const Entry& entry) -> const Spot& { return entry.home(); });
+  require_tree(*this, [](const Entry& entry) -> const Spot& {
+    return entry.from.name.empty() ? entry.slot : entry.from;
+  });
+}
+
+}  // namespace canny

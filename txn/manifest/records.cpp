@@ -1,0 +1,115 @@
+#include "txn/manifest/records.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "txn/base/names.hpp"
+#include "txn/manifest/frame.hpp"
+#include "txn/manifest/record_members.hpp"
+#include "txn/manifest/state.hpp"
+
+namespace canny {
+namespace {
+
+enum RecordType : uint8_t {
+  header_record = 'H',
+  directory_record = 'D',
+  output_record = 'O',
+  progress_record = 'G',
+  changes_record = 'C',
+  plan_record = 'P',
+  seal_record = 'S',
+};
+
+constexpr std::string_view signature_start = "canny manifest ";
+
+// True if some seal after `offset` says that the bytes at `offset` had been synced.
+bool is_sealed(std::string_view bytes, size_t offset) {
+  constexpr size_t longest_seal = frame_header_size + 10;
+  for (size_t type = offset + frame_header_size;
+       (type = bytes.find(seal_record, type)) != std::string_view::npos; ++type) {
+    const size_t start = type + 1 - frame_header_size;
+    const auto frame = read_frame(bytes.substr(start, longest_seal));
+    if (frame && Decoder(frame->payload).take<uint64_t>() == start) return true;
+  }
+  return false;
+}
+
+void refuse_newer_version(std::string_view bytes) {
+  if (!bytes.starts_with(signature_start)) return;
+  unsigned version = 0;
+  std::from_chars(bytes.begin() + signature_start.size(), bytes.end(), version);
+  if (version <= manifest_version) return;
+  throw Error(Failure::bad_data,
+              fmt::format("it has version {}, and this canny reads up to {}", version, manifest_version),
+              "use the canny that wrote it, or a later one");
+}
+
+void add_directory(DirectoryRecord directory, ManifestContents& contents) {
+  // A parent is logged before its children and never changes, so the records form a tree.
+  Decoder::require(directory.id > root_node && is_plain_name(directory.name));
+  Decoder::require(directory.parent == root_node || contents.directories.contains(directory.parent));
+  const bool holds_slots = directory.holds_slots;
+  contents.directories.try_emplace(directory.id, std::move(directory)).first->second.holds_slots |=
+      holds_slots;
+}
+
+void add_output(OutputRecord output, ManifestContents& contents) {
+  if (output.parent == no_node) {
+    contents.outputs.erase(output.id);
+  } else {
+    Decoder::require(output.id > root_node && is_plain_name(output.name));
+    contents.outputs[output.id] = std::move(output);
+  }
+}
+
+void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& contents) {
+  Decoder payload(frame.payload);
+  Decoder::require(contents.header.has_value() != (frame.type == header_record));
+  switch (frame.type) {
+    case header_record: contents.header = payload.take<Header>(); break;
+    case directory_record: add_directory(payload.take<DirectoryRecord>(), contents); break;
+    case output_record:
+      if (with_outputs == WithOutputs::yes) add_output(payload.take<OutputRecord>(), contents);
+      break;
+    case progress_record: contents.progress = payload.take<ProgressRecord>(); break;
+    case changes_record: contents.changes.emplace(payload.take<Plan>()).validate(contents.header->id); break;
+    case plan_record: contents.plan.emplace(payload.take<Plan>()).validate(contents.header->id); break;
+    default: Decoder::require(frame.type == seal_record);
+  }
+}
+
+}  // namespace
+
+void encode(const Header& header, std::string& bytes) { append_frame(bytes, header_record, header); }
+void encode(const DirectoryRecord& directory, std::string& bytes) {
+  append_frame(bytes, directory_record, directory);
+}
+void encode(const OutputRecord& output, std::string& bytes) { append_frame(bytes, output_record, output); }
+void encode(const ProgressRecord& progress, std::string& bytes) {
+  append_frame(bytes, progress_record, progress);
+}
+void encode_changes(const Plan& changes, std::string& bytes) { append_frame(bytes, changes_record, changes); }
+void encode_plan(const Plan& plan, std::string& bytes) { append_frame(bytes, plan_record, plan); }
+void encode_seal(uint64_t offset, std::string& bytes) { append_frame(bytes, seal_record, offset); }
+
+std::string manifest_signature() { return fmt::format("{}{}\n", signature_start, manifest_version); }
+
+ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_outputs) {
+  refuse_newer_version(bytes);
+  ManifestContents contents;
+  if (const std::string signature = manifest_signature(); bytes.starts_with(signature)) {
+    contents.length = signature.size();
+    while (const auto frame = read_frame(bytes.substr(contents.length))) {
+      add_record(*frame, with_outputs, contents);
+      contents.length += frame->size();
+    }
+  }
+  if (is_sealed(bytes, contents.length)) {
+    throw Error(Failure::bad_data, fmt::format("it is damaged at byte {}", contents.length));
+  }
+  return contents;
+}
+
+}  // namespace canny

@@ -1,0 +1,137 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "txn/base/error.hpp"
+#include "txn/storage/handle.hpp"
+
+namespace canny {
+namespace {
+
+// O_PATH costs no round trip and needs no permission to read.
+constexpr int directory_flags = O_PATH | O_DIRECTORY;
+
+bool has_type(const Inode& inode, uint32_t type) {
+  const auto found = inode.find(Freshness::fresh);
+  return found && found->type() == type;
+}
+
+}  // namespace
+
+Directory Directory::open(Storage& storage, const Path& path) {
+  const int fd = storage.open(AT_FDCWD, path.native(), directory_flags, 0);
+  if (fd < 0) throw IoError(-fd, "open", path.native());
+  return {storage, fd, path.native()};
+}
+
+std::vector<DirectoryItem> Directory::list() const {
+  const int opened = storage().open(fd(), ".", O_RDONLY | O_DIRECTORY, 0);
+  if (opened < 0) throw IoError(-opened, "list", name());
+  const Handle readable(storage(), opened, name());
+  std::vector<DirectoryItem> items;
+  if (const int result = storage().list(readable.fd(), items); result < 0)
+    throw IoError(-result, "list", name());
+  return items;
+}
+
+std::optional<std::string> Directory::read_link(const std::string& entry) const {
+  std::string text;
+  const int result = storage().read_link(fd(), entry, text);
+  if (result == -ENOENT) return std::nullopt;
+  if (result < 0) throw IoError(-result, "read the link", entry);
+  return text;
+}
+
+struct statvfs Directory::stat_file_system() const {
+  struct statvfs status {};
+  if (const int result = storage().stat_file_system(fd(), status); result < 0)
+    throw IoError(-result, "look at", name());
+  return status;
+}
+
+std::optional<Directory> Directory::find_directory(const std::string& entry) const {
+  const int opened = storage().open(fd(), entry, directory_flags, 0);
+  if (opened == -ENOENT || opened == -ENOTDIR || opened == -ELOOP) return std::nullopt;
+  if (opened < 0) throw IoError(-opened, "open", entry);
+  return Directory(storage(), opened, entry);
+}
+
+Directory Directory::open_directory(const std::string& entry) const {
+  const int opened = storage().open(fd(), entry, directory_flags, 0);
+  if (opened < 0) throw IoError(-opened, "open", entry);
+  return {storage(), opened, entry};
+}
+
+File Directory::open_file(const std::string& entry, int flags, uint32_t permissions) const {
+  // Without O_NONBLOCK, a FIFO put in the file's place would hang the caller.
+  const int opened = storage().open(fd(), entry, flags | O_NONBLOCK, permissions);
+  if (opened < 0) throw IoError(-opened, (flags & O_CREAT) != 0 ? "create" : "open", entry);
+  return {storage(), opened, entry};
+}
+
+File Directory::open_own_file(const std::string& entry, int flags) const {
+  try {
+    return open_file(entry, flags);
+  } catch (const IoError& error) {
+    if (error.code() != EACCES || at(entry).stat().uid != ::geteuid()) throw;
+  }
+  const uint32_t permissions = at(entry).stat().permissions();
+  at(entry).set_permissions(permissions | S_IRUSR | S_IWUSR);
+  File file = open_file(entry, flags);
+  file.inode().set_permissions(permissions);
+  return file;
+}
+
+void Directory::make_directory(const std::string& entry, uint32_t permissions) const {
+  const int result = storage().make_directory(fd(), entry, permissions);
+  if (result < 0 && !has_type(at(entry), S_IFDIR)) throw IoError(-result, "create", entry);
+}
+
+void Directory::make_symlink(const std::string& entry, const std::string& text) const {
+  const int result = storage().make_symlink(fd(), entry, text);
+  if (result < 0 && read_link(entry) != text) throw IoError(-result, "create", entry);
+}
+
+void Directory::make_special(const std::string& entry, uint32_t mode, uint64_t device) const {
+  const int result = storage().make_special(fd(), entry, mode, device);
+  if (result < 0 && !has_type(at(entry), mode & S_IFMT)) throw IoError(-result, "create", entry);
+}
+
+bool Directory::link(const std::string& entry, const Directory& to, const std::string& new_entry) const {
+  const int result = storage().link(fd(), entry, to.fd(), new_entry);
+  if (result == 0 || to.at(new_entry).exists()) return true;
+  if (result == -EXDEV || result == -EPERM || result == -EMLINK || result == -ENOTSUP || result == -ENOSYS)
+    return false;
+  throw IoError(-result, "link", entry);
+}
+
+void Directory::rename(const std::string& entry, const Directory& to, const std::string& new_entry) const {
+  const int result = storage().rename(fd(), entry, to.fd(), new_entry);
+  if (result < 0 && (at(entry).exists() || !to.at(new_entry).exists()))
+    throw IoError(-result, "rename", entry);
+}
+
+void Directory::unlink(const std::string& entry) const {
+  const int result = storage().unlink(fd(), entry);
+  if (result < 0 && result != -ENOENT && at(entry).exists()) throw IoError(-result, "remove", entry);
+}
+
+void Directory::remove_directory(const std::string& entry) const {
+  const int result = storage().remove_directory(fd(), entry);
+  if (result < 0 && result != -ENOENT && at(entry).exists()) throw IoError(-result, "remove", entry);
+}
+
+void Directory::sync() const {
+  // A drop box cannot be opened for this, and some file systems have no such call. Those on a network
+  // make each change to a directory durable before they answer.
+  const int opened = storage().open(fd(), ".", O_RDONLY | O_DIRECTORY, 0);
+  if (opened == -EACCES) return;
+  if (opened < 0) throw IoError(-opened, "sync", name());
+  const Handle readable(storage(), opened, name());
+  const int result = storage().sync(readable.fd());
+  if (result < 0 && result != -EINVAL && result != -ENOSYS && result != -ENOTSUP)
+    throw IoError(-result, "sync", name());
+}
+
+}  // namespace canny

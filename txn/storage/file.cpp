@@ -1,0 +1,105 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "txn/base/error.hpp"
+#include "txn/storage/handle.hpp"
+
+namespace canny {
+namespace {
+
+constexpr uint64_t copy_size = 1 * mib;
+
+}  // namespace
+
+Handle::Handle(Handle&& other) noexcept
+    : storage_(other.storage_), fd_(std::exchange(other.fd_, -1)), name_(std::move(other.name_)) {}
+
+Handle& Handle::operator=(Handle&& other) noexcept {
+  std::swap(storage_, other.storage_);
+  std::swap(fd_, other.fd_);
+  std::swap(name_, other.name_);
+  return *this;
+}
+
+Handle::~Handle() {
+  if (fd_ >= 0) storage_->close(fd_);
+}
+
+void Handle::close() {
+  if (const int result = storage_->close(std::exchange(fd_, -1)); result < 0)
+    throw IoError(-result, "write", name_);
+}
+
+size_t File::read(uint64_t offset, std::span<char> buffer) const {
+  size_t filled = 0;
+  while (filled < buffer.size()) {
+    const int64_t count = storage().read(fd(), offset + filled, buffer.subspan(filled));
+    if (count < 0) throw IoError(static_cast<int>(-count), "read", name());
+    if (count == 0) break;
+    filled += static_cast<size_t>(count);
+  }
+  return filled;
+}
+
+std::vector<Extent> File::data_within(Extent extent) const {
+  std::vector<Extent> found;
+  for (uint64_t at = extent.offset; at < extent.end();) {
+    const int64_t data = storage().seek(fd(), at, SEEK_DATA);
+    if (data == -ENXIO) break;
+    const int64_t hole = data < 0 ? data : storage().seek(fd(), static_cast<uint64_t>(data), SEEK_HOLE);
+    if (hole == -EINVAL || hole == -ENOTSUP) return {extent};
+    if (hole < 0) throw IoError(static_cast<int>(-hole), "read", name());
+    const auto start = static_cast<uint64_t>(data);
+    at = std::min(std::max(static_cast<uint64_t>(hole), start + 1), extent.end());
+    if (start < at) found.push_back({start, at - start});
+  }
+  return found;
+}
+
+void File::write(uint64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const int64_t count = storage().write(fd(), offset, bytes);
+    if (count <= 0) throw IoError(count < 0 ? static_cast<int>(-count) : EIO, "write", name());
+    offset += static_cast<uint64_t>(count);
+    bytes.remove_prefix(static_cast<size_t>(count));
+  }
+}
+
+void File::truncate(uint64_t size) const {
+  if (const int result = storage().truncate(fd(), size); result < 0) throw IoError(-result, "resize", name());
+}
+
+void File::erase(Extent extent) const {
+  const int result = storage().punch(fd(), extent.offset, extent.length);
+  if (result == 0) return;
+  if (result != -ENOTSUP && result != -ENOSYS) throw IoError(-result, "make a hole in", name());
+
+  const std::string zeros(std::min(copy_size, extent.length), '\0');
+  const uint64_t end = std::min(extent.end(), inode().stat().size);
+  if (end <= extent.offset) return;
+  for (const Extent data : data_within({extent.offset, end - extent.offset})) {
+    for (uint64_t at = data.offset; at < data.end(); at += zeros.size()) {
+      write(at, std::string_view(zeros).substr(0, data.end() - at));
+    }
+  }
+}
+
+void File::copy_from(const File& source, Extent extent, uint64_t offset) const {
+  std::string buffer;
+  for (const Extent data : source.data_within(extent)) {
+    for (uint64_t at = data.offset; at < data.end(); at += buffer.size()) {
+      buffer.resize(std::min(copy_size, data.end() - at));
+      if (source.read(at, buffer) != buffer.size()) throw IoError(ENODATA, "read", source.name());
+      write(offset + (at - extent.offset), buffer);
+    }
+  }
+}
+
+void File::sync() const {
+  if (const int result = storage().sync(fd()); result < 0) throw IoError(-result, "write", name());
+}
+
+}  // namespace canny

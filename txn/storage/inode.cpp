@@ -1,0 +1,105 @@
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "txn/base/error.hpp"
+#include "txn/storage/handle.hpp"
+
+namespace canny {
+namespace {
+
+bool means_no_xattr(int result) { return result == -ENODATA || result == -ENOTSUP || result == -ENOSYS; }
+
+}  // namespace
+
+void Inode::check(int result, std::string_view action) const {
+  if (result < 0) throw IoError(-result, action, name_.empty() ? "an open file" : name_);
+}
+
+std::optional<Attributes> Inode::find(Freshness freshness) const {
+  Attributes attributes;
+  const int result = storage_->stat(fd_, name_, freshness, attributes);
+  if (result == -ENOENT) return std::nullopt;
+  check(result, "look at");
+  return attributes;
+}
+
+Attributes Inode::stat(Freshness freshness) const {
+  Attributes attributes;
+  check(storage_->stat(fd_, name_, freshness, attributes), "look at");
+  return attributes;
+}
+
+bool Inode::allows(int access) const {
+  const int result = storage_->access(fd_, name_, access);
+  if (result == -EACCES || result == -EPERM || result == -EROFS) return false;
+  check(result, "look at");
+  return true;
+}
+
+std::optional<std::string> Inode::xattr(const std::string& key) const {
+  std::string value;
+  const int result = storage_->get_xattr(fd_, name_, key, value);
+  if (means_no_xattr(result)) return std::nullopt;
+  check(result, "read the extended attributes of");
+  return value;
+}
+
+Xattrs Inode::xattrs() const {
+  std::vector<std::string> keys;
+  const int listed = storage_->list_xattrs(fd_, name_, keys);
+  if (!means_no_xattr(listed)) check(listed, "list the extended attributes of");
+  Xattrs all;
+  for (const std::string& key : keys) {
+    std::string value;
+    const int result = storage_->get_xattr(fd_, name_, key, value);
+    if (means_no_xattr(result) || result == -EACCES) continue;
+    check(result, "read the extended attributes of");
+    all.emplace(key, std::move(value));
+  }
+  return all;
+}
+
+void Inode::set_permissions(uint32_t permissions) const {
+  check(storage_->set_permissions(fd_, name_, permissions), "set the mode of");
+}
+
+void Inode::apply(const AttributeChange& change) const {
+  // Times come first for a directory's sake: its new mode may forbid looking up its own ".".
+  if (change.accessed || change.modified) apply_times(change);
+  if (change.permissions || change.uid || change.gid || !change.xattrs.empty())
+    apply_ownership_and_access(change);
+}
+
+void Inode::apply_ownership_and_access(const AttributeChange& change) const {
+  Attributes now = stat();
+  const auto uid = change.uid == now.uid ? std::nullopt : change.uid;
+  const auto gid = change.gid == now.gid ? std::nullopt : change.gid;
+  if (uid || gid) {
+    check(storage_->set_owner(fd_, name_, uid, gid), "set the owner of");
+    if ((now.mode & (S_ISUID | S_ISGID)) != 0) now = stat();
+  }
+
+  std::optional<uint32_t> permissions = change.permissions;
+  for (const auto& [key, value] : change.xattrs) {
+    int result = storage_->set_xattr(fd_, name_, key, value);
+    if (result == -EACCES && (now.mode & S_IWUSR) == 0) {
+      permissions = permissions.value_or(now.permissions());
+      set_permissions(now.permissions() | S_IWUSR);
+      result = storage_->set_xattr(fd_, name_, key, value);
+    }
+    if (value || !means_no_xattr(result)) check(result, "set the extended attributes of");
+  }
+  if (!change.xattrs.empty()) now = stat();  // An ACL sets the mode too.
+
+  if (permissions && *permissions != now.permissions() && !now.is_symlink()) set_permissions(*permissions);
+}
+
+void Inode::apply_times(const AttributeChange& change) const {
+  int result = storage_->set_times(fd_, name_, change.accessed, change.modified);
+  // Of a colleague's file, the present is the only time that the job itself could have set.
+  if (result == -EPERM && stat().uid != ::geteuid()) result = storage_->set_times(fd_, name_, {}, {});
+  check(result, "set the times of");
+}
+
+}  // namespace canny

@@ -1,0 +1,59 @@
+#include "txn/work/retry.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <random>
+#include <thread>
+
+#include "txn/base/log.hpp"
+
+namespace canny {
+
+using namespace std::chrono_literals;
+
+Duration Backoff::next() {
+  thread_local std::minstd_rand generator{std::random_device{}()};
+  const Duration delay{std::uniform_int_distribution(step_.count() / 2, step_.count())(generator)};
+  step_ = std::min(2 * step_, ceiling_);
+  return delay;
+}
+
+void Backoff::sleep() { std::this_thread::sleep_for(next()); }
+
+bool is_transient(const IoError& error) {
+  switch (error.code()) {
+    case EIO:
+    case ESTALE:
+    case ETIMEDOUT:
+    case EAGAIN:
+    case ENOMEM:
+    case EMFILE:
+    case ENFILE:
+    case ENOTCONN:
+    case ECONNABORTED:
+    case ECONNRESET:
+    case ESHUTDOWN:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case EREMOTEIO: return true;
+    default: return false;
+  }
+}
+
+void persist(const Target& target, const std::function<void()>& action) {
+  Backoff backoff(2ms, 1s);
+  std::optional<Clock::time_point> failing_since;
+  for (;;) {
+    try {
+      return action();
+    } catch (const IoError& error) {
+      failing_since = failing_since.value_or(Clock::now());
+      if (!is_transient(error) || since(*failing_since) >= target.patience) throw;
+      log::debug("{}; trying again", error.what());
+    }
+    backoff.sleep();
+  }
+}
+
+}  // namespace canny
