@@ -10,20 +10,24 @@
 
 namespace canny {
 
-Mount Mount::under(const Path& path) {
+std::vector<Mount> Mount::all() {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"), ::endmntent);
-  Mount mount{"unknown", "unknown"};
+  std::vector<Mount> mounts;
   mntent entry{};
   std::vector<char> buffer(16 * kib);
-  size_t longest = 0;
   while (table &&
          ::getmntent_r(table.get(), &entry, buffer.data(), static_cast<int>(buffer.size())) != nullptr) {
-    const Path directory(entry.mnt_dir);
-    if (directory.size() < longest || !is_within(path, directory)) continue;
-    longest = directory.size();
-    mount = {entry.mnt_type, entry.mnt_fsname};
+    mounts.push_back({entry.mnt_type, entry.mnt_fsname, entry.mnt_dir});
   }
-  return mount;
+  return mounts;
+}
+
+Mount Mount::under(const Path& path) {
+  Mount best{"unknown", "unknown"};
+  for (const Mount& mount : all()) {
+    if (mount.point.size() >= best.point.size() && is_within(path, mount.point)) best = mount;
+  }
+  return best;
 }
 
 std::string Mount::key() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "txn/base/basics.hpp"
 
@@ -10,6 +11,10 @@ namespace canny {
 struct Mount {
   std::string type;
   std::string source;
+  Path point;
+
+  // In the order in which they were made. Reading the table asks no file system anything.
+  static std::vector<Mount> all();
 
   // The path is resolved, and need not exist.
   static Mount under(const Path& path);
