@@ -32,6 +32,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_subdirectory(txn)
 add_subdirectory(stagers)
 add_subdirectory(cli)
+add_subdirectory(spank-plugin)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -1,0 +1,99 @@
+#include "spank-plugin/mounter.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/magic.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "spank-plugin/handover.hpp"
+#include "spank-plugin/protocol.hpp"
+#include "spank-plugin/spank.hpp"
+
+namespace canny::spank {
+namespace {
+
+// Setuid programs trust what they read there, though a user may own some of its directories.
+bool is_kernel_interface(const struct statfs& file_system) {
+  return file_system.f_type == PROC_SUPER_MAGIC || file_system.f_type == SYSFS_MAGIC ||
+         file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+// Returns 0 or an errno. It runs as the user, so the file system judges, even if it squashes root.
+int check_right_to_cover(int directory, struct statfs& file_system) {
+  struct stat status {};
+  if (::fstat(directory, &status) != 0 || ::fstatfs(directory, &file_system) != 0) return errno;
+  if (!S_ISDIR(status.st_mode)) return ENOTDIR;
+  if (::faccessat(directory, ".", W_OK | X_OK, 0) != 0) return errno;
+  const bool is_shared_sticky = (status.st_mode & S_ISVTX) != 0 && status.st_uid != ::getuid();
+  return is_shared_sticky || is_kernel_interface(file_system) ? EPERM : 0;
+}
+
+// The check and the mount use the same descriptor, so no symlink or rename can come between them.
+Parcel mount_over(int directory, const Identity& user, Audience audience) {
+  struct statfs file_system {};
+  if (::seteuid(user.uid) != 0) return {errno};
+  const int refusal = check_right_to_cover(directory, file_system);
+  if (::seteuid(0) != 0) return {errno};
+  if (refusal != 0) return {refusal};
+
+  Descriptor device(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
+  if (!device) return {errno};
+  const std::string place = "/proc/self/fd/" + std::to_string(directory);
+  const std::string options = "fd=" + std::to_string(device.get()) + ",user_id=" + std::to_string(user.uid) +
+                              ",group_id=" + std::to_string(user.gid) + ",rootmode=40000," + view_options +
+                              (audience == Audience::everybody ? ",allow_other" : "");
+  const unsigned long flags = MS_NOSUID | MS_NODEV | ((file_system.f_flags & ST_NOEXEC) != 0 ? MS_NOEXEC : 0);
+  if (::mount("canny", place.c_str(), view_type, flags, options.c_str()) != 0) return {errno};
+  return {0, std::move(device)};
+}
+
+[[noreturn]] void be_mounter(int socket, const Identity& user, Audience audience) noexcept {
+  sigset_t all;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  ::prctl(PR_SET_NAME, "canny-mounter");
+  const int channel = ::dup2(socket, 0);
+  ::closefrom(1);
+  // The saved id stays root's, which also keeps the user's debuggers out.
+  const bool is_ready = ::setgroups(user.groups.size(), user.groups.data()) == 0 &&
+                        ::setresgid(user.gid, user.gid, user.gid) == 0 && ::setresuid(user.uid, 0, 0) == 0;
+  for (Parcel request; is_ready && receive_parcel(channel, request);) {
+    const Parcel answer = mount_over(request.descriptor.get(), user, audience);
+    request.descriptor.reset();
+    send_parcel(channel, answer.number, answer.descriptor.get());
+  }
+  ::_exit(0);
+}
+
+}  // namespace
+
+Descriptor start_mounter(const Identity& user, Audience audience) {
+  require(::unshare(CLONE_NEWNS) == 0, "make a mount namespace");
+  // As a slave it keeps the view to itself, and still gets what an automounter brings later.
+  require(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0, "isolate the job's mounts");
+
+  std::array<int, 2> fds{};
+  require(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds.data()) == 0, "make a socket");
+  Descriptor ours(fds[0]);
+  const Descriptor theirs(fds[1]);
+  // Through a second fork, so that the task is not left with a child that it knows nothing of.
+  const pid_t child = ::fork();
+  require(child >= 0, "start the mounter");
+  if (child == 0) {
+    if (::fork() == 0) be_mounter(theirs.get(), user, audience);
+    ::_exit(0);
+  }
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  return ours;
+}
+
+}  // namespace canny::spank
