@@ -6,6 +6,7 @@
 #include "cli/process.hpp"
 #include "cli/report/documents.hpp"
 #include "cli/report/words.hpp"
+#include "cli/slurm/plugin_task.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -41,7 +42,7 @@ void die_of_interruption(int status) {
 
 int main(int argc, char** argv) {
   canny::prepare_process();
-  const int status = canny::run({argv + 1, argv + argc});
+  const int status = canny::run(canny::expand_plugin_arguments({argv + 1, argv + argc}));
   canny::die_of_interruption(status);
   return status;
 }

@@ -5,6 +5,9 @@ namespace canny {
 std::vector<Command> all_commands() {
   return {
       // Jobs.
+      run_command(),
+      checkpoint_command(),
+      resubmit_command(),
 
       // Tools that need no job.
       extract_command(),

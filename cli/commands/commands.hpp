@@ -11,6 +11,9 @@ namespace canny {
 std::vector<Command> all_commands();
 
 // Jobs.
+Command run_command();
+Command checkpoint_command();
+Command resubmit_command();
 
 // Tools that need no job.
 Command extract_command();

@@ -2,6 +2,7 @@
 
 #include "cli/driver/driver.hpp"
 #include "cli/driver/target.hpp"
+#include "cli/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
@@ -69,6 +70,7 @@ JobDescription describe_job(const Invocation& invocation) {
                      .command = {"canny", invocation.command},
                      .directory = boost::filesystem::current_path(unknown).string()};
   job.command.insert(job.command.end(), invocation.arguments.begin(), invocation.arguments.end());
+  if (const std::string name = slurm_job_name(); !name.empty()) job.labels[slurm_job_label] = name;
   return job;
 }
 

@@ -6,6 +6,7 @@
 #include <boost/filesystem/operations.hpp>
 
 #include "cli/settings/sources.hpp"
+#include "cli/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {
@@ -39,6 +40,8 @@ Target make_target(const Settings& settings, const Path& path) {
   target.path = resolve(path);
   target.workers.most = settings.limits.workers.value_or(std::max(target.workers.most, settings.workers));
   target.workers.fixed = std::min(settings.workers, target.workers.most);
+  if (const std::optional<SlurmJob> job = SlurmJob::current()) target.run = job->run();
+  target.oracle = ask_slurm_about;
   return target;
 }
 

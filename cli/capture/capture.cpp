@@ -1,0 +1,153 @@
+#include "cli/capture/capture.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include <cerrno>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cli/capture/user_mount.hpp"
+#include "cli/job/system.hpp"
+#include "spank-plugin/handover.hpp"
+#include "spank-plugin/protocol.hpp"
+#include "stagers/view/view.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+static_assert(std::string_view(view_mount_options) == spank::view_options);
+
+class RootCapture final : public Capture {
+ public:
+  explicit RootCapture(const Path& target) {
+    out_ = target;
+    device_.reset(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
+    if (!device_) throw IoError(errno, "open", "/dev/fuse", no_fuse_hint);
+    options_ = fmt::format("fd={},rootmode=40000,user_id={},group_id={},{}", device_.get(), ::geteuid(),
+                           ::getegid(), view_mount_options);
+  }
+
+  [[nodiscard]] Obstacle enter() const noexcept override {
+    if (::unshare(CLONE_NEWNS) != 0) return {errno, "make a mount namespace"};
+    // As a slave it keeps our mount to itself, and still gets what an automounter brings later.
+    if (::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) return {errno, "isolate its mounts"};
+    if (::mount("canny", out_.c_str(), spank::view_type, MS_NOSUID | MS_NODEV, options_.c_str()) != 0) {
+      return {errno, "mount FUSE"};
+    }
+    return {};
+  }
+
+ private:
+  std::string options_;
+};
+
+bool write_setting(const char* path, std::string_view text) noexcept {
+  const Descriptor file(::open(path, O_WRONLY | O_CLOEXEC));
+  return file && ::write(file.get(), text.data(), text.size()) >= 0;
+}
+
+// FUSE mounted inside a user namespace would refuse directories of other owners and groups. So it is mounted
+// outside, and only bound over the target inside.
+class UserCapture final : public Capture {
+ public:
+  UserCapture(const Path& target, const Path& scratch) : outside_(std::in_place, scratch) {
+    out_ = target;
+    source_ = outside_->path();
+    device_ = outside_->take_device();
+  }
+
+  [[nodiscard]] Obstacle enter() const noexcept override {
+    if (::unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return {errno, "make a user namespace"};
+    if (!write_setting("/proc/self/setgroups", "deny") || !write_setting("/proc/self/uid_map", uid_map_) ||
+        !write_setting("/proc/self/gid_map", gid_map_)) {
+      return {errno, "set up a user namespace"};
+    }
+    if (::mount(source_.c_str(), out_.c_str(), nullptr, MS_BIND, nullptr) != 0) {
+      return {errno, "mount in a user namespace"};
+    }
+    return {};
+  }
+
+  [[nodiscard]] Descriptor take_device() override {
+    outside_.reset();
+    return Capture::take_device();
+  }
+
+ private:
+  std::optional<UserMount> outside_;
+  Path source_;
+  std::string uid_map_ = fmt::format("{0} {0} 1", ::geteuid());
+  std::string gid_map_ = fmt::format("{0} {0} 1", ::getegid());
+};
+
+class SideCapture final : public Capture {
+ public:
+  explicit SideCapture(const Path& scratch) : mount_(scratch) {
+    out_ = mount_.path();
+    device_ = mount_.take_device();
+  }
+
+ private:
+  UserMount mount_;
+};
+
+class MounterCapture final : public Capture {
+ public:
+  MounterCapture(const Path& target, int mounter) {
+    out_ = target;
+    const Descriptor directory(::open(target.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (!directory) throw IoError(errno, "open", target.native());
+    Parcel answer{.number = EPIPE};
+    if (send_parcel(mounter, 0, directory.get())) receive_parcel(mounter, answer);
+    if (!answer.descriptor) throw IoError(answer.number, "put the view over", target.native(), hint(answer));
+    device_ = std::move(answer.descriptor);
+  }
+
+  // The mount would go with the namespace, but a rollback cannot remove a target that it covers.
+  ~MounterCapture() override {
+    try {
+      const ProgramResult result = run_program({"fusermount3", "-u", "-z", "--", out_.native()});
+      if (result.status != 0) log::debug("cannot unmount the view: {}", escape(result.errors));
+    } catch (const std::exception& error) {
+      log::debug("{}", error.what());
+    }
+  }
+
+ private:
+  static const char* hint(const Parcel& answer) {
+    if (answer.number != EACCES && answer.number != EPERM) return no_fuse_hint;
+    return "the target must be a directory that you may write to, and your own if it is sticky like /tmp";
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Capture> capture_in_namespace(const Path& target, const Path& scratch) {
+  if (::geteuid() == 0) return std::make_unique<RootCapture>(target);
+  return std::make_unique<UserCapture>(target, scratch);
+}
+
+std::unique_ptr<Capture> capture_at_side(const Path& scratch) {
+  return std::make_unique<SideCapture>(scratch);
+}
+
+std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter) {
+  return std::make_unique<MounterCapture>(target, mounter);
+}
+
+Error explain(const Obstacle& obstacle) {
+  // The kernel's ENOSPC here is about a limit on namespaces, and its usual words would mislead.
+  const std::string reason =
+      obstacle.code == ENOSPC ? "this node allows no more of them" : describe_errno(obstacle.code);
+  return {Failure::io, fmt::format("cannot {} for the job's view: {}", obstacle.step, reason),
+          "use --capture=side and write to $CANNY_OUT, or the Slurm plugin's --canny-txn; or write to a "
+          "local directory and publish it with `canny cp --move`"};
+}
+
+}  // namespace canny

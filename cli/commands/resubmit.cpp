@@ -1,0 +1,90 @@
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "cli/commands/commands.hpp"
+#include "cli/job/system.hpp"
+#include "cli/process.hpp"
+#include "cli/records/lookup.hpp"
+#include "cli/report/words.hpp"
+#include "cli/slurm/submission.hpp"
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+Submission submission_of(const Found& found) {
+  if (found.receipt) {
+    if (std::optional<Submission> submission = Submission::from(found.receipt->notes)) return *submission;
+  }
+  throw Error(Failure::usage,
+              fmt::format("there is no record of how Slurm was given the job of {}", found.id),
+              fmt::format("it ran {} in {}; discard its output with `canny rollback {}` and start it again",
+                          shell_words(found.job().command), shell_word(found.job().directory), found.id));
+}
+
+// The script may have been edited or removed since, so sbatch gets the text that ran. The descriptor is left
+// open for it.
+std::string script_file(const std::string& text) {
+  const int fd = ::memfd_create("script", 0);
+  if (fd < 0 || ::write(fd, text.data(), text.size()) != std::ssize(text)) {
+    throw IoError(errno, "store", "the job's script");
+  }
+  return fmt::format("/proc/self/fd/{}", fd);
+}
+
+std::vector<std::string> command_line(const Submission& submission) {
+  std::vector<std::string> words = submission.options;
+  words.insert(words.begin(), submission.program);
+  if (!submission.script.empty()) words.push_back(script_file(submission.script));
+  words.insert(words.end(), submission.operands.begin(), submission.operands.end());
+  return words;
+}
+
+int resubmit(const Invocation& invocation) {
+  const Found found = find_transaction(invocation, invocation.operands.front());
+  const Submission submission = submission_of(found);
+  if (!found.stored && found.receipt->standing == Standing::committed && found.receipt->status == 0 &&
+      found.receipt->reason.empty() && !invocation.has("force")) {
+    throw Error(Failure::usage, fmt::format("the job of {} succeeded, and its output is committed", found.id),
+                "add --force to run it again all the same");
+  }
+  // Whatever can be known to fail comes before the rollback.
+  if (const ProgramResult probe = run_program({submission.program, "--version"}); probe.status != 0) {
+    throw Error(Failure::io, fmt::format("cannot run {}: {}", submission.program, escape(probe.errors)));
+  }
+  if (::chdir(submission.directory.c_str()) != 0) throw IoError(errno, "enter", submission.directory);
+  const ExecList command(command_line(submission));
+  const ExecList environment(environment_with({{"PWD", submission.directory}}));
+
+  if (found.stored) {
+    print(roll_back_found(found, invocation.has("force") ? Takeover::forced : Takeover::on_proof),
+          Format::text);
+  }
+  restore_process();
+  ::execvpe(command.first(), command.get(), environment.get());
+  throw IoError(errno, "run", submission.program);
+}
+
+}  // namespace
+
+Command resubmit_command() {
+  return {
+      .name = "resubmit",
+      .summary = "Roll a Slurm job back and submit it again",
+      .examples = {{"canny resubmit 81234", "Discard what the job left, and run it again"},
+                   {"canny resubmit 81234_17", "The same for one task of an array"}},
+      .description =
+          "Runs sbatch or srun again with the job's script, directory and options, even if Slurm has "
+          "forgotten the job. Its environment was not kept, so the new job gets the present one.\n"
+          "The output and the exit status are those of sbatch or srun.",
+      .operands = {"ID", 1, 1},
+      .options = {lookup_option(),
+                  {"force", "", "Even if the job succeeded, or cannot be shown to have ended"}},
+      .run = resubmit,
+  };
+}
+
+}  // namespace canny

@@ -1,0 +1,105 @@
+#include <fmt/core.h>
+
+#include <boost/filesystem/operations.hpp>
+#include <cerrno>
+
+#include "cli/capture/mounts.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/driver/target.hpp"
+#include "cli/job/supervisor.hpp"
+#include "cli/process.hpp"
+#include "cli/report/receipt.hpp"
+#include "cli/report/words.hpp"
+#include "cli/settings/values.hpp"
+#include "cli/slurm/tasks.hpp"
+#include "spank-plugin/protocol.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+// Returns only if the command cannot be run.
+int become(const std::vector<std::string>& command, const Variables& variables = {}) {
+  const ExecList arguments(command);
+  const ExecList environment(environment_with(variables));
+  restore_process();
+  ::execvpe(arguments.first(), arguments.get(), environment.get());
+  const CannotStart error(errno, command.front());
+  print_message(describe(Mishap::from(error)));
+  return error.status();
+}
+
+// A view cannot hold a transaction of its own, so the command becomes part of the job around it.
+int join_running_job(const Invocation& invocation, const Path& target, const Path& view) {
+  const std::string outer = escape(view.native());
+  for (const char* option : {"hold", "json", "retries", "checkpoint-on", "direct", "temp"}) {
+    if (!invocation.has(option)) continue;
+    throw Error(Failure::usage, fmt::format("--{} cannot apply inside the running job on {}", option, outer),
+                "give it to the outer `canny run`, or choose a target outside that directory");
+  }
+  log::notice("joining the running job on {}, whose outcome decides for this command's output too", outer);
+  restore_process();
+  boost::system::error_code error;
+  boost::filesystem::create_directories(target, error);
+  if (error) throw IoError(error.value(), "make", target.native());
+  return become(invocation.operands, {{spank::out_variable, target.native()}});
+}
+
+// A job that the site wraps unasked must not be refused for it.
+bool is_suitable(Plan& plan) {
+  try {
+    complete(plan);
+    if (::access(plan.target().c_str(), W_OK) != 0) throw IoError(errno, "write to", plan.target().native());
+    return true;
+  } catch (const Error& error) {
+    if (plan.task->is_leader()) log::notice("running without a transaction: {}", error.what());
+    return false;
+  }
+}
+
+std::optional<Path> enclosing_view(const Plan& plan, const Path& target) {
+  // A task that follows may already see the view of its own step.
+  if (plan.task && !environment_value(spank::step_variable)) return std::nullopt;
+  return view_around(target);
+}
+
+int run(const Invocation& invocation) {
+  Plan plan{invocation, PluginTask::take_from_environment(), SlurmJob::current()};
+  if (plan.task && plan.task->is_automatic) {
+    if (!is_suitable(plan)) return become(invocation.operands);
+  } else {
+    const Path target = target_of(invocation);
+    if (const std::optional<Path> view = enclosing_view(plan, target)) {
+      return join_running_job(invocation, target, *view);
+    }
+    complete(plan);
+  }
+  if (plan.task && !plan.task->is_leader()) return follow_leader(*plan.task, invocation.operands);
+  return supervise(plan);
+}
+
+}  // namespace
+
+Command run_command() {
+  return with_writing_options({
+      .name = "run",
+      .summary = "Run a command as a transaction",
+      .examples = {{"canny run -t /proj/run7 -- ./simulate -o /proj/run7", "Publish only if it succeeds"},
+                   {"canny run --on-failure=hold --direct '*.log' -- make",
+                    "Watch the logs grow, and keep a failed build"},
+                   {"canny run --checkpoint-on '*.cpt' -- gmx mdrun", "Commit at each checkpoint"}},
+      .description =
+          "Runs COMMAND unchanged. What it writes in the target goes to local scratch and travels to the "
+          "target in the background, hidden. It appears there only if COMMAND succeeds.\n"
+          "The job gets $CANNY_TXN, the transaction's id, and $CANNY_OUT, the path of the target as the job "
+          "sees it. A GLOB is relative to the target and follows gitignore's rules.\n"
+          "The exit status is 0 after a commit, and the job's own if it failed.",
+      .operands = {"-- COMMAND...", 1, Operands::any, true},
+      .options = {{"target", "DIR", "Where the output goes (default: the working directory)", "t"}},
+      .settings = {"on-failure", "on-interrupt", "retries", "capture", "checkpoint-on", "direct", "temp"},
+      .run = run,
+  });
+}
+
+}  // namespace canny

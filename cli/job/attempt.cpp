@@ -1,0 +1,124 @@
+#include "cli/job/attempt.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include "cli/job/control.hpp"
+#include "spank-plugin/protocol.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+std::unique_ptr<Capture> capture_for(const Plan& plan) {
+  if (plan.capture == CaptureMode::side) return capture_at_side(plan.options.scratch);
+  if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());
+  return capture_in_namespace(plan.target(), plan.options.scratch);
+}
+
+Launch launch_for(const Plan& plan, const Capture& capture, const std::string& id) {
+  Launch launch = launch_in_view(plan.invocation.operands, plan.target(), capture.out());
+  launch.variables[spank::id_variable] = id;
+  launch.variables[spank::control_variable] = plan.control;
+  if (plan.task) launch.variables.merge(plan.task->job_variables());
+  return launch;
+}
+
+}  // namespace
+
+Attempt::Attempt(const Plan& plan, Driver& driver, const Signals& signals)
+    : plan_(plan),
+      driver_(driver),
+      capture_(capture_for(plan)),
+      job_(launch_for(plan, *capture_, driver.transaction().id()), capture_.get(), signals),
+      view_(driver.workspace(), capture_->take_device(), view_events()) {}
+
+ViewEvents Attempt::view_events() {
+  ViewEvents events;
+  events.lost = [this](const std::string& reason) { raise_alarm("the job's view was lost: " + reason); };
+  if (plan_.is_checkpoint) events.file_finished = [this](const std::string& path) { checkpoint_for(path); };
+  return events;
+}
+
+Verdict Attempt::run(OtherTasks& others, SlurmWatch& slurm) {
+  supervise(others, slurm);
+  view_.flush();
+  throw_if_alarmed();
+  view_.stop();
+
+  Evidence evidence{.wait_status = job_.status().value_or(0),
+                    .fate = slurm.fate(),
+                    .was_sent_sigint = Signals::has_seen(SIGINT),
+                    .was_typed = Signals::was_typed(),
+                    .was_sent_sigterm = Signals::has_seen(SIGTERM),
+                    .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
+  if (const std::optional<TaskFailure>& failure = others.first_failure()) {
+    evidence.subject = fmt::format("task {}", failure->task);
+    evidence.wait_status = failure->wait_status;
+  }
+  return judge(evidence);
+}
+
+void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
+  const ControlServer control(plan_.control, plan_.task ? Callers::same_user : Callers::descendants,
+                              [this] { checkpoint(); });
+  others.gather();
+  if (Signals::cancel_flag()) throw Cancelled();
+  Signals::cancel_on({});
+  others.start(driver_.transaction().id(), plan_.target(), capture_->out());
+  job_.start();
+
+  while (!job_.is_over() || !others.are_over()) {
+    Waiter waiter;
+    job_.watch(waiter);
+    others.watch(waiter);
+    slurm.watch(waiter);
+    waiter.on(alarm_bell_.theirs.get()).wait();
+
+    throw_if_alarmed();
+    job_.step();
+    others.step(job_);
+    if (const std::optional<Duration> grace = slurm.step(job_)) others.kill_after(*grace);
+    if (job_.status() && others.are_over()) command_runs_ = false;
+  }
+}
+
+void Attempt::checkpoint() {
+  if (plan_.invocation.has("hold")) {
+    throw Error(Failure::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
+  }
+  // From then on the outcome decides, and a straggler must not publish what a failed job wrote.
+  if (!command_runs_) throw Error(Failure::usage, "no checkpoint: the job has ended");
+  try {
+    view_.flush();
+    driver_.checkpoint();
+  } catch (const std::exception& error) {
+    if (driver_.transaction().standing() != Standing::open) {
+      raise_alarm(fmt::format("a checkpoint failed: {}", error.what()));
+    }
+    throw;
+  }
+}
+
+void Attempt::checkpoint_for(const std::string& path) {
+  if (!command_runs_ || !plan_.is_checkpoint(path, false)) return;
+  try {
+    checkpoint();
+  } catch (const std::exception& error) {
+    log::warning("no checkpoint for {}: {}", escape(path), describe(Mishap::from(error)));
+  }
+}
+
+void Attempt::raise_alarm(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (!alarm_) alarm_ = reason;
+  ::shutdown(alarm_bell_.ours.get(), SHUT_RDWR);
+}
+
+void Attempt::throw_if_alarmed() {
+  const std::lock_guard lock(mutex_);
+  if (alarm_) throw Error(Failure::io, *alarm_);
+}
+
+}  // namespace canny

@@ -1,0 +1,60 @@
+#include "cli/job/verdict.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "cli/job/signals.hpp"
+#include "cli/job/system.hpp"
+
+namespace canny {
+
+Verdict judge(const Evidence& evidence) {
+  const int status = shell_status(evidence.wait_status);
+  const int signal = WIFSIGNALED(evidence.wait_status) ? WTERMSIG(evidence.wait_status) : 0;
+  // Status 0 would tell the caller that the output is there.
+  const auto cut_short = [&](Outcome outcome, const char* reason, int cause = SIGTERM) {
+    return Verdict{outcome, reason, status != 0 ? status : 128 + cause, signal};
+  };
+  switch (evidence.fate) {
+    case Fate::time_limit: return cut_short(Outcome::interrupted, "time limit reached");
+    case Fate::preempted: return cut_short(Outcome::interrupted, "the job was preempted");
+    case Fate::requeued: return cut_short(Outcome::interrupted, "the job was requeued");
+    case Fate::node_failure: return cut_short(Outcome::interrupted, "Slurm gave up on the node");
+    case Fate::cancelled: return cut_short(Outcome::cancelled, "the job was cancelled");
+    case Fate::running:
+    case Fate::unknown: break;
+  }
+
+  // sbatch --signal warns a job that is still running, and the job may then finish properly. A SIGTERM to a
+  // step may be the step's own time limit, of which the job's state shows nothing.
+  const bool heeded_warning = evidence.fate == Fate::running && status == 0;
+  if (evidence.was_sent_sigterm && !(heeded_warning && evidence.is_batch_script)) {
+    return cut_short(Outcome::interrupted, "terminated by SIGTERM");
+  }
+  if (evidence.was_sent_sigint && (evidence.was_typed || !heeded_warning)) {
+    return cut_short(Outcome::cancelled, "interrupted", SIGINT);
+  }
+  if (status == 0) return {};
+  const std::string how =
+      signal != 0 ? "was killed by " + signal_name(signal) : fmt::format("failed with status {}", status);
+  return {Outcome::failure, fmt::format("{} {}", evidence.subject, how), status, signal};
+}
+
+Ending ending_for(const Verdict& verdict, const Settings& settings) {
+  Ending ending{Disposition::commit, verdict.reason, verdict.status};
+  switch (verdict.outcome) {
+    case Outcome::success: break;
+    case Outcome::failure:
+    case Outcome::cancelled: ending.disposition = settings.on_failure; break;
+    case Outcome::interrupted: ending.disposition = settings.on_interrupt; break;
+    case Outcome::not_started: ending.disposition = Disposition::rollback; break;
+    case Outcome::broken:
+      // Output with writes missing is never published unseen.
+      ending.disposition =
+          settings.on_failure == Disposition::commit ? Disposition::hold : settings.on_failure;
+      break;
+  }
+  return ending;
+}
+
+}  // namespace canny

@@ -1,0 +1,38 @@
+// canny as the Slurm plugin starts it: in place of a task, with the task's own arguments.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/job/system.hpp"
+
+namespace canny {
+
+// Under the plugin, the `run` command line that the job's options stand for. Otherwise the same arguments.
+std::vector<std::string> expand_plugin_arguments(std::vector<std::string> arguments);
+
+struct PluginTask {
+  bool is_automatic = false;  // the site asked for the transaction, and not the user
+  unsigned nodes = 1;
+  unsigned count = 1;  // of tasks on this node
+  std::string control;
+  std::string step;
+  std::vector<std::string> submission;  // the directory and the arguments of sbatch or srun
+
+  // The first task leads: it supervises the transaction. The others follow it.
+  Descriptor mounter;
+  std::optional<pid_t> leader;  // 0 if it has ended already
+
+  // Removes the plugin's variables, so call it before any thread starts.
+  static std::optional<PluginTask> take_from_environment();
+
+  // What the job needs so that its steps join the transaction.
+  [[nodiscard]] Variables job_variables() const;
+
+  [[nodiscard]] bool is_leader() const { return !leader; }
+};
+
+}  // namespace canny

@@ -1,0 +1,78 @@
+#include "cli/slurm/scontrol.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/job/system.hpp"
+#include "cli/settings/values.hpp"
+#include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+// A user chooses these values, which may hold spaces and run to the end of their line.
+bool is_free_text(std::string_view key) {
+  constexpr std::array<std::string_view, 7> keys{"JobName", "Command", "WorkDir", "Comment",
+                                                 "StdErr",  "StdIn",   "StdOut"};
+  return std::ranges::find(keys, key) != keys.end();
+}
+
+}  // namespace
+
+std::string scontrol(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), "scontrol");
+  ProgramResult result = run_program(std::move(arguments), {{"SLURM_TIME_FORMAT", "%s"}});
+  if (result.status != 0) throw Error(Failure::io, fmt::format("scontrol failed: {}", escape(result.errors)));
+  return std::move(result.output);
+}
+
+JobRecord::JobRecord(std::string_view text) : kind_(Kind::known) {
+  while (true) {
+    const size_t start = text.find_first_not_of(" \n");
+    const size_t equals = text.find('=', start);
+    if (equals == std::string_view::npos) return;
+    const std::string_view key = text.substr(start, equals - start);
+    const size_t end = std::min(text.find_first_of(is_free_text(key) ? "\n" : " \n", equals), text.size());
+    fields_.emplace(key, text.substr(equals + 1, end - equals - 1));
+    text.remove_prefix(end);
+  }
+}
+
+JobRecord JobRecord::fetch(const std::string& job) {
+  try {
+    return JobRecord(scontrol({"show", "job", job}));
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+    JobRecord record;
+    if (std::string_view(error.what()).ends_with("Invalid job id specified")) record.kind_ = Kind::forgotten;
+    return record;
+  }
+}
+
+std::string JobRecord::field(const std::string& key) const {
+  const auto found = fields_.find(key);
+  return found == fields_.end() || found->second == "(null)" ? "" : found->second;
+}
+
+ClusterTimes ClusterTimes::fetch() {
+  ClusterTimes times;
+  try {
+    for (const std::string& line : split(scontrol({"show", "config"}), '\n')) {
+      const std::vector<std::string> words = split(line, ' ');  // KillWait = 30 sec
+      if (words.size() < 3) continue;
+      if (words[0] == "KillWait") times.kill_wait = std::chrono::seconds(number_in(words[2]));
+      if (words[0] != "OverTimeLimit") continue;
+      times.over_time_limit = std::chrono::minutes(number_in(words[2]));
+      if (words[2] == "UNLIMITED") times.over_time_limit = std::chrono::days(365);
+    }
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  return times;
+}
+
+}  // namespace canny

@@ -1,0 +1,54 @@
+// The tasks of one srun share a transaction. The first supervises it, and each of the others runs its own
+// command when the first says that the view is there, and reports how it ended.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/job/job.hpp"
+#include "cli/job/local_socket.hpp"
+#include "cli/job/plan.hpp"
+
+namespace canny {
+
+struct TaskFailure {
+  std::string task;  // its rank
+  int wait_status = 0;
+};
+
+// The first task's side. Without other tasks it does nothing.
+class OtherTasks {
+ public:
+  explicit OtherTasks(const Plan& plan);
+
+  // Waits until all are there, or a signal cancels the wait.
+  void gather();
+  void start(const std::string& id, const Path& target, const Path& out) const;
+
+  void watch(Waiter& waiter) const;
+  // Once a task has failed and the output will be rolled back, this ends them all: they may be waiting for
+  // the one that failed, and `srun --kill-on-bad-exit` would not leave time for the rollback.
+  void step(Job& own_job);
+  void kill_after(Duration grace) const;
+
+  [[nodiscard]] bool are_over() const { return running_.empty(); }
+  // Among all tasks, including the first.
+  [[nodiscard]] const std::optional<TaskFailure>& first_failure() const { return first_failure_; }
+
+ private:
+  void note_end(const std::string& task, int wait_status);
+
+  size_t count_;
+  bool failure_ends_all_;
+  std::optional<Listener> listener_;
+  std::vector<Connection> running_;
+  std::vector<Connection> failed_;  // they exit when their connection closes
+  std::optional<TaskFailure> first_failure_;
+  Deadline stop_at_;
+};
+
+// The other side. Returns the task's exit status.
+int follow_leader(const PluginTask& task, const std::vector<std::string>& command);
+
+}  // namespace canny
