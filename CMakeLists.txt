@@ -34,6 +34,9 @@ add_subdirectory(stagers)
 add_subdirectory(cli)
 add_subdirectory(spank-plugin)
 
+# Last, since it packs what the others install.
+add_subdirectory(packaging)
+
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)

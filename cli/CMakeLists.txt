@@ -14,3 +14,7 @@ target_link_libraries(canny_cli
 add_executable(canny EXCLUDE_FROM_ALL main.cpp)
 target_link_libraries(canny PRIVATE canny_cli)
 set_target_properties(canny PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS canny COMPONENT program)
+
+# The man pages, the completions and the sample canny.toml come from the declarations that the parser uses.
+add_custom_command(TARGET canny POST_BUILD COMMAND canny write-manuals ${PROJECT_BINARY_DIR}/manuals VERBATIM)
