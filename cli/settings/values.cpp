@@ -185,9 +185,16 @@ std::optional<std::string> nearest(std::string_view word, const std::vector<std:
 }
 
 std::string normal_spelling(std::string_view text) {
+  std::string spelling(text);
+  // A value that is pasted from a web page may have no-break spaces, which look like any other.
+  for (const std::string_view pasted : {"\u00a0", "\u202f"}) {
+    for (size_t at = spelling.find(pasted); at != std::string::npos; at = spelling.find(pasted, at)) {
+      spelling.replace(at, pasted.size(), " ");
+    }
+  }
   constexpr std::string_view space = " \t\r\n";
-  take_all(text, space);
-  std::string spelling(text.substr(0, text.find_last_not_of(space) + 1));
+  spelling.erase(0, spelling.find_first_not_of(space));
+  spelling.erase(spelling.find_last_not_of(space) + 1);
   for (char& letter : spelling) {
     letter = letter == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }

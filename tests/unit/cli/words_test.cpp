@@ -14,7 +14,8 @@ namespace canny {
 using namespace std::chrono_literals;
 
 TEST_CASE("sizes are read as people type them") {
-  for (const char* text : {"10G", "10g", "10 GiB", " 10Gi ", "10240M", "10737418240", "10737418240 bytes"}) {
+  for (const char* text :
+       {"10G", "10g", "10 GiB", "10\u00a0GiB", " 10Gi ", "10240M", "10737418240", "10737418240 bytes"}) {
     CHECK(parse_size(text) == 10 * gib);
   }
   CHECK(parse_size("1.5t") == 1536 * gib);
