@@ -23,6 +23,7 @@ std::vector<Command> all_commands() {
       export_command(),
 
       // The installation.
+      doctor_command(),
       write_manuals_command(),
   };
 }

@@ -29,6 +29,7 @@ Command show_command();
 Command export_command();
 
 // The installation.
+Command doctor_command();
 Command write_manuals_command();
 
 }  // namespace canny

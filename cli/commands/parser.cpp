@@ -161,7 +161,7 @@ std::optional<Command> parse_command_line(const Words& arguments, Invocation& in
   }
   check_operands(command, invocation.operands);
   if (command.summary.empty()) return command;  // a fault in the builder's settings must not fail the build
-  set_log_level(invocation);  // so that reading the settings can be followed
+  set_log_level(invocation);                    // so that reading the settings can be followed
   invocation.settings = settings_for(command, invocation);
   set_log_level(invocation);
   return command;

@@ -15,6 +15,9 @@
 
 namespace canny {
 
+// Resolved. Throws a usage Error if the caller cannot write there, or it lies in the resolved target.
+Path usable_scratch(const Settings& settings, const Path& target);
+
 // From the settings and the site's limits, with the job described by the command line. Throws a usage Error
 // for a target that the site forbids or an unusable scratch directory. The caller may adjust the result.
 TransactionOptions transaction_options(const Invocation& invocation, const Path& target, Writer writer);

@@ -16,11 +16,6 @@ bool is_earlier_attempt(const StoredTransaction& stored, const Target& target, c
          slurm_job_of(stored.job) == slurm_job_of(job) && stored.owner && stored.owner->run != target.run;
 }
 
-bool needs_attention(Condition condition) {
-  return condition == Condition::held || condition == Condition::stalled || condition == Condition::dead ||
-         condition == Condition::damaged;
-}
-
 }  // namespace
 
 void review_leftovers(const Target& target, const JobDescription& job, const Records& records) {

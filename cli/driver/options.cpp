@@ -26,21 +26,6 @@ Path default_scratch(const Path& first_choice, const Path& target) {
   return first_choice;
 }
 
-Path usable_scratch(const Settings& settings, const Path& target) {
-  const Path wanted = scratch_directory(settings);
-  Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, target));
-  const std::string name = escape(scratch.string());
-  if (is_within(scratch, target)) {
-    throw Error(Failure::usage, fmt::format("the scratch directory {} is inside the target", name),
-                "name a local directory outside it with --scratch DIR");
-  }
-  if (const int code = obstacle_in(scratch)) {
-    throw Error(Failure::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(code)),
-                "name a local directory that you can write to with --scratch DIR");
-  }
-  return scratch;
-}
-
 std::optional<uint64_t> scratch_limit(const Settings& settings) {
   const std::optional<uint64_t>& most = settings.limits.scratch_limit;
   if (!settings.scratch_limit || !most) return most ? most : settings.scratch_limit;
@@ -75,6 +60,21 @@ JobDescription describe_job(const Invocation& invocation) {
 }
 
 }  // namespace
+
+Path usable_scratch(const Settings& settings, const Path& target) {
+  const Path wanted = scratch_directory(settings);
+  Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, target));
+  const std::string name = escape(scratch.string());
+  if (is_within(scratch, target)) {
+    throw Error(Failure::usage, fmt::format("the scratch directory {} is inside the target", name),
+                "name a local directory outside it with --scratch DIR");
+  }
+  if (const int code = obstacle_in(scratch)) {
+    throw Error(Failure::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(code)),
+                "name a local directory that you can write to with --scratch DIR");
+  }
+  return scratch;
+}
 
 TransactionOptions transaction_options(const Invocation& invocation, const Path& target, Writer writer) {
   const Settings& settings = invocation.settings;

@@ -1,4 +1,4 @@
-// The bytes of one record: gzip of a line of JSON, then a line for each output. See doc/records.md.
+// The bytes of one record: gzip of a line of JSON, then a line for each output. See doc/json.md.
 #pragma once
 
 #include <optional>

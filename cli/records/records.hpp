@@ -1,4 +1,4 @@
-// The caller's index and receipts, in $XDG_STATE_HOME/canny. See doc/records.md.
+// The caller's index and receipts, in $XDG_STATE_HOME/canny. See doc/json.md.
 #pragma once
 
 #include <string>

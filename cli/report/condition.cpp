@@ -33,6 +33,11 @@ std::string name_of(Condition condition) {
   return names.at(static_cast<size_t>(condition));
 }
 
+bool needs_attention(Condition condition) {
+  return condition == Condition::held || condition == Condition::stalled || condition == Condition::dead ||
+         condition == Condition::damaged;
+}
+
 std::string explain(const StoredTransaction& stored) {
   const Owner owner = stored.owner.value_or(Owner{});
   const std::string process = fmt::format("process {} on {}", owner.pid, escape(owner.host));

@@ -23,6 +23,9 @@ enum class Condition {
 Condition condition_of(const StoredTransaction& stored);
 std::string name_of(Condition condition);
 
+// Whether it stays on the target until its user decides.
+bool needs_attention(Condition condition);
+
 // The condition in a sentence that goes on from "it is".
 std::string explain(const StoredTransaction& stored);
 

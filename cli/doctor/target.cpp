@@ -1,0 +1,147 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/doctor/probes.hpp"
+#include "cli/records/lookup.hpp"
+#include "cli/records/mounts.hpp"
+#include "cli/report/condition.hpp"
+#include "cli/report/words.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+#include "txn/storage/handle.hpp"
+
+namespace canny {
+namespace {
+
+// A directory to experiment in. It is named as trash, so `canny recover` deletes one that a kill leaves.
+class Playground : Immovable {
+ public:
+  explicit Playground(const Path& path) : parent_(Directory::open(Storage::real(), path)), inside_(make()) {}
+
+  ~Playground() {
+    try {
+      for (const DirectoryItem& item : inside_.list()) inside_.unlink(item.name);
+      parent_.remove_directory(name_);
+    } catch (const Error& error) {
+      log::warning("{}", error.what());
+    }
+  }
+
+  [[nodiscard]] const Directory& directory() const { return inside_; }
+
+ private:
+  Directory make() {
+    parent_.make_directory(name_, S_IRWXU);
+    return parent_.open_directory(name_);
+  }
+
+  std::string name_ = trash_name(new_transaction_id());
+  Directory parent_;
+  Directory inside_;
+};
+
+// Leaves the file "0", which is a hole of 8 MiB and then one byte.
+Finding probe_round_trip(const Directory& directory) {
+  std::array<Duration, 7> creates{};
+  std::array<Duration, creates.size()> syncs{};
+  for (size_t i = 0; i < creates.size(); ++i) {
+    const Clock::time_point start = Clock::now();
+    File file = directory.open_file(std::to_string(i), O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    creates.at(i) = since(start);
+    file.write(i == 0 ? 8 * mib : 0, "x");
+    file.sync();
+    file.close();
+    syncs.at(i) = since(start) - creates.at(i);
+  }
+  std::ranges::sort(creates);
+  std::ranges::sort(syncs);
+  return {
+      "target-round-trip", Health::ok,
+      fmt::format("{} to create a file, {} to write and sync it",
+                  format_duration(creates[creates.size() / 2]), format_duration(syncs[syncs.size() / 2]))};
+}
+
+Finding probe_symlinks(const Directory& directory) {
+  try {
+    directory.make_symlink("symlink", "0");
+    return {"target-symlinks", Health::ok, "supported"};
+  } catch (const IoError& error) {
+    return {"target-symlinks", Health::fail, "refused: " + describe_errno(error.code()),
+            "nothing can be committed, since the commit's lock is a symlink",
+            "choose a target on another file system"};
+  }
+}
+
+Finding probe_links(const Directory& directory) {
+  if (directory.link("0", directory, "link")) return {"target-links", Health::ok, "supported"};
+  return {"target-links", Health::gap, "hard links are refused",
+          "a job's hard links become copies, and a replaced file is absent for a moment during the commit",
+          "choose a target on another file system, if that matters"};
+}
+
+Finding probe_xattrs(const Directory& directory) {
+  const int result = Storage::real().set_xattr(directory.fd(), "0", "user.canny", "x");
+  if (result == 0) return {"target-xattrs", Health::ok, "supported"};
+  return {"target-xattrs", Health::gap, "refused: " + describe_errno(-result),
+          "files cannot have extended attributes there, with canny or without",
+          "if jobs need them, an administrator mounts it with user_xattr, or as NFS 4.2"};
+}
+
+Finding probe_holes(const Directory& directory) {
+  if (directory.at("0").stat(Freshness::fresh).blocks * 512 < 8 * mib)
+    return {"target-holes", Health::ok, "supported"};
+  return {"target-holes", Health::gap, "a hole takes up space",
+          "sparse files take their full size there, with canny or without",
+          "choose a target on another file system, if that matters"};
+}
+
+Finding probe_leftovers(const Target& target) {
+  const auto count = static_cast<uint64_t>(std::ranges::count_if(
+      transactions_in(target), [](const auto& stored) { return needs_attention(condition_of(stored)); }));
+  if (count == 0) return {"target-leftovers", Health::ok, "none of yours"};
+  return {"target-leftovers", Health::gap,
+          counted(count, "transaction of yours waits", "transactions of yours wait") + " for you",
+          "hidden output counts against your quota",
+          fmt::format("'canny status {}' says what to type", shell_word(target.path.string()))};
+}
+
+Path nearest_existing(Path path) {
+  while (path.has_relative_path() && ::access(path.c_str(), F_OK) != 0 && errno == ENOENT)
+    path = path.parent_path();
+  return path;
+}
+
+}  // namespace
+
+Findings probe_target(const Target& target) {
+  const Path path = nearest_existing(target.path);
+  const std::string name = escape(path.string());
+  try {
+    const Playground playground(path);
+    const Directory& directory = playground.directory();
+    const struct statvfs space = directory.stat_file_system();
+    const Finding place{"target", Health::ok,
+                        fmt::format("{}, on {} with {} free{}", name, escape(Mount::under(path).type),
+                                    format_size(space.f_bavail * space.f_frsize),
+                                    path == target.path ? "" : "; the rest of the path would be made")};
+    return {place,
+            probe_round_trip(directory),
+            probe_symlinks(directory),
+            probe_links(directory),
+            probe_xattrs(directory),
+            probe_holes(directory),
+            probe_leftovers(target)};
+  } catch (const IoError& error) {
+    return {{"target", Health::fail,
+             fmt::format("cannot write in {}: {}", name, describe_errno(error.code())),
+             "no transaction can begin there",
+             error.is_out_of_space() ? "make room; 'canny rm' and 'canny rollback' need none"
+                                     : "name a directory that you can write to: canny doctor DIR"}};
+  }
+}
+
+}  // namespace canny
