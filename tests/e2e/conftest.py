@@ -1,8 +1,10 @@
 """The fixtures of the end-to-end tests. doc/testing.md shows how to use them."""
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +103,15 @@ def assert_clean(workdir, scratch, new_processes):
         for directory in directories:
             assert trees.litter(directory) == []
     return check
+
+
+@pytest.fixture
+def site_file():
+    """Where the site's canny.toml goes, in the sandbox's own /etc."""
+    path = Path("/etc/canny/canny.toml")
+    path.parent.mkdir(exist_ok=True)
+    yield path
+    shutil.rmtree(path.parent)
 
 
 @pytest.fixture

@@ -1,19 +1,9 @@
 """The command line, CANNY_* variables, canny.toml and the site's limits."""
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
 from support import MIB, names
-
-
-@pytest.fixture
-def site_file():
-    path = Path("/etc/canny/canny.toml")
-    path.parent.mkdir()
-    yield path
-    shutil.rmtree(path.parent)
 
 
 @pytest.fixture
