@@ -1,14 +1,18 @@
 #include "spank-plugin/client.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 #include <stdexcept>
 #include <string_view>
 
+#include "spank-plugin/directory.hpp"
 #include "spank-plugin/protocol.hpp"
 
 namespace canny::spank {
@@ -97,25 +101,43 @@ std::vector<std::string> command_line() {
 }
 
 // With these options of Slurm's the job would run, but outside a transaction.
+void refuse_if_bypassing(const std::string& word) {
+  if (word.starts_with("--export-f")) {
+    throw std::runtime_error("--export-file would drop --canny-txn from the job; use --export");
+  }
+  if (word.starts_with("--mu") && std::string_view("--multi-prog").starts_with(word)) {
+    throw std::runtime_error(
+        "--multi-prog cannot go with --canny-txn on srun; put the srun in a script, and "
+        "use sbatch --canny-txn");
+  }
+}
+
+// getopt has just read them, and stopped at the job's own command or script.
+std::span<const std::string> slurms_options(const std::vector<std::string>& words) {
+  return std::span(words).first(std::min(words.size(), static_cast<size_t>(optind)));
+}
+
 void refuse_what_would_bypass(const std::vector<std::string>& words) {
-  for (const std::string& word : words) {
-    if (word == "--") return;
-    if (word.starts_with("--export-file")) {
-      throw std::runtime_error("--export-file would drop --canny-txn from the job; use --export");
-    }
-    if (word.starts_with("--mu") && std::string_view("--multi-prog").starts_with(word)) {
-      throw std::runtime_error(
-          "--multi-prog cannot go with --canny-txn on srun; put the srun in a script, and "
-          "use sbatch --canny-txn");
-    }
+  for (const std::string& word : slurms_options(words)) refuse_if_bypassing(word);
+
+  const size_t command = slurms_options(words).size();
+  std::error_code unreadable;
+  if (spank_context() != S_CTX_ALLOCATOR || command == words.size() ||
+      !std::filesystem::is_regular_file(words[command], unreadable)) {
+    return;
+  }
+  std::ifstream script(words[command]);
+  for (std::string line; std::getline(script, line) && (line.empty() || line[0] == '#');) {
+    if (!line.starts_with("#SBATCH")) continue;
+    std::istringstream directive(line.substr(1));
+    for (std::string word; directive >> word && word[0] != '#';) refuse_if_bypassing(word);
   }
 }
 
 bool is_asked_for() { return !request().txn.empty() && request().txn != txn_off; }
 
-void export_submission() {
+void export_submission(std::vector<std::string> words) {
   constexpr size_t longest = 100'000;  // Linux refuses to start a program with a variable over 128 KiB
-  std::vector<std::string> words = command_line();
   words.at(0) = std::filesystem::current_path();
   const std::string text = encode_words(words);
   if (text.size() <= longest) ::setenv(submit_variable, text.c_str(), 1);
@@ -150,7 +172,11 @@ void export_request(const Site& site) {
         "salloc runs its command on this host, out of canny's reach; give --canny-txn to "
         "the srun inside it, or use `srun --pty --canny-txn bash`");
   }
-  if (is_asked_for()) refuse_what_would_bypass(command_line());
+  const std::vector<std::string> words = command_line();
+  if (is_asked_for()) refuse_what_would_bypass(words);
+  if (spank_context() == S_CTX_LOCAL) {
+    ::setenv(directory_variable, requested_directory(slurms_options(words)).c_str(), 1);
+  }
 
   std::string txn = request().txn;
   if (txn.empty() && is_new_job && !site.partitions.empty()) txn = txn_auto;
@@ -159,7 +185,7 @@ void export_request(const Site& site) {
   if (txn.empty()) return;
   ::setenv(txn_variable, txn.c_str(), 1);
   ::setenv(options_variable, encode_words(request().options).c_str(), 1);
-  if (txn != txn_off) export_submission();
+  if (txn != txn_off) export_submission(words);
 }
 
 std::vector<std::string> inherited_option_variables() {

@@ -26,6 +26,11 @@ Step& this_step() {
   return step;
 }
 
+std::optional<SecondTry>& second_try() {
+  static std::optional<SecondTry> instance;
+  return instance;
+}
+
 Site site_from(int count, char** arguments) { return Site({arguments, static_cast<size_t>(count)}); }
 
 }  // namespace
@@ -55,7 +60,13 @@ int slurm_spank_init_post_opt(spank_t /*spank*/, int ac, char** argv) {
 }
 
 int slurm_spank_task_init_privileged(spank_t spank, int ac, char** argv) {
-  if (!succeeds([&] { prepare_task(spank, site_from(ac, argv), this_step()); })) std::_Exit(EXIT_FAILURE);
+  if (!succeeds([&] { second_try() = prepare_task(spank, site_from(ac, argv), this_step()); }))
+    std::_Exit(EXIT_FAILURE);
+  return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_init(spank_t /*spank*/, int /*ac*/, char** /*argv*/) {
+  if (const std::optional<SecondTry>& pending = second_try()) succeeds([&] { pending->enter(); });
   return ESPANK_SUCCESS;
 }
 

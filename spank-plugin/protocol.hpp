@@ -12,6 +12,7 @@ namespace canny::spank {
 constexpr const char* txn_variable = "SLURM_CANNY_TXN";          // a directory, or one of the words below
 constexpr const char* options_variable = "SLURM_CANNY_OPTIONS";  // `--name=value` words for `canny run`
 constexpr const char* submit_variable = "SLURM_CANNY_SUBMIT";    // the directory, then the arguments
+constexpr const char* directory_variable = "SLURM_CANNY_CHDIR";  // see directory.hpp
 
 constexpr const char* txn_on = "on";  // in the working directory
 constexpr const char* txn_off = "off";
@@ -26,9 +27,9 @@ constexpr const char* token_variable = "SLURM_CANNY_TOKEN";        // the value 
 constexpr const char* own_step_variable = "SLURM_CANNY_OWN_STEP";  // the value for SLURM_CANNY_STEP
 
 // None of these may reach the job, where a nested sbatch would pass them on.
-inline constexpr std::array private_variables{txn_variable,     options_variable, submit_variable,
-                                              program_variable, mounter_variable, leader_variable,
-                                              tasks_variable,   token_variable,   own_step_variable};
+inline constexpr std::array private_variables{
+    txn_variable,    options_variable, submit_variable, program_variable,  mounter_variable,
+    leader_variable, tasks_variable,   token_variable,  own_step_variable, directory_variable};
 
 // Set for the job.
 constexpr const char* step_variable = "SLURM_CANNY_STEP";  // the step that owns the transaction

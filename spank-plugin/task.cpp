@@ -48,7 +48,7 @@ std::string record_name(spank_t spank, const Step& step, uint32_t step_id) {
 }
 
 // Even a step whose environment was emptied joins the batch script's transaction.
-void join_enclosing_transaction(spank_t spank, const Step& step) {
+bool join_enclosing_transaction(spank_t spank, const Step& step) {
   const std::string claim = variable(spank, step_variable);
   uint32_t owner = batch_step;
   std::from_chars(claim.data(), claim.data() + claim.size(), owner);
@@ -56,9 +56,10 @@ void join_enclosing_transaction(spank_t spank, const Step& step) {
   if (record && record->uid == item<uid_t>(spank, S_JOB_UID) && record->join()) {
     set_variable(spank, step_variable, std::to_string(owner));
     set_variable(spank, control_variable, record->token);
-  } else if (!claim.empty()) {
-    throw std::runtime_error("this step belongs to a transaction that has ended, or is on another node");
+    return true;
   }
+  if (claim.empty()) return false;
+  throw std::runtime_error("this step belongs to a transaction that has ended, or is on another node");
 }
 
 bool wants_transaction(spank_t spank, const Site& site, bool is_batch) {
@@ -109,22 +110,27 @@ Step Step::begin() {
   return {own_mount_namespace(), std::to_string(std::uniform_int_distribution<uint64_t>()(source))};
 }
 
-void prepare_task(spank_t spank, const Site& site, const Step& step) {
+std::optional<SecondTry> prepare_task(spank_t spank, const Site& site, const Step& step) {
   const uint32_t step_id = item(spank, S_JOB_STEPID);
+  const std::string directory = variable(spank, directory_variable);
   for (const std::string& name : inherited_option_variables()) spank_unsetenv(spank, name.c_str());
-  if (step_id != batch_step) join_enclosing_transaction(spank, step);
-  if (!wants_transaction(spank, site, step_id == batch_step)) {
-    for (const char* name : private_variables) spank_unsetenv(spank, name);
-    return;
-  }
+  bool has_joined = step_id != batch_step && join_enclosing_transaction(spank, step);
 
-  const std::string program = site.find_program();
-  const std::string record = record_name(spank, step, step_id);
-  item<int>(spank, S_TASK_ID) == 0 ? lead(spank, site, step, record) : follow(spank, step, record);
-  set_variable(spank, token_variable, step.token);
-  set_variable(spank, own_step_variable, std::to_string(step_id));
-  set_variable(spank, tasks_variable, std::to_string(item(spank, S_JOB_LOCAL_TASK_COUNT)));
-  put_in_place_of_task(spank, program);
+  if (wants_transaction(spank, site, step_id == batch_step)) {
+    const std::string program = site.find_program();
+    const std::string record = record_name(spank, step, step_id);
+    const bool is_first = item<int>(spank, S_TASK_ID) == 0;
+    is_first ? lead(spank, site, step, record) : follow(spank, step, record);
+    has_joined = has_joined || !is_first;
+    set_variable(spank, token_variable, step.token);
+    set_variable(spank, own_step_variable, std::to_string(step_id));
+    set_variable(spank, tasks_variable, std::to_string(item(spank, S_JOB_LOCAL_TASK_COUNT)));
+    put_in_place_of_task(spank, program);
+  } else {
+    for (const char* name : private_variables) spank_unsetenv(spank, name);
+  }
+  if (!has_joined || directory.empty()) return std::nullopt;
+  return SecondTry(directory);
 }
 
 void clean_up(spank_t spank, const Step& step) {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "spank-plugin/directory.hpp"
 #include "spank-plugin/site.hpp"
 #include "spank-plugin/spank.hpp"
 
@@ -19,7 +21,7 @@ struct Step {
 
 // In a task's process, before it becomes the user's. Takes the task into its job's view if there is one, and
 // puts canny in the task's place if the step asked for a transaction. It leaves any other task as it is.
-void prepare_task(spank_t spank, const Site& site, const Step& step);
+std::optional<SecondTry> prepare_task(spank_t spank, const Site& site, const Step& step);
 
 // Once the step's tasks have ended.
 void clean_up(spank_t spank, const Step& step);
