@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "cli/job/control.hpp"
+#include "cli/job/writers.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -37,7 +38,11 @@ Attempt::Attempt(const Plan& plan, Driver& driver, const Signals& signals)
 ViewEvents Attempt::view_events() {
   ViewEvents events;
   events.lost = [this](const std::string& reason) { raise_alarm("the job's view was lost: " + reason); };
-  if (plan_.is_checkpoint) events.file_finished = [this](const std::string& path) { checkpoint_for(path); };
+  if (plan_.is_checkpoint) {
+    events.file_finished = [this](const std::string& path, pid_t closer = 0) {
+      checkpoint_for(path, closer);
+    };
+  }
   return events;
 }
 
@@ -45,14 +50,16 @@ Verdict Attempt::run(OtherTasks& others, SlurmWatch& slurm) {
   supervise(others, slurm);
   view_.flush();
   throw_if_alarmed();
-  view_.stop();
 
+  // Before the view stops, since the search for scontrol may lead through it.
   Evidence evidence{.wait_status = job_.status().value_or(0),
                     .fate = slurm.fate(),
                     .was_sent_sigint = Signals::has_seen(SIGINT),
                     .was_typed = Signals::was_typed(),
                     .was_sent_sigterm = Signals::has_seen(SIGTERM),
+                    .was_sent_sighup = Signals::has_seen(SIGHUP),
                     .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
+  view_.stop();
   if (const std::optional<TaskFailure>& failure = others.first_failure()) {
     evidence.subject = fmt::format("task {}", failure->task);
     evidence.wait_status = failure->wait_status;
@@ -101,9 +108,10 @@ void Attempt::checkpoint() {
   }
 }
 
-void Attempt::checkpoint_for(const std::string& path) {
+void Attempt::checkpoint_for(const std::string& path, pid_t closer) {
   if (!command_runs_ || !plan_.is_checkpoint(path, false)) return;
   try {
+    if (closer != 0 && (is_failing(closer) || has_writer(capture_->out() / path))) return;
     checkpoint();
   } catch (const std::exception& error) {
     log::warning("no checkpoint for {}: {}", escape(path), describe(Mishap::from(error)));

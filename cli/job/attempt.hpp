@@ -33,7 +33,7 @@ class Attempt : Immovable {
   ViewEvents view_events();
   void supervise(OtherTasks& others, SlurmWatch& slurm);
   void checkpoint();
-  void checkpoint_for(const std::string& path);
+  void checkpoint_for(const std::string& path, pid_t closer);
   // Any thread may call. It makes run() end the job and throw.
   void raise_alarm(const std::string& reason);
   void throw_if_alarmed();

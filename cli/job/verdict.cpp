@@ -34,6 +34,7 @@ Verdict judge(const Evidence& evidence) {
   if (evidence.was_sent_sigint && (evidence.was_typed || !heeded_warning)) {
     return cut_short(Outcome::cancelled, "interrupted", SIGINT);
   }
+  if (evidence.was_sent_sighup && status == 128 + SIGHUP) return cut_short(Outcome::interrupted, "hung up");
   if (status == 0) return {};
   const std::string how =
       signal != 0 ? "was killed by " + signal_name(signal) : fmt::format("failed with status {}", status);

@@ -12,7 +12,7 @@ enum class Outcome {
   success,
   failure,      // a non-zero exit or a crash, which may be retried
   cancelled,    // Ctrl-C or scancel
-  interrupted,  // a time limit, preemption, a requeue or SIGTERM
+  interrupted,  // a time limit, preemption, a requeue, SIGTERM or a hang-up
   broken,       // canny lost track of the job or of its writes
   not_started,
 };
@@ -31,6 +31,7 @@ struct Evidence {
   bool was_sent_sigint = false;
   bool was_typed = false;  // that SIGINT came from a terminal
   bool was_sent_sigterm = false;
+  bool was_sent_sighup = false;
   bool is_batch_script = false;
 };
 
