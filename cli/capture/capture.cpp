@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <optional>
@@ -139,6 +140,16 @@ std::unique_ptr<Capture> capture_at_side(const Path& scratch) {
 
 std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter) {
   return std::make_unique<MounterCapture>(target, mounter);
+}
+
+void check_coverable(const Path& target) {
+  struct stat status {};
+  if (::access(target.c_str(), W_OK | X_OK) != 0 || ::stat(target.c_str(), &status) != 0) {
+    throw IoError(errno, "write to", target.native());
+  }
+  if ((status.st_mode & S_ISVTX) != 0 && status.st_uid != ::getuid()) {
+    throw IoError(EPERM, "put the view over", target.native());
+  }
 }
 
 Error explain(const Obstacle& obstacle) {

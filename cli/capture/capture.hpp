@@ -44,6 +44,9 @@ std::unique_ptr<Capture> capture_at_side(const Path& scratch);
 // result is destroyed, this process must not reach the target by path.
 std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter);
 
+// Throws if the plugin's mounter would refuse this directory.
+void check_coverable(const Path& target);
+
 // What to tell the user about a failed enter().
 Error explain(const Obstacle& obstacle);
 

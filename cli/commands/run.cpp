@@ -10,7 +10,6 @@
 #include "cli/process.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/report/words.hpp"
-#include "cli/settings/values.hpp"
 #include "cli/slurm/tasks.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
@@ -31,8 +30,9 @@ int become(const std::vector<std::string>& command, const Variables& variables =
 }
 
 // A view cannot hold a transaction of its own, so the command becomes part of the job around it.
-int join_running_job(const Invocation& invocation, const Path& target, const Path& view) {
-  const std::string outer = escape(view.native());
+int join_running_job(const Invocation& invocation) {
+  const Path target = target_of(invocation);
+  const std::string outer = escape(view_around(target).value_or(target).native());
   for (const char* option : {"hold", "json", "retries", "checkpoint-on", "direct", "temp"}) {
     if (!invocation.has(option)) continue;
     throw Error(Failure::usage, fmt::format("--{} cannot apply inside the running job on {}", option, outer),
@@ -50,33 +50,37 @@ int join_running_job(const Invocation& invocation, const Path& target, const Pat
 bool is_suitable(Plan& plan) {
   try {
     complete(plan);
-    if (::access(plan.target().c_str(), W_OK) != 0) throw IoError(errno, "write to", plan.target().native());
+    check_coverable(plan.target());
     return true;
   } catch (const Error& error) {
-    if (plan.task->is_leader()) log::notice("running without a transaction: {}", error.what());
+    log::notice("running without a transaction: {}", error.what());
     return false;
   }
 }
 
-std::optional<Path> enclosing_view(const Plan& plan, const Path& target) {
-  // A task that follows may already see the view of its own step.
-  if (plan.task && !environment_value(spank::step_variable)) return std::nullopt;
-  return view_around(target);
+bool is_automatic(const Plan& plan) { return plan.task && plan.task->is_automatic; }
+
+// Completes the plan if the answer is yes.
+bool needs_own_transaction(Plan& plan) {
+  if (is_automatic(plan)) return is_suitable(plan);
+  if (view_around(target_of(plan.invocation))) return false;
+  complete(plan);
+  return true;
 }
 
 int run(const Invocation& invocation) {
   Plan plan{invocation, PluginTask::take_from_environment(), SlurmJob::current()};
-  if (plan.task && plan.task->is_automatic) {
-    if (!is_suitable(plan)) return become(invocation.operands);
+  // The first task decides for all: the others may already see its view, and would judge differently.
+  if (plan.task && !plan.task->is_leader()) {
+    if (const std::optional<int> status = follow_leader(*plan.task, invocation.operands)) return *status;
+  } else if (needs_own_transaction(plan)) {
+    return supervise(plan);
   } else {
-    const Path target = target_of(invocation);
-    if (const std::optional<Path> view = enclosing_view(plan, target)) {
-      return join_running_job(invocation, target, *view);
-    }
-    complete(plan);
+    OtherTasks others(plan.task, invocation.settings);
+    others.gather();
+    others.release();
   }
-  if (plan.task && !plan.task->is_leader()) return follow_leader(*plan.task, invocation.operands);
-  return supervise(plan);
+  return is_automatic(plan) ? become(invocation.operands) : join_running_job(invocation);
 }
 
 }  // namespace

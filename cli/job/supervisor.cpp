@@ -14,7 +14,7 @@ class Supervisor : Immovable {
  public:
   explicit Supervisor(Plan& plan)
       : plan_(plan),
-        others_(plan),
+        others_(plan.task, plan.invocation.settings),
         slurm_(plan.slurm, plan.task ? Role::plugin_task : Role::command),
         notes_(
             describe_submission(plan.task, plan.slurm, slurm_.record_at_start(), plan.invocation.operands)) {

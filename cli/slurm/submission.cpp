@@ -104,13 +104,13 @@ Submission from_controller(const SlurmJob& job, const JobRecord& record) {
 }  // namespace
 
 Words without_exported_values(Words options) {
-  constexpr std::string_view flag = "--export";
   for (size_t i = 0; i < options.size(); ++i) {
-    if (options[i] == flag && i + 1 < options.size()) {
-      ++i;
-      options[i] = names_only(options[i]);
-    } else if (options[i].starts_with(fmt::format("{}=", flag))) {
+    const std::string flag = options[i].substr(0, options[i].find('='));
+    if (!flag.starts_with("--exp") || !std::string_view("--export").starts_with(flag)) continue;
+    if (flag != options[i]) {
       options[i] = fmt::format("{}={}", flag, names_only(options[i].substr(flag.size() + 1)));
+    } else if (++i < options.size()) {
+      options[i] = names_only(options[i]);
     }
   }
   return options;

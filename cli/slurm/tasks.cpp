@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include "cli/job/plan.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"
@@ -15,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* start_message = "start";  // then the id, the target and $CANNY_OUT
+constexpr const char* release_message = "release";
 constexpr const char* stop_message = "stop";
 constexpr const char* kill_message = "kill";    // then the grace, in microseconds
 constexpr const char* ended_message = "ended";  // then the rank and the wait status
@@ -56,10 +58,9 @@ int run_for_leader(const Connection& leader, const Launch& launch) {
 
 }  // namespace
 
-OtherTasks::OtherTasks(const Plan& plan)
-    : count_(plan.tasks() - 1),
-      failure_ends_all_(plan.invocation.settings.on_failure == Disposition::rollback) {
-  if (count_ > 0) listener_.emplace(socket_name(plan.control));
+OtherTasks::OtherTasks(const std::optional<PluginTask>& task, const Settings& settings)
+    : count_(task ? task->count - 1 : 0), failure_ends_all_(settings.on_failure == Disposition::rollback) {
+  if (task && count_ > 0) listener_.emplace(socket_name(task->control));
 }
 
 void OtherTasks::gather() {
@@ -75,6 +76,10 @@ void OtherTasks::gather() {
 
 void OtherTasks::start(const std::string& id, const Path& target, const Path& out) const {
   for (const Connection& task : running_) task.send({start_message, id, target.native(), out.native()});
+}
+
+void OtherTasks::release() const {
+  for (const Connection& task : running_) task.send({release_message});
 }
 
 void OtherTasks::watch(Waiter& waiter) const {
@@ -115,10 +120,11 @@ void OtherTasks::kill_after(Duration grace) const {
   for (const Connection& task : running_) task.send({kill_message, std::to_string(grace.count())});
 }
 
-int follow_leader(const PluginTask& task, const std::vector<std::string>& command) {
+std::optional<int> follow_leader(const PluginTask& task, const std::vector<std::string>& command) {
   const std::optional<Connection> leader = reach_leader(task);
   const Message start = leader ? leader->receive() : Message{};
   if (start.empty()) return static_cast<int>(Failure::io);  // the first task has said why
+  if (start[0] == release_message) return std::nullopt;
 
   Launch launch = launch_in_view(command, start.at(2), start.at(3));
   launch.variables[spank::id_variable] = start[1];

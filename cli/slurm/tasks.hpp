@@ -8,7 +8,8 @@
 
 #include "cli/job/job.hpp"
 #include "cli/job/local_socket.hpp"
-#include "cli/job/plan.hpp"
+#include "cli/settings/settings.hpp"
+#include "cli/slurm/plugin_task.hpp"
 
 namespace canny {
 
@@ -20,11 +21,13 @@ struct TaskFailure {
 // The first task's side. Without other tasks it does nothing.
 class OtherTasks {
  public:
-  explicit OtherTasks(const Plan& plan);
+  OtherTasks(const std::optional<PluginTask>& task, const Settings& settings);
 
   // Waits until all are there, or a signal cancels the wait.
   void gather();
   void start(const std::string& id, const Path& target, const Path& out) const;
+  // Instead of start(), if the step gets no transaction of its own.
+  void release() const;
 
   void watch(Waiter& waiter) const;
   // Once a task has failed and the output will be rolled back, this ends them all: they may be waiting for
@@ -48,7 +51,7 @@ class OtherTasks {
   Deadline stop_at_;
 };
 
-// The other side. Returns the task's exit status.
-int follow_leader(const PluginTask& task, const std::vector<std::string>& command);
+// The other side. Returns the task's exit status, or nothing if the task was released and has not run.
+std::optional<int> follow_leader(const PluginTask& task, const std::vector<std::string>& command);
 
 }  // namespace canny
