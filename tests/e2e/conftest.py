@@ -12,6 +12,7 @@ from rig import machine, trees
 from rig.slurm import Slurm
 from rig.storage import Gluster, SlowFs, mount_small_disk
 from support import Account, require
+from support.cluster import Login
 
 
 @pytest.fixture(scope="session")
@@ -153,3 +154,24 @@ def slurm(prefix):
     require("munged", "slurmctld", "slurmd")
     with Slurm(plugstack=f"optional {prefix}/lib/slurm/spank_canny.so") as cluster:
         yield cluster
+
+
+@pytest.fixture
+def login(alice, slurm, target):
+    """alice, with the target as her directory. The test fails if it drains a node or leaves a record."""
+    session = Login(alice, slurm, target)
+    yield session
+    session.user.cwd = "/"
+    if jobs := session.queue():
+        session.run("scancel", *jobs, status=None)
+        machine.wait_until(lambda: not session.queue(), 60, "the queue to empty")
+    assert session.run("sinfo", "--noheader", "--list-reasons").stdout == ""
+    machine.wait_until(lambda: not list(Path("/run/canny").glob("*")), 10, "the records to go")
+
+
+@pytest.fixture
+def plugstack(slurm):
+    """Adds arguments to the plugin's line for one test; None takes the plugin out."""
+    line = slurm.plugstack.read_text()
+    yield lambda arguments: slurm.plugstack.write_text("" if arguments is None else f"{line.strip()} {arguments}\n")
+    slurm.plugstack.write_text(line)

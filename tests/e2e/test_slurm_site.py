@@ -1,0 +1,145 @@
+"""What a site can set, and the guards of the plugin's part that runs as root."""
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from support import names
+from support.cluster import TRAPS_TERM
+
+# Takes canny's place, so that the mounter meets requests that canny's own checks would stop.
+CLIENT = """#!/usr/bin/python3
+import errno, os, socket, struct, sys
+mounter = socket.socket(fileno=int(os.environ["SLURM_CANNY_MOUNTER"]))
+
+def ask(*descriptors):
+    socket.send_fds(mounter, [bytes(4)], descriptors)
+    answer, devices, *_ = socket.recv_fds(mounter, 4, 1)
+    print("mounted" if devices else errno.errorcode[struct.unpack("i", answer)[0]])
+
+def directory(path, flags=0):
+    return os.open(path, os.O_PATH | flags)
+
+exec(sys.argv[1])
+print(*(line.split()[1] for line in open("/proc/self/mounts") if " fuse.canny " in line))
+"""
+
+
+@pytest.fixture
+def ask_mounter(login, plugstack, workdir):
+    """Runs Python statements as the supervisor. Returns the mounter's answers, and then where views are."""
+    (workdir / "client").write_text(CLIENT)
+    (workdir / "client").chmod(0o755)
+    plugstack(f"program={workdir}/client")
+    return lambda statements: login.run("srun", "--canny-txn", "true", statements, cwd=workdir).stdout.split()
+
+
+def test_chosen_partitions_are_wrapped_unasked(login, plugstack, target):
+    plugstack("partitions=other,urgent")
+    for name, flags in {"wrapped": ["-purgent"], "off": ["-purgent", "--canny-txn=off"], "plain": []}.items():
+        login.srun(*flags, script=f"touch srun-{name}; exit 1", status=1)
+        assert login.ending(login.sbatch(*flags, script=f"srun touch sbatch-{name}; exit 1")) == "FAILED"
+    assert names(target) == ["sbatch-off", "sbatch-plain", "srun-off", "srun-plain"]
+
+
+def test_a_job_that_cannot_be_wrapped_unasked_runs_plainly(login, plugstack, alice):
+    plugstack("partitions=p")
+    for flags, directory in [(["-N2"], None), ([], alice.home), ([], "/etc"), ([], "/tmp")]:
+        done = login.srun("-N1", "-n2", *flags, script="echo ${CANNY_TXN:-plain}", cwd=directory)
+        assert done.stdout == "plain\nplain\n" and "running without a transaction" in done.stderr
+
+
+def test_the_site_sets_scratch_and_bounds_workers(login, slurm, site_file):
+    site_file.write_text(f'scratch = "{slurm.scratch}"\n[limits]\nworkers = 2\n')
+    done = login.srun("--canny-txn", "--canny-workers=50", "--canny-json",
+                      script=f"seq 99999 >f; sync f; ls -A {slurm.scratch} | grep -q .")
+    assert done.json()["statistics"]["workers"] == 2
+
+
+@pytest.mark.parametrize("limit, complaint", [("enabled = false", "switched canny off"),
+                                              ('allowed-targets = ["/proj"]', "does not allow")])
+def test_the_sites_limits_refuse_a_job(login, site_file, target, limit, complaint):
+    site_file.write_text(f"[limits]\n{limit}\n")
+    assert complaint in login.srun("--canny-txn", script="touch started", status=64).stderr
+    assert names(target) == []
+
+
+@pytest.mark.parametrize("argument", ["program=/nonexistent", "progarm=misspelt"])
+def test_a_mistake_in_plugstack_conf_harms_no_other_job(login, plugstack, target, argument):
+    plugstack(argument)
+    login.run("srun", "touch", "plain")
+    done = login.srun("--canny-txn", script="touch result; exit 1", status=None)
+    assert done.status != 0 and argument.split("=")[1] in done.stderr
+    assert names(target) == ["plain"]
+
+
+def test_the_mounter_covers_only_what_the_user_may_write_to(ask_mounter, alice, bob, workdir, target):
+    bob.mkdir(workdir / "readable")
+    bob.mkdir(workdir / "private", 0o700)
+    bob.mkdir(workdir / "sticky", 0o1777)
+    alice.sh("ln -s readable link; touch file")
+    answers = ask_mounter("""
+for path in "readable", "private", "link", "sticky", "file", "/proc/self/fd": ask(directory(path))
+ask(directory("link", os.O_NOFOLLOW)); ask(); ask(directory("target"))""")
+    assert answers == ["EACCES", "EACCES", "EACCES", "EPERM", "ENOTDIR", "EACCES", "ENOTDIR", "EBADF",
+                       "mounted", str(target)]
+
+
+def test_swapping_the_path_does_not_move_the_mount(ask_mounter, bob, workdir):
+    bob.mkdir(workdir / "theirs")
+    swap = 'fd = directory("target"); os.rename("target", "moved"); os.symlink("theirs", "target"); ask(fd)'
+    assert ask_mounter(swap) == ["mounted", str(workdir / "moved")]
+
+
+@pytest.mark.parametrize("arguments", ["", "allow_other"])
+def test_the_mount_is_unprivileged_and_private_unless_the_site_says_so(login, plugstack, arguments):
+    plugstack(arguments)
+    options = login.run("srun", "--canny-txn", "findmnt", "-no", "OPTIONS", "-t", "fuse.canny").stdout
+    assert {"nosuid", "nodev", "default_permissions"} <= set(options.strip().split(","))
+    assert ("allow_other" in options) == bool(arguments)
+
+
+def test_nothing_of_canny_is_root_while_the_job_runs(login, new_processes, target):
+    login.await_ready(login.sbatch("--canny-txn", script=TRAPS_TERM))
+    ours = [pid for pid, line in new_processes().items() if not line.startswith("slurmstepd")]
+    statuses = {pid: Path(f"/proc/{pid}/status").read_text() for pid in new_processes()}
+    assert not any("canny-mounter" in status for status in statuses.values())
+    assert {uid for pid in ours for uid in re.search("Uid:(.*)", statuses[pid])[1].split()} == {str(login.user.uid)}
+    assert " fuse.canny " not in login.run("srun", "-N2", "cat", "/proc/self/mounts").stdout
+
+
+def test_a_root_squashed_target(login, slowfs, alice, root, assert_clean):
+    storage = slowfs(root_squash=True)
+    alice.sh("mkdir -m 700 private private/out", cwd=storage.mnt)
+    root.run("ls", storage.mnt / "private", status=2)
+    job = login.sbatch("--canny-txn", script="touch script; srun touch step", cwd=storage.mnt / "private/out")
+    assert login.ending(job) == "COMPLETED"
+    assert names(storage.back / "private/out") == ["script", "step"]
+    assert_clean(storage.back)
+
+
+def test_a_step_cannot_claim_another_jobs_view(login, bob, slurm):
+    job = login.await_ready(login.sbatch("--canny-txn", "-w", "n1", script=TRAPS_TERM))
+    [record] = Path("/run/canny").iterdir()
+    for user in (login.user, bob.on(slurm)):
+        user.run("touch", "/run/canny/forged", status=1)
+        for claim in (record.suffix[1:], f"0/../{record.name}", f"{job}{record.suffix}"):
+            done = user.run("salloc", "-w", "n1", "env", f"SLURM_CANNY_STEP={claim}", "srun", "echo", "ran", status=1)
+            assert "transaction that has ended" in done.stderr and "ran" not in done.stdout
+
+
+@pytest.mark.parametrize("damage", ["none", "owner", "mode", "uid", "pid", "namespace"])
+def test_a_step_trusts_only_a_record_that_root_wrote_for_its_user_and_process(login, workdir, damage):
+    job = login.await_ready(login.sbatch("--canny-txn", script="""
+        touch ../ready-$SLURM_JOB_ID; until [ -e ../go ]; do sleep 0.02; done; srun touch ../started"""))
+    [record] = Path("/run/canny").iterdir()
+    fields = record.read_text().split()
+    if position := {"uid": 1, "pid": 2, "namespace": 4}.get(damage):
+        fields[position] = "1"
+    record.write_text(" ".join(fields) + "\n")
+    os.chown(record, login.user.uid if damage == "owner" else 0, 0)
+    record.chmod(0o666 if damage == "mode" else 0o600)
+    (workdir / "go").touch()
+    assert login.ending(job) == ("COMPLETED" if damage == "none" else "FAILED")
+    assert (workdir / "started").exists() == (damage == "none")
