@@ -25,14 +25,13 @@ Verdict judge(const Evidence& evidence) {
     case Fate::unknown: break;
   }
 
-  // sbatch --signal warns a job that is still running, and the job may then finish properly. A SIGTERM to a
-  // step may be the step's own time limit, of which the job's state shows nothing.
-  const bool heeded_warning = evidence.fate == Fate::running && status == 0;
-  if (evidence.was_sent_sigterm && !(heeded_warning && evidence.is_batch_script)) {
-    return cut_short(Outcome::interrupted, "terminated by SIGTERM");
-  }
-  if (evidence.was_sent_sigint && (evidence.was_typed || !heeded_warning)) {
-    return cut_short(Outcome::cancelled, "interrupted", SIGINT);
+  // --signal warns a job that is still running, and the job may then finish properly. But to a step the same
+  // signals may mean its own time limit or a Ctrl-C at srun, of which the job's state shows nothing.
+  const bool may_be_warning = evidence.fate == Fate::running && status == 0 && !evidence.was_typed;
+  if (may_be_warning && evidence.is_batch_script) return {};
+  if (evidence.was_sent_sigterm) return cut_short(Outcome::interrupted, "terminated by SIGTERM");
+  if (evidence.was_sent_sigint) {
+    return cut_short(may_be_warning ? Outcome::interrupted : Outcome::cancelled, "interrupted", SIGINT);
   }
   if (evidence.was_sent_sighup && status == 128 + SIGHUP) return cut_short(Outcome::interrupted, "hung up");
   if (status == 0) return {};

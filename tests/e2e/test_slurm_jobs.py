@@ -1,6 +1,7 @@
 """--canny-txn on a real Slurm: what a transaction covers, and what the options do."""
 import os
 import re
+import signal
 
 import pytest
 
@@ -160,6 +161,15 @@ def test_an_interactive_shell_keeps_its_terminal(login, target, status, left, as
         terminal.process.wait(status)
     assert names(target) == left
     assert_clean(target)
+
+
+@pytest.mark.parametrize("status, outcome", [(0, "held as"), (1, "rolled back")])
+def test_ctrl_c_at_srun_publishes_nothing(login, target, status, outcome):
+    script = f"trap 'exit {status}' INT; touch result; echo waiting; while sleep 0.1; do :; done"
+    srun = login.user.start("srun", "--canny-txn", "--disable-status", "bash", "-c", script).wait_for("waiting")
+    os.killpg(srun.pid, signal.SIGINT)
+    srun.wait_for(outcome)
+    assert not (target / "result").exists()
 
 
 def test_the_twins_of_direct_temp_and_checkpoint_on(login, target, assert_clean):

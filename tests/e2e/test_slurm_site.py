@@ -80,10 +80,9 @@ def test_the_mounter_covers_only_what_the_user_may_write_to(ask_mounter, alice, 
     bob.mkdir(workdir / "sticky", 0o1777)
     alice.sh("ln -s readable link; touch file")
     answers = ask_mounter("""
-for path in "readable", "private", "link", "sticky", "file", "/proc/self/fd": ask(directory(path))
+for path in "readable", "private", "link", "sticky", "file": ask(directory(path))
 ask(directory("link", os.O_NOFOLLOW)); ask(); ask(directory("target"))""")
-    assert answers == ["EACCES", "EACCES", "EACCES", "EPERM", "ENOTDIR", "EACCES", "ENOTDIR", "EBADF",
-                       "mounted", str(target)]
+    assert answers == ["EACCES", "EACCES", "EACCES", "EPERM", "ENOTDIR", "ENOTDIR", "EBADF", "mounted", str(target)]
 
 
 def test_swapping_the_path_does_not_move_the_mount(ask_mounter, bob, workdir):
@@ -92,12 +91,25 @@ def test_swapping_the_path_does_not_move_the_mount(ask_mounter, bob, workdir):
     assert ask_mounter(swap) == ["mounted", str(workdir / "moved")]
 
 
-@pytest.mark.parametrize("arguments", ["", "allow_other"])
-def test_the_mount_is_unprivileged_and_private_unless_the_site_says_so(login, plugstack, arguments):
-    plugstack(arguments)
+def test_procfs_is_refused_even_where_it_grants_writing(ask_mounter):
+    assert ask_mounter("""
+pid = os.popen("pgrep -x canny-mounter").read().split()[-1]
+ask(directory(f"/proc/{pid}/fd"))""") == ["EPERM"]
+
+
+def test_the_view_grants_nothing_that_the_target_does_not(login, root, target):
+    root.run("mount", "-t", "tmpfs", "-o", f"noexec,uid={login.user.uid}", "tmpfs", target)
     options = login.run("srun", "--canny-txn", "findmnt", "-no", "OPTIONS", "-t", "fuse.canny").stdout
-    assert {"nosuid", "nodev", "default_permissions"} <= set(options.strip().split(","))
-    assert ("allow_other" in options) == bool(arguments)
+    assert {"nosuid", "nodev", "noexec", "default_permissions"} <= set(options.strip().split(","))
+
+
+@pytest.mark.parametrize("arguments, status", [("", 1), ("allow_other", 0)])
+def test_other_ids_stay_out_of_the_view_unless_the_site_admits_them(login, plugstack, root, new_processes, arguments,
+                                                                    status):
+    plugstack(arguments)
+    login.await_ready(login.sbatch("--canny-txn", script=TRAPS_TERM))
+    pid = next(pid for pid, line in new_processes().items() if "slurm_script" in line and "bash" in line)
+    root.run("cat", f"/proc/{pid}/cwd/result", status=status)
 
 
 def test_nothing_of_canny_is_root_while_the_job_runs(login, new_processes, target):
