@@ -11,7 +11,7 @@ target_link_libraries(canny_cli
   PUBLIC canny_stagers nlohmann_json::nlohmann_json
   PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
-add_executable(canny EXCLUDE_FROM_ALL main.cpp)
+add_executable(canny main.cpp)
 target_link_libraries(canny PRIVATE canny_cli)
 set_target_properties(canny PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS canny COMPONENT program)

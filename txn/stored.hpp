@@ -32,10 +32,6 @@ struct StoredTransaction {
   Path scratch;           // its private directory on that host
 };
 
-// Whether to take over from an owner who cannot be shown to be dead. One known to be alive is never
-// displaced.
-enum class Takeover { on_proof, forced };
-
 // Oldest first. Changes nothing.
 std::vector<StoredTransaction> list_transactions(const Target& target);
 

@@ -14,6 +14,8 @@
 
 namespace canny {
 
+class Engine;
+
 // Asked about a path relative to the target. Called with the tree locked, so it must not call back.
 using PathFilter = std::function<bool(std::string_view path, bool is_directory)>;
 
@@ -26,6 +28,7 @@ struct TransactionOptions {
   Target target;  // made if it is missing, and then removed by a rollback that leaves it empty
   JobDescription job;
   Writer writer = Writer::job;
+  uint32_t umask = S_IWGRP | S_IWOTH;  // for a target that has to be made
 
   Path scratch;                           // must exist, outside the target; a private directory is made in it
   std::optional<uint64_t> scratch_limit;  // the free space bounds it in any case
@@ -77,7 +80,6 @@ class Transaction : Immovable {
   CommitReport checkpoint();
 
  private:
-  class Engine;
   std::unique_ptr<Engine> engine_;
 };
 

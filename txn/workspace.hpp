@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,8 +17,8 @@
 
 namespace canny {
 
-class ChangeTree;
-class FileIo;
+class File;
+struct Model;
 
 struct NodeInfo {
   NodeId id = no_node;
@@ -36,6 +37,8 @@ struct NewNode {
   uint32_t umask = 0;  // applied unless the directory has a default ACL
   uint64_t device = 0;
   std::string link_text;
+  std::optional<uint32_t> uid;  // of the caller, if not this process's
+  std::optional<uint32_t> gid;
 };
 
 enum class RenameMode { replace, no_replace, exchange };
@@ -59,6 +62,8 @@ class OpenFile {
   ~OpenFile();
 
   [[nodiscard]] NodeId id() const { return id_; }
+  // The file on the target, if it bypasses the transaction.
+  [[nodiscard]] const File* direct() const { return direct_.get(); }
 
   // Short only at the end of the file.
   [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
@@ -74,11 +79,13 @@ class OpenFile {
 
  private:
   friend class Workspace;
-  OpenFile(FileIo& io, NodeId id, Access access) : io_(&io), id_(id), access_(access) {}
+  // The tree must be locked.
+  OpenFile(Model& model, NodeId id, Access access, std::shared_ptr<const File> direct);
 
-  FileIo* io_;
+  Model* model_;
   NodeId id_;
   Access access_;
+  std::shared_ptr<const File> direct_;
 };
 
 // Any thread may call. A call that a file system would refuse throws IoError with the same errno. Changes
@@ -89,7 +96,7 @@ class OpenFile {
 // An id stays valid while its node has a name, is open, or is pinned.
 class Workspace : Immovable {
  public:
-  Workspace(ChangeTree& tree, FileIo& io) : tree_(tree), io_(io) {}
+  explicit Workspace(Model& model) : model_(model) {}
 
   [[nodiscard]] std::optional<NodeInfo> lookup(NodeId directory, std::string_view name);
   [[nodiscard]] NodeInfo stat(NodeId id);
@@ -99,6 +106,9 @@ class Workspace : Immovable {
   [[nodiscard]] std::string read_link(NodeId id);
   // One of the node's names, relative to the target.
   [[nodiscard]] std::string path_of(NodeId id);
+  // True if a file of this name would bypass the transaction, and so may appear at any time.
+  [[nodiscard]] bool would_be_direct(NodeId directory, std::string_view name);
+  [[nodiscard]] bool has_direct_files() const;
   [[nodiscard]] struct statvfs stat_file_system();
 
   NodeInfo make(NodeId directory, std::string_view name, const NewNode& what);
@@ -115,6 +125,8 @@ class Workspace : Immovable {
   // Set them before the last writer closes the file, and they cost no extra visit to the target.
   NodeInfo set_attributes(NodeId id, const AttributeChange& change);
   NodeInfo resize(NodeId id, uint64_t size);
+  // As resize(), but it never shrinks the file, whatever other writers do meanwhile.
+  void grow(NodeId id, uint64_t size);
   [[nodiscard]] std::optional<std::string> get_xattr(NodeId id, const std::string& key);
   [[nodiscard]] std::vector<std::string> list_xattrs(NodeId id);
 
@@ -127,8 +139,7 @@ class Workspace : Immovable {
   void unpin(NodeId id, uint64_t count);
 
  private:
-  ChangeTree& tree_;
-  FileIo& io_;
+  Model& model_;
 };
 
 }  // namespace canny

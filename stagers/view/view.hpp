@@ -16,7 +16,8 @@ constexpr const char* view_mount_options = "default_permissions";
 struct ViewEvents {
   // A written file was closed, or a file was renamed into place; the path is relative to the target.
   // Called on a serving thread before the job's call returns. It may call View::flush() and checkpoint.
-  std::function<void(const std::string& path)> file_finished;
+  // `closer` is the thread that closed it, or 0.
+  std::function<void(const std::string& path, pid_t closer)> file_finished;
   // The kernel's connection broke before stop(). Called once, on a serving thread.
   std::function<void(const std::string& reason)> lost;
 };

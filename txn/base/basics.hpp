@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstdint>
 #include <ctime>
+#include <utility>
 
 namespace canny {
 
@@ -34,7 +35,7 @@ struct Timestamp {
     return from(time);
   }
   [[nodiscard]] timespec to_timespec() const { return {seconds, nanoseconds}; }
-  auto operator<=>(const Timestamp&) const = default;
+  auto operator<=>(const Timestamp&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 inline Duration since(Clock::time_point start) {
@@ -52,6 +53,17 @@ class Immovable {
  protected:
   Immovable() = default;
   ~Immovable() = default;
+};
+
+// Runs an action when the scope ends, however it does.
+template <class Action>
+class Finally : Immovable {
+ public:
+  explicit Finally(Action action) : action_(std::move(action)) {}
+  ~Finally() { action_(); }
+
+ private:
+  Action action_;
 };
 
 }  // namespace canny

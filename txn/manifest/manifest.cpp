@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <utility>
@@ -37,6 +38,16 @@ Directory make_private_directory(Site& site, const std::string& id) {
   return std::move(*directory);
 }
 
+Error displaced(std::string_view id) {
+  return {Failure::busy, fmt::format("another process has taken over transaction {}", id),
+          "see: canny status"};
+}
+
+// Nobody else can have put a manifest in it.
+bool is_own_private(const Attributes& directory) {
+  return directory.uid == ::geteuid() && (directory.mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
 void require_all_that_state_needs(const ManifestContents& contents, State state, std::string_view id) {
   const bool needs_plan = is_half_published(state) || state == State::done;
   const bool needs_header = state != State::open && state != State::dropped;
@@ -55,8 +66,12 @@ std::string ManifestName::text() const {
 }
 
 std::optional<ManifestName> ManifestName::find_in(const Directory& directory) {
-  for (const DirectoryItem& item : directory.list()) {
-    if (auto name = parse_name(item.name)) return name;
+  try {
+    for (const DirectoryItem& item : directory.list()) {
+      if (auto name = parse_name(item.name)) return name;
+    }
+  } catch (const IoError& error) {
+    if (error.code() != ENOENT) throw;
   }
   return std::nullopt;
 }
@@ -116,6 +131,47 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
   }
 }
 
+std::unique_ptr<Manifest> Manifest::find(Site& site, std::string_view id) {
+  std::unique_ptr<Manifest> manifest;
+  persist(site.target(), [&] {
+    std::optional<Directory> directory = site.root().find_directory(manifest_directory_name(id));
+    const std::optional<Attributes> attributes =
+        directory ? directory->inode().find(Freshness::fresh) : std::nullopt;
+    if (!attributes || !is_own_private(*attributes)) return;
+    // A listing can miss a name that is being changed.
+    for (int tries = 0; tries < 3 && !manifest; ++tries) {
+      if (auto name = ManifestName::find_in(*directory)) {
+        manifest = std::make_unique<Manifest>(site, std::string(id), std::move(*directory), std::move(*name));
+      }
+    }
+  });
+  return manifest;
+}
+
+Liveness Manifest::liveness() const {
+  return name_.owner ? liveness_of(*name_.owner, site_.target().oracle) : Liveness::dead;
+}
+
+void Manifest::take_over(Takeover takeover) {
+  const Liveness seen = liveness();
+  if (seen == Liveness::dead || (seen == Liveness::unknown && takeover == Takeover::forced))
+    return enter(state());
+  const std::string who = fmt::format("process {} on {}", name_.owner->pid, name_.owner->host);
+  if (seen == Liveness::alive) {
+    throw Error(Failure::busy, fmt::format("transaction {} is still running, as {}", id_, who),
+                "wait for it to end, or end the job");
+  }
+  throw Error(Failure::busy,
+              fmt::format("transaction {} belongs to {}, which may still be running", id_, who),
+              "make sure that it has ended, and then add --force");
+}
+
+void Manifest::confirm() {
+  bool exists = false;
+  persist(site_.target(), [&] { exists = directory_.at(name_.text()).exists(); });
+  if (!exists) throw displaced(id_);
+}
+
 void Manifest::enter(State state) { rename_to({state, site_.me()}); }
 
 void Manifest::release(State state) { rename_to({state, std::nullopt}); }
@@ -131,8 +187,7 @@ void Manifest::rename_to(const ManifestName& name) {
     });
   } catch (const IoError& error) {
     if (error.code() != ENOENT) throw;
-    throw Error(Failure::busy, fmt::format("another process has taken over transaction {}", id_),
-                "see: canny status");
+    throw displaced(id_);
   }
 }
 

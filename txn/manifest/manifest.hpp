@@ -31,8 +31,12 @@ class Manifest : Immovable {
   // Stands for one that was found, and changes nothing yet.
   Manifest(Site& site, std::string id, Directory directory, ManifestName name);
 
+  // One of the caller's own. Null if there is none, or only its directory.
+  static std::unique_ptr<Manifest> find(Site& site, std::string_view id);
+
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] State state() const { return name_.state; }
+  [[nodiscard]] const std::optional<Owner>& owner() const { return name_.owner; }
   // Also holds the commit's undo data.
   [[nodiscard]] const Directory& directory() const { return directory_; }
 
@@ -42,6 +46,11 @@ class Manifest : Immovable {
   // Takes the state, and ownership, for this process. On return the name is synced. After a failure, state()
   // is the best that could be found out.
   void enter(State state);
+  // Throws unless the manifest still has the name that this process gave it.
+  void confirm();
+  // Takes ownership from an owner who is dead, or throws Error with Failure::busy.
+  void take_over(Takeover takeover);
+  [[nodiscard]] Liveness liveness() const;
   // As enter(), and leaves the manifest without an owner.
   void release(State state);
 

@@ -29,6 +29,10 @@ struct Owner {
 
 enum class Liveness { alive, dead, unknown };
 
+// Whether to take over from an owner who cannot be shown to be dead. One known to be alive is never
+// displaced.
+enum class Takeover { on_proof, forced };
+
 // Asks a scheduler about an owner whose `run` is set and whom this node cannot see.
 using LivenessOracle = std::function<Liveness(const Owner&)>;
 

@@ -14,16 +14,43 @@ bool are_sound(const std::vector<Extent>& extents) {
 }
 
 // Following `spot_of` upwards from any entry must reach the target.
-void require_tree(const Plan& plan, const Spot& (*spot_of)(const Entry&)) {
+void require_tree(const Plan& plan, const Spot& (Entry::*spot_of)() const) {
   std::vector<size_t> visit(plan.entries.size(), 0);
   for (size_t start = 1; start < plan.entries.size(); ++start) {
     size_t at = start;
-    for (; at != 0 && visit[at] == 0; at = spot_of(plan.entries[at]).directory) visit[at] = start;
+    for (; at != 0 && visit[at] == 0; at = (plan.entries[at].*spot_of)().directory) visit[at] = start;
     Decoder::require(at == 0 || visit[at] != start);
   }
 }
 
 }  // namespace
+
+Plan Plan::clone() const {
+  Plan copy{.last = last, .next_slot = next_slot};
+  copy.entries.reserve(entries.size());
+  for (const Entry& e : entries) {
+    copy.entries.push_back({e.action, e.type, e.from, e.slot, e.to, e.source, e.unseen, e.appendable,
+                            e.details ? std::make_unique<EntryDetails>(*e.details) : nullptr});
+  }
+  return copy;
+}
+
+std::vector<uint32_t> Plan::depths(const Spot& (Entry::*spot_of)() const,
+                                   const std::function<bool(const Entry&)>& counts) const {
+  constexpr uint32_t unknown = UINT32_MAX;
+  std::vector<uint32_t> depth(entries.size(), unknown);
+  depth[0] = 0;
+  std::vector<size_t> chain;
+  for (size_t start = 1; start < entries.size(); ++start) {
+    size_t at = start;
+    for (; depth[at] == unknown; at = (entries[at].*spot_of)().directory) chain.push_back(at);
+    for (; !chain.empty(); chain.pop_back()) {
+      depth[chain.back()] = depth[at] + (counts(entries[chain.back()]) ? 1 : 0);
+      at = chain.back();
+    }
+  }
+  return depth;
+}
 
 std::string Plan::path_of(const Spot& spot) const {
   std::vector<const std::string*> names{&spot.name};
@@ -62,10 +89,8 @@ void Plan::validate(std::string_view id) const {
       require(are_sound(patch->written) && are_sound(patch->erased) && are_sound(patch->saved));
     }
   }
-  require_tree(*this, [](const Entry& entry) -> const Spot& { return entry.home(); });
-  require_tree(*this, [](const Entry& entry) -> const Spot& {
-    return entry.from.name.empty() ? entry.slot : entry.from;
-  });
+  require_tree(*this, &Entry::home);
+  require_tree(*this, &Entry::start);
 }
 
 }  // namespace canny

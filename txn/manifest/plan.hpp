@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,7 +22,7 @@ struct Spot {
   EntryIndex directory = 0;
   std::string name;  // empty if the spot is not used
 
-  auto operator<=>(const Spot&) const = default;
+  auto operator<=>(const Spot&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 enum class Action : uint8_t {
@@ -52,7 +53,6 @@ struct Patch {
 
 struct EntryDetails {
   std::optional<Attributes> seen;  // an existing entry as the job saw it
-  bool seen_roughly = false;       // only its type, size and time are known
   AttributeChange set;
   std::optional<Patch> patch;
 
@@ -77,6 +77,7 @@ struct Entry {
     return *details;
   }
   [[nodiscard]] const Patch* patch() const { return details && details->patch ? &*details->patch : nullptr; }
+  [[nodiscard]] bool has_attributes() const { return details && !details->set.empty(); }
   [[nodiscard]] bool is_directory() const { return type == S_IFDIR; }
   [[nodiscard]] bool arrives() const {
     return action == Action::add || action == Action::move || action == Action::link;
@@ -84,6 +85,11 @@ struct Entry {
   [[nodiscard]] bool departs() const {
     return action == Action::move || action == Action::remove || action == Action::replace;
   }
+  [[nodiscard]] bool is_deleted() const {
+    return action == Action::remove || action == Action::replace || action == Action::discard;
+  }
+  // Where it is before the commit.
+  [[nodiscard]] const Spot& start() const { return from.name.empty() ? slot : from; }
   // Where it is after the commit; or, if it goes, where it was.
   [[nodiscard]] const Spot& home() const { return !to.name.empty() ? to : !from.name.empty() ? from : slot; }
 };
@@ -92,6 +98,11 @@ struct Plan {
   std::vector<Entry> entries;
   EntryIndex last = 0;     // the file that the job closed last, or 0
   uint64_t next_slot = 0;  // this number and all above it are unused
+
+  [[nodiscard]] Plan clone() const;
+  // For each entry, how many of it and its ancestors count, going up by `spot_of`.
+  [[nodiscard]] std::vector<uint32_t> depths(const Spot& (Entry::*spot_of)() const,
+                                             const std::function<bool(const Entry&)>& counts) const;
 
   // For messages: relative to the target, by each entry's home.
   [[nodiscard]] std::string path_of(const Spot& spot) const;

@@ -10,12 +10,12 @@ auto members(MaybeConst<JobDescription> auto& v) {
   return std::tie(v.kind, v.command, v.directory, v.labels);
 }
 auto members(MaybeConst<Header> auto& v) {
-  return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.made_target);
+  return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.made_levels);
 }
 auto members(MaybeConst<DirectoryRecord> auto& v) { return std::tie(v.id, v.parent, v.name, v.holds_slots); }
 auto members(MaybeConst<OutputRecord> auto& v) {
-  return std::tie(v.id, v.parent, v.name, v.staged_in, v.in_slot, v.type, v.size, v.existed, v.is_patch,
-                  v.complete, v.shipped_at, v.transfer_time, v.hedged);
+  return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.same_as,
+                  v.is_patch, v.complete, v.shipped_at, v.transfer_time, v.hedged);
 }
 auto members(MaybeConst<Statistics> auto& v) {
   return std::tie(v.entries, v.removed, v.bytes, v.backlog_entries, v.backlog_bytes, v.drain_estimate,
@@ -30,7 +30,7 @@ auto members(MaybeConst<Patch> auto& v) {
   return std::tie(v.data, v.written, v.erased, v.size, v.is_append, v.shift, v.old_size, v.saved);
 }
 auto members(MaybeConst<EntryDetails> auto& v) {
-  return std::tie(v.seen, v.seen_roughly, v.set, v.patch, v.restore, v.widened);
+  return std::tie(v.seen, v.set, v.patch, v.restore, v.widened);
 }
 auto members(MaybeConst<Entry> auto& v) {
   return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.unseen, v.appendable, v.details);

@@ -56,10 +56,11 @@ void add_directory(DirectoryRecord directory, ManifestContents& contents) {
 }
 
 void add_output(OutputRecord output, ManifestContents& contents) {
-  if (output.parent == no_node) {
+  if (output.parent == no_node && output.staged_in == no_node) {
     contents.outputs.erase(output.id);
   } else {
-    Decoder::require(output.id > root_node && is_plain_name(output.name));
+    Decoder::require(output.id > root_node && is_plain_name(output.name) && output.kind <= OutputKind::moved);
+    Decoder::require(output.staged_name.empty() || is_plain_name(output.staged_name));
     contents.outputs[output.id] = std::move(output);
   }
 }

@@ -17,7 +17,8 @@ struct Header {
   JobDescription job;
   std::string host;
   std::string scratch;
-  bool made_target = false;
+  std::string rescue;        // where output that cannot ship is to be kept, if not in scratch
+  uint32_t made_levels = 0;  // how many of the last directories of the target's path were made for it
 };
 
 // A directory that existed before, at the place it had then.
@@ -28,17 +29,18 @@ struct DirectoryRecord {
   bool holds_slots = false;  // synced before the first slot appears there, so that a rollback finds them all
 };
 
-// An output as it stands on the target. A later record for the same node replaces it.
+// An output as it stands on the target. A later record with the same id replaces it.
 struct OutputRecord {
   NodeId id = no_node;
-  NodeId parent = no_node;  // none if the output was withdrawn
+  NodeId parent = no_node;  // none if it is no output, and then it is withdrawn unless it is still staged
   std::string name;
-  NodeId staged_in = no_node;
-  bool in_slot = false;  // or else under its name
-  uint32_t type = 0;
+  OutputKind kind = OutputKind::added;
+  uint32_t mode = 0;
   uint64_t size = 0;
-  bool existed = false;
-  bool is_patch = false;  // holds only what changed
+  NodeId staged_in = no_node;  // none if it has no staged copy
+  std::string staged_name;     // empty if it is the same as `name`
+  NodeId same_as = no_node;    // for a further name of a file
+  bool is_patch = false;       // the staged copy holds only what changed
   bool complete = false;
   Duration shipped_at{};
   Duration transfer_time{};

@@ -264,6 +264,22 @@ ScratchUsage Scratch::usage() const {
   return usage_;
 }
 
+Block::Address Scratch::keep_copy(std::string_view bytes) {
+  const std::lock_guard lock(mutex_);
+  if (copies_ == 0) {
+    copies_ = current_ = std::max(current_, shelves_.empty() ? 0 : shelves_.rbegin()->first) + 1;
+    shelves_[copies_] = {.segment = std::make_shared<Segment>(directory_.get(), copies_), .live = 1};
+  }
+  Shelf& shelf = shelves_.at(copies_);
+  if (!shelf.segment->write(shelf.end, bytes)) throw IoError(ENOSPC, "write to", path_.native());
+  return {copies_, std::exchange(shelf.end, shelf.end + bytes.size()), bytes.size()};
+}
+
+bool Scratch::is_kept() const {
+  const std::lock_guard lock(mutex_);
+  return keep_;
+}
+
 void Scratch::keep() {
   const std::scoped_lock lock(reclaim_mutex_, mutex_);
   keep_ = true;

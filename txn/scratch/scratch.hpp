@@ -51,6 +51,9 @@ class Scratch : Immovable {
 
   // From now on nothing is freed, and the directory stays.
   void keep();
+  [[nodiscard]] bool is_kept() const;
+  // Stores bytes for another process, past the limit if need be, in a segment that is never freed.
+  [[nodiscard]] Block::Address keep_copy(std::string_view bytes);
   [[nodiscard]] std::vector<std::string> file_names() const;
 
  private:
@@ -84,6 +87,7 @@ class Scratch : Immovable {
   std::condition_variable wake_;
   std::map<uint64_t, Shelf> shelves_;
   uint64_t current_ = 0;  // the segment being appended to
+  uint64_t copies_ = 0;   // the segment of keep_copy()
   uint64_t capacity_ = 0;
   Clock::time_point measured_at_;
   ScratchUsage usage_;

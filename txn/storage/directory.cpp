@@ -25,6 +25,12 @@ Directory Directory::open(Storage& storage, const Path& path) {
   return {storage, fd, path.native()};
 }
 
+Directory Directory::reopen(Storage& through) const {
+  const int copy = through.duplicate(fd());
+  if (copy < 0) throw IoError(-copy, "open", name());
+  return {through, copy, name()};
+}
+
 std::vector<DirectoryItem> Directory::list() const {
   const int opened = storage().open(fd(), ".", O_RDONLY | O_DIRECTORY, 0);
   if (opened < 0) throw IoError(-opened, "list", name());
@@ -128,10 +134,7 @@ void Directory::sync() const {
   const int opened = storage().open(fd(), ".", O_RDONLY | O_DIRECTORY, 0);
   if (opened == -EACCES) return;
   if (opened < 0) throw IoError(-opened, "sync", name());
-  const Handle readable(storage(), opened, name());
-  const int result = storage().sync(readable.fd());
-  if (result < 0 && result != -EINVAL && result != -ENOSYS && result != -ENOTSUP)
-    throw IoError(-result, "sync", name());
+  Handle(storage(), opened, name()).sync_attributes();
 }
 
 }  // namespace canny

@@ -33,6 +33,12 @@ void Handle::close() {
     throw IoError(-result, "write", name_);
 }
 
+void Handle::sync_attributes() const {
+  const int result = storage_->sync(fd_);
+  if (result < 0 && result != -EINVAL && result != -ENOSYS && result != -ENOTSUP)
+    throw IoError(-result, "sync", name_);
+}
+
 size_t File::read(uint64_t offset, std::span<char> buffer) const {
   size_t filled = 0;
   while (filled < buffer.size()) {
@@ -44,17 +50,23 @@ size_t File::read(uint64_t offset, std::span<char> buffer) const {
   return filled;
 }
 
+std::optional<Extent> File::first_data_within(Extent extent) const {
+  if (extent.length == 0) return std::nullopt;
+  const int64_t data = storage().seek(fd(), extent.offset, SEEK_DATA);
+  if (data == -ENXIO) return std::nullopt;
+  const int64_t hole = data < 0 ? data : storage().seek(fd(), static_cast<uint64_t>(data), SEEK_HOLE);
+  if (hole == -EINVAL || hole == -ENOTSUP) return extent;
+  if (hole < 0) throw IoError(static_cast<int>(-hole), "read", name());
+  const auto start = static_cast<uint64_t>(data);
+  if (start >= extent.end()) return std::nullopt;
+  return Extent{start, std::clamp(static_cast<uint64_t>(hole), start + 1, extent.end()) - start};
+}
+
 std::vector<Extent> File::data_within(Extent extent) const {
   std::vector<Extent> found;
-  for (uint64_t at = extent.offset; at < extent.end();) {
-    const int64_t data = storage().seek(fd(), at, SEEK_DATA);
-    if (data == -ENXIO) break;
-    const int64_t hole = data < 0 ? data : storage().seek(fd(), static_cast<uint64_t>(data), SEEK_HOLE);
-    if (hole == -EINVAL || hole == -ENOTSUP) return {extent};
-    if (hole < 0) throw IoError(static_cast<int>(-hole), "read", name());
-    const auto start = static_cast<uint64_t>(data);
-    at = std::min(std::max(static_cast<uint64_t>(hole), start + 1), extent.end());
-    if (start < at) found.push_back({start, at - start});
+  while (const auto data = first_data_within(extent)) {
+    found.push_back(*data);
+    extent = {data->end(), extent.end() - data->end()};
   }
   return found;
 }
@@ -88,18 +100,28 @@ void File::erase(Extent extent) const {
 }
 
 void File::copy_from(const File& source, Extent extent, uint64_t offset) const {
+  for (const Extent data : source.data_within(extent))
+    overwrite_from(source, data, offset + (data.offset - extent.offset));
+}
+
+void File::overwrite_from(const File& source, Extent extent, uint64_t offset) const {
   std::string buffer;
-  for (const Extent data : source.data_within(extent)) {
-    for (uint64_t at = data.offset; at < data.end(); at += buffer.size()) {
-      buffer.resize(std::min(copy_size, data.end() - at));
-      if (source.read(at, buffer) != buffer.size()) throw IoError(ENODATA, "read", source.name());
-      write(offset + (at - extent.offset), buffer);
-    }
+  for (uint64_t done = 0; done < extent.length; done += buffer.size()) {
+    buffer.resize(std::min(copy_size, extent.length - done));
+    if (source.read(extent.offset + done, buffer) != buffer.size())
+      throw IoError(ENODATA, "read", source.name());
+    write(offset + done, buffer);
   }
 }
 
 void File::sync() const {
   if (const int result = storage().sync(fd()); result < 0) throw IoError(-result, "write", name());
+}
+
+void File::flush() const {
+  const int copy = storage().duplicate(fd());
+  if (copy < 0) throw IoError(-copy, "write", name());
+  Handle(storage(), copy, name()).close();
 }
 
 }  // namespace canny

@@ -33,10 +33,14 @@ class Inode {
   // A file system without xattrs has none.
   [[nodiscard]] std::optional<std::string> xattr(const std::string& key) const;
   [[nodiscard]] Xattrs xattrs() const;
+  [[nodiscard]] bool supports_xattr(const std::string& key) const;
 
   void set_permissions(uint32_t permissions) const;
   // Makes the calls that the change needs, in an order in which none undoes another. Safe to repeat.
   void apply(const AttributeChange& change) const;
+  // The same, but a refused change of owner or group is only a warning. The job's own call would have failed,
+  // as on a target that squashes root, and that is no reason to lose its output.
+  void apply_as_far_as_allowed(AttributeChange change) const;
 
  private:
   void apply_ownership_and_access(const AttributeChange& change) const;
@@ -60,6 +64,8 @@ class Handle {
   [[nodiscard]] int fd() const { return fd_; }
   // Writers call this rather than rely on the destructor: NFS may report a lost write only now.
   void close();
+  // For a directory, or a file that was not written. A file system that has no such call needs none.
+  void sync_attributes() const;
 
  protected:
   [[nodiscard]] Storage& storage() const { return *storage_; }
@@ -80,6 +86,7 @@ class File : public Handle {
   [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
   // The parts of the extent that are not holes.
   [[nodiscard]] std::vector<Extent> data_within(Extent extent) const;
+  [[nodiscard]] std::optional<Extent> first_data_within(Extent extent) const;
 
   void write(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
@@ -87,7 +94,11 @@ class File : public Handle {
   void erase(Extent extent) const;
   // Copies the data in an extent of another file to `offset`, skipping its holes.
   void copy_from(const File& source, Extent extent, uint64_t offset) const;
+  // The same for every byte, since a file system may report written zeros as a hole.
+  void overwrite_from(const File& source, Extent extent, uint64_t offset) const;
   void sync() const;
+  // Reports what a close would, and stays open.
+  void flush() const;
 };
 
 // A call that changes a name and reports failure may still have happened, so these look before they throw.
@@ -96,6 +107,7 @@ class Directory : public Handle {
   using Handle::Handle;
   static Directory open(Storage& storage, const Path& path);
 
+  [[nodiscard]] Directory reopen(Storage& through) const;
   [[nodiscard]] Inode inode() const { return at("."); }
   [[nodiscard]] Inode at(const std::string& entry) const { return {storage(), fd(), entry}; }
   [[nodiscard]] std::vector<DirectoryItem> list() const;

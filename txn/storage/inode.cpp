@@ -1,8 +1,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <mutex>
 
 #include "txn/base/error.hpp"
+#include "txn/base/log.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
@@ -60,6 +62,14 @@ Xattrs Inode::xattrs() const {
   return all;
 }
 
+bool Inode::supports_xattr(const std::string& key) const {
+  std::string value;
+  const int result = storage_->get_xattr(fd_, name_, key, value);
+  if (result == -ENOTSUP || result == -ENOSYS) return false;
+  if (result != -ENODATA && result != -EACCES) check(result, "read the extended attributes of");
+  return true;
+}
+
 void Inode::set_permissions(uint32_t permissions) const {
   check(storage_->set_permissions(fd_, name_, permissions), "set the mode of");
 }
@@ -69,6 +79,21 @@ void Inode::apply(const AttributeChange& change) const {
   if (change.accessed || change.modified) apply_times(change);
   if (change.permissions || change.uid || change.gid || !change.xattrs.empty())
     apply_ownership_and_access(change);
+}
+
+void Inode::apply_as_far_as_allowed(AttributeChange change) const {
+  try {
+    return apply(change);
+  } catch (const IoError& error) {
+    if ((error.code() != EPERM && error.code() != EINVAL) || (!change.uid && !change.gid)) throw;
+  }
+  static std::once_flag once;
+  std::call_once(once, [] {
+    log::warning("the target refuses a change of owner or group, so the output keeps its own");
+  });
+  change.uid.reset();
+  change.gid.reset();
+  apply(change);
 }
 
 void Inode::apply_ownership_and_access(const AttributeChange& change) const {

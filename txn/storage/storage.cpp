@@ -69,6 +69,10 @@ int Storage::open(int directory, Name name, int flags, uint32_t permissions) {
   });
 }
 
+int Storage::duplicate(int fd) {
+  return uninterrupted([&] { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); });
+}
+
 int Storage::close(int fd) { return ::close(fd) < 0 ? -errno : 0; }
 
 int Storage::sync(int fd) {

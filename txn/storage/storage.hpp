@@ -32,6 +32,7 @@ class Storage : Immovable {
   static Storage& real();
 
   virtual int open(int directory, Name name, int flags, uint32_t permissions);
+  virtual int duplicate(int fd);
   virtual int close(int fd);
   virtual int sync(int fd);
 

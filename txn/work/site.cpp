@@ -15,13 +15,12 @@ unsigned worker_count(const WorkerCount& workers) {
 
 }  // namespace
 
-Site::Site(Target target)
-    : Site(target, std::make_shared<const Directory>(Directory::open(*target.storage, target.path))) {}
+Site::Site(Target target) : Site(target, Directory::open(*target.storage, target.path)) {}
 
-Site::Site(Target target, SharedDirectory root)
+Site::Site(Target target, const Directory& root)
     : target_(std::move(target)),
       me_(Owner::this_process(target_.run)),
-      root_(std::move(root)),
+      root_(std::make_shared<const Directory>(root.reopen(*target_.storage))),
       pool_(worker_count(target_.workers)) {}
 
 }  // namespace canny

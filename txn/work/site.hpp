@@ -11,12 +11,13 @@ class Site : Immovable {
  public:
   explicit Site(Target target);
   // For a directory that was reached without its path, which a view may cover.
-  Site(Target target, SharedDirectory root);
+  Site(Target target, const Directory& root);
 
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] const Directory& root() const { return *root_; }
   [[nodiscard]] const SharedDirectory& shared_root() const { return root_; }
   [[nodiscard]] Pool& pool() { return pool_; }
+  [[nodiscard]] unsigned streams_per_file() const { return 1; }
   [[nodiscard]] const Owner& me() const { return me_; }
 
  private:

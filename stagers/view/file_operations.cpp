@@ -1,0 +1,180 @@
+// The requests on open files.
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "stagers/view/server.hpp"
+#include "txn/base/error.hpp"
+#include "txn/base/process.hpp"
+#include "txn/storage/handle.hpp"
+
+namespace canny::view {
+namespace {
+
+const FileHandle& handle_of(const fuse_file_info* info) { return Handles<FileHandle>::of(info); }
+
+Access access_of(int flags) {
+  if ((flags & O_ACCMODE) == O_RDONLY) return Access::read;
+  return (flags & O_APPEND) != 0 ? Access::append : Access::write;
+}
+
+void keep_open(Server& server, OpenFile file, fuse_file_info* info) {
+  const bool is_direct = file.direct() != nullptr;
+  const bool writes = access_of(info->flags) != Access::read && !is_direct;
+  if (writes) {
+    const std::lock_guard lock(server.mutex);
+    Writing& writing = server.writing[file.id()];
+    ++writing.handles;
+    writing.is_news = true;
+  }
+  info->direct_io = is_direct;
+  info->keep_cache = !is_direct;
+  // The close of a reader tells us nothing, unless it releases locks.
+  info->noflush = !writes && !server.workspace.has_direct_files();
+  info->fh = server.files.add({std::move(file), writes});
+}
+
+void let_go(Server& server, uint64_t number) {
+  const std::unique_ptr<FileHandle> handle = server.files.take(number);
+  if (!handle->writes) return;
+  const std::lock_guard lock(server.mutex);
+  if (--server.writing[handle->file.id()].handles == 0) server.writing.erase(handle->file.id());
+}
+
+void create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    const Access access = (info->flags & O_TRUNC) != 0 ? Access::write : access_of(info->flags);
+    OpenFile file = server.workspace.create(parent, name, new_node_for(request, S_IFREG | mode), access);
+    const fuse_entry_param entry = server.entry_for(server.workspace.stat(file.id()));
+    keep_open(server, std::move(file), info);
+    if (fuse_reply_create(request, &entry, info) == 0) return;
+    let_go(server, info->fh);
+    server.workspace.unpin(entry.ino, 1);
+  });
+}
+
+void open(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    keep_open(server, server.workspace.open(node, access_of(info->flags)), info);
+    if (fuse_reply_open(request, info) != 0) let_go(server, info->fh);
+  });
+}
+
+void read(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t offset, fuse_file_info* info) {
+  answer(request, [&](Server& /*server*/) {
+    thread_local std::vector<char> buffer;
+    if (buffer.size() < size) buffer.resize(size);
+    const size_t count =
+        handle_of(info).file.read(static_cast<uint64_t>(offset), std::span(buffer).first(size));
+    fuse_reply_buf(request, buffer.data(), count);
+  });
+}
+
+void note_write(Server& server, NodeId node, const fuse_file_info& info, int error) {
+  const std::lock_guard lock(server.mutex);
+  // The job's own write has long since succeeded, and it may never look at what close says.
+  if (error != 0 && info.writepage) server.lost_writes.try_emplace(node, error);
+  if (const auto found = server.writing.find(node); found != server.writing.end()) {
+    found->second.has_data = found->second.is_news = true;
+  }
+}
+
+void write(fuse_req_t request, fuse_ino_t node, const char* bytes, size_t size, off_t offset,
+           fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    const FileHandle& handle = handle_of(info);
+    try {
+      handle.file.write(static_cast<uint64_t>(offset), {bytes, size});
+    } catch (const std::exception& error) {
+      note_write(server, node, *info, errno_for(error));
+      throw;
+    }
+    note_write(server, node, *info, 0);
+    if (Connection::clears_set_id() && handle.writes) server.clear_set_id(node);
+    fuse_reply_write(request, size);
+  });
+}
+
+void flush(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    const FileHandle& handle = handle_of(info);
+    server.locks.release(node, Locks::Kind::record, info->lock_owner);
+    if (const File* direct = handle.file.direct()) {
+      about_to_wait();
+      direct->flush();
+    }
+    if (handle.writes) {
+      std::unique_lock lock(server.mutex);
+      Writing& writing = server.writing.at(node);
+      const Writing before = writing;
+      writing.is_news = false;
+      lock.unlock();
+      // Each child that inherited a log closes it too, and that must not make it the file closed last.
+      if (before.is_news) handle.file.note_close();
+      if (before.has_data && server.events.file_finished) {
+        server.events.file_finished(server.workspace.path_of(node), fuse_req_ctx(request)->pid);
+      }
+    }
+    fuse_reply_err(request, 0);
+  });
+}
+
+void release(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    if (info->flock_release) server.locks.release(node, Locks::Kind::whole, info->lock_owner);
+    let_go(server, info->fh);
+    fuse_reply_err(request, 0);
+  });
+}
+
+// It is the commit that makes output durable.
+void sync(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/, fuse_file_info* info) {
+  answer(request, [&](Server& /*server*/) {
+    if (const File* direct = handle_of(info).file.direct()) {
+      about_to_wait();
+      direct->sync();
+    }
+    fuse_reply_err(request, 0);
+  });
+}
+
+void allocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t length,
+              fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    constexpr int erases = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
+    if ((mode & ~(erases | FALLOC_FL_KEEP_SIZE)) != 0) throw IoError(EOPNOTSUPP, "allocate", "room");
+    const Extent extent{static_cast<uint64_t>(offset), static_cast<uint64_t>(length)};
+    if ((mode & erases) != 0) handle_of(info).file.punch(extent.offset, extent.length);
+    if ((mode & FALLOC_FL_KEEP_SIZE) == 0) server.workspace.grow(node, extent.end());
+    fuse_reply_err(request, 0);
+  });
+}
+
+void seek(fuse_req_t request, fuse_ino_t node, off_t offset, int whence, fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    // The kernel asks without sending its dirty pages first, and they must not be taken for a hole.
+    std::unique_lock lock(server.mutex);
+    const bool may_be_dirty = server.writing.contains(node);
+    lock.unlock();
+    if (may_be_dirty) server.fetch_dirty_pages(node);
+    const auto found =
+        offset < 0 ? std::nullopt : handle_of(info).file.seek(static_cast<uint64_t>(offset), whence);
+    found ? fuse_reply_lseek(request, static_cast<off_t>(*found)) : fuse_reply_err(request, ENXIO);
+  });
+}
+
+}  // namespace
+
+void add_file_operations(fuse_lowlevel_ops& operations) {
+  operations.create = create;
+  operations.open = open;
+  operations.read = read;
+  operations.write = write;
+  operations.flush = flush;
+  operations.release = release;
+  operations.fsync = sync;
+  operations.fallocate = allocate;
+  operations.lseek = seek;
+}
+
+}  // namespace canny::view

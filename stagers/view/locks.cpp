@@ -1,0 +1,92 @@
+#include "stagers/view/locks.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "stagers/view/server.hpp"
+#include "txn/base/process.hpp"
+#include "txn/storage/handle.hpp"
+#include "txn/work/retry.hpp"
+
+namespace canny::view {
+namespace {
+
+Descriptor reopen(int fd) {
+  const std::string path = "/proc/self/fd/" + std::to_string(fd);
+  for (const int access : {O_RDWR, O_RDONLY, O_WRONLY}) {
+    if (Descriptor opened{::open(path.c_str(), access | O_CLOEXEC)}) return opened;
+  }
+  throw IoError(ENOLCK, "lock", "a file");
+}
+
+// Polls rather than blocks, so that a signal to the caller ends the wait.
+void take_lock(fuse_req_t request, fuse_file_info* info, Locks::Kind kind, bool waits,
+               const std::function<int(int)>& try_once) {
+  answer(request, [&](Server& server) {
+    const OpenFile& file = Handles<FileHandle>::of(info).file;
+    if (file.direct() != nullptr) about_to_wait();
+    Backoff backoff(std::chrono::microseconds(200), std::chrono::milliseconds(20));
+    while (try_once(server.locks.descriptor_for(file, kind, info->lock_owner)->get()) != 0) {
+      if (!waits || (errno != EAGAIN && errno != EACCES)) throw IoError(errno, "lock", "a file");
+      if (fuse_req_interrupted(request) != 0 || server.is_stopping) throw IoError(EINTR, "lock", "a file");
+      about_to_wait();
+      backoff.sleep();
+    }
+    fuse_reply_err(request, 0);
+  });
+}
+
+void set_record_lock(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, struct flock* lock,
+                     int waits) {
+  lock->l_pid = 0;
+  take_lock(request, info, Locks::Kind::record, waits != 0,
+            [&](int fd) { return ::fcntl(fd, F_OFD_SETLK, lock); });
+}
+
+void set_whole_lock(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, int how) {
+  take_lock(request, info, Locks::Kind::whole, (how & LOCK_NB) == 0,
+            [&](int fd) { return ::flock(fd, how | LOCK_NB); });
+}
+
+void test_record_lock(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, struct flock* lock) {
+  answer(request, [&](Server& server) {
+    const auto own = server.locks.descriptor_for(Handles<FileHandle>::of(info).file, Locks::Kind::record,
+                                                 info->lock_owner);
+    lock->l_pid = 0;
+    if (::fcntl(own->get(), F_OFD_GETLK, lock) != 0) throw IoError(errno, "lock", "a file");
+    lock->l_pid = 0;
+    fuse_reply_lock(request, lock);
+  });
+}
+
+}  // namespace
+
+std::shared_ptr<const Descriptor> Locks::descriptor_for(const OpenFile& file, Kind kind, uint64_t owner) {
+  const std::lock_guard lock(mutex_);
+  auto& owners = owners_[file.id()];
+  if (const auto known = owners.find({kind, owner}); known != owners.end()) return known->second;
+  Descriptor opened = file.direct() != nullptr ? reopen(file.direct()->fd())
+                      : owners.empty()         ? Descriptor(::memfd_create("canny locks", MFD_CLOEXEC))
+                                               : reopen(owners.begin()->second->get());
+  if (!opened) throw IoError(ENOLCK, "lock", "a file");
+  return owners[{kind, owner}] = std::make_shared<const Descriptor>(std::move(opened));
+}
+
+void Locks::release(NodeId node, Kind kind, uint64_t owner) {
+  const std::lock_guard lock(mutex_);
+  const auto found = owners_.find(node);
+  if (found == owners_.end()) return;
+  found->second.erase({kind, owner});
+  if (found->second.empty()) owners_.erase(found);
+}
+
+void add_lock_operations(fuse_lowlevel_ops& operations) {
+  operations.setlk = set_record_lock;
+  operations.getlk = test_record_lock;
+  operations.flock = set_whole_lock;
+}
+
+}  // namespace canny::view

@@ -1,0 +1,29 @@
+// File locks, for a view that has direct files. Without any, the kernel keeps all locks by itself.
+//
+// FUSE sends either all locks or none. So each owner of locks on a node gets a descriptor of its own, and the
+// kernel's locks on that do the work: of the file on the target if it is direct, or else of an empty
+// stand-in.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "txn/workspace.hpp"
+
+namespace canny::view {
+
+// Any thread may call.
+class Locks {
+ public:
+  enum class Kind { record, whole };  // fcntl, flock
+
+  std::shared_ptr<const Descriptor> descriptor_for(const OpenFile& file, Kind kind, uint64_t owner);
+  void release(NodeId node, Kind kind, uint64_t owner);
+
+ private:
+  std::mutex mutex_;
+  std::map<NodeId, std::map<std::pair<Kind, uint64_t>, std::shared_ptr<const Descriptor>>> owners_;
+};
+
+}  // namespace canny::view

@@ -1,0 +1,88 @@
+#include "stagers/view/server.hpp"
+
+#include <cerrno>
+
+#include "txn/base/error.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/process.hpp"
+
+namespace canny::view {
+namespace {
+
+struct stat status_of(const Attributes& attributes) {
+  struct stat status {};
+  status.st_ino = attributes.inode;
+  status.st_mode = attributes.mode;
+  status.st_nlink = attributes.links;
+  status.st_uid = attributes.uid;
+  status.st_gid = attributes.gid;
+  status.st_rdev = S_ISCHR(attributes.mode) || S_ISBLK(attributes.mode) ? attributes.device : 0;
+  status.st_size = static_cast<off_t>(attributes.size);
+  status.st_blocks = static_cast<blkcnt_t>(attributes.blocks);
+  status.st_atim = attributes.accessed.to_timespec();
+  status.st_mtim = attributes.modified.to_timespec();
+  status.st_ctim = attributes.changed.to_timespec();
+  return status;
+}
+
+double timeout_for(const NodeInfo& node) { return node.is_direct ? 0 : for_ever; }
+
+// With a writeback cache the kernel takes no size from a reply, but it does from storing no bytes there.
+void tell_of_growth(fuse_session* session, const NodeInfo& node) {
+  fuse_bufvec nothing{.count = 1};
+  if (node.is_direct)
+    fuse_lowlevel_notify_store(session, node.id, static_cast<off_t>(node.attributes.size), &nothing, {});
+}
+
+}  // namespace
+
+fuse_entry_param Server::entry_for(const NodeInfo& node) {
+  if (!workspace.pin(node.id)) throw IoError(ENOENT, "find", "an entry that was removed");
+  tell_of_growth(session, node);
+  return {.ino = node.id,
+          .attr = status_of(node.attributes),
+          .attr_timeout = timeout_for(node),
+          .entry_timeout = timeout_for(node)};
+}
+
+void Server::reply_entry(fuse_req_t request, const NodeInfo& node) {
+  const fuse_entry_param entry = entry_for(node);
+  if (fuse_reply_entry(request, &entry) != 0) workspace.unpin(node.id, 1);
+}
+
+void Server::reply_attributes(fuse_req_t request, const NodeInfo& node) const {
+  tell_of_growth(session, node);
+  const struct stat status = status_of(node.attributes);
+  fuse_reply_attr(request, &status, timeout_for(node));
+}
+
+void Server::fetch_dirty_pages(NodeId id) const {
+  if (is_stopping) return;
+  about_to_wait();
+  fuse_lowlevel_notify_inval_inode(session, id, 0, 0);
+}
+
+void Server::clear_set_id(NodeId id) const {
+  const Attributes attributes = workspace.stat(id).attributes;
+  // Without leave to execute, the set-group bit means something else, and stays.
+  const uint32_t bits = attributes.mode & (S_ISUID | ((attributes.mode & S_IXGRP) != 0 ? S_ISGID : 0));
+  if (bits != 0 && !attributes.is_directory())
+    workspace.set_attributes(id, {.permissions = attributes.permissions() & ~bits});
+}
+
+int errno_for(const std::exception& error) {
+  const auto* refusal = dynamic_cast<const IoError*>(&error);
+  return refusal != nullptr ? refusal->code() : EIO;
+}
+
+void reply_failure(fuse_req_t request, const std::exception& error) {
+  log::at(errno_for(error) == EIO ? log::Level::warning : log::Level::trace, "{}", error.what());
+  fuse_reply_err(request, errno_for(error));
+}
+
+NewNode new_node_for(fuse_req_t request, uint32_t mode) {
+  const fuse_ctx& caller = *fuse_req_ctx(request);
+  return {.mode = mode, .umask = caller.umask, .uid = caller.uid, .gid = caller.gid};
+}
+
+}  // namespace canny::view

@@ -1,0 +1,79 @@
+#include "stagers/view/view.hpp"
+
+#include <cerrno>
+
+#include "stagers/view/server.hpp"
+#include "txn/base/error.hpp"
+
+namespace canny {
+namespace {
+
+void negotiate(void* /*user_data*/, fuse_conn_info* connection) {
+  // With ACLs the umask is not always applied, so the kernel must pass it on rather than apply it.
+  constexpr unsigned wanted =
+      FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS;
+  constexpr unsigned unwanted =
+      FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_SPLICE_READ;
+  connection->want = (connection->want | (wanted & connection->capable)) & ~unwanted;
+  connection->max_write = 1 * mib;
+  connection->max_background = 64;
+  connection->congestion_threshold = 48;
+}
+
+fuse_lowlevel_ops operations_for(const Workspace& workspace) {
+  fuse_lowlevel_ops operations{.init = negotiate};
+  view::add_name_operations(operations);
+  view::add_attribute_operations(operations);
+  view::add_file_operations(operations);
+  if (workspace.has_direct_files()) view::add_lock_operations(operations);
+  return operations;
+}
+
+}  // namespace
+
+class View::Session : Immovable {
+ public:
+  Session(Workspace& workspace, Descriptor device, ViewEvents events)
+      : server_(workspace, std::move(events)) {
+    connection_.emplace(operations_for(workspace), &server_, std::move(device), server_.events.lost);
+    server_.session = connection_->session();
+    connection_->start();
+  }
+  ~Session() { stop(); }
+
+  void stop() {
+    server_.is_stopping = true;
+    connection_.reset();
+    server_.files.clear();
+  }
+
+  void flush() {
+    Workspace& workspace = server_.workspace;
+    for (const NodeId id : workspace.files_being_written()) server_.fetch_dirty_pages(id);
+    std::unique_lock lock(server_.mutex);
+    const std::map<NodeId, int> lost_writes = server_.lost_writes;
+    lock.unlock();
+    for (const auto& [id, error] : lost_writes) {
+      if (!workspace.pin(id)) continue;
+      const Finally unpinned([&, node = id] { workspace.unpin(node, 1); });
+      // A file that the job has since deleted is no loss.
+      if (workspace.stat(id).attributes.links > 0)
+        throw IoError(error, "keep all that the job wrote to", workspace.path_of(id));
+    }
+  }
+
+ private:
+  view::Server server_;
+  std::optional<view::Connection> connection_;
+};
+
+View::View(Workspace& workspace, Descriptor device, ViewEvents events)
+    : session_(std::make_unique<Session>(workspace, std::move(device), std::move(events))) {}
+
+View::~View() = default;
+
+void View::flush() { session_->flush(); }
+
+void View::stop() { session_->stop(); }
+
+}  // namespace canny

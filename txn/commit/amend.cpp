@@ -1,0 +1,74 @@
+#include "txn/commit/amend.hpp"
+
+#include <set>
+
+#include "txn/base/names.hpp"
+
+namespace canny {
+namespace {
+
+Spot new_slot(Plan& plan, std::string_view transaction, EntryIndex directory) {
+  return {directory, slot_name(transaction, plan.next_slot++)};
+}
+
+}  // namespace
+
+void drop_change(Plan& plan, EntryIndex index) {
+  Entry& entry = plan.entries[index];
+  const Spot data = entry.patch() != nullptr ? entry.patch()->data : Spot{};
+  entry.action = entry.from.name.empty() && index != 0 ? Action::discard : Action::keep;
+  if (entry.action == Action::keep) entry.slot = {};
+  entry.to = {};
+  entry.details.reset();
+  if (!data.name.empty()) plan.entries.push_back({.action = Action::discard, .type = S_IFREG, .slot = data});
+}
+
+void uncover(Plan& plan, std::string_view transaction, EntryIndex index) {
+  Entry& entry = plan.entries[index];
+  entry.action = Action::remove;
+  entry.slot = new_slot(plan, transaction, entry.from.directory);
+}
+
+void clear_way(Plan& plan, std::string_view transaction, EntryIndex arrival, uint32_t occupants_type) {
+  const Spot spot = plan.entries[arrival].to;
+  const bool are_files = occupants_type != S_IFDIR && !plan.entries[arrival].is_directory();
+  plan.entries.push_back({.action = are_files ? Action::replace : Action::remove,
+                          .type = occupants_type,
+                          .from = spot,
+                          .slot = new_slot(plan, transaction, spot.directory),
+                          .unseen = true});
+}
+
+void merge_directory(Plan& plan, std::string_view transaction, EntryIndex index,
+                     const std::vector<DirectoryItem>& entries, bool takes_attributes) {
+  const auto merged = static_cast<EntryIndex>(plan.entries.size());
+  Entry theirs{.type = S_IFDIR, .from = plan.entries[index].to};
+  if (takes_attributes) theirs.details = std::move(plan.entries[index].details);
+  drop_change(plan, index);
+
+  std::set<std::string> planned;
+  for (Entry& entry : plan.entries) {
+    if (entry.action == Action::staged && entry.from.directory == index) {
+      planned.insert(entry.from.name);
+      entry.action = Action::add;
+      entry.to = entry.slot = std::exchange(entry.from, {});
+    }
+    if (entry.arrives() && entry.to.directory == index) entry.to.directory = merged;
+  }
+  plan.entries.push_back(std::move(theirs));
+  for (const DirectoryItem& item : entries) {
+    if (planned.contains(item.name) || is_slot_of(item.name, transaction)) continue;
+    plan.entries.push_back(
+        {.action = Action::add, .type = item.type, .slot = {index, item.name}, .to = {merged, item.name}});
+  }
+}
+
+void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size) {
+  Entry& entry = plan.entries[index];
+  Patch patch{.data = entry.slot, .size = size, .is_append = true};
+  if (size > 0) patch.written.push_back({0, size});
+  entry = {.type = S_IFREG, .from = entry.to};
+  entry.detail().patch = std::move(patch);
+}
+
+}  // namespace canny

@@ -1,0 +1,24 @@
+// The ways in which a plan is changed to fit what others have done. Each leaves a valid plan.
+#pragma once
+
+#include "txn/manifest/plan.hpp"
+
+namespace canny {
+
+// The entry's change is given up: what is old stays, and what is staged is discarded.
+void drop_change(Plan& plan, EntryIndex index);
+
+// An entry that was to go with its directory goes by itself, since that stays.
+void uncover(Plan& plan, std::string_view transaction, EntryIndex index);
+
+// Removes what somebody else has put in an arrival's way.
+void clear_way(Plan& plan, std::string_view transaction, EntryIndex arrival, uint32_t occupants_type);
+
+// A new directory's entries go one by one into the one that somebody else has made.
+void merge_directory(Plan& plan, std::string_view transaction, EntryIndex index,
+                     const std::vector<DirectoryItem>& entries, bool takes_attributes);
+
+// A new file's bytes are appended to the one that somebody else has made.
+void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size);
+
+}  // namespace canny

@@ -1,0 +1,270 @@
+#include "txn/commit/check.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "txn/base/names.hpp"
+#include "txn/commit/amend.hpp"
+#include "txn/commit/compare.hpp"
+#include "txn/commit/facts.hpp"
+#include "txn/commit/strangers.hpp"
+#include "txn/commit/undo_data.hpp"
+#include "txn/work/retry.hpp"
+
+namespace canny {
+namespace {
+
+bool goes(const Entry& entry) { return entry.departs() || entry.action == Action::covered; }
+
+bool is_emptied(const Entry& entry) {
+  return entry.is_directory() && !entry.unseen &&
+         (entry.action == Action::remove || entry.action == Action::covered);
+}
+
+// True if somebody else has given another value to an attribute that the plan sets.
+bool has_rival_attributes(const EntryDetails& details, const Attributes& now) {
+  const auto is_rival = [](std::optional<uint32_t> ours, uint32_t seen, uint32_t theirs) {
+    return ours && theirs != seen && theirs != *ours;
+  };
+  return is_rival(details.set.permissions, details.seen->permissions(), now.permissions()) ||
+         is_rival(details.set.uid, details.seen->uid, now.uid) ||
+         is_rival(details.set.gid, details.seen->gid, now.gid);
+}
+
+// Each round looks at every entry and amends the plan where it can; amendments may raise new questions.
+class Checker {
+ public:
+  Checker(Site& site, std::string_view transaction, Plan plan, OnConflict policy, Attempt attempt)
+      : site_(site), transaction_(transaction), plan_(std::move(plan)), policy_(policy), attempt_(attempt) {}
+
+  Plan run() {
+    do {
+      if (site_.target().cancelled()) throw Cancelled();
+      problems_.clear();
+      is_amended_ = false;
+      gather();
+      const size_t count = plan_.entries.size();
+      for (EntryIndex index = 0; index < count; ++index)
+        persist(site_.target(), [&] { judge_departure(index); });
+      if (is_amended_) continue;
+      for (EntryIndex index = 0; index < count; ++index)
+        persist(site_.target(), [&] { judge_arrival(index); });
+      if (!is_amended_ && problems_.empty()) judge_strangers();
+    } while (is_amended_);
+
+    if (!problems_.empty()) {
+      std::sort(problems_.begin(), problems_.end(),
+                [](const Problem& a, const Problem& b) { return a.path < b.path; });
+      throw Conflict(std::move(problems_));
+    }
+    plan_undo(site_, plan_, layout_, facts_);
+    return std::move(plan_);
+  }
+
+ private:
+  void gather() {
+    departures_.clear();
+    arrivals_.clear();
+    for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
+      const Entry& entry = plan_.entries[index];
+      if (goes(entry)) departures_[entry.from] = index;
+      if (entry.arrives()) arrivals_[entry.to] = index;
+      if (is_old_and_touched(index)) facts_.ask(entry.from, Facts::Need::attributes);
+      if (entry.action == Action::add) facts_.ask(entry.slot, Facts::Need::existence);
+      if (entry.arrives()) facts_.ask(entry.to, Facts::Need::attributes);
+      if (entry.action == Action::link)
+        facts_.ask(plan_.entries[entry.source].start(), Facts::Need::existence);
+      if (entry.patch() != nullptr && !entry.patch()->written.empty())
+        facts_.ask(entry.patch()->data, Facts::Need::existence);
+      if (is_emptied(entry)) facts_.ask_for_listing(index);
+    }
+    facts_.ask_for_directory(0);
+    facts_.fetch();
+  }
+
+  [[nodiscard]] bool is_old_and_touched(EntryIndex index) const {
+    const Entry& entry = plan_.entries[index];
+    return index != 0 && (goes(entry) || (entry.action == Action::keep && entry.details));
+  }
+
+  // `insist` is what --on-conflict=mine does about it, if anything can be done.
+  void conflict(EntryIndex index, std::string reason, const std::function<void()>& insist = {}) {
+    const Entry& entry = plan_.entries[index];
+    if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !insist)) {
+      return problems_.push_back(
+          {plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)});
+    }
+    policy_ == OnConflict::mine ? insist() : drop(index);
+    is_amended_ = true;
+  }
+
+  void drop(EntryIndex index) {
+    drop_change(plan_, index);
+    is_amended_ = has_dropped_ = true;
+  }
+
+  [[nodiscard]] bool is_as_seen(const Entry& entry, const Attributes& now) const {
+    if (now.type() != entry.type) return false;
+    if (!entry.details || !entry.details->seen) return true;
+    const Attributes& seen = *entry.details->seen;
+    if (has_rival_attributes(*entry.details, now)) return false;
+    if (entry.is_directory()) return !goes(entry) || now.inode == seen.inode;
+    if (now.inode != seen.inode) return false;
+    if (!goes(entry) && entry.patch() == nullptr) return now.size == seen.size;
+    if (!goes(entry) && entry.patch()->is_append) return now.size >= seen.size;
+
+    // Undoing a patch cannot put back the time of somebody else's file.
+    const bool knows_time = attempt_ == Attempt::first || now.uid == ::geteuid() || entry.patch() == nullptr;
+    const bool knows_change_time = attempt_ == Attempt::first && now.links == 1 && seen.links == 1;
+    return now.size == seen.size && now.mode == seen.mode && now.uid == seen.uid && now.gid == seen.gid &&
+           (!knows_time || now.modified == seen.modified) &&
+           (!knows_change_time || now.changed == seen.changed);
+  }
+
+  void judge_departure(EntryIndex index) {
+    if (!is_old_and_touched(index)) return;
+    const Entry& entry = plan_.entries[index];
+    const Action above = plan_.entries[entry.from.directory].action;
+    if (entry.action == Action::covered && above != Action::remove && above != Action::covered) {
+      is_amended_ = true;
+      return uncover(plan_, transaction_, index);
+    }
+    const Attributes* now = facts_.attributes(entry.from);
+    if (now == nullptr) return judge_missing(index);
+    if (!is_as_seen(entry, *now)) return judge_changed(index, *now);
+    if (entry.patch() != nullptr && !entry.patch()->written.empty() && !facts_.exists(entry.patch()->data)) {
+      return conflict(index, "has lost its staged copy");
+    }
+    if (is_emptied(entry)) judge_emptied(index);
+  }
+
+  void judge_missing(EntryIndex index) {
+    const Entry& entry = plan_.entries[index];
+    const bool is_removal = goes(entry) && entry.action != Action::move;
+    const auto heir = arrivals_.find(entry.from);
+    if (is_removal && (heir == arrivals_.end() || entry.is_directory())) return drop(index);
+    if (is_removal && policy_ == OnConflict::theirs) drop(heir->second);
+    const bool has_data = entry.action == Action::move || entry.patch() != nullptr;
+    conflict(
+        index, "was removed by somebody else", has_data ? std::function<void()>() : [&] { drop(index); });
+  }
+
+  void judge_changed(EntryIndex index, const Attributes& now) {
+    const Entry& entry = plan_.entries[index];
+    const auto heir = arrivals_.find(entry.from);
+    const bool is_overwritten = entry.action == Action::replace && heir != arrivals_.end();
+    if (is_overwritten && plan_.entries[heir->second].action == Action::add &&
+        are_identical(layout_, plan_.entries[heir->second].slot, entry.from)) {
+      drop(heir->second);
+      return drop(index);
+    }
+    if (!goes(entry) && entry.patch() != nullptr && !entry.patch()->is_append &&
+        is_already_applied(layout_, *entry.patch(), entry.from)) {
+      return drop(index);
+    }
+    const bool is_removal = goes(entry) && entry.action != Action::move;
+    const auto insist = [&] {
+      Entry& mine = plan_.entries[index];
+      mine.detail().seen.reset();
+      mine.unseen = is_removal;
+      mine.type = now.type();
+      if (mine.action == Action::replace && mine.is_directory()) uncover(plan_, transaction_, index);
+    };
+    conflict(index, "was changed by somebody else",
+             is_removal || now.type() == entry.type ? insist : std::function<void()>());
+  }
+
+  void judge_emptied(EntryIndex index) {
+    const std::vector<std::string>* names = facts_.listing(index);
+    for (size_t i = 0; names != nullptr && i < names->size(); ++i) {
+      const std::string& name = (*names)[i];
+      if (is_slot_of(name, transaction_) || departures_.contains({index, name})) continue;
+      if (is_hidden(name)) return conflict(index, "holds the output of another transaction");
+      return conflict(index, "has entries that somebody else added or changed",
+                      [&] { plan_.entries[index].unseen = true; });
+    }
+  }
+
+  [[nodiscard]] bool is_discarded(EntryIndex directory) const {
+    while (has_dropped_ && plan_.entries[directory].action == Action::staged)
+      directory = plan_.entries[directory].from.directory;
+    return plan_.entries[directory].action == Action::discard;
+  }
+
+  void judge_arrival(EntryIndex index) {
+    const Entry& entry = plan_.entries[index];
+    // One that a merge has just sent elsewhere is judged in the next round.
+    if (!entry.arrives() || !arrivals_.contains(entry.to)) return;
+    if (facts_.directory(entry.to.directory) == nullptr || is_discarded(entry.to.directory)) {
+      return conflict(index, "has lost its directory");
+    }
+    if (entry.action == Action::add && !facts_.exists(entry.slot))
+      return conflict(index, "has lost its staged copy");
+    if (entry.action == Action::link && !is_amended_ && !facts_.exists(plan_.entries[entry.source].start())) {
+      return conflict(index, "is a link to a file that somebody else removed");
+    }
+    const Attributes* occupant = facts_.attributes(entry.to);
+    if (occupant == nullptr || departures_.contains(entry.to)) return;
+    if (entry.action == Action::add && try_to_merge(index, *occupant)) return;
+    conflict(index, "was made by somebody else",
+             [&] { clear_way(plan_, transaction_, index, occupant->type()); });
+  }
+
+  bool try_to_merge(EntryIndex index, const Attributes& occupant) {
+    const Entry& entry = plan_.entries[index];
+    const bool is_mine = occupant.uid == ::geteuid();
+    const auto may_write = [&] {
+      return is_mine || layout_.open(entry.to.directory)->at(entry.to.name).allows(W_OK);
+    };
+    if (entry.is_directory() && occupant.is_directory() && may_write()) {
+      const SharedDirectory staged = layout_.open(index);
+      std::vector<DirectoryItem> items = staged->list();
+      for (DirectoryItem& item : items) {
+        if (item.type == 0) item.type = staged->at(item.name).stat().type();
+      }
+      merge_directory(plan_, transaction_, index, items, is_mine);
+    } else if (entry.appendable && occupant.is_file() && may_write()) {
+      merge_by_appending(plan_, index, layout_.open(entry.slot.directory)->at(entry.slot.name).stat().size);
+    } else if (are_identical(layout_, entry.slot, entry.to)) {
+      drop_change(plan_, index);
+    } else {
+      return false;
+    }
+    return is_amended_ = true;
+  }
+
+  void judge_strangers() {
+    try {
+      plan_.validate(transaction_);
+    } catch (const Error&) {
+      throw Conflict({Problem{".", "has directories that were moved in ways that do not fit together"}});
+    }
+    for (const EntryIndex index : find_strangers(site_, transaction_, plan_, layout_)) {
+      conflict(index, "holds the output of another transaction");
+    }
+  }
+
+  Site& site_;
+  const std::string_view transaction_;
+  Plan plan_;
+  const OnConflict policy_;
+  const Attempt attempt_;
+  Layout layout_{site_, plan_};
+  Facts facts_{site_, layout_};
+
+  std::map<Spot, EntryIndex> departures_;
+  std::map<Spot, EntryIndex> arrivals_;
+  std::vector<Problem> problems_;
+  bool is_amended_ = false;
+  bool has_dropped_ = false;
+};
+
+}  // namespace
+
+Plan check_changes(Site& site, std::string_view transaction, const Plan& changes, OnConflict on_conflict,
+                   Attempt attempt) {
+  return Checker(site, transaction, changes.clone(), on_conflict, attempt).run();
+}
+
+}  // namespace canny

@@ -1,0 +1,186 @@
+#include "txn/commit/clean.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/range/adaptor/reversed.hpp>
+#include <cerrno>
+
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+#include "txn/commit/lock.hpp"
+#include "txn/commit/logged_directories.hpp"
+#include "txn/commit/publisher.hpp"
+#include "txn/work/retry.hpp"
+#include "txn/work/tree_walk.hpp"
+
+namespace canny {
+namespace {
+
+std::string joined(const std::string& top, const std::string& below) {
+  return below.empty() ? top : top + "/" + below;
+}
+
+class SlotDeleter {
+ public:
+  SlotDeleter(Site& site, const Plan& plan, Layout& layout) : site_(site), plan_(plan), layout_(layout) {}
+
+  void run() {
+    const auto deleted = plan_.depths(&Entry::home, [](const Entry& entry) { return entry.is_deleted(); });
+    // A tool's removal is refused where rm's would be. The rest was the job's to remove, or is canny's own.
+    for (const ReadOnly read_only : {ReadOnly::override, ReadOnly::respect}) {
+      std::vector<TreeTop> tops;
+      std::vector<EntryIndex> owners;
+      const auto add = [&](EntryIndex owner, const Spot& spot, uint32_t type) {
+        if (spot.name.empty() || deleted[spot.directory] > 0) return;
+        tops.push_back({[this, parent = spot.directory] { return layout_.find(parent); }, spot.directory,
+                        spot.name, type});
+        owners.push_back(owner);
+        parents_.insert(spot.directory);
+      };
+      for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
+        const Entry& entry = plan_.entries[index];
+        if (entry.is_deleted() && entry.unseen == (read_only == ReadOnly::respect))
+          add(index, entry.slot, entry.type);
+        if (entry.patch() != nullptr && read_only == ReadOnly::override) add(0, entry.patch()->data, S_IFREG);
+      }
+      for (const TreeFinding& finding : delete_trees(site_, tops, read_only)) {
+        note_leftover(owners[finding.top], tops[finding.top], finding);
+      }
+    }
+    const std::vector<EntryIndex> parents(parents_.begin(), parents_.end());
+    site_.pool().for_each(parents.size(), [&](size_t i) {
+      persist(site_.target(), [&] {
+        if (const SharedDirectory parent = layout_.find(parents[i])) parent->sync();
+      });
+    });
+  }
+
+  std::vector<Problem> leftovers;
+  bool has_hidden_leftovers = false;
+
+ private:
+  void note_leftover(EntryIndex owner, const TreeTop& top, const TreeFinding& finding) {
+    const Entry& entry = plan_.entries[owner];
+    if (entry.action == Action::remove && !put_back_.contains(owner)) put_back_[owner] = put_back(entry);
+    const bool is_back = entry.action == Action::remove && put_back_[owner];
+    has_hidden_leftovers = has_hidden_leftovers || !is_back;
+    const Spot spot = is_back ? entry.from : Spot{static_cast<EntryIndex>(top.parent), top.name};
+    leftovers.push_back({joined(plan_.path_of(spot), finding.path), describe_errno(finding.error)});
+  }
+
+  bool put_back(const Entry& entry) {
+    bool is_free = false;
+    persist(site_.target(),
+            [&] { is_free = !layout_.open(entry.from.directory)->at(entry.from.name).exists(); });
+    if (!is_free) return false;
+    persist(site_.target(), [&] {
+      layout_.open(entry.slot.directory)
+          ->rename(entry.slot.name, *layout_.open(entry.from.directory), entry.from.name);
+    });
+    return true;
+  }
+
+  Site& site_;
+  const Plan& plan_;
+  Layout& layout_;
+  std::set<EntryIndex> parents_;
+  std::map<EntryIndex, bool> put_back_;
+};
+
+AttributeChange last_attributes(const Entry& entry) {
+  if (!entry.is_directory() || !entry.details) return {};
+  const AttributeChange& set = entry.details->set;
+  const bool shuts_out = set.permissions && (*set.permissions & S_IRWXU) != S_IRWXU;
+  return {.permissions = shuts_out ? set.permissions : std::nullopt,
+          .accessed = set.accessed,
+          .modified = set.modified};
+}
+
+void finish_directory(Site& site, const Plan& plan, Layout& layout, EntryIndex index,
+                      const AttributeChange& change) {
+  try {
+    persist(site.target(), [&] { apply_durably(layout, plan, index, change); });
+  } catch (const IoError& error) {
+    // It was deleted, or an earlier run got as far as closing a directory above it.
+    if (error.code() != ENOENT && error.code() != EACCES) throw;
+  }
+}
+
+}  // namespace
+
+std::vector<Problem> clean_up(Site& site, Manifest& manifest, const Plan& plan, Layout& layout) {
+  const auto depth = plan.depths(&Entry::home, [](const Entry&) { return true; });
+  std::map<uint32_t, std::vector<EntryIndex>> unfinished;
+  for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
+    if (!last_attributes(plan.entries[index]).empty()) unfinished[depth[index]].push_back(index);
+  }
+  // Deleting a large tree takes long, and need not keep others waiting.
+  if (unfinished.empty()) release_lock(site, manifest.id());
+  SlotDeleter deleter(site, plan, layout);
+  deleter.run();
+  for (const auto& wave : boost::adaptors::reverse(unfinished)) {
+    site.pool().for_each(wave.second.size(), [&](size_t i) {
+      finish_directory(site, plan, layout, wave.second[i], last_attributes(plan.entries[wave.second[i]]));
+    });
+  }
+  if (!unfinished.empty()) release_lock(site, manifest.id());
+
+  // The target's own times are set on both sides of the manifest's deletion, which changes them.
+  const AttributeChange root = last_attributes(plan.entries[0]);
+  finish_directory(site, plan, layout, 0, {.accessed = root.accessed, .modified = root.modified});
+  deleter.has_hidden_leftovers ? manifest.release(State::done) : manifest.destroy();
+  if (!deleter.has_hidden_leftovers) finish_directory(site, plan, layout, 0, root);
+  return std::move(deleter.leftovers);
+}
+
+void sweep(Site& site, Manifest& manifest, const ManifestContents& contents) {
+  LoggedDirectories directories(site, contents);
+  std::vector<NodeId> announced{root_node};
+  for (const auto& [id, record] : contents.directories) {
+    if (record.holds_slots) announced.push_back(id);
+  }
+  std::mutex mutex;
+  std::vector<TreeTop> tops;
+  const auto in_each = [&](const std::function<void(NodeId, const Directory&)>& action) {
+    site.pool().for_each(announced.size(), [&](size_t i) {
+      persist(site.target(), [&] {
+        if (const SharedDirectory directory = directories.find(announced[i]))
+          action(announced[i], *directory);
+      });
+    });
+  };
+  in_each([&](NodeId id, const Directory& directory) {
+    for (const std::string& name : slots_in(id, directory, manifest)) {
+      const std::lock_guard lock(mutex);
+      tops.push_back({[&directories, id] { return directories.find(id); }, id, name});
+    }
+  });
+  const std::vector<TreeFinding> leftovers = delete_trees(site, tops, ReadOnly::override);
+  in_each([](NodeId, const Directory& directory) { directory.sync(); });
+  release_lock(site, manifest.id());
+
+  if (!leftovers.empty()) {
+    manifest.release(State::dropped);
+    const TreeFinding& first = leftovers.front();
+    throw IoError(first.error, "remove", joined(tops[first.top].name, first.path),
+                  "canny recover tries again");
+  }
+  manifest.destroy();
+  if (contents.header) remove_made_directories(site, contents.header->made_levels);
+}
+
+void remove_made_directories(const Site& site, uint32_t levels) {
+  try {
+    Path path = site.target().path;
+    std::optional<Directory> parent;
+    for (; levels > 0 && path.has_relative_path(); --levels, path = path.parent_path()) {
+      parent = (parent ? *parent : site.root()).open_directory("..");
+      parent->remove_directory(path.filename().native());
+    }
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());  // Others have put it to use.
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,98 @@
+#include "txn/commit/facts.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "txn/work/retry.hpp"
+
+namespace canny {
+namespace {
+
+constexpr Duration longest_caching = std::chrono::seconds(4);
+
+// A client may answer even a forced stat from its own cache, as GlusterFS's does for a second. An open and a
+// sync go to the server, and fail if the name now means another file.
+std::optional<Attributes> fresh_attributes(const Directory& directory, const std::string& name) {
+  const std::optional<Attributes> found = directory.at(name).find(Freshness::fresh);
+  if (!found || !found->is_file()) return found;
+  try {
+    const File file = directory.open_file(name, O_RDONLY);
+    file.sync();
+    return file.inode().stat(Freshness::fresh);
+  } catch (const IoError& error) {
+    if (error.code() == ENOENT) throw IoError(ESTALE, "look at", name);
+    if (is_transient(error)) throw;
+    return found;
+  }
+}
+
+}  // namespace
+
+void Facts::ask(const Spot& spot, Need need) {
+  Fact& fact = directories_[spot.directory].entries[spot.name];
+  if (need > fact.need) fact = {.need = need};
+}
+
+void Facts::fetch() {
+  std::vector<std::pair<const EntryIndex, DirectoryFacts>*> unknown;
+  for (auto& each : directories_) {
+    if (!each.second.is_known || (each.second.wants_listing && !each.second.listing))
+      unknown.push_back(&each);
+  }
+  site_.pool().for_each(unknown.size(), [&](size_t i) {
+    persist(site_.target(), [&] { fetch_directory(unknown[i]->first, unknown[i]->second); });
+  });
+
+  const Clock::time_point listed_at = Clock::now();
+  std::vector<std::pair<EntryIndex, std::pair<const std::string, Fact>*>> to_stat;
+  for (auto& [index, directory] : directories_) {
+    for (auto& entry : directory.entries) {
+      Fact& fact = entry.second;
+      if (std::exchange(fact.is_known, true) || !directory.attributes) continue;
+      const auto& listing = directory.listing;
+      fact.exists = !listing || std::binary_search(listing->begin(), listing->end(), entry.first);
+      if (fact.exists && (!listing || fact.need == Need::attributes)) to_stat.emplace_back(index, &entry);
+    }
+  }
+  site_.pool().for_each(to_stat.size(), [&](size_t i) {
+    const EntryIndex index = to_stat[i].first;
+    const std::string& name = to_stat[i].second->first;
+    Fact& fact = to_stat[i].second->second;
+    persist(site_.target(), [&] {
+      const SharedDirectory directory = layout_.open(index);
+      const auto found = fact.need == Need::attributes ? fresh_attributes(*directory, name)
+                                                       : directory->at(name).find(Freshness::fresh);
+      // The listing is the fresher of the two, so the client still remembers an earlier miss.
+      const bool is_doubtful = !found && directories_.at(index).listing && since(listed_at) < longest_caching;
+      if (is_doubtful) throw IoError(ESTALE, "look at", name);
+      fact.exists = found.has_value();
+      if (found) fact.attributes = std::make_unique<Attributes>(*found);
+    });
+  });
+}
+
+void Facts::fetch_directory(EntryIndex index, DirectoryFacts& facts) {
+  const SharedDirectory directory = layout_.find(index);
+  // On NFS this also makes the client doubt the names that it has cached there.
+  facts.attributes = directory ? directory->inode().find(Freshness::fresh) : std::nullopt;
+  if (facts.attributes && facts.attributes->links == 0) facts.attributes.reset();
+  if (facts.attributes && (facts.wants_listing || !facts.entries.empty())) {
+    facts.listing =
+        fresh_listing(*directory, *facts.attributes, facts.wants_listing ? SIZE_MAX : facts.entries.size());
+  }
+  facts.is_known = true;
+}
+
+const Attributes* Facts::directory(EntryIndex index) const {
+  const auto found = directories_.find(index);
+  return found != directories_.end() && found->second.attributes ? &*found->second.attributes : nullptr;
+}
+
+const std::vector<std::string>* Facts::listing(EntryIndex directory) const {
+  const auto& names = directories_.at(directory).listing;
+  return names ? &*names : nullptr;
+}
+
+}  // namespace canny

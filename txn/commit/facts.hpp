@@ -1,0 +1,55 @@
+// What the target has at a plan's spots now, past the client's caches, fetched in parallel.
+#pragma once
+
+#include <map>
+
+#include "txn/commit/layout.hpp"
+
+namespace canny {
+
+class Facts {
+ public:
+  enum class Need { existence, attributes };
+
+  Facts(Site& site, Layout& layout) : site_(site), layout_(layout) {}
+
+  // Ask for what is needed, then fetch(), then look. Nothing is fetched twice.
+  void ask(const Spot& spot, Need need);
+  void ask_for_directory(EntryIndex directory) { directories_[directory]; }
+  void ask_for_listing(EntryIndex directory) { directories_[directory].wants_listing = true; }
+  void fetch();
+
+  [[nodiscard]] bool exists(const Spot& spot) const { return fact(spot).exists; }
+  // Null if it is missing.
+  [[nodiscard]] const Attributes* attributes(const Spot& spot) const { return fact(spot).attributes.get(); }
+  [[nodiscard]] const Attributes* directory(EntryIndex index) const;
+  // Null if it may not be read.
+  [[nodiscard]] const std::vector<std::string>* listing(EntryIndex directory) const;
+
+ private:
+  struct Fact {
+    Need need = Need::existence;
+    bool is_known = false;
+    bool exists = false;
+    std::unique_ptr<Attributes> attributes;
+  };
+
+  struct DirectoryFacts {
+    bool wants_listing = false;
+    bool is_known = false;
+    std::optional<Attributes> attributes;
+    std::optional<std::vector<std::string>> listing;
+    std::map<std::string, Fact> entries;
+  };
+
+  [[nodiscard]] const Fact& fact(const Spot& spot) const {
+    return directories_.at(spot.directory).entries.at(spot.name);
+  }
+  void fetch_directory(EntryIndex index, DirectoryFacts& facts);
+
+  Site& site_;
+  Layout& layout_;
+  std::map<EntryIndex, DirectoryFacts> directories_;
+};
+
+}  // namespace canny

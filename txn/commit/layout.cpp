@@ -1,0 +1,131 @@
+#include "txn/commit/layout.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+#include <numeric>
+
+#include "txn/base/error.hpp"
+
+namespace canny {
+namespace {
+
+bool has_step(const Entry& entry) { return entry.arrives() || entry.departs(); }
+
+}  // namespace
+
+std::optional<std::vector<std::string>> fresh_listing(const Directory& directory, const Attributes& fresh,
+                                                      size_t wanted) {
+  if (wanted < SIZE_MAX && fresh.size > 64 * kib + wanted * 2 * kib) return std::nullopt;
+  std::vector<std::string> names;
+  try {
+    for (DirectoryItem& item : directory.list()) names.push_back(std::move(item.name));
+  } catch (const IoError& error) {
+    if (error.code() != EACCES) throw;
+    return std::nullopt;
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+Layout::Position Layout::position(EntryIndex index) const {
+  if (index < positions_.size() && positions_[index]) return *positions_[index];
+  const Entry& entry = plan_.entries[index];
+  return entry.from.name.empty() && entry.action != Action::link ? Position::slot : Position::from;
+}
+
+const Spot& Layout::spot(EntryIndex index) const {
+  const Entry& entry = plan_.entries[index];
+  const Position at = position(index);
+  return at == Position::from ? entry.from : at == Position::slot ? entry.slot : entry.to;
+}
+
+SharedDirectory Layout::find(EntryIndex directory) {
+  size_t hops = 0;
+  const auto parent_of = [&](uint64_t index) {
+    if (++hops > plan_.entries.size()) throw IoError(ELOOP, "find", plan_.path_of(directory));
+    return spot(static_cast<EntryIndex>(index)).directory;
+  };
+  return cache_.open(directory, parent_of, [&](const Directory& parent, uint64_t index) {
+    return parent.find_directory(spot(static_cast<EntryIndex>(index)).name);
+  });
+}
+
+SharedDirectory Layout::open(EntryIndex directory) {
+  SharedDirectory found = find(directory);
+  if (!found) throw IoError(ENOENT, "open", plan_.path_of(directory));
+  return found;
+}
+
+void Layout::survey(State state) {
+  positions_.assign(plan_.entries.size(), std::nullopt);
+  const bool is_detaching = state == State::detaching || state == State::undetaching;
+  const Position without_slot = is_detaching ? Position::from : Position::to;
+  std::map<EntryIndex, std::vector<EntryIndex>> files;  // by the directory of their slot
+  for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
+    const Entry& entry = plan_.entries[index];
+    if (!has_step(entry) || (is_detaching && entry.action == Action::add)) continue;
+    if (!is_detaching && (!entry.arrives() || state == State::done)) {
+      place(index, entry.arrives() ? Position::to : Position::slot);
+    } else if (!entry.is_directory()) {
+      files[entry.slot.directory].push_back(index);
+    }
+  }
+  if (state != State::done) survey_directories(without_slot);
+
+  const std::vector groups(files.begin(), files.end());
+  site_.pool().for_each(groups.size(), [&](size_t group) {
+    const std::vector<EntryIndex>& members = groups[group].second;
+    const SharedDirectory directory = find(groups[group].first);
+    const auto names =
+        directory ? fresh_listing(*directory, directory->inode().stat(Freshness::fresh), members.size())
+                  : std::vector<std::string>{};
+    for (const EntryIndex index : members) {
+      const std::string& slot = plan_.entries[index].slot.name;
+      const bool exists =
+          names ? std::binary_search(names->begin(), names->end(), slot) : directory->at(slot).exists();
+      place(index, exists ? Position::slot : without_slot);
+    }
+  });
+}
+
+// A slot is looked for in its directory, which may have moved itself, so this goes from the old top down. A
+// directory is attached only after all moved ones above its new place, which tells where those are.
+void Layout::survey_directories(Position without_slot) {
+  std::vector<bool> is_known(plan_.entries.size());
+  const auto is_open_question = [&](EntryIndex index) {
+    const Entry& entry = plan_.entries[index];
+    return entry.is_directory() && !is_known[index] &&
+           (without_slot == Position::to ? entry.arrives() : entry.departs());
+  };
+  const auto look = [&](EntryIndex index) {
+    const Spot& slot = plan_.entries[index].slot;
+    const SharedDirectory parent = find(slot.directory);
+    is_known[index] = true;
+    place(index, parent && parent->at(slot.name).exists() ? Position::slot : without_slot);
+  };
+  const auto settle_new_ancestors = [&](EntryIndex index) {
+    std::vector<EntryIndex> above;
+    for (; index != 0; index = plan_.entries[index].home().directory) above.push_back(index);
+    for (; !above.empty(); above.pop_back()) {
+      if (!is_open_question(above.back())) continue;
+      is_known[above.back()] = true;
+      plan_.entries[above.back()].action == Action::move ? place(above.back(), Position::to)
+                                                         : look(above.back());
+    }
+  };
+
+  const std::vector<uint32_t> depth = plan_.depths(&Entry::start, [](const Entry&) { return true; });
+  std::vector<EntryIndex> order(plan_.entries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](EntryIndex a, EntryIndex b) { return depth[a] < depth[b]; });
+  for (const EntryIndex index : order) {
+    if (!is_open_question(index)) continue;
+    look(index);
+    if (position(index) == Position::to && plan_.entries[index].action == Action::move)
+      settle_new_ancestors(index);
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,33 @@
+// The commit lock: a symlink in the target that names a transaction. It is never broken, only released by
+// finishing or undoing that transaction.
+//
+// Targets may nest. Each commit takes its own lock and then looks for others, so of two at least one sees the
+// other. The inner one then lets go and waits, and the outer one waits holding on.
+//
+// Each wait goes on while the holder lives, recovers a dead one of the caller's, and otherwise ends in an
+// Error with Failure::busy.
+#pragma once
+
+#include "txn/commit/layout.hpp"
+
+namespace canny {
+
+// On return the lock is synced, and there is none above.
+void acquire_lock(Site& site, std::string_view transaction);
+// Waits for the locks in the old directories that a plan touches. Returns whether there were any.
+bool wait_for_locks_below(Site& site, const Plan& plan);
+// Does nothing unless the lock names this transaction, whose manifest the caller must own.
+void release_lock(Site& site, std::string_view transaction);
+
+// Waits for the commits that are in progress now, here or above.
+void wait_for_commits(Site& site);
+
+struct Ancestor {
+  SharedDirectory directory;
+  Path path;
+};
+
+// The directories above the target on its file system, nearest first.
+std::vector<Ancestor> ancestors_of(const Site& site);
+
+}  // namespace canny

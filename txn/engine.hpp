@@ -1,0 +1,62 @@
+// The parts of a transaction that is being written, and the order in which it ends.
+#pragma once
+
+#include "txn/commit/commit.hpp"
+#include "txn/ship/shipper.hpp"
+
+namespace canny {
+
+// The calls mean what Transaction's do.
+class Engine : Immovable {
+ public:
+  explicit Engine(TransactionOptions options);
+  // Takes up a stalled transaction, whose manifest the caller owns, from where its output was kept.
+  Engine(Site& site, Manifest& manifest, Header header, const Path& kept_in);
+  ~Engine();
+
+  [[nodiscard]] std::string id();
+  [[nodiscard]] Workspace& workspace() { return *workspace_; }
+  [[nodiscard]] Statistics statistics();
+  [[nodiscard]] Standing standing() const { return standing_; }
+  [[nodiscard]] const Path& kept_in() const { return kept_in_; }
+  [[nodiscard]] std::vector<Output> outputs();
+
+  CommitReport commit(OnConflict on_conflict);
+  void hold();
+  void rollback();
+  CommitReport checkpoint();
+
+ private:
+  enum class Purpose { end, checkpoint };
+
+  void open_site_and_manifest();
+  void start_shipping(Shipper::Start start);
+  void stop_shipping();
+
+  // Drains, syncs and records the changes: `ready`. The tree is left frozen.
+  Plan prepare(Purpose purpose);
+  Plan prepare_or_stall();
+  void stall();
+  CommitReport publish(const Plan& changes, OnConflict on_conflict);
+  void go_on_after_failed_checkpoint(Manifest& unused);
+
+  TransactionOptions options_;
+  Header header_;
+  std::unique_ptr<Site> own_site_;
+  Site* site_ = nullptr;
+  std::unique_ptr<Scratch> scratch_;
+  std::unique_ptr<Model> model_;
+  std::unique_ptr<Workspace> workspace_;
+
+  // A checkpoint replaces these three, with the tree locked.
+  std::unique_ptr<Manifest> own_manifest_;
+  Manifest* manifest_ = nullptr;
+  std::unique_ptr<Logbook> logbook_;
+  std::unique_ptr<Shipper> shipper_;
+
+  std::atomic<Standing> standing_ = Standing::open;
+  Attempt attempt_ = Attempt::first;
+  Path kept_in_;
+};
+
+}  // namespace canny

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mutex>
+
+#include "txn/stored.hpp"
+#include "txn/work/pool.hpp"
+
+namespace canny {
+
+struct ExportItem {
+  std::string path;
+  Attributes attributes;
+  std::string link_text;
+  bool is_complete = true;
+  std::function<void(const OpenFile&)> copy;  // for a regular file
+};
+
+// Puts items into a directory of a workspace, in any order, making the directories above them.
+class ExportWriter {
+ public:
+  ExportWriter(Workspace& workspace, NodeId top) : workspace_(workspace), top_(top) {}
+
+  ExportReport write(Pool& pool, size_t count,
+                     const std::function<std::optional<ExportItem>(size_t)>& item_at);
+
+ private:
+  NodeId make_directories(const Path& path);
+  void write_item(const ExportItem& item);
+
+  Workspace& workspace_;
+  const NodeId top_;
+  std::mutex mutex_;  // guards the rest, and the making of directories
+  ExportReport report_;
+  std::vector<std::pair<NodeId, AttributeChange>> directories_;
+};
+
+}  // namespace canny

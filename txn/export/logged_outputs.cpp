@@ -1,0 +1,68 @@
+#include "txn/export/logged_outputs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+// Nothing if a directory above it has been withdrawn.
+std::optional<std::string> path_of(const ManifestContents& contents, const OutputRecord& output) {
+  std::vector<const std::string*> names{&output.name};
+  for (NodeId at = output.parent; at != root_node;) {
+    const auto moved = contents.outputs.find(at);
+    const auto old = contents.directories.find(at);
+    const bool is_output = moved != contents.outputs.end();
+    if ((!is_output && old == contents.directories.end()) ||
+        names.size() > contents.outputs.size() + contents.directories.size()) {
+      return std::nullopt;
+    }
+    names.push_back(is_output ? &moved->second.name : &old->second.name);
+    at = is_output ? moved->second.parent : old->second.parent;
+  }
+  std::string path = *names.back();
+  for (names.pop_back(); !names.empty(); names.pop_back()) path.append("/").append(*names.back());
+  return path;
+}
+
+}  // namespace
+
+ManifestReading read_manifest(Site& site, std::string_view id, WithOutputs with_outputs) {
+  for (int tries_left = 20;; --tries_left) {
+    ManifestReading reading{Manifest::find(site, id)};
+    try {
+      if (reading.manifest) reading.contents = reading.manifest->read(with_outputs);
+      return reading;
+    } catch (const IoError& error) {
+      if (error.code() != ENOENT || tries_left == 0) throw;
+    } catch (const Error& error) {
+      reading.damage = error;
+      return reading;
+    }
+  }
+}
+
+ManifestReading read_usable_manifest(Site& site, std::string_view id, WithOutputs with_outputs) {
+  ManifestReading reading = read_manifest(site, id, with_outputs);
+  if (reading.damage) throw Error(*reading.damage);
+  if (reading.manifest) return reading;
+  throw Error(
+      Failure::usage,
+      fmt::format("you have no transaction {} in {}", escape(id), escape(site.target().path.native())),
+      "canny status lists those that there are");
+}
+
+std::vector<std::pair<std::string, const OutputRecord*>> outputs_by_path(const ManifestContents& contents) {
+  std::vector<std::pair<std::string, const OutputRecord*>> outputs;
+  for (const auto& [id, output] : contents.outputs) {
+    if (auto path = path_of(contents, output)) outputs.emplace_back(std::move(*path), &output);
+  }
+  std::sort(outputs.begin(), outputs.end());
+  return outputs;
+}
+
+}  // namespace canny

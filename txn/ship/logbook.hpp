@@ -1,0 +1,56 @@
+// Keeps the manifest of an open transaction up with the shipper.
+#pragma once
+
+#include <functional>
+#include <thread>
+
+#include "txn/manifest/manifest.hpp"
+#include "txn/tree/change_tree.hpp"
+
+namespace canny {
+
+// All but the constructor, destructor and fall_silent() need the tree's lock.
+class Logbook : Immovable {
+ public:
+  Logbook(ChangeTree& tree, Manifest& manifest) : tree_(tree), manifest_(manifest) {}
+  ~Logbook() { fall_silent(); }
+
+  [[nodiscard]] const std::string& transaction() const { return manifest_.id(); }
+
+  // Syncs the manifest every second or so, with these figures, on a thread of its own.
+  void report_regularly(std::function<Statistics()> statistics);
+  void fall_silent();
+
+  // On return a rollback will look for slots in this old directory, whatever happens.
+  void announce(TreeLock& lock, Node& directory);
+  // Logs where a node's staged copy is, or that it has none.
+  void record(Node& node);
+  // Logs the changes that ship nothing: further names, moves and removals.
+  void record_the_rest();
+
+  [[nodiscard]] std::vector<Output> outputs() const;
+  // What has been logged, whether or not the target could take it.
+  [[nodiscard]] const std::map<NodeId, DirectoryRecord>& directories() const { return directories_; }
+
+ private:
+  using Visitor = std::function<void(OutputRecord, const Name&)>;
+
+  void for_each_output(const Visitor& visit) const;
+  void log_path(Node& directory);
+  void append(const OutputRecord& output, const Name& name);
+
+  ChangeTree& tree_;
+  Manifest& manifest_;
+  const Clock::time_point began_ = Clock::now();
+  std::map<NodeId, DirectoryRecord> directories_;
+  std::vector<NodeId> rest_;  // the ids that record_the_rest() last used
+
+  std::mutex mutex_;
+  std::condition_variable hushed_;
+  bool is_silent_ = true;
+  std::thread reporter_;
+};
+
+Output output_of(const OutputRecord& record, std::string path);
+
+}  // namespace canny

@@ -1,0 +1,283 @@
+// The shipper's scheduling: what waits, for what, and for how long. visits.cpp has what its workers do.
+#include "txn/ship/shipper.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "txn/base/process.hpp"
+
+namespace canny {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration ripening_time = 100ms;
+constexpr Duration lingering_time = 5s;
+constexpr Duration tick = 20ms;
+constexpr uint64_t bulk_size = 1 * mib;
+constexpr size_t most_backlog_entries = 50'000;
+
+// One lane for all moves of directories, so that no two together make a loop.
+constexpr NodeId directory_moves = UINT64_MAX;
+
+}  // namespace
+
+Shipper::Shipper(Model& model, Scratch& scratch, Logbook& logbook, Start start)
+    : model_(model),
+      tree_(model.tree),
+      logbook_(logbook),
+      start_(start),
+      room_(tree_, scratch),
+      placement_(model, logbook, [this](Node& node) { wake(node); }),
+      hedger_(model, [this](Node& node) { wake(node); }) {
+  if (start == Start::resumed) placement_.expect_leftovers();
+  const TreeLock lock = tree_.lock();
+  tree_.set_courier(this);
+  timekeeper_ = start_thread([this] { keep_time(); });
+}
+
+Shipper::~Shipper() {
+  {
+    TreeLock lock = tree_.lock();
+    stop(lock);
+  }
+  timekeeper_.join();
+}
+
+void Shipper::stop(TreeLock& lock) {
+  is_stopped_ = true;
+  hedger_.abandon_all();
+  alarm_.notify_all();
+  progress_.notify_all();
+  progress_.wait(lock, [&] { return busy_ == 0 && tasks_ == 0; });
+}
+
+void Shipper::hold_still(TreeLock& lock) {
+  wait_for_lull(lock);
+  if (!std::exchange(is_held_, true)) ++waiting_for_lull_;
+}
+
+void Shipper::go_on() {
+  if (std::exchange(is_held_, false)) --waiting_for_lull_;
+  start_workers();
+}
+
+Mood Shipper::mood() const {
+  return {logbook_.transaction(), is_draining_, waiting_for_room_ > 0,
+          std::min(8 * mib, room_.capacity() / 8 + 1)};
+}
+
+size_t Shipper::most_bulk() const { return std::clamp<size_t>(model_.site.pool().limit() / 2, 1, 16); }
+
+Agenda::Job Shipper::job_for(const Node& node, const Order& order) const {
+  using Kind = Agenda::Kind;
+  if (order.step == Step::fill) {
+    const bool is_bulk = node.content && node.content->bytes(Where::local) >= bulk_size;
+    return {is_bulk ? Kind::bulk_fill : Kind::small_fill, node.id};
+  }
+  if (!node.folder) return {Kind::other_name, node.id, order.place.directory->id};
+  return {Kind::directory_name, node.id,
+          order.step == Step::move ? directory_moves : order.place.directory->id};
+}
+
+void Shipper::notice(Node& node) {
+  if (node.staging.rival != no_node) hedger_.call_off(node);
+  const bool is_dead = node.names == nullptr && !node.staging.place;
+  const bool ripens = tree_.options().writer == Writer::job && node.writers == 0 && !is_dead && !is_draining_;
+  if (!ripens || waiting_for_room_ > 0) return wake(node);
+  if (std::exchange(node.staging.is_queued, true)) return;
+  if (ripening_.empty()) alarm_.notify_one();
+  ripening_.emplace_back(Clock::now() + ripening_time, node.id);
+}
+
+void Shipper::wake(Node& node) {
+  if (!node.staging.is_queued && !node.staging.is_busy) dispatch(node);
+}
+
+void Shipper::wake_all(const std::vector<NodeId>& ids) {
+  for (const NodeId id : ids) {
+    Node* node = tree_.find(id);
+    node != nullptr ? wake(*node) : void(troubles_.note_success(id));
+  }
+}
+
+void Shipper::wake_waiters(NodeId key) {
+  const auto found = waiters_.extract(key);
+  if (!found) return;
+  waiting_ -= found.mapped().size();
+  wake_all(found.mapped());
+}
+
+void Shipper::dispatch(Node& node) {
+  const Order order = next_order(tree_, node, mood());
+  if (order.step == Step::await_directory || order.step == Step::await_moves) {
+    ++waiting_;
+    return waiters_[order.step == Step::await_moves ? no_node : order.place.directory->id].push_back(node.id);
+  }
+  // A directory is synced once, after its last change.
+  if (order.step == Step::none || (order.step == Step::fill && agenda_.has_lane(node.id))) return rest(node);
+  node.staging.is_queued = true;
+  agenda_.add(job_for(node, order));
+  if (order.step == Step::create) consider_pens(*order.place.directory);
+  start_workers();
+}
+
+void Shipper::rest(Node& node) {
+  troubles_.note_success(node.id);
+  if (node.writers > 0 && !std::exchange(node.staging.is_lingering, true)) {
+    if (lingering_.empty()) alarm_.notify_one();
+    lingering_.emplace_back(Clock::now() + lingering_time, node.id);
+  }
+  if (node.folder && node.names == nullptr && !node.staging.place && node.folder->pen_of == nullptr) {
+    // Whatever waited for a directory that was removed has gone elsewhere.
+    if (const auto stale = waiters_.extract(node.id)) waiting_ -= stale.mapped().size();
+  }
+  tree_.release_if_dead(node);
+}
+
+// Many files for one old directory would each wait their turn twice, to be created and to be renamed. Hidden
+// subdirectories take the creates in parallel. Renames between directories take turns across the whole mount,
+// so only one directory gets them.
+void Shipper::consider_pens(Node& directory) {
+  constexpr size_t crowd = 128;
+  constexpr size_t pens = 16;
+  if (has_pens_ || start_ == Start::resumed || !directory.is_old() || agenda_.files_in(directory.id) < crowd)
+    return;
+  has_pens_ = true;
+  while (directory.folder->pens.size() < pens) {
+    Node& pen = tree_.add_node(S_IFDIR | S_IRWXU);
+    pen.folder->pen_of = &directory;
+    pen.folder->has_default_acl = directory.folder->has_default_acl;
+    directory.folder->pens.push_back(pen.id);
+  }
+  const std::deque<NodeId> files = agenda_.clear_files(directory.id);
+  wake_all(directory.folder->pens);
+  for (const NodeId id : files) tree_.get(id).staging.is_queued = false;
+  wake_all({files.begin(), files.end()});
+}
+
+void Shipper::start_workers() {
+  constexpr size_t most_tasks = 256;
+  if (is_stopped_ || waiting_for_lull_ > 0) return;
+  const size_t bulk_room = agenda_.has_bulk() ? most_bulk() - std::min(most_bulk(), bulk_) : 0;
+  for (; tasks_ < std::min(agenda_.startable(bulk_room), most_tasks); ++tasks_) {
+    model_.site.pool().submit([this] { work(); });
+  }
+}
+
+void Shipper::hurry() {
+  for (const auto& [due, id] : std::exchange(ripening_, {})) {
+    tree_.get(id).staging.is_queued = false;
+    wake(tree_.get(id));
+  }
+  wake_all({tree_.open_files.begin(), tree_.open_files.end()});
+}
+
+void Shipper::keep_time() {
+  TreeLock lock = tree_.lock();
+  while (!is_stopped_) {
+    const Clock::time_point now = Clock::now();
+    while (!ripening_.empty() && ripening_.front().first <= now) {
+      Node& node = tree_.get(ripening_.front().second);
+      ripening_.pop_front();
+      node.staging.is_queued = false;
+      wake(node);
+    }
+    while (!lingering_.empty() && lingering_.front().first <= now) {
+      Node* node = tree_.find(lingering_.front().second);
+      lingering_.pop_front();
+      if (node == nullptr) continue;
+      node->staging.is_lingering = false;
+      node->staging.is_overdue = node->writers > 0 && node->content && node->content->has_unshipped();
+      wake(*node);
+    }
+    wake_all(troubles_.due_for_retry());
+    if (start_ == Start::fresh) hedger_.look_for_stragglers();
+    start_workers();
+
+    const bool has_work = busy_ > 0 || !ripening_.empty();
+    const Clock::time_point next = std::min({has_work ? now + tick : now + 1h, troubles_.next_retry(),
+                                             lingering_.empty() ? now + 1h : lingering_.front().first});
+    alarm_.wait_until(lock, next);
+  }
+}
+
+// Throws when there is no hope of it.
+void Shipper::wait_for_progress(TreeLock& lock, Clock::time_point since_when) {
+  const Target& target = model_.site.target();
+  if (fatal_) std::rethrow_exception(fatal_);
+  // A job that is being ended may still be writing what is to be kept.
+  const bool may_cancel = is_draining_ || tree_.options().writer == Writer::tool;
+  if (is_stopped_ || (may_cancel && target.cancelled())) throw Cancelled();
+  const bool is_hopeless = troubles_.error() && since(since_when) >= target.patience &&
+                           troubles_.time_without_progress() >= target.patience;
+  if (is_hopeless && is_idle()) throw IoError(*troubles_.error());
+  about_to_wait();
+  progress_.wait_for(lock, tick);
+}
+
+BlockRef Shipper::store(TreeLock& lock, std::string_view& bytes) {
+  if (BlockRef block = room_.try_to_store(lock, bytes)) return block;
+  const Clock::time_point start = Clock::now();
+  ++waiting_for_room_;
+  const Finally over([&] {
+    if (--waiting_for_room_ == 0) stalled_ += since(start);
+  });
+  for (Clock::time_point useful_at = start;;) {
+    hurry();
+    const bool is_stuck = is_idle() && !troubles_.error();
+    if (!is_stuck) useful_at = Clock::now();
+    if (BlockRef block = is_stuck ? room_.try_to_store_in_memory(bytes) : nullptr) return block;
+    if (since(useful_at) > 1s) {
+      throw IoError(ENOSPC, "write to", "scratch", "it is full of --temp files, or of other people's");
+    }
+    // A writer that has been refused once is not kept waiting again.
+    wait_for_progress(lock, {});
+    if (BlockRef block = room_.try_to_store(lock, bytes)) return block;
+  }
+}
+
+void Shipper::admit(TreeLock& lock) {
+  if (tree_.options().writer == Writer::job) return;
+  if (fatal_) std::rethrow_exception(fatal_);
+  while (statistics().backlog_entries > most_backlog_entries) wait_for_progress(lock, {});
+}
+
+void Shipper::wait_for_lull(TreeLock& lock) {
+  ++waiting_for_lull_;
+  about_to_wait();
+  progress_.wait(lock, [&] { return busy_ == 0; });
+  --waiting_for_lull_;
+  alarm_.notify_one();
+}
+
+void Shipper::drain(TreeLock& lock) {
+  const Clock::time_point start = Clock::now();
+  is_draining_ = true;
+  const Finally over([&] { is_draining_ = false; });
+  troubles_.hurry();
+  alarm_.notify_one();
+  hurry();
+  tree_.for_each([&](Node& node) { wake(node); });
+  while (!is_idle() || troubles_.error() || fatal_) wait_for_progress(lock, start);
+}
+
+Statistics Shipper::statistics() const {
+  Statistics statistics = tree_.totals();
+  statistics.backlog_entries = std::min<uint64_t>(
+      statistics.entries, agenda_.size() + ripening_.size() + busy_ + waiting_ + troubles_.size());
+  const auto busy_time = static_cast<double>((busy_time_ + (busy_ > 0 ? since(busy_since_) : 0us)).count());
+  const auto time_for = [&](uint64_t left, uint64_t done) {
+    return done == 0 ? 0 : busy_time * static_cast<double>(left) / static_cast<double>(done);
+  };
+  statistics.drain_estimate = Duration(static_cast<int64_t>(std::max(
+      time_for(statistics.backlog_entries, std::max<uint64_t>(visits_, statistics.backlog_bytes / bulk_size)),
+      time_for(statistics.backlog_bytes, statistics.bytes - statistics.backlog_bytes))));
+  statistics.stalled = stalled_;
+  statistics.workers = model_.site.pool().limit();
+  if (troubles_.error()) statistics.trouble = troubles_.error()->what();
+  hedger_.describe(statistics);
+  return statistics;
+}
+
+}  // namespace canny

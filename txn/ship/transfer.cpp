@@ -1,0 +1,184 @@
+#include "txn/ship/transfer.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "txn/ship/orders.hpp"
+#include "txn/tree/acl.hpp"
+
+namespace canny {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Large requests are efficient, but others queue behind them, so each is sized to take a short time.
+constexpr uint64_t smallest_request = 128 * kib;
+constexpr uint64_t largest_request = 2 * mib;
+constexpr Duration request_time = 100ms;
+
+// The first batch is small, so that a slow drive shows early.
+constexpr uint64_t first_batch = 8 * mib;
+constexpr uint64_t largest_batch = 128 * mib;
+
+// Striping and the like belong to an inode, and security labels to the site.
+bool follows_contents(std::string_view key) {
+  return key.starts_with("user.") || key == acl::access_key || key == "system.nfs4_acl";
+}
+
+AttributeChange attributes_to_stage(Model& model, TreeLock& lock, Node& node) {
+  if (!node.is_old()) return node.wanted_attributes();
+  if (!node.will_be_replaced()) return {};
+  const Xattrs xattrs = model.originals.xattrs(lock, node);
+  AttributeChange change = node.wanted_attributes();
+  change.permissions = node.attributes.permissions();
+  change.gid = node.attributes.gid;
+  const Node& directory = *node.staging.place.directory;
+  if (directory.folder->has_default_acl || directory.folder->sets_acl)
+    change.xattrs[acl::access_key] = std::nullopt;
+  for (const auto& [key, value] : xattrs) {
+    if (follows_contents(key)) change.xattrs[key] = value;
+  }
+  return change;
+}
+
+}  // namespace
+
+Transfer::Transfer(Model& model, Room& room, Node& node)
+    : model_(model),
+      room_(room),
+      node_(node),
+      bytes_in_all_(node.ranges().bytes(Where::local)),
+      request_size_(2 * smallest_request) {}
+
+void Transfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
+                   const std::function<bool()>& goes_on) {
+  if (!file) file = model_.locator.open_staged(lock, node_, O_WRONLY);
+  const Finally timed([&] { node_.staging.transfer_time += age(); });
+  for (uint64_t most_bytes = first_batch; file; most_bytes = std::min(2 * most_bytes, largest_batch)) {
+    const Batch batch =
+        take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 4, 1 * mib)), is_draining);
+    const bool is_last = batch.attributes.has_value();
+    try {
+      const Unlocked unlocked(lock);
+      std::optional<File> closing = is_last ? std::exchange(file, std::nullopt) : std::nullopt;
+      send(is_last ? *closing : *file, batch);
+      // Some file systems report a lost write only at a close, and any descriptor's will do.
+      if (!is_abandoned_) is_last ? closing->close() : file->flush();
+    } catch (...) {
+      put_back(batch);
+      (Unlocked(lock), file.reset());
+      throw;
+    }
+    if (is_abandoned_) put_back(batch);
+    if (!is_abandoned_ && node_.content && !batch.ranges.empty()) {
+      for (const Range& range : batch.ranges) node_.content->mark_shipped(range);
+      model_.tree.recount(node_);
+      const uint64_t start = batch.ranges.front().offset;
+      room_.note_shipped(node_, {start, batch.ranges.back().end() - start});
+    }
+    if (!is_behind(node_)) room_.note_complete(node_);
+    if (file && (is_abandoned_ || !goes_on())) (Unlocked(lock), file.reset());
+  }
+}
+
+Transfer::Batch Transfer::take_batch(TreeLock& lock, uint64_t most_bytes, bool is_draining) {
+  AttributeChange attributes = attributes_to_stage(model_, lock, node_);
+  if (node_.is_old())
+    attributes = attributes_to_stage(model_, lock, node_);  // The first may have released the lock.
+  Content& content = node_.ranges();
+  Batch batch{.cut = std::exchange(content.cut, std::nullopt), .ranges = content.unshipped(most_bytes)};
+  uint64_t size = batch.cut.value_or(content.staged_size);
+  uint64_t unshipped = content.bytes(Where::local) + content.bytes(Where::erased);
+  for (const Range& range : batch.ranges) {
+    if (range.block) size = std::max(size, range.end());
+    unshipped -= range.length;
+  }
+  node_.staging.is_overdue = false;
+  if (unshipped == 0 && (node_.writers == 0 || is_draining)) {
+    if (size != node_.attributes.size) batch.size = size = node_.attributes.size;
+    batch.attributes = std::move(attributes);
+    node_.staging.is_stale = false;
+    node_.staging.is_replacement = node_.will_be_replaced();
+  }
+  content.staged_size = size;
+  return batch;
+}
+
+void Transfer::put_back(const Batch& batch) {
+  node_.staging.is_stale = true;
+  Content& content = node_.ranges();
+  content.staged_size = Content::unknown_size;
+  if (batch.cut) content.cut = std::min(*batch.cut, content.cut.value_or(*batch.cut));
+}
+
+void Transfer::send(const File& file, const Batch& batch) {
+  if (batch.cut) file.truncate(*batch.cut);
+  const std::span<const Range> ranges(batch.ranges);
+  const size_t streams = std::min<size_t>(model_.site.streams_per_file(), ranges.size() / 2);
+  if (streams <= 1 || ranges.back().end() - ranges.front().offset < first_batch) {
+    write_ranges(file, ranges);
+  } else {
+    model_.site.pool().for_each(streams, [&](size_t part) {
+      const size_t first = ranges.size() * part / streams;
+      write_ranges(file, ranges.subspan(first, ranges.size() * (part + 1) / streams - first));
+    });
+  }
+  if (is_abandoned_) return;
+  if (batch.size) file.truncate(*batch.size);
+  if (batch.attributes) file.inode().apply_as_far_as_allowed(*batch.attributes);
+  file.sync();
+}
+
+void Transfer::write_ranges(const File& file, std::span<const Range> ranges) {
+  std::string request;
+  uint64_t start = 0;
+  const auto write_request = [&] {
+    if (request.empty() || is_abandoned_) return;
+    const Clock::time_point asked = Clock::now();
+    file.write(start, request);
+    const Duration took = since(asked);
+    if (took > request_time) request_size_ = std::max(request_size_ / 2, smallest_request);
+    if (took < request_time / 4) request_size_ = std::min(request_size_ * 2, largest_request);
+    bytes_sent_ += request.size();
+    request.clear();
+  };
+  for (const Range& range : ranges) {
+    if (!range.block || range.offset != start + request.size()) write_request();
+    if (!range.block) file.erase(range);
+    for (uint64_t done = 0; range.block && done < range.length && !is_abandoned_;) {
+      if (request.empty()) start = range.offset + done;
+      const size_t filled = request.size();
+      const size_t wanted = std::max<size_t>(request_size_, filled + 1);
+      request.resize(std::min(wanted, filled + (range.length - done)));
+      range.block->read(range.block_offset + done, std::span(request).subspan(filled));
+      done += request.size() - filled;
+      if (request.size() == wanted) write_request();
+    }
+  }
+  write_request();
+}
+
+void finish_entry(Model& model, TreeLock& lock, Node& node, bool is_draining) {
+  const bool takes_attributes = !node.is_old() && !(node.folder && node.defers_attributes());
+  const std::string name = node.folder ? "." : node.staging.place.name;
+  Node& directory = node.folder ? node : *node.staging.place.directory;
+  const SharedDirectory opened = model.locator.directory(lock, directory.id);
+
+  const AttributeChange change = takes_attributes ? node.wanted_attributes() : AttributeChange{};
+  const bool syncs = node.folder && is_draining;
+  node.staging.is_stale = false;
+  if (syncs) node.folder->needs_sync = false;
+  try {
+    const Unlocked unlocked(lock);
+    opened->at(name).apply_as_far_as_allowed(change);
+    if (syncs) opened->sync();
+  } catch (...) {
+    node.staging.is_stale = directory.folder->needs_sync = true;
+    throw;
+  }
+  if (!syncs) directory.folder->needs_sync = true;
+}
+
+}  // namespace canny

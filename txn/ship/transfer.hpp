@@ -1,0 +1,53 @@
+// The shipper's step that brings a staged copy's bytes and attributes up to date, and syncs them.
+#pragma once
+
+#include <atomic>
+
+#include "txn/ship/room.hpp"
+#include "txn/tree/model.hpp"
+
+namespace canny {
+
+// One visit to a regular file. The atomics are for any thread.
+class Transfer : Immovable {
+ public:
+  Transfer(Model& model, Room& room, Node& node);
+
+  // Ships batch after batch while `goes_on` says so. Bytes count as shipped only once they are synced.
+  void run(TreeLock& lock, std::optional<File> file, bool is_draining, const std::function<bool()>& goes_on);
+
+  [[nodiscard]] Node& node() const { return node_; }
+  [[nodiscard]] Duration age() const { return since(began_); }
+  [[nodiscard]] uint64_t bytes_in_all() const { return bytes_in_all_; }
+  [[nodiscard]] uint64_t bytes_sent() const { return bytes_sent_; }
+  // Makes it end after the request in flight, with the rest unshipped.
+  void abandon() { is_abandoned_ = true; }
+  [[nodiscard]] bool is_abandoned() const { return is_abandoned_; }
+
+ private:
+  struct Batch {
+    std::optional<uint64_t> cut;
+    std::vector<Range> ranges;
+    std::optional<uint64_t> size;
+    std::optional<AttributeChange> attributes;  // only the last has them
+  };
+
+  Batch take_batch(TreeLock& lock, uint64_t most_bytes, bool is_draining);
+  void put_back(const Batch& batch);
+  void send(const File& file, const Batch& batch);
+  void write_ranges(const File& file, std::span<const Range> ranges);
+
+  Model& model_;
+  Room& room_;
+  Node& node_;
+  const Clock::time_point began_ = Clock::now();
+  const uint64_t bytes_in_all_;
+  std::atomic<uint64_t> bytes_sent_ = 0;
+  std::atomic<uint64_t> request_size_;
+  std::atomic<bool> is_abandoned_ = false;
+};
+
+// The same step for a directory, a symlink or a special file.
+void finish_entry(Model& model, TreeLock& lock, Node& node, bool is_draining);
+
+}  // namespace canny

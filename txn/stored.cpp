@@ -1,0 +1,209 @@
+#include "txn/stored.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "txn/base/escape.hpp"
+#include "txn/base/names.hpp"
+#include "txn/commit/trash.hpp"
+#include "txn/engine.hpp"
+#include "txn/export/logged_outputs.hpp"
+#include "txn/stall/keep.hpp"
+#include "txn/work/retry.hpp"
+
+namespace canny {
+namespace {
+
+std::unique_ptr<Site> open_site(const Target& target) {
+  std::unique_ptr<Site> site;
+  persist(target, [&] { site = std::make_unique<Site>(target); });
+  return site;
+}
+
+// Nothing if it has ended meanwhile.
+std::optional<StoredTransaction> look_at(Site& site, const std::string& entry) {
+  std::optional<Attributes> attributes;
+  persist(site.target(), [&] { attributes = site.root().at(entry).find(); });
+  const std::string id(*transaction_of(entry));
+  if (!attributes || (entry != trash_name(id) && !attributes->is_directory())) return std::nullopt;
+  StoredTransaction stored{.id = id, .uid = attributes->uid, .is_mine = attributes->uid == ::geteuid()};
+  if (!stored.is_mine) return stored;
+  stored.state = entry == trash_name(id) ? State::done : State::dropped;
+  stored.began = stored.updated = attributes->changed;
+  try {
+    const ManifestReading reading = read_manifest(site, id, WithOutputs::no);
+    if (!reading.manifest) return stored;
+    stored.state = reading.manifest->state();
+    stored.owner = reading.manifest->owner();
+    stored.liveness = reading.manifest->liveness();
+    if (reading.damage) throw Error(*reading.damage);
+    if (!reading.contents.header) return stored;
+    const Header& header = *reading.contents.header;
+    stored.began = header.began;
+    stored.updated = std::max(header.began, reading.contents.progress.time);
+    stored.job = header.job;
+    stored.statistics = reading.contents.progress.statistics;
+    stored.host = header.host;
+    stored.scratch = header.scratch;
+  } catch (const Error& error) {
+    if (error.failure() != Failure::bad_data) throw;
+    stored.damage = error.what();
+  }
+  return stored;
+}
+
+std::vector<StoredTransaction> list_on(Site& site) {
+  std::vector<DirectoryItem> items;
+  persist(site.target(), [&] { items = site.root().list(); });
+  std::erase_if(items, [](const DirectoryItem& item) {
+    const auto id = transaction_of(item.name);
+    return !id || is_slot_of(item.name, *id);
+  });
+  std::vector<std::optional<StoredTransaction>> found(items.size());
+  site.pool().for_each(items.size(), [&](size_t i) { found[i] = look_at(site, items[i].name); });
+  std::vector<StoredTransaction> all;
+  for (auto& stored : found) {
+    if (stored) all.push_back(std::move(*stored));
+  }
+  std::sort(all.begin(), all.end(),
+            [](const auto& a, const auto& b) { return std::tie(a.began, a.id) < std::tie(b.began, b.id); });
+  return all;
+}
+
+// What is left when a process dies just before its manifest is made, or just after it is deleted.
+void remove_remains(Site& site, std::string_view id) {
+  empty_trash(site, id);
+  try {
+    persist(site.target(), [&] { site.root().remove_directory(manifest_directory_name(id)); });
+  } catch (const IoError& error) {
+    if (error.code() != ENOTEMPTY) throw;
+    throw Error(Failure::bad_data,
+                fmt::format("{} holds no manifest that canny can trust", manifest_directory_name(id)),
+                "it must belong to you, and be writable by nobody else");
+  }
+}
+
+// Reads first, so that a manifest that cannot be used is left exactly as it is.
+std::pair<std::unique_ptr<Manifest>, ManifestContents> take_over(Site& site, std::string_view id,
+                                                                 Takeover takeover) {
+  ManifestReading reading = read_usable_manifest(site, id, WithOutputs::no);
+  const bool had_owner = reading.manifest->owner().has_value();
+  reading.manifest->take_over(takeover);
+  if (had_owner) reading.contents = reading.manifest->read(WithOutputs::no);
+  return {std::move(reading.manifest), std::move(reading.contents)};
+}
+
+CommitReport resume(Site& site, Manifest& manifest, const ManifestContents& contents,
+                    const CommitRequest& request) {
+  const std::optional<Path> kept_in =
+      contents.header ? find_kept(*contents.header, request.kept_in) : std::nullopt;
+  if (kept_in && manifest.state() != State::dropped) {
+    manifest.enter(State::stalled);
+    return Engine(site, manifest, *contents.header, *kept_in).commit(request.on_conflict);
+  }
+  if (manifest.state() == State::stalled) {
+    const Header& header = *contents.header;
+    throw Error(
+        Failure::io,
+        fmt::format("part of transaction {} is only in {} on {}, and is not to be found here", header.id,
+                    escape(header.rescue.empty() ? header.scratch : header.rescue), header.host),
+        fmt::format("commit it on that node; or save what has shipped with: canny export {} DIR", header.id));
+  }
+  throw Error(
+      Failure::usage, fmt::format("transaction {} ended before all of its output had shipped", manifest.id()),
+      fmt::format("save what there is with: canny export {0} DIR; discard it with: canny rollback {0}",
+                  manifest.id()));
+}
+
+Recovery recover_one(Site& site, const StoredTransaction& stored, Takeover takeover) {
+  using Result = Recovery::Result;
+  if (!stored.is_mine) return {stored, Result::not_mine};
+  if (stored.owner && stored.liveness == Liveness::alive) return {stored, Result::running};
+  if (stored.owner && stored.liveness == Liveness::unknown && takeover != Takeover::forced)
+    return {stored, Result::needs_force};
+  try {
+    if (!Manifest::find(site, stored.id)) {
+      remove_remains(site, stored.id);
+      return {stored, stored.state == State::done ? Result::committed : Result::rolled_back};
+    }
+    const Standing standing = settle(site, *take_over(site, stored.id, takeover).first);
+    if (standing == Standing::committed) return {stored, Result::committed};
+    return {stored, standing == Standing::rolled_back ? Result::rolled_back : Result::held};
+  } catch (const Error& error) {
+    if (error.failure() == Failure::busy) return {stored, Result::running};
+    return {stored, Result::failed, error};
+  }
+}
+
+}  // namespace
+
+std::vector<StoredTransaction> list_transactions(const Target& target) { return list_on(*open_site(target)); }
+
+std::vector<Output> list_outputs(const Target& target, std::string_view id) {
+  const auto site = open_site(target);
+  const ManifestContents contents = read_usable_manifest(*site, id, WithOutputs::yes).contents;
+  std::vector<Output> outputs;
+  for (auto& [path, record] : outputs_by_path(contents))
+    outputs.push_back(output_of(*record, std::move(path)));
+  return outputs;
+}
+
+CommitReport commit_held(const Target& target, std::string_view id, const CommitRequest& request) {
+  const auto site = open_site(target);
+  const auto [manifest, contents] = take_over(*site, id, request.takeover);
+  try {
+    const State found = manifest->state();
+    if (found == State::open || found == State::stalled || found == State::dropped)
+      return resume(*site, *manifest, contents, request);
+    if (found == State::unattaching || found == State::undetaching)
+      undo_commit(*site, *manifest, *contents.plan);
+    if (manifest->state() != State::ready) return finish_commit(*site, *manifest, *contents.plan);
+    if (const auto kept_in = find_kept(*contents.header, request.kept_in)) discard_kept(*kept_in, id);
+    return commit(*site, *manifest, *contents.changes, request.on_conflict,
+                  contents.plan ? Attempt::later : Attempt::first);
+  } catch (const std::exception&) {
+    if (manifest->owner()) give_up(*manifest);
+    throw;
+  }
+}
+
+void roll_back(const Target& target, std::string_view id, Takeover takeover) {
+  const auto site = open_site(target);
+  if (const auto stored = look_at(*site, manifest_directory_name(id));
+      stored && stored->is_mine && !Manifest::find(*site, id)) {
+    return remove_remains(*site, id);
+  }
+  const auto [manifest, contents] = take_over(*site, id, takeover);
+  try {
+    if (manifest->state() == State::done) {
+      throw Error(Failure::usage, fmt::format("transaction {} is already committed", id),
+                  "canny recover clears away what it left");
+    }
+    if (is_half_published(manifest->state())) undo_commit(*site, *manifest, *contents.plan);
+    drop(*site, *manifest, contents);
+  } catch (const std::exception&) {
+    give_up(*manifest);
+    throw;
+  }
+  if (const auto kept_in = contents.header ? find_kept(*contents.header, std::nullopt) : std::nullopt)
+    discard_kept(*kept_in, id);
+}
+
+std::vector<Recovery> recover(const Target& target, Takeover takeover) {
+  const auto site = open_site(target);
+  std::vector<Recovery> recoveries;
+  for (const StoredTransaction& stored : list_on(*site)) {
+    if (target.cancelled()) throw Cancelled();
+    recoveries.push_back(recover_one(*site, stored, takeover));
+  }
+  return recoveries;
+}
+
+CommitReport remove_without_manifest(const Target& target, const std::string& name) {
+  return remove_by_trash(*open_site(target), name);
+}
+
+}  // namespace canny

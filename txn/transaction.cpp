@@ -1,0 +1,23 @@
+#include "txn/transaction.hpp"
+
+#include "txn/engine.hpp"
+
+namespace canny {
+
+Transaction::Transaction(TransactionOptions options)
+    : engine_(std::make_unique<Engine>(std::move(options))) {}
+Transaction::~Transaction() = default;
+
+std::string Transaction::id() const { return engine_->id(); }
+Workspace& Transaction::workspace() { return engine_->workspace(); }
+Statistics Transaction::statistics() const { return engine_->statistics(); }
+Standing Transaction::standing() const { return engine_->standing(); }
+Path Transaction::kept_in() const { return engine_->kept_in(); }
+std::vector<Output> Transaction::outputs() const { return engine_->outputs(); }
+
+CommitReport Transaction::commit(OnConflict on_conflict) { return engine_->commit(on_conflict); }
+void Transaction::hold() { engine_->hold(); }
+void Transaction::rollback() { engine_->rollback(); }
+CommitReport Transaction::checkpoint() { return engine_->checkpoint(); }
+
+}  // namespace canny

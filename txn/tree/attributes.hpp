@@ -1,0 +1,19 @@
+// What a file system does to attributes: what a new entry inherits, and what one change does to the others.
+#pragma once
+
+#include "txn/tree/model.hpp"
+#include "txn/workspace.hpp"
+
+namespace canny {
+
+// Makes a node, with no name yet, as the probed directory would.
+Node& make_node(ChangeTree& tree, const Node& directory, const NewNode& what);
+
+void change_attributes(Model& model, TreeLock& lock, Node& node, const AttributeChange& change);
+
+// Notes that an entry came into or left the directory.
+void stamp_directory(ChangeTree& tree, Node& directory, int subdirectories);
+
+NodeInfo info_of(const Node& node);
+
+}  // namespace canny

@@ -1,0 +1,47 @@
+// Opens what a node stands for on the target, while the shipper may be renaming it or a directory above it.
+#pragma once
+
+#include "txn/tree/change_tree.hpp"
+#include "txn/work/site.hpp"
+
+namespace canny {
+
+class Locator : Immovable {
+ public:
+  Locator(ChangeTree& tree, Site& site) : tree_(tree), cache_(root_node, site.shared_root()) {}
+
+  // An old directory itself, or a new one's staged copy.
+  [[nodiscard]] SharedDirectory directory(TreeLock& lock, NodeId id);
+  // The caller keeps the node alive.
+  [[nodiscard]] File open_staged(TreeLock& lock, const Node& node, int flags);
+  [[nodiscard]] File open_original(TreeLock& lock, const Node& node, int flags);
+
+  // Runs `action` on an old node's entry, with the lock released.
+  template <class Action>
+  auto at_origin(TreeLock& lock, const Node& node, Action action) {
+    const bool is_root = node.id == root_node;
+    const std::string name(is_root ? "." : node.origin->text);
+    const SharedDirectory parent = directory(lock, is_root ? root_node : node.origin->directory->id);
+    const Unlocked unlocked(lock);
+    return action(*parent, name);
+  }
+
+  void forget(NodeId id) { cache_.erase(id); }
+  void forget_all() { cache_.clear(); }
+
+ private:
+  struct Hop {
+    NodeId id;
+    std::string name;
+    uint32_t moves;
+  };
+
+  [[nodiscard]] bool has_moved(const Hop& hop) const;
+  // Null if a rename got in the way.
+  SharedDirectory try_to_open(TreeLock& lock, NodeId id);
+
+  ChangeTree& tree_;
+  DirectoryCache cache_;
+};
+
+}  // namespace canny

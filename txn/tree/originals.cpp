@@ -1,0 +1,236 @@
+#include "txn/tree/originals.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+#include "txn/tree/acl.hpp"
+#include "txn/work/retry.hpp"
+
+namespace canny {
+namespace {
+
+constexpr size_t most_listings_ahead = 256;
+
+bool is_known(const Folder& folder, std::string_view text) {
+  return folder.names.contains(text) || folder.gone.contains(text);
+}
+
+// A listing answers all later lookups, so it is bought once the misses have cost about as much.
+bool is_worth_listing(const Node& directory) {
+  return directory.folder->absent.size() >= 2 + directory.seen->size / (16 * kib);
+}
+
+}  // namespace
+
+Originals::~Originals() {
+  TreeLock lock = tree_.lock();
+  is_closing_ = true;
+  tree_.wait(lock, [&] { return listings_ahead_ == 0; });
+}
+
+bool Originals::is_direct(const Node& directory, std::string_view text) const {
+  const PathFilter& filter = tree_.options().is_direct;
+  return filter && filter(ChangeTree::path_of(directory, text), false);
+}
+
+Name& Originals::adopt(Node& directory, std::string_view text, const Attributes& attributes) {
+  const bool bypasses = attributes.is_file() && is_direct(directory, text);
+  const bool is_linked = !attributes.is_directory() && attributes.links > 1 && !bypasses;
+  const std::pair identity(directory.seen->device, attributes.inode);
+  if (const auto other = linked_.find(identity); other != linked_.end() && !attributes.is_directory()) {
+    return tree_.add_old_name(directory, text, *other->second);
+  }
+  Node& node = tree_.add_node(attributes.mode);
+  node.attributes = attributes;
+  node.seen = std::make_unique<Attributes>(attributes);
+  node.is_direct = bypasses;
+  node.was_refreshed = !refreshed_.empty() && refreshed_.erase({directory.id, std::string(text)}) > 0;
+  if (is_linked) linked_[identity] = &node;
+  return tree_.add_old_name(directory, text, node);
+}
+
+void Originals::disown(const Node& node) {
+  if (node.seen->links > 1) linked_.erase({node.origin->directory->seen->device, node.seen->inode});
+}
+
+void Originals::refresh(Node& node) {
+  disown(node);
+  while (Name* name = node.names) {
+    name->directory->folder->unfetched.emplace(name->text);
+    refreshed_.emplace(name->directory->id, name->text);
+    tree_.forget_name(*name);
+  }
+}
+
+Name* Originals::find(TreeLock& lock, Node& directory, std::string_view text) {
+  if (text.size() > NAME_MAX) throw IoError(ENAMETOOLONG, "look at", ChangeTree::path_of(directory, text));
+  Folder& folder = *directory.folder;
+  if (Name* name = ChangeTree::find_name(directory, text)) return name;
+  if (!directory.is_old() || folder.gone.contains(text) || is_hidden(text)) return nullptr;
+
+  if (!folder.is_listed && is_worth_listing(directory)) {
+    try {
+      list_names(lock, directory);
+    } catch (const IoError& error) {
+      if (error.code() != EACCES) throw;
+      folder.absent.clear();
+    }
+  }
+  const bool is_absent = folder.is_listed ? !folder.unfetched.contains(text) : folder.absent.contains(text);
+  if (is_absent && !is_direct(directory, text)) return ChangeTree::find_name(directory, text);
+
+  const std::string entry(text);
+  std::optional<Attributes> found;
+  {
+    const SharedDirectory opened = locator_.directory(lock, directory.id);
+    const Unlocked unlocked(lock);
+    persist(site_.target(), [&] { found = opened->at(entry).find(); });
+  }
+  folder.unfetched.erase(entry);
+  if (is_known(folder, text)) return ChangeTree::find_name(directory, text);
+  if (found) return &adopt(directory, text, *found);
+  if (!folder.is_listed) folder.absent.insert(entry);
+  return nullptr;
+}
+
+void Originals::list_names(TreeLock& lock, Node& directory) {
+  Folder& folder = *directory.folder;
+  if (!directory.is_old() || folder.is_listed) return;
+  std::vector<DirectoryItem> items;
+  {
+    const SharedDirectory opened = locator_.directory(lock, directory.id);
+    const Unlocked unlocked(lock);
+    persist(site_.target(), [&] { items = opened->list(); });
+  }
+  if (std::exchange(folder.is_listed, true)) return;
+  for (DirectoryItem& item : items) {
+    // The kernel remembers a miss, so a name that has appeared since stays out of sight.
+    if (is_hidden(item.name) || is_known(folder, item.name) || folder.absent.contains(item.name)) continue;
+    folder.unfetched.insert(std::move(item.name));
+  }
+  folder.absent.clear();
+}
+
+void Originals::fetch_all(TreeLock& lock, Node& directory) {
+  Folder& folder = *directory.folder;
+  tree_.wait(lock, [&] { return !folder.is_loading; });
+  if (!directory.is_old() || (folder.is_listed && folder.unfetched.empty())) return;
+  folder.is_loading = true;
+  const Finally over([&] {
+    folder.is_loading = false;
+    tree_.signal();
+  });
+
+  list_names(lock, directory);
+  const std::vector<std::string> names(folder.unfetched.begin(), folder.unfetched.end());
+  std::vector<std::optional<Attributes>> found(names.size());
+  {
+    const SharedDirectory opened = locator_.directory(lock, directory.id);
+    const Unlocked unlocked(lock);
+    // Most answers came with the listing and are cached, so a worker takes several.
+    const size_t stride = 1 + names.size() / 32;
+    site_.pool().for_each((names.size() + stride - 1) / stride, [&](size_t part) {
+      for (size_t i = part * stride; i < std::min(names.size(), (part + 1) * stride); ++i) {
+        persist(site_.target(), [&] { found[i] = opened->at(names[i]).find(); });
+      }
+    });
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (folder.unfetched.erase(names[i]) > 0 && found[i] && !is_known(folder, names[i])) {
+      adopt(directory, names[i], *found[i]);
+    }
+  }
+}
+
+void Originals::read_directory(TreeLock& lock, Node& directory) {
+  fetch_all(lock, directory);
+  Node* const parent = directory.parent();
+  if (std::exchange(directory.folder->was_read, true) || parent == nullptr || !parent->folder->was_read)
+    return;
+  fetch_subdirectories_later(directory);
+  if (listings_ahead_ == 0) fetch_subdirectories_later(*parent);
+}
+
+void Originals::fetch_subdirectories_later(const Node& directory) {
+  for (const auto& [text, name] : directory.folder->names) {
+    if (listings_ahead_ >= most_listings_ahead) return;
+    if (!name.node->is_directory() || !name.node->is_old() || name.node->folder->is_listed) continue;
+    ++listings_ahead_;
+    site_.pool().submit([this, &node = *name.node] {
+      // Waiting for a checkpoint here would take a worker from it.
+      ChangeTree::Call call(tree_, tree_.lock());
+      try {
+        if (!tree_.is_frozen() && !is_closing_ && !node.folder->is_loading) fetch_all(call.lock, node);
+      } catch (const std::exception& error) {
+        log::debug("{}", error.what());
+      }
+      if (--listings_ahead_ == 0) tree_.signal();
+    });
+  }
+}
+
+bool Originals::is_empty(TreeLock& lock, Node& directory) {
+  if (directory.folder->names.empty()) list_names(lock, directory);
+  return directory.folder->names.empty() && directory.folder->unfetched.empty();
+}
+
+void Originals::probe(TreeLock& lock, Node& directory) {
+  Folder& folder = *directory.folder;
+  if (folder.is_probed) return;
+  const Attributes seen = *directory.seen;
+  bool is_writable = seen.uid == ::geteuid() && (seen.mode & (S_IWUSR | S_IXUSR)) == (S_IWUSR | S_IXUSR);
+  if (!is_writable) {
+    is_writable = locator_.at_origin(lock, directory, [](const Directory& parent, const std::string& name) {
+      return parent.at(name).allows(W_OK | X_OK);
+    });
+  }
+  const bool has_default_acl = xattrs(lock, directory).contains(acl::default_key);
+  if (std::exchange(folder.is_probed, true)) return;
+  folder.is_writable = is_writable;
+  folder.has_default_acl = has_default_acl;
+  folder.device = seen.device;
+  // Its entries are staged in the target's root, and would inherit from that.
+  if (!is_writable) folder.sets_group = folder.sets_acl = true;
+}
+
+Xattrs& Originals::xattrs(TreeLock& lock, Node& node) {
+  if (!node.extra().xattrs) {
+    Xattrs found;
+    if (node.is_old() && (supports_xattr(lock, "user.canny") || supports_xattr(lock, acl::access_key))) {
+      locator_.at_origin(lock, node, [&](const Directory& parent, const std::string& name) {
+        persist(site_.target(), [&] { found = parent.at(name).xattrs(); });
+      });
+    }
+    if (!node.extra().xattrs) node.extra().xattrs = std::move(found);
+  }
+  return *node.extras->xattrs;
+}
+
+bool Originals::supports_xattr(TreeLock& lock, const std::string& key) {
+  const std::string family = key.starts_with("system.") ? key : key.substr(0, key.find('.'));
+  if (const auto known = xattr_support_.find(family); known != xattr_support_.end()) return known->second;
+  bool is_supported = false;
+  {
+    const Unlocked unlocked(lock);
+    persist(site_.target(), [&] { is_supported = site_.root().inode().supports_xattr(key); });
+  }
+  return xattr_support_[family] = is_supported;
+}
+
+const std::string& Originals::link_text(TreeLock& lock, Node& node) {
+  if (!node.attributes.is_symlink()) throw IoError(EINVAL, "read the link", ChangeTree::path_of(node));
+  if (!node.extra().link_text) {
+    if (!node.is_old()) throw IoError(ESTALE, "read the link", ChangeTree::path_of(node));
+    auto text = locator_.at_origin(
+        lock, node, [](const Directory& parent, const std::string& name) { return parent.read_link(name); });
+    if (!text) throw IoError(ENOENT, "read the link", ChangeTree::path_of(node));
+    node.extra().link_text = std::move(text);
+  }
+  return *node.extras->link_text;
+}
+
+}  // namespace canny

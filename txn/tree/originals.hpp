@@ -1,0 +1,49 @@
+// Brings what the target already has into the tree, the first time that it is needed.
+#pragma once
+
+#include "txn/tree/locator.hpp"
+
+namespace canny {
+
+class Originals : Immovable {
+ public:
+  Originals(ChangeTree& tree, Locator& locator, Site& site) : tree_(tree), locator_(locator), site_(site) {}
+  // Waits for the listings that were started ahead. Call it without the lock.
+  ~Originals();
+
+  // Null if the directory has no such entry.
+  Name* find(TreeLock& lock, Node& directory, std::string_view text);
+  // Fetches all of a directory's entries, and goes on ahead if the writer seems to be walking the tree.
+  void read_directory(TreeLock& lock, Node& directory);
+  [[nodiscard]] bool is_empty(TreeLock& lock, Node& directory);
+  // Fills in what a change in the directory depends on.
+  void probe(TreeLock& lock, Node& directory);
+
+  Xattrs& xattrs(TreeLock& lock, Node& node);
+  const std::string& link_text(TreeLock& lock, Node& node);
+  [[nodiscard]] bool supports_xattr(TreeLock& lock, const std::string& key);
+
+  // Takes in an entry that the target was just seen to have.
+  Name& adopt(Node& directory, std::string_view text, const Attributes& attributes);
+  // Lets go of an unchanged file that somebody else has changed, so that it is looked up afresh.
+  void refresh(Node& node);
+  // The target no longer has this file.
+  void disown(const Node& node);
+  [[nodiscard]] bool is_direct(const Node& directory, std::string_view text) const;
+
+ private:
+  void list_names(TreeLock& lock, Node& directory);
+  void fetch_all(TreeLock& lock, Node& directory);
+  void fetch_subdirectories_later(const Node& directory);
+
+  ChangeTree& tree_;
+  Locator& locator_;
+  Site& site_;
+  std::map<std::pair<uint64_t, uint64_t>, Node*> linked_;  // files with several names, by device and inode
+  std::set<std::pair<NodeId, std::string>> refreshed_;
+  std::map<std::string, bool> xattr_support_;
+  size_t listings_ahead_ = 0;
+  bool is_closing_ = false;
+};
+
+}  // namespace canny
