@@ -79,7 +79,7 @@ Path usable_scratch(const Settings& settings, const Path& target) {
 TransactionOptions transaction_options(const Invocation& invocation, const Path& target, Writer writer) {
   const Settings& settings = invocation.settings;
   TransactionOptions options{
-      .target = make_target(settings, target), .job = describe_job(invocation), .writer = writer};
+      .target = make_target(settings, target), .job = describe_job(invocation), .writer = writer, .umask = original_umask()};
   check_allowed(settings.limits, options.target.path);
   options.scratch = usable_scratch(settings, options.target.path);
   options.scratch_limit = scratch_limit(settings);
