@@ -96,7 +96,7 @@ Engine::Engine(Site& site, Manifest& manifest, Header header, const Path& kept_i
       model_(std::make_unique<Model>(site, Attributes{.mode = S_IFDIR}, options_)),
       manifest_(&manifest),
       standing_(Standing::stalled),
-      attempt_(Attempt::later),
+      attempt_(CommitAttempt::later),
       kept_in_(kept_in) {
   load_kept(*scratch_, header_.id, model_->tree);
   // Shipping can be repeated from the same snapshot after a crash, but renaming and removing cannot.
@@ -225,7 +225,7 @@ CommitReport Engine::publish(const Plan& changes, OnConflict on_conflict) {
     return report;
   } catch (const std::exception&) {
     standing_ = standing_in(manifest_->state());
-    attempt_ = Attempt::later;
+    attempt_ = CommitAttempt::later;
     throw;
   }
 }
@@ -281,7 +281,7 @@ CommitReport Engine::checkpoint() {
   }
   own_manifest_.swap(next);
   manifest_ = own_manifest_.get();
-  attempt_ = Attempt::first;
+  attempt_ = CommitAttempt::first;
   standing_ = Standing::open;
   start_shipping(Shipper::Start::fresh);
   const TreeLock lock = model_->tree.lock();

@@ -55,7 +55,7 @@ class Engine : Immovable {
   std::unique_ptr<Shipper> shipper_;
 
   std::atomic<Standing> standing_ = Standing::open;
-  Attempt attempt_ = Attempt::first;
+  CommitAttempt attempt_ = CommitAttempt::first;
   Path kept_in_;
 };
 

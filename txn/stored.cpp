@@ -163,7 +163,7 @@ CommitReport commit_held(const Target& target, std::string_view id, const Commit
     if (manifest->state() != State::ready) return finish_commit(*site, *manifest, *contents.plan);
     if (const auto kept_in = find_kept(*contents.header, request.kept_in)) discard_kept(*kept_in, id);
     return commit(*site, *manifest, *contents.changes, request.on_conflict,
-                  contents.plan ? Attempt::later : Attempt::first);
+                  contents.plan ? CommitAttempt::later : CommitAttempt::first);
   } catch (const std::exception&) {
     if (manifest->owner()) give_up(*manifest);
     throw;

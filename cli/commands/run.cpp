@@ -47,7 +47,7 @@ int join_running_job(const Invocation& invocation) {
 }
 
 // A job that the site wraps unasked must not be refused for it.
-bool is_suitable(Plan& plan) {
+bool is_suitable(JobPlan& plan) {
   try {
     complete(plan);
     check_coverable(plan.target());
@@ -58,10 +58,10 @@ bool is_suitable(Plan& plan) {
   }
 }
 
-bool is_automatic(const Plan& plan) { return plan.task && plan.task->is_automatic; }
+bool is_automatic(const JobPlan& plan) { return plan.task && plan.task->is_automatic; }
 
 // Completes the plan if the answer is yes.
-bool needs_own_transaction(Plan& plan) {
+bool needs_own_transaction(JobPlan& plan) {
   if (is_automatic(plan)) return is_suitable(plan);
   if (view_around(target_of(plan.invocation))) return false;
   complete(plan);
@@ -69,7 +69,7 @@ bool needs_own_transaction(Plan& plan) {
 }
 
 int run(const Invocation& invocation) {
-  Plan plan{invocation, PluginTask::take_from_environment(), SlurmJob::current()};
+  JobPlan plan{invocation, PluginTask::take_from_environment(), SlurmJob::current()};
   // The first task decides for all: the others may already see its view, and would judge differently.
   if (plan.task && !plan.task->is_leader()) {
     if (const std::optional<int> status = follow_leader(*plan.task, invocation.operands)) return *status;

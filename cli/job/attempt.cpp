@@ -12,13 +12,13 @@
 namespace canny {
 namespace {
 
-std::unique_ptr<Capture> capture_for(const Plan& plan) {
+std::unique_ptr<Capture> capture_for(const JobPlan& plan) {
   if (plan.capture == CaptureMode::side) return capture_at_side(plan.options.scratch);
   if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());
   return capture_in_namespace(plan.target(), plan.options.scratch);
 }
 
-Launch launch_for(const Plan& plan, const Capture& capture, const std::string& id) {
+Launch launch_for(const JobPlan& plan, const Capture& capture, const std::string& id) {
   Launch launch = launch_in_view(plan.invocation.operands, plan.target(), capture.out());
   launch.variables[spank::id_variable] = id;
   launch.variables[spank::control_variable] = plan.control;
@@ -28,7 +28,7 @@ Launch launch_for(const Plan& plan, const Capture& capture, const std::string& i
 
 }  // namespace
 
-Attempt::Attempt(const Plan& plan, Driver& driver, const Signals& signals)
+Attempt::Attempt(const JobPlan& plan, Driver& driver, const Signals& signals)
     : plan_(plan),
       driver_(driver),
       capture_(capture_for(plan)),

@@ -24,7 +24,7 @@ namespace canny {
 class Attempt : Immovable {
  public:
   // Mounts and serves the view.
-  Attempt(const Plan& plan, Driver& driver, const Signals& signals);
+  Attempt(const JobPlan& plan, Driver& driver, const Signals& signals);
 
   // Returns when all the job's processes have ended and all that they wrote is in the transaction.
   Verdict run(OtherTasks& others, SlurmWatch& slurm);
@@ -38,7 +38,7 @@ class Attempt : Immovable {
   void raise_alarm(const std::string& reason);
   void throw_if_alarmed();
 
-  const Plan& plan_;
+  const JobPlan& plan_;
   Driver& driver_;
 
   std::atomic<bool> command_runs_ = true;

@@ -54,7 +54,7 @@ PathFilter direct_filter(const std::vector<std::string>& patterns, const Path& t
   };
 }
 
-void check_slurm(const Plan& plan) {
+void check_slurm(const JobPlan& plan) {
   if (plan.task && plan.task->nodes > 1) {
     throw Error(Failure::usage, fmt::format("a transaction cannot span {} nodes", plan.task->nodes),
                 "ask for one node with -N 1, or leave out --canny-txn");
@@ -70,7 +70,7 @@ void check_slurm(const Plan& plan) {
   }
 }
 
-void check_options(const Plan& plan) {
+void check_options(const JobPlan& plan) {
   if (plan.capture != CaptureMode::view && plan.capture != CaptureMode::side) {
     throw Error(Failure::usage, "this capture mode is for jobs on several nodes, which canny cannot run",
                 "use --capture=view or --capture=side");
@@ -99,7 +99,7 @@ Path target_of(const Invocation& invocation) {
   return target;
 }
 
-void complete(Plan& plan) {
+void complete(JobPlan& plan) {
   const Settings& settings = plan.invocation.settings;
   check_slurm(plan);
   plan.options = transaction_options(plan.invocation, target_of(plan.invocation), Writer::job);

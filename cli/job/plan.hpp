@@ -12,7 +12,7 @@
 
 namespace canny {
 
-struct Plan {
+struct JobPlan {
   const Invocation& invocation;
   std::optional<PluginTask> task;
   std::optional<SlurmJob> slurm;
@@ -30,7 +30,7 @@ struct Plan {
 Path target_of(const Invocation& invocation);
 
 // Fills in the second group of fields. Throws a usage Error for whatever cannot work.
-void complete(Plan& plan);
+void complete(JobPlan& plan);
 
 // The command, set to work in the view of the target that is mounted at `out`.
 Launch launch_in_view(const std::vector<std::string>& command, const Path& target, const Path& out);

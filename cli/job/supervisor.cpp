@@ -12,7 +12,7 @@ namespace {
 
 class Supervisor : Immovable {
  public:
-  explicit Supervisor(Plan& plan)
+  explicit Supervisor(JobPlan& plan)
       : plan_(plan),
         others_(plan.task, plan.invocation.settings),
         slurm_(plan.slurm, plan.task ? Role::plugin_task : Role::command),
@@ -93,7 +93,7 @@ class Supervisor : Immovable {
     return false;
   }
 
-  Plan& plan_;
+  JobPlan& plan_;
   Signals signals_;
   OtherTasks others_;
   SlurmWatch slurm_;
@@ -107,7 +107,7 @@ class Supervisor : Immovable {
 
 }  // namespace
 
-int supervise(Plan& plan) {
+int supervise(JobPlan& plan) {
   Supervisor supervisor(plan);
   const int status = supervisor.run();
   // Slurm reports a task's signal apart from its status. And a shell stops its script on Ctrl-C only if the

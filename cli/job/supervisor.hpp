@@ -5,6 +5,6 @@
 namespace canny {
 
 // Runs the job as a transaction, again if it fails and retries are left, and returns the exit status.
-int supervise(Plan& plan);
+int supervise(JobPlan& plan);
 
 }  // namespace canny

@@ -27,16 +27,17 @@ bool write_all(int fd, std::string_view bytes) {
 
 }  // namespace
 
-Folder::Folder(const Path& path) : directory_(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {}
+RecordFolder::RecordFolder(const Path& path)
+    : directory_(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {}
 
-Folder Folder::make(const Path& path) {
-  if (Folder folder(path); folder) return folder;
+RecordFolder RecordFolder::make(const Path& path) {
+  if (RecordFolder folder(path); folder) return folder;
   Path prefix;
   for (const Path& part : path) ::mkdir((prefix /= part).c_str(), S_IRWXU);
-  return Folder(path);
+  return RecordFolder(path);
 }
 
-std::vector<std::string> Folder::names() const {
+std::vector<std::string> RecordFolder::names() const {
   std::vector<DirectoryItem> items;
   std::vector<std::string> result;
   if (Storage::real().list(open(".").get(), items) < 0) return result;
@@ -45,11 +46,11 @@ std::vector<std::string> Folder::names() const {
   return result;
 }
 
-Descriptor Folder::open(const std::string& name) const {
+Descriptor RecordFolder::open(const std::string& name) const {
   return Descriptor(::openat(directory_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
 }
 
-bool Folder::write(const std::string& name, std::string_view bytes) const {
+bool RecordFolder::write(const std::string& name, std::string_view bytes) const {
   const int directory = directory_.get();
   const std::string draft = fmt::format("{}.{}.draft", name, new_transaction_id());
   Descriptor file(
@@ -63,6 +64,6 @@ bool Folder::write(const std::string& name, std::string_view bytes) const {
   return false;
 }
 
-void Folder::remove(const std::string& name) const { ::unlinkat(directory_.get(), name.c_str(), 0); }
+void RecordFolder::remove(const std::string& name) const { ::unlinkat(directory_.get(), name.c_str(), 0); }
 
 }  // namespace canny

@@ -10,11 +10,11 @@
 namespace canny {
 
 // A private directory of small files, which may be missing or unwritable: then it is empty and stays so.
-class Folder {
+class RecordFolder {
  public:
-  Folder() = default;
-  explicit Folder(const Path& path);
-  static Folder make(const Path& path);
+  RecordFolder() = default;
+  explicit RecordFolder(const Path& path);
+  static RecordFolder make(const Path& path);
 
   explicit operator bool() const { return static_cast<bool>(directory_); }
 

@@ -44,14 +44,14 @@ struct RecordName {
   }
 };
 
-Folder folder_named(const char* name, Records::Mode mode) {
+RecordFolder folder_named(const char* name, Records::Mode mode) {
   const std::optional<Path> state = user_directory("XDG_STATE_HOME", ".local/state");
   if (!state) return {};
-  return mode == Records::Mode::write ? Folder::make(*state / name) : Folder(*state / name);
+  return mode == Records::Mode::write ? RecordFolder::make(*state / name) : RecordFolder(*state / name);
 }
 
 template <class Predicate>
-std::vector<std::string> names_where(const Folder& folder, Predicate wanted) {
+std::vector<std::string> names_where(const RecordFolder& folder, Predicate wanted) {
   std::vector<std::string> names = folder.names();
   std::erase_if(names, [&](const std::string& name) {
     const RecordName parsed = RecordName::parse(name);
@@ -60,15 +60,16 @@ std::vector<std::string> names_where(const Folder& folder, Predicate wanted) {
   return names;
 }
 
-std::vector<std::string> names_of(const Folder& folder, std::string_view id) {
+std::vector<std::string> names_of(const RecordFolder& folder, std::string_view id) {
   return names_where(folder, [&](const RecordName& name) { return name.id == id; });
 }
 
-std::vector<std::string> all_names(const Folder& folder) {
+std::vector<std::string> all_names(const RecordFolder& folder) {
   return names_where(folder, [](const RecordName&) { return true; });
 }
 
-void read_into(std::vector<Receipt>& receipts, const Folder& folder, std::span<const std::string> names) {
+void read_into(std::vector<Receipt>& receipts, const RecordFolder& folder,
+               std::span<const std::string> names) {
   for (const std::string& name : names) {
     if (std::optional<Receipt> receipt = read_receipt(folder.open(name))) {
       receipts.push_back(std::move(*receipt));
@@ -79,7 +80,8 @@ void read_into(std::vector<Receipt>& receipts, const Folder& folder, std::span<c
 }
 
 // Keeps the newest, however large.
-void prune(const Folder& folder, const std::vector<std::string>& names, size_t most, uint64_t most_bytes) {
+void prune(const RecordFolder& folder, const std::vector<std::string>& names, size_t most,
+           uint64_t most_bytes) {
   uint64_t bytes = 0;
   for (size_t age = 0; age < names.size(); ++age) {
     const std::string& name = names[names.size() - 1 - age];
@@ -141,7 +143,7 @@ std::vector<Receipt> Records::latest_receipts(size_t count) const {
 std::vector<Receipt> Records::called(std::string_view name) const {
   const auto wanted = [&](const RecordName& record) { return is_called(name, record.id, record.slurm_job); };
   std::vector<Receipt> receipts;
-  for (const Folder* folder : {&receipts_, &index_})
+  for (const RecordFolder* folder : {&receipts_, &index_})
     read_into(receipts, *folder, names_where(*folder, wanted));
   std::ranges::stable_sort(receipts, {}, &Receipt::began);
   return receipts;

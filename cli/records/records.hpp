@@ -44,9 +44,9 @@ class Records {
   void save_best_workers(const std::string& file_system, unsigned workers) const;
 
  private:
-  Folder index_;
-  Folder receipts_;
-  Folder workers_;
+  RecordFolder index_;
+  RecordFolder receipts_;
+  RecordFolder workers_;
 };
 
 }  // namespace canny

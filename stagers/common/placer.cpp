@@ -7,19 +7,19 @@
 namespace canny {
 namespace {
 
-NewNode creation_of(const Entry& entry) {
+NewNode creation_of(const NewEntry& entry) {
   // Set-id bits come with the owner, or a file would for a moment be set-id to the wrong one.
   return {entry.mode & ~uint32_t{S_ISUID | S_ISGID}, entry.umask.value_or(0), entry.device, entry.link_text};
 }
 
-uint32_t permissions_for(const Entry& entry, const Attributes& now) {
+uint32_t permissions_for(const NewEntry& entry, const Attributes& now) {
   // A directory keeps its setgid bit, through which the destination hands down its group.
   const uint32_t kept = now.is_directory() ? now.mode & S_ISGID : 0;
   return (entry.mode & ALLPERMS & ~entry.umask.value_or(0)) | kept;
 }
 
 // What a node that was just made from the entry still lacks.
-AttributeChange difference(const Entry& entry, const Attributes& now) {
+AttributeChange difference(const NewEntry& entry, const Attributes& now) {
   AttributeChange change = entry.attributes;
   if (change.uid == now.uid) change.uid.reset();
   if (change.gid == now.gid) change.gid.reset();
@@ -50,7 +50,7 @@ NodeId Placer::implied_directory(const Place& place) {
   return place.occupant->id;
 }
 
-NodeId Placer::directory(const Place& place, const Entry& entry) {
+NodeId Placer::directory(const Place& place, const NewEntry& entry) {
   if (place.has_directory()) {
     describe(*place.occupant, entry);
     return place.occupant->id;
@@ -61,7 +61,7 @@ NodeId Placer::directory(const Place& place, const Entry& entry) {
   return made.id;
 }
 
-void Placer::describe(const NodeInfo& directory, const Entry& entry) {
+void Placer::describe(const NodeInfo& directory, const NewEntry& entry) {
   const Attributes& now = directory.attributes;
   if (!directory.is_new && user_ != 0 && now.uid != user_) return;
   unlock(directory);
@@ -80,18 +80,18 @@ void Placer::unlock(const NodeInfo& directory) {
   postponed_[directory.id].permissions = permissions;
 }
 
-NodeId Placer::file(const Place& place, const Entry& entry, const Fill& fill) {
+NodeId Placer::file(const Place& place, const NewEntry& entry, const Fill& fill) {
   vacate(place);
   const NewFile file = sink_.create(place.directory, place.name, creation_of(entry));
   complete(file, entry, fill);
   return file.id;
 }
 
-void Placer::refill(NodeId id, const Entry& entry, const Fill& fill) {
+void Placer::refill(NodeId id, const NewEntry& entry, const Fill& fill) {
   complete(sink_.rewrite(id), entry, fill);
 }
 
-NodeId Placer::special(const Place& place, const Entry& entry) {
+NodeId Placer::special(const Place& place, const NewEntry& entry) {
   vacate(place);
   const NodeInfo made = sink_.make(place.directory, place.name, creation_of(entry));
   const AttributeChange change = difference(entry, made.attributes);
@@ -118,7 +118,7 @@ void Placer::vacate(const Place& place) {
   postponed_.erase(place.occupant->id);
 }
 
-void Placer::complete(const NewFile& file, const Entry& entry, const Fill& fill) {
+void Placer::complete(const NewFile& file, const NewEntry& entry, const Fill& fill) {
   fill(file);
   const AttributeChange change = difference(entry, sink_.stat(file.id).attributes);
   if (!change.empty()) sink_.set_attributes(file.id, change);

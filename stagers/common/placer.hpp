@@ -13,7 +13,7 @@
 namespace canny {
 
 // An entry as it should end up.
-struct Entry {
+struct NewEntry {
   uint32_t mode = 0;              // type and permissions
   std::optional<uint32_t> umask;  // none for exactly that mode, whatever the default ACL
   uint64_t device = 0;
@@ -48,17 +48,17 @@ class Placer {
   // Makes it if the place is free.
   NodeId implied_directory(const Place& place);
 
-  NodeId directory(const Place& place, const Entry& entry);
+  NodeId directory(const Place& place, const NewEntry& entry);
   // Gives a directory the entry's attributes, unless it is another user's.
-  void describe(const NodeInfo& directory, const Entry& entry);
+  void describe(const NodeInfo& directory, const NewEntry& entry);
   // Lets its owner add to a read-only directory until finish().
   void unlock(const NodeInfo& directory);
 
-  NodeId file(const Place& place, const Entry& entry, const Fill& fill);
+  NodeId file(const Place& place, const NewEntry& entry, const Fill& fill);
   // New contents for a file, under all its names.
-  void refill(NodeId id, const Entry& entry, const Fill& fill);
+  void refill(NodeId id, const NewEntry& entry, const Fill& fill);
   // A symlink, FIFO, socket or device.
-  NodeId special(const Place& place, const Entry& entry);
+  NodeId special(const Place& place, const NewEntry& entry);
   void link(const Place& place, NodeId id);
 
   // Sets the directories' attributes, which adding entries would have disturbed.
@@ -66,7 +66,7 @@ class Placer {
 
  private:
   void vacate(const Place& place);
-  void complete(const NewFile& file, const Entry& entry, const Fill& fill);
+  void complete(const NewFile& file, const NewEntry& entry, const Fill& fill);
 
   Sink& sink_;
   uint32_t umask_;

@@ -80,7 +80,7 @@ void Copy::copy_entry(Placer& placer, const Found& found, const Place& place) {
   if (const auto first = linked_.find(identity); first != linked_.end())
     return placer.link(place, first->second);
 
-  const Entry entry = entry_for(placer.sink(), found, place.directory);
+  const NewEntry entry = entry_for(placer.sink(), found, place.directory);
   if (source.is_directory()) {
     unlisted_.emplace_back(&found.entry, placer.directory(place, entry));
     return;
@@ -94,9 +94,10 @@ void Copy::copy_entry(Placer& placer, const Found& found, const Place& place) {
   if (source.links > 1) linked_.emplace(identity, copy);
 }
 
-Entry Copy::entry_for(Sink& sink, const Found& found, NodeId directory) const {
+NewEntry Copy::entry_for(Sink& sink, const Found& found, NodeId directory) const {
   const Attributes& source = found.attributes;
-  Entry entry{.mode = source.mode, .attributes = {.accessed = source.accessed, .modified = source.modified}};
+  NewEntry entry{.mode = source.mode,
+                 .attributes = {.accessed = source.accessed, .modified = source.modified}};
   if (user_ == 0) entry.attributes.uid = source.uid;
   if (source.is_symlink()) entry.link_text = link_text_of(found.directory, found.name, found.entry.path());
   if (S_ISCHR(source.mode) || S_ISBLK(source.mode)) {

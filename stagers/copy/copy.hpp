@@ -35,7 +35,7 @@ class Copy : Immovable {
   void copy_item(Placer& placer, const CopyItem& item, NodeId destination);
   void copy_children(Placer& placer, const SourceEntry& directory, NodeId copy);
   void copy_entry(Placer& placer, const Found& found, const Place& place);
-  [[nodiscard]] Entry entry_for(Sink& sink, const Found& found, NodeId directory) const;
+  [[nodiscard]] NewEntry entry_for(Sink& sink, const Found& found, NodeId directory) const;
 
   CopyPlan plan_;
   uint32_t umask_;

@@ -71,7 +71,7 @@ ByteStream through_libarchive(Input& input) {
       archive_read_support_format_raw};
   auto reader = std::make_shared<LibArchive>(LibArchive::Source{[&input] { return input.next(); }}, filters);
   reader->next_header();
-  return [reader] { return reader->next_block().value_or(Block{}).bytes; };
+  return [reader] { return reader->next_block().value_or(DataBlock{}).bytes; };
 }
 
 }  // namespace

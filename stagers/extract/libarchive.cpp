@@ -56,7 +56,7 @@ archive_entry* LibArchive::next_header() {
   return entry;
 }
 
-std::optional<Block> LibArchive::next_block() {
+std::optional<DataBlock> LibArchive::next_block() {
   const void* data = nullptr;
   size_t size = 0;
   la_int64_t offset = 0;
@@ -65,7 +65,7 @@ std::optional<Block> LibArchive::next_block() {
   check(result == ARCHIVE_EOF ? ARCHIVE_OK : result);
   if (result == ARCHIVE_EOF) return std::nullopt;
   if (offset < 0) throw BadArchive("its data has a negative offset");
-  return Block{static_cast<uint64_t>(offset), {static_cast<const char*>(data), size}};
+  return DataBlock{static_cast<uint64_t>(offset), {static_cast<const char*>(data), size}};
 }
 
 template <class Call>

@@ -17,7 +17,7 @@
 namespace canny {
 
 // Part of a member's contents. What lies between two blocks is a hole.
-struct Block {
+struct DataBlock {
   uint64_t offset = 0;
   std::string_view bytes;
 };
@@ -43,7 +43,7 @@ class LibArchive : Immovable {
   [[nodiscard]] archive* get() const { return handle_.get(); }
   // Null at the end. Valid until the next call, as is a block.
   archive_entry* next_header();
-  std::optional<Block> next_block();
+  std::optional<DataBlock> next_block();
 
  private:
   static la_ssize_t on_read(archive* handle, void* self, const void** buffer);

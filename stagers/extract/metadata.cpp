@@ -28,8 +28,8 @@ uint32_t id_of(const std::string& name, uint32_t fallback, Ids& known,
 
 }  // namespace
 
-Entry MetadataRules::entry_for(const Member& member) {
-  Entry entry{.mode = member.mode, .device = member.device, .link_text = member.link_text};
+NewEntry MetadataRules::entry_for(const Member& member) {
+  NewEntry entry{.mode = member.mode, .device = member.device, .link_text = member.link_text};
   entry.attributes.modified = member.modified;
 
   const bool is_tar = member.convention == Convention::tar;

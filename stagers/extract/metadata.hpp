@@ -15,7 +15,7 @@ class MetadataRules {
  public:
   explicit MetadataRules(const ExtractOptions& options) : options_(options) {}
 
-  Entry entry_for(const Member& member);
+  NewEntry entry_for(const Member& member);
 
  private:
   using Ids = std::map<std::string, std::optional<uint32_t>>;

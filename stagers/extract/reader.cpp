@@ -25,7 +25,7 @@ class SevenZipReader final : public Reader {
     member.convention = Convention::modeless;
     return member;
   }
-  std::optional<Block> next_block() override { return archive_.next_block(); }
+  std::optional<DataBlock> next_block() override { return archive_.next_block(); }
 
  private:
   LibArchive archive_;

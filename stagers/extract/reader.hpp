@@ -46,7 +46,7 @@ class Reader : Immovable {
   // Nothing once the archive has ended as it should.
   virtual std::optional<Member> next_member() = 0;
   // Of the latest member. Valid until the next call.
-  virtual std::optional<Block> next_block() = 0;
+  virtual std::optional<DataBlock> next_block() = 0;
   // If it is known beforehand.
   [[nodiscard]] virtual std::optional<uint64_t> member_count() const { return std::nullopt; }
 

@@ -11,7 +11,7 @@ class StreamReader final : public Reader {
   StreamReader(Input& input, const Encoding* encoding);
 
   std::optional<Member> next_member() override;
-  std::optional<Block> next_block() override { return archive_.next_block(); }
+  std::optional<DataBlock> next_block() override { return archive_.next_block(); }
 
  private:
   std::string_view next_bytes();

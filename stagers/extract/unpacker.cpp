@@ -142,7 +142,7 @@ void Unpacker::put_link(const Member& member, const Place& place, const Placer::
     }
     return placer_.link(place, original->id);
   }
-  Entry entry = rules_.entry_for(member);
+  NewEntry entry = rules_.entry_for(member);
   entry.mode = S_IFREG | (entry.mode & ALLPERMS);
   // An older file may have names outside the destination, so it is never written to.
   if (is_usable && original->is_new && original->attributes.is_file()) {

@@ -11,7 +11,7 @@ class ZipReader final : public Reader {
   ZipReader(Input& input, ZipDirectory directory, const Encoding* encoding);
 
   std::optional<Member> next_member() override;
-  std::optional<Block> next_block() override { return archive_.value().next_block(); }
+  std::optional<DataBlock> next_block() override { return archive_.value().next_block(); }
   [[nodiscard]] std::optional<uint64_t> member_count() const override { return directory_.records().size(); }
 
  private:

@@ -35,7 +35,7 @@ bool has_rival_attributes(const EntryDetails& details, const Attributes& now) {
 // Each round looks at every entry and amends the plan where it can; amendments may raise new questions.
 class Checker {
  public:
-  Checker(Site& site, std::string_view transaction, Plan plan, OnConflict policy, Attempt attempt)
+  Checker(Site& site, std::string_view transaction, Plan plan, OnConflict policy, CommitAttempt attempt)
       : site_(site), transaction_(transaction), plan_(std::move(plan)), policy_(policy), attempt_(attempt) {}
 
   Plan run() {
@@ -115,8 +115,9 @@ class Checker {
     if (!goes(entry) && entry.patch()->is_append) return now.size >= seen.size;
 
     // Undoing a patch cannot put back the time of somebody else's file.
-    const bool knows_time = attempt_ == Attempt::first || now.uid == ::geteuid() || entry.patch() == nullptr;
-    const bool knows_change_time = attempt_ == Attempt::first && now.links == 1 && seen.links == 1;
+    const bool knows_time =
+        attempt_ == CommitAttempt::first || now.uid == ::geteuid() || entry.patch() == nullptr;
+    const bool knows_change_time = attempt_ == CommitAttempt::first && now.links == 1 && seen.links == 1;
     return now.size == seen.size && now.mode == seen.mode && now.uid == seen.uid && now.gid == seen.gid &&
            (!knows_time || now.modified == seen.modified) &&
            (!knows_change_time || now.changed == seen.changed);
@@ -249,7 +250,7 @@ class Checker {
   const std::string_view transaction_;
   Plan plan_;
   const OnConflict policy_;
-  const Attempt attempt_;
+  const CommitAttempt attempt_;
   Layout layout_{site_, plan_};
   Facts facts_{site_, layout_};
 
@@ -263,7 +264,7 @@ class Checker {
 }  // namespace
 
 Plan check_changes(Site& site, std::string_view transaction, const Plan& changes, OnConflict on_conflict,
-                   Attempt attempt) {
+                   CommitAttempt attempt) {
   return Checker(site, transaction, changes.clone(), on_conflict, attempt).run();
 }
 

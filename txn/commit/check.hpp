@@ -8,10 +8,10 @@
 namespace canny {
 
 // An attempt that was undone has itself moved the change times of old files.
-enum class Attempt { first, later };
+enum class CommitAttempt { first, later };
 
 // Returns the plan that publishes the changes, with what is needed to undo it. Throws Conflict.
 Plan check_changes(Site& site, std::string_view transaction, const Plan& changes, OnConflict on_conflict,
-                   Attempt attempt);
+                   CommitAttempt attempt);
 
 }  // namespace canny

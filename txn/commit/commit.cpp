@@ -65,7 +65,7 @@ CommitReport publish(Site& site, Manifest& manifest, const Plan& plan, Knowledge
 }  // namespace
 
 CommitReport commit(Site& site, Manifest& manifest, const Plan& changes, OnConflict on_conflict,
-                    Attempt attempt) {
+                    CommitAttempt attempt) {
   Plan plan;
   try {
     acquire_lock(site, manifest.id());

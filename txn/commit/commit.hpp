@@ -8,7 +8,7 @@ namespace canny {
 
 // From `ready` to the end. After a failure it is `ready` again and unlocked, unless undoing failed too.
 CommitReport commit(Site& site, Manifest& manifest, const Plan& changes, OnConflict on_conflict,
-                    Attempt attempt);
+                    CommitAttempt attempt);
 
 // Goes on from `detaching`, `attaching` or `done`, as commit() would have.
 CommitReport finish_commit(Site& site, Manifest& manifest, const Plan& plan);
