@@ -2,6 +2,7 @@
 
 #include "cli/driver/driver.hpp"
 #include "cli/driver/target.hpp"
+#include "cli/process.hpp"
 #include "cli/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -78,8 +79,10 @@ Path usable_scratch(const Settings& settings, const Path& target) {
 
 TransactionOptions transaction_options(const Invocation& invocation, const Path& target, Writer writer) {
   const Settings& settings = invocation.settings;
-  TransactionOptions options{
-      .target = make_target(settings, target), .job = describe_job(invocation), .writer = writer, .umask = original_umask()};
+  TransactionOptions options{.target = make_target(settings, target),
+                             .job = describe_job(invocation),
+                             .writer = writer,
+                             .umask = original_umask()};
   check_allowed(settings.limits, options.target.path);
   options.scratch = usable_scratch(settings, options.target.path);
   options.scratch_limit = scratch_limit(settings);
