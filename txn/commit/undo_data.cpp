@@ -118,7 +118,11 @@ void apply_patch(const Plan& plan, Layout& layout, EntryIndex index) {
   const Patch& patch = *plan.entries[index].patch();
   File file = open_entry(layout, layout.spot(index), O_WRONLY);
   uint64_t size = patch.old_size;
-  for (const Extent extent : patch.erased) file.erase(extent);
+  for (const Extent extent : patch.erased) {
+    // Cutting makes a true hole even where punching cannot.
+    const bool is_tail = extent.end() >= std::min(patch.size, patch.old_size);
+    is_tail ? file.truncate(size = extent.offset) : file.erase(extent);
+  }
   if (!patch.written.empty()) {
     const File data = open_entry(layout, patch.data, O_RDONLY);
     for (const Extent extent : patch.written) file.overwrite_from(data, extent, extent.offset + patch.shift);
