@@ -144,7 +144,7 @@ class Wait {
   Site& site_;
   const Ancestor place_;
   Backoff backoff_{2ms, 400ms};
-  std::string text_;
+  std::optional<std::string> text_;  // empty if the lock had gone before it could be read
   Clock::time_point held_since_;
   Clock::time_point next_inquiry_;
   bool has_told_ = false;
