@@ -39,9 +39,7 @@ ViewEvents Attempt::view_events() {
   ViewEvents events;
   events.lost = [this](const std::string& reason) { raise_alarm("the job's view was lost: " + reason); };
   if (plan_.is_checkpoint) {
-    events.file_finished = [this](const std::string& path, pid_t closer = 0) {
-      checkpoint_for(path, closer);
-    };
+    events.file_finished = [this](const std::string& path, pid_t closer) { checkpoint_for(path, closer); };
   }
   return events;
 }
