@@ -91,8 +91,11 @@ std::pair<std::unique_ptr<Manifest>, ManifestContents> take_over(Site& site, std
                                                                  Takeover takeover) {
   ManifestReading reading = read_usable_manifest(site, id, WithOutputs::no);
   const bool had_owner = reading.manifest->owner().has_value();
+  const bool died_here = had_owner && reading.manifest->owner()->host == site.me().host &&
+                         reading.manifest->liveness() == Liveness::dead;
   reading.manifest->take_over(takeover);
   if (had_owner) reading.contents = reading.manifest->read(WithOutputs::no);
+  if (died_here && reading.contents.header) discard_dead_scratch(reading.contents.header->scratch, id);
   return {std::move(reading.manifest), std::move(reading.contents)};
 }
 

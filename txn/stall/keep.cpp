@@ -7,6 +7,7 @@
 
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
 #include "txn/stall/snapshot.hpp"
 
 namespace canny {
@@ -121,6 +122,22 @@ void discard_kept(const Path& path, std::string_view transaction) {
       if (is_segment || item.name == snapshot_name(transaction)) directory.unlink(item.name);
     }
     ::rmdir(path.c_str());
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+  }
+}
+
+void discard_dead_scratch(const Path& path, std::string_view transaction) {
+  // The path comes from a manifest, so it must be a private directory with a name that canny gives.
+  struct stat status {};
+  if (!transaction_of("." + path.filename().native()) || ::lstat(path.c_str(), &status) != 0) return;
+  if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() || (status.st_mode & S_IRWXO) != 0) return;
+  try {
+    // After a checkpoint, one scratch directory has served several transactions.
+    for (const DirectoryItem& item : Directory::open(Storage::real(), path).list()) {
+      if (item.name.starts_with(snapshot_name(""))) return;
+    }
+    discard_kept(path, transaction);
   } catch (const IoError& error) {
     log::debug("{}", error.what());
   }

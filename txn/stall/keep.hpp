@@ -24,4 +24,7 @@ void invalidate_kept(const Scratch& kept, std::string_view transaction);
 // Deletes it, once the target has all.
 void discard_kept(const Path& path, std::string_view transaction);
 
+// Frees the scratch of a transaction whose process died on this host, unless output is kept there.
+void discard_dead_scratch(const Path& path, std::string_view transaction);
+
 }  // namespace canny
