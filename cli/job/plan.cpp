@@ -55,6 +55,10 @@ PathFilter direct_filter(const std::vector<std::string>& patterns, const Path& t
 }
 
 void check_slurm(const JobPlan& plan) {
+  if (plan.task && number_in_variable("SLURM_HET_SIZE") > 1) {
+    throw Error(Failure::usage, "a transaction cannot span the parts of a heterogeneous job",
+                "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
+  }
   if (plan.task && plan.task->nodes > 1) {
     throw Error(Failure::usage, fmt::format("a transaction cannot span {} nodes", plan.task->nodes),
                 "ask for one node with -N 1, or leave out --canny-txn");

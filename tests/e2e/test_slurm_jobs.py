@@ -116,6 +116,13 @@ def test_a_step_with_another_target_is_a_transaction_of_its_own(login, target, w
     assert_clean(workdir)
 
 
+def test_a_job_on_gluster_reads_back_from_the_other_client(login, gluster, assert_clean):
+    job = login.sbatch("--canny-txn", "-N1", "-n2", script="srun sh -c 'seq 3 >$SLURM_PROCID'", cwd=gluster[0])
+    assert login.ending(job) == "COMPLETED"
+    assert [(gluster[1] / rank).read_text() for rank in "01"] == ["1\n2\n3\n"] * 2
+    assert_clean(gluster[1])
+
+
 def test_the_steps_of_an_allocation_are_transactions_of_their_own(login, target):
     login.run("salloc", "sh", "-c", "srun --canny-txn touch kept; ! srun --canny-txn sh -c 'touch lost; false'")
     assert names(target) == ["kept"]
@@ -202,6 +209,7 @@ def test_groups_and_owners_are_the_real_ones(login, target, bob):
 @pytest.mark.parametrize("command, complaint", [
     (["salloc", "--canny-txn"], "srun --pty --canny-txn"),
     (["srun", "--canny-txn", "-N2"], "2 nodes"),
+    (["srun", "--canny-txn", "-w", "n1", ":", "-w", "n2"], "heterogeneous"),
     (["srun", "--canny-retries=1"], "need --canny-txn"),
     (["srun", "--canny-txn", "--canny-on-failure=maybe"], "commit|hold|rollback"),
     (["srun", "--canny-txn", "--canny-retries=1", "-N1", "-n2"], "sbatch --canny-txn"),
