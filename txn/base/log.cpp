@@ -35,7 +35,7 @@ void write(Level level, std::string_view message) {
     case Level::trace: return diagnostics.log(spdlog::level::trace, message);
     case Level::debug: return diagnostics.log(spdlog::level::debug, message);
     case Level::notice: return notices.log(spdlog::level::info, message);
-    case Level::warning: return warnings.log(spdlog::level::warn, message);
+    default: return warnings.log(spdlog::level::warn, message);
   }
 }
 

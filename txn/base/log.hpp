@@ -8,7 +8,7 @@
 
 namespace canny::log {
 
-enum class Level { trace, debug, notice, warning };
+enum class Level { trace, debug, notice, warning, silent };
 
 // Messages below the level are dropped. It starts at `notice`.
 void set_level(Level level);

@@ -67,7 +67,13 @@ Mood Shipper::mood() const {
           std::min(8 * mib, room_.capacity() / 8 + 1)};
 }
 
-size_t Shipper::most_bulk() const { return std::clamp<size_t>(model_.site.pool().limit() / 2, 1, 16); }
+// Large transfers leave some workers to the small ones, if there are any. Each has a buffer.
+size_t Shipper::most_bulk() const {
+  constexpr size_t most_buffers = 24;
+  const size_t workers = model_.site.pool().limit();
+  return agenda_.startable(0) == 0 ? most_buffers
+                                   : std::clamp<size_t>(workers - (workers + 3) / 4, 1, most_buffers);
+}
 
 Agenda::Job Shipper::job_for(const Node& node, const Order& order) const {
   using Kind = Agenda::Kind;
@@ -274,7 +280,7 @@ Statistics Shipper::statistics() const {
       time_for(statistics.backlog_entries, std::max<uint64_t>(visits_, statistics.backlog_bytes / bulk_size)),
       time_for(statistics.backlog_bytes, statistics.bytes - statistics.backlog_bytes))));
   statistics.stalled = stalled_;
-  statistics.workers = model_.site.pool().limit();
+  statistics.workers = model_.site.workers();
   if (troubles_.error()) statistics.trouble = troubles_.error()->what();
   hedger_.describe(statistics);
   return statistics;

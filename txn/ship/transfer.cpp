@@ -43,12 +43,29 @@ AttributeChange attributes_to_stage(Model& model, TreeLock& lock, Node& node) {
   return change;
 }
 
+// Into parts with about this much data each.
+std::vector<std::vector<Range>> split(const std::vector<Range>& ranges, uint64_t share) {
+  share = (share + 1 * mib - 1) / (1 * mib) * (1 * mib);
+  std::vector<std::vector<Range>> parts(1);
+  uint64_t room = share;
+  for (const Range& range : ranges) {
+    for (uint64_t at = range.offset; at < range.end(); at = parts.back().back().end()) {
+      if (room == 0) parts.emplace_back();
+      if (room == 0) room = share;
+      parts.back().push_back(range.block ? range.clipped_to({at, room}) : range);
+      if (range.block) room -= parts.back().back().length;
+    }
+  }
+  return parts;
+}
+
 }  // namespace
 
-Transfer::Transfer(Model& model, Room& room, Node& node)
+Transfer::Transfer(Model& model, Room& room, Node& node, const size_t& bulk_transfers)
     : model_(model),
       room_(room),
       node_(node),
+      bulk_transfers_(bulk_transfers),
       bytes_in_all_(node.ranges().bytes(Where::local)),
       request_size_(2 * smallest_request) {}
 
@@ -59,11 +76,12 @@ void Transfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
   for (uint64_t most_bytes = first_batch; file; most_bytes = std::min(2 * most_bytes, largest_batch)) {
     const Batch batch =
         take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 4, 1 * mib)), is_draining);
+    const bool is_alone = bulk_transfers_ == 1;
     const bool is_last = batch.attributes.has_value();
     try {
       const Unlocked unlocked(lock);
       std::optional<File> closing = is_last ? std::exchange(file, std::nullopt) : std::nullopt;
-      send(is_last ? *closing : *file, batch);
+      send(is_last ? *closing : *file, batch, is_alone);
       // Some file systems report a lost write only at a close, and any descriptor's will do.
       if (!is_abandoned_) is_last ? closing->close() : file->flush();
     } catch (...) {
@@ -113,22 +131,21 @@ void Transfer::put_back(const Batch& batch) {
   if (batch.cut) content.cut = std::min(*batch.cut, content.cut.value_or(*batch.cut));
 }
 
-void Transfer::send(const File& file, const Batch& batch) {
+void Transfer::send(const File& file, const Batch& batch, bool is_alone) {
   if (batch.cut) file.truncate(*batch.cut);
-  const std::span<const Range> ranges(batch.ranges);
-  const size_t streams = std::min<size_t>(model_.site.streams_per_file(), ranges.size() / 2);
-  if (streams <= 1 || ranges.back().end() - ranges.front().offset < first_batch) {
-    write_ranges(file, ranges);
-  } else {
-    model_.site.pool().for_each(streams, [&](size_t part) {
-      const size_t first = ranges.size() * part / streams;
-      write_ranges(file, ranges.subspan(first, ranges.size() * (part + 1) / streams - first));
-    });
-  }
+  uint64_t bytes = 0;
+  for (const Range& range : batch.ranges) bytes += range.block ? range.length : 0;
+  // Beside other transfers, more streams would only take their share, and look like a gain.
+  const bool may_split = bytes >= first_batch && is_alone;
+  const unsigned streams = may_split ? model_.site.streams_for_batch() : 1;
+  const Clock::time_point start = Clock::now();
+  const std::vector<std::vector<Range>> parts = split(batch.ranges, bytes / streams + 1);
+  model_.site.pool().for_each(parts.size(), [&](size_t part) { write_ranges(file, parts[part]); });
   if (is_abandoned_) return;
   if (batch.size) file.truncate(*batch.size);
   if (batch.attributes) file.inode().apply_as_far_as_allowed(*batch.attributes);
   file.sync();
+  if (may_split) model_.site.note_batch(streams, bytes, since(start));
 }
 
 void Transfer::write_ranges(const File& file, std::span<const Range> ranges) {

@@ -11,7 +11,7 @@ namespace canny {
 // One visit to a regular file. The atomics are for any thread.
 class Transfer : Immovable {
  public:
-  Transfer(Model& model, Room& room, Node& node);
+  Transfer(Model& model, Room& room, Node& node, const size_t& bulk_transfers);
 
   // Ships batch after batch while `goes_on` says so. Bytes count as shipped only once they are synced.
   void run(TreeLock& lock, std::optional<File> file, bool is_draining, const std::function<bool()>& goes_on);
@@ -34,12 +34,13 @@ class Transfer : Immovable {
 
   Batch take_batch(TreeLock& lock, uint64_t most_bytes, bool is_draining);
   void put_back(const Batch& batch);
-  void send(const File& file, const Batch& batch);
+  void send(const File& file, const Batch& batch, bool is_alone);
   void write_ranges(const File& file, std::span<const Range> ranges);
 
   Model& model_;
   Room& room_;
   Node& node_;
+  const size_t& bulk_transfers_;  // how many there are, by the tree's lock
   const Clock::time_point began_ = Clock::now();
   const uint64_t bytes_in_all_;
   std::atomic<uint64_t> bytes_sent_ = 0;

@@ -69,7 +69,8 @@ void Shipper::visit(TreeLock& lock, Node& node, Agenda::Job& job) {
 
   // The worker that made a file fills it too, while another takes over the lane.
   const bool is_bulk = job_for(node, {Step::fill}).kind == Agenda::Kind::bulk_fill;
-  if (order.step == Step::fill || (file && (!is_bulk || bulk_ < most_bulk()))) {
+  if (order.step == Step::fill ||
+      (file && (!is_bulk || bulk_ < most_bulk() || node.staging.rival != no_node))) {
     bulk_ += is_bulk ? 1 : 0;
     const Finally over([&] { bulk_ -= is_bulk ? 1 : 0; });
     fill(lock, node, std::move(file));
@@ -86,7 +87,7 @@ void Shipper::fill(TreeLock& lock, Node& node, std::optional<File> file) {
     if (!node.folder) wake(*node.staging.place.directory);
     return;
   }
-  Transfer transfer(model_, room_, node);
+  Transfer transfer(model_, room_, node, bulk_);
   hedger_.begin(transfer);
   const Finally over([&] { hedger_.end(transfer); });
   transfer.run(lock, std::move(file), is_draining_, [&] {

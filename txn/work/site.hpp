@@ -2,14 +2,16 @@
 
 #include "txn/storage/directory_cache.hpp"
 #include "txn/target.hpp"
+#include "txn/work/metered_storage.hpp"
 #include "txn/work/pool.hpp"
 
 namespace canny {
 
-// An open target and the workers that serve it: what every step of a transaction works with.
+// An open target and the workers that serve it: what every step of a transaction works with. It must outlive
+// all that is opened through it. Any thread may call.
 class Site : Immovable {
  public:
-  explicit Site(Target target);
+  explicit Site(const Target& target);
   // For a directory that was reached without its path, which a view may cover.
   Site(Target target, const Directory& root);
 
@@ -17,12 +19,23 @@ class Site : Immovable {
   [[nodiscard]] const Directory& root() const { return *root_; }
   [[nodiscard]] const SharedDirectory& shared_root() const { return root_; }
   [[nodiscard]] Pool& pool() { return pool_; }
-  [[nodiscard]] unsigned streams_per_file() const { return 1; }
   [[nodiscard]] const Owner& me() const { return me_; }
 
+  // The best number of workers found so far.
+  [[nodiscard]] unsigned workers() const;
+  // How many ranges of a large file to write at once next, and how that went.
+  [[nodiscard]] unsigned streams_for_batch();
+  void note_batch(unsigned streams, uint64_t bytes, Duration took);
+
  private:
+  void observe(CallKind kind, double units, Duration took);
+
   const Target target_;
   const Owner me_;
+  mutable std::mutex mutex_;  // guards the tuners
+  Tuner tuner_;
+  StreamTuner stream_tuner_;
+  MeteredStorage metered_;
   const SharedDirectory root_;
   Pool pool_;
 };

@@ -1,0 +1,119 @@
+#include "txn/work/tuner.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace canny {
+namespace {
+
+constexpr double largest_step = 2;
+constexpr double smallest_step = 1.15;
+constexpr unsigned longest_rest = 16;
+// Throughput must grow as this power of the workers for more to be kept, and may fall as this one for fewer.
+constexpr double worth_more = 0.15;
+constexpr double worth_fewer = 0.02;
+
+double seconds_of(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+}  // namespace
+
+void Tuner::observe(CallKind kind, double units, Duration took, Clock::time_point now, bool is_saturated) {
+  if (calls_to_skip_ > 0 || !began_) {
+    calls_to_skip_ -= std::min(calls_to_skip_, 1U);
+    began_ = now;
+    return;
+  }
+  sample_.units.at(static_cast<size_t>(kind)) += units;
+  sample_.seconds.at(static_cast<size_t>(kind)) += seconds_of(took);
+  sample_.elapsed = seconds_of(now - *began_);
+  ++sample_.calls;
+  sample_.saturated_calls += is_saturated ? 1 : 0;
+  if (!is_complete(sample_)) return;
+  const Sample sample = std::exchange(sample_, {});
+  began_ = now;
+  // With workers to spare, the throughput is the writer's and says nothing of the target.
+  if (2 * sample.saturated_calls >= sample.calls || limit_ != best_) conclude(sample);
+}
+
+bool Tuner::is_complete(const Sample& sample) const {
+  const bool has_collapsed = baseline_ && limit_ > best_ && sample.calls >= 2 * limit_ &&
+                             sample.elapsed > 0.02 && gain(*baseline_, sample) < 0.7;
+  const unsigned enough = is_first_climb_ ? std::max(4 * limit_, 48U) : std::max(8 * limit_, 128U);
+  return has_collapsed || (sample.calls >= enough && sample.elapsed > (is_first_climb_ ? 0.005 : 0.03)) ||
+         (sample.calls >= 2 * limit_ && sample.elapsed > 1);
+}
+
+// The mix of calls changes, so each kind counts for the time that it takes, averaged over both samples.
+double Tuner::gain(const Sample& before, const Sample& after) {
+  double work_before = 0;
+  double work_after = 0;
+  for (size_t kind = 0; kind < kinds; ++kind) {
+    const double units = before.units.at(kind) + after.units.at(kind);
+    const double weight = units > 0 ? (before.seconds.at(kind) + after.seconds.at(kind)) / units : 0;
+    work_before += weight * before.units.at(kind);
+    work_after += weight * after.units.at(kind);
+  }
+  return work_before > 0 && after.elapsed > 0 ? (work_after / after.elapsed) / (work_before / before.elapsed)
+                                              : 1;
+}
+
+void Tuner::conclude(const Sample& sample) {
+  if (limit_ == best_) {
+    baseline_ = sample;
+    if (rests_left_ > 0) return void(--rests_left_);
+    return begin_trial();
+  }
+  const double ratio = static_cast<double>(limit_) / best_;
+  if (baseline_ && gain(*baseline_, sample) >= std::pow(ratio, ratio > 1 ? worth_more : worth_fewer)) {
+    best_ = limit_;
+    baseline_ = sample;
+    losses_ = 0;
+    if (++wins_ >= 2) step_ = std::min(step_ * step_, largest_step);
+    return begin_trial();
+  }
+  wins_ = 0;
+  is_first_climb_ = false;
+  goes_up_ = !goes_up_;
+  if (step_ == smallest_step && ++losses_ >= 2) rests_left_ = std::min(losses_, longest_rest);
+  step_ = std::max(std::sqrt(step_), smallest_step);
+  run_with(best_);
+}
+
+void Tuner::begin_trial() {
+  if (best_ == (goes_up_ ? most_ : 1)) {
+    goes_up_ = !goes_up_;
+    is_first_climb_ = false;
+    step_ = smallest_step;
+    rests_left_ = longest_rest / 4;
+    return;
+  }
+  const auto scaled = static_cast<unsigned>(std::lround(goes_up_ ? best_ * step_ : best_ / step_));
+  run_with(std::clamp(goes_up_ ? std::max(scaled, best_ + 1) : std::min(scaled, best_ - 1), 1U, most_));
+}
+
+void Tuner::run_with(unsigned limit) {
+  // New workers start at once, but one too many first finishes its file.
+  calls_to_skip_ = limit > limit_ ? limit : 3 * limit_;
+  limit_ = limit;
+}
+
+unsigned StreamTuner::next() {
+  constexpr double worthwhile = 1.15;
+  constexpr unsigned period = 16;
+  size_t level = 0;
+  while (level + 1 < speeds_.size() && speeds_.at(level) > 0 &&
+         speeds_.at(level + 1) > worthwhile * speeds_.at(level))
+    ++level;
+  const bool may_rise = level + 1 < speeds_.size() && speeds_.at(level) > 0;
+  ++asked_;
+  if (may_rise && (speeds_.at(level + 1) == 0 || asked_ % period == 0)) return 2U << level;
+  return 1U << (level > 0 && asked_ % period == period / 2 ? level - 1 : level);
+}
+
+void StreamTuner::observe(unsigned streams, double bytes_per_second) {
+  double& speed = speeds_.at(std::bit_width(streams) - 1);
+  speed = speed == 0 ? bytes_per_second : (speed + bytes_per_second) / 2;
+}
+
+}  // namespace canny
