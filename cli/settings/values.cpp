@@ -189,7 +189,7 @@ std::string normal_spelling(std::string_view text) {
   // A value that is pasted from a web page may have no-break spaces, which look like any other.
   for (const std::string_view pasted : {"\u00a0", "\u202f"}) {
     for (size_t at = spelling.find(pasted); at != std::string::npos; at = spelling.find(pasted, at)) {
-      spelling.replace(at, pasted.size(), " ");
+      spelling.replace(at, pasted.size(), 1, ' ');
     }
   }
   constexpr std::string_view space = " \t\r\n";
