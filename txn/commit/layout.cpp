@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <map>
+#include <mutex>
 #include <numeric>
+#include <set>
+#include <thread>
 
 #include "txn/base/error.hpp"
 
@@ -87,6 +90,38 @@ void Layout::survey(State state) {
       place(index, exists ? Position::slot : without_slot);
     }
   });
+  if (state != State::done) forget_vacated_names();
+}
+
+// Renaming an entry to a name that this client still takes for the same inode succeeds, and does nothing.
+// GlusterFS believes in a name that another client has vacated for as long as the inode is looked at under
+// any name. So such names are left in peace for a while, and then asked for before anything else is.
+void Layout::forget_vacated_names() {
+  const Duration lifetime = site_.root().cache_lifetime();
+  if (lifetime == Duration{}) return;
+  std::map<EntryIndex, std::set<std::string>> names;  // by directory
+  for (const Entry& entry : plan_.entries) {
+    if (has_step(entry)) names[entry.slot.directory].insert(entry.slot.name);
+    if (entry.departs()) names[entry.from.directory].insert(entry.from.name);
+    if (entry.arrives()) names[entry.to.directory].insert(entry.to.name);
+  }
+  std::vector<std::pair<SharedDirectory, std::string>> ghosts;
+  std::mutex mutex;
+  const std::vector groups(names.begin(), names.end());
+  site_.pool().for_each(groups.size(), [&](size_t group) {
+    const SharedDirectory directory = find(groups[group].first);
+    const auto listed = directory ? fresh_listing(*directory, {}, SIZE_MAX) : std::nullopt;
+    for (const std::string& name : groups[group].second) {
+      if (!listed || std::ranges::binary_search(*listed, name) || !directory->at(name).find()) continue;
+      const std::lock_guard lock(mutex);
+      ghosts.emplace_back(directory, name);
+    }
+  });
+  if (ghosts.empty()) return;
+  std::this_thread::sleep_for(lifetime);
+  for (const auto& [directory, name] : ghosts) {
+    if (directory->at(name).find()) throw IoError(ESTALE, "look at", name);
+  }
 }
 
 // A slot is looked for in its directory, which may have moved itself, so this goes from the old top down. A

@@ -29,6 +29,7 @@ class Layout : Immovable {
   [[nodiscard]] SharedDirectory open(EntryIndex directory);
 
  private:
+  void forget_vacated_names();
   void survey_directories(Position without_slot);
 
   Site& site_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <thread>
 #include <utility>
 
 #include "txn/base/escape.hpp"
@@ -154,8 +155,11 @@ Liveness Manifest::liveness() const {
 
 void Manifest::take_over(Takeover takeover) {
   const Liveness seen = liveness();
-  if (seen == Liveness::dead || (seen == Liveness::unknown && takeover == Takeover::forced))
+  if (seen == Liveness::dead || (seen == Liveness::unknown && takeover == Takeover::forced)) {
+    // The last owner may have been on another client, and this one must see all that it did.
+    if (is_half_published(state())) std::this_thread::sleep_for(directory_.cache_lifetime());
     return enter(state());
+  }
   const std::string who = fmt::format("process {} on {}", name_.owner->pid, name_.owner->host);
   if (seen == Liveness::alive) {
     throw Error(Failure::busy, fmt::format("transaction {} is still running, as {}", id_, who),

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -61,6 +62,17 @@ std::optional<Directory> Directory::find_directory(const std::string& entry) con
   if (opened == -ENOENT || opened == -ENOTDIR || opened == -ELOOP) return std::nullopt;
   if (opened < 0) throw IoError(-opened, "open", entry);
   return Directory(storage(), opened, entry);
+}
+
+// GlusterFS, a FUSE client, keeps an answer for a second, and the kernel keeps that for another. BeeGFS goes
+// by time too. No probe from one client can show this.
+Duration Directory::cache_lifetime() const {
+  constexpr auto fuse = 0x65735546;
+  constexpr auto beegfs = 0x19830326;
+  struct statfs status {};
+  const bool goes_by_time =
+      ::fstatfs(fd(), &status) == 0 && (status.f_type == fuse || status.f_type == beegfs);
+  return std::chrono::milliseconds(goes_by_time ? 2100 : 0);
 }
 
 Directory Directory::open_directory(const std::string& entry) const {

@@ -113,6 +113,8 @@ class Directory : public Handle {
   [[nodiscard]] std::vector<DirectoryItem> list() const;
   [[nodiscard]] std::optional<std::string> read_link(const std::string& entry) const;
   [[nodiscard]] struct statvfs stat_file_system() const;
+  // How long this client may answer from its cache even when asked for fresh facts. Zero for most.
+  [[nodiscard]] Duration cache_lifetime() const;
 
   // Nothing if there is no directory of that name.
   [[nodiscard]] std::optional<Directory> find_directory(const std::string& entry) const;
