@@ -88,9 +88,9 @@ void refuse_empty_values(const Command& command, const Words& words) {
 void parse_arguments(const Command& command, Invocation& invocation) {
   const Words& arguments = invocation.arguments;
   auto rest = std::ranges::find(arguments, "--");
-  const Words before(arguments.begin(), rest);
-  refuse_empty_values(command, before);
-  invocation.operands = parse_options(command, before, invocation);
+  invocation.operands = parse_options(command, {arguments.begin(), rest}, invocation);
+  const auto jobs_words = command.operands.are_a_command ? std::ssize(invocation.operands) : 0;
+  refuse_empty_values(command, {arguments.begin(), rest - jobs_words});
   for (const std::string& word : invocation.operands) {
     if (looks_like_option(word)) throw unknown_option(command, word);
     if (command.operands.are_a_command) break;

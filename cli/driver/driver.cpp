@@ -27,6 +27,7 @@ Driver::Driver(const Invocation& invocation, TransactionOptions options, Private
                .notes = std::move(notes)} {
   review_leftovers(options.target, options.job, records_);
   options.target.workers.hint = best_workers_;
+  if (best_workers_ > 0) log::debug("{} workers were best on this file system last time", best_workers_);
   transaction_ = std::make_unique<Transaction>(std::move(options));
   open_receipt();
 }

@@ -7,6 +7,7 @@
 
 #include "cli/driver/target.hpp"
 #include "cli/report/words.hpp"
+#include "cli/settings/account.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/escape.hpp"
 
@@ -114,7 +115,14 @@ Found find_transaction(const Invocation& invocation, const std::string& name) {
     std::erase_if(matches, [](const Found& found) { return !found.stored; });
   }
   if (matches.size() > 1) throw ambiguous(name, matches);
-  return matches.front();
+  const Found& found = matches.front();
+  if (found.stored && !found.stored->is_mine) {
+    const std::string user = escape(user_name(found.stored->uid));
+    throw Error(
+        Failure::usage, fmt::format("{} belongs to {}", found.id, user),
+        fmt::format("only its owner can read or end it; an administrator can use 'sudo -u {}'", user));
+  }
+  return found;
 }
 
 std::vector<Output> outputs_of(const Found& found) {

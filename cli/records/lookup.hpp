@@ -36,8 +36,8 @@ Found found_on(const Target& target, const StoredTransaction& stored, const Reco
 // Takes an id, a prefix of one, or a Slurm job id. Oldest first. Throws a usage Error if there is none.
 std::vector<Found> find_transactions(const Invocation& invocation, const std::string& name);
 
-// The same, for one. Of a job's several transactions it takes the only one
-// still on a target, or else the latest. Throws a usage Error if there is none, or a choice.
+// The same, for one of the caller's. Of a job's several transactions it takes the only one still on a target,
+// or else the latest. Throws a usage Error if there is none, or a choice.
 Found find_transaction(const Invocation& invocation, const std::string& name);
 
 std::vector<Output> outputs_of(const Found& found);

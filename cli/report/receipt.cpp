@@ -42,7 +42,7 @@ std::string committed(const Receipt& receipt, const std::string& target) {
     return fmt::format("added {} in {} to the job's transaction, to be published when the job commits",
                        describe_contents(statistics), target);
   }
-  const std::string text =
+  std::string text =
       fmt::format("committed {} to {} in {}", describe_contents(statistics), target,
                   format_duration(receipt.job.kind == "run" ? receipt.waited : receipt.elapsed));
   if (!receipt.shipped_early || *receipt.shipped_early < 0.01) return text;
