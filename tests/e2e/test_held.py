@@ -113,7 +113,7 @@ def test_a_start_reports_what_was_left(alice, target):
 
 def test_a_start_rolls_back_its_own_dead_attempt(alice, target, assert_clean):
     def start(job, attempt):
-        variables = {"SLURM_JOB_ID": job, "SLURM_RESTART_COUNT": attempt}
+        variables = {"SLURM_JOB_ID": job, "SLURM_RESTART_COUNT": attempt, "SLURMD_NODENAME": "n1", "SLURM_TASK_PID": 1}
         process = alice.start("canny", "extract", "-", "-C", target, env=variables, stdin=subprocess.PIPE)
         wait_until(lambda: [row for row in listed(alice, target) if row["state"] == "running"])
         kill_all(process)
@@ -223,4 +223,4 @@ def test_the_best_number_of_workers_is_remembered_for_a_file_system(alice, slowf
     alice.canny("cp", "--workers=3", "in", storage.mnt / "fixed")
     assert os.listdir(alice.home / ".local/state/canny/workers") == []
     workers = alice.canny("cp", "in", storage.mnt / "auto", "--json").json()["statistics"]["workers"]
-    assert f"starting from {workers} workers" in alice.canny("rm", "-rv", storage.mnt / "auto").stderr
+    assert f" {workers} workers were best" in alice.canny("rm", "-rv", storage.mnt / "auto").stderr

@@ -1,4 +1,4 @@
-"""Real SIGKILL, with scratch erased. `--seeds 0:50` gives 500 rounds on each file system."""
+"""Real SIGKILL, with scratch erased. --long gives 500 rounds on each file system."""
 import os
 import random
 import shutil
@@ -31,61 +31,71 @@ chmod 600 restricted; echo 0 >.exitcode
 
 
 class Arena:
-    """Makes old trees, and judges what recovery leaves of them. `near` and `far` are two views of one directory."""
+    """Makes old trees, and judges what recovery leaves of them.
 
-    def __init__(self, user, scratch, near, far, back):
-        self.user, self.scratch, self.near, self.far, self.back = user, scratch, near, far, back
+    Jobs write through `near`. Recovery works through `far`, which has the old tree in its caches. The verdict comes
+    from the servers' own `disks`: a GlusterFS client can go on showing a directory that another one has swapped.
+    """
+
+    def __init__(self, user, scratch, near, far, disks):
+        self.user, self.scratch, self.near, self.far, self.disks = user, scratch, near, far, disks
         self.rounds = 0
         self.old = self.snapshot(self.fresh())
         name = self.fresh()
-        user.sh(JOB, cwd=back / name)
+        user.sh(JOB, cwd=far / name)
         self.new = self.snapshot(name)
 
     def fresh(self):
         self.rounds += 1
-        self.user.sh(f"mkdir {self.rounds}; cd {self.rounds}; {OLD_TREE}", cwd=self.back)
+        self.user.sh(f"mkdir {self.rounds}; cd {self.rounds}; {OLD_TREE} sync -- *", cwd=self.far)
         return str(self.rounds)
 
     def snapshot(self, name):
-        return snapshot(self.back / name, ignore=["holes"])
+        """Leaves out GlusterFS's own xattrs and links, and its pointers from one brick to the other."""
+        return {path: {**entry, "links": entry.get("links", (0, []))[1]}
+                for disk in self.disks for path, entry in snapshot(disk / name, ignore=["holes", "xattrs"]).items()
+                if entry["mode"] != "0o1000"}
 
     def recover(self, name, job):
         """Returns "old" or "new"."""
         erase(self.scratch)
         shutil.rmtree(self.user.home / ".local", ignore_errors=True)
-        self.user.canny("recover", self.far / name)
+        print(self.user.canny("recover", "-v", self.far / name).stderr, end="")
+        outcome = "new" if job.status == 0 or self.snapshot(name) == self.new else "old"
         for row in listed(self.user, self.far / name):
-            assert row["state"] == "held"
+            assert row["state"] == "held" and outcome == "old"
             visible = {path: entry for path, entry in self.snapshot(name).items() if b".canny-" not in path}
             assert not differences(visible, self.old)
-            self.user.canny("commit" if self.rounds % 2 else "rollback", row["id"], "-t", self.far / name)
+            command, outcome = ("commit", "new") if self.rounds % 2 else ("rollback", "old")
+            self.user.canny(command, row["id"], "-t", self.far / name)
         tree = self.snapshot(name)
-        assert litter(self.back / name) == []
-        if job.status != 0 and tree == self.old:
-            return "old"
-        assert not differences(tree, self.new), job
-        return "new"
+        assert not differences(tree, getattr(self, outcome)), f"nor is it new: {differences(tree, self.new)} {job}"
+        return outcome
+
+
+def slow_arena(user, scratch, storage):
+    return Arena(user, scratch, storage.mnt, storage.mnt, [storage.back])
 
 
 @pytest.fixture(params=["slowfs", "gluster"])
-def arena(request, alice, scratch):
-    if request.param == "gluster":
-        first, second = request.getfixturevalue("gluster")
-        return Arena(alice, scratch, first, second, second)
-    storage = request.getfixturevalue("slowfs")(rtt_us=500)
-    return Arena(alice, scratch, storage.mnt, storage.mnt, storage.back)
+def arena(request, alice, scratch, slowfs, gluster, gluster_volume):
+    if request.param == "slowfs":
+        return slow_arena(alice, scratch, slowfs(rtt_us=500))
+    return Arena(alice, scratch, *gluster, [brick / gluster[0].name for brick in gluster_volume.bricks])
 
 
-@pytest.mark.seeds(1)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 50))])
 def test_a_kill_at_any_moment_leaves_the_old_tree_or_the_new(arena, alice, seed):
     dice = random.Random(seed)
+    name = arena.fresh()
     began = time.monotonic()
-    job = start_waiting(alice, arena.near / arena.fresh(), JOB)
+    job = start_waiting(alice, arena.near / name, JOB)
     running = time.monotonic() - began
     job.proceed().wait()
     ending = time.monotonic() - began - running
 
-    for _ in range(10):
+    kills = 0
+    while kills < 10:
         name = arena.fresh()
         if dice.random() < 0.2:
             job = alice.start_job(arena.near / name, JOB)
@@ -93,43 +103,63 @@ def test_a_kill_at_any_moment_leaves_the_old_tree_or_the_new(arena, alice, seed)
         else:
             job = start_waiting(alice, arena.near / name, JOB).proceed()
             time.sleep(dice.uniform(0, ending))
-        kill_all(job)
+        if kill_all(job).status == -signal.SIGKILL:
+            kills += 1
+        else:
+            ending *= 0.8  # it had ended already
+        left = manifests(*(disk / name for disk in arena.disks))
         if dice.random() < 0.3:
             recovery = alice.start("canny", "recover", arena.far / name)
+            while recovery.popen.poll() is None and manifests(*(disk / name for disk in arena.disks)) == left:
+                time.sleep(0.002)
             time.sleep(dice.uniform(0, ending / 2))
             kill_all(recovery)
-        print(arena.recover(name, job))
+        state = min(left, default="no state").split("@")[0]
+        print(f"status {job.status} in {state} left {arena.recover(name, job)}")
 
 
-def state_of(target):
-    """The first word of the manifest's name."""
+def manifests(*targets):
+    """Their names, which are STATE@OWNER."""
     try:
-        return {name.split(".")[0] for manifest in target.glob(".canny-" + "?" * 12) for name in os.listdir(manifest)}
+        return {name for target in targets for folder in target.glob(".canny-" + "?" * 12)
+                for name in os.listdir(folder) if "@" in name}
     except OSError:
         return set()
 
 
-def stop_at(state, job, target):
-    while state not in state_of(target):
+def stop_at(state, job, *targets):
+    while not any(name.startswith(state) for name in manifests(*targets)):
         assert job.popen.poll() is None, f"never saw {state}: {job}"
 
 
 @pytest.mark.parametrize("state", ["open", "ready", "detaching", "attaching", "done"])
 def test_term_and_then_kill_in_each_state(alice, slowfs, scratch, state):
     storage = slowfs(rtt_us=2000)
-    arena = Arena(alice, scratch, storage.mnt, storage.mnt, storage.back)
+    arena = slow_arena(alice, scratch, storage)
     name = arena.fresh()
     job = start_waiting(alice, storage.mnt / name, JOB).proceed()
     stop_at(state, job, storage.back / name)
     job.send_signal(signal.SIGTERM)
     time.sleep(0.004)
-    outcome = arena.recover(name, kill_all(job))
-    assert outcome == "new" or state in ("open", "ready")
+    assert arena.recover(name, kill_all(job)) == "new" or state in ("open", "ready")
+
+
+@pytest.mark.parametrize("arena", ["gluster"], indirect=True)
+def test_a_client_that_remembers_the_old_names_can_undo_a_commit(arena, alice):
+    name = arena.fresh()
+    job = start_waiting(alice, arena.near / name, JOB).proceed()
+    stop_at("attaching", job, *(disk / name for disk in arena.disks))
+    kill_all(job)
+    [row] = listed(alice, arena.far / name)
+    if row["state"] != "half_published":
+        pytest.skip("the commit outran the kill")
+    alice.canny("rollback", row["id"], "-t", arena.far / name)
+    assert not differences(arena.snapshot(name), arena.old)
 
 
 def test_a_start_finishes_its_users_half_published_commit_and_waits_for_no_others(alice, bob, slowfs, scratch):
     storage = slowfs(rtt_us=2000)
-    arena = Arena(alice, scratch, storage.mnt, storage.mnt, storage.back)
+    arena = slow_arena(alice, scratch, storage)
     name = arena.fresh()
     (storage.back / name).chmod(0o777)
     job = start_waiting(alice, storage.mnt / name, JOB).proceed()

@@ -62,7 +62,8 @@ def test_sixteen_tasks_share_a_new_directory_and_one_fails(alice, slowfs, assert
     storage = slowfs(rtt_us=500)
     tasks = [alice.start_job(storage.mnt, f"mkdir -p out; echo {task} >out/{task}; [ {task} != 7 ]")
              for task in range(16)]
-    assert [task.wait(None).status for task in tasks] == [int(task == 7) for task in range(16)]
+    for number, task in enumerate(tasks):
+        task.wait(int(number == 7))
     assert {path.name: path.read_text() for path in (storage.back / "out").iterdir()} == {
         str(task): f"{task}\n" for task in range(16) if task != 7}
     assert_clean(storage.back)

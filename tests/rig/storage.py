@@ -41,6 +41,7 @@ class Gluster(Service):
     def __init__(self, delay_us=0):
         top = new_directory("gluster")
         self.mnt, self.mnt2 = top / "mnt1", top / "mnt2"
+        self.bricks = [top / "brick1", top / "brick2"]
         super().__init__(top, [RIG / "gluster-serve", top], {"GLUSTER_DELAY_US": str(delay_us)})
         self.mnt.chmod(0o777)
 
