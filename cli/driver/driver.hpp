@@ -15,8 +15,9 @@
 
 namespace canny {
 
-// Resolved. Throws a usage Error if the caller cannot write there, or it lies in the resolved target.
-Path usable_scratch(const Settings& settings, const Path& target);
+// Resolved. Throws a usage Error if the caller cannot write there, or it lies in `covered`, the resolved
+// directory that a job's view will cover.
+Path usable_scratch(const Settings& settings, const std::optional<Path>& covered);
 
 // From the settings and the site's limits, with the job described by the command line. Throws a usage Error
 // for a target that the site forbids or an unusable scratch directory. The caller may adjust the result.

@@ -3,6 +3,7 @@
 #include "cli/driver/driver.hpp"
 #include "cli/driver/target.hpp"
 #include "cli/process.hpp"
+#include "cli/records/mounts.hpp"
 #include "cli/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -16,9 +17,9 @@ int obstacle_in(const Path& directory) {
 }
 
 // A job whose target holds /tmp should need no flag, so the default gives way.
-Path default_scratch(const Path& first_choice, const Path& target) {
+Path default_scratch(const Path& first_choice, const std::optional<Path>& covered) {
   for (const Path& candidate : {first_choice, Path("/tmp"), Path("/var/tmp")}) {
-    if (obstacle_in(candidate) != 0 || is_within(resolve(candidate), target)) continue;
+    if (obstacle_in(candidate) != 0 || (covered && is_within(resolve(candidate), *covered))) continue;
     if (candidate != first_choice) {
       log::warning("cannot use {} as scratch; using {}", escape(first_choice.string()), candidate.string());
     }
@@ -31,6 +32,13 @@ std::optional<uint64_t> scratch_limit(const Settings& settings) {
   const std::optional<uint64_t>& most = settings.limits.scratch_limit;
   if (!settings.scratch_limit || !most) return most ? most : settings.scratch_limit;
   return std::min(*settings.scratch_limit, *most);
+}
+
+void warn_if_in_memory(const Path& scratch) {
+  const std::string type = Mount::under(scratch).type;
+  if (type != "tmpfs" && type != "ramfs") return;
+  log::warning("scratch {} is {}, which counts as the job's memory; see --scratch and --scratch-limit",
+               escape(scratch.string()), type);
 }
 
 // Checked now, since by the time it is needed the job has run.
@@ -62,11 +70,11 @@ JobDescription describe_job(const Invocation& invocation) {
 
 }  // namespace
 
-Path usable_scratch(const Settings& settings, const Path& target) {
+Path usable_scratch(const Settings& settings, const std::optional<Path>& covered) {
   const Path wanted = scratch_directory(settings);
-  Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, target));
+  Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, covered));
   const std::string name = escape(scratch.string());
-  if (is_within(scratch, target)) {
+  if (covered && is_within(scratch, *covered)) {
     throw Error(Failure::usage, fmt::format("the scratch directory {} is inside the target", name),
                 "name a local directory outside it with --scratch DIR");
   }
@@ -84,8 +92,10 @@ TransactionOptions transaction_options(const Invocation& invocation, const Path&
                              .writer = writer,
                              .umask = original_umask()};
   check_allowed(settings.limits, options.target.path);
-  options.scratch = usable_scratch(settings, options.target.path);
+  const bool is_job = writer == Writer::job;
+  options.scratch = usable_scratch(settings, is_job ? std::optional(options.target.path) : std::nullopt);
   options.scratch_limit = scratch_limit(settings);
+  if (is_job && !options.scratch_limit) warn_if_in_memory(options.scratch);
   options.rescue = usable_rescue(settings, options.target.path);
   return options;
 }
