@@ -21,6 +21,16 @@ std::optional<bool> either(const Invocation& invocation, const std::string& flag
   return yes || no ? std::optional(yes) : std::nullopt;
 }
 
+std::optional<uint64_t> number(const Invocation& invocation, const std::string& flag,
+                               uint64_t (*parse)(std::string_view)) {
+  const auto text = invocation.value(flag);
+  try {
+    return text ? std::optional(parse(*text)) : std::nullopt;
+  } catch (const Error& error) {
+    throw Error(Failure::usage, "--" + flag + ": " + error.what(), error.hint());
+  }
+}
+
 ExtractOptions extract_options(const Invocation& invocation) {
   ExtractOptions options{.archives = invocation.operands,
                          .members = invocation.values("member"),
@@ -30,13 +40,12 @@ ExtractOptions extract_options(const Invocation& invocation) {
                          .same_permissions = either(invocation, "same-permissions"),
                          .same_owner = either(invocation, "same-owner"),
                          .scratch = scratch_directory(invocation.settings)};
-  const auto read_count = [&](std::string_view option, uint64_t& field) {
-    if (const auto text = invocation.value(option)) field = parse_count(*text, 0, INT64_MAX);
-  };
-  read_count("strip-components", options.strip_components);
-  read_count("max-entries", options.limits.entries);
-  read_count("max-depth", options.limits.depth);
-  if (const auto text = invocation.value("max-size")) options.limits.bytes = parse_size(*text);
+  const auto count = [](std::string_view text) { return parse_count(text, 0, INT64_MAX); };
+  auto& limits = options.limits;
+  options.strip_components = number(invocation, "strip-components", count).value_or(0);
+  limits.entries = number(invocation, "max-entries", count).value_or(limits.entries);
+  limits.depth = number(invocation, "max-depth", count).value_or(limits.depth);
+  limits.bytes = number(invocation, "max-size", parse_size).value_or(limits.bytes);
   return options;
 }
 
