@@ -233,7 +233,9 @@ CommitReport Engine::publish(const Plan& changes, OnConflict on_conflict) {
 CommitReport Engine::commit(OnConflict on_conflict) {
   const Plan changes = prepare_or_stall();
   try {
-    return publish(changes, on_conflict);
+    CommitReport report = publish(changes, on_conflict);
+    scratch_->remove_if_empty();  // It may lie in a directory that `cp --move` is about to remove.
+    return report;
   } catch (const std::exception&) {
     give_up(*manifest_);
     throw;

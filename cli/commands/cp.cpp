@@ -37,7 +37,7 @@ int run_cp(const Invocation& invocation) {
   if (moves) check_move(invocation, plan);
   const Path target = plan.destination.target;
   TransactionOptions options = tool_options(invocation, target);
-  Copy copy(std::move(plan), original_umask(), cancel_on_signals());
+  Copy copy(std::move(plan), original_umask(), options.scratch, cancel_on_signals());
 
   if (invocation.has("dry-run")) {
     Preview preview(target);

@@ -25,14 +25,20 @@ void check_replaceable(const Placer& placer, const SourceEntry& source, const Pl
   if (source.is_directory()) throw IoError(ENOTDIR, "put a directory in the place of", placer.path_of(place));
 }
 
+bool is_same_directory(const Descriptor& opened, const Path& path) {
+  const Attributes one = attributes_of(opened, "", path.native());
+  const Attributes other = attributes_of(opened, path.native(), path.native());
+  return one.device == other.device && one.inode == other.inode;
+}
+
 uint32_t group_of_new_entries(const Attributes& directory) {
   return (directory.mode & S_ISGID) != 0 ? directory.gid : ::getegid();
 }
 
 }  // namespace
 
-Copy::Copy(CopyPlan plan, uint32_t umask, const std::atomic<bool>& cancel)
-    : plan_(std::move(plan)), umask_(umask), cancel_(cancel) {}
+Copy::Copy(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel)
+    : plan_(std::move(plan)), umask_(umask), scratch_(std::move(scratch)), cancel_(cancel) {}
 
 void Copy::stage(Sink& sink) {
   Placer placer(sink, umask_);
@@ -66,6 +72,7 @@ void Copy::copy_children(Placer& placer, const SourceEntry& directory, NodeId co
       log::warning("not copying {}, which belongs to a transaction", escape(child));
       continue;
     }
+    if (is_scratch_name(name) && is_same_directory(opened, scratch_)) continue;
     const Attributes attributes = attributes_of(opened, name, child);
     copy_entry(placer, {sources_.emplace_back(&directory, name, attributes), attributes, opened, name},
                placer.find(copy, name));

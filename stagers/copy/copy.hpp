@@ -15,8 +15,9 @@ namespace canny {
 // The shipper reads the files in place through this object, which must therefore outlive the transaction.
 class Copy : Immovable {
  public:
-  // The umask is for the missing directories above the copies.
-  Copy(CopyPlan plan, uint32_t umask, const std::atomic<bool>& cancel);
+  // The umask is for the missing directories above the copies. A source may hold the scratch directory, and
+  // canny's own files there are left out.
+  Copy(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel);
 
   // Call it once. After an exception, what was staged must be discarded.
   void stage(Sink& sink);
@@ -39,6 +40,7 @@ class Copy : Immovable {
 
   CopyPlan plan_;
   uint32_t umask_;
+  Path scratch_;
   const std::atomic<bool>& cancel_;
   uint32_t user_ = ::geteuid();
   SourceTree sources_;

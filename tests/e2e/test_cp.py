@@ -113,6 +113,18 @@ def test_a_move_removes_the_source(anyone, workdir, target, operand, remains):
     assert names(tree) == [] if remains else not tree.exists()
 
 
+@pytest.mark.parametrize("operand", ["$TMPDIR/.", "$TMPDIR"])
+def test_moving_the_scratch_directory_takes_nothing_of_cannys(alice, workdir, target, operand):
+    alice.sh(f'export TMPDIR=$PWD/local; mkdir local; echo 1 >local/f; canny cp --move "{operand}" target/out')
+    assert names(target) == ["out", "out/f"]
+    assert names(workdir / "local") == [] if operand.endswith(".") else not (workdir / "local").exists()
+
+
+def test_a_move_leaves_the_scratch_of_a_running_job(alice, workdir, target):
+    alice.job(target, 'seq 9999 >early; echo 1 >"$TMPDIR/f"; canny cp --move "$TMPDIR/." ../out; seq 9999 >late')
+    assert names(workdir / "out") == ["f"] and (target / "late").read_text() == (target / "early").read_text()
+
+
 def start_slow_move(alice, slowfs):
     """Returns once `small` has shipped and `large` is on its way."""
     fs = slowfs(mbps=20)

@@ -50,6 +50,13 @@ bool is_slot_of(std::string_view name, std::string_view id) {
 
 bool is_hidden(std::string_view name) { return name == lock_name || transaction_of(name).has_value(); }
 
+bool is_scratch_name(std::string_view name) {
+  if (name.size() < id_length) return false;
+  const std::string_view start = name.substr(0, name.size() - id_length);
+  return (start == "canny-" || start == "canny-view-") &&
+         consists_of(name.substr(start.size()), "0123456789abcdef");
+}
+
 bool is_plain_name(std::string_view name) {
   return !name.empty() && name != "." && name != ".." &&
          name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;

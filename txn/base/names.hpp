@@ -30,6 +30,9 @@ bool is_slot_of(std::string_view name, std::string_view id);
 // True for the names above. A user's own `.canny-notes` is not one of them.
 bool is_hidden(std::string_view name);
 
+// True for what canny makes in a scratch directory: `canny-<id>`, and the mount point `canny-view-<id>`.
+bool is_scratch_name(std::string_view name);
+
 // True for one path component that stays inside its directory.
 bool is_plain_name(std::string_view name);
 

@@ -98,8 +98,10 @@ Scratch::~Scratch() {
   if (keep_) return;
   for (const std::string& name : file_names()) ::unlinkat(directory_.get(), name.c_str(), 0);
   shelves_.clear();
-  ::unlinkat(parent_.get(), path_.filename().c_str(), AT_REMOVEDIR);
+  remove_if_empty();
 }
+
+void Scratch::remove_if_empty() { ::unlinkat(parent_.get(), path_.filename().c_str(), AT_REMOVEDIR); }
 
 std::vector<std::string> Scratch::file_names() const {
   const std::lock_guard lock(mutex_);

@@ -49,6 +49,8 @@ class Scratch : Immovable {
   // Frees the room of the blocks that are gone. False if there were none.
   bool reclaim();
 
+  // For when nothing more will be stored: deletes the directory now if it holds no data.
+  void remove_if_empty();
   // From now on nothing is freed, and the directory stays.
   void keep();
   [[nodiscard]] bool is_kept() const;
