@@ -2,6 +2,7 @@
 import gzip
 import os
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -177,7 +178,10 @@ def test_a_zip64_whose_sizes_trail_the_data(alice, target, method):
 
 @pytest.mark.parametrize("flags", ["", "-fz"])
 def test_a_zip_between_a_program_and_a_long_comment(alice, workdir, target, flags):
-    alice.sh(f"echo data >f; zip -q {flags} a.zip f; seq 5000 | zip -qz {flags} a.zip; cat /bin/true a.zip >a.exe")
+    alice.sh(f"echo data >f; zip -q {flags} a.zip f")
+    # zip's own -z would spoil a zip64. The last two bytes are the comment's length.
+    commented = (workdir / "a.zip").read_bytes()[:-2] + b"\xff\xff" + b"c" * 0xffff
+    (workdir / "a.exe").write_bytes(Path("/bin/true").read_bytes() + commented)
     alice.canny("extract", "a.exe", "-C", target)
     assert (target / "f").read_text() == "data\n"
 

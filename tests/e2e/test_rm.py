@@ -21,9 +21,18 @@ def test_operands_mean_what_they_do_to_rm(anyone, workdir, assert_clean, operand
 
 
 def test_every_kind_of_entry_goes(anyone, target, assert_clean):
-    anyone.canny("rm", "-r", varied_tree(anyone, target))
+    tree = varied_tree(anyone, target)
+    (tree / "locked").chmod(0o755)
+    anyone.canny("rm", "-r", tree)
     assert names(target) == []
     assert_clean(target)
+
+
+def test_a_read_only_directory_keeps_its_files_as_it_does_from_rm(alice, workdir):
+    for name, program, status in ("expected", "rm", 1), ("actual", "canny rm", 74):
+        done = alice.run(*program.split(), "-rf", varied_tree(alice, alice.mkdir(workdir / name)), status=status)
+        assert "locked/fixed" in done.stderr
+    assert_same_tree(workdir / "actual", workdir / "expected")
 
 
 @pytest.mark.parametrize("operands, status, words", [
@@ -46,6 +55,7 @@ def test_the_root_is_refused(alice, operand):
 
 def test_a_held_removal_loses_nothing_until_the_commit(alice, target, assert_clean):
     tree = varied_tree(alice, target)
+    (tree / "locked").chmod(0o755)
     before = snapshot(tree, times=True)
     for ending in "rollback", "commit":
         held = alice.canny("rm", "-r", "--hold", tree)

@@ -64,7 +64,7 @@ def test_a_signal_rolls_back_an_extraction_that_waits_for_input(alice, target, a
         pipe.flush()
         wait_until(lambda: list(target.glob(".canny-*/f")))
         extracting.send_signal(number)
-        assert "rolled back" in extracting.wait(128 + number, timeout=10).stderr
+        assert "rolled back" in extracting.wait(-number, timeout=10).stderr
     assert names(target) == []
     assert_clean(target)
 
@@ -76,7 +76,7 @@ def test_ctrl_c_does_not_wait_for_the_backlog(alice, workdir, slowfs, assert_cle
     running = alice.start("canny", *command.split(), fs.mnt)
     wait_until(lambda: fs.counters()["files_created"] > 1)
     running.send_signal(signal.SIGINT)
-    running.wait(128 + signal.SIGINT, timeout=30)
+    running.wait(-signal.SIGINT, timeout=30)
     assert names(fs.back) == [] and len(names(workdir / "d")) == 6
     assert_clean(fs.back)
 
@@ -110,5 +110,5 @@ def test_a_second_client_of_glusterfs_sees_the_results(alice, workdir, gluster):
     alice.sh('tar cS tree | canny extract -p - -C "$1/extracted"; canny cp tree "$1/copied"', first)
     for copy in "extracted/tree", "copied":
         assert_same_tree(second / copy, tree, ignore=["holes", "xattrs"])
-    alice.canny("rm", "-r", first / "extracted", first / "copied")
+    alice.sh("chmod -R u+w .; canny rm -r extracted copied", cwd=first)
     wait_until(lambda: os.listdir(second) == [])

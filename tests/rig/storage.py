@@ -52,11 +52,12 @@ def mount_small_disk(point, kind, room):
     if kind == "tmpfs":
         subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={room}", "tmpfs", point], check=True)
     else:
-        # mkfs.xfs makes nothing under 300 MB, so a file takes up the excess.
+        # mkfs.xfs makes nothing under 300 MB, so a file takes up the excess. Unless btrfs mixes data and
+        # metadata, that file leaves no room for the latter.
         image = point.with_suffix(".img")
         image.touch()
         os.truncate(image, room + (300 << 20))
-        options = {"ext4": ["-m0", "-b4096", "-i4096"], "xfs": [], "btrfs": ["-msingle"]}[kind]
+        options = {"ext4": ["-m0", "-b4096", "-i4096"], "xfs": [], "btrfs": ["--mixed"]}[kind]
         subprocess.run([f"mkfs.{kind}", "-q", *options, image], check=True, stdout=subprocess.DEVNULL)
         subprocess.run(["mount", "-o", "loop", image, point], check=True)
         image.unlink()
