@@ -27,7 +27,7 @@ std::optional<Standing> standing_after_failure(const Found& found) {
 
 Receipt publish(const Found& found, const CommitRequest& request) {
   const Clock::time_point start = Clock::now();
-  const std::vector<Output> outputs = outputs_of(found);
+  std::vector<Output> outputs = outputs_of(found);
   Receipt receipt = found.as_receipt();
   try {
     receipt.report = commit_held(found.target, found.id, request);
@@ -41,6 +41,7 @@ Receipt publish(const Found& found, const CommitRequest& request) {
     receipt.status = receipt.mishap->status;
     return receipt;
   }
+  for (Output& output : outputs) output.complete = true;
   receipt.waited = since(start);
   receipt.elapsed += receipt.waited;
   receipt = record_ending(std::move(receipt), Standing::committed, outputs);

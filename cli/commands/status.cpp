@@ -30,7 +30,7 @@ Row row_of(const Found& found) {
     return {found.id, stored.is_mine ? "damaged" : user_of(stored) + "'s", "-", "-", "-", "-", "-", "-", "-",
             target};
   }
-  const Statistics& statistics = stored.statistics;
+  const Statistics statistics = found.as_receipt().statistics;
   const bool is_active = condition == Condition::running || condition == Condition::unknown;
   const bool has_backlog = statistics.backlog_entries > 0 || statistics.backlog_bytes > 0;
   return {
@@ -56,6 +56,10 @@ void print_current(const std::vector<Found>& all) {
     const StoredTransaction& stored = *found.stored;
     for (const std::string& trouble : {stored.damage, stored.statistics.trouble}) {
       if (!trouble.empty()) advice += fmt::format("\n{}  {}", found.id, trouble);
+    }
+    if (condition_of(stored) == Condition::dead) {
+      advice +=
+          fmt::format("\n{}  to save its output first: canny export {} DIR", found.id, found.reference());
     }
     if (const std::string next = next_command(found); !next.empty())
       advice += fmt::format("\n{}  next: {}", found.id, next);

@@ -92,6 +92,11 @@ Finding probe_plugin() {
     return {"plugin", Health::ok, "sbatch on this node takes --canny-txn"};
   }
   const std::vector<std::string> complaints = split(help.errors, '\n');
+  if (help.status != 0) {
+    return {
+        "plugin", Health::gap, "sbatch fails" + (complaints.empty() ? "" : ": " + escape(complaints.back())),
+        "there is no telling whether Slurm has the plugin", "run this on a node where 'sbatch --help' works"};
+  }
   return {
       "plugin", Health::gap,
       "sbatch has no --canny-txn" + (complaints.empty() ? "" : "; it says: " + escape(complaints.front())),

@@ -61,6 +61,7 @@ void Driver::checkpoint() {
   records_.save(part);
   log::notice("{}", describe(part));
   open_receipt();
+  receipt_.follows_checkpoint = true;
 }
 
 Receipt& Driver::end(const Ending& ending) {

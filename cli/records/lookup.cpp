@@ -65,7 +65,9 @@ Receipt Found::as_receipt() const {
   if (!stored || !stored->is_mine || !stored->damage.empty()) return result;
   result.job = stored->job;
   result.host = stored->host;
-  result.statistics = stored->statistics;
+  // A full target takes no more of the manifest either, so the figures there may be old.
+  if (result.standing != Standing::stalled) result.statistics = stored->statistics;
+  result.is_counted = stored->state != State::stalled || result.standing == Standing::stalled;
   if (!receipt) result.began = stored->began;
   return result;
 }

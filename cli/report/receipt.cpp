@@ -36,6 +36,7 @@ std::string list_incomplete(const std::vector<std::string>& paths) {
 
 std::string committed(const Receipt& receipt, const std::string& target) {
   const Statistics& statistics = receipt.statistics;
+  if (!receipt.is_counted) return fmt::format("committed {} to {}", receipt.id, target);
   if (statistics.entries == 0 && statistics.removed == 0)
     return fmt::format("nothing to commit to {}", target);
   if (receipt.job.labels.contains(enclosing_label)) {
@@ -43,7 +44,8 @@ std::string committed(const Receipt& receipt, const std::string& target) {
                        describe_contents(statistics), target);
   }
   std::string text =
-      fmt::format("committed {} to {} in {}", describe_contents(statistics), target,
+      fmt::format("{} {} to {} in {}", receipt.job.kind == "export" ? "exported" : "committed",
+                  describe_contents(statistics), target,
                   format_duration(receipt.job.kind == "run" ? receipt.waited : receipt.elapsed));
   if (!receipt.shipped_early || *receipt.shipped_early < 0.01) return text;
   return fmt::format("{}; {}% had shipped before the job ended", text,
@@ -52,15 +54,17 @@ std::string committed(const Receipt& receipt, const std::string& target) {
 
 std::string outcome(const Receipt& receipt) {
   const std::string target = escape(receipt.target.string());
-  const std::string contents = describe_contents(receipt.statistics);
+  const std::string contents = receipt.is_counted ? describe_contents(receipt.statistics) : "the output";
+  const std::string as_before =
+      target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
   switch (receipt.standing) {
     case Standing::committed: return committed(receipt, target);
-    case Standing::held: return fmt::format("{} held as {}, {} is unchanged", contents, receipt.id, target);
+    case Standing::held: return fmt::format("{} held as {}, {}", contents, receipt.id, as_before);
     case Standing::rolled_back:
-      return fmt::format("rolled back {} of {}, {} is unchanged", contents, receipt.id, target);
+      return fmt::format("rolled back {} of {}, {}", contents, receipt.id, as_before);
     case Standing::stalled:
-      return fmt::format("{} kept as {}, {} is unchanged\n  part of it is only in {} on {}", contents,
-                         receipt.id, target, escape(receipt.kept_in.string()), escape(receipt.host));
+      return fmt::format("{} kept as {}, {}\n  part of it is only in {} on {}", contents, receipt.id,
+                         as_before, escape(receipt.kept_in.string()), escape(receipt.host));
     case Standing::half_published: return fmt::format("{} is half published in {}", receipt.id, target);
     case Standing::open: break;
   }
@@ -110,7 +114,9 @@ Mishap Mishap::from(const std::exception& error) {
 }
 
 std::string describe(const Mishap& mishap) {
-  return mishap.message + list("", mishap.conflicts) + (mishap.hint.empty() ? "" : "\n  " + mishap.hint);
+  // The message names the first conflict.
+  return mishap.message + (mishap.conflicts.size() > 1 ? list("", mishap.conflicts) : "") +
+         (mishap.hint.empty() ? "" : "\n  " + mishap.hint);
 }
 
 std::string describe(const Receipt& receipt) {

@@ -49,7 +49,10 @@ struct Receipt {
   CommitReport report;
   std::vector<std::string> incomplete;  // files that an export found unfinished
 
-  bool is_indexed = true;  // not stored
+  // Not stored.
+  bool is_indexed = true;
+  bool is_counted = true;  // whether the statistics cover all of the output
+  bool follows_checkpoint = false;
 
   [[nodiscard]] bool has_ended() const {
     return standing == Standing::committed || standing == Standing::rolled_back;

@@ -45,6 +45,7 @@ std::string format_size(uint64_t bytes) {
 
 std::string format_duration(Duration duration) {
   const double seconds = std::chrono::duration<double>(duration).count();
+  if (duration == Duration{}) return "0 s";
   if (seconds < 0.0995) return fmt::format("{:.{}f} ms", seconds * 1000, seconds < 0.00995 ? 1 : 0);
   if (seconds < 99.5) return fmt::format("{:.{}f} s", seconds, seconds < 9.95 ? 1 : 0);
   const double hours = seconds / 3600;

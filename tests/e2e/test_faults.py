@@ -37,12 +37,13 @@ def test_a_full_quota_loses_nothing(alice, slowfs, workdir, scratch, assert_clea
     assert names(dropped.back) == []
 
     plain.lift_quota()
-    alice.canny("commit", receipts[0]["id"])
+    assert "committed 1 entry (21 MB)" in alice.canny("commit", receipts[0]["id"]).stderr
     assert names(scratch) == []
 
     rescued.lift_quota()
     shutil.rmtree(alice.home / ".local")
-    alice.canny("commit", receipts[1]["id"], "-t", rescued.mnt, "--from", receipts[1]["kept_in"])
+    done = alice.canny("commit", receipts[1]["id"], "-t", rescued.mnt, "--from", receipts[1]["kept_in"])
+    assert f"committed {receipts[1]['id']} to" in done.stderr
     assert names(workdir / "rescue") == []
 
     for storage, receipt in zip((plain, rescued), receipts):

@@ -124,6 +124,11 @@ def test_a_start_rolls_back_its_own_dead_attempt(alice, target, assert_clean):
     assert sorted(row["job"]["labels"]["slurm_job"] for row in listed(alice, target)) == ["7", "8"]
 
 
+def test_a_rollback_after_a_checkpoint_does_not_claim_that_nothing_changed(alice, target):
+    done = alice.job(target, "touch a; canny checkpoint; touch b; exit 3", status=3)
+    assert done.stderr.endswith(f"{target} is as at the last checkpoint\n") and names(target) == ["a"]
+
+
 def test_show_lists_every_output_before_and_after_the_commit(alice, target):
     alice.sh("echo old >changed; echo old >removed", cwd=target)
     name = hold(alice, target, r"echo newer >changed; rm removed; mkdir d; head -c 3000 /dev/zero >d/$'a\n\xff'")
@@ -167,7 +172,9 @@ def test_export_marks_unfinished_files(alice, target, workdir, fate):
     wait_until(lambda: len(alice.canny("show", row["id"], "--json").json()["outputs"]) == 2)
     if fate == "dead":
         kill_all(job)
-    assert "part: unfinished" in alice.canny("export", row["id"], workdir / "copy").stderr
+        assert f"canny export {row['id']} DIR" in alice.canny("status").stdout
+    receipt = alice.canny("export", row["id"], workdir / "copy").stderr
+    assert "exported 2 entries" in receipt and "part: unfinished" in receipt
     assert names(workdir / "copy") == ["part.incomplete", "whole"]
     assert (workdir / "copy/whole").read_text() == "1\n"
 

@@ -43,7 +43,7 @@ def test_a_conflict_holds_the_later_job(alice, target, assert_clean, mine, their
     job.proceed().wait(75)
     [row] = listed(alice)
     assert row["state"] == "held" and not (target / "other").exists()
-    assert f"\n  {path}" in job.stderr and f"canny commit {row['id']} --on-conflict=mine" in job.stderr
+    assert f"conflict: {path}" in job.stderr and f"canny commit {row['id']} --on-conflict=mine" in job.stderr
     refusal = alice.canny("commit", row["id"], "--json", status=75).json()
     assert refusal["outcome"] == "held" and refusal["error"]["conflicts"][0]["path"].startswith(path)
 
