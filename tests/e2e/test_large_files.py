@@ -1,11 +1,13 @@
 """Output larger than scratch, and changes that cost what they change."""
 import os
+import re
 import shutil
 
 import pytest
 
 from rig.trees import data_extents
-from support import GIB, MIB, names
+from support import GIB, MIB, names, wait_until
+from support.transactions import listed
 
 STREAM = "seq 1000000000 | head -c"
 FILE_SYSTEMS = ["xfs", "ext4", "btrfs", "tmpfs"]
@@ -130,6 +132,24 @@ def test_holes_stay_holes_and_written_zeros_stay_data(alice, target):
     alice.run("cmp", "-n", "9M", target / "f", target / "copy")
 
 
+def test_recent_output_is_reread_without_the_target(alice, out):
+    storage, target, _ = out()
+    done = alice.job(target, write_and_check(24 * MIB, "sleep 0.5; dd if=big iflag=nocache count=0; cksum <big"))
+    assert len(set(done.stdout.splitlines())) == 1
+    assert storage.counters()["bytes_read"] < MIB
+
+
+def test_status_and_show_account_for_scratch(alice, out):
+    _, target, _ = out(mbps=10)
+    job = alice.start_job(target, "head -c 24M /dev/zero >big", "--scratch-limit", "4M", "--json")
+    wait_until(lambda: any(row["statistics"]["drain_seconds"] > 0 for row in listed(alice, target)))
+    receipt = job.wait().json()
+    figures = receipt["statistics"]
+    assert figures["peak_scratch_bytes"] <= 4 * MIB and 20 * MIB <= figures["reclaimed_bytes"] <= 24 * MIB
+    assert figures["stalled_seconds"] > 0
+    assert re.search(r"MB at the peak, .* MB reclaimed, writers stalled for", alice.canny("show", receipt["id"]).stdout)
+
+
 def test_a_late_write_error_is_never_followed_by_success(alice, out):
     _, target, back = out(quota_mb=1)
     done = alice.job(target, "head -c 3M /dev/urandom >result", status=74)
@@ -143,5 +163,6 @@ def test_four_gib_pass_through_128_mib_in_little_memory(alice, target, small_dis
     script = many_files(count, 4 * GIB // count) if count > 1 else "head -c 4G /dev/urandom | tee big | sha1sum"
     done = alice.run("time", "-f", "%M", "canny", "run", "--scratch", small_disk("ext4", 128 * MIB), "--",
                      "bash", "-ec", script, cwd=target, timeout=1800)
-    assert int(done.stderr.split()[-1]) < 200_000
+    print(f"{count:,} files: {int(done.stderr.split()[-1]) * 1024 / 1e6:.0f} MB resident")
+    assert int(done.stderr.split()[-1]) * 1024 < 200e6
     alice.run("sha1sum", "--check", "--quiet", stdin=done.stdout.replace("-", "big"), cwd=target, timeout=600)

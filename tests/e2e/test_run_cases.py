@@ -138,5 +138,6 @@ def test_all_of_linux_unpacks_onto_slow_storage_in_little_memory(alice, slowfs, 
     alice.run(*unpack, target, timeout=600)
     out = alice.mkdir(storage.mnt / "out")
     done = alice.run("time", "-f", "%M", "canny", "run", "--quiet", "-t", out, "--", *unpack, out, timeout=1200)
-    assert int(done.stderr.split()[-1]) < 200_000
+    print(f"{int(done.stderr.split()[-1]) * 1024 / 1e6:.0f} MB resident")
+    assert int(done.stderr.split()[-1]) * 1024 < 200e6
     assert_same_tree(storage.back / "out", target, ignore=["holes"])
