@@ -169,6 +169,7 @@ void stamp_directory(ChangeTree& tree, Node& directory, int subdirectories) {
   attributes.modified = attributes.changed = ChangeTree::now();
   // A count of 1 is a file system's way of saying that it keeps none.
   if (attributes.links > 1) attributes.links += subdirectories;
+  directory.folder->has_set_time = false;
   if (std::exchange(directory.wanted.modified, false)) tree.recount(directory);
 }
 

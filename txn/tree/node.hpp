@@ -40,6 +40,8 @@ struct Folder {
   bool is_loading = false;
   bool was_read = false;  // by the writer, who may be walking the tree
 
+  bool has_set_time = false;  // from before a checkpoint, and no entry has come or gone since
+
   // Known once it is probed, before the first change in it.
   bool is_probed = false;
   bool is_writable = false;  // on the target as it stands

@@ -13,11 +13,21 @@
 namespace canny {
 namespace {
 
+// Staging a file's new bytes beside it moves its directory's time, so the commit must set that again.
+void keep_directory_times(ChangeTree& tree, const Node& file) {
+  for (const Name* name = file.names; name != nullptr; name = name->next) {
+    Node& directory = *name->directory;
+    if (directory.folder->has_set_time && !std::exchange(directory.wanted.modified, true))
+      tree.recount(directory);
+  }
+}
+
 // The contents, marked as changing.
-Content& edit(const ChangeTree& tree, Node& node) {
+Content& edit(ChangeTree& tree, Node& node) {
   Content& content = node.ranges();
-  if (node.is_old() && !std::exchange(node.is_edited, true) && !node.wanted.modified) {
-    node.attributes.modified = ChangeTree::now();
+  if (node.is_old() && !std::exchange(node.is_edited, true)) {
+    if (!node.wanted.modified) node.attributes.modified = ChangeTree::now();
+    keep_directory_times(tree, node);
   }
   node.wanted.modified = node.wanted.modified || tree.options().writer == Writer::job;
   node.attributes.changed = ChangeTree::now();

@@ -58,6 +58,7 @@ void make_old(Node& node) {
   node.origin = node.lasting_name();
   if (!node.seen) node.seen = std::make_unique<Attributes>(node.attributes);
   node.content.reset();
+  if (node.folder && node.wanted.modified) node.folder->has_set_time = true;
   node.wanted = {};
   if (node.extras) node.extras->xattr_changes.clear();
   node.is_edited = false;
