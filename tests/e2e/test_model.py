@@ -3,12 +3,28 @@ import pytest
 
 from model.experiment import Experiment
 
+SETTINGS = {
+    "moves": ("moves xattrs", ""),
+    "inheritance": ("inheritance xattrs checkpoints pauses", ""),
+    "checkpoints": ("moves xattrs checkpoints", ""),
+    "held": ("moves xattrs pauses", "--hold"),
+    "cramped": ("moves checkpoints", "--scratch-limit 1M --direct *.log"),
+}
+REGRESSIONS = {
+    "a directory's time outlasts a checkpoint": [
+        ("utime", "a", 1104838029093826316), ("checkpoint",), ("truncate", "a/a", 9049)],
+}
 
-@pytest.mark.seeds(3)
-@pytest.mark.parametrize("traits", ["moves xattrs", "inheritance xattrs", "moves xattrs checkpoints"],
-                         ids=lambda traits: traits.replace(" ", "+"))
-def test_on_a_local_disk(anyone, workdir, traits, seed, assert_clean):
-    experiment = Experiment(anyone, workdir, traits.split())
+
+@pytest.mark.parametrize("operations", REGRESSIONS.values(), ids=REGRESSIONS.keys())
+def test_a_sequence_that_once_differed(anyone, workdir, operations):
+    Experiment(anyone, workdir, ["xattrs"]).check(operations)
+
+
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("traits, flags", SETTINGS.values(), ids=SETTINGS.keys())
+def test_on_a_local_disk(anyone, workdir, traits, flags, seed, assert_clean):
+    experiment = Experiment(anyone, workdir, traits.split(), flags=flags.split())
     experiment.check(experiment.generate(seed, 200))
     assert_clean()
 
@@ -16,14 +32,15 @@ def test_on_a_local_disk(anyone, workdir, traits, seed, assert_clean):
 @pytest.mark.seeds(2)
 def test_on_slow_storage(anyone, workdir, slowfs, seed, assert_clean):
     storage = slowfs(rtt_us=500)
-    experiment = Experiment(anyone, workdir, ["moves", "checkpoints"], (storage.mnt, storage.back))
+    experiment = Experiment(anyone, workdir, ["moves", "checkpoints", "pauses"], (storage.mnt, storage.back))
     experiment.check(experiment.generate(seed, 200))
     assert_clean()
 
 
-@pytest.mark.seeds(3)
-def test_large_files_through_tiny_scratch(alice, workdir, slowfs, seed, assert_clean):
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("traits", ["large", "large checkpoints"], ids=["plain", "checkpoints"])
+def test_large_files_through_tiny_scratch(alice, workdir, slowfs, traits, seed, assert_clean):
     storage = slowfs(rtt_us=500, mbps=200)
-    experiment = Experiment(alice, workdir, ["large"], (storage.mnt, storage.back), ["--scratch-limit", "2M"])
+    experiment = Experiment(alice, workdir, traits.split(), (storage.mnt, storage.back), ["--scratch-limit", "2M"])
     experiment.check(experiment.generate(seed, 80))
     assert_clean()

@@ -14,6 +14,8 @@ from .perform import RECENT_NS
 
 ORIGINAL_NS = 10**18
 SHRINK_SECONDS = 45
+OBSERVATIONS = {"stat", "read", "read_sparsely", "list", "readlink", "same_inode", "access", "xattrs", "flock",
+                "lock_range"}
 
 ORDINARY_TREE = """
     mkdir -p a/b/c b/empty d/locked
@@ -77,23 +79,26 @@ class Experiment:
         status = 0 if outcome == "commit" else 3
         done = self.user.job(self.storage[0] / target.name, f"python3 -Sm model.perform view; exit {status}",
                              *self.flags, stdin=ascii(operations), status=None)
+        if "--hold" in self.flags and done.status == 0:
+            self.user.canny("commit", "-t", self.storage[0] / target.name, done.stdout.split()[-1], status=None)
+        results = done.stdout.splitlines()[:len(operations)]
         problems = [f"{operation!a} gave {actual}, not {wanted}" for operation, actual, wanted
-                    in itertools.zip_longest(operations, done.stdout.splitlines(), expected) if actual != wanted][:1]
+                    in itertools.zip_longest(operations, results, expected) if actual != wanted][:1]
         if done.status != status:
             problems.append(f"canny exited with {done.status}")
-        problems = problems or self._tree_problems(target, model)
+        problems = problems or self._tree_problems(target, model, outcome)
         for tree in (target, model):
             shutil.rmtree(tree)
         return problems and [*problems, done.stderr]
 
-    def _tree_problems(self, target, model):
+    def _tree_problems(self, target, model, outcome):
         actual, expected = snapshot(target, times=True), snapshot(model, times=True)
         for name in actual.keys() & expected.keys():
             ours, theirs = actual[name], expected[name]
             for entry in (ours, theirs):
                 entry["mtime"] = min(entry["mtime"], RECENT_NS)
-            # Staging touches directories, so only the times that the job set on them are promised.
-            if theirs["type"] == "d" and theirs["mtime"] in (ORIGINAL_NS, RECENT_NS):
+            # Staging touches directories, so only the times that the job set on them are promised, by a commit.
+            if theirs["type"] == "d" and (theirs["mtime"] in (ORIGINAL_NS, RECENT_NS) or outcome == "rollback"):
                 del theirs["mtime"]
             # canny may know of more holes than the model, which keeps a block that was zeroed piecemeal.
             if "holes" in theirs and (not self.keeps_holes or _covers(ours.get("holes", []), theirs["holes"])):
@@ -102,6 +107,10 @@ class Experiment:
 
     def _shrink(self, operations, outcome, problems):
         deadline = time.monotonic() + SHRINK_SECONDS
+        # Most of a sequence only looks, and the difference seldom depends on that.
+        changes = [each for each in operations if each[0] not in OBSERVATIONS]
+        if found := self._problems(changes, outcome):
+            operations, problems = changes, found
         step = len(operations)
         while step > 1:
             step = (step + 1) // 2

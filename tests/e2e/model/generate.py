@@ -5,6 +5,7 @@ usage: python3 -m model.generate SEED COUNT TRAIT...
   inheritance  setgid directories and default ACLs; what a moved entry inherits is not promised, so not with `moves`
   xattrs       extended attributes and ACLs
   checkpoints
+  pauses       many, and long enough for what came before to ship
   large        only the contents of a few files, of several MiB
 """
 import os
@@ -90,6 +91,7 @@ class Generator:
             (1, lambda: ("close", self.slot())),
             (2, lambda: ("stat", self.file())),
             (1.5, lambda: ("pause", self.pick([0.002, 0.02, 0.15]))),
+            (4 * ("pauses" in self.traits), lambda: ("pause", 0.13)),
             (1 * ("checkpoints" in self.traits), lambda: ("checkpoint",))]
 
     def name_choices(self):
@@ -108,6 +110,8 @@ class Generator:
             (5, lambda: ("rename", *self.source_and_destination("-dlps", existing=True),
                          self.pick(["replace", "exchange"]))),
             (2, lambda: ("list", self.directory())),
+            (0.3, lambda: ("remove_while_listing", self.directory())),
+            (0.5, lambda: ("build_and_run", self.new_name(), self.random.randrange(9))),
             (1, lambda: ("readlink", self.entry("l"))),
             (1, lambda: ("same_inode", self.entry("-"), self.entry("-")))]
 
@@ -124,6 +128,7 @@ class Generator:
             (3, lambda: ("stat", self.entry())),
             (1, lambda: ("access", self.entry())),
             (1, lambda: ("flock", self.file())),
+            (2, lambda: ("lock_range", self.file(), self.pick(["RDLCK", "WRLCK", "UNLCK"]), self.size(), self.size())),
             (3 * xattrs, lambda: ("set_xattr", self.entry("-d"), self.pick(keys), self.pick([b"", b"x", b"\0\xff"]),
                                   self.pick([0, 0, os.XATTR_CREATE, os.XATTR_REPLACE]))),
             (1 * xattrs, lambda: ("remove_xattr", self.entry("-d"),

@@ -20,6 +20,8 @@ import time
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH, AT_STATX_FORCE_SYNC = 0x100, 0x1000, 0x2000
+STATX_BASIC_STATS = 0x7ff
 # Times before this were set on purpose, and are compared exactly.
 RECENT_NS = 1_500_000_000 * 10**9
 
@@ -52,6 +54,7 @@ class Performer:
     def __init__(self, in_view):
         self._in_view = in_view
         self._slots = {}
+        self._inodes = {}
         self._mappings = []
 
     def perform(self, operation):
@@ -133,7 +136,7 @@ class Performer:
         self._opened.remove(fd)
         if slot in self._slots:
             self.close(slot)
-        self._slots[slot] = fd
+        self._slots[slot], self._inodes[slot] = fd, os.fstat(fd).st_ino
 
     def close(self, slot):
         os.close(self._held(slot))
@@ -206,6 +209,17 @@ class Performer:
     def flock(self, file):
         fcntl.flock(self._fd(file, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
 
+    def lock_range(self, file, kind, start, length):
+        """The lock belongs to the open file, so that two slots can be in each other's way."""
+        request = struct.pack("hhqqi", getattr(fcntl, f"F_{kind}"), os.SEEK_SET, start, length, 0)
+        fcntl.fcntl(self._fd(file), fcntl.F_OFD_SETLK, request)
+
+    def build_and_run(self, path, status):
+        self._opened.append(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755))
+        os.write(self._opened[-1], b"#!/bin/sh\nexit %d\n" % status)
+        os.close(self._opened.pop())
+        return subprocess.run([f"./{path}"]).returncode
+
     # Attributes
 
     def chmod(self, file, mode):
@@ -234,7 +248,12 @@ class Performer:
         return {key: os.getxattr(self._held(file), key) for key in sorted(os.listxattr(self._held(file)))}
 
     def stat(self, file):
-        return describe(os.fstat(self._held(file)) if isinstance(file, int) else os.lstat(file))
+        """Past the kernel's cache. An open file must also keep its inode number."""
+        where = (self._held(file), b"") if isinstance(file, int) else (AT_FDCWD, os.fsencode(file))
+        call_libc(LIBC.statx, *where, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
+                  ctypes.create_string_buffer(256))
+        status = os.fstat(file) if isinstance(file, int) else os.lstat(file)
+        return describe(status), self._inodes.get(file, status.st_ino) == status.st_ino
 
     def same_inode(self, path, other):
         return os.path.samestat(os.lstat(path), os.lstat(other))
@@ -246,7 +265,17 @@ class Performer:
         return os.readlink(path)
 
     def list(self, path):
-        return sorted(os.listdir(path))
+        return sorted((entry.name, entry.is_dir(follow_symlinks=False), entry.inode() == os.lstat(entry).st_ino)
+                      for entry in os.scandir(path))
+
+    def remove_while_listing(self, path):
+        """Each entry that stays must be listed once."""
+        seen = []
+        for entry in os.scandir(path):
+            seen.append(entry.name)
+            if entry.is_symlink():
+                os.unlink(entry)
+        return sorted(seen)
 
 
 if __name__ == "__main__":
