@@ -81,6 +81,7 @@ class Wait {
     if (std::exchange(text_, holder.text) != holder.text) {
       held_since_ = Clock::now();
       next_inquiry_ = held_since_;
+      dead_since_.reset();
       has_told_ = false;
     }
     if (Clock::now() >= next_inquiry_ && inquire(holder)) return;
@@ -104,13 +105,21 @@ class Wait {
                               : holder.owner ? liveness_of(*holder.owner, target.oracle)
                                              : Liveness::dead;
     if (manifest && liveness == Liveness::dead) return recover(there, *manifest);
+    if (liveness == Liveness::dead && is_abandoned(holder)) refuse(holder, "died while committing");
     if (!is_long) return false;
-    if (liveness == Liveness::dead) refuse(holder, "died while committing");
     if (liveness == Liveness::unknown && since(held_since_) >= target.lock_patience)
       refuse(holder, "is not known to be alive");
     if (!std::exchange(has_told_, true))
       log::notice("waiting for transaction {} to commit", holder.transaction);
     return false;
+  }
+
+  // A holder also ends by finishing, and on a loaded node it may do so between any two of these looks. So the
+  // lock must still be there once no cache can remember it from before the holder's end.
+  bool is_abandoned(const Holder& holder) {
+    dead_since_ = dead_since_.value_or(Clock::now());
+    return since(*dead_since_) >= std::min<Duration>(longest_caching, site_.target().lock_patience) &&
+           holder_in(site_, *place_.directory).value_or(Holder{}).text == holder.text;
   }
 
   static bool recover(Site& there, Manifest& manifest) {
@@ -147,6 +156,7 @@ class Wait {
   std::optional<std::string> text_;  // empty if the lock had gone before it could be read
   Clock::time_point held_since_;
   Clock::time_point next_inquiry_;
+  std::optional<Clock::time_point> dead_since_;
   bool has_told_ = false;
 };
 

@@ -158,7 +158,13 @@ void Manifest::take_over(Takeover takeover) {
   if (seen == Liveness::dead || (seen == Liveness::unknown && takeover == Takeover::forced)) {
     // The last owner may have been on another client, and this one must see all that it did.
     if (is_half_published(state())) std::this_thread::sleep_for(directory_.cache_lifetime());
-    return enter(state());
+    try {
+      return enter(state());
+    } catch (const IoError& error) {
+      // A rival has ended it, and removed its directory, from another client.
+      if (error.code() != ESTALE) throw;
+      throw displaced(id_);
+    }
   }
   const std::string who = fmt::format("process {} on {}", name_.owner->pid, name_.owner->host);
   if (seen == Liveness::alive) {
