@@ -1,4 +1,4 @@
-"""What each release stored, opened by this one. tests/formats/make keeps a release's sample; never remake an old one."""
+"""What each release stored, opened by this one. tests/formats/make keeps a sample; never remake an old one."""
 import lzma
 import subprocess
 from pathlib import Path
