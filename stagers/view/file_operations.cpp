@@ -79,6 +79,24 @@ void note_write(Server& server, NodeId node, const fuse_file_info& info, int err
   }
 }
 
+// A long stream would fill the job's memory with pages that scratch or the target holds too.
+void drop_behind(Server& server, NodeId node, Extent written) {
+  constexpr uint64_t stride = 16 * mib;
+  constexpr uint64_t kept = 32 * mib;
+  std::unique_lock lock(server.mutex);
+  const auto found = server.writing.find(node);
+  if (found == server.writing.end()) return;
+  Extent& stream = found->second.stream;
+  // Writes that are served at once may end a little out of order.
+  const bool goes_on = written.offset + stride >= stream.end() && written.offset <= stream.end() + stride;
+  stream = goes_on ? Extent{stream.offset, std::max(stream.end(), written.end()) - stream.offset} : written;
+  if (stream.length < kept + stride) return;
+  const Extent behind{stream.offset, stream.length - kept};
+  stream = {behind.end(), kept};
+  lock.unlock();
+  server.drop_pages(node, behind);
+}
+
 void write(fuse_req_t request, fuse_ino_t node, const char* bytes, size_t size, off_t offset,
            fuse_file_info* info) {
   answer(request, [&](Server& server) {
@@ -91,7 +109,9 @@ void write(fuse_req_t request, fuse_ino_t node, const char* bytes, size_t size, 
     }
     note_write(server, node, *info, 0);
     if (Connection::clears_set_id() && handle.writes) server.clear_set_id(node);
+    const bool is_cached = handle.writes;  // After the reply the handle may go.
     fuse_reply_write(request, size);
+    if (is_cached) drop_behind(server, node, {static_cast<uint64_t>(offset), size});
   });
 }
 
@@ -156,7 +176,7 @@ void seek(fuse_req_t request, fuse_ino_t node, off_t offset, int whence, fuse_fi
     std::unique_lock lock(server.mutex);
     const bool may_be_dirty = server.writing.contains(node);
     lock.unlock();
-    if (may_be_dirty) server.fetch_dirty_pages(node);
+    if (may_be_dirty) server.drop_pages(node);
     const auto found =
         offset < 0 ? std::nullopt : handle_of(info).file.seek(static_cast<uint64_t>(offset), whence);
     found ? fuse_reply_lseek(request, static_cast<off_t>(*found)) : fuse_reply_err(request, ENXIO);

@@ -56,10 +56,17 @@ void Server::reply_attributes(fuse_req_t request, const NodeInfo& node) const {
   fuse_reply_attr(request, &status, timeout_for(node));
 }
 
-void Server::fetch_dirty_pages(NodeId id) const {
-  if (is_stopping) return;
+void Server::drop_pages(NodeId id, Extent extent) {
   about_to_wait();
-  fuse_lowlevel_notify_inval_inode(session, id, 0, 0);
+  const std::shared_lock lock(dropping);
+  if (is_stopping) return;
+  fuse_lowlevel_notify_inval_inode(session, id, static_cast<off_t>(extent.offset),
+                                   static_cast<off_t>(extent.length));
+}
+
+void Server::begin_to_stop() {
+  is_stopping = true;
+  const std::lock_guard lock(dropping);
 }
 
 void Server::clear_set_id(NodeId id) const {

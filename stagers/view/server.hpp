@@ -3,12 +3,13 @@
 
 #include <atomic>
 #include <map>
-#include <set>
+#include <shared_mutex>
 #include <unordered_map>
 
 #include "stagers/view/connection.hpp"
 #include "stagers/view/locks.hpp"
 #include "stagers/view/view.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny::view {
 
@@ -50,6 +51,7 @@ struct Writing {
   size_t handles = 0;
   bool has_data = false;
   bool is_news = true;  // opened or written since it was last closed
+  Extent stream;        // written in order, and still in the kernel's cache
 };
 
 struct Server : Immovable {
@@ -61,8 +63,10 @@ struct Server : Immovable {
   fuse_entry_param entry_for(const NodeInfo& node);
   void reply_entry(fuse_req_t request, const NodeInfo& node);
   void reply_attributes(fuse_req_t request, const NodeInfo& node) const;
-  // Has the kernel send the file's dirty pages, and waits for them.
-  void fetch_dirty_pages(NodeId id) const;
+  // Has the kernel send the dirty pages among these, and forget them all. An empty extent is the whole file.
+  void drop_pages(NodeId id, Extent extent = {});
+  // Waits for calls of drop_pages(), which need the serving threads, and makes later ones do nothing.
+  void begin_to_stop();
   void clear_set_id(NodeId id) const;
 
   Workspace& workspace;
@@ -72,6 +76,8 @@ struct Server : Immovable {
   Handles<FileHandle> files;
   Handles<DirectoryHandle> directories;
   Locks locks;
+
+  std::shared_mutex dropping;
 
   std::mutex mutex;  // guards the rest
   std::unordered_map<NodeId, Writing> writing;

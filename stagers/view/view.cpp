@@ -42,14 +42,14 @@ class View::Session : Immovable {
   ~Session() { stop(); }
 
   void stop() {
-    server_.is_stopping = true;
+    server_.begin_to_stop();
     connection_.reset();
     server_.files.clear();
   }
 
   void flush() {
     Workspace& workspace = server_.workspace;
-    for (const NodeId id : workspace.files_being_written()) server_.fetch_dirty_pages(id);
+    for (const NodeId id : workspace.files_being_written()) server_.drop_pages(id);
     std::unique_lock lock(server_.mutex);
     const std::map<NodeId, int> lost_writes = server_.lost_writes;
     lock.unlock();

@@ -146,6 +146,8 @@ void Transfer::send(const File& file, const Batch& batch, bool is_alone) {
   if (batch.attributes) file.inode().apply_as_far_as_allowed(*batch.attributes);
   file.sync();
   if (may_split) model_.site.note_batch(streams, bytes, since(start));
+  const uint64_t first = batch.ranges.empty() ? 0 : batch.ranges.front().offset;
+  if (bytes >= first_batch) file.drop_cache({first, batch.ranges.back().end() - first});
 }
 
 void Transfer::write_ranges(const File& file, std::span<const Range> ranges) {

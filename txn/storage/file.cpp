@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -116,6 +117,11 @@ void File::overwrite_from(const File& source, Extent extent, uint64_t offset) co
 
 void File::sync() const {
   if (const int result = storage().sync(fd()); result < 0) throw IoError(-result, "write", name());
+}
+
+void File::drop_cache(Extent extent) const {
+  ::posix_fadvise(fd(), static_cast<off_t>(extent.offset), static_cast<off_t>(extent.length),
+                  POSIX_FADV_DONTNEED);
 }
 
 void File::flush() const {
