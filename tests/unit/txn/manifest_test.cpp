@@ -1,0 +1,90 @@
+#include <catch2/catch.hpp>
+#include <random>
+
+#include "txn/base/names.hpp"
+#include "txn/manifest/records.hpp"
+
+namespace canny {
+namespace {
+
+const std::string id = "abcdef012345";
+
+struct Sample {
+  std::string bytes = manifest_signature();
+  size_t synced = 0;  // where its seal starts
+  size_t sealed = 0;  // and ends
+
+  Sample() {
+    encode(Header{.id = id, .job = {"run", {"a\n\xff"}}}, bytes);
+    encode(OutputRecord{.id = 2, .parent = root_node, .name = "first \xfe"}, bytes);
+    encode_seal(synced = bytes.size(), bytes);
+    sealed = bytes.size();
+    encode(OutputRecord{.id = 3, .parent = root_node, .name = "second"}, bytes);
+  }
+};
+
+bool is_refused(const std::string& bytes) {
+  try {
+    decode_manifest(bytes, WithOutputs::yes);
+    return false;
+  } catch (const Error& error) {
+    return error.failure() == Failure::bad_data;
+  }
+}
+
+TEST_CASE("a manifest keeps any bytes in a name") {
+  const ManifestContents contents = decode_manifest(Sample().bytes, WithOutputs::yes);
+  REQUIRE(contents.header->job.command.at(0) == "a\n\xff");
+  REQUIRE(contents.outputs.at(2).name == "first \xfe");
+  REQUIRE(contents.outputs.size() == 2);
+}
+
+TEST_CASE("a tail that is cut off, zeroed or garbage is ignored") {
+  const Sample sample;
+  std::minstd_rand random(1);
+  for (size_t cut = sample.synced; cut < sample.bytes.size(); ++cut) {
+    std::string garbage(100, '\0');
+    for (char& byte : garbage) byte = static_cast<char>(random() | 0x80U);
+    for (const std::string& tail : {std::string(), std::string(100, '\0'), garbage}) {
+      const ManifestContents contents = decode_manifest(sample.bytes.substr(0, cut) + tail, WithOutputs::yes);
+      REQUIRE(contents.outputs.contains(2));
+      REQUIRE(contents.length >= sample.synced);
+    }
+  }
+}
+
+TEST_CASE("damage to any synced byte of a manifest is refused") {
+  const Sample sample;
+  for (size_t at = 0; at < sample.synced; ++at) {
+    std::string bytes = sample.bytes.substr(0, sample.sealed);
+    bytes[at] ^= 0x10;
+    INFO("byte " << at);
+    REQUIRE(is_refused(bytes));
+  }
+}
+
+TEST_CASE("a manifest of a later version is refused") {
+  REQUIRE_THROWS_WITH(decode_manifest("canny manifest 2\n", WithOutputs::no), Catch::Contains("version 2"));
+}
+
+TEST_CASE("a plan can name nothing outside its target, and delete only its own slots") {
+  const auto manifest_with = [](Entry entry) {
+    Plan plan;
+    plan.entries.push_back({.type = S_IFDIR});
+    plan.entries.push_back(std::move(entry));
+    std::string bytes = Sample().bytes;
+    encode_plan(plan, bytes);
+    return bytes;
+  };
+  const Spot slot{0, slot_name(id, 7)};
+  REQUIRE(!is_refused(manifest_with({.action = Action::remove, .from = {0, "f"}, .slot = slot})));
+  for (const char* name : {"..", ".", "../f", "/etc", ""}) {
+    REQUIRE(is_refused(manifest_with({.action = Action::remove, .from = {0, name}, .slot = slot})));
+  }
+  REQUIRE(is_refused(manifest_with({.action = Action::discard, .slot = {0, "precious"}})));
+  REQUIRE(is_refused(manifest_with({.action = Action::discard, .slot = {0, slot_name("ffffffffffff", 7)}})));
+  REQUIRE(is_refused(manifest_with({.type = S_IFDIR, .from = {1, "itself"}})));
+}
+
+}  // namespace
+}  // namespace canny

@@ -1,0 +1,77 @@
+// The tuners against models of a server, on a clock of the test's own.
+#include "txn/work/tuner.hpp"
+
+#include <catch2/catch.hpp>
+#include <functional>
+
+namespace canny {
+namespace {
+
+using Latency = std::function<double(double workers)>;  // in round trips
+
+class Simulation {
+ public:
+  // Returns the throughput, in calls for each round trip.
+  double run(const Latency& latency, int calls, bool is_saturated = true) {
+    const Clock::time_point start = now_;
+    for (int i = 0; i < calls; ++i) {
+      const auto took = std::chrono::duration_cast<Duration>(round_trip * latency(tuner.limit()));
+      tuner.observe(CallKind::create, 1, took, now_ += Clock::duration(took) / tuner.limit(), is_saturated);
+    }
+    return calls * std::chrono::duration<double>(round_trip) / (now_ - start);
+  }
+
+  Tuner tuner{8, 128};
+
+ private:
+  static constexpr std::chrono::milliseconds round_trip{2};
+  Clock::time_point now_;
+};
+
+Latency collapsing_above(double slots) {
+  return [slots](double workers) { return std::max(1.0, workers * workers / (slots * slots)); };
+}
+
+TEST_CASE("the tuner goes to the limit where more workers always help") {
+  Simulation simulation;
+  REQUIRE(simulation.run([](double) { return 1; }, 50'000) > 0.85 * 128);
+}
+
+TEST_CASE("the tuner stays near the knee of a server that slows under load") {
+  const double slots = GENERATE(3, 8, 20, 50);
+  REQUIRE(Simulation().run(collapsing_above(slots), 50'000) > 0.85 * slots);
+}
+
+TEST_CASE("the tuner takes the fewest workers that fill the server") {
+  Simulation simulation;
+  simulation.run([](double workers) { return std::max(1.0, workers / 20); }, 50'000);
+  REQUIRE(simulation.tuner.best() == Approx(20).margin(4));
+}
+
+TEST_CASE("the tuner follows a change of load") {
+  Simulation simulation;
+  simulation.run(collapsing_above(60), 20'000);
+  simulation.run(collapsing_above(10), 20'000);
+  REQUIRE(simulation.tuner.best() == Approx(10).margin(2));
+}
+
+TEST_CASE("the tuner adds no workers while some are idle") {
+  Simulation simulation;
+  simulation.run([](double) { return 1; }, 5'000, false);
+  REQUIRE(simulation.tuner.limit() == 8);
+}
+
+TEST_CASE("a large file is written in as many streams as gain something") {
+  const unsigned useful = GENERATE(1, 2, 4, 8);
+  StreamTuner tuner;
+  unsigned hits = 0;
+  for (int batch = 0; batch < 100; ++batch) {
+    const unsigned streams = tuner.next();
+    tuner.observe(streams, std::min(streams, useful));
+    hits += streams == useful ? 1 : 0;
+  }
+  REQUIRE(hits > 80);
+}
+
+}  // namespace
+}  // namespace canny
