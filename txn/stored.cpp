@@ -8,6 +8,7 @@
 
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
+#include "txn/commit/lock.hpp"
 #include "txn/commit/trash.hpp"
 #include "txn/engine.hpp"
 #include "txn/export/logged_outputs.hpp"
@@ -99,6 +100,13 @@ std::pair<std::unique_ptr<Manifest>, ManifestContents> take_over(Site& site, std
   return {std::move(reading.manifest), std::move(reading.contents)};
 }
 
+void require_all_staged(Site& site, Manifest& manifest) {
+  std::vector<Problem> lost = lost_outputs(site, manifest.read(WithOutputs::yes));
+  if (lost.empty()) return;
+  release_lock(site, manifest.id());  // An owner who died may have left it.
+  throw Conflict(std::move(lost));
+}
+
 CommitReport resume(Site& site, Manifest& manifest, const ManifestContents& contents,
                     const CommitRequest& request) {
   const std::optional<Path> kept_in =
@@ -165,6 +173,7 @@ CommitReport commit_held(const Target& target, std::string_view id, const Commit
       undo_commit(*site, *manifest, *contents.plan);
     if (manifest->state() != State::ready) return finish_commit(*site, *manifest, *contents.plan);
     if (const auto kept_in = find_kept(*contents.header, request.kept_in)) discard_kept(*kept_in, id);
+    if (request.on_conflict != OnConflict::theirs) require_all_staged(*site, *manifest);
     return commit(*site, *manifest, *contents.changes, request.on_conflict,
                   contents.plan ? CommitAttempt::later : CommitAttempt::first);
   } catch (const std::exception&) {

@@ -1,5 +1,6 @@
 #include "txn/commit/amend.hpp"
 
+#include <map>
 #include <set>
 
 #include "txn/base/names.hpp"
@@ -39,27 +40,36 @@ void clear_way(Plan& plan, std::string_view transaction, EntryIndex arrival, uin
                           .unseen = true});
 }
 
-void merge_directory(Plan& plan, std::string_view transaction, EntryIndex index,
-                     const std::vector<DirectoryItem>& entries, bool takes_attributes) {
-  const auto merged = static_cast<EntryIndex>(plan.entries.size());
-  Entry theirs{.type = S_IFDIR, .from = plan.entries[index].to};
-  if (takes_attributes) theirs.details = std::move(plan.entries[index].details);
-  drop_change(plan, index);
+void merge_directories(Plan& plan, std::string_view transaction, const std::vector<Merge>& merges) {
+  if (merges.empty()) return;
+  std::map<EntryIndex, EntryIndex> merged_into;
+  for (const Merge& merge : merges) {
+    Entry theirs{.type = S_IFDIR, .from = plan.entries[merge.directory].to};
+    if (merge.takes_attributes) theirs.details = std::move(plan.entries[merge.directory].details);
+    drop_change(plan, merge.directory);
+    merged_into[merge.directory] = static_cast<EntryIndex>(plan.entries.size());
+    plan.entries.push_back(std::move(theirs));
+  }
 
-  std::set<std::string> planned;
+  std::set<Spot> planned;
   for (Entry& entry : plan.entries) {
-    if (entry.action == Action::staged && entry.from.directory == index) {
-      planned.insert(entry.from.name);
+    if (entry.action == Action::staged && merged_into.contains(entry.from.directory)) {
+      planned.insert(entry.from);
       entry.action = Action::add;
       entry.to = entry.slot = std::exchange(entry.from, {});
     }
-    if (entry.arrives() && entry.to.directory == index) entry.to.directory = merged;
+    if (entry.arrives() && merged_into.contains(entry.to.directory))
+      entry.to.directory = merged_into.at(entry.to.directory);
   }
-  plan.entries.push_back(std::move(theirs));
-  for (const DirectoryItem& item : entries) {
-    if (planned.contains(item.name) || is_slot_of(item.name, transaction)) continue;
-    plan.entries.push_back(
-        {.action = Action::add, .type = item.type, .slot = {index, item.name}, .to = {merged, item.name}});
+  for (const Merge& merge : merges) {
+    for (const DirectoryItem& item : merge.entries) {
+      const Spot slot{merge.directory, item.name};
+      if (planned.contains(slot) || is_slot_of(item.name, transaction)) continue;
+      plan.entries.push_back({.action = Action::add,
+                              .type = item.type,
+                              .slot = slot,
+                              .to = {merged_into.at(merge.directory), item.name}});
+    }
   }
 }
 

@@ -14,9 +14,14 @@ void uncover(Plan& plan, std::string_view transaction, EntryIndex index);
 // Removes what somebody else has put in an arrival's way.
 void clear_way(Plan& plan, std::string_view transaction, EntryIndex arrival, uint32_t occupants_type);
 
-// A new directory's entries go one by one into the one that somebody else has made.
-void merge_directory(Plan& plan, std::string_view transaction, EntryIndex index,
-                     const std::vector<DirectoryItem>& entries, bool takes_attributes);
+struct Merge {
+  EntryIndex directory = 0;
+  std::vector<DirectoryItem> entries;  // of its staged copy
+  bool takes_attributes = false;
+};
+
+// Each new directory's entries go one by one into the directory that somebody else has made.
+void merge_directories(Plan& plan, std::string_view transaction, const std::vector<Merge>& merges);
 
 // A new file's bytes are appended to the one that somebody else has made.
 void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size);

@@ -172,7 +172,8 @@ class Collector {
   void add_new_file(const Node& node) {
     if (!node.staging.place) return;
     const Name* name = node.lasting_name();
-    const bool is_appendable = node.is_file() && !node.was_overwritten;
+    const bool is_appendable = node.is_file() && !node.was_overwritten && name != nullptr &&
+                               name->next == nullptr && !name->directory->folder->gone.contains(name->text);
     if (!is_in_slot(node) && name->next == nullptr && !is_appendable && &node != last_) return;
     Entry entry = staged_entry(node);
     entry.appendable = is_appendable;

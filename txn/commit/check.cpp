@@ -32,6 +32,12 @@ bool has_rival_attributes(const EntryDetails& details, const Attributes& now) {
          is_rival(details.set.gid, details.seen->gid, now.gid);
 }
 
+// An edit of part of a file makes sense only on the bytes that the job saw.
+bool stands_alone(const Patch& patch) {
+  return patch.is_append || patch.size == 0 ||
+         (patch.written.size() == 1 && patch.written[0].length == patch.size);
+}
+
 // Each round looks at every entry and amends the plan where it can; amendments may raise new questions.
 class Checker {
  public:
@@ -50,6 +56,7 @@ class Checker {
       if (is_amended_) continue;
       for (EntryIndex index = 0; index < count; ++index)
         persist(site_.target(), [&] { judge_arrival(index); });
+      merge_directories(plan_, transaction_, std::exchange(merges_, {}));
       if (!is_amended_ && problems_.empty()) judge_strangers();
     } while (is_amended_);
 
@@ -95,8 +102,18 @@ class Checker {
       return problems_.push_back(
           {plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)});
     }
-    policy_ == OnConflict::mine ? insist() : drop(index);
+    policy_ == OnConflict::mine ? insist() : give_way(index);
     is_amended_ = true;
+  }
+
+  // What an entry was to take the place of stays, with all that is in it.
+  void give_way(EntryIndex index) {
+    const auto displaced =
+        plan_.entries[index].arrives() ? departures_.find(plan_.entries[index].to) : departures_.end();
+    drop(index);
+    if (displaced == departures_.end() || !plan_.entries[displaced->second].is_deleted()) return;
+    spared_.insert(displaced->second);
+    drop(displaced->second);
   }
 
   void drop(EntryIndex index) {
@@ -129,7 +146,9 @@ class Checker {
     const Action above = plan_.entries[entry.from.directory].action;
     if (entry.action == Action::covered && above != Action::remove && above != Action::covered) {
       is_amended_ = true;
-      return uncover(plan_, transaction_, index);
+      if (!spared_.contains(entry.from.directory)) return uncover(plan_, transaction_, index);
+      spared_.insert(index);
+      return drop(index);
     }
     const Attributes* now = facts_.attributes(entry.from);
     if (now == nullptr) return judge_missing(index);
@@ -145,8 +164,8 @@ class Checker {
     const bool is_removal = goes(entry) && entry.action != Action::move;
     const auto heir = arrivals_.find(entry.from);
     if (is_removal && (heir == arrivals_.end() || entry.is_directory())) return drop(index);
-    if (is_removal && policy_ == OnConflict::theirs) drop(heir->second);
     const bool has_data = entry.action == Action::move || entry.patch() != nullptr;
+    if (is_removal && policy_ == OnConflict::theirs) drop(heir->second);
     conflict(
         index, "was removed by somebody else", has_data ? std::function<void()>() : [&] { drop(index); });
   }
@@ -162,9 +181,14 @@ class Checker {
     }
     if (!goes(entry) && entry.patch() != nullptr && !entry.patch()->is_append &&
         is_already_applied(layout_, *entry.patch(), entry.from)) {
-      return drop(index);
+      const EntryDetails agreed{.set = entry.details->set};
+      drop(index);
+      if (agreed.set.permissions || !agreed.set.xattrs.empty()) plan_.entries[index].detail() = agreed;
+      return;
     }
     const bool is_removal = goes(entry) && entry.action != Action::move;
+    const bool can_insist = (is_removal || now.type() == entry.type) &&
+                            (entry.patch() == nullptr || stands_alone(*entry.patch()));
     const auto insist = [&] {
       Entry& mine = plan_.entries[index];
       mine.detail().seen.reset();
@@ -172,8 +196,7 @@ class Checker {
       mine.type = now.type();
       if (mine.action == Action::replace && mine.is_directory()) uncover(plan_, transaction_, index);
     };
-    conflict(index, "was changed by somebody else",
-             is_removal || now.type() == entry.type ? insist : std::function<void()>());
+    conflict(index, "was changed by somebody else", can_insist ? insist : std::function<void()>());
   }
 
   void judge_emptied(EntryIndex index) {
@@ -195,8 +218,7 @@ class Checker {
 
   void judge_arrival(EntryIndex index) {
     const Entry& entry = plan_.entries[index];
-    // One that a merge has just sent elsewhere is judged in the next round.
-    if (!entry.arrives() || !arrivals_.contains(entry.to)) return;
+    if (!entry.arrives()) return;
     if (facts_.directory(entry.to.directory) == nullptr || is_discarded(entry.to.directory)) {
       return conflict(index, "has lost its directory");
     }
@@ -215,6 +237,10 @@ class Checker {
   bool try_to_merge(EntryIndex index, const Attributes& occupant) {
     const Entry& entry = plan_.entries[index];
     const bool is_mine = occupant.uid == ::geteuid();
+    // A directory that was made private is not merged into one that cannot be.
+    if (entry.is_directory() && !is_mine &&
+        (layout_.open(index)->inode().stat().mode & (S_IRWXG | S_IRWXO)) == 0)
+      return false;
     const auto may_write = [&] {
       return is_mine || layout_.open(entry.to.directory)->at(entry.to.name).allows(W_OK);
     };
@@ -224,7 +250,12 @@ class Checker {
       for (DirectoryItem& item : items) {
         if (item.type == 0) item.type = staged->at(item.name).stat().type();
       }
-      merge_directory(plan_, transaction_, index, items, is_mine);
+      merges_.push_back({index, std::move(items), is_mine});
+      // The output must not become readable to more people than it was written for.
+      const uint32_t closed = occupant.mode & (S_IRWXG | S_IRWXO) & ~staged->inode().stat().mode;
+      const bool sets_mode = entry.details && entry.details->set.permissions;
+      if (is_mine && closed != 0 && !sets_mode)
+        plan_.entries[index].detail().set.permissions = occupant.permissions() & ~closed;
     } else if (entry.appendable && occupant.is_file() && may_write()) {
       merge_by_appending(plan_, index, layout_.open(entry.slot.directory)->at(entry.slot.name).stat().size);
     } else if (are_identical(layout_, entry.slot, entry.to)) {
@@ -256,6 +287,8 @@ class Checker {
 
   std::map<Spot, EntryIndex> departures_;
   std::map<Spot, EntryIndex> arrivals_;
+  std::vector<Merge> merges_;
+  std::set<EntryIndex> spared_;
   std::vector<Problem> problems_;
   bool is_amended_ = false;
   bool has_dropped_ = false;

@@ -134,7 +134,7 @@ void Logbook::record_the_rest() {
   manifest_.append(withdrawals);
   for_each_output([&](OutputRecord record, const Name& name) {
     const Node& node = *name.node;
-    if (record.staged_in != no_node && node.writers == 0) return;
+    if (record.staged_in != no_node && node.writers == 0 && !node.staging.was_hedged) return;
     if (record.kind == OutputKind::removed || &name != node.lasting_name()) {
       if (record.kind != OutputKind::removed) record.same_as = node.id;
       rest_.push_back(record.id = tree_.reserve_id());

@@ -85,25 +85,36 @@ void forget_staging(Node& node) {
   folder.is_logged = folder.is_announced = node.id == root_node;
 }
 
-// The next commit compares with what the target made of them: its inode numbers, and its grain of time.
-void look_again(Model& model, TreeLock& lock, const std::vector<Node*>& nodes) {
+// What the target made of the job's file, if that is still the job's file: its inode, and its grain of time.
+Attributes as_published(const Attributes& expected, Attributes found, bool was_written) {
+  if (!expected.is_file()) return found;
+  constexpr int64_t coarsest_grain = 2;
+  const bool is_rounded = found.modified <= expected.modified &&
+                          expected.modified.seconds - found.modified.seconds < coarsest_grain;
+  // The time of a colleague's file cannot be set.
+  if (!is_rounded && !(was_written && found.uid != ::geteuid())) found.modified = expected.modified;
+  // After a merge of appends the file is longer than the job knows, and its next append merges too.
+  found.size = expected.size;
+  return found;
+}
+
+void look_again(Model& model, TreeLock& lock, const std::vector<std::pair<Node*, bool>>& published) {
   const Unlocked unlocked(lock);
-  model.site.pool().for_each(nodes.size(), [&](size_t i) {
-    Node& node = *nodes[i];
+  model.site.pool().for_each(published.size(), [&](size_t i) {
+    Node& node = *published[i].first;
     TreeLock held = model.tree.lock();
     *node.seen = node.attributes;
+    const auto stat = [](const Directory& parent, const std::string& name) {
+      return parent.at(name).stat(Freshness::fresh);
+    };
     try {
       persist(model.site.target(), [&] {
         *node.seen =
-            model.locator.at_origin(held, node, [](const Directory& parent, const std::string& name) {
-              return parent.at(name).stat(Freshness::fresh);
-            });
+            as_published(node.attributes, model.locator.at_origin(held, node, stat), published[i].second);
       });
     } catch (const IoError& error) {
       log::debug("{}", error.what());  // A later change to it will count as a conflict.
     }
-    // After a merge of appends the file is longer than the job knows, and its next append merges too.
-    if (node.is_file()) node.seen->size = node.attributes.size;
   });
 }
 
@@ -127,7 +138,7 @@ void rebase(Model& model, TreeLock& lock) {
   tree.for_each([&](const Node& node) {
     if (node.is_old() && node.lasting_name() == nullptr && node.id != root_node) model.originals.disown(node);
   });
-  std::vector<Node*> published;
+  std::vector<std::pair<Node*, bool>> published;  // and whether it was written
   tree.for_each([&](Node& node) {
     if (node.id == root_node || (node.is_direct && node.names != nullptr)) return;
     if (node.lasting_name() == nullptr) {
@@ -135,7 +146,7 @@ void rebase(Model& model, TreeLock& lock) {
       node.is_edited = false;
       return;
     }
-    if (was_published(node)) published.push_back(&node);
+    if (was_published(node)) published.emplace_back(&node, node.is_edited || node.wanted.modified);
     make_old(node);
   });
   tree.for_each(forget_staging);

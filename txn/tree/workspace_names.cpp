@@ -236,6 +236,10 @@ void Workspace::rename(NodeId directory, std::string_view name, NodeId new_direc
   require_movable(tree, from, to);
   if (node.is_direct) return direct::rename(model_, call.lock, from.existing(), to.directory, new_name);
 
+  // A new file that is renamed into place stands for the whole result, and is no append to another's.
+  for (Node* moved : {&node, other}) {
+    if (moved != nullptr && !moved->is_old()) moved->was_overwritten = true;
+  }
   take_out(tree, from.existing());
   if (mode == RenameMode::exchange) {
     take_out(tree, to.existing());
