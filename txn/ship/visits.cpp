@@ -90,7 +90,10 @@ void Shipper::fill(TreeLock& lock, Node& node, std::optional<File> file) {
   Transfer transfer(model_, room_, node, bulk_);
   hedger_.begin(transfer);
   const Finally over([&] { hedger_.end(transfer); });
-  transfer.run(lock, std::move(file), is_draining_, [&] {
+  const bool was_draining = is_draining_;
+  transfer.run(lock, std::move(file), was_draining, [&] {
+    // Only a transfer that began in the drain finishes a file that is still open.
+    if (is_draining_ != was_draining) return false;
     if (waiting_for_room_ > 0) progress_.notify_all();
     // An open file never runs dry, so it makes way for others.
     const bool makes_way = waiting_for_lull_ > 0 || (node.writers > 0 && agenda_.size() > 0);
