@@ -267,6 +267,10 @@ void absorb_originals(Model& model, TreeLock& lock) {
 }
 
 Plan collect_changes(ChangeTree& tree, std::string_view transaction) {
+  // An absorbed original is about to be deleted, and on NFS would linger for as long as it is open.
+  tree.for_each([](Node& node) {
+    if (node.will_be_replaced()) node.content->evict({0, node.attributes.size});
+  });
   return Collector(tree, transaction).run();
 }
 
