@@ -118,7 +118,7 @@ void write(fuse_req_t request, fuse_ino_t node, const char* bytes, size_t size, 
 void flush(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
   answer(request, [&](Server& server) {
     const FileHandle& handle = handle_of(info);
-    server.locks.release(node, Locks::Kind::record, info->lock_owner);
+    server.locks.release_records(node, info->lock_owner);
     if (const File* direct = handle.file.direct()) {
       about_to_wait();
       direct->flush();
@@ -139,9 +139,9 @@ void flush(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
   });
 }
 
-void release(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+void release(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
   answer(request, [&](Server& server) {
-    if (info->flock_release) server.locks.release(node, Locks::Kind::whole, info->lock_owner);
+    server.locks.release_taken_through(handle_of(info).file);
     let_go(server, info->fh);
     fuse_reply_err(request, 0);
   });

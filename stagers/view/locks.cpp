@@ -67,19 +67,27 @@ void test_record_lock(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* i
 std::shared_ptr<const Descriptor> Locks::descriptor_for(const OpenFile& file, Kind kind, uint64_t owner) {
   const std::lock_guard lock(mutex_);
   auto& owners = owners_[file.id()];
-  if (const auto known = owners.find({kind, owner}); known != owners.end()) return known->second;
+  if (const auto known = owners.find({kind, owner}); known != owners.end()) return known->second.descriptor;
   Descriptor opened = file.direct() != nullptr ? reopen(file.direct()->fd())
                       : owners.empty()         ? Descriptor(::memfd_create("canny locks", MFD_CLOEXEC))
-                                               : reopen(owners.begin()->second->get());
+                                               : reopen(owners.begin()->second.descriptor->get());
   if (!opened) throw IoError(ENOLCK, "lock", "a file");
-  return owners[{kind, owner}] = std::make_shared<const Descriptor>(std::move(opened));
+  return (owners[{kind, owner}] = {std::make_shared<const Descriptor>(std::move(opened)), &file}).descriptor;
 }
 
-void Locks::release(NodeId node, Kind kind, uint64_t owner) {
+void Locks::release_records(NodeId node, uint64_t owner) {
   const std::lock_guard lock(mutex_);
   const auto found = owners_.find(node);
   if (found == owners_.end()) return;
-  found->second.erase({kind, owner});
+  found->second.erase({Kind::record, owner});
+  if (found->second.empty()) owners_.erase(found);
+}
+
+void Locks::release_taken_through(const OpenFile& file) {
+  const std::lock_guard lock(mutex_);
+  const auto found = owners_.find(file.id());
+  if (found == owners_.end()) return;
+  std::erase_if(found->second, [&](const auto& owner) { return owner.second.first_through == &file; });
   if (found->second.empty()) owners_.erase(found);
 }
 

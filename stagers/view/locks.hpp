@@ -19,11 +19,19 @@ class Locks {
   enum class Kind { record, whole };  // fcntl, flock
 
   std::shared_ptr<const Descriptor> descriptor_for(const OpenFile& file, Kind kind, uint64_t owner);
-  void release(NodeId node, Kind kind, uint64_t owner);
+  // At each close: a process loses its record locks on the file.
+  void release_records(NodeId node, uint64_t owner);
+  // At the last close of a handle. The kernel sends no unlock for an open file's own record locks (OFD).
+  void release_taken_through(const OpenFile& file);
 
  private:
+  struct Holder {
+    std::shared_ptr<const Descriptor> descriptor;
+    const OpenFile* first_through = nullptr;
+  };
+
   std::mutex mutex_;
-  std::map<NodeId, std::map<std::pair<Kind, uint64_t>, std::shared_ptr<const Descriptor>>> owners_;
+  std::map<NodeId, std::map<std::pair<Kind, uint64_t>, Holder>> owners_;
 };
 
 }  // namespace canny::view

@@ -13,12 +13,18 @@ SETTINGS = {
 REGRESSIONS = {
     "a directory's time outlasts a checkpoint": [
         ("utime", "a", 1104838029093826316), ("checkpoint",), ("truncate", "a/a", 9049)],
+    "a replaced file does not linger in a directory that goes": [
+        ("truncate", "a/b/c/d", 4), ("rename", "a/b/c/d", "f", "replace"), ("rmdir", "a/b/c")],
+    "a lock goes with its open file": [("lock_range", "c", "WRLCK", 0, 9), ("lock_range", "c", "WRLCK", 0, 9)],
+    "a checkpoint overtakes the transfer of an open file": [
+        ("open", 0, "f", "RDWR CREAT"), ("write", 0, 0, 20 << 20, 1), ("checkpoint",)],
 }
 
 
 @pytest.mark.parametrize("operations", REGRESSIONS.values(), ids=REGRESSIONS.keys())
-def test_a_sequence_that_once_differed(anyone, workdir, operations):
-    Experiment(anyone, workdir, ["xattrs"]).check(operations)
+def test_a_sequence_that_once_differed(alice, workdir, slowfs, operations):
+    storage = slowfs(rtt_us=500, mbps=40)
+    Experiment(alice, workdir, [], (storage.mnt, storage.back), ["--direct", "*.log"]).check(operations)
 
 
 @pytest.mark.seeds(2)
