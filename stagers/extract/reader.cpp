@@ -93,15 +93,21 @@ std::string decoded(const std::string& name, const Encoding& encoding) {
                    "give the right --encoding, or none");
 }
 
-LibArchive::Source window_on(Input& input, uint64_t start, uint64_t end) {
+LibArchive::Source window_on(Input& input, uint64_t start, uint64_t end, std::string ending) {
   struct Cursor {
+    std::string ending;
     int64_t position = 0;
     std::string buffer = std::string(64 * kib, '\0');
   };
-  const auto cursor = std::make_shared<Cursor>();
-  const auto size = static_cast<int64_t>(end - start);
-  const auto next = [&input, start, size, cursor] {
-    const auto wanted = std::min(cursor->buffer.size(), static_cast<size_t>(size - cursor->position));
+  const auto stored = static_cast<int64_t>(end - start);
+  const auto size = stored + static_cast<int64_t>(ending.size());
+  const auto cursor = std::make_shared<Cursor>(Cursor{std::move(ending)});
+  const auto next = [&input, start, stored, size, cursor] {
+    if (cursor->position >= stored) {
+      return std::string_view(cursor->ending)
+          .substr(static_cast<size_t>(std::exchange(cursor->position, size) - stored));
+    }
+    const auto wanted = std::min(cursor->buffer.size(), static_cast<size_t>(stored - cursor->position));
     const size_t count = input.read_at(start + static_cast<uint64_t>(cursor->position),
                                        std::span(cursor->buffer).first(wanted));
     cursor->position += static_cast<int64_t>(count);

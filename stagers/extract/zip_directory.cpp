@@ -17,6 +17,7 @@ constexpr size_t locator_size = 20;
 constexpr size_t end64_size = 56;
 constexpr size_t record_size = 46;
 constexpr size_t local_header_size = 30;
+constexpr size_t batch_size = 1 * mib;
 constexpr size_t longest_field = 0xffff;
 constexpr uint64_t see_zip64 = 0xffff'ffff;
 constexpr uint64_t zip64_field = 0x0001;
@@ -96,6 +97,61 @@ Summary read_summary(Input& input, uint64_t end) {
   return {number(bytes, 10, 2), number(bytes, 12, 4), number(bytes, 16, 4), end, number(bytes, 4, 2) > 0};
 }
 
+ZipDirectory::Record parse_record(std::string_view bytes) {
+  if (!bytes.starts_with("PK\1\2")) damaged();
+  std::string_view name = slice(bytes, record_size, number(bytes, 28, 2));
+  const std::string_view extra = slice(bytes, record_size + name.size(), number(bytes, 30, 2));
+  const size_t size = slice(bytes, 0, record_size + name.size() + extra.size() + number(bytes, 32, 2)).size();
+
+  // The zip64 field holds, in this order, only the numbers that did not fit.
+  size_t wide = 0;
+  const auto widened = [&](size_t start) {
+    const uint64_t narrow = number(bytes, start, 4);
+    return narrow == see_zip64 ? number(extra_field(extra, zip64_field), 8 * wide++, 8) : narrow;
+  };
+  widened(24);
+  ZipDirectory::Record record{.size = static_cast<uint32_t>(size)};
+  record.packed_size = widened(20);
+  record.offset = widened(42);
+  record.system = static_cast<uint8_t>(number(bytes, 5, 1));
+  record.checksum = static_cast<uint32_t>(number(bytes, 16, 4));
+  record.attributes = static_cast<uint32_t>(number(bytes, 38, 4));
+  record.is_utf8 = (number(bytes, 8, 2) & utf8_flag) != 0;
+
+  const std::string_view unicode = extra_field(extra, unicode_path_field);
+  if (unicode.size() > 5 && number(unicode, 1, 4) == zip_checksum(name)) {
+    name = unicode.substr(5);
+    record.is_utf8 = true;
+  }
+  record.name = name;
+  return record;
+}
+
+// The three records that end a zip64, for a directory of this many records and bytes at this offset.
+std::string end_records(uint64_t count, uint64_t size, uint64_t offset) {
+  constexpr uint64_t zip64_version = 45;
+  constexpr uint64_t all = UINT64_MAX;
+  std::string bytes;
+  const auto add = [&](std::string_view signature,
+                       std::initializer_list<std::pair<uint64_t, unsigned>> fields) {
+    bytes += signature;
+    for (const auto& [value, width] : fields) {
+      for (unsigned i = 0; i < width; ++i) bytes += static_cast<char>(value >> (8 * i));
+    }
+  };
+  add("PK\6\6", {{end64_size - 12, 8},
+                 {zip64_version, 2},
+                 {zip64_version, 2},
+                 {0, 8},
+                 {count, 8},
+                 {count, 8},
+                 {size, 8},
+                 {offset, 8}});
+  add("PK\6\7", {{0, 4}, {offset + size, 8}, {1, 4}});
+  add("PK\5\6", {{0, 4}, {all, 4}, {all, 8}, {0, 2}});
+  return bytes;
+}
+
 }  // namespace
 
 uint32_t zip_checksum(std::string_view bytes) {
@@ -120,79 +176,67 @@ std::optional<ZipDirectory> ZipDirectory::read(Input& input) {
   if (summary.size > summary.position || summary.offset > summary.position - summary.size) damaged();
 
   ZipDirectory directory;
-  directory.start_ = summary.position - summary.size - summary.offset;
-  directory.end_ = *end + end_size;
-  directory.read_records(input, summary.position - summary.size, summary.size);
+  directory.end_ = summary.position - summary.size;
+  directory.start_ = directory.end_ - summary.offset;
+  directory.read_stubs(input, summary.size);
   // Some programs let a 16-bit count wrap round or stick at its largest value.
-  const size_t count = directory.records_.size();
+  const uint64_t count = directory.count_ = directory.stubs_.size();
   const bool is_stuck = summary.count == longest_field && count > longest_field;
   if (summary.count != count && summary.count != (count & longest_field) && !is_stuck) damaged();
-  directory.sort_and_check(summary.offset);
+  directory.sort_and_check(input);
   return directory;
 }
 
-std::string_view ZipDirectory::name_of(const Record& record) const {
-  return std::string_view(names_).substr(record.name_start, record.name_size);
-}
-
-void ZipDirectory::read_records(Input& input, uint64_t position, uint64_t size) {
+void ZipDirectory::read_stubs(Input& input, uint64_t size) {
   constexpr size_t longest_record = record_size + 3 * longest_field;
-  while (size > 0) {
+  for (uint64_t position = end_; size > 0;) {
     const std::string chunk = read_up_to(input, position, std::min(size, 4 * mib));
     const size_t reserve = chunk.size() == 4 * mib ? longest_record : 0;
     size_t used = 0;
     do {
-      used += add_record(std::string_view(chunk).substr(used));
+      const Record record = parse_record(std::string_view(chunk).substr(used));
+      stubs_.push_back({record.offset, record.packed_size, position + used, record.size});
+      used += record.size;
     } while (used + reserve < chunk.size());
     position += used;
     size -= used;
   }
 }
 
-size_t ZipDirectory::add_record(std::string_view bytes) {
-  if (!bytes.starts_with("PK\1\2")) damaged();
-  std::string_view name = slice(bytes, record_size, number(bytes, 28, 2));
-  const std::string_view extra = slice(bytes, record_size + name.size(), number(bytes, 30, 2));
-  const size_t size = slice(bytes, 0, record_size + name.size() + extra.size() + number(bytes, 32, 2)).size();
-
-  // The zip64 field holds, in this order, only the numbers that did not fit.
-  size_t wide = 0;
-  const auto widened = [&](size_t start) {
-    const uint64_t narrow = number(bytes, start, 4);
-    return narrow == see_zip64 ? number(extra_field(extra, zip64_field), 8 * wide++, 8) : narrow;
-  };
-  widened(24);
-  Record record;
-  record.packed_size = widened(20);
-  record.offset = widened(42);
-  record.system = static_cast<uint8_t>(number(bytes, 5, 1));
-  record.checksum = static_cast<uint32_t>(number(bytes, 16, 4));
-  record.attributes = static_cast<uint32_t>(number(bytes, 38, 4));
-  record.is_utf8 = (number(bytes, 8, 2) & utf8_flag) != 0;
-
-  const std::string_view unicode = extra_field(extra, unicode_path_field);
-  if (unicode.size() > 5 && number(unicode, 1, 4) == zip_checksum(name)) {
-    name = unicode.substr(5);
-    record.is_utf8 = true;
+void ZipDirectory::sort_and_check(Input& input) {
+  std::sort(stubs_.begin(), stubs_.end(), [](const Stub& a, const Stub& b) { return a.offset < b.offset; });
+  uint64_t limit = end_ - start_;
+  for (const Stub& stub : boost::adaptors::reverse(stubs_)) {
+    const uint64_t room = limit - std::min(limit, stub.offset);
+    if (room < local_header_size || room - local_header_size < stub.packed_size) {
+      const Record record = parse_record(read_up_to(input, stub.position, stub.size));
+      throw BadArchive(fmt::format("member {} overlaps another, as in a zip bomb", escape(record.name)));
+    }
+    limit = stub.offset;
   }
-  record.name_start = names_.size();
-  record.name_size = static_cast<uint16_t>(name.size());
-  names_ += name;
-  records_.push_back(record);
-  return size;
 }
 
-void ZipDirectory::sort_and_check(uint64_t directory_offset) {
-  std::sort(records_.begin(), records_.end(),
-            [](const Record& a, const Record& b) { return a.offset < b.offset; });
-  uint64_t limit = directory_offset;
-  for (const Record& record : boost::adaptors::reverse(records_)) {
-    const uint64_t room = limit - std::min(limit, record.offset);
-    if (room < local_header_size || room - local_header_size < record.packed_size) {
-      throw BadArchive(fmt::format("member {} overlaps another, as in a zip bomb", escape(name_of(record))));
+ZipDirectory::Batch ZipDirectory::take_batch(Input& input) {
+  Batch batch;
+  std::string& bytes = batch.ending;
+  // Records that lie side by side, as nearly all do, take one read.
+  while (!stubs_.empty() && bytes.size() < batch_size) {
+    const uint64_t position = stubs_.front().position;
+    size_t size = 0;
+    while (!stubs_.empty() && stubs_.front().position == position + size &&
+           bytes.size() + size < batch_size) {
+      size += stubs_.front().size;
+      stubs_.pop_front();
     }
-    limit = record.offset;
+    const size_t wanted = bytes.size() + size;
+    bytes += read_up_to(input, position, size);
+    if (bytes.size() != wanted) damaged();
   }
+  for (std::string_view rest = bytes; !rest.empty(); rest.remove_prefix(batch.records.back().size)) {
+    batch.records.push_back(parse_record(rest));
+  }
+  bytes += end_records(batch.records.size(), bytes.size(), end_ - start_);
+  return batch;
 }
 
 }  // namespace canny

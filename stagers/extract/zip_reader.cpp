@@ -36,19 +36,22 @@ ZipReader::ZipReader(Input& input, ZipDirectory directory, const Encoding* encod
     : input_(input), directory_(std::move(directory)), encoding_(encoding) {}
 
 std::optional<Member> ZipReader::next_member() {
-  if (next_ == directory_.records().size()) return std::nullopt;
-  if (!archive_) {
-    archive_.emplace(window_on(input_, directory_.start(), directory_.end()),
+  if (next_ == batch_.size()) {
+    auto [records, ending] = directory_.take_batch(input_);
+    if (records.empty()) return std::nullopt;
+    batch_ = std::move(records);
+    next_ = 0;
+    archive_.emplace(window_on(input_, directory_.start(), directory_.end(), std::move(ending)),
                      std::initializer_list<LibArchive::Support>{archive_read_support_format_zip_seekable});
   }
-  const ZipDirectory::Record& record = directory_.records()[next_++];
+  const ZipDirectory::Record& record = batch_[next_++];
   const auto refuse = [&](std::string_view cause) {
-    return BadArchive(fmt::format("member {} {}", escape(directory_.name_of(record)), cause));
+    return BadArchive(fmt::format("member {} {}", escape(record.name), cause));
   };
   archive_entry* entry = archive_->next_header();
   if (entry == nullptr) throw refuse("is missing");
   Member member = member_from(entry);
-  if (!agree(member.name, directory_.name_of(record))) throw refuse("has another name in its own header");
+  if (!agree(member.name, record.name)) throw refuse("has another name in its own header");
 
   member.name = name_of(record);
   member.mode = mode_of(record, member);
@@ -61,7 +64,7 @@ std::optional<Member> ZipReader::next_member() {
 }
 
 std::string ZipReader::name_of(const ZipDirectory::Record& record) {
-  std::string name(directory_.name_of(record));
+  std::string name = record.name;
   if (!record.is_utf8 && encoding_ != nullptr) {
     name = decoded(name, *encoding_);
   } else if (!record.is_utf8 && record.is_from_dos() && !is_utf8(name)) {

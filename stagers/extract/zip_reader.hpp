@@ -12,7 +12,7 @@ class ZipReader final : public Reader {
 
   std::optional<Member> next_member() override;
   std::optional<DataBlock> next_block() override { return archive_.value().next_block(); }
-  [[nodiscard]] std::optional<uint64_t> member_count() const override { return directory_.records().size(); }
+  [[nodiscard]] std::optional<uint64_t> member_count() const override { return directory_.count(); }
 
  private:
   std::string name_of(const ZipDirectory::Record& record);
@@ -21,8 +21,9 @@ class ZipReader final : public Reader {
   ZipDirectory directory_;
   const Encoding* encoding_;
   std::optional<Encoding> fallback_;
-  std::optional<LibArchive> archive_;  // opened at the first member, since it knows no empty zip
+  std::vector<ZipDirectory::Record> batch_;
   size_t next_ = 0;
+  std::optional<LibArchive> archive_;  // knows only of the batch
 };
 
 }  // namespace canny

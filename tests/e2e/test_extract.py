@@ -1,6 +1,7 @@
 """canny extract leaves what GNU tar and unzip would."""
 import gzip
 import os
+import struct
 import tarfile
 from pathlib import Path
 
@@ -184,6 +185,14 @@ def test_a_zip_between_a_program_and_a_long_comment(alice, workdir, target, flag
     (workdir / "a.exe").write_bytes(Path("/bin/true").read_bytes() + commented)
     alice.canny("extract", "a.exe", "-C", target)
     assert (target / "f").read_text() == "data\n"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_zip_whose_directory_is_read_in_batches(alice, target, order):
+    padding = struct.pack("<2H", 0x7777, 60_000) + bytes(60_000)
+    members = [ZipMember(b"%d" % (n % 80), b"%d" % n, extra=padding) for n in range(90)]
+    alice.canny("extract", "-", cwd=target, stdin=zip_of(*members, order=order))
+    assert {path.name: path.read_text() for path in target.iterdir()} == {str(n % 80): str(n) for n in range(90)}
 
 
 @pytest.mark.parametrize("top", ["d", "."])

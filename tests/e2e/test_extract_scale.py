@@ -17,10 +17,13 @@ def write_archive(path, count):
             for name in paths:
                 archive.writestr(name, name.ljust(100))
         return
+    # The headers differ only in the name and the checksum, and tarfile would take a minute over them.
+    header = member("", bytes(100))[0].tobuf(tarfile.USTAR_FORMAT)
+    checksum = int(header[148:154], 8)
     with open(path, "wb") as archive:
-        for name in paths:
-            info, data = member(name, name.ljust(100).encode())
-            archive.write(info.tobuf(tarfile.USTAR_FORMAT) + data.ljust(tarfile.BLOCKSIZE, b"\0"))
+        for name in map(str.encode, paths):
+            archive.write(name + header[len(name):148] + b"%06o" % (checksum + sum(name)) + header[154:]
+                          + name.ljust(100).ljust(tarfile.BLOCKSIZE, b"\0"))
         archive.write(bytes(tarfile.RECORDSIZE))
 
 

@@ -63,11 +63,13 @@ class ZipMember:
                 + struct.pack("<3H2I", 0, 0, 0, self.attributes, offset) + self.name + extra)
 
 
-def zip_of(*members, comment=b"", overlapping=False):
-    body, records = b"", b""
+def zip_of(*members, comment=b"", overlapping=False, order=1):
+    """An order of -1 lists the members backwards in the directory."""
+    body, listed = b"", []
     for entry in members:
-        records += entry.central(0 if overlapping else len(body))
+        listed.append(entry.central(0 if overlapping else len(body)))
         body += entry.local()
+    records = b"".join(listed[::order])
     end = struct.pack("<4H2IH", 0, 0, len(members), len(members), len(records), len(body), len(comment))
     return body + records + b"PK\5\6" + end + comment
 
