@@ -74,8 +74,13 @@ void Layout::survey(State state) {
       files[entry.slot.directory].push_back(index);
     }
   }
-  if (state != State::done) survey_directories(without_slot);
+  if (state == State::done) return;
+  survey_directories(without_slot);
+  survey_files(files, without_slot);
+  forget_vacated_names();
+}
 
+void Layout::survey_files(const std::map<EntryIndex, std::vector<EntryIndex>>& files, Position without_slot) {
   const std::vector groups(files.begin(), files.end());
   site_.pool().for_each(groups.size(), [&](size_t group) {
     const std::vector<EntryIndex>& members = groups[group].second;
@@ -90,7 +95,6 @@ void Layout::survey(State state) {
       place(index, exists ? Position::slot : without_slot);
     }
   });
-  if (state != State::done) forget_vacated_names();
 }
 
 // Renaming an entry to a name that this client still takes for the same inode succeeds, and does nothing.

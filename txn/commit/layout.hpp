@@ -29,6 +29,7 @@ class Layout : Immovable {
   [[nodiscard]] SharedDirectory open(EntryIndex directory);
 
  private:
+  void survey_files(const std::map<EntryIndex, std::vector<EntryIndex>>& files, Position without_slot);
   void forget_vacated_names();
   void survey_directories(Position without_slot);
 
