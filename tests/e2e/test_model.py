@@ -15,7 +15,8 @@ REGRESSIONS = {
         ("utime", "a", 1104838029093826316), ("checkpoint",), ("truncate", "a/a", 9049)],
     "a replaced file does not linger in a directory that goes": [
         ("truncate", "a/b/c/d", 4), ("rename", "a/b/c/d", "f", "replace"), ("rmdir", "a/b/c")],
-    "a lock goes with its open file": [("lock_range", "c", "WRLCK", 0, 9), ("lock_range", "c", "WRLCK", 0, 9)],
+    "a lock goes with its open file": [
+        ("open", 0, "c", "RDWR"), ("lock_range", "c", "WRLCK", 0, 9), ("lock_range", 0, "WRLCK", 0, 9)],
     "a checkpoint overtakes the transfer of an open file": [
         ("open", 0, "f", "RDWR CREAT"), ("write", 0, 0, 20 << 20, 1), ("checkpoint",)],
 }
