@@ -32,6 +32,13 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_subdirectory(txn)
 add_subdirectory(stagers)
 add_subdirectory(cli)
+
+# Nearly every file needs these, and reading them is half of the time that it takes to compile.
+foreach(library canny_txn canny_stagers canny_cli)
+  target_precompile_headers(${library} PRIVATE
+    <algorithm> <atomic> <boost/filesystem/path.hpp> <chrono> <condition_variable> <deque> <fmt/core.h> <functional>
+    <map> <memory> <mutex> <optional> <set> <span> <string> <thread> <unordered_map> <vector>)
+endforeach()
 add_subdirectory(spank-plugin)
 
 # Last, since it packs what the others install.
