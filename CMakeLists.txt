@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of a release build")
 project(canny VERSION 0.1.0 DESCRIPTION "Makes a batch job a transaction" LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -22,6 +23,10 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CANNY_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # When it optimises, g++ 12 raises these falsely inside std::string.
+  add_compile_options($<$<NOT:$<CONFIG:Debug>>:-Wno-maybe-uninitialized> $<$<NOT:$<CONFIG:Debug>>:-Wno-restrict>)
+endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64 CANNY_VERSION="${PROJECT_VERSION}")
 if(CANNY_SANITIZE)
   add_compile_options(-fsanitize=${CANNY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -151,9 +151,9 @@ Statistics Engine::statistics() {
   return statistics;
 }
 
-std::vector<Output> Engine::outputs() {
+void Engine::visit_outputs(const std::function<void(const Output&)>& visit) {
   const TreeLock lock = model_->tree.lock();
-  return logbook_->outputs();
+  logbook_->visit_outputs(visit);
 }
 
 Plan Engine::prepare(Purpose purpose) {
@@ -243,6 +243,12 @@ CommitReport Engine::commit(OnConflict on_conflict) {
 }
 
 void Engine::hold() {
+  // A job past its time limit may be killed before the backlog has shipped. Recovery keeps this state.
+  try {
+    if (options_.writer == Writer::job) manifest_->enter(State::stalled);
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+  }
   prepare_or_stall();
   manifest_->release(State::ready);
 }

@@ -19,7 +19,7 @@ class Engine : Immovable {
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] Standing standing() const { return standing_; }
   [[nodiscard]] const Path& kept_in() const { return kept_in_; }
-  [[nodiscard]] std::vector<Output> outputs();
+  void visit_outputs(const std::function<void(const Output&)>& visit);
 
   CommitReport commit(OnConflict on_conflict);
   void hold();

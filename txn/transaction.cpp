@@ -13,7 +13,9 @@ Workspace& Transaction::workspace() { return engine_->workspace(); }
 Statistics Transaction::statistics() const { return engine_->statistics(); }
 Standing Transaction::standing() const { return engine_->standing(); }
 Path Transaction::kept_in() const { return engine_->kept_in(); }
-std::vector<Output> Transaction::outputs() const { return engine_->outputs(); }
+void Transaction::visit_outputs(const std::function<void(const Output&)>& visit) const {
+  engine_->visit_outputs(visit);
+}
 
 CommitReport Transaction::commit(OnConflict on_conflict) { return engine_->commit(on_conflict); }
 void Transaction::hold() { engine_->hold(); }

@@ -67,8 +67,8 @@ class Transaction : Immovable {
   [[nodiscard]] Statistics statistics() const;
   [[nodiscard]] Standing standing() const;
   [[nodiscard]] Path kept_in() const;
-  // What has shipped so far, by path. It stays available after the commit.
-  [[nodiscard]] std::vector<Output> outputs() const;
+  // What has shipped so far, in no order. It stays available after the commit.
+  void visit_outputs(const std::function<void(const Output&)>& visit) const;
 
   // Drains, syncs and publishes. Throws Conflict, Cancelled or Error; standing() then says what is kept.
   CommitReport commit(OnConflict on_conflict = OnConflict::fail);

@@ -133,8 +133,9 @@ void Driver::take_stock() {
 int Driver::report() {
   try {
     const bool has_outputs = receipt_.standing == Standing::committed;
-    receipt_.is_indexed =
-        records_.save(receipt_, has_outputs ? transaction_->outputs() : std::vector<Output>{});
+    receipt_.is_indexed = records_.save(receipt_, [&](const auto& visit) {
+      if (has_outputs) transaction_->visit_outputs(visit);
+    });
   } catch (const std::exception& error) {
     log::debug("cannot keep a receipt: {}", error.what());
   }

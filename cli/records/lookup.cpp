@@ -139,7 +139,9 @@ Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Outp
   receipt.statistics.backlog_entries = receipt.statistics.backlog_bytes = 0;
   receipt.statistics.drain_estimate = {};
   receipt.statistics.trouble.clear();
-  Records(Records::Mode::write).save(receipt, outputs);
+  Records(Records::Mode::write).save(receipt, [&](const auto& visit) {
+    for (const Output& output : outputs) visit(output);
+  });
   receipt.reason.clear();  // the record keeps why the job ended, but it is old news to the caller
   return receipt;
 }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <memory>
@@ -98,10 +99,10 @@ std::optional<Output> decode(std::string_view line) {
 
 }  // namespace
 
-std::string encode_record(const Receipt& receipt, const std::vector<Output>& outputs) {
+std::string encode_record(const Receipt& receipt, const OutputSource& outputs) {
   Compressor file;
   file.add(to_json(receipt).set("notes", names_to_json(receipt.notes)).dump() + "\n");
-  for (const Output& output : outputs) file.add(encode(output));
+  if (outputs) outputs([&](const Output& output) { file.add(encode(output)); });
   return file.finish();
 }
 
@@ -119,6 +120,7 @@ std::vector<Output> read_outputs(Descriptor file) {
   while (const std::optional<std::string> line = lines.next()) {
     if (std::optional<Output> output = decode(*line)) outputs.push_back(std::move(*output));
   }
+  std::ranges::sort(outputs, {}, &Output::path);
   return outputs;
 }
 

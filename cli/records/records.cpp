@@ -107,7 +107,7 @@ Records::Records(Mode mode)
       receipts_(folder_named("receipts", mode)),
       workers_(folder_named("workers", mode)) {}
 
-bool Records::save(const Receipt& receipt, const std::vector<Output>& outputs) const {
+bool Records::save(const Receipt& receipt, const OutputSource& outputs) const {
   if (!receipt.has_ended()) {
     // Always under the same name, so that saving it again replaces it.
     return index_.write(RecordName::of(receipt, {receipt.began.seconds, 0}, 0), encode_record(receipt, {}));

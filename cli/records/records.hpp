@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/records/folder.hpp"
+#include "cli/records/record_file.hpp"
 #include "cli/report/receipt.hpp"
 
 namespace canny {
@@ -27,7 +28,7 @@ class Records {
 
   // A transaction that still has something on its target goes into the index. One that has ended leaves the
   // index and gets a receipt, and the oldest receipts make room for it. False if it could not be written.
-  bool save(const Receipt& receipt, const std::vector<Output>& outputs = {}) const;
+  bool save(const Receipt& receipt, const OutputSource& outputs = {}) const;
   // For a transaction that somebody ended without these records.
   void forget(std::string_view id) const;
 

@@ -51,7 +51,11 @@ class Collector {
       if (!node.folder) return node.is_old() ? add_old_file(node) : add_new_file(node);
       if (is_changed_directory(node)) index_of(node);
     });
-    for (size_t next = 0; next < directories_.size(); ++next) describe_directory(*directories_[next]);
+    while (!undescribed_.empty()) {
+      const Node& directory = *undescribed_.back();
+      undescribed_.pop_back();
+      describe_directory(directory);
+    }
     keep_times_of_busy_directories();
     plan_.next_slot = tree_.next_id();
     return std::move(plan_);
@@ -80,7 +84,7 @@ class Collector {
     const auto [found, is_new] = indices_.try_emplace(&directory);
     if (is_new) {
       found->second = append({});
-      directories_.push_back(&directory);
+      undescribed_.push_back(&directory);
     }
     return found->second;
   }
@@ -90,7 +94,7 @@ class Collector {
   Spot new_slot(const Node& directory) {
     return {index_of(directory), slot_name(transaction_, tree_.reserve_id())};
   }
-  [[nodiscard]] bool is_in_slot(const Node& node) const {
+  [[nodiscard]] static bool is_in_slot(const Node& node) {
     const Name* name = node.lasting_name();
     return name == nullptr || node.staging.place != StagedPlace{name->directory, std::string(name->text)};
   }
@@ -105,7 +109,7 @@ class Collector {
     const Name* name = node.lasting_name();
     entry.action = name == nullptr ? Action::discard : is_in_slot(node) ? Action::add : Action::staged;
     (entry.action == Action::staged ? entry.from : entry.slot) = spot_of(node.staging.place);
-    if (entry.action == Action::add) entry.to = spot_of(*name);
+    if (name != nullptr && entry.action == Action::add) entry.to = spot_of(*name);
     return entry;
   }
 
@@ -236,7 +240,7 @@ class Collector {
   const std::string_view transaction_;
   Plan plan_;
   std::unordered_map<const Node*, EntryIndex> indices_;
-  std::vector<const Node*> directories_;
+  std::vector<const Node*> undescribed_;
   std::unordered_map<const Node*, std::vector<const Name*>> gone_;
   const Node* last_ = nullptr;
 };

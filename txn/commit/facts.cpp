@@ -57,20 +57,21 @@ void Facts::fetch() {
     }
   }
   site_.pool().for_each(to_stat.size(), [&](size_t i) {
-    const EntryIndex index = to_stat[i].first;
-    const std::string& name = to_stat[i].second->first;
-    Fact& fact = to_stat[i].second->second;
     persist(site_.target(), [&] {
-      const SharedDirectory directory = layout_.open(index);
-      const auto found = fact.need == Need::attributes ? fresh_attributes(*directory, name)
-                                                       : directory->at(name).find(Freshness::fresh);
-      // The listing is the fresher of the two, so the client still remembers an earlier miss.
-      const bool is_doubtful = !found && directories_.at(index).listing && since(listed_at) < longest_caching;
-      if (is_doubtful) throw IoError(ESTALE, "look at", name);
-      fact.exists = found.has_value();
-      if (found) fact.attributes = std::make_unique<Attributes>(*found);
+      fetch_entry(to_stat[i].first, to_stat[i].second->first, to_stat[i].second->second, listed_at);
     });
   });
+}
+
+void Facts::fetch_entry(EntryIndex index, const std::string& name, Fact& fact, Clock::time_point listed_at) {
+  const SharedDirectory directory = layout_.open(index);
+  const auto found = fact.need == Need::attributes ? fresh_attributes(*directory, name)
+                                                   : directory->at(name).find(Freshness::fresh);
+  // The listing is the fresher of the two, so the client still remembers an earlier miss.
+  const bool is_doubtful = !found && directories_.at(index).listing && since(listed_at) < longest_caching;
+  if (is_doubtful) throw IoError(ESTALE, "look at", name);
+  fact.exists = found.has_value();
+  if (found) fact.attributes = std::make_unique<Attributes>(*found);
 }
 
 void Facts::fetch_directory(EntryIndex index, DirectoryFacts& facts) {

@@ -45,6 +45,7 @@ class Facts {
   [[nodiscard]] const Fact& fact(const Spot& spot) const {
     return directories_.at(spot.directory).entries.at(spot.name);
   }
+  void fetch_entry(EntryIndex index, const std::string& name, Fact& fact, Clock::time_point listed_at);
   void fetch_directory(EntryIndex index, DirectoryFacts& facts);
 
   Site& site_;

@@ -50,6 +50,14 @@ void plan_restoring(EntryDetails& details, const Attributes& now) {
   if ((set.modified || details.patch) && is_mine) restore.modified = now.modified;
 }
 
+void plan_restoring_xattrs(Layout& layout, Entry& entry) {
+  const SharedDirectory parent = layout.open(entry.from.directory);
+  const Xattrs before = parent->at(entry.from.name.empty() ? "." : entry.from.name).xattrs();
+  for (const auto& [key, value] : entry.details->set.xattrs) {
+    entry.details->restore.xattrs[key] = before.contains(key) ? std::optional(before.at(key)) : std::nullopt;
+  }
+}
+
 // The directories that the commit must be able to write to. One that changes parents has its `..` rewritten.
 std::vector<bool> directories_worked_in(const Plan& plan) {
   std::vector<bool> is_worked_in(plan.entries.size());
@@ -132,16 +140,7 @@ void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
     if (!entry.details->set.xattrs.empty()) with_xattrs.push_back(index);
   }
   site.pool().for_each(with_xattrs.size(), [&](size_t i) {
-    Entry& entry = plan.entries[with_xattrs[i]];
-    persist(site.target(), [&] {
-      const SharedDirectory parent = layout.open(entry.from.directory);
-      const Inode inode = parent->at(with_xattrs[i] == 0 ? "." : entry.from.name);
-      const Xattrs before = inode.xattrs();
-      for (const auto& [key, value] : entry.details->set.xattrs) {
-        entry.details->restore.xattrs[key] =
-            before.contains(key) ? std::optional(before.at(key)) : std::nullopt;
-      }
-    });
+    persist(site.target(), [&] { plan_restoring_xattrs(layout, plan.entries[with_xattrs[i]]); });
   });
 }
 

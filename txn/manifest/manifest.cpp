@@ -275,6 +275,8 @@ void Manifest::destroy() {
   const std::lock_guard lock(file_mutex_);
   file_.reset();  // NFS keeps a removed file while it is open, and then the directory cannot go.
   tidy();
+  // Or a power cut could leave undo data with no manifest to say whose it is.
+  persist(site_.target(), [&] { directory_.sync(); });
   Backoff backoff(std::chrono::milliseconds(2), std::chrono::milliseconds(500));
   persist(site_.target(), [&] { directory_.unlink(name_.text()); });
   for (int tries_left = 10;; --tries_left) {

@@ -46,13 +46,12 @@ void refuse_newer_version(std::string_view bytes) {
               "use the canny that wrote it, or a later one");
 }
 
-void add_directory(DirectoryRecord directory, ManifestContents& contents) {
+void add_directory(const DirectoryRecord& directory, ManifestContents& contents) {
   // A parent is logged before its children and never changes, so the records form a tree.
   Decoder::require(directory.id > root_node && is_plain_name(directory.name));
   Decoder::require(directory.parent == root_node || contents.directories.contains(directory.parent));
-  const bool holds_slots = directory.holds_slots;
-  contents.directories.try_emplace(directory.id, std::move(directory)).first->second.holds_slots |=
-      holds_slots;
+  contents.directories.try_emplace(directory.id, directory).first->second.holds_slots |=
+      directory.holds_slots;
 }
 
 void add_output(OutputRecord output, ManifestContents& contents) {

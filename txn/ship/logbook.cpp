@@ -167,14 +167,10 @@ void Logbook::for_each_output(const Visitor& visit) const {
   });
 }
 
-std::vector<Output> Logbook::outputs() const {
-  std::vector<Output> outputs;
-  outputs.reserve(tree_.totals().entries + tree_.totals().removed);
+void Logbook::visit_outputs(const std::function<void(const Output&)>& visit) const {
   for_each_output([&](const OutputRecord& record, const Name& name) {
-    outputs.push_back(output_of(record, ChangeTree::path_of(*name.directory, name.text)));
+    visit(output_of(record, ChangeTree::path_of(*name.directory, name.text)));
   });
-  std::sort(outputs.begin(), outputs.end(), [](const Output& a, const Output& b) { return a.path < b.path; });
-  return outputs;
 }
 
 }  // namespace canny

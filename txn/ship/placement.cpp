@@ -30,7 +30,7 @@ void Placement::note_change(Node& directory) {
   wake_(directory);
 }
 
-void Placement::leave(Node& node, StagedPlace place) {
+void Placement::leave(Node& node, const StagedPlace& place) {
   Folder& folder = *place.directory->folder;
   --folder.staged_count;
   const auto occupant = folder.occupants.find(place.name);

@@ -22,7 +22,7 @@ class Placement {
   void expect_leftovers() { expects_leftovers_ = true; }
 
  private:
-  void leave(Node& node, StagedPlace place);
+  void leave(Node& node, const StagedPlace& place);
   void note_change(Node& directory);
 
   Model& model_;

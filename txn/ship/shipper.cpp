@@ -75,7 +75,7 @@ size_t Shipper::most_bulk() const {
                                    : std::clamp<size_t>(workers - (workers + 3) / 4, 1, most_buffers);
 }
 
-Agenda::Job Shipper::job_for(const Node& node, const Order& order) const {
+Agenda::Job Shipper::job_for(const Node& node, const Order& order) {
   using Kind = Agenda::Kind;
   if (order.step == Step::fill) {
     const bool is_bulk = node.content && node.content->bytes(Where::local) >= bulk_size;

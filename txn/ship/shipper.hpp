@@ -42,7 +42,7 @@ class Shipper final : public Courier {
   [[nodiscard]] Mood mood() const;
   [[nodiscard]] bool is_idle() const { return busy_ == 0 && agenda_.size() == 0 && ripening_.empty(); }
   [[nodiscard]] size_t most_bulk() const;
-  [[nodiscard]] Agenda::Job job_for(const Node& node, const Order& order) const;
+  [[nodiscard]] static Agenda::Job job_for(const Node& node, const Order& order);
 
   void wake(Node& node);
   void wake_all(const std::vector<NodeId>& ids);

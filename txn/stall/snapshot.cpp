@@ -133,7 +133,7 @@ Node& directory_in(const ChangeTree& tree, NodeId id) {
 
 void restore_name(ChangeTree& tree, Node& directory, Node& node, const NameRecord& record, bool is_gone) {
   Decoder::require(is_plain_name(record.text) && (!record.on_disk || node.seen));
-  Name& name = record.on_disk ? tree.add_old_name(directory, record.text, node, is_gone)
+  Name& name = record.on_disk ? ChangeTree::add_old_name(directory, record.text, node, is_gone)
                               : tree.add_name(directory, record.text, node);
   name.is_temp = record.is_temp;
   name.unseen = record.unseen;

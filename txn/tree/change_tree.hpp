@@ -90,7 +90,7 @@ class ChangeTree : Immovable {
 
   [[nodiscard]] static Name* find_name(const Node& directory, std::string_view text);
   // Takes in an entry that the target has.
-  Name& add_old_name(Node& directory, std::string_view text, Node& node, bool is_gone = false);
+  static Name& add_old_name(Node& directory, std::string_view text, Node& node, bool is_gone = false);
   // These leave link counts and times to the caller, who then calls changed() for the node.
   Name& add_name(Node& directory, std::string_view text, Node& node);
   void remove_name(Name& name);

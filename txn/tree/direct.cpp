@@ -178,7 +178,7 @@ void rename(Model& model, TreeLock& lock, Name& name, Node& directory, std::stri
   });
   if (Name* victim = ChangeTree::find_name(directory, new_name)) model.tree.forget_name(*victim);
   if (node.names != nullptr) model.tree.forget_name(*node.names);
-  node.origin = &model.tree.add_old_name(directory, new_name, node);
+  node.origin = &ChangeTree::add_old_name(directory, new_name, node);
 }
 
 }  // namespace canny::direct

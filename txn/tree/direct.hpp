@@ -12,7 +12,7 @@ std::shared_ptr<const File> open(Model& model, TreeLock& lock, Node& node, Acces
 
 // Each leaves the node's attributes as the target has them.
 void refresh(Model& model, TreeLock& lock, Node& node);
-void set_attributes(Model& model, TreeLock& lock, Node& node, const AttributeChange& change);
+void set_attributes(Model& model, TreeLock& lock, Node& node, const AttributeChange& wanted);
 void resize(Model& model, TreeLock& lock, Node& node, uint64_t size);
 
 void unlink(Model& model, TreeLock& lock, Name& name);

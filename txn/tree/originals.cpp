@@ -42,7 +42,7 @@ Name& Originals::adopt(Node& directory, std::string_view text, const Attributes&
   const bool is_linked = !attributes.is_directory() && attributes.links > 1 && !bypasses;
   const std::pair identity(directory.seen->device, attributes.inode);
   if (const auto other = linked_.find(identity); other != linked_.end() && !attributes.is_directory()) {
-    return tree_.add_old_name(directory, text, *other->second);
+    return ChangeTree::add_old_name(directory, text, *other->second);
   }
   Node& node = tree_.add_node(attributes.mode);
   node.attributes = attributes;
@@ -50,7 +50,7 @@ Name& Originals::adopt(Node& directory, std::string_view text, const Attributes&
   node.is_direct = bypasses;
   node.was_refreshed = !refreshed_.empty() && refreshed_.erase({directory.id, std::string(text)}) > 0;
   if (is_linked) linked_[identity] = &node;
-  return tree_.add_old_name(directory, text, node);
+  return ChangeTree::add_old_name(directory, text, node);
 }
 
 void Originals::disown(const Node& node) {

@@ -74,7 +74,7 @@ class Walk : Immovable {
     lock.unlock();
     std::exception_ptr error;
     try {
-      lists ? list(std::move(folder)) : empty(std::move(folder));
+      lists ? list(folder) : empty(std::move(folder));
     } catch (...) {
       error = std::current_exception();
     }
@@ -137,7 +137,7 @@ class Walk : Immovable {
     }
   }
 
-  void list(FolderRef folder) {
+  void list(const FolderRef& folder) {
     std::vector<FolderRef> subdirectories;
     const auto sort_in = [&](std::string name, uint32_t type, size_t top) {
       if (type == 0) attempt(*folder, name, top, [&] { type = open(*folder)->at(name).stat().type(); });
@@ -163,7 +163,7 @@ class Walk : Immovable {
     for (FolderRef& subdirectory : subdirectories) schedule_listing(std::move(subdirectory));
     if (folder->files.empty()) {
       lock.unlock();
-      return finish(std::move(folder));
+      return finish(folder);
     }
     names_ahead_ += folder->files.size();
     full_.emplace(folder->files.size(), folder);

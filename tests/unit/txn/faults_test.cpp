@@ -121,7 +121,7 @@ void check_after_recovery(const Playground& playground, const Tree& old_tree, co
     REQUIRE(playground.visible() == old_tree);
   }
   if (told.held) REQUIRE(playground.visible() == busy_job::new_tree());
-  REQUIRE(playground.hidden() == std::vector<std::string>{});
+  REQUIRE_THAT(playground.hidden(), Catch::Equals(std::vector<std::string>{}));
 }
 
 // `before` runs without a fault, in a process of its own.
