@@ -23,7 +23,7 @@ Finding probe_kind(const Path& path, const Scratch& scratch) {
   const std::string found = fmt::format("{}, on {}", escape(path.string()), escape(type));
   if (scratch.is_in_memory()) {
     return {"scratch", Health::gap, found, "output on its way counts as the job's memory",
-            std::string(other_scratch) + "; or bound it with --scratch-limit SIZE"};
+            fmt::format("{}; or bound it with --scratch-limit SIZE", other_scratch)};
   }
   const auto is_type = [&](const std::string& name) { return type.starts_with(name); };
   if (std::ranges::any_of(split("nfs lustre gpfs beegfs ceph cifs smb panfs wekafs fuse.", ' '), is_type)) {
