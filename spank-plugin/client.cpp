@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <sstream>
 #include <stdexcept>
 #include <string_view>
@@ -40,7 +41,10 @@ constexpr std::array twins{
     Twin{"canny-checkpoint-on", "GLOB", "Commit all output so far when such a file is finished"},
     Twin{"canny-direct", "GLOB", "Write such files straight to the target"},
     Twin{"canny-temp", "GLOB", "Keep such files on scratch, and never ship them"},
-    Twin{"canny-capture", "view|side", "How the job's writes are caught (default: view)"},
+    Twin{"canny-capture", "view|side|shared|per-node",
+         "How the job's writes are caught (default: view, or shared on several nodes)"},
+    Twin{"canny-node-timeout", "TIME",
+         "Give up on a node that has been silent for this long (default: 5min)"},
     Twin{"canny-scratch", "DIR", "Local directory for output on its way"},
     Twin{"canny-scratch-limit", "SIZE", "Slow the job rather than use more scratch"},
     Twin{"canny-rescue", "DIR", "Where to save output that cannot reach the target"},
@@ -53,6 +57,7 @@ constexpr std::array twins{
 struct Request {
   std::string txn;
   std::vector<std::string> options;
+  bool is_multi_prog = false;
 };
 
 Request& request() {
@@ -67,7 +72,7 @@ bool is_plausible(const Twin& twin, const std::string& value) {
     return (!value.empty() && value.find_first_not_of("0123456789") == std::string::npos) ||
            (value == "auto" && std::string_view(twin.name) == "canny-workers");
   }
-  if (form == "SIZE") return value.find_first_of("0123456789.") == 0;
+  if (form == "SIZE" || form == "TIME") return value.find_first_of("0123456789.") == 0;
   if (form.find('|') == std::string::npos) return !value.empty() && value.size() < PATH_MAX;
   return value.find('|') == std::string::npos &&
          ("|" + form + "|").find("|" + value + "|") != std::string::npos;
@@ -100,12 +105,16 @@ std::vector<std::string> command_line() {
   return words;
 }
 
+bool is_multi_prog(const std::string& word) {
+  return word.starts_with("--mu") && std::string_view("--multi-prog").starts_with(word);
+}
+
 // With these options of Slurm's the job would run, but outside a transaction.
 void refuse_if_bypassing(const std::string& word) {
   if (word.starts_with("--export-f")) {
     throw std::runtime_error("--export-file would drop --canny-txn from the job; use --export");
   }
-  if (word.starts_with("--mu") && std::string_view("--multi-prog").starts_with(word)) {
+  if (is_multi_prog(word)) {
     throw std::runtime_error(
         "--multi-prog cannot go with --canny-txn on srun; put the srun in a script, and "
         "use sbatch --canny-txn");
@@ -163,7 +172,7 @@ void export_request(const Site& site) {
   const std::string_view program = program_invocation_short_name;
   const bool is_new_job = spank_context() == S_CTX_ALLOCATOR || std::getenv("SLURM_JOB_ID") == nullptr;
   if (is_new_job && std::getenv(step_variable) != nullptr) {
-    for (const char* variable : {step_variable, control_variable, id_variable, out_variable})
+    for (const char* variable : {step_variable, control_variable, id_variable, out_variable, spread_variable})
       ::unsetenv(variable);
   }
   if (program == "salloc") {
@@ -176,6 +185,11 @@ void export_request(const Site& site) {
   if (is_asked_for()) refuse_what_would_bypass(words);
   if (spank_context() == S_CTX_LOCAL) {
     ::setenv(directory_variable, requested_directory(slurms_options(words)).c_str(), 1);
+    request().is_multi_prog = std::ranges::any_of(slurms_options(words), is_multi_prog);
+  }
+  if (spank_context() == S_CTX_LOCAL && is_asked_for()) {
+    std::random_device source;
+    ::setenv(seed_variable, std::to_string(std::uniform_int_distribution<uint64_t>()(source)).c_str(), 1);
   }
 
   std::string txn = request().txn;
@@ -186,6 +200,17 @@ void export_request(const Site& site) {
   ::setenv(txn_variable, txn.c_str(), 1);
   ::setenv(options_variable, encode_words(request().options).c_str(), 1);
   if (txn != txn_off) export_submission(words);
+}
+
+void refuse_what_cannot_join() {
+  if (is_asked_for())
+    throw std::runtime_error(
+        "a step cannot have a --canny-txn of its own in a script that has one on several nodes");
+  if (request().is_multi_prog) {
+    throw std::runtime_error(
+        "--multi-prog would bypass a transaction on several nodes; run one script that chooses by "
+        "$SLURM_PROCID");
+  }
 }
 
 std::vector<std::string> inherited_option_variables() {

@@ -17,4 +17,7 @@ void export_request(const Site& site);
 // Slurm's own copies of the options, from which a nested srun or sbatch would inherit them.
 std::vector<std::string> inherited_option_variables();
 
+// Throws if this srun cannot be a step of a transaction on several nodes.
+void refuse_what_cannot_join();
+
 }  // namespace canny::spank

@@ -37,6 +37,31 @@ int check_right_to_cover(int directory, struct statfs& file_system) {
   return is_shared_sticky || is_kernel_interface(file_system) ? EPERM : 0;
 }
 
+std::string place_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+
+// The user gains nothing but a shorter way to a directory of their own, and the mount's flags stay.
+Parcel bind_stage(int stage, const Identity& user, Descriptor& covered) {
+  struct statfs file_system {};
+  struct stat status {};
+  if (::seteuid(user.uid) != 0) return {errno};
+  Descriptor parent(::openat(stage, "..", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const int refusal = !parent || ::fstat(stage, &status) != 0 ? errno
+                      : status.st_uid != user.uid             ? EPERM
+                                                  : check_right_to_cover(parent.get(), file_system);
+  if (::seteuid(0) != 0) return {errno};
+  if (refusal != 0) return {refusal};
+  if (::mount(place_of(stage).c_str(), place_of(parent.get()).c_str(), nullptr, MS_BIND, nullptr) != 0)
+    return {errno};
+  covered = std::move(parent);
+  return {};
+}
+
+// Only what it has bound itself, and once.
+Parcel unbind_stage(Descriptor covered) {
+  if (!covered) return {EINVAL};
+  return {::umount2(place_of(covered.get()).c_str(), MNT_DETACH) == 0 ? 0 : errno};
+}
+
 // The check and the mount use the same descriptor, so no symlink or rename can come between them.
 Parcel mount_over(int directory, const Identity& user, Audience audience) {
   struct statfs file_system {};
@@ -47,7 +72,7 @@ Parcel mount_over(int directory, const Identity& user, Audience audience) {
 
   Descriptor device(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
   if (!device) return {errno};
-  const std::string place = "/proc/self/fd/" + std::to_string(directory);
+  const std::string place = place_of(directory);
   const std::string options = "fd=" + std::to_string(device.get()) + ",user_id=" + std::to_string(user.uid) +
                               ",group_id=" + std::to_string(user.gid) + ",rootmode=40000," + view_options +
                               (audience == Audience::everybody ? ",allow_other" : "");
@@ -66,8 +91,12 @@ Parcel mount_over(int directory, const Identity& user, Audience audience) {
   // The saved id stays root's, which also keeps the user's debuggers out.
   const bool is_ready = ::setgroups(user.groups.size(), user.groups.data()) == 0 &&
                         ::setresgid(user.gid, user.gid, user.gid) == 0 && ::setresuid(user.uid, 0, 0) == 0;
+  Descriptor covered;
   for (Parcel request; is_ready && receive_parcel(channel, request);) {
-    const Parcel answer = mount_over(request.descriptor.get(), user, audience);
+    const int directory = request.descriptor.get();
+    const Parcel answer = request.number == bind_over_parent ? bind_stage(directory, user, covered)
+                          : request.number == unbind         ? unbind_stage(std::move(covered))
+                                                             : mount_over(directory, user, audience);
     request.descriptor.reset();
     send_parcel(channel, answer.number, answer.descriptor.get());
   }

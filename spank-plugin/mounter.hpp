@@ -1,4 +1,5 @@
-// Runs as root. The only thing that a user's process can ask of it is to mount FUSE over one descriptor.
+// Runs as root. The only thing that a user's process can ask of it is to cover one of the user's directories:
+// with FUSE, or with a subdirectory of its own.
 #pragma once
 
 #include <sys/types.h>
@@ -19,7 +20,7 @@ enum class Audience { user_only, everybody };
 
 // Moves this process to a new mount namespace and starts a mounter there, which ends when the returned socket
 // is closed. Given a directory that the user may write to, it answers with a mounted /dev/fuse descriptor,
-// and otherwise with an errno.
+// and otherwise with an errno. MounterRequest names the two other things that it does.
 Descriptor start_mounter(const Identity& user, Audience audience);
 
 }  // namespace canny::spank

@@ -5,6 +5,8 @@
 #include <exception>
 
 #include "spank-plugin/client.hpp"
+#include "spank-plugin/protocol.hpp"
+#include "spank-plugin/script_step.hpp"
 #include "spank-plugin/task.hpp"
 
 namespace canny::spank {
@@ -59,6 +61,11 @@ int slurm_spank_init_post_opt(spank_t /*spank*/, int ac, char** argv) {
   return ESPANK_SUCCESS;
 }
 
+int slurm_spank_local_user_init(spank_t spank, int /*ac*/, char** /*argv*/) {
+  if (!succeeds([&] { begin_script_step(spank); })) ::setenv(step_variable, refused_step, 1);
+  return ESPANK_SUCCESS;
+}
+
 int slurm_spank_task_init_privileged(spank_t spank, int ac, char** argv) {
   if (!succeeds([&] { second_try() = prepare_task(spank, site_from(ac, argv), this_step()); }))
     std::_Exit(EXIT_FAILURE);
@@ -72,5 +79,8 @@ int slurm_spank_task_init(spank_t /*spank*/, int /*ac*/, char** /*argv*/) {
 
 int slurm_spank_exit(spank_t spank, int /*ac*/, char** /*argv*/) {
   if (spank_remote(spank) == 1) succeeds([&] { clean_up(spank, this_step()); });
+  int status = 0;
+  succeeds([&] { status = end_script_step(); });
+  if (status != 0) std::_Exit(status);
   return ESPANK_SUCCESS;
 }

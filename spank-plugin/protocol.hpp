@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ constexpr const char* txn_variable = "SLURM_CANNY_TXN";          // a directory,
 constexpr const char* options_variable = "SLURM_CANNY_OPTIONS";  // `--name=value` words for `canny run`
 constexpr const char* submit_variable = "SLURM_CANNY_SUBMIT";    // the directory, then the arguments
 constexpr const char* directory_variable = "SLURM_CANNY_CHDIR";  // see directory.hpp
+constexpr const char* seed_variable = "SLURM_CANNY_SEED";  // random; gives all nodes of an srun the same id
+constexpr const char* part_variable =
+    "SLURM_CANNY_PART";  // in a script on several nodes: its id, the first part
 
 constexpr const char* txn_on = "on";  // in the working directory
 constexpr const char* txn_off = "off";
@@ -27,15 +31,28 @@ constexpr const char* token_variable = "SLURM_CANNY_TOKEN";        // the value 
 constexpr const char* own_step_variable = "SLURM_CANNY_OWN_STEP";  // the value for SLURM_CANNY_STEP
 
 // None of these may reach the job, where a nested sbatch would pass them on.
-inline constexpr std::array private_variables{
-    txn_variable,    options_variable, submit_variable, program_variable,  mounter_variable,
-    leader_variable, tasks_variable,   token_variable,  own_step_variable, directory_variable};
+inline constexpr std::array private_variables{txn_variable,       options_variable, submit_variable,
+                                              program_variable,   mounter_variable, leader_variable,
+                                              tasks_variable,     token_variable,   own_step_variable,
+                                              directory_variable, seed_variable,    part_variable};
 
 // Set for the job.
 constexpr const char* step_variable = "SLURM_CANNY_STEP";  // the step that owns the transaction
 constexpr const char* control_variable = "CANNY_CONTROL";  // names the supervisor's sockets
 constexpr const char* id_variable = "CANNY_TXN";
 constexpr const char* out_variable = "CANNY_OUT";
+constexpr const char* spread_variable = "SLURM_CANNY_SPREAD";  // the job's id, where no step can be started
+
+// Between srun and the supervisor of a script on several nodes. Each answer starts with an exit status.
+constexpr const char* socket_prefix = "canny/";
+constexpr const char* begin_message = "begin";  // then the number of nodes; answered with variables
+constexpr const char* end_message = "end";
+inline std::string steps_socket(uint64_t user, uint64_t job) {
+  return "steps-1/" + std::to_string(user) + "/" + std::to_string(job);
+}
+
+// What the mounter is asked to do with the directory that comes with the request.
+enum MounterRequest : uint8_t { mount_view, bind_over_parent, unbind };
 
 // A list of words as one value. Each ends in a space, and `%_` and `%%` stand for a space and a percent sign.
 inline std::string encode_words(const std::vector<std::string>& words) {

@@ -13,6 +13,7 @@
 #include "spank-plugin/mounter.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "spank-plugin/record.hpp"
+#include "spank-plugin/script_step.hpp"
 
 namespace canny::spank {
 namespace {
@@ -50,6 +51,7 @@ std::string record_name(spank_t spank, const Step& step, uint32_t step_id) {
 // Even a step whose environment was emptied joins the batch script's transaction.
 bool join_enclosing_transaction(spank_t spank, const Step& step) {
   const std::string claim = variable(spank, step_variable);
+  if (claim == refused_step) throw std::runtime_error("the step is refused");
   uint32_t owner = batch_step;
   std::from_chars(claim.data(), claim.data() + claim.size(), owner);
   const std::optional<Record> record = Record::read(record_name(spank, step, owner));
@@ -114,7 +116,9 @@ std::optional<SecondTry> prepare_task(spank_t spank, const Site& site, const Ste
   const uint32_t step_id = item(spank, S_JOB_STEPID);
   const std::string directory = variable(spank, directory_variable);
   for (const std::string& name : inherited_option_variables()) spank_unsetenv(spank, name.c_str());
-  bool has_joined = step_id != batch_step && join_enclosing_transaction(spank, step);
+  // In a transaction on several nodes each step gets mounts of its own, even on the script's node.
+  const bool is_part = !variable(spank, part_variable).empty();
+  bool has_joined = step_id != batch_step && !is_part && join_enclosing_transaction(spank, step);
 
   if (wants_transaction(spank, site, step_id == batch_step)) {
     const std::string program = site.find_program();
@@ -129,6 +133,7 @@ std::optional<SecondTry> prepare_task(spank_t spank, const Site& site, const Ste
   } else {
     for (const char* name : private_variables) spank_unsetenv(spank, name);
   }
+  if (is_part) return SecondTry(".");  // canny enters the directory, once it is there.
   if (!has_joined || directory.empty()) return std::nullopt;
   return SecondTry(directory);
 }

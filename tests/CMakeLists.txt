@@ -9,6 +9,9 @@ target_compile_options(slowfs PRIVATE -O2 -fno-sanitize=all)
 target_link_options(slowfs PRIVATE -fno-sanitize=all)
 target_link_libraries(slowfs PRIVATE PkgConfig::fuse3 Threads::Threads)
 
+add_executable(crowd rig/crowd/main.cpp)
+target_link_libraries(crowd PRIVATE canny_txn)
+
 # Catch2's macros are slow to optimise and gain nothing by it.
 add_library(catch_main OBJECT catch_main.cpp)
 target_compile_options(catch_main PUBLIC -O0)

@@ -56,6 +56,7 @@ Standing standing_in(State state) {
 }  // namespace
 
 Engine::Engine(TransactionOptions options) : options_(std::move(options)), header_(header_for(options_, {})) {
+  if (!options_.id.empty()) header_.id = options_.id;
   scratch_ = std::make_unique<Scratch>(options_.scratch / ("canny-" + header_.id), options_.scratch_limit,
                                        Scratch::Start::create);
   header_.scratch = scratch_->path().native();
@@ -68,6 +69,12 @@ Engine::Engine(TransactionOptions options) : options_(std::move(options)), heade
     }
   }
   start_shipping(Shipper::Start::fresh);
+  try {
+    if (options_.has_stage) stage_ = Stage::make(*site_, header_.id);
+  } catch (const std::exception&) {
+    rollback();
+    throw;
+  }
 }
 
 void Engine::open_site_and_manifest() {
@@ -99,6 +106,7 @@ Engine::Engine(Site& site, Manifest& manifest, Header header, const Path& kept_i
       attempt_(CommitAttempt::later),
       kept_in_(kept_in) {
   load_kept(*scratch_, header_.id, model_->tree);
+  stage_ = Stage::find(site, header_.id);
   // Shipping can be repeated from the same snapshot after a crash, but renaming and removing cannot.
   bool rearranges = false;
   model_->tree.for_each([&](const Node& node) {
@@ -148,11 +156,16 @@ Statistics Engine::statistics() {
   statistics.scratch_bytes = usage.bytes;
   statistics.peak_scratch_bytes = usage.peak;
   statistics.reclaimed_bytes = usage.reclaimed;
+  if (stage_) stage_->add_to(statistics);
   return statistics;
 }
 
 void Engine::visit_outputs(const std::function<void(const Output&)>& visit) {
   const TreeLock lock = model_->tree.lock();
+  if (stage_) {
+    for (const Output& output : stage_->outputs()) visit(output);
+    return;
+  }
   logbook_->visit_outputs(visit);
 }
 
@@ -168,6 +181,7 @@ Plan Engine::prepare(Purpose purpose) {
     logbook_->record_the_rest();
     changes = collect_changes(model_->tree, header_.id);
   }
+  if (stage_) changes = stage_->gather(*manifest_);
   // The target's own mode might shut the next transaction out, so it waits for the last commit.
   if (purpose == Purpose::checkpoint) changes.entries[0].details.reset();
   logbook_->fall_silent();

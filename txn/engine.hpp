@@ -2,9 +2,21 @@
 #pragma once
 
 #include "txn/commit/commit.hpp"
+#include "txn/parts/stage.hpp"
 #include "txn/ship/shipper.hpp"
 
 namespace canny {
+
+// What bringing in other nodes' output takes. It is good until the next checkpoint.
+struct Works {
+  Site& site;
+  Scratch& scratch;
+  Model& model;
+  Manifest& manifest;
+  Logbook& logbook;
+  Shipper& shipper;
+  const Stage* stage;
+};
 
 // The calls mean what Transaction's do.
 class Engine : Immovable {
@@ -20,6 +32,9 @@ class Engine : Immovable {
   [[nodiscard]] Standing standing() const { return standing_; }
   [[nodiscard]] const Path& kept_in() const { return kept_in_; }
   void visit_outputs(const std::function<void(const Output&)>& visit);
+  [[nodiscard]] Works works() {
+    return {*site_, *scratch_, *model_, *manifest_, *logbook_, *shipper_, stage_.get()};
+  }
 
   CommitReport commit(OnConflict on_conflict);
   void hold();
@@ -47,6 +62,7 @@ class Engine : Immovable {
   std::unique_ptr<Scratch> scratch_;
   std::unique_ptr<Model> model_;
   std::unique_ptr<Workspace> workspace_;
+  std::unique_ptr<Stage> stage_;
 
   // A checkpoint replaces these three, with the tree locked.
   std::unique_ptr<Manifest> own_manifest_;

@@ -36,6 +36,11 @@ struct TransactionOptions {
 
   PathFilter is_direct;  // files that bypass the transaction
   PathFilter is_temp;    // entries that never ship
+
+  // For a job on several nodes; see txn/parts.
+  std::string id;           // if the other nodes know it beforehand
+  bool has_stage = false;   // the job writes to a stage, and not to the workspace
+  uint64_t first_slot = 0;  // of a part
 };
 
 enum class OnConflict { fail, mine, theirs };
@@ -78,6 +83,9 @@ class Transaction : Immovable {
   // Commits all output so far while writers wait, and goes on as a new transaction. If it throws and
   // standing() is still `open`, nothing was published and the job can go on.
   CommitReport checkpoint();
+
+  // For txn/parts.
+  [[nodiscard]] Engine& engine() { return *engine_; }
 
  private:
   std::unique_ptr<Engine> engine_;

@@ -24,6 +24,9 @@ namespace {
 
 static_assert(std::string_view(view_mount_options) == spank::view_options);
 
+constexpr const char* cover_hint =
+    "the target must be a directory that you may write to, and your own if it is sticky like /tmp";
+
 class RootCapture final : public Capture {
  public:
   explicit RootCapture(const Path& target) {
@@ -105,7 +108,7 @@ class MounterCapture final : public Capture {
     const Descriptor directory(::open(target.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!directory) throw IoError(errno, "open", target.native());
     Parcel answer{.number = EPIPE};
-    if (send_parcel(mounter, 0, directory.get())) receive_parcel(mounter, answer);
+    if (send_parcel(mounter, spank::mount_view, directory.get())) receive_parcel(mounter, answer);
     if (!answer.descriptor) throw IoError(answer.number, "put the view over", target.native(), hint(answer));
     device_ = std::move(answer.descriptor);
   }
@@ -123,8 +126,29 @@ class MounterCapture final : public Capture {
  private:
   static const char* hint(const Parcel& answer) {
     if (answer.number != EACCES && answer.number != EPERM) return no_fuse_hint;
-    return "the target must be a directory that you may write to, and your own if it is sticky like /tmp";
+    return cover_hint;
   }
+};
+
+class BindingCapture final : public Capture {
+ public:
+  BindingCapture(const Path& target, int stage, int mounter) : mounter_(mounter) {
+    out_ = target;
+    if (const int code = ask(spank::bind_over_parent, stage))
+      throw IoError(code, "put the staging directory over", target.native(), cover_hint);
+  }
+
+  // A rollback cannot remove a target that is covered.
+  ~BindingCapture() override { static_cast<void>(ask(spank::unbind, -1)); }
+
+ private:
+  [[nodiscard]] int ask(spank::MounterRequest request, int directory) const {
+    Parcel answer{.number = EPIPE};
+    if (send_parcel(mounter_, request, directory)) receive_parcel(mounter_, answer);
+    return answer.number;
+  }
+
+  const int mounter_;
 };
 
 }  // namespace
@@ -140,6 +164,10 @@ std::unique_ptr<Capture> capture_at_side(const Path& scratch) {
 
 std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter) {
   return std::make_unique<MounterCapture>(target, mounter);
+}
+
+std::unique_ptr<Capture> capture_by_binding(const Path& target, int stage, int mounter) {
+  return std::make_unique<BindingCapture>(target, stage, mounter);
 }
 
 void check_coverable(const Path& target) {

@@ -44,6 +44,10 @@ std::unique_ptr<Capture> capture_at_side(const Path& scratch);
 // result is destroyed, this process must not reach the target by path.
 std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter);
 
+// The same, but what covers the target is a directory in it, and there is no device. The mounter is needed
+// until the result is destroyed.
+std::unique_ptr<Capture> capture_by_binding(const Path& target, int stage, int mounter);
+
 // Throws if the plugin's mounter would refuse this directory.
 void check_coverable(const Path& target);
 

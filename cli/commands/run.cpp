@@ -7,6 +7,8 @@
 #include "cli/commands/commands.hpp"
 #include "cli/driver/target.hpp"
 #include "cli/job/supervisor.hpp"
+#include "cli/nodes/participant.hpp"
+#include "cli/nodes/spread.hpp"
 #include "cli/process.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/report/words.hpp"
@@ -70,9 +72,12 @@ bool needs_own_transaction(JobPlan& plan) {
 
 int run(const Invocation& invocation) {
   JobPlan plan{invocation, PluginTask::take_from_environment(), SlurmJob::current()};
+  const Finally dismissal([&] { dismiss_other_nodes(plan); });
   // The first task decides for all: the others may already see its view, and would judge differently.
   if (plan.task && !plan.task->is_leader()) {
     if (const std::optional<int> status = follow_leader(*plan.task, invocation.operands)) return *status;
+  } else if (plan.task && plan.task->is_part()) {
+    return take_part(plan);
   } else if (needs_own_transaction(plan)) {
     return supervise(plan);
   } else {
@@ -101,7 +106,8 @@ Command run_command() {
           "The exit status is 0 after a commit, and the job's own if it failed.",
       .operands = {"-- COMMAND...", 1, Operands::any, true},
       .options = {{"target", "DIR", "Where the output goes (default: the working directory)", "t"}},
-      .settings = {"on-failure", "on-interrupt", "retries", "capture", "checkpoint-on", "direct", "temp"},
+      .settings = {"on-failure", "on-interrupt", "retries", "capture", "node-timeout", "checkpoint-on",
+                   "direct", "temp"},
       .run = run,
   });
 }

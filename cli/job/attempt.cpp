@@ -12,7 +12,9 @@
 namespace canny {
 namespace {
 
-std::unique_ptr<Capture> capture_for(const JobPlan& plan) {
+std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
+  if (const Stage* stage = transaction.engine().works().stage)
+    return capture_by_binding(plan.target(), stage->directory().fd(), plan.task->mounter.get());
   if (plan.capture == CaptureMode::side) return capture_at_side(plan.options.scratch);
   if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());
   return capture_in_namespace(plan.target(), plan.options.scratch);
@@ -31,9 +33,12 @@ Launch launch_for(const JobPlan& plan, const Capture& capture, const std::string
 Attempt::Attempt(const JobPlan& plan, Driver& driver, const Signals& signals)
     : plan_(plan),
       driver_(driver),
-      capture_(capture_for(plan)),
+      capture_(capture_for(plan, driver.transaction())),
       job_(launch_for(plan, *capture_, driver.transaction().id()), capture_.get(), signals),
-      view_(driver.workspace(), capture_->take_device(), view_events()) {}
+      view_(plan.options.has_stage
+                ? nullptr
+                : std::make_unique<View>(driver.workspace(), capture_->take_device(), view_events())),
+      nodes_(plan, driver.transaction(), view_.get()) {}
 
 ViewEvents Attempt::view_events() {
   ViewEvents events;
@@ -46,7 +51,7 @@ ViewEvents Attempt::view_events() {
 
 Verdict Attempt::run(OtherTasks& others, SlurmWatch& slurm) {
   supervise(others, slurm);
-  view_.flush();
+  if (view_) view_->flush();
   throw_if_alarmed();
 
   // Before the view stops, since the search for scontrol may lead through it.
@@ -57,12 +62,12 @@ Verdict Attempt::run(OtherTasks& others, SlurmWatch& slurm) {
                     .was_sent_sigterm = Signals::has_seen(SIGTERM),
                     .was_sent_sighup = Signals::has_seen(SIGHUP),
                     .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
-  view_.stop();
+  if (view_) view_->stop();
   if (const std::optional<TaskFailure>& failure = others.first_failure()) {
     evidence.subject = fmt::format("task {}", failure->task);
     evidence.wait_status = failure->wait_status;
   }
-  return judge(evidence);
+  return nodes_.judge(evidence);
 }
 
 void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
@@ -74,16 +79,18 @@ void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
   others.start(driver_.transaction().id(), plan_.target(), capture_->out());
   job_.start();
 
-  while (!job_.is_over() || !others.are_over()) {
+  while (!job_.is_over() || !others.are_over() || !nodes_.are_over()) {
     Waiter waiter;
     job_.watch(waiter);
     others.watch(waiter);
+    nodes_.watch(waiter);
     slurm.watch(waiter);
     waiter.on(alarm_bell_.theirs.get()).wait();
 
     throw_if_alarmed();
     job_.step();
     others.step(job_);
+    nodes_.step(job_, others);
     if (const std::optional<Duration> grace = slurm.step(job_)) others.kill_after(*grace);
     if (job_.status() && others.are_over()) command_runs_ = false;
   }
@@ -96,8 +103,10 @@ void Attempt::checkpoint() {
   // From then on the outcome decides, and a straggler must not publish what a failed job wrote.
   if (!command_runs_) throw Error(Failure::usage, "no checkpoint: the job has ended");
   try {
-    view_.flush();
-    driver_.checkpoint();
+    nodes_.between_steps([&] {
+      view_->flush();
+      driver_.checkpoint();
+    });
   } catch (const std::exception& error) {
     if (driver_.transaction().standing() != Standing::open) {
       raise_alarm(fmt::format("a checkpoint failed: {}", error.what()));

@@ -10,6 +10,7 @@
 #include "cli/job/job.hpp"
 #include "cli/job/plan.hpp"
 #include "cli/job/verdict.hpp"
+#include "cli/nodes/other_nodes.hpp"
 #include "cli/slurm/tasks.hpp"
 #include "cli/slurm/watch.hpp"
 #include "stagers/view/view.hpp"
@@ -49,7 +50,8 @@ class Attempt : Immovable {
   // The view goes first, which frees any process that is waiting for it, so that it can be killed.
   std::unique_ptr<Capture> capture_;
   Job job_;
-  View view_;
+  std::unique_ptr<View> view_;  // none if the job writes to a stage
+  OtherNodes nodes_;
 };
 
 }  // namespace canny

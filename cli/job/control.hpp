@@ -16,6 +16,9 @@ enum class Callers {
   same_user,  // under the plugin, where slurmstepd starts the job's steps and sbatch drops the variable
 };
 
+constexpr const char* no_checkpoint_in_step =
+    "no checkpoint: on several nodes only the batch script can ask for one, between its steps";
+
 class ControlServer : Immovable {
  public:
   // `checkpoint` is called on a thread of its own, and what it throws goes to the caller.

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstddef>
 
+#include "spank-plugin/protocol.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
 
@@ -18,7 +19,7 @@ constexpr size_t longest_message = 32 * kib;
 // Calls bind() or connect().
 bool attach(int (*call)(int, const sockaddr*, socklen_t), const Descriptor& socket, const std::string& name) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t length = ("canny/" + name).copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  const size_t length = (spank::socket_prefix + name).copy(&address.sun_path[1], sizeof address.sun_path - 1);
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
   return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
 }

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <boost/filesystem/operations.hpp>
-#include <set>
 
 #include "cli/capture/mounts.hpp"
 #include "cli/driver/driver.hpp"
 #include "cli/driver/target.hpp"
 #include "cli/job/globs.hpp"
+#include "cli/nodes/spread.hpp"
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
@@ -22,19 +22,6 @@ namespace fs = boost::filesystem;
 bool is_home(const Path& directory) {
   boost::system::error_code unreadable;
   return fs::equivalent(directory, environment_value("HOME").value_or("/"), unreadable);
-}
-
-// The files in the target that stdout and stderr lead to. The job writes to them past the view in any case.
-std::set<std::string, std::less<>> log_files(const Path& target) {
-  std::set<std::string, std::less<>> paths;
-  for (const char* link : {"/proc/self/fd/1", "/proc/self/fd/2"}) {
-    boost::system::error_code error;
-    const Path file = fs::read_symlink(link, error);
-    if (fs::is_regular_file(link, error) && is_within(file, target)) {
-      paths.insert(file.lexically_relative(target).native());
-    }
-  }
-  return paths;
 }
 
 // Empty if it could never say yes, which spares the engine from working out paths.
@@ -59,10 +46,6 @@ void check_slurm(const JobPlan& plan) {
     throw Error(Failure::usage, "a transaction cannot span the parts of a heterogeneous job",
                 "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
   }
-  if (plan.task && plan.task->nodes > 1) {
-    throw Error(Failure::usage, fmt::format("a transaction cannot span {} nodes", plan.task->nodes),
-                "ask for one node with -N 1, or leave out --canny-txn");
-  }
   if (plan.tasks() > 1 && plan.invocation.settings.retries > 0) {
     throw Error(
         Failure::usage, "Slurm cannot start the tasks of an srun again",
@@ -75,10 +58,6 @@ void check_slurm(const JobPlan& plan) {
 }
 
 void check_options(const JobPlan& plan) {
-  if (plan.capture != CaptureMode::view && plan.capture != CaptureMode::side) {
-    throw Error(Failure::usage, "this capture mode is for jobs on several nodes, which canny cannot run",
-                "use --capture=view or --capture=side");
-  }
   if (plan.is_checkpoint && plan.invocation.has("hold")) {
     throw Error(Failure::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
   }
@@ -90,6 +69,18 @@ void check_options(const JobPlan& plan) {
 }
 
 }  // namespace
+
+std::set<std::string, std::less<>> log_files(const Path& target) {
+  std::set<std::string, std::less<>> paths;
+  for (const char* link : {"/proc/self/fd/1", "/proc/self/fd/2"}) {
+    boost::system::error_code error;
+    const Path file = fs::read_symlink(link, error);
+    if (fs::is_regular_file(link, error) && is_within(file, target)) {
+      paths.insert(file.lexically_relative(target).native());
+    }
+  }
+  return paths;
+}
 
 Path target_of(const Invocation& invocation) {
   const std::optional<std::string> named = invocation.value("target");
@@ -106,22 +97,37 @@ Path target_of(const Invocation& invocation) {
 void complete(JobPlan& plan) {
   const Settings& settings = plan.invocation.settings;
   check_slurm(plan);
+  plan.capture = choose_capture(plan);
+  check_spread(plan, plan.capture, target_of(plan.invocation));
   plan.options = transaction_options(plan.invocation, target_of(plan.invocation), Writer::job);
   plan.options.job.command = plan.invocation.operands;
   plan.options.target.cancel = &Signals::cancel_flag();
   plan.options.is_direct = direct_filter(settings.direct, plan.target());
   plan.options.is_temp = filter_of(settings.temp, plan.target());
   plan.is_checkpoint = filter_of(settings.checkpoint_on, plan.target());
-  plan.capture = settings.capture.value_or(CaptureMode::view);
   plan.control = plan.task ? plan.task->control : new_transaction_id();
+  if (spans_nodes(plan.capture)) {
+    plan.options.id = plan.task->transaction;
+    plan.options.has_stage = plan.capture == CaptureMode::shared;
+    plan.options.is_direct = direct_filter({}, plan.target());
+    plan.is_checkpoint = nullptr;
+  }
   check_options(plan);
 }
 
-Launch launch_in_view(const std::vector<std::string>& command, const Path& target, const Path& out) {
+void complete_part(JobPlan& plan) {
+  plan.options = transaction_options(plan.invocation, target_of(plan.invocation), Writer::job);
+  plan.options.is_temp = filter_of(plan.invocation.settings.temp, plan.target());
+}
+
+Launch launch_in_view(const std::vector<std::string>& command, const Path& target, const Path& out,
+                      const Path& directory) {
   boost::system::error_code removed;
   const Path here = fs::current_path(removed);
   Launch launch{command, {{spank::out_variable, out.native()}}};
-  if (is_within(here, target)) {
+  if (!directory.empty()) {
+    launch.directory = directory;
+  } else if (is_within(here, target)) {
     launch.directory = here == target ? out : out / here.lexically_relative(target);
   } else if (out != target) {
     launch.directory = out;

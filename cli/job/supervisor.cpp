@@ -64,7 +64,8 @@ class Supervisor : Immovable {
     Outcome if_thrown = Outcome::not_started;
     try {
       Attempt attempt(plan_, driver, signals_);
-      if (plan_.task && (requeue_ || !has_retries())) plan_.task->mounter.reset();
+      plan_.has_begun = true;
+      if (plan_.task && !plan_.options.has_stage && (requeue_ || !has_retries())) plan_.task->mounter.reset();
       if_thrown = Outcome::broken;
       verdict_ = attempt.run(others_, slurm_);
       return std::nullopt;

@@ -47,6 +47,7 @@ Ending ending_for(const Verdict& verdict, const Settings& settings) {
     case Outcome::failure:
     case Outcome::cancelled: ending.disposition = settings.on_failure; break;
     case Outcome::interrupted: ending.disposition = settings.on_interrupt; break;
+    case Outcome::conflict: ending.disposition = Disposition::hold; break;
     case Outcome::not_started: ending.disposition = Disposition::rollback; break;
     case Outcome::broken:
       // Output with writes missing is never published unseen.
@@ -54,6 +55,7 @@ Ending ending_for(const Verdict& verdict, const Settings& settings) {
           settings.on_failure == Disposition::commit ? Disposition::hold : settings.on_failure;
       break;
   }
+  ending.disposition = std::max(ending.disposition, verdict.at_best);
   return ending;
 }
 

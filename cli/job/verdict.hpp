@@ -14,6 +14,7 @@ enum class Outcome {
   cancelled,    // Ctrl-C or scancel
   interrupted,  // a time limit, preemption, a requeue, SIGTERM or a hang-up
   broken,       // canny lost track of the job or of its writes
+  conflict,     // nodes changed the same path
   not_started,
 };
 
@@ -21,7 +22,8 @@ struct Verdict {
   Outcome outcome = Outcome::success;
   std::string reason;
   int status = 0;
-  int signal = 0;  // that killed the command, if one did
+  int signal = 0;                             // that killed the command, if one did
+  Disposition at_best = Disposition::commit;  // less if some node's output is missing
 };
 
 struct Evidence {

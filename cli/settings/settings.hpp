@@ -1,6 +1,7 @@
 // What flags, CANNY_* variables and canny.toml decide. table.cpp gives each field its name and help.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,6 +16,8 @@ namespace canny {
 enum class Disposition { commit, hold, rollback };
 
 enum class CaptureMode { view, side, shared, per_node };
+
+constexpr bool spans_nodes(CaptureMode mode) { return mode >= CaptureMode::shared; }
 
 // The site's `[limits]`, which no user can override.
 struct Limits {
@@ -36,6 +39,7 @@ struct Settings {
   Disposition on_interrupt = Disposition::hold;
   unsigned retries = 0;
   std::optional<CaptureMode> capture;  // the default depends on the number of nodes
+  std::chrono::seconds node_timeout{300};
   std::vector<std::string> checkpoint_on;
   std::vector<std::string> direct;
   std::vector<std::string> temp;

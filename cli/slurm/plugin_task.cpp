@@ -6,6 +6,7 @@
 
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
+#include "txn/base/names.hpp"
 
 namespace canny {
 namespace {
@@ -18,7 +19,22 @@ bool is_started_by_plugin() {
 
 std::string text_of(const char* variable) { return environment_value(variable).value_or(""); }
 
+void learn_of_other_nodes(PluginTask& task) {
+  task.node = static_cast<unsigned>(number_in_variable("SLURM_NODEID"));
+  const std::vector<std::string> part = spank::decode_words(text_of(spank::part_variable));
+  if (part.size() == 2) {
+    task.transaction = part[0];
+    task.first_part = static_cast<unsigned>(number_in(part[1]));
+    task.directory = text_of(spank::directory_variable);
+  } else if (task.nodes > 1) {
+    task.transaction = transaction_id_from(number_in_variable(spank::seed_variable));
+  }
+  task.is_spread = !task.transaction.empty();
+}
+
 }  // namespace
+
+std::string node_name() { return text_of("SLURMD_NODENAME"); }
 
 std::vector<std::string> expand_plugin_arguments(std::vector<std::string> arguments) {
   if (!is_started_by_plugin()) return arguments;
@@ -39,7 +55,10 @@ std::optional<PluginTask> PluginTask::take_from_environment() {
                   .count = static_cast<unsigned>(number_in_variable(spank::tasks_variable)),
                   .control = text_of(spank::token_variable),
                   .step = text_of(spank::own_step_variable),
-                  .submission = spank::decode_words(text_of(spank::submit_variable))};
+                  .submission = spank::decode_words(text_of(spank::submit_variable)),
+                  .is_step = environment_value("SLURM_STEP_ID").has_value(),
+                  .options = spank::decode_words(text_of(spank::options_variable))};
+  if (task.is_step && !task.is_automatic) learn_of_other_nodes(task);
   if (environment_value(spank::leader_variable)) {
     task.leader = static_cast<pid_t>(number_in_variable(spank::leader_variable));
   } else {
@@ -51,7 +70,9 @@ std::optional<PluginTask> PluginTask::take_from_environment() {
 }
 
 Variables PluginTask::job_variables() const {
-  return {{spank::control_variable, control}, {spank::step_variable, step}};
+  Variables variables{{spank::control_variable, control}, {spank::step_variable, step}};
+  if (is_spread) variables[spank::spread_variable] = text_of("SLURM_JOB_ID");
+  return variables;
 }
 
 }  // namespace canny

@@ -22,6 +22,16 @@ struct PluginTask {
   std::string step;
   std::vector<std::string> submission;  // the directory and the arguments of sbatch or srun
 
+  bool is_step = false;              // started by srun
+  std::vector<std::string> options;  // the job's, for `canny run`
+
+  // On several nodes.
+  unsigned node = 0;        // this one's place in the step
+  std::string transaction;  // known beforehand, unless this is a batch script
+  unsigned first_part = 0;  // for a step in a script
+  Path directory;           // where such a step is to start, which Slurm may not have found
+  bool is_spread = false;   // no step can be started from here
+
   // The first task leads: it supervises the transaction. The others follow it.
   Descriptor mounter;
   std::optional<pid_t> leader;  // 0 if it has ended already
@@ -33,6 +43,12 @@ struct PluginTask {
   [[nodiscard]] Variables job_variables() const;
 
   [[nodiscard]] bool is_leader() const { return !leader; }
+  [[nodiscard]] bool is_in_script() const { return first_part > 0; }
+  // True if this node writes to a transaction that another process owns.
+  [[nodiscard]] bool is_part() const { return is_in_script() || (node > 0 && !transaction.empty()); }
 };
+
+// As Slurm knows it.
+std::string node_name();
 
 }  // namespace canny

@@ -59,7 +59,9 @@ int run_for_leader(const Connection& leader, const Launch& launch) {
 }  // namespace
 
 OtherTasks::OtherTasks(const std::optional<PluginTask>& task, const Settings& settings)
-    : count_(task ? task->count - 1 : 0), failure_ends_all_(settings.on_failure == Disposition::rollback) {
+    : count_(task ? task->count - 1 : 0),
+      failure_ends_all_(settings.on_failure == Disposition::rollback),
+      is_first_node_(!task || task->node == 0) {
   if (task && count_ > 0) listener_.emplace(socket_name(task->control));
 }
 
@@ -104,9 +106,20 @@ void OtherTasks::step(Job& own_job) {
   }
   if (!has_passed(stop_at_)) return;
   stop_at_.reset();
-  log::warning("ending the other tasks, since a failure has doomed their output");
+  stop_all(own_job);
+}
+
+void OtherTasks::stop_all(Job& own_job) {
+  if (std::exchange(is_stopping_, true) || (own_job.is_over() && running_.empty())) return;
+  if (is_first_node_) log::warning("ending the other tasks, since a failure has doomed their output");
   own_job.stop(stop_grace);
   for (const Connection& task : running_) task.send({stop_message});
+}
+
+void OtherTasks::await_ends() {
+  for (const Connection& task : running_) task.send({stop_message});
+  for (const Connection& task : running_) static_cast<void>(task.receive());
+  running_.clear();
 }
 
 void OtherTasks::note_end(const std::string& task, int wait_status) {
@@ -126,7 +139,7 @@ std::optional<int> follow_leader(const PluginTask& task, const std::vector<std::
   if (start.empty()) return static_cast<int>(Failure::io);  // the first task has said why
   if (start[0] == release_message) return std::nullopt;
 
-  Launch launch = launch_in_view(command, start.at(2), start.at(3));
+  Launch launch = launch_in_view(command, start.at(2), start.at(3), task.directory);
   launch.variables[spank::id_variable] = start[1];
   launch.variables.merge(task.job_variables());
   int status = 0;

@@ -33,6 +33,10 @@ class OtherTasks {
   // Once a task has failed and the output will be rolled back, this ends them all: they may be waiting for
   // the one that failed, and `srun --kill-on-bad-exit` would not leave time for the rollback.
   void step(Job& own_job);
+  // Ends them all for a failure, here or on another node. Only the first call counts.
+  void stop_all(Job& own_job);
+  // If the first task's own command could not start.
+  void await_ends();
   void kill_after(Duration grace) const;
 
   [[nodiscard]] bool are_over() const { return running_.empty(); }
@@ -44,11 +48,13 @@ class OtherTasks {
 
   size_t count_;
   bool failure_ends_all_;
+  bool is_first_node_;  // which speaks for all
   std::optional<Listener> listener_;
   std::vector<Connection> running_;
   std::vector<Connection> failed_;  // they exit when their connection closes
   std::optional<TaskFailure> first_failure_;
   Deadline stop_at_;
+  bool is_stopping_ = false;
 };
 
 // The other side. Returns the task's exit status, or nothing if the task was released and has not run.

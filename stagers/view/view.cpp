@@ -47,6 +47,11 @@ class View::Session : Immovable {
     server_.files.clear();
   }
 
+  void forget(NodeId id, const std::string& name) const {
+    name.empty() ? fuse_lowlevel_notify_inval_inode(server_.session, id, 0, 0)
+                 : fuse_lowlevel_notify_inval_entry(server_.session, id, name.c_str(), name.size());
+  }
+
   void flush() {
     Workspace& workspace = server_.workspace;
     for (const NodeId id : workspace.files_being_written()) server_.drop_pages(id);
@@ -73,6 +78,8 @@ View::View(Workspace& workspace, Descriptor device, ViewEvents events)
 View::~View() = default;
 
 void View::flush() { session_->flush(); }
+
+void View::forget(NodeId directory, const std::string& name) { session_->forget(directory, name); }
 
 void View::stop() { session_->stop(); }
 

@@ -32,6 +32,10 @@ class View : Immovable {
   // while the mount is still there. Throws if any write was lost.
   void flush();
 
+  // Has the kernel forget an entry that changed other than through the mount, or with no name the node
+  // itself.
+  void forget(NodeId directory, const std::string& name);
+
   // Stops serving and closes the job's files. Whoever still uses the mount gets ENOTCONN.
   void stop();
 

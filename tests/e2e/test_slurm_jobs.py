@@ -208,7 +208,6 @@ def test_groups_and_owners_are_the_real_ones(login, target, bob):
 
 @pytest.mark.parametrize("command, complaint", [
     (["salloc", "--canny-txn"], "srun --pty --canny-txn"),
-    (["srun", "--canny-txn", "-N2"], "2 nodes"),
     (["srun", "--canny-txn", "-w", "n1", ":", "-w", "n2"], "heterogeneous"),
     (["srun", "--canny-retries=1"], "need --canny-txn"),
     (["srun", "--canny-txn", "--canny-on-failure=maybe"], "commit|hold|rollback"),
@@ -231,7 +230,8 @@ def test_a_directive_that_would_drop_the_transaction_is_refused(login, workdir):
     assert "--export-file" in login.run("sbatch", workdir / "job", status=1).stderr
 
 
-def test_a_script_on_two_nodes_fails_before_it_starts(login, target):
+def test_a_script_on_two_nodes_fails_before_it_starts_in_a_used_target(login, target):
+    login.sh("touch old")
     job = login.sbatch("--canny-txn", "-N2", script="touch ../started")
     assert login.ending(job) == "FAILED"
-    assert "2 nodes" in login.log(job) and not (target.parent / "started").exists()
+    assert "new or empty" in login.log(job) and not (target.parent / "started").exists()

@@ -22,6 +22,11 @@ class Slurm(Service):
         # Put before a command, this runs it on the cluster's login node.
         self.enter = ["nsenter", "--target", self.init, "--net", "--pid", "--mount"]
 
+    def on_node(self, node):
+        """Put before a command, this runs it as root among one node's mounts."""
+        slurmd = (self.directory / node / "slurmd.pid").read_text().strip()
+        return [*self.enter, "nsenter", "--mount", "--target", slurmd]
+
     def stop(self):
         super().stop()
         if init := getattr(self, "init", None):

@@ -10,15 +10,15 @@ class SlowFs(Service):
     """Behaves like loaded NFS at `mnt`; `back` shows the same files with no delay.
 
     Each keyword becomes a SLOWFS_ variable: rtt_us, mbps, slots, quota_mb, tail_every, tail_mbps,
-    all_users, root_squash, refuse_links, refuse_locks.
+    all_users, root_squash, refuse_links, refuse_locks. Given another one's `back`, it is a second client.
     """
 
-    def __init__(self, **settings):
+    def __init__(self, back=None, **settings):
         top = new_directory("slowfs")
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755,size=80%", "tmpfs", top], check=True)
-        self.mnt, self.back = top / "mnt", top / "back"
+        self.mnt, self.back = top / "mnt", back or top / "back"
         self.mnt.mkdir()
-        self.back.mkdir()
+        self.back.mkdir(exist_ok=True)
         self.back.chmod(0o777)
         env = {f"SLOWFS_{name.upper()}": str(float(value)) for name, value in settings.items()}
         super().__init__(top, [build_directory() / "tests/slowfs", self.back, self.mnt], env, greeting="\n")

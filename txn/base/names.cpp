@@ -21,10 +21,13 @@ bool is_slot_suffix(std::string_view suffix) {
 }  // namespace
 
 std::string new_transaction_id() {
-  // It starts with a letter, so that no prefix of it can be taken for a Slurm job id.
   std::random_device source;
-  return fmt::format("{:012x}",
-                     std::uniform_int_distribution<uint64_t>(0xa000'0000'0000, 0xffff'ffff'ffff)(source));
+  return transaction_id_from(std::uniform_int_distribution<uint64_t>()(source));
+}
+
+// It starts with a letter, so that no prefix of it can be taken for a Slurm job id.
+std::string transaction_id_from(uint64_t random) {
+  return fmt::format("{:012x}", 0xa000'0000'0000 + random % 0x6000'0000'0000);
 }
 
 std::string manifest_directory_name(std::string_view id) { return fmt::format("{}{}", prefix, id); }

@@ -12,6 +12,7 @@ constexpr std::string_view lock_name = ".canny-lock";
 
 // Twelve random hexadecimal digits.
 std::string new_transaction_id();
+std::string transaction_id_from(uint64_t random);
 
 // `.canny-<id>`, the directory that holds the manifest.
 std::string manifest_directory_name(std::string_view id);

@@ -11,6 +11,7 @@
 #include "txn/commit/lock.hpp"
 #include "txn/commit/logged_directories.hpp"
 #include "txn/commit/publisher.hpp"
+#include "txn/parts/places.hpp"
 #include "txn/work/retry.hpp"
 #include "txn/work/tree_walk.hpp"
 
@@ -156,8 +157,15 @@ void sweep(Site& site, Manifest& manifest, const ManifestContents& contents) {
       tops.push_back({[&directories, id] { return directories.find(id); }, id, name});
     }
   });
-  const std::vector<TreeFinding> leftovers = delete_trees(site, tops, ReadOnly::override);
+  // Only the rolls say where other nodes' slots are, so they go last.
+  const size_t rolls =
+      std::erase_if(tops, [&](const TreeTop& top) { return top.name == rolls_name(manifest.id()); });
+  std::vector<TreeFinding> leftovers = delete_trees(site, tops, ReadOnly::override);
   in_each([](NodeId, const Directory& directory) { directory.sync(); });
+  if (rolls > 0 && leftovers.empty()) {
+    tops = {{[&] { return site.shared_root(); }, root_node, rolls_name(manifest.id())}};
+    leftovers = delete_trees(site, tops, ReadOnly::override);
+  }
   release_lock(site, manifest.id());
 
   if (!leftovers.empty()) {

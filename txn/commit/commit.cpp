@@ -6,6 +6,7 @@
 #include "txn/commit/lock.hpp"
 #include "txn/commit/publisher.hpp"
 #include "txn/commit/undo_data.hpp"
+#include "txn/parts/part_logs.hpp"
 #include "txn/stall/keep.hpp"
 #include "txn/work/retry.hpp"
 
@@ -110,7 +111,9 @@ void undo_commit(Site& site, Manifest& manifest, const Plan& plan) {
 
 void drop(Site& site, Manifest& manifest, const ManifestContents& contents) {
   manifest.enter(State::dropped);
-  sweep(site, manifest, contents);
+  ManifestContents all{.header = contents.header, .directories = contents.directories};
+  add_other_nodes(site, manifest.id(), WithOutputs::no, all);
+  sweep(site, manifest, all);
 }
 
 void give_up(Manifest& manifest) {

@@ -8,6 +8,7 @@
 
 #include "txn/base/escape.hpp"
 #include "txn/commit/logged_directories.hpp"
+#include "txn/parts/part_logs.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
@@ -38,7 +39,9 @@ ManifestReading read_manifest(Site& site, std::string_view id, WithOutputs with_
   for (int tries_left = 20;; --tries_left) {
     ManifestReading reading{Manifest::find(site, id)};
     try {
-      if (reading.manifest) reading.contents = reading.manifest->read(with_outputs);
+      if (!reading.manifest) return reading;
+      reading.contents = reading.manifest->read(with_outputs);
+      if (with_outputs == WithOutputs::yes) add_other_nodes(site, id, with_outputs, reading.contents);
       return reading;
     } catch (const IoError& error) {
       if (error.code() != ENOENT || tries_left == 0) throw;
@@ -64,7 +67,12 @@ std::vector<std::pair<std::string, const OutputRecord*>> outputs_by_path(const M
   for (const auto& [id, output] : contents.outputs) {
     if (auto path = path_of(contents, output)) outputs.emplace_back(std::move(*path), &output);
   }
-  std::sort(outputs.begin(), outputs.end());
+  // Several nodes may have staged the same path, and then the last one's stands for it.
+  std::reverse(outputs.begin(), outputs.end());
+  std::ranges::stable_sort(outputs, {},
+                           [](const auto& output) -> const std::string& { return output.first; });
+  const auto is_same = [](const auto& one, const auto& other) { return one.first == other.first; };
+  outputs.erase(std::unique(outputs.begin(), outputs.end(), is_same), outputs.end());
   return outputs;
 }
 

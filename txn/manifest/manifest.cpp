@@ -263,6 +263,11 @@ void Manifest::forget_unsynced() {
   durable_ = appended_;
 }
 
+void Manifest::close() {
+  const std::lock_guard lock(file_mutex_);
+  file_.reset();
+}
+
 void Manifest::tidy() {
   persist(site_.target(), [&] {
     for (const DirectoryItem& item : directory_.list()) {

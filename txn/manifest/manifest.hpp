@@ -61,6 +61,9 @@ class Manifest : Immovable {
   // Gives up what was appended and is not durable.
   void forget_unsynced();
 
+  // Until the next sync, lets another node delete the file without leaving a trace.
+  void close();
+
   // Deletes the undo data.
   void tidy();
   // Deletes the manifest and its directory.

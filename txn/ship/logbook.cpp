@@ -75,15 +75,15 @@ void Logbook::fall_silent() {
 
 void Logbook::log_path(Node& directory) {
   std::vector<Node*> unlogged;
-  for (Node* at = &directory; at->is_old() && !at->folder->is_logged; at = at->origin->directory)
+  for (Node* at = &directory; at->is_old() && !at->folder->is_logged; at = at->whereabouts().directory)
     unlogged.push_back(at);
   if (unlogged.empty()) return;
   std::string bytes;
   for (; !unlogged.empty(); unlogged.pop_back()) {
     const Node& node = *unlogged.back();
     node.folder->is_logged = true;
-    encode(directories_[node.id] = {node.id, node.origin->directory->id, std::string(node.origin->text)},
-           bytes);
+    const StagedPlace place = node.whereabouts();
+    encode(directories_[node.id] = {node.id, place.directory->id, place.name}, bytes);
   }
   manifest_.append(bytes);
 }

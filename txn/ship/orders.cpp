@@ -66,8 +66,8 @@ Order order_to_reach(const ChangeTree& tree, const Node& node, const Home& home,
   const std::vector<NodeId>& pens = directory->folder->pens;
   if (!pens.empty() && !node.folder) directory = &tree.get(pens[node.id % pens.size()]);
 
-  StagedPlace place{directory,
-                    home.name.empty() ? slot_name(mood.transaction, node.id) : std::string(home.name)};
+  StagedPlace place{directory, home.name.empty() ? slot_name(mood.transaction, mood.first_slot + node.id)
+                                                 : std::string(home.name)};
   if (!directory->is_old() && (!directory->staging.place || directory->staging.is_unsure)) {
     return {Step::await_directory, std::move(place)};
   }
@@ -81,7 +81,7 @@ Order order_to_reach(const ChangeTree& tree, const Node& node, const Home& home,
 Order or_step_aside(Order order, const Node& node, const Mood& mood) {
   const StagedPlace& place = node.staging.place;
   if (!place || order.step == Step::move || is_slot_of(place.name, mood.transaction)) return order;
-  return {Step::move, {place.directory, slot_name(mood.transaction, node.id)}};
+  return {Step::move, {place.directory, slot_name(mood.transaction, mood.first_slot + node.id)}};
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ struct Mood {
   bool is_draining = false;
   bool is_short_of_room = false;
   uint64_t enough_bytes = 0;  // of an open file, to be worth a visit
+  uint64_t first_slot = 0;
 };
 
 Order next_order(const ChangeTree& tree, const Node& node, const Mood& mood);

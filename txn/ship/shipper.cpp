@@ -64,7 +64,7 @@ void Shipper::go_on() {
 
 Mood Shipper::mood() const {
   return {logbook_.transaction(), is_draining_, waiting_for_room_ > 0,
-          std::min(8 * mib, room_.capacity() / 8 + 1)};
+          std::min(8 * mib, room_.capacity() / 8 + 1), tree_.options().first_slot};
 }
 
 // Large transfers leave some workers to the small ones, if there are any. Each has a buffer.

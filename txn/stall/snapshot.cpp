@@ -172,10 +172,12 @@ void restore_links(ChangeTree& tree, Scratch& scratch, Node& node, const NodeRec
 
 }  // namespace
 
-std::string encode_snapshot(const ChangeTree& tree, std::string_view transaction, const Shelver& shelve) {
+std::string encode_snapshot(const ChangeTree& tree, std::string_view transaction, const Shelver& shelve,
+                            const std::function<bool(const Node&)>& is_wanted) {
   std::string bytes(signature);
   append_frame(bytes, start_record, Start{std::string(transaction), tree.next_id()});
   tree.for_each([&](const Node& node) {
+    if (is_wanted && !is_wanted(node)) return;
     const size_t start = bytes.size();
     bytes.append(frame_header_size, '\0');
     Encoder(bytes).put(node);

@@ -140,6 +140,11 @@ void Directory::remove_directory(const std::string& entry) const {
   if (result < 0 && result != -ENOENT && at(entry).exists()) throw IoError(-result, "remove", entry);
 }
 
+void Directory::sync_file_system() const {
+  if (const int result = storage().sync_file_system(open_file(".", O_RDONLY).fd()); result < 0)
+    throw IoError(-result, "sync", name());
+}
+
 void Directory::sync() const {
   // A drop box cannot be opened for this, and some file systems have no such call. Those on a network
   // make each change to a directory durable before they answer.

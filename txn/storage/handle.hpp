@@ -136,6 +136,8 @@ class Directory : public Handle {
   void unlink(const std::string& entry) const;
   void remove_directory(const std::string& entry) const;
   void sync() const;
+  // Sends off all that this client has cached for the file system. It is no proof of arrival.
+  void sync_file_system() const;
 };
 
 }  // namespace canny

@@ -79,6 +79,10 @@ int Storage::sync(int fd) {
   return uninterrupted([&] { return ::fsync(fd); });
 }
 
+int Storage::sync_file_system(int fd) {
+  return uninterrupted([&] { return ::syncfs(fd); });
+}
+
 int Storage::stat(int directory, Name name, Freshness freshness, Attributes& result) {
   const int flags =
       AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | (freshness == Freshness::fresh ? AT_STATX_FORCE_SYNC : 0);

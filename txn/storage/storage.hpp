@@ -35,6 +35,7 @@ class Storage : Immovable {
   virtual int duplicate(int fd);
   virtual int close(int fd);
   virtual int sync(int fd);
+  virtual int sync_file_system(int fd);
 
   virtual int stat(int directory, Name name, Freshness freshness, Attributes& result);
   virtual int stat_file_system(int fd, struct statvfs& result);

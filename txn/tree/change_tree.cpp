@@ -179,6 +179,7 @@ void ChangeTree::forget_name(Name& name) {
 }
 
 void ChangeTree::changed(Node& node) {
+  node.changed_as = ++changes;
   const bool is_unreachable = node.names == nullptr && node.opens == 0 && node.attributes.links == 0;
   if (is_unreachable && node.is_file()) {
     node.content.reset();

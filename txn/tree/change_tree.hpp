@@ -109,6 +109,7 @@ class ChangeTree : Immovable {
 
   std::set<NodeId> open_files;
   uint64_t closes = 0;
+  uint64_t changes = 0;
 
  private:
   const TransactionOptions& options_;

@@ -21,14 +21,14 @@ SharedDirectory Locator::try_to_open(TreeLock& lock, NodeId id) {
   SharedDirectory opened;
   while ((opened = cache_.find(id)) == nullptr) {
     const Node& node = tree_.get(id);
-    const StagedPlace& place = node.staging.place;
-    if (!node.is_old() && !place) throw IoError(ENOENT, "open", ChangeTree::path_of(node));
-    hops.push_back({id, std::string(node.is_old() ? node.origin->text : place.name), node.staging.moves});
+    const StagedPlace place = node.is_old() ? node.whereabouts() : node.staging.place;
+    if (!place) throw IoError(ENOENT, "open", ChangeTree::path_of(node));
+    hops.push_back({id, place.name, node.staging.moves});
     if (node.staging.moves % 2 == 1) {
       tree_.wait(lock, [&] { return has_moved(hops.back()); });
       return nullptr;
     }
-    id = (node.is_old() ? node.origin->directory : place.directory)->id;
+    id = place.directory->id;
   }
 
   for (; !hops.empty(); hops.pop_back()) {

@@ -19,11 +19,10 @@ class Locator : Immovable {
   // Runs `action` on an old node's entry, with the lock released.
   template <class Action>
   auto at_origin(TreeLock& lock, const Node& node, Action action) {
-    const bool is_root = node.id == root_node;
-    const std::string name(is_root ? "." : node.origin->text);
-    const SharedDirectory parent = directory(lock, is_root ? root_node : node.origin->directory->id);
+    const StagedPlace place = node.id == root_node ? StagedPlace{&tree_.root(), "."} : node.whereabouts();
+    const SharedDirectory parent = directory(lock, place.directory->id);
     const Unlocked unlocked(lock);
-    return action(*parent, name);
+    return action(*parent, place.name);
   }
 
   void forget(NodeId id) { cache_.erase(id); }

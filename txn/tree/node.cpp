@@ -12,6 +12,11 @@ Name* Node::lasting_name() const {
   return name;
 }
 
+StagedPlace Node::whereabouts() const {
+  if (extras && extras->lies_at) return extras->lies_at;
+  return {origin->directory, std::string(origin->text)};
+}
+
 Extras& Node::extra() {
   if (!extras) extras = std::make_unique<Extras>();
   return *extras;

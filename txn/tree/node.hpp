@@ -70,22 +70,23 @@ struct Wanted {
   bool modified = false;
 };
 
-// What few nodes need.
-struct Extras {
-  std::optional<std::string> link_text;
-  std::optional<Xattrs> xattrs;  // all of them, once known
-  XattrChanges xattr_changes;
-  std::shared_ptr<const File> original;  // for reading, while the node is open
-  std::shared_ptr<const File> staged;
-  std::string tail;  // the last, partial page as of a checkpoint
-};
-
 struct StagedPlace {
   Node* directory = nullptr;
   std::string name;
 
   explicit operator bool() const { return directory != nullptr; }
   bool operator==(const StagedPlace&) const = default;
+};
+
+// What few nodes need.
+struct Extras {
+  StagedPlace lies_at;  // of an old node that a job's first node has staged or moved, and not yet published
+  std::optional<std::string> link_text;
+  std::optional<Xattrs> xattrs;  // all of them, once known
+  XattrChanges xattr_changes;
+  std::shared_ptr<const File> original;  // for reading, while the node is open
+  std::shared_ptr<const File> staged;
+  std::string tail;  // the last, partial page as of a checkpoint
 };
 
 // A node's hidden copy on the target. For an old file it holds only what was written.
@@ -130,7 +131,8 @@ struct Node {
   Share share;
 
   uint64_t pins = 0;
-  uint64_t closed_as = 0;  // its place in the order in which files were closed
+  uint64_t closed_as = 0;   // its place in the order in which files were closed
+  uint64_t changed_as = 0;  // the place of its latest change among all
   uint32_t opens = 0;
   uint32_t writers = 0;
   uint32_t overwriters = 0;  // those that do not just append
@@ -149,6 +151,9 @@ struct Node {
   [[nodiscard]] Node* parent() const { return names != nullptr ? names->directory : nullptr; }
   // The first name that the commit is to leave.
   [[nodiscard]] Name* lasting_name() const;
+
+  // Where an old node other than the root is found on the target.
+  [[nodiscard]] StagedPlace whereabouts() const;
 
   Extras& extra();
   Content& ranges();

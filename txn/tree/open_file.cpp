@@ -60,7 +60,7 @@ bool is_untouched(const Node& node) {
 
 // The kernel keeps the size that it was first told, so a file that has changed must become another node.
 void open_for_reading(Model& model, TreeLock& lock, Node& node) {
-  if (!is_untouched(node) || node.opens > 0) return;
+  if (!is_untouched(node) || node.opens > 0 || (node.extras && node.extras->lies_at)) return;
   std::shared_ptr<const File> file;
   std::optional<Attributes> now;
   try {

@@ -27,6 +27,8 @@ class Originals : Immovable {
   Name& adopt(Node& directory, std::string_view text, const Attributes& attributes);
   // Lets go of an unchanged file that somebody else has changed, so that it is looked up afresh.
   void refresh(Node& node);
+  // Other names that are found for this inode will stand for the node.
+  void expect_links(Node& node, uint64_t device) { linked_[{device, node.seen->inode}] = &node; }
   // The target no longer has this file.
   void disown(const Node& node);
   [[nodiscard]] bool is_direct(const Node& directory, std::string_view text) const;

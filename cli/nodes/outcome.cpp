@@ -1,0 +1,40 @@
+#include "cli/nodes/outcome.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/report/words.hpp"
+
+namespace canny {
+
+void NodesOutcome::note(const Seat& seat) {
+  if (!has_failed() && seat.mark.wait_status != 0) failure = seat.mark;
+  if (!loss.empty() || !seat.is_over() || seat.is_whole()) return;
+  loss = seat.mark.beat == 0 ? "a node never joined the transaction"
+         : seat.is_lost      ? fmt::format("node {} was lost", seat.mark.node)
+                             : fmt::format("node {} could not save its output", seat.mark.node);
+}
+
+Verdict NodesOutcome::judge(Evidence evidence) const {
+  if (failure) {
+    evidence.subject = fmt::format("task {} on {}", failure->task, failure->node);
+    evidence.wait_status = static_cast<int>(failure->wait_status);
+  }
+  Verdict verdict = canny::judge(evidence);
+  if (verdict.outcome == Outcome::success || verdict.outcome == Outcome::failure) {
+    if (!failure && !loss.empty()) {
+      verdict = {Outcome::failure, loss, static_cast<int>(Failure::io)};
+    } else if (!failure && !conflicts.empty()) {
+      verdict = {Outcome::conflict,
+                 fmt::format("the nodes' changes conflict in {}", counted(conflicts.size(), "path", "paths")),
+                 static_cast<int>(Failure::busy)};
+    }
+  } else if (!loss.empty()) {
+    verdict.reason += ", and " + loss;
+  }
+  verdict.at_best = is_ruined                           ? Disposition::rollback
+                    : loss.empty() && conflicts.empty() ? Disposition::commit
+                                                        : Disposition::hold;
+  return verdict;
+}
+
+}  // namespace canny

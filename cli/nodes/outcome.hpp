@@ -1,0 +1,23 @@
+// What became of the other nodes, over all of a job's steps.
+#pragma once
+
+#include "cli/job/verdict.hpp"
+#include "txn/parts/muster.hpp"
+
+namespace canny {
+
+struct NodesOutcome {
+  std::optional<Mark> failure;  // the first task that failed
+  std::string loss;             // why some node's output is missing
+  std::vector<Problem> conflicts;
+  bool is_ruined = false;  // what is staged is not known any more
+
+  // Notes what has gone wrong with a part. What came first is the cause.
+  void note(const Seat& seat);
+  [[nodiscard]] bool has_failed() const { return failure || !loss.empty(); }
+
+  // Turns the verdict on this node's tasks into one on the job.
+  [[nodiscard]] Verdict judge(Evidence evidence) const;
+};
+
+}  // namespace canny

@@ -1,0 +1,163 @@
+#include "cli/nodes/participant.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "cli/driver/driver.hpp"
+#include "cli/driver/target.hpp"
+#include "cli/job/control.hpp"
+#include "cli/nodes/bell.hpp"
+#include "cli/nodes/spread.hpp"
+#include "cli/report/words.hpp"
+#include "cli/slurm/tasks.hpp"
+#include "cli/slurm/watch.hpp"
+#include "spank-plugin/protocol.hpp"
+#include "stagers/view/view.hpp"
+#include "txn/base/log.hpp"
+#include "txn/parts/part.hpp"
+#include "txn/parts/stage.hpp"
+
+namespace canny {
+namespace {
+
+class Participant : Immovable {
+ public:
+  Participant(JobPlan& plan, const Target& target, const Signals& signals)
+      : plan_(plan),
+        task_(*plan.task),
+        signals_(signals),
+        others_(plan.task, plan.invocation.settings),
+        member_(target, terms_of(plan), task_.node - (task_.is_in_script() ? 0 : 1), node_name(),
+                [this] { bell_.ring(); }) {
+    Signals::cancel_on({});
+  }
+
+  // Returns this task's wait status.
+  int run() {
+    Mark::Phase phase = Mark::Phase::ended;
+    try {
+      complete_part(plan_);
+      member_.has_own_view() ? run_in_view() : run_on_stage();
+    } catch (const std::exception& error) {
+      print_message(fmt::format("on {}: {}", node_name(), describe(Mishap::from(error))));
+      phase = Mark::Phase::broken;
+      status_ = W_EXITCODE(Mishap::from(error).status, 0);
+    }
+    member_.leave(phase);
+    if (part_ && phase == Mark::Phase::broken) part_->discard();
+    part_.reset();
+    // With --kill-on-bad-exit, srun would not leave the first node time for its rollback.
+    if (!task_.is_in_script() && (status_ != 0 || others_.first_failure())) member_.await_decision();
+    return status_;
+  }
+
+ private:
+  void run_on_stage() {
+    Site& site = member_.site();
+    const std::unique_ptr<Stage> stage = Stage::find(site, member_.terms().transaction);
+    if (!stage) throw abandoned();
+    run_tasks(*capture_by_binding(plan_.target(), stage->directory().fd(), task_.mounter.get()), nullptr);
+    stage->flush();
+  }
+
+  void run_in_view() {
+    part_.emplace(member_, plan_.options);
+    run_tasks(*capture_by_mounter(plan_.target(), task_.mounter.get()), &part_->workspace());
+    part_->finish();
+    if (member_.call() == RollMember::Call::abandoned) throw abandoned();
+  }
+
+  static Error abandoned() {
+    return {Failure::io, "the job's first node is gone, or has given up on this one"};
+  }
+
+  void run_tasks(Capture& capture, Workspace* workspace) {
+    if (workspace != nullptr) task_.mounter.reset();
+    Launch launch = launch_in_view(plan_.invocation.operands, plan_.target(), capture.out(), task_.directory);
+    launch.variables[spank::id_variable] = member_.terms().transaction;
+    launch.variables.merge(task_.job_variables());
+    Job job(launch, &capture, signals_);
+    std::optional<View> view;
+    if (workspace != nullptr) {
+      view.emplace(*workspace, capture.take_device(), ViewEvents{.lost = [this](const std::string&) {
+        is_view_lost_ = true;
+        bell_.ring();
+      }});
+    }
+    const ControlServer control(task_.control, Callers::same_user,
+                                [] { throw Error(Failure::usage, no_checkpoint_in_step); });
+    others_.gather();
+    others_.start(member_.terms().transaction, plan_.target(), capture.out());
+    try {
+      job.start();
+      supervise(job);
+    } catch (const CannotStart& error) {
+      print_message(describe(Mishap::from(error)));
+      status_ = W_EXITCODE(error.status(), 0);
+      member_.note_failure(own_rank(), status_);
+      others_.await_ends();
+    }
+    if (view) view->flush();
+  }
+
+  void supervise(Job& job) {
+    SlurmWatch slurm(plan_.slurm, Role::plugin_task);
+    while (!job.is_over() || !others_.are_over()) {
+      if (is_view_lost_) throw Error(Failure::io, "the job's view was lost");
+      if (member_.call() == RollMember::Call::abandoned) throw abandoned();
+      if (member_.call() == RollMember::Call::stop) others_.stop_all(job);
+      Waiter waiter;
+      job.watch(waiter);
+      others_.watch(waiter);
+      slurm.watch(waiter);
+      waiter.on(bell_.fd()).wait();
+
+      bell_.hush();
+      job.step();
+      others_.step(job);
+      if (const std::optional<Duration> grace = slurm.step(job)) others_.kill_after(*grace);
+      if (const std::optional<TaskFailure>& first = others_.first_failure())
+        member_.note_failure(static_cast<uint32_t>(number_in(first->task)), first->wait_status);
+      status_ = job.status().value_or(0);
+      member_.note_failure(own_rank(), status_);
+    }
+  }
+
+  static uint32_t own_rank() { return static_cast<uint32_t>(number_in_variable("SLURM_PROCID")); }
+
+  JobPlan& plan_;
+  PluginTask& task_;
+  const Signals& signals_;
+  Bell bell_;
+  std::atomic<bool> is_view_lost_ = false;
+  OtherTasks others_;
+  RollMember member_;
+  std::optional<Part> part_;
+  int status_ = 0;
+};
+
+}  // namespace
+
+int take_part(JobPlan& plan) {
+  const Signals signals;
+  Signals::cancel_on({SIGINT, SIGTERM, SIGHUP, SIGWINCH});
+  Target target;
+  try {
+    target = make_target(plan.invocation.settings, target_of(plan.invocation));
+    if (!plan.task->is_in_script()) check_spread(plan, choose_capture(plan), target.path);
+  } catch (const Error& error) {
+    if (plan.task->is_in_script()) throw;
+    return static_cast<int>(error.failure());  // The first node says the same.
+  }
+  target.cancel = &Signals::cancel_flag();
+  int status = 0;
+  try {
+    status = Participant(plan, target, signals).run();
+  } catch (const Cancelled&) {
+    return EXIT_FAILURE;
+  }
+  if (WIFSIGNALED(status)) die_of(WTERMSIG(status));
+  return shell_status(status);
+}
+
+}  // namespace canny

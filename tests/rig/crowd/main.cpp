@@ -1,0 +1,59 @@
+// One party of a transaction on many nodes, without Slurm or a mount, for tests/bench/nodes.py.
+//
+//   crowd lead TARGET SCRATCH PARTS shared|per-node    prints the id; commits after a line on stdin
+//   crowd part TARGET SCRATCH PARTS ID SEAT            writes one file, and leaves
+#include <fcntl.h>
+
+#include <iostream>
+
+#include "txn/parts/part.hpp"
+#include "txn/parts/round.hpp"
+
+namespace canny {
+namespace {
+
+constexpr Duration node_timeout = std::chrono::minutes(5);
+
+void lead(TransactionOptions options, uint32_t parts, const std::string& mode) {
+  options.has_stage = mode == "shared";
+  Transaction transaction(std::move(options));
+  Round round(transaction, 1, parts, node_timeout);
+  std::cout << transaction.id() << std::endl;
+  std::cin.get();
+  round.muster().poll();
+  if (!std::ranges::all_of(round.muster().seats(), &Seat::is_whole) || !round.finish().conflicts.empty())
+    throw Error(Failure::io, "a part has failed");
+  transaction.commit();
+}
+
+void take_part(const TransactionOptions& options, const RollTerms& terms, uint32_t seat) {
+  const std::string name = "rank." + std::to_string(seat);
+  RollMember member(options.target, terms, seat, name, [] {});
+  if (member.has_own_view()) {
+    Part part(member, options);
+    part.workspace().create(root_node, name, {.mode = S_IFREG | S_IRWXU}, Access::write).write(0, name);
+    part.finish();
+  } else {
+    const auto stage = Stage::find(member.site(), terms.transaction);
+    stage->directory().open_file(name, O_WRONLY | O_CREAT, S_IRWXU).write(0, name);
+    stage->flush();
+  }
+  member.leave(Mark::Phase::ended);
+}
+
+}  // namespace
+}  // namespace canny
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const canny::TransactionOptions options{.target = {.path = words.at(1)}, .scratch = words.at(2)};
+  const auto parts = static_cast<uint32_t>(std::stoul(words.at(3)));
+  ::umask(0);
+  words[0] == "lead" ? canny::lead(options, parts, words.at(4))
+                     : canny::take_part(options, {words.at(4), 1, parts, canny::node_timeout},
+                                        static_cast<uint32_t>(std::stoul(words.at(5))));
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "crowd: " << error.what() << '\n';
+  return 1;
+}

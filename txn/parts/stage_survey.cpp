@@ -1,0 +1,97 @@
+#include "txn/parts/stage_survey.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "txn/base/escape.hpp"
+#include "txn/parts/places.hpp"
+#include "txn/work/retry.hpp"
+
+namespace canny {
+
+StageSurvey::StageSurvey(Site& site, const SharedDirectory& stage, Syncing syncing)
+    : site_(site), syncing_(syncing), cache_(0, stage) {
+  persist(site.target(), [&] { entries_[0].attributes = stage->inode().stat(Freshness::fresh); });
+  for (size_t begin = 0, end = 1; begin < end; begin = std::exchange(end, entries_.size())) {
+    list(begin, end);
+    site.pool().for_each(entries_.size() - end, [&](size_t i) { examine(end + i); });
+  }
+}
+
+std::string StageSurvey::path_of(size_t index) const {
+  std::string path = entries_[index].name;
+  while ((index = entries_[index].parent) != 0) path.insert(0, entries_[index].name + "/");
+  return path;
+}
+
+std::vector<OutputRecord> StageSurvey::records(const std::string& transaction) const {
+  std::vector<OutputRecord> all{{.id = stage_node, .name = stage_name(transaction), .staged_in = root_node}};
+  for (size_t i = 1; i < entries_.size(); ++i) {
+    const StageEntry& entry = entries_[i];
+    if (entry.attributes.mode == 0) continue;
+    all.push_back({.id = stage_node + i,
+                   .parent = entry.parent == 0 ? root_node : stage_node + entry.parent,
+                   .name = entry.name,
+                   .mode = entry.attributes.mode,
+                   .size = entry.attributes.is_file() ? entry.attributes.size : 0,
+                   .staged_in = stage_node + entry.parent,
+                   .complete = syncing_ == Syncing::yes || !entry.attributes.is_file()});
+  }
+  return all;
+}
+
+SharedDirectory StageSurvey::open(size_t index) {
+  SharedDirectory directory = cache_.open(
+      index, [&](size_t each) { return entries_[each].parent; },
+      [&](const Directory& parent, size_t each) { return parent.find_directory(entries_[each].name); });
+  if (!directory) throw IoError(ENOENT, "open", path_of(index));
+  return directory;
+}
+
+// What the job has closed to its own user still moves with its directory.
+void StageSurvey::if_accessible(const std::function<void()>& action) const {
+  try {
+    persist(site_.target(), action);
+  } catch (const IoError& error) {
+    if (error.code() != EACCES && error.code() != EPERM && error.code() != ENOENT) throw;
+  }
+}
+
+void StageSurvey::list(size_t begin, size_t end) {
+  std::vector<std::vector<DirectoryItem>> listings(end - begin);
+  site_.pool().for_each(listings.size(), [&](size_t i) {
+    if (!entries_[begin + i].attributes.is_directory()) return;
+    const auto read = [&] {
+      const SharedDirectory directory = open(begin + i);
+      listings[i] = directory->list();
+      if (syncing_ == Syncing::yes) directory->sync();
+    };
+    // What is missed in the stage itself would be deleted with it.
+    begin == 0 ? persist(site_.target(), read) : if_accessible(read);
+  });
+  for (size_t parent = begin; parent < end; ++parent) {
+    for (DirectoryItem& item : listings[parent - begin])
+      entries_.push_back(
+          {parent, parent == 0 ? entries_.size() : entries_[parent].top, std::move(item.name)});
+  }
+}
+
+void StageSurvey::examine(size_t index) {
+  StageEntry& entry = entries_[index];
+  std::optional<File> file;
+  if_accessible([&] {
+    const SharedDirectory parent = open(entry.parent);
+    entry.attributes = parent->at(entry.name).stat(Freshness::fresh);
+    if (entry.attributes.is_file() && syncing_ == Syncing::yes)
+      file = parent->open_own_file(entry.name, O_RDONLY);
+  });
+  try {
+    if (file) file->sync();
+  } catch (const IoError& error) {
+    throw Error(Failure::io, "cannot keep all that the job wrote to " + escape(path_of(index)) + ": " +
+                                 describe_errno(error.code()));
+  }
+}
+
+}  // namespace canny
