@@ -140,14 +140,18 @@ void Transfer::send(const File& file, const Batch& batch, bool is_alone) {
   const unsigned streams = may_split ? model_.site.streams_for_batch() : 1;
   const Clock::time_point start = Clock::now();
   const std::vector<std::vector<Range>> parts = split(batch.ranges, bytes / streams + 1);
-  model_.site.pool().for_each(parts.size(), [&](size_t part) { write_ranges(file, parts[part]); });
+  // Dropping the last batch's pages takes a while, in which the link would stand idle.
+  const std::optional<Extent> cached = std::exchange(cached_, std::nullopt);
+  model_.site.pool().for_each(parts.size() + (cached ? 1 : 0), [&](size_t part) {
+    part < parts.size() ? write_ranges(file, parts[part]) : file.drop_cache(*cached);
+  });
   if (is_abandoned_) return;
   if (batch.size) file.truncate(*batch.size);
   if (batch.attributes) file.inode().apply_as_far_as_allowed(*batch.attributes);
   file.sync();
   if (may_split) model_.site.note_batch(streams, bytes, since(start));
   const uint64_t first = batch.ranges.empty() ? 0 : batch.ranges.front().offset;
-  if (bytes >= first_batch) file.drop_cache({first, batch.ranges.back().end() - first});
+  if (bytes >= first_batch) cached_ = {first, batch.ranges.back().end() - first};
 }
 
 void Transfer::write_ranges(const File& file, std::span<const Range> ranges) {
