@@ -133,7 +133,9 @@ void fail_every_call(const Action& before, const Action& action) {
   const bool is_patient = GENERATE(false, true);
   if (is_patient && fault != Fault::error_once && fault != Fault::success_reported_as_failure) return;
   size_t call = 0;
-  for (bool fired = true; fired; ++call) {
+  // The power also goes just after the end, and what survives that is worth several draws.
+  const size_t endings = fault == Fault::partial_power_cut ? 32 : 1;
+  for (size_t ended = 0; ended < endings; ++call) {
     INFO("fault " << static_cast<int>(fault) << " at call " << call);
     Playground playground;
     if (is_patient) playground.patience = std::chrono::seconds(5);
@@ -141,14 +143,14 @@ void fail_every_call(const Action& before, const Action& action) {
     const Tree old_tree = playground.visible();
     if (before) in_another_process(playground, Fault::kill, SIZE_MAX, before);
     const Told told = in_another_process(playground, fault, call, action);
-    fired = told.fault_fired;
+    ended += told.fault_fired ? 0 : 1;
     const bool has_scratch = fault < Fault::kill && call % 2 == 0;
     if (!has_scratch) playground.erase_scratch();
     check_before_recovery(playground, old_tree);
     check_after_recovery(playground, old_tree, told, has_scratch);
   }
-  REQUIRE(call > 20);
-  fmt::print("{} fault points: {}\n", call - 1, Catch::getResultCapture().getCurrentTestName());
+  REQUIRE(call - endings > 20);
+  fmt::print("{} fault points: {}\n", call - endings, Catch::getResultCapture().getCurrentTestName());
 }
 
 TEST_CASE("a job with every kind of step commits what it did") {
