@@ -35,7 +35,7 @@ class Envelope {
   msghdr message_{};
 };
 
-// A negative `fd` sends the number alone.
+// A negative `fd` sends the number alone. It never waits for a peer that has stopped reading.
 inline bool send_parcel(int socket, int number, int fd) {
   Envelope envelope;
   msghdr& message = envelope.around(number);
@@ -45,7 +45,7 @@ inline bool send_parcel(int socket, int number, int fd) {
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
   if (fd < 0) message.msg_controllen = 0;
-  return TEMP_FAILURE_RETRY(::sendmsg(socket, &message, MSG_NOSIGNAL)) > 0;
+  return TEMP_FAILURE_RETRY(::sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT)) > 0;
 }
 
 // False once the other end is closed.

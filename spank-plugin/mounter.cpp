@@ -45,12 +45,16 @@ Parcel bind_stage(int stage, const Identity& user, Descriptor& covered) {
   struct stat status {};
   if (::seteuid(user.uid) != 0) return {errno};
   Descriptor parent(::openat(stage, "..", O_PATH | O_DIRECTORY | O_CLOEXEC));
-  const int refusal = !parent || ::fstat(stage, &status) != 0 ? errno
-                      : status.st_uid != user.uid             ? EPERM
-                                                  : check_right_to_cover(parent.get(), file_system);
+  struct stat above {};
+  // A bind of the user's own FUSE mount is one that they could take away, and then unbind would hit another.
+  const int refusal = !parent || ::fstat(stage, &status) != 0 || ::fstat(parent.get(), &above) != 0 ? errno
+                      : status.st_uid != user.uid || status.st_dev != above.st_dev
+                          ? EPERM
+                          : check_right_to_cover(parent.get(), file_system);
   if (::seteuid(0) != 0) return {errno};
   if (refusal != 0) return {refusal};
-  if (::mount(place_of(stage).c_str(), place_of(parent.get()).c_str(), nullptr, MS_BIND, nullptr) != 0)
+  if (::mount(place_of(stage).c_str(), place_of(parent.get()).c_str(), nullptr, MS_BIND | MS_REC, nullptr) !=
+      0)
     return {errno};
   covered = std::move(parent);
   return {};
@@ -98,7 +102,7 @@ Parcel mount_over(int directory, const Identity& user, Audience audience) {
                           : request.number == unbind         ? unbind_stage(std::move(covered))
                                                              : mount_over(directory, user, audience);
     request.descriptor.reset();
-    send_parcel(channel, answer.number, answer.descriptor.get());
+    if (!send_parcel(channel, answer.number, answer.descriptor.get())) break;
   }
   ::_exit(0);
 }

@@ -18,6 +18,10 @@ Verdict NodesOutcome::judge(Evidence evidence) const {
   if (failure) {
     evidence.subject = fmt::format("task {} on {}", failure->task, failure->node);
     evidence.wait_status = static_cast<int>(failure->wait_status);
+    if (evidence.wait_status == cut_short) {
+      evidence.wait_status = W_EXITCODE(128 + SIGTERM, 0);
+      evidence.was_sent_sigterm = true;
+    }
   }
   Verdict verdict = canny::judge(evidence);
   if (verdict.outcome == Outcome::success || verdict.outcome == Outcome::failure) {

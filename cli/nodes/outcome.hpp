@@ -1,12 +1,17 @@
 // What became of the other nodes, over all of a job's steps.
 #pragma once
 
+#include <sys/wait.h>
+
 #include "cli/job/verdict.hpp"
 #include "txn/parts/muster.hpp"
 
 namespace canny {
 
 struct NodesOutcome {
+  // In place of a wait status, for tasks that were sent SIGTERM and exited 0.
+  static constexpr int cut_short = W_STOPCODE(SIGTERM);
+
   std::optional<Mark> failure;  // the first task that failed
   std::string loss;             // why some node's output is missing
   std::vector<Problem> conflicts;

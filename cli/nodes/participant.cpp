@@ -7,6 +7,7 @@
 #include "cli/driver/target.hpp"
 #include "cli/job/control.hpp"
 #include "cli/nodes/bell.hpp"
+#include "cli/nodes/outcome.hpp"
 #include "cli/nodes/spread.hpp"
 #include "cli/report/words.hpp"
 #include "cli/slurm/tasks.hpp"
@@ -98,6 +99,10 @@ class Participant : Immovable {
       others_.await_ends();
     }
     if (view) view->flush();
+    if (is_view_lost_) throw Error(Failure::io, "the job's view was lost");
+    // The script's supervisor hears nothing of a signal to one step, and its tasks may trap it and exit 0.
+    if (task_.is_in_script() && Signals::has_seen(SIGTERM))
+      member_.note_failure(own_rank(), NodesOutcome::cut_short);
   }
 
   void supervise(Job& job) {
@@ -146,7 +151,7 @@ int take_part(JobPlan& plan) {
     target = make_target(plan.invocation.settings, target_of(plan.invocation));
     if (!plan.task->is_in_script()) check_spread(plan, choose_capture(plan), target.path);
   } catch (const Error& error) {
-    if (plan.task->is_in_script()) throw;
+    if (plan.task->is_in_script() || error.failure() != Failure::usage) throw;
     return static_cast<int>(error.failure());  // The first node says the same.
   }
   target.cancel = &Signals::cancel_flag();

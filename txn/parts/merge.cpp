@@ -122,11 +122,16 @@ class Merger {
 
   // A file may live on under other names.
   [[nodiscard]] bool is_same_removal(const Node& theirs, const Node* ours) {
-    if (ours == nullptr || !is_there(*ours)) return !is_there(theirs);
     const auto is_still_there = [&](const Name* name) {
       const Node* directory = adoption_.counterpart(*name->directory);
       return directory != nullptr && ChangeTree::find_name(*directory, name->text) != nullptr;
     };
+    // If this part has put something under the name, it is that entry's arrival which conflicts.
+    const auto was_rewritten = [&](const Name* name) {
+      return is_still_there(name) && ChangeTree::find_name(*name->directory, name->text) == nullptr;
+    };
+    if (ours == nullptr || !is_there(*ours))
+      return !is_there(theirs) && std::ranges::none_of(gone_[&theirs], was_rewritten);
     return !ours->folder && !has_new_name(theirs) && theirs.wanted_attributes().empty() &&
            ours->attributes.links <= theirs.attributes.links &&
            std::ranges::none_of(gone_[&theirs], is_still_there);

@@ -64,8 +64,8 @@ void Muster::poll() {
     next_beat_ = Clock::now() + terms_.period() * 3 / 4;
   } catch (const IoError& error) {
     log::debug("{}", error.what());
-    const bool is_hopeless =
-        own_.phase == Mark::Phase::stopping && since(last_success_) > terms_.longest_silence();
+    const bool is_hopeless = (own_.phase == Mark::Phase::stopping || error.code() == ESTALE) &&
+                             since(last_success_) > terms_.longest_silence();
     if (is_hopeless || error.code() == ENOENT) throw;
   }
 }

@@ -6,6 +6,7 @@
 #include "txn/parts/places.hpp"
 #include "txn/parts/stage_survey.hpp"
 #include "txn/ship/logbook.hpp"
+#include "txn/tree/acl.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
@@ -30,6 +31,12 @@ EntryDetails root_details(const Inode& stage, const std::optional<Attributes>& m
   for (auto& [key, value] : stage.xattrs()) {
     if (key.starts_with("user.")) details.set.xattrs[key] = std::move(value);
   }
+  for (const std::string& key : {acl::access_key, acl::default_key}) {
+    if (stage.xattr(key) != target.xattr(key) &&
+        (details.set.permissions || key == acl::default_key || wanted.mode == details.seen->mode)) {
+      details.set.xattrs[key] = stage.xattr(key);
+    }
+  }
   return details;
 }
 
@@ -52,7 +59,8 @@ std::unique_ptr<Stage> Stage::make(Site& site, const std::string& transaction) {
     if ((target.mode & S_ISGID) != 0 && target.uid != made.uid) return;
     inode.apply_as_far_as_allowed(
         {.permissions = target.permissions() | S_IRWXU,
-         .gid = target.uid == made.uid && target.gid != made.gid ? std::optional(target.gid) : std::nullopt});
+         .gid = target.uid == made.uid && target.gid != made.gid ? std::optional(target.gid) : std::nullopt,
+         .xattrs = {{acl::access_key, site.root().inode().xattr(acl::access_key)}}});
   });
   persist(site.target(), [&] { stage->made_ = stage->directory().inode().stat(Freshness::fresh); });
   return stage;
