@@ -141,3 +141,16 @@ def test_steps_that_would_bypass_the_transaction_are_refused(login, slurm, targe
         canny checkpoint || touch refused""")
     assert login.ending(job) == "COMPLETED", login.log(job)
     assert names(target) == ["refused"] and not (workdir / "started").exists()
+
+
+def test_a_step_that_is_cut_short_holds_the_job(login, slurm, target):
+    job = login.sbatch(*flags(slurm, target, "per-node"), script=f"""
+        srun bash -c 'trap "exit 0" TERM; touch {target}/part.$SLURM_PROCID; kill -TERM $PPID; sleep 5 & wait'""")
+    assert login.ending(job) == "FAILED", login.log(job)
+    assert [each["state"] for each in listed(login.user, target)] == ["held"]
+
+
+def test_an_acl_that_the_job_gives_the_shared_target_is_kept(login, slurm, target):
+    target.chmod(0o700)
+    login.run("srun", *flags(slurm, target, "shared"), "setfacl", "-m", "u:bob:rwx", target)
+    assert {"user:bob:rwx", "group::---"} <= set(login.run("getfacl", target).stdout.split())

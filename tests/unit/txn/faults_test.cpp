@@ -142,11 +142,17 @@ void fail_every_call(const Action& before, const Action& action) {
     busy_job::make_old_tree(playground);
     const Tree old_tree = playground.visible();
     if (before) in_another_process(playground, Fault::kill, SIZE_MAX, before);
-    const Told told = in_another_process(playground, fault, call, action);
+    Told told = in_another_process(playground, fault, call, action);
     ended += told.fault_fired ? 0 : 1;
     const bool has_scratch = fault < Fault::kill && call % 2 == 0;
     if (!has_scratch) playground.erase_scratch();
     check_before_recovery(playground, old_tree);
+    // Whoever finds a commit half published may undo it instead.
+    const std::vector<StoredTransaction> found = list_transactions(playground.where());
+    if (!found.empty() && is_half_published(found[0].state) && call % 4 == 3) {
+      roll_back(playground.where(), found[0].id, Takeover::on_proof);
+      told = {.rolled_back = true};
+    }
     check_after_recovery(playground, old_tree, told, has_scratch);
   }
   REQUIRE(call - endings > 20);
