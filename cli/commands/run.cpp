@@ -72,6 +72,10 @@ bool needs_own_transaction(JobPlan& plan) {
 
 int run(const Invocation& invocation) {
   JobPlan plan{invocation, PluginTask::take_from_environment(), SlurmJob::current()};
+  if (plan.task && number_in_variable("SLURM_HET_SIZE") > 1) {
+    throw Error(Failure::usage, "a transaction cannot span the parts of a heterogeneous job",
+                "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
+  }
   const Finally dismissal([&] { dismiss_other_nodes(plan); });
   // The first task decides for all: the others may already see its view, and would judge differently.
   if (plan.task && !plan.task->is_leader()) {

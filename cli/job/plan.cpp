@@ -42,10 +42,6 @@ PathFilter direct_filter(const std::vector<std::string>& patterns, const Path& t
 }
 
 void check_slurm(const JobPlan& plan) {
-  if (plan.task && number_in_variable("SLURM_HET_SIZE") > 1) {
-    throw Error(Failure::usage, "a transaction cannot span the parts of a heterogeneous job",
-                "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
-  }
   if (plan.tasks() > 1 && plan.invocation.settings.retries > 0) {
     throw Error(
         Failure::usage, "Slurm cannot start the tasks of an srun again",

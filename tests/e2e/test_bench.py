@@ -1,6 +1,7 @@
 """The benchmarks still run, check their results, and fill in their page."""
 import dataclasses
 import json
+import os
 import shutil
 from xml.etree import ElementTree
 
@@ -15,7 +16,8 @@ from support import PROJECT
 def test_figures_reach_the_page_and_the_chart(root, workdir):
     shutil.copy(PROJECT / "doc/performance.md", workdir)
     root.run("python3", "-Bm", "bench", "--tiny", "--runs=1", "--way=canny", "--way=direct", "--publish", workdir,
-             "run", "rm", "stream", env={"PYTHONPATH": PROJECT / "tests", "BUILD_DIR": build_directory()})
+             "run", "rm", "stream", env={"PYTHONPATH": PROJECT / "tests", "BUILD_DIR": build_directory(),
+                                         "RIG_SANDBOX": os.environ["RIG_SANDBOX"]})
     stored = json.loads((workdir / "performance.json").read_text())["scenarios"]
     assert f"| `canny run -- unzip` | {stored['run']['canny']['seconds']:.2f} s" in (
         workdir / "performance.md").read_text()

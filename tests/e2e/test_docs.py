@@ -69,8 +69,10 @@ def test_the_json_page_has_every_member(alice, target):
     assert [name for name in members(documents) if f"`{name}`" not in PAGES["json.md"]] == []
 
 
-def test_the_troubleshooting_page_quotes_real_messages(prefix):
-    programs = (prefix / "bin/canny").read_bytes() + (prefix / "lib/slurm/spank_canny.so").read_bytes()
+def test_the_troubleshooting_page_quotes_real_messages():
+    sources = b"".join(path.read_bytes() for folder in ("cli", "spank-plugin", "stagers", "txn")
+                       for path in (PROJECT / folder).rglob("*.[ch]pp"))
+    programs = re.sub(rb'"\s+"', b"", sources)
     messages = re.findall(r"(?m)^\| `([^`]+)` \|", PAGES["troubleshooting.md"])
     assert len(messages) > 20
     for message in messages:

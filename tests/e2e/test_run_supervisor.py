@@ -43,7 +43,7 @@ def test_a_signal_arrives_once(alice, target, recipients, group):
     job.wait(timeout=20)
 
 
-@pytest.mark.parametrize("number, trap", [(signal.SIGTERM, "trap 'kill %1; exit 0' TERM"), (signal.SIGHUP, "")])
+@pytest.mark.parametrize("number, trap", [(signal.SIGTERM, "trap 'kill %1 || :; exit 0' TERM"), (signal.SIGHUP, "")])
 def test_an_interrupted_job_is_held_and_not_retried(alice, target, number, trap):
     job = alice.start_job(target, f"{trap}\ntouch partial; sleep 300 & echo waiting; wait", "--retries=1")
     os.killpg(job.wait_for("waiting").pid, number)

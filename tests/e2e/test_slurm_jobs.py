@@ -37,7 +37,7 @@ def test_a_directive_names_a_missing_target(login, target, status, state, left, 
 
 
 def test_a_job_that_does_not_ask_is_untouched(login):
-    done = login.srun(script="env; ps -o comm= $PPID; grep canny /proc/mounts | grep fuse || true")
+    done = login.srun(script="env; ps -o comm= $PPID; grep -F fuse.canny /proc/mounts || true")
     assert "CANNY" not in done.stdout and done.stdout.endswith("\nslurmstepd\n")
 
 

@@ -59,7 +59,7 @@ def test_an_srun_that_is_cancelled_has_time_to_end_its_transaction(login, target
 
 
 def test_a_warning_that_the_job_heeds_is_no_interruption(login, target):
-    job = login.await_ready(login.sbatch("--canny-txn", script=TRAPS_TERM.replace("exit 0", "kill %1; exit 0")))
+    job = login.await_ready(login.sbatch("--canny-txn", script=TRAPS_TERM.replace("exit 0", "kill %1 || :; exit 0")))
     login.run("scancel", "--batch", "--signal=TERM", job)
     assert login.ending(job) == "COMPLETED"
     assert names(target) == ["result"]
