@@ -99,7 +99,7 @@ Parcel mount_over(int directory, const Identity& user, Audience audience) {
   for (Parcel request; is_ready && receive_parcel(channel, request);) {
     const int directory = request.descriptor.get();
     const Parcel answer = request.number == bind_over_parent ? bind_stage(directory, user, covered)
-                          : request.number == unbind         ? unbind_stage(std::move(covered))
+                          : request.number == unbind         ? unbind_stage(std::exchange(covered, {}))
                                                              : mount_over(directory, user, audience);
     request.descriptor.reset();
     if (!send_parcel(channel, answer.number, answer.descriptor.get())) break;

@@ -131,6 +131,20 @@ std::unique_ptr<Round> OtherNodes::begin(uint32_t parts, std::vector<std::string
   return round;
 }
 
+// True if the tasks that still run are to be ended.
+bool OtherNodes::note_seats(const Muster& muster) {
+  const std::lock_guard lock(mutex_);
+  bool is_doomed = false;
+  for (const Seat& seat : muster.seats()) {
+    const bool had_loss = !outcome_.loss.empty();
+    outcome_.note(seat);
+    // At once, since srun may drop the last words of a step in which a task was killed.
+    if (!had_loss && !outcome_.loss.empty()) log::warning("{}", outcome_.loss);
+    is_doomed = is_doomed || dooms_the_rest(seat, plan_.invocation.settings);
+  }
+  return is_doomed;
+}
+
 void OtherNodes::attend(Round& round, const Connection* srun) {
   Muster& muster = round.muster();
   const Duration period = muster.terms().period();
@@ -147,17 +161,9 @@ void OtherNodes::attend(Round& round, const Connection* srun) {
     }
     if (must_halt_) muster.halt();
     muster.poll();
-
-    const std::lock_guard lock(mutex_);
-    for (const Seat& seat : muster.seats()) {
-      const bool had_loss = !outcome_.loss.empty();
-      outcome_.note(seat);
-      // At once, since srun may drop the last words of a step in which a task was killed.
-      if (!had_loss && !outcome_.loss.empty()) log::warning("{}", outcome_.loss);
-      if (!dooms_the_rest(seat, plan_.invocation.settings)) continue;
-      muster.halt();
-      if (srun == nullptr && !must_halt_.exchange(true)) bell_.ring();
-    }
+    if (!note_seats(muster)) continue;
+    muster.halt();
+    if (srun == nullptr && !must_halt_.exchange(true)) bell_.ring();
   }
   // The merge must not meet this node's tasks at work, or a conflict could pass for an overwrite.
   while (srun == nullptr && !is_awaited_) {
@@ -171,7 +177,9 @@ int OtherNodes::finish(Round& round) {
   if (view_ != nullptr) view_->flush();
   const MergeReport report = round.finish();
   --open_rounds_;
-  for (const auto& [directory, name] : report.stale) view_->forget(directory, name);
+  for (const auto& [directory, name] : report.stale) {
+    if (view_ != nullptr) view_->forget(directory, name);
+  }
   show(report.conflicts);
 
   const std::lock_guard lock(mutex_);

@@ -41,6 +41,7 @@ class OtherNodes : Immovable {
   void spawn(std::function<void()> work);
   void serve(const Connection& srun);
   std::unique_ptr<Round> begin(uint32_t parts, std::vector<std::string>* variables);
+  bool note_seats(const Muster& muster);
   void attend(Round& round, const Connection* srun);
   // Returns the status that srun should end with, or 0.
   int finish(Round& round);

@@ -86,12 +86,13 @@ class Inheritance {
 
   void connect(const Node& theirs, Node& ours) {
     for (const Name* name = theirs.names; name != nullptr; name = name->next) {
-      if (!name->is_temp) tree_.add_old_name(tree_.get(name->directory->id), name->text, ours);
+      if (!name->is_temp) ChangeTree::add_old_name(tree_.get(name->directory->id), name->text, ours);
     }
     if (has_other_names(theirs)) model_.originals.expect_links(ours, device_);
     if (ours.names == nullptr) {
       // It needs an origin to count as old. A merge passes over a hidden one.
-      Name& origin = tree_.add_old_name(tree_.root(), slot_name(transaction_, ours.id), ours, !ours.folder);
+      Name& origin =
+          ChangeTree::add_old_name(tree_.root(), slot_name(transaction_, ours.id), ours, !ours.folder);
       if (ours.folder) tree_.forget_name(origin);
     }
     const bool is_whole_copy = !theirs.is_old() || (theirs.is_edited && theirs.will_be_replaced());

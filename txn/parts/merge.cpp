@@ -91,18 +91,21 @@ class Merger {
     }
   }
 
+  void judge_rivalry(const Node& theirs, const Node* ours, bool is_edited) {
+    if (is_edited) {
+      arrivals_.push_back({theirs.lasting_name(), adoption_.copy_of(theirs), SIZE_MAX, true});
+    } else if (!is_same_removal(theirs, ours)) {
+      conflict(ChangeTree::path_of(theirs), is_there(theirs) ? "changed" : "removed");
+    }
+  }
+
   void judge_old(const Node& theirs) {
     Node* const ours = adoption_.counterpart(theirs);
     const bool is_edited = theirs.is_edited && theirs.lasting_name() != nullptr;
     const bool is_set = !theirs.wanted_attributes().empty() && is_there(theirs);
     std::vector<const Name*>& gone = gone_[&theirs];
     if (adoption_.has_rival(theirs) && !goes_with_rival(theirs, ours)) {
-      if (is_edited) {
-        arrivals_.push_back({theirs.lasting_name(), adoption_.copy_of(theirs), SIZE_MAX, true});
-      } else if (!is_same_removal(theirs, ours)) {
-        conflict(ChangeTree::path_of(theirs), is_there(theirs) ? "changed" : "removed");
-      }
-      return;
+      return judge_rivalry(theirs, ours, is_edited);
     }
     if (ours == nullptr) return;
     const bool is_replaced = is_edited && theirs.will_be_replaced() && ours->opens == 0 && !ours->is_direct;

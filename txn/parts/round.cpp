@@ -6,6 +6,15 @@
 #include "txn/work/retry.hpp"
 
 namespace canny {
+namespace {
+
+// A part that wakes up later then cannot hand in its changes, and so deletes what it has staged since.
+void shut_out(const Directory& step, PartNumber part) {
+  const Directory trees = step.open_directory(roll::trees);
+  if (!trees.at(std::to_string(part)).exists()) trees.make_directory(std::to_string(part), S_IRWXU);
+}
+
+}  // namespace
 
 Round::Round(Transaction& transaction, PartNumber first, uint32_t parts, Duration timeout)
     : works_(transaction.engine().works()) {
@@ -57,13 +66,8 @@ void Round::merge_whole_parts(MergeReport& report) {
 
 // A part stages in the old directories that its log names, and in any that the coordinator had staged.
 void Round::sweep(const std::set<PartNumber>& parts) {
-  // One that wakes up later then cannot hand in its changes, and so deletes what it has staged since.
-  for (const PartNumber part : parts) {
-    persist(works_.site.target(), [&] {
-      const Directory trees = muster_->directory().open_directory(roll::trees);
-      if (!trees.at(std::to_string(part)).exists()) trees.make_directory(std::to_string(part), S_IRWXU);
-    });
-  }
+  for (const PartNumber part : parts)
+    persist(works_.site.target(), [&] { shut_out(muster_->directory(), part); });
   ChangeTree& tree = works_.model.tree;
   const std::string& id = works_.manifest.id();
   ManifestContents logged;
