@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 
 // Large requests are efficient, but others queue behind them, so each is sized to take a short time.
 constexpr uint64_t smallest_request = 128 * kib;
-constexpr uint64_t largest_request = 2 * mib;
+constexpr uint64_t largest_request = 1 * mib;
 constexpr Duration request_time = 100ms;
 
 // The first batch is small, so that a slow drive shows early.
@@ -75,7 +75,7 @@ void Transfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
   const Finally timed([&] { node_.staging.transfer_time += age(); });
   for (uint64_t most_bytes = first_batch; file; most_bytes = std::min(2 * most_bytes, largest_batch)) {
     const Batch batch =
-        take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 4, 1 * mib)), is_draining);
+        take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 2, 1 * mib)), is_draining);
     const bool is_alone = bulk_transfers_ == 1;
     const bool is_last = batch.attributes.has_value();
     try {

@@ -99,7 +99,7 @@ void Tuner::run_with(unsigned limit) {
 }
 
 unsigned StreamTuner::next() {
-  constexpr double worthwhile = 1.15;
+  constexpr double worthwhile = 1.05;
   constexpr unsigned period = 16;
   size_t level = 0;
   while (level + 1 < speeds_.size() && speeds_.at(level) > 0 &&
