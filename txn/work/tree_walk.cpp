@@ -69,7 +69,7 @@ class Walk : Immovable {
   void work() {
     std::unique_lock lock(mutex_);
     const bool lists = !unlisted_.empty() && (full_.empty() || names_ahead_ < most_names_ahead);
-    FolderRef folder = lists ? std::move(unlisted_.back()) : full_.top().second;
+    FolderRef folder = lists ? unlisted_.back() : full_.top().second;
     lists ? unlisted_.pop_back() : full_.pop();
     lock.unlock();
     std::exception_ptr error;
