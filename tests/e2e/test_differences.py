@@ -68,3 +68,8 @@ def test_a_walk_finds_the_next_directories_already_fetched(alice, slowfs):
     job.wait_for("done")
     assert storage.counters()["round_trips"] - before < 10
     assert job.wait().stdout.split()[1] == "122"
+
+
+def test_a_new_directory_keeps_the_time_that_the_job_saw(alice, target):
+    seen = alice.job(target, "mkdir -p a/b; touch a/f; ln a/f a/b/g; stat -c %.9Y a a/b").stdout
+    assert alice.sh("stat -c %.9Y a a/b", cwd=target).stdout == seen

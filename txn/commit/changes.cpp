@@ -159,7 +159,9 @@ class Collector {
       if (entry.patch() != nullptr) is_busy[entry.patch()->data.directory] = true;
     }
     for (const auto& [node, index] : indices_) {
-      if (is_busy[index] && node->wanted.modified && node->names != nullptr) {
+      const bool has_time =
+          node->wanted.modified || (!node->is_old() && tree_.options().writer == Writer::job);
+      if (is_busy[index] && has_time && node->names != nullptr) {
         plan_.entries[index].detail().set.modified = node->attributes.modified;
       }
     }

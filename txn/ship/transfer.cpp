@@ -189,8 +189,11 @@ void finish_entry(Model& model, TreeLock& lock, Node& node, bool is_draining) {
   Node& directory = node.folder ? node : *node.staging.place.directory;
   const SharedDirectory opened = model.locator.directory(lock, directory.id);
 
-  const AttributeChange change = takes_attributes ? node.wanted_attributes() : AttributeChange{};
+  AttributeChange change = takes_attributes ? node.wanted_attributes() : AttributeChange{};
   const bool syncs = node.folder && is_draining;
+  // rsync sets no time that is right already, so a job's directory gets the one that the job saw.
+  if (syncs && !node.is_old() && model.tree.options().writer == Writer::job)
+    change.modified = node.attributes.modified;
   node.staging.is_stale = false;
   if (syncs) node.folder->needs_sync = false;
   try {
