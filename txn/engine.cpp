@@ -5,41 +5,14 @@
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/commit/changes.hpp"
-#include "txn/commit/clean.hpp"
 #include "txn/commit/lock.hpp"
+#include "txn/commit/new_target.hpp"
 #include "txn/stall/keep.hpp"
 #include "txn/tree/rebase.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
 namespace {
-
-// Makes the directories that are missing, durably, and returns how many there were.
-uint32_t make_target(const Target& target, uint32_t permissions) {
-  std::vector<std::string> missing;
-  std::optional<Directory> directory;
-  for (Path path = target.path; !directory; path = path.parent_path()) {
-    try {
-      persist(target, [&] { directory = Directory::open(*target.storage, path); });
-    } catch (const IoError& error) {
-      if (error.code() != ENOENT || !path.has_relative_path()) throw;
-      missing.insert(missing.begin(), path.filename().native());
-    }
-  }
-  for (const std::string& name : missing) {
-    try {
-      persist(target, [&] {
-        directory->make_directory(
-            name, directory->inode().xattr("system.posix_acl_default") ? ACCESSPERMS : permissions);
-        directory->sync();
-        directory = directory->open_directory(name);
-      });
-    } catch (const IoError& error) {
-      throw IoError(error.code(), "create", target.path.native());
-    }
-  }
-  return static_cast<uint32_t>(missing.size());
-}
 
 Header header_for(const TransactionOptions& options, const Path& scratch) {
   Header header{new_transaction_id(), Timestamp::now(), options.job, Owner::this_process().host,
@@ -113,7 +86,7 @@ Engine::Engine(Site& site, Manifest& manifest, Header header, const Path& kept_i
     const Step step = next_order(model_->tree, node, {header_.id, true}).step;
     rearranges = rearranges || step == Step::move || (step == Step::remove && !node.staging.is_unsure);
   });
-  if (rearranges) invalidate_kept(*scratch_, header_.id);
+  if (rearranges) invalidate_kept(*scratch_, header_.id, model_->tree);
   start_shipping(Shipper::Start::resumed);
 }
 

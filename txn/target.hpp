@@ -31,6 +31,8 @@ struct Target {
   const std::atomic<bool>* cancel = nullptr;
 
   Storage* storage = &Storage::real();
+  // For the output that is kept in scratch or in the rescue directory, when the target cannot take it.
+  Storage* keeping_storage = &Storage::real();
 
   [[nodiscard]] bool cancelled() const { return cancel != nullptr && *cancel; }
 };

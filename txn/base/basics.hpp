@@ -17,6 +17,7 @@ using Duration = std::chrono::microseconds;
 constexpr uint64_t kib = 1024;
 constexpr uint64_t mib = 1024 * kib;
 constexpr uint64_t gib = 1024 * mib;
+constexpr uint64_t page_size = 4 * kib;
 
 // Names a file, directory or link within one transaction. Never reused.
 using NodeId = uint64_t;

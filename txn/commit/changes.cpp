@@ -10,6 +10,7 @@
 #include "txn/base/names.hpp"
 #include "txn/base/process.hpp"
 #include "txn/ship/orders.hpp"
+#include "txn/tree/attributes.hpp"
 #include "txn/tree/borrowed_block.hpp"
 
 namespace canny {
@@ -159,8 +160,7 @@ class Collector {
       if (entry.patch() != nullptr) is_busy[entry.patch()->data.directory] = true;
     }
     for (const auto& [node, index] : indices_) {
-      const bool has_time =
-          node->wanted.modified || (!node->is_old() && tree_.options().writer == Writer::job);
+      const bool has_time = node->wanted.modified || keeps_implied_time(tree_, *node);
       if (is_busy[index] && has_time && node->names != nullptr) {
         plan_.entries[index].detail().set.modified = node->attributes.modified;
       }

@@ -9,7 +9,7 @@
 #include "txn/commit/compare.hpp"
 #include "txn/commit/facts.hpp"
 #include "txn/commit/strangers.hpp"
-#include "txn/commit/undo_data.hpp"
+#include "txn/commit/undo_plan.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {

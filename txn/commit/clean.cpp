@@ -1,15 +1,12 @@
 #include "txn/commit/clean.hpp"
 
-#include <fmt/core.h>
-
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 
-#include "txn/base/escape.hpp"
-#include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/commit/lock.hpp"
 #include "txn/commit/logged_directories.hpp"
+#include "txn/commit/new_target.hpp"
 #include "txn/commit/publisher.hpp"
 #include "txn/parts/places.hpp"
 #include "txn/work/retry.hpp"
@@ -17,10 +14,6 @@
 
 namespace canny {
 namespace {
-
-std::string joined(const std::string& top, const std::string& below) {
-  return below.empty() ? top : top + "/" + below;
-}
 
 class SlotDeleter {
  public:
@@ -67,7 +60,7 @@ class SlotDeleter {
     const bool is_back = entry.action == Action::remove && put_back_[owner];
     has_hidden_leftovers = has_hidden_leftovers || !is_back;
     const Spot spot = is_back ? entry.from : Spot{static_cast<EntryIndex>(top.parent), top.name};
-    leftovers.push_back({joined(plan_.path_of(spot), finding.path), describe_errno(finding.error)});
+    leftovers.push_back({finding.path_from(plan_.path_of(spot)), describe_errno(finding.error)});
   }
 
   bool put_back(const Entry& entry) {
@@ -171,24 +164,11 @@ void sweep(Site& site, Manifest& manifest, const ManifestContents& contents) {
   if (!leftovers.empty()) {
     manifest.release(State::dropped);
     const TreeFinding& first = leftovers.front();
-    throw IoError(first.error, "remove", joined(tops[first.top].name, first.path),
+    throw IoError(first.error, "remove", first.path_from(tops[first.top].name),
                   "canny recover tries again");
   }
   manifest.destroy();
   if (contents.header) remove_made_directories(site, contents.header->made_levels);
-}
-
-void remove_made_directories(const Site& site, uint32_t levels) {
-  try {
-    Path path = site.target().path;
-    std::optional<Directory> parent;
-    for (; levels > 0 && path.has_relative_path(); --levels, path = path.parent_path()) {
-      parent = (parent ? *parent : site.root()).open_directory("..");
-      parent->remove_directory(path.filename().native());
-    }
-  } catch (const IoError& error) {
-    log::debug("{}", error.what());  // Others have put it to use.
-  }
 }
 
 }  // namespace canny

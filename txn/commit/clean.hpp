@@ -14,7 +14,4 @@ std::vector<Problem> clean_up(Site& site, Manifest& manifest, const Plan& plan, 
 // this.
 void sweep(Site& site, Manifest& manifest, const ManifestContents& contents);
 
-// Removes the last `levels` directories of the target's path, as far as they are empty.
-void remove_made_directories(const Site& site, uint32_t levels);
-
 }  // namespace canny

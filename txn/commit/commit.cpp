@@ -5,7 +5,7 @@
 #include "txn/commit/clean.hpp"
 #include "txn/commit/lock.hpp"
 #include "txn/commit/publisher.hpp"
-#include "txn/commit/undo_data.hpp"
+#include "txn/commit/patches.hpp"
 #include "txn/parts/part_logs.hpp"
 #include "txn/stall/keep.hpp"
 #include "txn/work/retry.hpp"

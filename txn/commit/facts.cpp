@@ -10,8 +10,6 @@
 namespace canny {
 namespace {
 
-constexpr Duration longest_caching = std::chrono::seconds(4);
-
 // A client may answer even a forced stat from its own cache, as GlusterFS's does for a second. An open and a
 // sync go to the server, and fail if the name now means another file.
 std::optional<Attributes> fresh_attributes(const Directory& directory, const std::string& name) {

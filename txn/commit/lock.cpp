@@ -21,9 +21,6 @@ using namespace std::chrono_literals;
 
 const std::string lock_entry(lock_name);
 
-// A client may show a lock for this long after it has gone.
-constexpr Duration longest_caching = 4s;
-
 struct Holder {
   std::string text;
   std::string transaction;

@@ -7,7 +7,7 @@
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 
-#include "txn/commit/undo_data.hpp"
+#include "txn/commit/patches.hpp"
 
 namespace canny {
 namespace {

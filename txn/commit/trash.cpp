@@ -29,7 +29,7 @@ CommitReport remove_by_trash(Site& site, const std::string& name) {
   CommitReport report;
   for (const TreeFinding& finding : delete_trees(site, top_for(site, trash), ReadOnly::respect)) {
     report.leftovers.push_back(
-        {finding.path.empty() ? name : name + "/" + finding.path, describe_errno(finding.error)});
+        {finding.path_from(name), describe_errno(finding.error)});
   }
   if (!report.leftovers.empty() && !site.root().at(name).exists()) rename_durably(site, trash, name);
   return report;
@@ -38,7 +38,7 @@ CommitReport remove_by_trash(Site& site, const std::string& name) {
 void empty_trash(Site& site, std::string_view id) {
   const auto findings = delete_trees(site, top_for(site, trash_name(id)), ReadOnly::respect);
   if (!findings.empty())
-    throw IoError(findings.front().error, "remove", trash_name(id) + "/" + findings.front().path);
+    throw IoError(findings.front().error, "remove", findings.front().path_from(trash_name(id)));
 }
 
 }  // namespace canny

@@ -105,17 +105,7 @@ Manifest::Manifest(Site& site, std::string id, Directory directory, ManifestName
 ManifestContents Manifest::read(WithOutputs with_outputs) {
   const std::lock_guard lock(file_mutex_);
   std::string bytes;
-  persist(site_.target(), [&] {
-    const File file = directory_.open_file(name_.text(), O_RDONLY);
-    // Read to the end rather than trust a size, which another node may have cached.
-    size_t filled = 0;
-    for (size_t room = file.inode().stat(Freshness::fresh).size + 1;; room *= 2) {
-      bytes.resize(room);
-      filled += file.read(filled, std::span(bytes).subspan(filled));
-      if (filled < room) break;
-    }
-    bytes.resize(filled);
-  });
+  persist(site_.target(), [&] { bytes = directory_.open_file(name_.text(), O_RDONLY).read_all(); });
   try {
     ManifestContents contents = decode_manifest(bytes, with_outputs);
     require_all_that_state_needs(contents, name_.state, id_);

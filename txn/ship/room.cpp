@@ -7,7 +7,6 @@
 namespace canny {
 namespace {
 
-constexpr uint64_t page_size = 4 * kib;
 constexpr uint64_t largest_block = 1 * mib;
 constexpr uint64_t largest_in_memory = 256 * kib;
 constexpr size_t most_kept = 100'000;

@@ -7,6 +7,7 @@
 
 #include "txn/ship/orders.hpp"
 #include "txn/tree/acl.hpp"
+#include "txn/tree/attributes.hpp"
 
 namespace canny {
 namespace {
@@ -191,9 +192,7 @@ void finish_entry(Model& model, TreeLock& lock, Node& node, bool is_draining) {
 
   AttributeChange change = takes_attributes ? node.wanted_attributes() : AttributeChange{};
   const bool syncs = node.folder && is_draining;
-  // rsync sets no time that is right already, so a job's directory gets the one that the job saw.
-  if (syncs && !node.is_old() && model.tree.options().writer == Writer::job)
-    change.modified = node.attributes.modified;
+  if (syncs && keeps_implied_time(model.tree, node)) change.modified = node.attributes.modified;
   node.staging.is_stale = false;
   if (syncs) node.folder->needs_sync = false;
   try {

@@ -15,8 +15,9 @@ namespace {
 
 std::string snapshot_name(std::string_view transaction) { return "snapshot-" + std::string(transaction); }
 
-Directory directory_of(const Scratch& scratch) {
-  return {Storage::real(), Storage::real().duplicate(scratch.directory()), scratch.path().native()};
+Directory directory_of(const ChangeTree& tree, const Scratch& scratch) {
+  Storage& storage = *tree.options().target.keeping_storage;
+  return {storage, storage.duplicate(scratch.directory()), scratch.path().native()};
 }
 
 std::vector<Block::Address> copy_range(const Range& range, Scratch& destination) {
@@ -41,7 +42,7 @@ std::vector<Block::Address> refer_to_range(const Range& range, Scratch& scratch)
 void write_snapshot(const ChangeTree& tree, const std::string& transaction, Scratch& scratch,
                     const Shelver& shelve) {
   const std::string bytes = encode_snapshot(tree, transaction, shelve);
-  const Directory directory = directory_of(scratch);
+  const Directory directory = directory_of(tree, scratch);
   for (const std::string& name : scratch.file_names()) directory.open_file(name, O_RDONLY).sync();
   const std::string draft = "draft";
   try {
@@ -97,9 +98,7 @@ std::optional<Path> find_kept(const Header& header, const std::optional<Path>& h
 }
 
 void load_kept(Scratch& kept, std::string_view transaction, ChangeTree& tree) {
-  const File file = directory_of(kept).open_file(snapshot_name(transaction), O_RDONLY);
-  std::string bytes(file.inode().stat().size, '\0');
-  bytes.resize(file.read(0, bytes));
+  const std::string bytes = directory_of(tree, kept).open_file(snapshot_name(transaction), O_RDONLY).read_all();
   try {
     decode_snapshot(bytes, transaction, tree, kept);
   } catch (const Error& error) {
@@ -108,8 +107,8 @@ void load_kept(Scratch& kept, std::string_view transaction, ChangeTree& tree) {
   }
 }
 
-void invalidate_kept(const Scratch& kept, std::string_view transaction) {
-  const Directory directory = directory_of(kept);
+void invalidate_kept(const Scratch& kept, std::string_view transaction, const ChangeTree& tree) {
+  const Directory directory = directory_of(tree, kept);
   directory.unlink(snapshot_name(transaction));
   directory.sync();
 }

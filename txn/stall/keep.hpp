@@ -20,7 +20,7 @@ std::optional<Path> find_kept(const Header& header, const std::optional<Path>& h
 
 void load_kept(Scratch& kept, std::string_view transaction, ChangeTree& tree);
 // Makes the directory useless, for when the target is about to differ from what it says.
-void invalidate_kept(const Scratch& kept, std::string_view transaction);
+void invalidate_kept(const Scratch& kept, std::string_view transaction, const ChangeTree& tree);
 // Deletes it, once the target has all.
 void discard_kept(const Path& path, std::string_view transaction);
 

@@ -51,6 +51,18 @@ size_t File::read(uint64_t offset, std::span<char> buffer) const {
   return filled;
 }
 
+// To the end, rather than trust a size that this client may have cached.
+std::string File::read_all() const {
+  std::string bytes;
+  size_t filled = 0;
+  for (size_t room = inode().stat(Freshness::fresh).size + 1; filled == bytes.size(); room *= 2) {
+    bytes.resize(room);
+    filled += read(filled, std::span(bytes).subspan(filled));
+  }
+  bytes.resize(filled);
+  return bytes;
+}
+
 std::optional<Extent> File::first_data_within(Extent extent) const {
   if (extent.length == 0) return std::nullopt;
   const int64_t data = storage().seek(fd(), extent.offset, SEEK_DATA);

@@ -84,6 +84,7 @@ class File : public Handle {
   [[nodiscard]] Inode inode() const { return {storage(), fd(), ""}; }
   // Short only at the end of the file.
   [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
+  [[nodiscard]] std::string read_all() const;
   // The parts of the extent that are not holes.
   [[nodiscard]] std::vector<Extent> data_within(Extent extent) const;
   [[nodiscard]] std::optional<Extent> first_data_within(Extent extent) const;

@@ -21,6 +21,9 @@ struct DirectoryItem {
 // Whether the answer may come from the client's cache.
 enum class Freshness { cached, fresh };
 
+// A client of any file system may go on showing a name, or its absence, for this long after a change.
+constexpr Duration longest_caching = std::chrono::seconds(4);
+
 // Each call is one system call on a descriptor, or on one name in a directory descriptor; an empty name
 // means the descriptor itself. No call follows a symlink in the last component. A failure is returned as
 // a negative errno. Any thread may call. The base class is the real thing.

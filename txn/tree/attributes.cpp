@@ -173,11 +173,16 @@ void stamp_directory(ChangeTree& tree, Node& directory, int subdirectories) {
   if (std::exchange(directory.wanted.modified, false)) tree.recount(directory);
 }
 
+// rsync sets no time that is right already, so a job's directory gets the one that the job saw.
+bool keeps_implied_time(const ChangeTree& tree, const Node& directory) {
+  return !directory.is_old() && tree.options().writer == Writer::job;
+}
+
 NodeInfo info_of(const Node& node) {
   NodeInfo info{node.id, node.attributes, !node.is_old(), node.is_direct};
   if (node.is_file() && (!node.is_old() || node.is_edited)) {
     const uint64_t bytes = node.content ? node.content->data_bytes() : node.attributes.size;
-    info.attributes.blocks = (bytes + 4095) / 4096 * 8;
+    info.attributes.blocks = (bytes + page_size - 1) / page_size * (page_size / S_BLKSIZE);
   }
   return info;
 }

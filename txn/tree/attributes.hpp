@@ -14,6 +14,9 @@ void change_attributes(Model& model, TreeLock& lock, Node& node, const Attribute
 // Notes that an entry came into or left the directory.
 void stamp_directory(ChangeTree& tree, Node& directory, int subdirectories);
 
+// True if the time of its last entry must reach the target, though nobody set it.
+bool keeps_implied_time(const ChangeTree& tree, const Node& directory);
+
 NodeInfo info_of(const Node& node);
 
 }  // namespace canny

@@ -44,7 +44,6 @@ class Content {
   [[nodiscard]] std::vector<Range> all() const { return within({0, UINT64_MAX}); }
   // The first range that ends after the offset and is no hole.
   [[nodiscard]] std::optional<Range> next_data(uint64_t offset) const;
-  [[nodiscard]] size_t range_count() const { return ranges_.size(); }
   [[nodiscard]] uint64_t bytes(Where where) const { return bytes_.at(static_cast<size_t>(where)); }
   [[nodiscard]] uint64_t data_bytes() const;
   [[nodiscard]] bool has_unshipped() const { return bytes(Where::local) + bytes(Where::erased) > 0 || cut; }

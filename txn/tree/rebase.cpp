@@ -10,8 +10,6 @@
 namespace canny {
 namespace {
 
-constexpr uint64_t page_size = 4 * kib;
-
 // Where scratch has no room, the open descriptor keeps the bytes alive, as it would in a direct run.
 void bring_home(Model& model, TreeLock& lock, Scratch& scratch, Node& node) {
   for (Range& range : node.ranges().all()) {

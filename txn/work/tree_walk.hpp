@@ -23,6 +23,10 @@ struct TreeFinding {
   size_t top = 0;    // an index into the tops
   std::string path;  // below the top; empty for the top itself
   int error = 0;
+
+  [[nodiscard]] std::string path_from(const std::string& top_path) const {
+    return path.empty() ? top_path : top_path + "/" + path;
+  }
 };
 
 // What to do with a directory of the caller's whose mode forbids emptying it.

@@ -1,14 +1,11 @@
-// What a commit records so that it can be taken back: old attributes in the plan, and the bytes that a patch
-// destroys in the manifest's directory.
+// Changes old files in place, and takes that back. The bytes that a patch destroys wait in the manifest's
+// directory.
 #pragma once
 
-#include "txn/commit/facts.hpp"
+#include "txn/commit/layout.hpp"
 #include "txn/manifest/manifest.hpp"
 
 namespace canny {
-
-// Fills in the fields that are "found by the check".
-void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts);
 
 // On return the saved bytes are synced.
 void save_undo_data(Site& site, const Manifest& manifest, const Plan& plan);

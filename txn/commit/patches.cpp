@@ -1,4 +1,4 @@
-#include "txn/commit/undo_data.hpp"
+#include "txn/commit/patches.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -17,57 +17,6 @@ std::string undo_name(EntryIndex index) { return "undo-" + std::to_string(index)
 
 File open_entry(Layout& layout, const Spot& spot, int flags) {
   return layout.open(spot.directory)->open_own_file(spot.name, flags);
-}
-
-void fit_patch(Patch& patch, const Attributes& now) {
-  if (patch.is_append) patch.shift = now.size - patch.old_size;
-  patch.old_size = now.size;
-  if (patch.is_append) return;
-  for (const std::vector<Extent>* extents : {&patch.written, &patch.erased}) {
-    for (const Extent extent : *extents) {
-      if (extent.offset < now.size)
-        patch.saved.push_back({extent.offset, std::min(extent.end(), now.size) - extent.offset});
-    }
-  }
-  if (patch.size < now.size) patch.saved.push_back({patch.size, now.size - patch.size});
-}
-
-void plan_restoring(EntryDetails& details, const Attributes& now) {
-  AttributeChange& set = details.set;
-  AttributeChange& restore = details.restore;
-  const bool is_mine = now.uid == ::geteuid() || ::geteuid() == 0;
-  if (details.patch && details.patch->shift != 0 && set.modified)
-    set.modified = std::max(*set.modified, now.modified);
-  // The mode is opened up for the work, and a write may clear bits of it. A crash must leave neither so.
-  if (is_mine && (details.patch || details.widened) && !set.permissions) set.permissions = now.permissions();
-  if (!is_mine) set.permissions.reset();
-
-  if (is_mine && (set.permissions || set.uid || set.gid || !set.xattrs.empty()))
-    restore.permissions = now.permissions();
-  if (set.uid) restore.uid = now.uid;
-  if (set.gid) restore.gid = now.gid;
-  if (set.accessed && is_mine) restore.accessed = now.accessed;
-  if ((set.modified || details.patch) && is_mine) restore.modified = now.modified;
-}
-
-void plan_restoring_xattrs(Layout& layout, Entry& entry) {
-  const SharedDirectory parent = layout.open(entry.from.directory);
-  const Xattrs before = parent->at(entry.from.name.empty() ? "." : entry.from.name).xattrs();
-  for (const auto& [key, value] : entry.details->set.xattrs) {
-    entry.details->restore.xattrs[key] = before.contains(key) ? std::optional(before.at(key)) : std::nullopt;
-  }
-}
-
-// The directories that the commit must be able to write to. One that changes parents has its `..` rewritten.
-std::vector<bool> directories_worked_in(const Plan& plan) {
-  std::vector<bool> is_worked_in(plan.entries.size());
-  for (size_t index = 0; index < plan.entries.size(); ++index) {
-    const Entry& entry = plan.entries[index];
-    if (entry.departs()) is_worked_in[entry.from.directory] = true;
-    if (entry.arrives()) is_worked_in[entry.to.directory] = true;
-    if (entry.action == Action::move && entry.is_directory()) is_worked_in[index] = true;
-  }
-  return is_worked_in;
 }
 
 // Somebody who does not use canny may append too, above all between a crash and its recovery.
@@ -120,29 +69,23 @@ void require_patchable(Layout& layout, const Plan& plan, EntryIndex index) {
   }
 }
 
-}  // namespace
-
-void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
-  const std::vector<bool> is_worked_in = directories_worked_in(plan);
-  std::vector<EntryIndex> with_xattrs;
-  for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
-    Entry& entry = plan.entries[index];
-    const bool is_old = entry.action == Action::keep || entry.departs() || entry.action == Action::covered;
-    if (!is_old || (!entry.details && !is_worked_in[index])) continue;
-    const Attributes* now =
-        facts.directory(index) != nullptr ? facts.directory(index) : facts.attributes(entry.from);
-    if (is_worked_in[index] && now->uid == ::geteuid() && now->uid != 0 && (now->mode & S_IRWXU) != S_IRWXU) {
-      entry.detail().widened = now->permissions() | S_IRWXU;
-    }
-    if (!entry.details) continue;
-    if (entry.details->patch) fit_patch(*entry.details->patch, *now);
-    plan_restoring(*entry.details, *now);
-    if (!entry.details->set.xattrs.empty()) with_xattrs.push_back(index);
+void write_patch(const File& file, Layout& layout, const Patch& patch, uint64_t start) {
+  uint64_t size = start;
+  const uint64_t shift = patch.shift + (start - patch.old_size);
+  for (const Extent extent : patch.erased) {
+    // Cutting makes a true hole even where punching cannot.
+    const bool is_tail = extent.end() >= std::min(patch.size, patch.old_size);
+    is_tail ? file.truncate(size = extent.offset) : file.erase(extent);
   }
-  site.pool().for_each(with_xattrs.size(), [&](size_t i) {
-    persist(site.target(), [&] { plan_restoring_xattrs(layout, plan.entries[with_xattrs[i]]); });
-  });
+  if (!patch.written.empty()) {
+    const File data = open_entry(layout, patch.data, O_RDONLY);
+    for (const Extent extent : patch.written) file.overwrite_from(data, extent, extent.offset + shift);
+    size = std::max(size, patch.written.back().end() + shift);
+  }
+  if (size != patch.size + shift) file.truncate(patch.size + shift);
 }
+
+}  // namespace
 
 void save_undo_data(Site& site, const Manifest& manifest, const Plan& plan) {
   std::vector<EntryIndex> patched;
@@ -173,20 +116,7 @@ void apply_patch(const Plan& plan, Layout& layout, EntryIndex index) {
   const Patch& patch = *plan.entries[index].patch();
   const auto start = patch.is_append ? start_of_append(layout, layout.spot(index), patch) : patch.old_size;
   File file = open_entry(layout, layout.spot(index), O_WRONLY);
-  if (!start) return file.sync();
-  uint64_t size = *start;
-  const uint64_t shift = patch.shift + (*start - patch.old_size);
-  for (const Extent extent : patch.erased) {
-    // Cutting makes a true hole even where punching cannot.
-    const bool is_tail = extent.end() >= std::min(patch.size, patch.old_size);
-    is_tail ? file.truncate(size = extent.offset) : file.erase(extent);
-  }
-  if (!patch.written.empty()) {
-    const File data = open_entry(layout, patch.data, O_RDONLY);
-    for (const Extent extent : patch.written) file.overwrite_from(data, extent, extent.offset + shift);
-    size = std::max(size, patch.written.back().end() + shift);
-  }
-  if (size != patch.size + shift) file.truncate(patch.size + shift);
+  if (start) write_patch(file, layout, patch, *start);
   file.sync();
   file.close();
 }

@@ -1,0 +1,50 @@
+#include "txn/commit/new_target.hpp"
+
+#include <cerrno>
+
+#include "txn/base/log.hpp"
+#include "txn/tree/acl.hpp"
+#include "txn/work/retry.hpp"
+
+namespace canny {
+
+uint32_t make_target(const Target& target, uint32_t permissions) {
+  std::vector<std::string> missing;
+  std::optional<Directory> directory;
+  for (Path path = target.path; !directory; path = path.parent_path()) {
+    try {
+      persist(target, [&] { directory = Directory::open(*target.storage, path); });
+    } catch (const IoError& error) {
+      if (error.code() != ENOENT || !path.has_relative_path()) throw;
+      missing.insert(missing.begin(), path.filename().native());
+    }
+  }
+  for (const std::string& name : missing) {
+    try {
+      persist(target, [&] {
+        directory->make_directory(
+            name, directory->inode().xattr(acl::default_key) ? ACCESSPERMS : permissions);
+        directory->sync();
+        directory = directory->open_directory(name);
+      });
+    } catch (const IoError& error) {
+      throw IoError(error.code(), "create", target.path.native());
+    }
+  }
+  return static_cast<uint32_t>(missing.size());
+}
+
+void remove_made_directories(const Site& site, uint32_t levels) {
+  try {
+    Path path = site.target().path;
+    std::optional<Directory> parent;
+    for (; levels > 0 && path.has_relative_path(); --levels, path = path.parent_path()) {
+      parent = (parent ? *parent : site.root()).open_directory("..");
+      parent->remove_directory(path.filename().native());
+    }
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());  // Others have put it to use.
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,14 @@
+// A target that is missing: the start makes it, and a rollback removes it again.
+#pragma once
+
+#include "txn/work/site.hpp"
+
+namespace canny {
+
+// Makes the directories that are missing, durably, and returns how many there were.
+uint32_t make_target(const Target& target, uint32_t permissions);
+
+// Removes that many, as far as they are empty.
+void remove_made_directories(const Site& site, uint32_t levels);
+
+}  // namespace canny
