@@ -164,8 +164,7 @@ void sweep(Site& site, Manifest& manifest, const ManifestContents& contents) {
   if (!leftovers.empty()) {
     manifest.release(State::dropped);
     const TreeFinding& first = leftovers.front();
-    throw IoError(first.error, "remove", first.path_from(tops[first.top].name),
-                  "canny recover tries again");
+    throw IoError(first.error, "remove", first.path_from(tops[first.top].name), "canny recover tries again");
   }
   manifest.destroy();
   if (contents.header) remove_made_directories(site, contents.header->made_levels);

@@ -22,8 +22,8 @@ uint32_t make_target(const Target& target, uint32_t permissions) {
   for (const std::string& name : missing) {
     try {
       persist(target, [&] {
-        directory->make_directory(
-            name, directory->inode().xattr(acl::default_key) ? ACCESSPERMS : permissions);
+        directory->make_directory(name,
+                                  directory->inode().xattr(acl::default_key) ? ACCESSPERMS : permissions);
         directory->sync();
         directory = directory->open_directory(name);
       });

@@ -28,8 +28,7 @@ CommitReport remove_by_trash(Site& site, const std::string& name) {
   rename_durably(site, name, trash);
   CommitReport report;
   for (const TreeFinding& finding : delete_trees(site, top_for(site, trash), ReadOnly::respect)) {
-    report.leftovers.push_back(
-        {finding.path_from(name), describe_errno(finding.error)});
+    report.leftovers.push_back({finding.path_from(name), describe_errno(finding.error)});
   }
   if (!report.leftovers.empty() && !site.root().at(name).exists()) rename_durably(site, trash, name);
   return report;

@@ -98,7 +98,8 @@ std::optional<Path> find_kept(const Header& header, const std::optional<Path>& h
 }
 
 void load_kept(Scratch& kept, std::string_view transaction, ChangeTree& tree) {
-  const std::string bytes = directory_of(tree, kept).open_file(snapshot_name(transaction), O_RDONLY).read_all();
+  const std::string bytes =
+      directory_of(tree, kept).open_file(snapshot_name(transaction), O_RDONLY).read_all();
   try {
     decode_snapshot(bytes, transaction, tree, kept);
   } catch (const Error& error) {

@@ -14,6 +14,8 @@ void make_old_tree(const Playground& playground) {
   }
   playground.put("edited", "0123456789");
   boost::filesystem::create_hard_link(playground.target / "edited", playground.target / "quiet/alias");
+  boost::filesystem::create_directory(playground.target / "still");
+  ::mkfifo((playground.target / "still/fifo").c_str(), 0644);
   ::chmod((playground.target / "locked").c_str(), 0555);
 }
 
@@ -46,6 +48,7 @@ void run(Transaction& transaction) {
   job.remove("removed");
   job.remove("far/removed");
   job.set("private", {.permissions = 0600, .modified = set_time});
+  job.set("still/fifo", {.permissions = 0600});
   job.link("unlinkable", "copy");
   job.rename("x", "y", RenameMode::exchange);
   job.rename("a", "b", RenameMode::exchange);
@@ -94,6 +97,8 @@ const Tree& new_tree() {
                          {"quiet/old", "100644 quiet/old"},
                          {"replaced", "100644 anew"},
                          {"shrunk-in-place", "100644 shrunk-in-pl"},
+                         {"still", "40755 "},
+                         {"still/fifo", "10600 "},
                          {"unlinkable", "100644 unlinkable"},
                          {"x", "100644 y"},
                          {"y", "100644 x"}};

@@ -98,11 +98,12 @@ int DiskCache::remove(int directory, const std::string& name, const std::functio
 
 void DiskCache::before_change(int directory, const std::string& name) {
   const struct stat status = status_of(directory, name);
-  if ((!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) || images_.contains(status.st_ino)) return;
+  if (status.st_ino == 0 || S_ISLNK(status.st_mode) || images_.contains(status.st_ino)) return;
   Image& image = images_[status.st_ino];
   image.entry.reset(name.empty() ? ::open(path_of(directory).c_str(), O_PATH)
                                  : ::openat(directory, name.c_str(), O_PATH));
   image.status = status;
+  image.synced_with = S_ISFIFO(status.st_mode) ? status_of(directory, "").st_ino : status.st_ino;
   if (!S_ISREG(status.st_mode)) return;
   const Opened opened(image.entry.get());
   std::ostringstream bytes;
@@ -110,9 +111,22 @@ void DiskCache::before_change(int directory, const std::string& name) {
   image.bytes = bytes.str();
 }
 
+void DiskCache::doubt(const Path& path) {
+  const Descriptor directory(::open(path.parent_path().c_str(), O_PATH));
+  const std::string name = path.filename().native();
+  record({.to = place_of(directory.get(), name)}, [] { return 0; });
+  before_change(directory.get(), name);
+  images_.at(status_of(directory.get(), name).st_ino).bytes.clear();
+}
+
+void DiskCache::sync_all() {
+  images_.clear();
+  changes_.clear();
+}
+
 void DiskCache::sync(int fd) {
   const ino_t inode = status_of(fd, "").st_ino;
-  images_.erase(inode);
+  std::erase_if(images_, [&](const auto& image) { return image.second.synced_with == inode; });
   for (size_t index = 0; index < changes_.size(); ++index) {
     if (changes_[index].unsynced.erase(inode) > 0 && changes_[index].unsynced.empty()) make_durable(index);
   }

@@ -29,8 +29,11 @@ class DiskCache {
   int remove(int directory, const std::string& name, const std::function<int()>& change);
   // For the bytes or attributes of an entry; an empty name means the descriptor itself.
   void before_change(int directory, const std::string& name);
+  // For an entry that was made behind its back: neither its name nor its bytes are synced.
+  void doubt(const Path& path);
 
   void sync(int fd);
+  void sync_all();
   // As after a failed fsync, which may drop the data and say so only once.
   void lose_data(int fd);
   // Takes back each unsynced change, unless `survives` says otherwise.
@@ -56,6 +59,7 @@ class DiskCache {
     Descriptor entry;
     struct stat status {};
     std::string bytes;
+    ino_t synced_with = 0;  // the entry itself, or the directory of one that cannot be opened
   };
 
   static Place place_of(int directory, const std::string& name);

@@ -1,48 +1,13 @@
 // Fails every call to the target in turn, in every way, and looks at what recovery makes of it.
-#include <fmt/core.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-
-#include <algorithm>
 #include <catch2/catch.hpp>
 
 #include "tests/unit/txn/busy_job.hpp"
-#include "tests/unit/txn/faulty_storage.hpp"
-#include "txn/base/names.hpp"
+#include "tests/unit/txn/trials.hpp"
 
 namespace canny::test {
 namespace {
 
-// What a process has told its user by the time that it ends.
-struct Told {
-  bool fault_fired = false;
-  bool held = false;
-  bool committed = false;
-  bool rolled_back = false;
-};
-
-using Action = std::function<void(const Playground&, FaultyStorage&, Told&)>;
-
-Told in_another_process(const Playground& playground, Fault fault, size_t call, const Action& action) {
-  void* shared = ::mmap(nullptr, sizeof(Told), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  const Finally unmapped([&] { ::munmap(shared, sizeof(Told)); });
-  Told& told = *new (shared) Told;
-  const pid_t child = ::fork();
-  if (child == 0) {
-    ::alarm(60);
-    FaultyStorage storage(fault, call, playground.top / "attic", told.fault_fired);
-    try {
-      action(playground, storage, told);
-    } catch (const Error&) {
-      // The user was told of a failure, and promised nothing.
-    }
-    storage.end();
-  }
-  int status = -1;
-  ::waitpid(child, &status, 0);
-  REQUIRE(status == 0);
-  return told;
-}
+Stakes stakes() { return {busy_job::make_old_tree, busy_job::new_tree()}; }
 
 void commit(const Playground& playground, FaultyStorage& storage, Told& told) {
   Transaction transaction(playground.options(storage));
@@ -58,26 +23,9 @@ void hold(const Playground& playground, FaultyStorage& storage, Told& told) {
   told.held = true;
 }
 
-std::string only_id(const Playground& playground) { return list_transactions(playground.where()).at(0).id; }
-
-void commit_the_held(const Playground& playground, FaultyStorage& storage, Told& told) {
-  told.held = true;
-  commit_held(playground.where(storage), only_id(playground), {});
-  told.committed = true;
-}
-
-void roll_back_the_found(const Playground& playground, FaultyStorage& storage, Told& told) {
-  roll_back(playground.where(storage), only_id(playground), Takeover::on_proof);
-  told.rolled_back = true;
-}
-
-void recover_all(const Playground& playground, FaultyStorage& storage, Told& /*told*/) {
-  recover(playground.where(storage), Takeover::on_proof);
-}
-
 Action refusing_the_marker(const Action& action) {
   return [action](const Playground& playground, FaultyStorage& storage, Told& told) {
-    storage.refused_name = "marker";
+    storage.refuses = [](Storage::Name name) { return name == "marker"; };
     action(playground, storage, told);
   };
 }
@@ -89,80 +37,10 @@ Action dying_at(const std::string& name, const Action& action) {
   };
 }
 
-void check_before_recovery(const Playground& playground, const Tree& old_tree) {
-  const Tree found = playground.visible();
-  if (found == old_tree || found == busy_job::new_tree()) return;
-  const std::vector<std::string> hidden = playground.hidden();
-  REQUIRE(std::count(hidden.begin(), hidden.end(), lock_name) == 1);
-  if (!found.contains("marker")) return;
-  for (const auto& [path, expected] : busy_job::new_tree()) {
-    const bool is_directory = expected.starts_with("40");
-    REQUIRE((found.contains(path) && (is_directory || found.at(path) == expected)));
-  }
-}
-
-void check_after_recovery(const Playground& playground, const Tree& old_tree, const Told& told,
-                          bool has_scratch) {
-  for (const Recovery& recovery : recover(playground.where(), Takeover::on_proof)) {
-    INFO((recovery.error ? recovery.error->what() : ""));
-    REQUIRE(recovery.result != Recovery::Result::failed);
-  }
-  const Tree found = playground.visible();
-  if (told.committed || found != old_tree) REQUIRE(found == busy_job::new_tree());
-  if (told.rolled_back) REQUIRE(found == old_tree);
-
-  const std::vector<StoredTransaction> kept = list_transactions(playground.where());
-  REQUIRE(kept.size() <= (found == old_tree && !told.rolled_back ? 1 : 0));
-  if (!kept.empty() && (kept[0].state == State::ready || has_scratch)) {
-    commit_held(playground.where(), kept[0].id, {});
-    REQUIRE(playground.visible() == busy_job::new_tree());
-  } else if (!kept.empty()) {
-    roll_back(playground.where(), kept[0].id, Takeover::on_proof);
-    REQUIRE(playground.visible() == old_tree);
-  }
-  if (told.held) REQUIRE(playground.visible() == busy_job::new_tree());
-  REQUIRE_THAT(playground.hidden(), Catch::Equals(std::vector<std::string>{}));
-}
-
-// `before` runs without a fault, in a process of its own.
-void fail_every_call(const Action& before, const Action& action) {
-  const Fault fault =
-      GENERATE(Fault::error_once, Fault::errors_from_then_on, Fault::success_reported_as_failure, Fault::kill,
-               Fault::power_cut, Fault::partial_power_cut);
-  // A passing error is met by trying again, or, once patience has run out, by giving up.
-  const bool is_patient = GENERATE(false, true);
-  if (is_patient && fault != Fault::error_once && fault != Fault::success_reported_as_failure) return;
-  size_t call = 0;
-  // The power also goes just after the end, and what survives that is worth several draws.
-  const size_t endings = fault == Fault::partial_power_cut ? 32 : 1;
-  for (size_t ended = 0; ended < endings; ++call) {
-    INFO("fault " << static_cast<int>(fault) << " at call " << call);
-    Playground playground;
-    if (is_patient) playground.patience = std::chrono::seconds(5);
-    busy_job::make_old_tree(playground);
-    const Tree old_tree = playground.visible();
-    if (before) in_another_process(playground, Fault::kill, SIZE_MAX, before);
-    Told told = in_another_process(playground, fault, call, action);
-    ended += told.fault_fired ? 0 : 1;
-    const bool has_scratch = fault < Fault::kill && call % 2 == 0;
-    if (!has_scratch) playground.erase_scratch();
-    check_before_recovery(playground, old_tree);
-    // Whoever finds a commit half published may undo it instead.
-    const std::vector<StoredTransaction> found = list_transactions(playground.where());
-    if (!found.empty() && is_half_published(found[0].state) && call % 4 == 3) {
-      roll_back(playground.where(), found[0].id, Takeover::on_proof);
-      told = {.rolled_back = true};
-    }
-    check_after_recovery(playground, old_tree, told, has_scratch);
-  }
-  REQUIRE(call - endings > 20);
-  fmt::print("{} fault points: {}\n", call - endings, Catch::getResultCapture().getCurrentTestName());
-}
-
 TEST_CASE("a job with every kind of step commits what it did") {
   const Playground playground;
   busy_job::make_old_tree(playground);
-  REQUIRE(in_another_process(playground, Fault::power_cut, SIZE_MAX, commit).committed);
+  REQUIRE(then(Fault::power_cut, playground, commit).committed);
   REQUIRE(playground.visible() == busy_job::new_tree());
 }
 
@@ -170,27 +48,41 @@ TEST_CASE("a step that fails for good undoes all before it") {
   const Playground playground;
   busy_job::make_old_tree(playground);
   const Tree old_tree = playground.visible();
-  REQUIRE(!in_another_process(playground, Fault::kill, SIZE_MAX, refusing_the_marker(commit)).committed);
+  REQUIRE(!then(Fault::kill, playground, refusing_the_marker(commit)).committed);
   REQUIRE(playground.visible() == old_tree);
   REQUIRE(list_transactions(playground.where()).at(0).state == State::ready);
 }
 
-TEST_CASE("shipping survives any fault", "[faults]") { fail_every_call({}, hold); }
+TEST_CASE("shipping survives any fault", "[faults]") { fail_every_call(stakes(), {}, hold); }
 
-TEST_CASE("a commit survives any fault", "[faults]") { fail_every_call(hold, commit_the_held); }
+TEST_CASE("a commit survives any fault", "[faults]") { fail_every_call(stakes(), hold, commit_the_held); }
 
 TEST_CASE("undoing survives any fault", "[faults]") {
-  fail_every_call(dying_at("marker", commit), refusing_the_marker(recover_all));
+  fail_every_call(stakes(), dying_at("marker", commit), refusing_the_marker(recover_all));
 }
 
-TEST_CASE("a rollback survives any fault", "[faults]") { fail_every_call(hold, roll_back_the_found); }
+TEST_CASE("a rollback survives any fault", "[faults]") {
+  fail_every_call(stakes(), hold, roll_back_the_found);
+}
 
 TEST_CASE("recovering a dead job survives any fault", "[faults]") {
-  fail_every_call(dying_at("ready", commit), recover_all);
+  fail_every_call(stakes(), dying_at("ready", commit), recover_all);
 }
 
 TEST_CASE("recovering a dead commit survives any fault", "[faults]") {
-  fail_every_call(dying_at("attaching", commit), recover_all);
+  fail_every_call(stakes(), dying_at("attaching", commit), recover_all);
+}
+
+TEST_CASE("a removal with no room for a manifest survives any fault", "[faults]") {
+  const auto make_old_tree = [](const Playground& playground) {
+    for (const char* path : {"kept", "gone/a", "gone/b", "gone/deep/c", "gone/deep/d"})
+      playground.put(path, "old");
+  };
+  fail_every_call({make_old_tree, {{"kept", "100644 old"}}}, {},
+                  [](const Playground& playground, FaultyStorage& storage, Told& told) {
+                    told.committed =
+                        remove_without_manifest(playground.where(storage), "gone").leftovers.empty();
+                  });
 }
 
 }  // namespace

@@ -16,6 +16,11 @@ void FaultyStorage::end() {
   ::_exit(0);
 }
 
+void FaultyStorage::doubt(const Path& path) {
+  const std::lock_guard lock(mutex_);
+  cache_.doubt(path);
+}
+
 int FaultyStorage::call(const std::function<int64_t()>& real, const std::function<void()>& on_error) {
   const std::lock_guard lock(mutex_);
   const size_t number = calls_++;
@@ -44,19 +49,29 @@ int FaultyStorage::create(int directory, Name name, const std::function<int()>& 
 
 int FaultyStorage::open(int directory, Name name, int flags, uint32_t permissions) {
   const auto real = [&] { return Storage::open(directory, name, flags, permissions); };
-  return (flags & O_CREAT) != 0 ? create(directory, name, real) : call(real);
+  if ((flags & O_CREAT) == 0) return call(real);
+  return refuses(name) ? -EDQUOT : create(directory, name, real);
 }
 
 // Only a writer's close can fail in a way that matters.
 int FaultyStorage::close(int fd) {
   const bool was_written = (::fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
-  const int result = was_written ? call([] { return 0; }, [&] { cache_.lose_data(fd); }) : 0;
+  const auto lose = [&] { cache_.lose_data(fd); };
+  const auto succeed = [&] {
+    if (close_drops_unsynced) lose();
+    return 0;
+  };
+  const int result = was_written ? call(succeed, lose) : 0;
   Storage::close(fd);
   return result;
 }
 
 int FaultyStorage::sync(int fd) {
   return call([&] { return cache_.sync(fd), 0; }, [&] { cache_.lose_data(fd); });
+}
+
+int FaultyStorage::sync_file_system(int /*fd*/) {
+  return call([&] { return cache_.sync_all(), 0; });
 }
 
 int FaultyStorage::stat(int directory, Name name, Freshness freshness, Attributes& result) {
@@ -115,7 +130,7 @@ int FaultyStorage::link(int directory, Name name, int new_directory, Name new_na
 
 int FaultyStorage::rename(int directory, Name name, int new_directory, Name new_name) {
   if (!fatal_name.empty() && new_name.starts_with(fatal_name)) end();
-  if (!refused_name.empty() && new_name.starts_with(refused_name)) return -EPERM;
+  if (refuses(new_name)) return -EPERM;
   return call([&] {
     return cache_.rename(directory, name, new_directory, new_name,
                          [&] { return Storage::rename(directory, name, new_directory, new_name); });

@@ -26,15 +26,22 @@ class FaultyStorage final : public Storage {
   // Ends the process, with a power cut if that is the fault.
   [[noreturn]] void end();
 
-  // Apart from the fault: a rename onto a name that starts so fails for good, or ends the process.
-  std::string refused_name;
+  // A power cut is to take this entry, which was made by other means, unless it is synced first.
+  void doubt(const Path& path);
+
+  // Apart from the fault: these names cannot be given to a file, and a rename onto one that starts so ends
+  // the process.
+  std::function<bool(Name)> refuses = [](Name) { return false; };
   std::string fatal_name;
+  // As on Lustre, for a reader on another node: what was closed without a sync has not arrived.
+  bool close_drops_unsynced = false;
   // It can be given no further name.
   std::string unlinkable_name = "unlinkable";
 
   int open(int directory, Name name, int flags, uint32_t permissions) override;
   int close(int fd) override;
   int sync(int fd) override;
+  int sync_file_system(int fd) override;
   int stat(int directory, Name name, Freshness freshness, Attributes& result) override;
   int access(int directory, Name name, int how) override;
   int list(int fd, std::vector<DirectoryItem>& result) override;

@@ -2,6 +2,7 @@
 #include <boost/filesystem/operations.hpp>
 #include <catch2/catch.hpp>
 #include <fstream>
+#include <mutex>
 
 #include "tests/unit/txn/playground.hpp"
 
@@ -35,6 +36,39 @@ class Interrupted final : public Storage {
  private:
   Path log_;
 };
+
+// Like GlusterFS, answers even a forced stat of a file from its cache, until the file is synced.
+class Caching final : public Storage {
+ public:
+  int stat(int directory, Name name, Freshness freshness, Attributes& result) override {
+    const int status = Storage::stat(directory, name, freshness, result);
+    const std::lock_guard lock(mutex_);
+    if (status == 0 && result.is_file()) result = cache_.try_emplace(result.inode, result).first->second;
+    return status;
+  }
+  int sync(int fd) override {
+    Attributes synced;
+    Storage::stat(fd, "", Freshness::fresh, synced);
+    const std::lock_guard lock(mutex_);
+    cache_.erase(synced.inode);
+    return 0;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<uint64_t, Attributes> cache_;
+};
+
+TEST_CASE("somebody else's change is found behind the client's cache") {
+  const Playground playground;
+  playground.put("f", "old");
+  Caching storage;
+  Transaction transaction(playground.options(storage));
+  Script(transaction).write("f", "mine");
+  playground.put("f", "theirs");
+  REQUIRE_THROWS_AS(transaction.commit(), Conflict);
+  REQUIRE(playground.visible() == Tree{{"f", "100644 theirs"}});
+}
 
 TEST_CASE("an edit of part of a file is never laid over somebody else's version") {
   const Playground playground;

@@ -1,0 +1,115 @@
+// The same faults, for a transaction whose output comes from other nodes.
+#include <fcntl.h>
+
+#include <catch2/catch.hpp>
+
+#include "tests/unit/txn/trials.hpp"
+#include "txn/parts/part.hpp"
+#include "txn/parts/round.hpp"
+
+namespace canny::test {
+namespace {
+
+constexpr Duration node_timeout = std::chrono::minutes(5);
+
+// One step of the job, on one other node.
+void run_step(Transaction& transaction, const TransactionOptions& options, PartNumber number,
+              const std::function<Mark::Phase(RollMember&)>& node) {
+  Round round(transaction, number, 1, node_timeout);
+  RollMember member(options.target, round.muster().terms(), 0, "node", [] {});
+  member.leave(node(member));
+  round.muster().poll();
+  if (!round.muster().is_over()) throw Error(Failure::io, "the node was not heard");
+  round.finish();
+}
+
+void write_in_part(Part& part, const std::string& directory) {
+  Workspace& workspace = part.workspace();
+  const NodeId parent = workspace.lookup(root_node, directory).value().id;
+  workspace.create(parent, "result", {S_IFREG | 0644}, Access::write).write(0, directory);
+  part.finish();
+}
+
+// Nothing is written in the target itself, whose sync would hide a missing one of canny's own.
+void hold_with_views(const Playground& playground, FaultyStorage& storage, Told& told) {
+  storage.close_drops_unsynced = true;
+  const TransactionOptions options = playground.options(storage);
+  Transaction transaction(options);
+  for (const Mark::Phase end : {Mark::Phase::ended, Mark::Phase::broken}) {
+    run_step(transaction, options, static_cast<PartNumber>(end), [&](RollMember& member) {
+      Part part(member, options);
+      write_in_part(part, end == Mark::Phase::ended ? "whole" : "lost");
+      return end;
+    });
+  }
+  transaction.hold();
+  told.held = true;
+}
+
+TransactionOptions with_stage(TransactionOptions options) {
+  options.has_stage = true;
+  return options;
+}
+
+// As a job does: with no sync.
+void write_on_stage(const Stage& stage) {
+  stage.directory().make_directory("d", 0755);
+  stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644).write(0, "shared");
+}
+
+void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told& told) {
+  Transaction transaction(with_stage(playground.options(storage)));
+  write_on_stage(*transaction.engine().works().stage);
+  transaction.hold();
+  told.held = true;
+}
+
+const Tree staged_tree{{"d", "40755 "}, {"d/result", "100644 shared"}};
+
+TEST_CASE("nodes with views of their own survive any fault", "[faults]") {
+  const auto make_old_tree = [](const Playground& playground) {
+    playground.put("whole/old", "");
+    playground.put("lost/old", "");
+  };
+  const Tree new_tree{{"lost", "40755 "},
+                      {"lost/old", "100644 "},
+                      {"whole", "40755 "},
+                      {"whole/old", "100644 "},
+                      {"whole/result", "100644 whole"}};
+  fail_every_call({make_old_tree, new_tree}, {}, hold_with_views);
+}
+
+TEST_CASE("a shared stage survives any fault", "[faults]") {
+  fail_every_call({[](const Playground&) {}, staged_tree}, {}, hold_with_stage);
+}
+
+TEST_CASE("a node that has flushed the stage may lose its power") {
+  const Playground playground;
+  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& node_storage, Told&) {
+    Transaction transaction(with_stage(here.options()));
+    Site site(here.where(node_storage));
+    const auto stage = Stage::find(site, transaction.id());
+    write_on_stage(*stage);
+    stage->flush();
+    transaction.hold();
+  });
+  commit_held(playground.where(), only_id(playground), {});
+  REQUIRE(playground.visible() == staged_tree);
+}
+
+TEST_CASE("what a node has handed in is listed after a power cut") {
+  const Playground playground;
+  playground.put("whole/old", "");
+  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
+    Transaction transaction(here.options(storage));
+    run_step(transaction, here.options(storage), 1, [&](RollMember& member) -> Mark::Phase {
+      Part part(member, here.options(storage));
+      write_in_part(part, "whole");
+      storage.end();
+    });
+  });
+  REQUIRE(list_outputs(playground.where(), only_id(playground)).at(0).path == "whole/result");
+}
+
+}  // namespace
+}  // namespace canny::test

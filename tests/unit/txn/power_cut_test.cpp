@@ -1,0 +1,114 @@
+// What else a power cut must leave, beside an old tree or a new one.
+#include <boost/filesystem/operations.hpp>
+#include <catch2/catch.hpp>
+#include <thread>
+
+#include "tests/unit/txn/trials.hpp"
+#include "txn/base/names.hpp"
+
+namespace canny::test {
+namespace {
+
+namespace fs = boost::filesystem;
+
+std::set<std::string> listed_outputs(const Playground& playground) {
+  std::set<std::string> paths;
+  for (const Output& output : list_outputs(playground.where(), only_id(playground)))
+    paths.insert(output.path);
+  return paths;
+}
+
+Target keeping_too(Target target) {
+  target.keeping_storage = target.storage;
+  return target;
+}
+
+// The target refuses a new file and a swap, so that both are kept in scratch.
+void stall(const Playground& playground, FaultyStorage& storage, Told& told) {
+  std::atomic<bool> is_full = false;
+  storage.refuses = [&](Storage::Name name) { return is_full && (name == "late" || is_hidden(name)); };
+  Transaction transaction({.target = keeping_too(playground.where(storage)), .scratch = playground.scratch});
+  const Script job(transaction);
+  job.make("d", {S_IFDIR | 0755});
+  job.write("d/one", "1");
+  job.write("d/two", "2");
+  job.wait_for_shipper();
+  is_full = true;
+  job.rename("d/one", "d/two", RenameMode::exchange);
+  job.write("d/late", "3");
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(playground.scratch))
+    storage.doubt(entry.path());
+  try {
+    transaction.commit();
+  } catch (const IoError&) {
+    told.held = transaction.standing() == Standing::stalled;
+  }
+}
+
+const Tree stalled_tree{
+    {"d", "40755 "}, {"d/late", "100644 3"}, {"d/one", "100644 2"}, {"d/two", "100644 1"}};
+
+TEST_CASE("a transaction that has begun is known after a power cut") {
+  const Playground playground;
+  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
+    const Transaction transaction(here.options(storage));
+    storage.end();
+  });
+  REQUIRE(list_transactions(playground.where()).at(0).job.kind == "test");
+}
+
+TEST_CASE("a target that had to be made outlasts a power cut") {
+  const Playground playground;
+  fs::remove_all(playground.target.parent_path());
+  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
+    Transaction transaction(here.options(storage));
+    Script(transaction).write("f", "new");
+    transaction.commit();
+  });
+  REQUIRE(playground.visible() == Tree{{"f", "100644 new"}});
+}
+
+TEST_CASE("a running job's output is logged unasked, and the log outlasts a power cut") {
+  const Playground playground;
+  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
+    Transaction transaction(here.options(storage));
+    Script(transaction).write("f", "new");
+    // The figures are logged a second after they change, so the second ones follow a whole sync.
+    for (const uint64_t entries : {1, 2}) {
+      while (list_transactions(here.where()).at(0).statistics.entries < entries)
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      Script(transaction).write("g", "new");
+    }
+    storage.end();
+  });
+  REQUIRE(listed_outputs(playground).contains("f"));
+}
+
+TEST_CASE("output that was kept in scratch outlasts a power cut") {
+  const Playground playground;
+  REQUIRE(then(Fault::power_cut, playground, stall).held);
+  REQUIRE(listed_outputs(playground).contains("d/one"));
+  commit_held(playground.where(), only_id(playground), {});
+  REQUIRE(playground.visible() == stalled_tree);
+  REQUIRE(playground.hidden().empty());
+}
+
+TEST_CASE("kept output is committed right or not at all, wherever the power goes") {
+  for (size_t call = 0;; call += 3) {
+    INFO("at call " << call);
+    const Playground playground;
+    REQUIRE(then(Fault::kill, playground, stall).held);
+    const Told told = in_another_process(playground, Fault::power_cut, call,
+                                         [](const Playground& here, FaultyStorage& storage, Told&) {
+                                           commit_held(keeping_too(here.where(storage)), only_id(here), {});
+                                         });
+    for (const Recovery& recovery : recover(playground.where(), Takeover::on_proof)) {
+      if (recovery.result == Recovery::Result::held) then(Fault::kill, playground, commit_the_held);
+    }
+    if (!told.fault_fired || !playground.visible().empty()) REQUIRE(playground.visible() == stalled_tree);
+    if (!told.fault_fired) break;
+  }
+}
+
+}  // namespace
+}  // namespace canny::test
