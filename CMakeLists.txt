@@ -11,6 +11,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which is quicker from scratch" ON)
 option(CANNY_WERROR "Treat compiler warnings as errors" OFF)
 set(CANNY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 set(CANNY_SITE_FILE /etc/canny/canny.toml CACHE FILEPATH "The site's settings and limits")
@@ -34,16 +35,25 @@ if(CANNY_SANITIZE)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Most of the time that it takes to compile a file goes to the headers and templates that nearly all files use.
+function(share_headers target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${folder}")
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  if(NOT CMAKE_UNITY_BUILD AND target MATCHES ^canny_)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <atomic> <boost/filesystem/path.hpp> <chrono> <condition_variable> <deque> <fmt/core.h> <functional>
+      <map> <memory> <mutex> <optional> <set> <span> <string> <thread> <unordered_map> <vector>)
+  endif()
+endfunction()
+
 add_subdirectory(txn)
 add_subdirectory(stagers)
 add_subdirectory(cli)
-
-# Nearly every file needs these, and reading them is half of the time that it takes to compile.
-foreach(library canny_txn canny_stagers canny_cli)
-  target_precompile_headers(${library} PRIVATE
-    <algorithm> <atomic> <boost/filesystem/path.hpp> <chrono> <condition_variable> <deque> <fmt/core.h> <functional>
-    <map> <memory> <mutex> <optional> <set> <span> <string> <thread> <unordered_map> <vector>)
-endforeach()
 add_subdirectory(spank-plugin)
 
 # Last, since it packs what the others install.

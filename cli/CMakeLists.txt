@@ -6,6 +6,7 @@ find_package(ZLIB REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
 add_library(canny_cli STATIC ${sources})
+share_headers(canny_cli)
 target_compile_definitions(canny_cli PRIVATE CANNY_SITE_FILE="${CANNY_SITE_FILE}")
 target_link_libraries(canny_cli
   PUBLIC canny_stagers nlohmann_json::nlohmann_json

@@ -18,7 +18,8 @@ target_compile_options(catch_main PUBLIC -O0)
 target_link_libraries(catch_main PUBLIC Catch2::Catch2)
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit_tests ${unit_sources} $<TARGET_OBJECTS:catch_main>)
+add_executable(unit_tests ${unit_sources})
+share_headers(unit_tests)
 target_link_libraries(unit_tests PRIVATE
   catch_main canny_txn $<TARGET_NAME_IF_EXISTS:canny_stagers> $<TARGET_NAME_IF_EXISTS:canny_cli>)
 add_test(NAME unit COMMAND unit_tests)

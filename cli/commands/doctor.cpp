@@ -58,7 +58,7 @@ void print_finding(const Finding& finding) {
   if (!finding.remedy.empty()) print_text(wrap(margin + "fix:  ", margin + "      ", finding.remedy));
 }
 
-Json to_json(const Findings& findings) {
+Json findings_to_json(const Findings& findings) {
   Json list = Json::array();
   for (const Finding& finding : findings) {
     list.push(Json::object({{"check", finding.check},
@@ -75,7 +75,7 @@ int doctor(const Invocation& invocation) {
   const Findings findings = examine(invocation.settings, target);
   const Health worst = std::ranges::max(findings, {}, &Finding::health).health;
   if (invocation.format() == Format::json) {
-    print_line(Json::document({{"status", name_of(worst)}, {"checks", to_json(findings)}}).dump());
+    print_line(Json::document({{"status", name_of(worst)}, {"checks", findings_to_json(findings)}}).dump());
   } else {
     for (const Finding& finding : findings) {
       if (finding.health != Health::ok || !invocation.settings.quiet) print_finding(finding);

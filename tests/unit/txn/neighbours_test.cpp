@@ -18,7 +18,7 @@ std::string held(const Playground& playground, const std::function<void(const Sc
   return transaction.id();
 }
 
-void commit(const Playground& playground, const std::string& id, OnConflict policy = OnConflict::fail) {
+void publish(const Playground& playground, const std::string& id, OnConflict policy = OnConflict::fail) {
   commit_held(playground.where(), id, {.on_conflict = policy});
   REQUIRE(playground.hidden().empty());
 }
@@ -75,8 +75,8 @@ TEST_CASE("an edit of part of a file is never laid over somebody else's version"
   playground.put("f", "0123456789");
   const std::string id = held(playground, [](const Script& job) { job.write_at("f", 7, "X"); });
   playground.put("f", "new");
-  REQUIRE_THROWS_AS(commit(playground, id, OnConflict::mine), Conflict);
-  commit(playground, id, OnConflict::theirs);
+  REQUIRE_THROWS_AS(publish(playground, id, OnConflict::mine), Conflict);
+  publish(playground, id, OnConflict::theirs);
   REQUIRE(playground.visible() == Tree{{"f", "100644 new"}});
 }
 
@@ -90,8 +90,8 @@ TEST_CASE("a file that was renamed into place, or made anew, does not merge as a
     if (is_renamed) job.rename("draft", "result");
   });
   playground.put("result", "theirs");
-  REQUIRE_THROWS_AS(commit(playground, id), Conflict);
-  commit(playground, id, OnConflict::theirs);
+  REQUIRE_THROWS_AS(publish(playground, id), Conflict);
+  publish(playground, id, OnConflict::theirs);
   REQUIRE(playground.visible() == Tree{{"result", "100644 theirs"}});
 }
 
@@ -105,7 +105,7 @@ TEST_CASE("giving up a move keeps what it was to replace") {
   });
   fs::rename(playground.target / "a", playground.target / "theirs");
   const Tree before = playground.visible();
-  commit(playground, id, OnConflict::theirs);
+  publish(playground, id, OnConflict::theirs);
   REQUIRE(playground.visible() == before);
 }
 
@@ -116,7 +116,7 @@ TEST_CASE("a private directory stays private when it merges") {
     job.write("d/secret", "s");
   });
   playground.put("d/theirs", "t");
-  commit(playground, id);
+  publish(playground, id);
   REQUIRE(playground.visible() == Tree{{"d", "40700 "}, {"d/secret", "100644 s"}, {"d/theirs", "100644 t"}});
 }
 
@@ -129,7 +129,7 @@ TEST_CASE("an edit that agrees with somebody else's still gets its mode") {
   });
   playground.put("f", "0123456X89");
   fs::last_write_time(playground.target / "f", 1);
-  commit(playground, id);
+  publish(playground, id);
   REQUIRE(playground.visible() == Tree{{"f", "100600 0123456X89"}});
 }
 
@@ -141,8 +141,8 @@ TEST_CASE("a held tree that has lost a file is committed only on request") {
     job.write("d/purged", "p");
   });
   for (const std::string& slot : playground.hidden()) fs::remove(playground.target / slot / "purged");
-  REQUIRE_THROWS_WITH(commit(playground, id), Catch::Contains("d/purged"));
-  commit(playground, id, OnConflict::theirs);
+  REQUIRE_THROWS_WITH(publish(playground, id), Catch::Contains("d/purged"));
+  publish(playground, id, OnConflict::theirs);
   REQUIRE(playground.visible() == Tree{{"d", "40755 "}, {"d/kept", "100644 k"}});
 }
 
