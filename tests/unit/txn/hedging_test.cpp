@@ -90,7 +90,7 @@ struct Race {
   const Script job{transaction};
 };
 
-TEST_CASE_METHOD(Race, "a straggler's second copy is published, with its attributes") {
+TEST_CASE_METHOD(Race, "a straggler's second copy is published, with its attributes", "[hedging]") {
   {
     const OpenFile file =
         transaction.workspace().create(job.id("d"), "slow", {S_IFREG | 0644}, Access::write);
@@ -102,7 +102,7 @@ TEST_CASE_METHOD(Race, "a straggler's second copy is published, with its attribu
   REQUIRE(transaction.statistics().hedged_bytes == body.size());
 }
 
-TEST_CASE_METHOD(Race, "the second copy gets what has left scratch from the first") {
+TEST_CASE_METHOD(Race, "the second copy gets what has left scratch from the first", "[hedging]") {
   const std::string head = bytes_from('A', 512 * kib);
   job.write("d/slow", head);
   job.wait_for_shipper();
@@ -112,7 +112,7 @@ TEST_CASE_METHOD(Race, "the second copy gets what has left scratch from the firs
   REQUIRE(drive.bytes_read_back == static_cast<int64_t>(head.size()));
 }
 
-TEST_CASE_METHOD(Race, "a change during the race is not lost") {
+TEST_CASE_METHOD(Race, "a change during the race is not lost", "[hedging]") {
   job.write("d/slow", body);
   drive.wait_for_rival();
   job.write_at("d/slow", 0, "changed");
@@ -120,7 +120,7 @@ TEST_CASE_METHOD(Race, "a change during the race is not lost") {
   require_committed("100644 changed" + body.substr(7));
 }
 
-TEST_CASE_METHOD(Race, "the first copy goes on where there is no room for a second") {
+TEST_CASE_METHOD(Race, "the first copy goes on where there is no room for a second", "[hedging]") {
   drive.refuses_rivals = true;
   job.write("d/slow", body);
   drive.wait_for_rival();
@@ -129,7 +129,7 @@ TEST_CASE_METHOD(Race, "the first copy goes on where there is no room for a seco
   REQUIRE(transaction.statistics().hedges_won == 0);
 }
 
-TEST_CASE_METHOD(Race, "a rollback during the race leaves neither copy") {
+TEST_CASE_METHOD(Race, "a rollback during the race leaves neither copy", "[hedging]") {
   job.write("d/slow", body);
   drive.wait_for_rival();
   transaction.rollback();

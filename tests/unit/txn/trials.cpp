@@ -47,6 +47,35 @@ void check_after_recovery(const Playground& playground, const Tree& old_tree, co
   REQUIRE_THAT(playground.hidden(), Catch::Equals(std::vector<std::string>{}));
 }
 
+void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const Action& before,
+                   const Action& action) {
+  size_t call = 0;
+  // The power also goes just after the end, and what survives that is worth several draws.
+  const size_t endings = fault == Fault::partial_power_cut ? 32 : 1;
+  for (size_t ended = 0; ended < endings; ++call) {
+    INFO("fault " << static_cast<int>(fault) << " at call " << call);
+    Playground playground;
+    playground.patience = patience;
+    stakes.make_old_tree(playground);
+    const Tree old_tree = playground.visible();
+    if (before) then(Fault::kill, playground, before);
+    Told told = in_another_process(playground, fault, call, action);
+    ended += told.fault_fired ? 0 : 1;
+    const bool has_scratch = fault < Fault::kill && call % 2 == 0;
+    if (!has_scratch) playground.erase_scratch();
+    check_before_recovery(playground, old_tree, stakes.new_tree);
+    // Whoever finds a commit half published may undo it instead.
+    const std::vector<StoredTransaction> found = list_transactions(playground.where());
+    if (!found.empty() && is_half_published(found[0].state) && call % 4 == 3) {
+      roll_back(playground.where(), found[0].id, Takeover::on_proof);
+      told = {.rolled_back = true};
+    }
+    check_after_recovery(playground, old_tree, stakes.new_tree, told, has_scratch);
+  }
+  REQUIRE(call - endings > 20);
+  fmt::print("{} fault points: {}\n", call - endings, Catch::getResultCapture().getCurrentTestName());
+}
+
 }  // namespace
 
 Told in_another_process(const Playground& playground, Fault fault, size_t call, const Action& action) {
@@ -88,36 +117,15 @@ void recover_all(const Playground& playground, FaultyStorage& storage, Told& /*t
 }
 
 void fail_every_call(const Stakes& stakes, const Action& before, const Action& action) {
-  const Fault fault = GENERATE(Fault::power_cut, Fault::partial_power_cut, Fault::kill, Fault::error_once,
-                               Fault::errors_from_then_on, Fault::success_reported_as_failure);
-  // A passing error is met by trying again, or, once patience has run out, by giving up.
-  const bool is_patient = GENERATE(false, true);
-  if (is_patient && fault != Fault::error_once && fault != Fault::success_reported_as_failure) return;
-  size_t call = 0;
-  // The power also goes just after the end, and what survives that is worth several draws.
-  const size_t endings = fault == Fault::partial_power_cut ? 32 : 1;
-  for (size_t ended = 0; ended < endings; ++call) {
-    INFO("fault " << static_cast<int>(fault) << " at call " << call);
-    Playground playground;
-    if (is_patient) playground.patience = std::chrono::seconds(5);
-    stakes.make_old_tree(playground);
-    const Tree old_tree = playground.visible();
-    if (before) then(Fault::kill, playground, before);
-    Told told = in_another_process(playground, fault, call, action);
-    ended += told.fault_fired ? 0 : 1;
-    const bool has_scratch = fault < Fault::kill && call % 2 == 0;
-    if (!has_scratch) playground.erase_scratch();
-    check_before_recovery(playground, old_tree, stakes.new_tree);
-    // Whoever finds a commit half published may undo it instead.
-    const std::vector<StoredTransaction> found = list_transactions(playground.where());
-    if (!found.empty() && is_half_published(found[0].state) && call % 4 == 3) {
-      roll_back(playground.where(), found[0].id, Takeover::on_proof);
-      told = {.rolled_back = true};
-    }
-    check_after_recovery(playground, old_tree, stakes.new_tree, told, has_scratch);
+  SECTION("a power cut") { try_each_call(Fault::power_cut, {}, stakes, before, action); }
+  SECTION("a partial power cut") { try_each_call(Fault::partial_power_cut, {}, stakes, before, action); }
+  SECTION("a kill") { try_each_call(Fault::kill, {}, stakes, before, action); }
+  SECTION("errors from then on") { try_each_call(Fault::errors_from_then_on, {}, stakes, before, action); }
+  SECTION("a passing error") {
+    // It is met by trying again, or, once patience has run out, by giving up.
+    const Fault fault = GENERATE(Fault::error_once, Fault::success_reported_as_failure);
+    try_each_call(fault, std::chrono::seconds(GENERATE(0, 5)), stakes, before, action);
   }
-  REQUIRE(call - endings > 20);
-  fmt::print("{} fault points: {}\n", call - endings, Catch::getResultCapture().getCurrentTestName());
 }
 
 }  // namespace canny::test
