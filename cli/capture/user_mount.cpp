@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "cli/driver/target.hpp"
 #include "cli/job/keeper.hpp"
 #include "cli/job/system.hpp"
+#include "cli/paths.hpp"
 #include "spank-plugin/handover.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/base/error.hpp"

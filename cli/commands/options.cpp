@@ -1,6 +1,6 @@
 #include "cli/commands/options.hpp"
 
-#include "cli/driver/target.hpp"
+#include "cli/paths.hpp"
 
 namespace canny {
 

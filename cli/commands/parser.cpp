@@ -9,7 +9,7 @@
 #include "cli/help/help.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/sources.hpp"
-#include "cli/settings/values.hpp"
+#include "cli/settings/spelling.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/manifest/state.hpp"

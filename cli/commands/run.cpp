@@ -3,10 +3,9 @@
 #include <boost/filesystem/operations.hpp>
 #include <cerrno>
 
-#include "cli/capture/mounts.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/driver/target.hpp"
 #include "cli/job/supervisor.hpp"
+#include "cli/mounts.hpp"
 #include "cli/nodes/participant.hpp"
 #include "cli/nodes/spread.hpp"
 #include "cli/process.hpp"

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "cli/driver/driver.hpp"
-#include "cli/driver/target.hpp"
+#include "cli/paths.hpp"
 #include "cli/report/documents.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"

@@ -7,6 +7,7 @@
 #include "cli/capture/capture.hpp"
 #include "cli/doctor/probes.hpp"
 #include "cli/job/system.hpp"
+#include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/escape.hpp"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cli/doctor/probes.hpp"
-#include "cli/records/mounts.hpp"
+#include "cli/mounts.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/error.hpp"

@@ -5,8 +5,8 @@
 #include <array>
 
 #include "cli/doctor/probes.hpp"
+#include "cli/mounts.hpp"
 #include "cli/records/lookup.hpp"
-#include "cli/records/mounts.hpp"
 #include "cli/report/condition.hpp"
 #include "cli/report/words.hpp"
 #include "txn/base/escape.hpp"

@@ -1,8 +1,8 @@
 #include "cli/driver/driver.hpp"
 
 #include "cli/driver/leftovers.hpp"
+#include "cli/mounts.hpp"
 #include "cli/process.hpp"
-#include "cli/records/mounts.hpp"
 #include "cli/report/words.hpp"
 #include "txn/base/log.hpp"
 

@@ -5,12 +5,6 @@
 
 namespace canny {
 
-// Absolute and free of symlinks, as far as it exists.
-Path resolve(const Path& path);
-
-// Both are resolved. True also if they are the same.
-bool is_within(const Path& path, const Path& directory);
-
 // The target at a path as the user gave it, with the workers and the scheduler that apply here.
 Target make_target(const Settings& settings, const Path& path);
 

@@ -2,6 +2,7 @@
 
 #include "cli/help/help.hpp"
 #include "cli/help/manuals.hpp"
+#include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
 
 namespace canny {

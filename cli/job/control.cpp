@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "cli/capture/mounts.hpp"
 #include "cli/job/waiter.hpp"
+#include "cli/mounts.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"

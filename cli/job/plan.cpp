@@ -4,11 +4,11 @@
 
 #include <boost/filesystem/operations.hpp>
 
-#include "cli/capture/mounts.hpp"
 #include "cli/driver/driver.hpp"
-#include "cli/driver/target.hpp"
 #include "cli/job/globs.hpp"
+#include "cli/mounts.hpp"
 #include "cli/nodes/spread.hpp"
+#include "cli/paths.hpp"
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"

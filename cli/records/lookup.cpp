@@ -6,9 +6,10 @@
 #include <set>
 
 #include "cli/driver/target.hpp"
+#include "cli/paths.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/account.hpp"
-#include "cli/settings/values.hpp"
+#include "cli/settings/spelling.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {

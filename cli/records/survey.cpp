@@ -3,6 +3,7 @@
 #include <map>
 
 #include "cli/driver/target.hpp"
+#include "cli/paths.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {

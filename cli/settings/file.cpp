@@ -7,6 +7,7 @@
 #include <set>
 
 #include "cli/settings/account.hpp"
+#include "cli/settings/spelling.hpp"
 #include "cli/settings/table.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/escape.hpp"

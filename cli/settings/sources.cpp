@@ -6,6 +6,7 @@
 
 #include "cli/settings/account.hpp"
 #include "cli/settings/file.hpp"
+#include "cli/settings/spelling.hpp"
 #include "cli/settings/table.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/escape.hpp"

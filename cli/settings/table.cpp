@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "cli/settings/account.hpp"
+#include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/escape.hpp"
 

@@ -24,15 +24,6 @@ bool parse_switch(std::string_view text);
 // The index of the choice.
 size_t parse_choice(std::string_view text, const std::vector<std::string>& choices);
 
-// The number of slips of the finger between two words.
-size_t distance(std::string_view from, std::string_view to);
-
-// The candidate that the word may be a misspelling of.
-std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
-
-// Lower case, with `-` for `_`, and no space around it.
-std::string normal_spelling(std::string_view text);
-
 // "a|b" gives "a" and "b". Empty parts are left out.
 std::vector<std::string> split(std::string_view text, char separator);
 

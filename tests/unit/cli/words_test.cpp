@@ -6,6 +6,7 @@
 
 #include "cli/report/documents.hpp"
 #include "cli/report/timings.hpp"
+#include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/escape.hpp"
 

@@ -1,4 +1,4 @@
-#include "cli/records/mounts.hpp"
+#include "cli/mounts.hpp"
 
 #include <mntent.h>
 
@@ -6,7 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "cli/driver/target.hpp"
+#include "cli/paths.hpp"
+#include "spank-plugin/protocol.hpp"
 
 namespace canny {
 
@@ -36,6 +37,21 @@ std::string Mount::key() const {
     if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && letter != '.' && letter != '-') letter = '_';
   }
   return name;
+}
+
+std::optional<Path> view_around(const Path& path) {
+  std::optional<Path> view;
+  for (const Mount& mount : Mount::all()) {
+    if (mount.type == spank::view_type && is_within(path, mount.point)) view = mount.point;
+  }
+  return view;
+}
+
+std::optional<Path> view_below(const Path& path) {
+  for (const Mount& mount : Mount::all()) {
+    if (mount.type == spank::view_type && is_within(mount.point, path)) return mount.point;
+  }
+  return std::nullopt;
 }
 
 }  // namespace canny

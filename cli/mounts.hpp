@@ -1,5 +1,7 @@
+// What the table of mounts says.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,5 +24,11 @@ struct Mount {
   // Fit to be a file's name.
   [[nodiscard]] std::string key() const;
 };
+
+// Where the view of a running job is mounted, if this resolved path lies in one. The path need not exist.
+std::optional<Path> view_around(const Path& path);
+
+// The same, for a view that lies below the path.
+std::optional<Path> view_below(const Path& path);
 
 }  // namespace canny

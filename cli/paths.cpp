@@ -1,0 +1,34 @@
+#include "cli/paths.hpp"
+
+#include <algorithm>
+#include <boost/filesystem/operations.hpp>
+
+#include "txn/base/error.hpp"
+
+namespace canny {
+
+Path resolve(const Path& path) {
+  if (path.empty()) throw Error(Failure::usage, "a directory's name is empty");
+  boost::system::error_code error;
+  Path resolved = path.is_absolute() ? Path("/") : boost::filesystem::current_path(error);
+  if (error) throw IoError(error.value(), "find", "the working directory");
+  for (const Path& part : path.relative_path()) {
+    if (part.empty() || part == ".") continue;
+    if (part == "..") {
+      if (resolved.has_relative_path()) resolved.remove_filename();
+      continue;
+    }
+    resolved /= part;
+    if (!boost::filesystem::is_symlink(boost::filesystem::symlink_status(resolved, error))) continue;
+    const Path real = boost::filesystem::canonical(resolved, error);
+    if (error) throw IoError(error.value(), "follow the symlink", resolved.string());
+    resolved = real;
+  }
+  return resolved;
+}
+
+bool is_within(const Path& path, const Path& directory) {
+  return std::mismatch(directory.begin(), directory.end(), path.begin(), path.end()).first == directory.end();
+}
+
+}  // namespace canny
