@@ -1,8 +1,8 @@
-#include <csignal>
 #include <cstdio>
 #include <exception>
 
 #include "cli/commands/parser.hpp"
+#include "cli/job/signals.hpp"
 #include "cli/process.hpp"
 #include "cli/report/documents.hpp"
 #include "cli/report/words.hpp"
@@ -33,8 +33,7 @@ int run(const std::vector<std::string>& arguments) {
 // A shell stops its script on Ctrl-C only if the child died of the signal.
 void die_of_interruption(int status) {
   const int signal = cancelling_signal();
-  if (signal == 0 || status != 128 + signal) return;
-  if (std::signal(signal, SIG_DFL) != SIG_ERR) static_cast<void>(std::raise(signal));
+  if (signal != 0 && status == 128 + signal) die_of(signal);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ Command checkpoint_command() {
   return {
       .name = "checkpoint",
       .summary = "Inside a job, commit all its output so far",
-      .examples = {{"./stage1 && canny checkpoint && ./stage2", "Keep the first stage if the second fails"}},
+      .examples = {{"./stage1 && canny checkpoint && ./stage2", "Keep the first stage if the second fails."}},
       .description =
           "Publishes what the job has written, and returns once that is synced. The job's other writers wait "
           "meanwhile. A later rollback returns to this point.\n"

@@ -18,8 +18,8 @@ namespace canny {
 struct Option {
   std::string name;   // without dashes
   std::string value;  // such as "DIR" or "fail|mine|theirs"; empty for a flag
-  std::string help;   // empty for an option that only canny's own programs pass
-  std::string letters;
+  std::string help;
+  std::string letters;  // its short forms
 };
 
 struct Operands {

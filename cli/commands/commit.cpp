@@ -73,11 +73,9 @@ Command commit_command() {
                    {"canny commit 81234_17", "Publish what task 17 of Slurm job 81234 left held."},
                    {"canny commit f3c2a7 --on-conflict=mine", "Overwrite what others have changed since."}},
       .description =
-          "Publishes a transaction that is held, goes on with one that stalled on a full or failing target, "
-          "or "
-          "finishes one that is half published. Exit status 0 means that the output is in place and synced. "
-          "After any failure the transaction is kept.\n"
-          "ID is a transaction id, a unique prefix of one, or a Slurm job id.",
+          "Publishes a transaction that is held, goes on with one that stalled on a full or failing "
+          "target, or finishes one that is half published. Exit status 0 means that the output is in "
+          "place and synced. After any failure the transaction is kept.",
       .operands = {"ID", 1, 1},
       .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
       .settings = {"on-conflict", "workers"},

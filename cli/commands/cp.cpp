@@ -63,8 +63,8 @@ Command cp_command() {
       .name = "cp",
       .summary = "Copy or move files and trees, all or nothing",
       .examples = {{"canny cp $TMPDIR/results /proj/run7",
-                    "make /proj/run7/results, or /proj/run7 if it is missing"},
-                   {"canny cp --move $TMPDIR/. /proj/run7", "move all that $TMPDIR holds into /proj/run7"}},
+                    "Make /proj/run7/results, or /proj/run7 if it is missing."},
+                   {"canny cp --move $TMPDIR/. /proj/run7", "Move all that $TMPDIR holds into /proj/run7."}},
       .description =
           "As cp -a, but group and ACLs come from the destination, and the copy appears only once all "
           "of it is on the disk. A source that changes while it is read fails the copy.",

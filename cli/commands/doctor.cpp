@@ -94,11 +94,9 @@ Command doctor_command() {
                    {"srun canny doctor /proj/run7", "The same on a compute node."}},
       .description =
           "Mounts FUSE, enters a namespace, asks sbatch for the plugin, punches a hole in scratch, and "
-          "writes a "
-          "few files in DIR, by default the working directory. It leaves nothing behind.\n"
-          "With a 'gap', canny works at the cost named. After a 'fail', the exit status is 74. Run it as the "
-          "user "
-          "who will run the jobs, since root may do more.",
+          "writes a few files in DIR, by default the working directory. It leaves nothing behind.\n"
+          "With a 'gap', canny works at the cost named. After a 'fail', the exit status is 74. Run it as "
+          "the user who will run the jobs, since root may do more.",
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(), json_option()},
       .settings = {"scratch"},

@@ -35,11 +35,10 @@ Command export_command() {
       .examples = {{"canny export 81234 peek", "Look at what Slurm job 81234 has shipped so far."},
                    {"canny export f3c2a7 saved -t out",
                     "Save a dead job's output before 'canny recover' drops it."}},
-      .description = "Copies a transaction's output into DIR, which is made if it is missing, and changes "
-                     "nothing in the "
-                     "transaction. A file that was still being written or shipped gets '.incomplete' added "
-                     "to its name.\n"
-                     "ID is a transaction id, a unique prefix of one, or a Slurm job id.",
+      .description =
+          "Copies a transaction's output into DIR, which is made if it is missing, and changes nothing "
+          "in the transaction. A file that was still being written or shipped gets '.incomplete' added "
+          "to its name.",
       .operands = {"ID DIR", 2, 2},
       .options = {lookup_option(), from_option()},
       .run = export_transaction,

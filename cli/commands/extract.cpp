@@ -75,9 +75,9 @@ Command extract_command() {
       .name = "extract",
       .summary = "Unpack zip, tar, 7z or cpio archives, all or nothing",
       .examples = {{"canny extract dataset.zip -C /proj/data",
-                    "unpack into /proj/data, which may be missing"},
-                   {"zstdcat src.tar.zst | canny extract - --strip-components 1", "unpack from a pipe"},
-                   {"canny extract runs.tar.gz --member runs/7 --exclude '*.log'", "unpack a part"}},
+                    "Unpack into /proj/data, which may be missing."},
+                   {"zstdcat src.tar.zst | canny extract - --strip-components 1", "Unpack from a pipe."},
+                   {"canny extract runs.tar.gz --member runs/7 --exclude '*.log'", "Unpack a part."}},
       .description =
           "The result is that of GNU tar or unzip, and appears only once all of it is on the disk. "
           "No entry lands outside the destination. A cut-off, damaged, encrypted or unsupported "

@@ -4,6 +4,10 @@
 
 namespace canny {
 
+Option lookup_option() {
+  return {"target", "DIR", "Look for the transaction in DIR, without the index", "t"};
+}
+
 Option force_option() {
   return {"force", "", "Take over from an owner on another node that cannot be shown to be dead"};
 }

@@ -9,6 +9,9 @@
 
 namespace canny {
 
+// `-t DIR`, which finds a transaction without the index.
+Option lookup_option();
+
 Option force_option();
 Takeover takeover_of(const Invocation& invocation);
 

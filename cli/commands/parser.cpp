@@ -39,9 +39,7 @@ Command command_named(const std::string& name) {
 
 Error unknown_option(const Command& command, const std::string& word) {
   Words names;
-  for (const Option& option : all_options(command)) {
-    if (!option.help.empty()) names.push_back("--" + option.name);
-  }
+  for (const Option& option : all_options(command)) names.push_back("--" + option.name);
   const std::string name = word.substr(0, word.find('='));
   const std::optional<std::string> guess = nearest(name, names);
   return misuse(command, fmt::format("unknown option '{}'{}", escape(name),

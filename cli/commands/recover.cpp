@@ -115,10 +115,9 @@ Command recover_command() {
                     "The same, when you know that a lost node is not coming back."}},
       .description =
           "Works from the target alone, on any node. Of your transactions in DIR, by default the working "
-          "directory, it finishes those that died while publishing, rolls back those that died earlier, and "
-          "keeps "
-          "those that are held. It leaves running ones and other users' alone, and may be killed and run "
-          "again.\n"
+          "directory, it finishes those that died while publishing, rolls back those that died earlier, "
+          "and keeps those that are held. It leaves running ones and other users' alone, and may be "
+          "killed and run again.\n"
           "To save what a dead job had written, use 'canny export' first.",
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(), force_option(), dry_run_option(), json_option()},

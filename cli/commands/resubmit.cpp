@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/options.hpp"
 #include "cli/job/system.hpp"
 #include "cli/process.hpp"
 #include "cli/records/lookup.hpp"
@@ -59,10 +60,7 @@ int resubmit(const Invocation& invocation) {
   const ExecList command(command_line(submission));
   const ExecList environment(environment_with({{"PWD", submission.directory}}));
 
-  if (found.stored) {
-    print(roll_back_found(found, invocation.has("force") ? Takeover::forced : Takeover::on_proof),
-          Format::text);
-  }
+  if (found.stored) print(roll_back_found(found, takeover_of(invocation)), Format::text);
   restore_process();
   ::execvpe(command.first(), command.get(), environment.get());
   throw IoError(errno, "run", submission.program);
@@ -74,8 +72,8 @@ Command resubmit_command() {
   return {
       .name = "resubmit",
       .summary = "Roll a Slurm job back and submit it again",
-      .examples = {{"canny resubmit 81234", "Discard what the job left, and run it again"},
-                   {"canny resubmit 81234_17", "The same for one task of an array"}},
+      .examples = {{"canny resubmit 81234", "Discard what the job left, and run it again."},
+                   {"canny resubmit 81234_17", "The same for one task of an array."}},
       .description =
           "Runs sbatch or srun again with the job's script, directory and options, even if Slurm has "
           "forgotten the job. Its environment was not kept, so the new job gets the present one.\n"

@@ -16,7 +16,7 @@ int report_removal(const Invocation& invocation, Receipt receipt) {
   receipt.standing = Standing::committed;
   receipt.host = Owner::this_process().host;
   if (!receipt.report.leftovers.empty()) receipt.status = static_cast<int>(Failure::io);
-  print(receipt, invocation.has("json") ? Format::json : Format::text);
+  print(receipt, invocation.format());
   return receipt.status;
 }
 
@@ -59,8 +59,8 @@ Command rm_command() {
   return with_tool_options({
       .name = "rm",
       .summary = "Remove files and trees in one step, then delete them in parallel",
-      .examples = {{"canny rm -r /proj/old-run", "remove a tree"},
-                   {"canny rm -r --hold /proj/old-run", "prepare that, for canny commit or canny rollback"}},
+      .examples = {{"canny rm -r /proj/old-run", "Remove a tree."},
+                   {"canny rm -r --hold /proj/old-run", "Prepare that, for canny commit or canny rollback."}},
       .description =
           "A tree vanishes in one rename. No symlink is followed and no other file system entered. "
           "What cannot be deleted is named, and left under its real name. It works on a full quota.",

@@ -83,12 +83,10 @@ Command rollback_command() {
                    {"canny rollback --older-than 7d -t out --dry-run",
                     "List your transactions in out that have been held for a week."}},
       .description =
-          "Deletes the hidden output of a transaction that is held, stalled or dead, and undoes one that is "
-          "half "
-          "published. It needs no free space. A running transaction is never touched: stop its job instead.\n"
-          "ID is a transaction id, a unique prefix of one, or a Slurm job id. Without -t, --older-than "
-          "covers "
-          "all that 'canny status' lists.",
+          "Deletes the hidden output of a transaction that is held, stalled or dead, and undoes one that "
+          "is half published. It needs no free space. A running transaction is never touched: stop its "
+          "job instead.\n"
+          "Without -t, --older-than covers all that 'canny status' lists.",
       .operands = {"[ID]", 0, 1},
       .options = {{"older-than", "AGE",
                    "Discard all of yours that have been held or stalled for so long, such as 7d"},

@@ -97,10 +97,10 @@ Command run_command() {
   return with_writing_options({
       .name = "run",
       .summary = "Run a command as a transaction",
-      .examples = {{"canny run -t /proj/run7 -- ./simulate -o /proj/run7", "Publish only if it succeeds"},
+      .examples = {{"canny run -t /proj/run7 -- ./simulate -o /proj/run7", "Publish only if it succeeds."},
                    {"canny run --on-failure=hold --direct '*.log' -- make",
-                    "Watch the logs grow, and keep a failed build"},
-                   {"canny run --checkpoint-on '*.cpt' -- gmx mdrun", "Commit at each checkpoint"}},
+                    "Watch the logs grow, and keep a failed build."},
+                   {"canny run --checkpoint-on '*.cpt' -- gmx mdrun", "Commit at each checkpoint."}},
       .description =
           "Runs COMMAND unchanged. What it writes in the target goes to local scratch and travels to the "
           "target in the background, hidden. It appears there only if COMMAND succeeds.\n"

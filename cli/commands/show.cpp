@@ -3,6 +3,7 @@
 #include <span>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/options.hpp"
 #include "cli/records/lookup.hpp"
 #include "cli/report/condition.hpp"
 #include "cli/report/documents.hpp"
@@ -137,11 +138,8 @@ Command show_command() {
                    {"canny show 81234 --summary", "See how the output of Slurm job 81234 shipped."}},
       .description =
           "SHIPPED is when an output reached the target, counted from the transaction's beginning, and "
-          "TRANSFER "
-          "how long it took. A SLOWDOWN compares a transfer with the median of those of about its size. A "
-          "hedge is "
-          "a slow transfer that was started again in another place.\n"
-          "ID is a transaction id, a unique prefix of one, or a Slurm job id.",
+          "TRANSFER how long it took. A SLOWDOWN compares a transfer with the median of those of about "
+          "its size. A hedge is a slow transfer that was started again in another place.",
       .operands = {"ID", 1, 1},
       .options = {lookup_option(), {"summary", "", "Leave out the list of outputs"}, json_option()},
       .run = show,

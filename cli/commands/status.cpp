@@ -114,12 +114,10 @@ Command status_command() {
                    {"canny status out", "List everybody's transactions in out."}},
       .description =
           "BACKLOG is what has yet to reach the target, DRAIN how long that should take, and SCRATCH the "
-          "local "
-          "space in use; all are a few seconds old at most. Output is safe once its transaction is held or "
-          "committed.\n"
+          "local space in use; all are a few seconds old at most. Output is safe once its transaction is "
+          "held or committed.\n"
           "Without DIR, it looks in the working directory and in the targets that your index names. With "
-          "DIR, it "
-          "needs no index.",
+          "DIR, it needs no index.",
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(), json_option()},
       .run = status,

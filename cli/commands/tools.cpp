@@ -7,6 +7,7 @@
 #include "cli/report/documents.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"
+#include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
@@ -44,8 +45,8 @@ Command with_tool_options(Command command) {
 }
 
 bool joins_job(const Path& directory) {
-  const auto view = environment_value("CANNY_OUT");
-  return environment_value("CANNY_TXN") && view && is_within(directory, resolve(*view));
+  const auto view = environment_value(spank::out_variable);
+  return environment_value(spank::id_variable) && view && is_within(directory, resolve(*view));
 }
 
 TransactionOptions tool_options(const Invocation& invocation, const Path& target) {
@@ -56,7 +57,7 @@ TransactionOptions tool_options(const Invocation& invocation, const Path& target
                 "cannot hold a change inside a job's transaction, with which it stands or falls",
                 "give --hold to the job instead");
   }
-  options.job.labels[enclosing_label] = environment_value("CANNY_TXN").value_or("");
+  options.job.labels[enclosing_label] = environment_value(spank::id_variable).value_or("");
   return options;
 }
 

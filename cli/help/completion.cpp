@@ -61,14 +61,10 @@ std::string choices_of(const Option& option) {
   return fmt::format("{}", fmt::join(choices, " "));
 }
 
-bool takes_id(const Command& command) {
-  return command.operands.usage.starts_with("ID") || command.operands.usage.starts_with("[ID");
-}
-
 std::string bash_case(const Command& command) {
   std::string names;
   std::string values;
-  for (const Option& option : public_options(command)) {
+  for (const Option& option : all_options(command)) {
     names += " --" + option.name;
     if (option.value.empty()) continue;
     const std::string choices = choices_of(option);
@@ -106,7 +102,7 @@ std::string zsh_specification(const Option& option, const std::string& spelling)
 
 std::string zsh_case(const Command& command) {
   std::string text = fmt::format("  {}) _arguments -s -S", command.name);
-  for (const Option& option : public_options(command)) {
+  for (const Option& option : all_options(command)) {
     for (const std::string& spelling : spellings_of(option))
       text += " \\\n    " + zsh_word(zsh_specification(option, spelling));
   }

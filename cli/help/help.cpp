@@ -54,6 +54,15 @@ std::string overview(const std::vector<Command>& commands) {
   return text + "\n'canny COMMAND --help' describes a command, and 'canny --version' names the release.";
 }
 
+bool takes_id(const Command& command) {
+  return command.operands.usage.starts_with("ID") || command.operands.usage.starts_with("[ID");
+}
+
+std::string description_of(const Command& command) {
+  if (!takes_id(command)) return command.description;
+  return command.description + "\nID is a transaction id, a unique prefix of one, or a Slurm job id.";
+}
+
 std::string usage_of(const Command& command) {
   const std::string& operands = command.operands.usage;
   return fmt::format("canny {} [OPTIONS]{}{}", command.name, operands.empty() ? "" : " ", operands);
@@ -61,10 +70,10 @@ std::string usage_of(const Command& command) {
 
 std::string help_of(const Command& command) {
   std::string text = fmt::format("{}\nUsage: {}\n", list(command.examples), usage_of(command));
-  for (const std::string& paragraph : split(command.description, '\n'))
+  for (const std::string& paragraph : split(description_of(command), '\n'))
     text += "\n" + wrap("", "", paragraph);
   text += "\nOptions:\n";
-  for (const Option& option : public_options(command)) text += entry(spelling_of(option), option.help);
+  for (const Option& option : all_options(command)) text += entry(spelling_of(option), option.help);
   text.pop_back();
   return text;
 }
@@ -73,12 +82,6 @@ std::string spelling_of(const Option& option) {
   std::string text;
   for (const char letter : option.letters) text += fmt::format("-{}, ", letter);
   return fmt::format("{}--{}{}{}", text, option.name, option.value.empty() ? "" : " ", option.value);
-}
-
-std::vector<Option> public_options(const Command& command) {
-  std::vector<Option> options = all_options(command);
-  std::erase_if(options, [](const Option& option) { return option.help.empty(); });
-  return options;
 }
 
 std::vector<Command> public_commands(std::vector<Command> commands) {

@@ -12,6 +12,10 @@ std::string overview(const std::vector<Command>& commands);
 std::string usage_of(const Command& command);
 std::string help_of(const Command& command);
 
+bool takes_id(const Command& command);
+// Its own paragraphs, and one that says what an ID is.
+std::string description_of(const Command& command);
+
 // "-t, --target DIR"
 std::string spelling_of(const Option& option);
 
@@ -19,7 +23,6 @@ std::string spelling_of(const Option& option);
 std::string wrap(const std::string& start, const std::string& margin, const std::string& text);
 
 // Those that users are told of.
-std::vector<Option> public_options(const Command& command);
 std::vector<Command> public_commands(std::vector<Command> commands);
 
 }  // namespace canny

@@ -63,9 +63,8 @@ std::string main_page(const std::vector<Command>& commands) {
   std::string page = title("canny", 1, "make a batch job a transaction");
   page += ".SH SYNOPSIS\n" + roff("canny COMMAND [OPTIONS] [OPERANDS]") + "\n.SH DESCRIPTION\n";
   page += paragraphs(
-      "The job runs unchanged and writes at the speed of a local disk. Its output travels to shared storage "
-      "in "
-      "the background, hidden, and appears only if the job succeeds.\n" +
+      "The job runs unchanged and writes at the speed of a local disk. Its output travels to shared "
+      "storage in the background, hidden, and appears only if the job succeeds.\n" +
       precedence());
   page += ".SH COMMANDS\n";
   for (const Command& command : commands)
@@ -84,8 +83,8 @@ std::string command_page(const Command& command) {
   std::string page = title("canny-" + command.name, 1, command.summary);
   page += fmt::format(".SH SYNOPSIS\n{}\n.SH EXAMPLES\n", roff(usage_of(command)));
   for (const Example& example : command.examples) page += item(example.command, example.effect);
-  page += ".SH DESCRIPTION\n" + paragraphs(command.description) + ".SH OPTIONS\n";
-  for (const Option& option : public_options(command)) page += item(spelling_of(option), option.help);
+  page += ".SH DESCRIPTION\n" + paragraphs(description_of(command)) + ".SH OPTIONS\n";
+  for (const Option& option : all_options(command)) page += item(spelling_of(option), option.help);
   return page + ".SH SEE ALSO\n.BR canny (1),\n.BR canny.toml (5)\n";
 }
 

@@ -66,7 +66,6 @@ Globs::Rule Globs::parse(std::string_view pattern, const Path& target) {
 }
 
 bool Globs::match(std::string_view path, bool is_directory) const {
-  if (rules_.empty()) return false;
   const std::vector<std::string> names = split(path, '/');
   std::vector<bool> chosen(names.size() + 1);  // at each depth, by the last rule that matches there
   for (const Rule& rule : rules_) {

@@ -15,8 +15,6 @@ class Globs {
   // for one that could never match.
   Globs(const std::vector<std::string>& patterns, const Path& target);
 
-  [[nodiscard]] bool empty() const { return rules_.empty(); }
-
   // The path is relative to the target. Whatever lies in a directory that matches, matches too.
   [[nodiscard]] bool match(std::string_view path, bool is_directory) const;
 

@@ -58,6 +58,22 @@ Error ambiguous(const std::string& name, const std::vector<Found>& matches) {
           fmt::format("name one of {}{}", fmt::join(ids, ", "), matches.size() > most_named ? ", ..." : "")};
 }
 
+// Oldest first, and at least one.
+std::vector<Found> find_transactions(const Invocation& invocation, const std::string& name) {
+  // Ids are often copied from a listing of the target.
+  constexpr std::string_view prefix = ".canny-";
+  std::string id = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+  if (id.find('_') == std::string::npos) id = normal_spelling(id);
+  std::vector<Found> matches = search(invocation, id);
+  if (!matches.empty()) return matches;
+  const std::optional<std::string> given = invocation.value("target");
+  throw Error(
+      Failure::usage,
+      fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : ""),
+      given ? "'canny status " + shell_word(*given) + "' lists those that are there"
+            : "'canny status' lists yours; -t DIR finds one that your index does not know");
+}
+
 }  // namespace
 
 Receipt Found::as_receipt() const {
@@ -77,10 +93,6 @@ std::string Found::reference() const {
   return receipt ? id : fmt::format("{} -t {}", id, shell_word(target.path.string()));
 }
 
-Option lookup_option() {
-  return {"target", "DIR", "Look for the transaction in DIR, without the index", "t"};
-}
-
 std::vector<StoredTransaction> transactions_in(const Target& target) {
   if (::access(target.path.c_str(), F_OK) != 0 && errno == ENOENT) return {};
   return list_transactions(target);
@@ -90,21 +102,6 @@ Found found_on(const Target& target, const StoredTransaction& stored, const Reco
   std::vector<Receipt> receipts = records.called(stored.id);
   if (receipts.empty()) return {stored.id, target, stored};
   return {stored.id, target, stored, std::move(receipts.back())};
-}
-
-std::vector<Found> find_transactions(const Invocation& invocation, const std::string& name) {
-  // Ids are often copied from a listing of the target.
-  constexpr std::string_view prefix = ".canny-";
-  std::string id = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
-  if (id.find('_') == std::string::npos) id = normal_spelling(id);
-  std::vector<Found> matches = search(invocation, id);
-  if (!matches.empty()) return matches;
-  const std::optional<std::string> given = invocation.value("target");
-  throw Error(
-      Failure::usage,
-      fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : ""),
-      given ? "'canny status " + shell_word(*given) + "' lists those that are there"
-            : "'canny status' lists yours; -t DIR finds one that your index does not know");
 }
 
 Found find_transaction(const Invocation& invocation, const std::string& name) {

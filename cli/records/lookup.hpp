@@ -25,19 +25,14 @@ struct Found {
   [[nodiscard]] Receipt as_receipt() const;
 };
 
-// `-t DIR`, which finds a transaction without the index.
-Option lookup_option();
-
 // None if the target does not exist.
 std::vector<StoredTransaction> transactions_in(const Target& target);
 
 Found found_on(const Target& target, const StoredTransaction& stored, const Records& records);
 
-// Takes an id, a prefix of one, or a Slurm job id. Oldest first. Throws a usage Error if there is none.
-std::vector<Found> find_transactions(const Invocation& invocation, const std::string& name);
-
-// The same, for one of the caller's. Of a job's several transactions it takes the only one still on a target,
-// or else the latest. Throws a usage Error if there is none, or a choice.
+// Takes the id of one of the caller's transactions, a prefix of it, or a Slurm job id. Of a job's several it
+// takes the only one still on a target, or else the latest. Throws a usage Error if there is none, or a
+// choice.
 Found find_transaction(const Invocation& invocation, const std::string& name);
 
 std::vector<Output> outputs_of(const Found& found);

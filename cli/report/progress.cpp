@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/process.hpp"
 
 namespace canny {
 namespace {
@@ -41,18 +41,13 @@ void draw(std::string_view line) {
 
 Progress::Progress(Source source, Fraction fraction)
     : source_(std::move(source)), fraction_(std::move(fraction)) {
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  thread_ = std::thread([this] {
+  thread_ = start_thread([this] {
     try {
       watch();
     } catch (const std::exception& error) {
       log::debug("cannot show progress: {}", error.what());
     }
   });
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 Progress::~Progress() {
