@@ -71,7 +71,7 @@ Command cp_command() {
       .operands = {"SOURCE... DEST", 2, Operands::any},
       .options = {{"move", "", "Remove what was copied, after the commit"},
                   {"no-target-directory", "", "Make DEST itself the copy, even if it is a directory", "T"},
-                  {"archive", "", "Accepted for habit's sake: it always applies", "arR"}},
+                  {"archive", "", "Accepted for habit's sake: it always applies", "aprR"}},
       .run = run_cp,
   });
 }

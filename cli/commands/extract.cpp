@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/options.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
 #include "cli/process.hpp"
@@ -21,16 +22,6 @@ std::optional<bool> either(const Invocation& invocation, const std::string& flag
   return yes || no ? std::optional(yes) : std::nullopt;
 }
 
-std::optional<uint64_t> number(const Invocation& invocation, const std::string& flag,
-                               uint64_t (*parse)(std::string_view)) {
-  const auto text = invocation.value(flag);
-  try {
-    return text ? std::optional(parse(*text)) : std::nullopt;
-  } catch (const Error& error) {
-    throw Error(Failure::usage, "--" + flag + ": " + error.what(), error.hint());
-  }
-}
-
 ExtractOptions extract_options(const Invocation& invocation) {
   ExtractOptions options{.archives = invocation.operands,
                          .members = invocation.values("member"),
@@ -42,10 +33,10 @@ ExtractOptions extract_options(const Invocation& invocation) {
                          .scratch = scratch_directory(invocation.settings)};
   const auto count = [](std::string_view text) { return parse_count(text, 0, INT64_MAX); };
   auto& limits = options.limits;
-  options.strip_components = number(invocation, "strip-components", count).value_or(0);
-  limits.entries = number(invocation, "max-entries", count).value_or(limits.entries);
-  limits.depth = number(invocation, "max-depth", count).value_or(limits.depth);
-  limits.bytes = number(invocation, "max-size", parse_size).value_or(limits.bytes);
+  options.strip_components = parsed_value(invocation, "strip-components", count).value_or(0);
+  limits.entries = parsed_value(invocation, "max-entries", count).value_or(limits.entries);
+  limits.depth = parsed_value(invocation, "max-depth", count).value_or(limits.depth);
+  limits.bytes = parsed_value(invocation, "max-size", parse_size).value_or(limits.bytes);
   return options;
 }
 

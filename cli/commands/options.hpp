@@ -1,4 +1,4 @@
-// Options that the commands for existing transactions share.
+// Options that several commands share, and the reading of their values.
 #pragma once
 
 #include <optional>
@@ -8,6 +8,17 @@
 #include "cli/records/lookup.hpp"
 
 namespace canny {
+
+// An option's value as `parse` reads it, with the option's name in any error.
+template <class Parse>
+auto parsed_value(const Invocation& invocation, const std::string& option, Parse parse) {
+  const std::optional<std::string> text = invocation.value(option);
+  try {
+    return text ? std::optional(parse(*text)) : std::nullopt;
+  } catch (const Error& error) {
+    throw Error(Failure::usage, "--" + option + ": " + error.what(), error.hint());
+  }
+}
 
 // `-t DIR`, which finds a transaction without the index.
 Option lookup_option();

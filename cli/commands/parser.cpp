@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "cli/commands/commands.hpp"
+#include "cli/commands/misuse.hpp"
 #include "cli/help/help.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/sources.hpp"
-#include "cli/settings/spelling.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/manifest/state.hpp"
@@ -19,31 +19,11 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-bool looks_like_option(const std::string& word) { return word.size() > 1 && word.front() == '-'; }
-
-Error misuse(const Command& command, const std::string& message) {
-  return {Failure::usage, message,
-          fmt::format("usage: {}    more: canny {} --help", usage_of(command), command.name)};
-}
-
-Command command_named(const std::string& name) {
-  Words names;
+Command command_named(const std::string& name, const Words& arguments) {
   for (Command& command : all_commands()) {
     if (command.name == name) return std::move(command);
-    if (!command.summary.empty()) names.push_back(command.name);
   }
-  const std::optional<std::string> guess = nearest(name, names);
-  throw Error(Failure::usage, fmt::format("unknown command '{}'", escape(name)),
-              guess ? fmt::format("did you mean 'canny {}'?", *guess) : "'canny --help' lists the commands");
-}
-
-Error unknown_option(const Command& command, const std::string& word) {
-  Words names;
-  for (const Option& option : all_options(command)) names.push_back("--" + option.name);
-  const std::string name = word.substr(0, word.find('='));
-  const std::optional<std::string> guess = nearest(name, names);
-  return misuse(command, fmt::format("unknown option '{}'{}", escape(name),
-                                     guess ? fmt::format("; did you mean '{}'?", *guess) : ""));
+  throw unknown_command(name, arguments);
 }
 
 void declare(CLI::App& parser, const Option& option) {
@@ -55,17 +35,17 @@ void declare(CLI::App& parser, const Option& option) {
 }
 
 // Returns the words that are not options. They bypass CLI11, which would read a file named `[a,b]` as a list.
-Words parse_options(const Command& command, Words words, Invocation& invocation) {
+Words parse_options(const Command& command, const Words& words, Invocation& invocation) {
   const std::vector<Option> options = all_options(command);
   CLI::App parser;
   parser.set_help_flag();
   parser.allow_extras()->prefix_command(command.operands.are_a_command);
   for (const Option& option : options) declare(parser, option);
 
-  std::ranges::reverse(words);
   try {
-    parser.parse(words);
+    parser.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
+    check_values(command, words);  // it has better words for most of these
     throw misuse(command, escape(error.what()));
   }
   for (const Option& option : options) {
@@ -75,20 +55,13 @@ Words parse_options(const Command& command, Words words, Invocation& invocation)
   return parser.remaining();
 }
 
-// CLI11 would take the next word as the value of `--target=`, as an unset shell variable leaves it.
-void refuse_empty_values(const Command& command, const Words& words) {
-  for (const Option& option : all_options(command)) {
-    if (std::ranges::find(words, fmt::format("--{}=", option.name)) == words.end()) continue;
-    throw misuse(command, fmt::format("the value of --{} is empty", option.name));
-  }
-}
-
 void parse_arguments(const Command& command, Invocation& invocation) {
   const Words& arguments = invocation.arguments;
   auto rest = std::ranges::find(arguments, "--");
-  invocation.operands = parse_options(command, {arguments.begin(), rest}, invocation);
-  const auto jobs_words = command.operands.are_a_command ? std::ssize(invocation.operands) : 0;
-  refuse_empty_values(command, {arguments.begin(), rest - jobs_words});
+  const Words own(arguments.begin(), rest);
+  // An error in the values comes second, so that it is printed as JSON if that is among the options.
+  invocation.operands = parse_options(command, own, invocation);
+  check_values(command, own);
   for (const std::string& word : invocation.operands) {
     if (looks_like_option(word)) throw unknown_option(command, word);
     if (command.operands.are_a_command) break;
@@ -133,6 +106,8 @@ void answer(const Words& arguments) {
     print_line(fmt::format("canny {} (manifest version {})", CANNY_VERSION, manifest_version));
   } else if (has("--help") || has("-h") || has("help")) {
     print_line(overview(all_commands()));
+  } else if (!arguments.empty()) {
+    throw unknown_command(arguments.front(), arguments);
   } else {
     throw Error(Failure::usage, "missing command", "'canny --help' lists the commands");
   }
@@ -142,12 +117,12 @@ void answer(const Words& arguments) {
 
 std::optional<Command> parse_command_line(const Words& arguments, Invocation& invocation) {
   const auto name = std::ranges::find_if_not(arguments, looks_like_option);
-  if (name == arguments.end() || (*name == "help" && name + 1 == arguments.end())) {
+  if (name == arguments.end() || (*name == "help" && arguments.back() == "help")) {
     answer(arguments);
     return std::nullopt;
   }
   const bool wants_help = *name == "help";
-  Command command = command_named(wants_help ? *(name + 1) : *name);
+  Command command = command_named(wants_help ? *(name + 1) : *name, arguments);
   invocation.command = command.name;
   // Flags may come before the command's name: `canny -v run`.
   invocation.arguments.assign(arguments.begin(), name);

@@ -126,7 +126,8 @@ std::chrono::seconds parse_age(std::string_view text) {
   const bool as_in_slurm = spelling.find_first_of("-:") != std::string::npos;
   const std::optional<double> seconds = as_in_slurm ? age_as_in_slurm(spelling) : age_in_units(spelling);
   if (spelling.empty() || !seconds || *seconds > 1000 * 365 * day) {
-    throw bad_value(text, "an age", "write it with a unit, as 90min, 12h or 7d, or as Slurm's 2-12:00:00");
+    throw bad_value(text, "a length of time",
+                    "write it with a unit, as 90min, 12h or 7d, or as Slurm's 2-12:00:00");
   }
   return std::chrono::seconds(std::llround(*seconds));
 }

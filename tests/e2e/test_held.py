@@ -81,7 +81,7 @@ def test_old_holds_are_cleared(alice, target, assert_clean):
     alice.canny("rollback", "--older-than", "0-00:00:00", "-t", target)
     running.proceed().wait()
     assert names(target) == ["c"]
-    assert "is not an age" in alice.canny("rollback", "--older-than", "7", status=64).stderr
+    assert "--older-than: '7' is not a length" in alice.canny("rollback", "--older-than", "7", status=64).stderr
     assert_clean(target)
 
 

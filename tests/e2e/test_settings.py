@@ -112,10 +112,22 @@ def test_the_sample_file_works_with_every_line_switched_on(alice, prefix, site_f
     (["commit", "a", "b"], "unexpected operand 'b'"), (["status", "--jsno"], "did you mean '--json'?"),
     (["run", "--on-falure=hold", "true"], "did you mean '--on-failure'?"), (["run", "--"], "missing the command"),
     (["commit", "--target=", "a", "b"], "the value of --target is empty"), (["commit", "a", "-t"], "--target"),
-    (["cp", "--workers", "0", "a", "b"], "--workers: '0' is not"), (["rollback"], "either an ID or --older-than")])
+    (["cp", "--workers", "0", "a", "b"], "--workers: '0' is not"), (["rollback"], "either an ID or --older-than"),
+    (["ls"], "did you mean 'canny status'?"), (["--verison"], "did you mean 'canny --version'?"),
+    (["./simulate"], "canny run -- ./simulate"), (["-t", "out", "run", "true"], "goes after the command: canny run"),
+    (["run", "-t", "--", "true"], "--target needs a value: -t, --target DIR"),
+    (["run", "--hold=yes", "true"], "--hold takes no value")])
 def test_a_wrong_command_line_is_explained(alice, words, complaint):
     done = alice.canny(*words, status=64)
     assert complaint in done.stderr and done.stdout == ""
+
+
+@pytest.mark.parametrize("option", ["--direct", "-t", "-qt"])
+def test_an_option_whose_value_is_missing_does_not_swallow_the_next(alice, target, option):
+    assert "needs a value" in alice.canny("run", option, "--hold", "touch", "f", cwd=target, status=64).stderr
+    assert list(target.iterdir()) == []
+    alice.canny("run", "--direct=--hold", f"-qt{target}", "touch", "f", cwd=target)
+    assert (target / "f").exists()
 
 
 def test_a_jobs_arguments_are_its_own(alice, target):
