@@ -1,6 +1,11 @@
 #include "cli/commands/options.hpp"
 
+#include <fmt/core.h>
+
+#include <cerrno>
+
 #include "cli/paths.hpp"
+#include "cli/report/words.hpp"
 
 namespace canny {
 
@@ -32,6 +37,17 @@ std::optional<std::string> directory_operand(const Invocation& invocation) {
   if (invocation.operands.empty()) return invocation.value("target");
   if (invocation.has("target")) throw Error(Failure::usage, "give either DIR or -t DIR, not both");
   return invocation.operands.front();
+}
+
+std::optional<std::string> directory_to_search(const Invocation& invocation) {
+  std::optional<std::string> given = directory_operand(invocation);
+  if (!given || ::access(given->c_str(), F_OK) == 0 || errno != ENOENT) return given;
+  const std::vector<Receipt> called = Records(Records::Mode::read).called(*given);
+  if (called.empty()) return given;
+  throw IoError(
+      ENOENT, "open", *given,
+      fmt::format("{0} takes a directory; for that transaction: canny {0} {1}    or: canny show {2}",
+                  invocation.command, shell_word(called.back().target.string()), called.back().id));
 }
 
 }  // namespace canny

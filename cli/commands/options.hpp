@@ -33,5 +33,7 @@ std::optional<Path> kept_in(const Invocation& invocation, const Found& found);
 // Those used to `-t DIR` may give the operand DIR in that way too.
 Option directory_option();
 std::optional<std::string> directory_operand(const Invocation& invocation);
+// The same, for a directory to look for transactions in. Throws if it is missing and the name of one.
+std::optional<std::string> directory_to_search(const Invocation& invocation);
 
 }  // namespace canny

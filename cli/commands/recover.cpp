@@ -76,7 +76,7 @@ void record(const Recovery& recovery, const Found& found) {
 }
 
 int recover_target(const Invocation& invocation) {
-  const Target target = make_target(invocation.settings, directory_operand(invocation).value_or("."));
+  const Target target = make_target(invocation.settings, directory_to_search(invocation).value_or("."));
   const bool is_dry = invocation.has("dry-run");
   const bool as_text = invocation.format() == Format::text;
   const Takeover takeover = takeover_of(invocation);

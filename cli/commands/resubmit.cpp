@@ -20,10 +20,12 @@ Submission submission_of(const Found& found) {
   if (found.receipt) {
     if (std::optional<Submission> submission = Submission::from(found.receipt->notes)) return *submission;
   }
+  const std::string discard =
+      found.stored ? fmt::format("discard its output with 'canny rollback {}' and ", found.reference()) : "";
   throw Error(Failure::usage,
               fmt::format("there is no record of how Slurm was given the job of {}", found.id),
-              fmt::format("it ran {} in {}; discard its output with `canny rollback {}` and start it again",
-                          shell_words(found.job().command), shell_word(found.job().directory), found.id));
+              fmt::format("it ran {} in {}; {}start it again", shell_words(found.job().command),
+                          shell_word(found.job().directory), discard));
 }
 
 // The script may have been edited or removed since, so sbatch gets the text that ran. The descriptor is left

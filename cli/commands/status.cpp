@@ -80,7 +80,7 @@ void print_recent(const std::vector<Receipt>& receipts) {
 }
 
 int status(const Invocation& invocation) {
-  const std::optional<std::string> given = directory_operand(invocation);
+  const std::optional<std::string> given = directory_to_search(invocation);
   const Survey survey =
       given ? survey_of(invocation.settings, *given, Reach::and_below) : survey_all(invocation.settings);
   const std::vector<Receipt> recent =

@@ -10,7 +10,9 @@
 #include "cli/report/words.hpp"
 #include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
+#include "stagers/common/paths.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/names.hpp"
 
 namespace canny {
 namespace {
@@ -58,20 +60,25 @@ Error ambiguous(const std::string& name, const std::vector<Found>& matches) {
           fmt::format("name one of {}{}", fmt::join(ids, ", "), matches.size() > most_named ? ", ..." : "")};
 }
 
-// Oldest first, and at least one.
-std::vector<Found> find_transactions(const Invocation& invocation, const std::string& name) {
-  // Ids are often copied from a listing of the target.
+// Ids are often copied from a listing of the target, or completed by the shell as a path.
+std::string id_in(const std::string& name) {
   constexpr std::string_view prefix = ".canny-";
-  std::string id = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
-  if (id.find('_') == std::string::npos) id = normal_spelling(id);
-  std::vector<Found> matches = search(invocation, id);
-  if (!matches.empty()) return matches;
-  const std::optional<std::string> given = invocation.value("target");
-  throw Error(
-      Failure::usage,
-      fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : ""),
-      given ? "'canny status " + shell_word(*given) + "' lists those that are there"
-            : "'canny status' lists yours; -t DIR finds one that your index does not know");
+  const std::string_view last = last_component(name);
+  const std::string id(last.starts_with(prefix) ? transaction_of(last).value_or(last.substr(prefix.size()))
+                                                : name);
+  return id.find('_') == std::string::npos ? normal_spelling(id) : id;
+}
+
+Error unknown(const std::string& name, const std::optional<std::string>& given) {
+  const std::string message =
+      fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : "");
+  const bool is_directory = !name.empty() && ::access((name + "/.").c_str(), F_OK) == 0;
+  if (!given && !is_directory) {
+    return {Failure::usage, message,
+            "'canny status' lists yours; -t DIR finds one that your index does not know"};
+  }
+  return {Failure::usage, message,
+          fmt::format("'canny status {}' lists those that are there", shell_word(given.value_or(name)))};
 }
 
 }  // namespace
@@ -105,7 +112,8 @@ Found found_on(const Target& target, const StoredTransaction& stored, const Reco
 }
 
 Found find_transaction(const Invocation& invocation, const std::string& name) {
-  std::vector<Found> matches = find_transactions(invocation, name);
+  std::vector<Found> matches = search(invocation, id_in(name));
+  if (matches.empty()) throw unknown(name, invocation.value("target"));
   const bool is_one_job =
       std::ranges::all_of(matches, [&](const Found& found) { return slurm_job_of(found.job()) == name; });
   if (is_one_job) {

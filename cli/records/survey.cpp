@@ -1,5 +1,6 @@
 #include "cli/records/survey.hpp"
 
+#include <boost/filesystem/operations.hpp>
 #include <map>
 
 #include "cli/driver/target.hpp"
@@ -60,7 +61,8 @@ Survey survey_of(const Settings& settings, const Path& directory, Reach reach) {
 Survey survey_all(const Settings& settings) {
   const Records records(Records::Mode::read);
   std::map<Path, Indexed> targets = index_by_target(records);
-  targets.try_emplace(resolve("."));
+  boost::system::error_code removed;
+  if (const Path here = boost::filesystem::current_path(removed); !removed) targets.try_emplace(here);
   Survey survey;
   for (auto& [path, indexed] : targets) add_indexed(survey, make_target(settings, path), indexed, records);
   return survey;

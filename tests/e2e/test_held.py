@@ -72,6 +72,33 @@ def test_slurm_job_ids_find_transactions(alice, target):
     assert alice.canny("show", "812_1", "--json").json()["transaction"]["id"] == ids[0]
 
 
+def test_a_hidden_name_stands_for_its_transaction(alice, target):
+    name = hold(alice, target, "echo 1 >f")
+    hidden = list(target.iterdir())
+    assert len(hidden) == 2
+    for path in hidden:
+        assert alice.canny("show", f"{path}/", "--json").json()["transaction"]["id"] == name
+
+
+def test_an_id_and_a_directory_are_told_apart(alice, target):
+    name = hold(alice, target, "echo 1 >f")
+    assert f"'canny status {target}' lists" in alice.canny("commit", target, status=64).stderr
+    for command in ("status", "recover"):
+        assert f"canny {command} {target}" in alice.canny(command, name, status=74).stderr
+
+
+def test_status_needs_no_working_directory(alice, target):
+    name = hold(alice, target, "echo 1 >f")
+    assert name in alice.sh("mkdir gone; cd gone; rmdir ../gone; canny status").stdout
+
+
+def test_resubmit_advises_a_rollback_only_while_there_is_something_to_discard(alice, target):
+    name = hold(alice, target, "echo 1 >f")
+    assert f"canny rollback {name}" in alice.canny("resubmit", name, status=64).stderr
+    alice.canny("commit", name)
+    assert "canny rollback" not in alice.canny("resubmit", name, status=64).stderr
+
+
 def test_old_holds_are_cleared(alice, target, assert_clean):
     held = {hold(alice, target, f"echo 1 >{name}") for name in "ab"}
     running = start_waiting(alice, target, "echo 1 >c")
