@@ -2,7 +2,9 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/commands/options.hpp"
+#include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
+#include "cli/paths.hpp"
 #include "cli/records/lookup.hpp"
 #include "cli/report/transactions.hpp"
 #include "txn/base/escape.hpp"
@@ -13,7 +15,7 @@ namespace {
 int export_transaction(const Invocation& invocation) {
   const Found found = find_transaction(invocation, invocation.operands.at(0));
   if (!found.stored) throw no_longer_there(found);
-  TransactionOptions options = transaction_options(invocation, invocation.operands.at(1), Writer::tool);
+  TransactionOptions options = tool_options(invocation, resolve(invocation.operands.at(1)));
   if (options.target.path == found.target.path) {
     throw Error(Failure::usage,
                 fmt::format("{} is the transaction's own target", escape(found.target.path.string())),

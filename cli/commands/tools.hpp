@@ -1,4 +1,4 @@
-// What extract, cp and rm share.
+// What extract, cp, rm and export share.
 #pragma once
 
 #include <vector>

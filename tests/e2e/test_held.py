@@ -192,6 +192,13 @@ def test_export_copies_a_held_transaction_and_changes_nothing(alice, target, wor
     assert_same_tree(target, before)
 
 
+def test_an_export_into_a_job_shares_its_fate_and_cannot_be_held(alice, target, workdir):
+    name = hold(alice, alice.mkdir(workdir / "other"), "echo 1 >f")
+    assert "cannot hold" in alice.job(target, f"canny export {name} copy --hold", status=64).stderr
+    assert "when the job commits" in alice.job(target, f"canny export {name} copy").stderr
+    assert names(target) == ["copy", "copy/f"]
+
+
 @pytest.mark.parametrize("fate", ["running", "dead"])
 def test_export_marks_unfinished_files(alice, target, workdir, fate):
     job = start_waiting(alice, target, f"echo 1 >whole; exec 3>part; head -c {48 * MIB} /dev/zero >&3; sync part")
