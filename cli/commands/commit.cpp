@@ -53,7 +53,9 @@ Receipt publish(const Found& found, const CommitRequest& request) {
 int commit(const Invocation& invocation) {
   Found found = find_transaction(invocation, invocation.operands.front());
   if (!found.stored) return answer_for_ended(found, Standing::committed, invocation.format());
-  if (invocation.has("dry-run")) return print_plan(found, "commit", invocation.format());
+  if (invocation.has("dry-run")) {
+    return print_plan(found, Standing::committed, takeover_of(invocation), invocation.format());
+  }
 
   found.target.cancel = &cancel_on_signals();
   const Receipt receipt = publish(found, {.on_conflict = invocation.settings.on_conflict,

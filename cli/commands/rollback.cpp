@@ -14,7 +14,9 @@ namespace {
 int roll_back_one(const Invocation& invocation) {
   const Found found = find_transaction(invocation, invocation.operands.front());
   if (!found.stored) return answer_for_ended(found, Standing::rolled_back, invocation.format());
-  if (invocation.has("dry-run")) return print_plan(found, "roll back", invocation.format());
+  if (invocation.has("dry-run")) {
+    return print_plan(found, Standing::rolled_back, takeover_of(invocation), invocation.format());
+  }
   print(roll_back_found(found, takeover_of(invocation)), invocation.format());
   return 0;
 }
@@ -50,7 +52,7 @@ int roll_back_old(const Invocation& invocation, std::chrono::seconds age) {
   Json results = Json::array();
   for (const Found& found : survey.found) {
     if (is_dry) {
-      if (as_text) print_line(describe_plan(found, "roll back"));
+      if (as_text) print_line(describe_plan(found, Standing::rolled_back));
       results.push(to_json(found));
       continue;
     }

@@ -76,7 +76,10 @@ int report_dry_run(const Invocation& invocation, const Path& target, const std::
     print_line(fmt::format("{:7} {}{}", verb_for(output.kind), escape((target / output.path).string()),
                            S_ISDIR(output.type) ? "/" : ""));
   }
-  log::notice("dry run: {}; nothing was changed", describe_contents(totals));
+  // The log would not wait for the list, which is buffered.
+  if (log::enabled(log::Level::notice)) {
+    print_message(fmt::format("dry run: {}; nothing was changed", describe_contents(totals)));
+  }
   return 0;
 }
 

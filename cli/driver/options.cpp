@@ -42,7 +42,7 @@ void warn_if_in_memory(const Path& scratch) {
                escape(scratch.string()), type);
 }
 
-// Checked now, since by the time it is needed the job has run.
+// Checked now and made if it is missing, since by the time it is needed the job has run.
 std::optional<Path> usable_rescue(const Settings& settings, const Path& target) {
   if (!settings.rescue) return std::nullopt;
   const Path rescue = resolve(*settings.rescue);
@@ -97,7 +97,7 @@ TransactionOptions transaction_options(const Invocation& invocation, const Path&
   options.scratch = usable_scratch(settings, is_job ? std::optional(options.target.path) : std::nullopt);
   options.scratch_limit = scratch_limit(settings);
   if (is_job && !options.scratch_limit) warn_if_in_memory(options.scratch);
-  options.rescue = usable_rescue(settings, options.target.path);
+  if (!invocation.has("dry-run")) options.rescue = usable_rescue(settings, options.target.path);
   return options;
 }
 

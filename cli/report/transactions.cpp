@@ -9,6 +9,21 @@
 #include "txn/base/log.hpp"
 
 namespace canny {
+namespace {
+
+const char* verb_for(Standing wanted) { return wanted == Standing::committed ? "commit" : "roll back"; }
+
+// How commit_held() or roll_back() would fail, as far as the state tells.
+std::optional<Failure> refusal_of(const StoredTransaction& stored, Standing wanted) {
+  if (!stored.damage.empty()) return Failure::bad_data;
+  if (stored.owner && stored.liveness != Liveness::dead) return Failure::busy;
+  const bool is_too_late =
+      wanted == Standing::committed ? stored.state == State::dropped : stored.state == State::done;
+  const bool is_dead = wanted == Standing::committed && stored.state == State::open;
+  return is_too_late || is_dead ? std::optional(Failure::usage) : std::nullopt;
+}
+
+}  // namespace
 
 Json to_json(const Found& found) {
   const Receipt receipt = found.as_receipt();
@@ -34,18 +49,17 @@ Json to_json(const Found& found) {
 
 std::string user_of(const StoredTransaction& stored) { return escape(user_name(stored.uid)); }
 
-std::string describe_plan(const Found& found, std::string_view action) {
-  return fmt::format("would {} {} of {} in {}", action, describe_contents(found.as_receipt().statistics),
-                     found.id, escape(found.target.path.string()));
+std::string describe_plan(const Found& found, Standing wanted) {
+  return fmt::format("would {} {} of {} in {}", verb_for(wanted),
+                     describe_contents(found.as_receipt().statistics), found.id,
+                     escape(found.target.path.string()));
 }
 
-int print_plan(const Found& found, std::string_view action, Format format) {
-  const Condition condition = condition_of(found.stored.value());
-  const bool is_possible = condition != Condition::running && condition != Condition::committing &&
-                           (condition != Condition::dead || action != "commit");
-  if (!is_possible) {
-    throw Error(condition == Condition::dead ? Failure::usage : Failure::busy,
-                fmt::format("cannot {} {}: it is {}", action, found.id, explain(*found.stored)));
+int print_plan(const Found& found, Standing wanted, Takeover takeover, Format format) {
+  StoredTransaction stored = found.stored.value();
+  if (takeover == Takeover::forced && stored.liveness == Liveness::unknown) stored.liveness = Liveness::dead;
+  if (const std::optional<Failure> failure = refusal_of(stored, wanted)) {
+    throw Error(*failure, fmt::format("cannot {} {}: it is {}", verb_for(wanted), found.id, explain(stored)));
   }
   const std::vector<Output> outputs = outputs_of(found);
   if (format == Format::json) {
@@ -55,7 +69,7 @@ int print_plan(const Found& found, std::string_view action, Format format) {
   }
   for (const Output& output : outputs)
     print_line(fmt::format("{:7}  {}", name_of(output.kind), escape(output.path)));
-  print_line(describe_plan(found, action));
+  print_line(describe_plan(found, wanted));
   return 0;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "cli/records/lookup.hpp"
 #include "cli/report/json.hpp"
@@ -14,9 +13,9 @@ Json to_json(const Found& found);
 std::string user_of(const StoredTransaction& stored);
 
 // For --dry-run: "would commit 3 entries (2 kB) of f3c2a71b04d9 in /proj/out".
-std::string describe_plan(const Found& found, std::string_view action);
-// Prints that and the outputs. Returns the exit status.
-int print_plan(const Found& found, std::string_view action, Format format);
+std::string describe_plan(const Found& found, Standing wanted);
+// Prints that and the outputs. Returns the exit status, or throws if the real thing would be refused.
+int print_plan(const Found& found, Standing wanted, Takeover takeover, Format format);
 
 // For a transaction that is not on its target.
 Error no_longer_there(const Found& found);

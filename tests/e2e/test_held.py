@@ -124,6 +124,20 @@ def test_a_running_transaction_is_never_displaced(alice, target):
     assert names(target) == ["f"]
 
 
+def test_a_dry_run_needs_force_where_the_real_thing_does(alice, root, target):
+    elsewhere = root.start("unshare", "--uts", "--mount", "sh", "-c",
+                           "hostname far; cat /proc/sys/kernel/random/uuid >boot; chmod 644 boot; "
+                           "mount --bind boot /proc/sys/kernel/random/boot_id; "
+                           f"exec setpriv --reuid={alice.uid} --regid={alice.gid} --init-groups "
+                           f"canny extract - -C {target}", stdin=subprocess.PIPE)
+    [row] = wait_until(lambda: [row for row in listed(alice, target) if row["job"]])
+    kill_all(elsewhere)
+    words = [row["id"], "-t", target, "--dry-run"]
+    assert "perhaps running" in alice.canny("rollback", *words, status=75).stderr
+    assert "would roll back" in alice.canny("rollback", *words, "--force").stdout
+    assert "never finished" in alice.canny("commit", *words, "--force", status=64).stderr
+
+
 def test_a_start_reports_what_was_left(alice, target):
     held = hold(alice, target, "echo 1 >a")
     kill_all(start_waiting(alice, target, "echo 1 >b"))

@@ -25,6 +25,12 @@ def test_a_dry_run_lists_the_changes_and_writes_nothing(alice, workdir, target, 
     assert_clean(target)
 
 
+def test_a_dry_run_sums_up_last_and_makes_no_rescue_directory(alice, workdir, target):
+    log = alice.sh("touch f; canny cp -rp f target --dry-run --rescue rescue 2>&1").stdout.splitlines()
+    assert [line.split()[0] for line in log] == ["add", "canny:"]
+    assert not (workdir / "rescue").exists()
+
+
 def test_a_deep_tree_needs_few_descriptors(alice, workdir, target):
     depth = 1500  # half as long again as PATH_MAX
     make_chain(alice.mkdir(workdir / "source"), depth, alice)
