@@ -1,6 +1,7 @@
 #include "cli/process.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -69,6 +70,12 @@ void restore_process() noexcept {
 }
 
 uint32_t original_umask() { return state().umask; }
+
+std::optional<size_t> terminal_width(int fd) {
+  winsize size{};
+  if (::ioctl(fd, TIOCGWINSZ, &size) != 0) return std::nullopt;
+  return size.ws_col > 0 ? size.ws_col : 80;
+}
 
 const std::atomic<bool>& cancel_on_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 namespace canny {
 
@@ -15,6 +16,9 @@ void restore_process() noexcept;
 
 // The caller's umask, for the modes of what canny makes on the caller's behalf.
 uint32_t original_umask();
+
+// Its columns, or nothing if the descriptor is no terminal.
+std::optional<size_t> terminal_width(int fd);
 
 // From now on SIGINT, SIGTERM and SIGHUP set the returned flag, and interrupt a blocked read. A second
 // SIGINT ends the process at once, which leaves work for `canny recover`.

@@ -1,15 +1,17 @@
 #include "cli/help/help.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
+#include "cli/process.hpp"
 #include "cli/settings/values.hpp"
 
 namespace canny {
 namespace {
 
-constexpr size_t page_width = 100;
 constexpr size_t help_column = 28;
 
 std::string entry(const std::string& term, const std::string& meaning) {
@@ -28,12 +30,17 @@ std::string list(const std::vector<Example>& examples) {
 
 }  // namespace
 
-std::string wrap(const std::string& start, const std::string& margin, const std::string& text) {
+size_t output_width() {
+  constexpr size_t least = 2 * help_column;
+  return std::clamp(terminal_width(STDOUT_FILENO).value_or(page_width), least, page_width);
+}
+
+std::string wrap(const std::string& start, const std::string& margin, const std::string& text, size_t width) {
   std::string lines;
   std::string line = start;
   bool is_blank = true;
   for (const std::string& word : split(text, ' ')) {
-    if (!is_blank && line.size() + 1 + word.size() > page_width) {
+    if (!is_blank && line.size() + 1 + word.size() > width) {
       lines += std::exchange(line, margin) + "\n";
       is_blank = true;
     }
@@ -43,15 +50,16 @@ std::string wrap(const std::string& start, const std::string& margin, const std:
 }
 
 std::string overview(const std::vector<Command>& commands) {
-  std::string text = "canny makes a batch job a transaction: its output appears whole, or not at all.\n\n";
+  std::string text =
+      wrap("", "", "canny makes a batch job a transaction: its output appears whole, or not at all.") + "\n";
   text += list({{"canny run -t out -- ./simulate", "Write at local speed; publish only if the job succeeds."},
                 {"canny extract data.zip -C out", "Unpack onto slow shared storage."},
                 {"canny status", "See what is running, held or dead, and what to type next."}});
   text += "\nCommands:\n";
   for (const Command& command : public_commands(commands)) {
-    text += fmt::format("  {:12}{}\n", command.name, command.summary);
+    text += wrap(fmt::format("  {:12}", command.name), std::string(14, ' '), command.summary);
   }
-  return text + "\n'canny COMMAND --help' describes a command, and 'canny --version' names the release.";
+  return text + "\n'canny COMMAND --help' describes a command.\n'canny --version' names the release.";
 }
 
 bool takes_id(const Command& command) {

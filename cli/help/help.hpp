@@ -19,8 +19,13 @@ std::string description_of(const Command& command);
 // "-t, --target DIR"
 std::string spelling_of(const Option& option);
 
+constexpr size_t page_width = 100;
+// That, or less if stdout is a narrower terminal.
+size_t output_width();
+
 // Breaks a paragraph into lines. The first begins with `start`, and the others with `margin`.
-std::string wrap(const std::string& start, const std::string& margin, const std::string& text);
+std::string wrap(const std::string& start, const std::string& margin, const std::string& text,
+                 size_t width = output_width());
 
 // Those that users are told of.
 std::vector<Command> public_commands(std::vector<Command> commands);

@@ -51,8 +51,8 @@ std::string commented(const std::vector<Setting>& settings) {
   for (const Setting& setting : settings) {
     const std::string choices =
         setting.value.find('|') == std::string::npos ? "" : " One of " + setting.value + ".";
-    text += fmt::format("\n{}#{} = {}\n", wrap("# ", "# ", setting.help + "." + choices), setting.name,
-                        setting.example);
+    text += fmt::format("\n{}#{} = {}\n", wrap("# ", "# ", setting.help + "." + choices, page_width),
+                        setting.name, setting.example);
   }
   return text;
 }
@@ -108,7 +108,7 @@ std::string settings_page() {
 }
 
 std::string sample_settings() {
-  return wrap("# ", "# ", "Settings for canny, each with an example value. " + precedence()) +
+  return wrap("# ", "# ", "Settings for canny, each with an example value. " + precedence(), page_width) +
          commented(all_settings()) +
          "\n# Only the site's file can have this section, and no user can override it.\n#[limits]\n" +
          commented(all_limits());

@@ -1,11 +1,11 @@
 #include "cli/report/progress.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 
+#include "cli/process.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"
 #include "txn/base/log.hpp"
@@ -16,20 +16,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The width of the terminal, or nothing if stderr is a log or canny is in the background.
-std::optional<size_t> terminal_width() {
-  winsize size{};
-  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || environment_value("TERM") == "dumb") return {};
+// Nothing if stderr is a log or canny is in the background.
+std::optional<size_t> room_to_draw() {
   const pid_t foreground = ::tcgetpgrp(STDERR_FILENO);
-  if (foreground > 0 && foreground != ::getpgrp()) return {};
-  return size.ws_col > 0 ? size.ws_col : 80;
+  if (environment_value("TERM") == "dumb" || (foreground > 0 && foreground != ::getpgrp())) return {};
+  return terminal_width(STDERR_FILENO);
 }
 
-std::string bar(double fraction) {
+std::string bar(double fraction, size_t columns) {
   constexpr size_t width = 20;
   fraction = std::clamp(fraction, 0.0, 1.0);
-  return fmt::format("[{:{}}] {:3}% ", std::string(static_cast<size_t>(fraction * width), '#'), width,
-                     static_cast<int>(fraction * 100));
+  std::string percentage = fmt::format("{:3}% ", static_cast<int>(fraction * 100));
+  if (columns < 80) return percentage;  // the figures say more than the picture
+  return fmt::format("[{:{}}] {}", std::string(static_cast<size_t>(fraction * width), '#'), width,
+                     percentage);
 }
 
 // The cursor goes back to the margin, so that a warning overwrites the bar.
@@ -65,11 +65,11 @@ void Progress::watch() {
   Clock::time_point next_line = Clock::now() + 10s;
   std::unique_lock lock(mutex_);
   while (!wake_.wait_for(lock, 250ms, [this] { return stopping_; })) {
-    if (const std::optional<size_t> width = terminal_width()) {
+    if (const std::optional<size_t> width = room_to_draw()) {
       const Statistics statistics = source_();
       const std::optional<double> read = fraction_ ? fraction_() : 1.0;
       const std::string line =
-          (read ? bar(*read * shipped_fraction(statistics)) : "") + describe_progress(statistics);
+          (read ? bar(*read * shipped_fraction(statistics), *width) : "") + describe_progress(statistics);
       draw(line.substr(0, *width - 1));
       drawn = true;
     } else if (Clock::now() >= next_line) {

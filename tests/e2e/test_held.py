@@ -240,13 +240,16 @@ def test_a_damaged_manifest_is_reported_and_kept(alice, target):
     assert_same_tree(target, before)
 
 
-def test_a_terminal_gets_a_bar_and_ctrl_c_rolls_back(alice, slowfs, assert_clean):
+@pytest.mark.parametrize("columns", [50, 120])
+def test_a_terminal_gets_a_bar_and_ctrl_c_rolls_back(alice, slowfs, assert_clean, columns):
     storage = slowfs(mbps=2)
     alice.sh(f"head -c {32 * MIB} /dev/urandom >big")
     master, slave = pty.openpty()
-    copy = alice.start("sh", "-c", f"exec canny cp big {storage.mnt} 2>&0", stdin=slave, env={"TERM": "xterm"})
+    copy = alice.start("sh", "-c", f"stty cols {columns}; exec canny cp big {storage.mnt} 2>&0", stdin=slave,
+                       env={"TERM": "xterm"})
     screen = b""
     while b"to ship" not in screen:
+        assert b"committed" not in screen
         screen += os.read(master, 4096)
     copy.send_signal(signal.SIGINT)
     copy.wait(-signal.SIGINT)

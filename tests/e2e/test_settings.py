@@ -137,5 +137,12 @@ def test_a_jobs_arguments_are_its_own(alice, target):
         assert (done.stdout, done.stderr) == ("".join(f"<{word}>" for word in words), "")
 
 
+@pytest.mark.parametrize("words", ["--help", "run --help", "extract --help"])
+def test_help_fits_the_terminal(alice, words):
+    screen = alice.run("script", "-qec", f"stty cols 72; canny {words}", "/dev/null").stdout
+    assert max(len(line) for line in screen.splitlines()) <= 72
+    assert screen.split() == alice.canny(*words.split()).stdout.split()
+
+
 def test_lost_output_is_an_error(alice):
     assert "cannot write to standard output" in alice.sh("canny --version >/dev/full", status=74).stderr
