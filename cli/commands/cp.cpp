@@ -36,6 +36,7 @@ int run_cp(const Invocation& invocation) {
   const bool moves = invocation.has("move");
   if (moves) check_move(invocation, plan);
   const Path target = plan.destination.target;
+  const Path destination = plan.destination.path() / (plan.items.size() == 1 ? plan.items.front().name : "");
   TransactionOptions options = tool_options(invocation, target);
   Copy copy(std::move(plan), original_umask(), options.scratch, cancel_on_signals());
 
@@ -45,6 +46,7 @@ int run_cp(const Invocation& invocation) {
     return report_dry_run(invocation, target, preview.outputs());
   }
   const auto stage = [&](Driver& driver) {
+    driver.receipt().destination = destination;
     WorkspaceSink sink(driver.workspace());
     copy.stage(sink);
   };

@@ -53,6 +53,7 @@ int run_extract(const Invocation& invocation) {
     return report_dry_run(invocation, destination.target, preview.outputs());
   }
   return transact(invocation, std::move(options), [&](Driver& driver) {
+    driver.receipt().destination = destination.path();
     driver.show_progress([&] { return extraction.fraction(); });
     WorkspaceSink sink(driver.workspace());
     extraction.stage(sink, destination.below);

@@ -34,11 +34,14 @@ std::string list_incomplete(const std::vector<std::string>& paths) {
   return list("", problems);
 }
 
-std::string committed(const Receipt& receipt, const std::string& target) {
+std::string committed(const Receipt& receipt) {
+  const std::string target =
+      escape((receipt.destination.empty() ? receipt.target : receipt.destination).string());
   const Statistics& statistics = receipt.statistics;
   if (!receipt.is_counted) return fmt::format("committed {} to {}", receipt.id, target);
-  if (statistics.entries == 0 && statistics.removed == 0)
-    return fmt::format("nothing to commit to {}", target);
+  if (statistics.entries == 0 && statistics.removed == 0) {
+    return (receipt.follows_checkpoint ? "nothing more to commit to " : "nothing to commit to ") + target;
+  }
   if (receipt.job.labels.contains(enclosing_label)) {
     return fmt::format("added {} in {} to the job's transaction, to be published when the job commits",
                        describe_contents(statistics), target);
@@ -58,7 +61,7 @@ std::string outcome(const Receipt& receipt) {
   const std::string as_before =
       target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
   switch (receipt.standing) {
-    case Standing::committed: return committed(receipt, target);
+    case Standing::committed: return committed(receipt);
     case Standing::held: return fmt::format("{} held as {}, {}", contents, receipt.id, as_before);
     case Standing::rolled_back:
       return fmt::format("rolled back {} of {}, {}", contents, receipt.id, as_before);

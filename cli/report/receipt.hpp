@@ -50,6 +50,7 @@ struct Receipt {
   std::vector<std::string> incomplete;  // files that an export found unfinished
 
   // Not stored.
+  Path destination;  // what a tool was asked to make or fill, which may lie below the target
   bool is_indexed = true;
   bool is_counted = true;  // whether the statistics cover all of the output
   bool follows_checkpoint = false;

@@ -170,6 +170,10 @@ def test_a_rollback_after_a_checkpoint_does_not_claim_that_nothing_changed(alice
     assert done.stderr.endswith(f"{target} is as at the last checkpoint\n") and names(target) == ["a"]
 
 
+def test_a_job_that_ends_with_a_checkpoint_does_not_claim_that_it_wrote_nothing(alice, target):
+    assert "nothing more to commit" in alice.job(target, "echo 1 >f; canny checkpoint").stderr
+
+
 def test_show_lists_every_output_before_and_after_the_commit(alice, target):
     alice.sh("echo old >changed; echo old >removed", cwd=target)
     name = hold(alice, target, r"echo newer >changed; rm removed; mkdir d; head -c 3000 /dev/zero >d/$'a\n\xff'")

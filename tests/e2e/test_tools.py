@@ -31,6 +31,12 @@ def test_a_dry_run_sums_up_last_and_makes_no_rescue_directory(alice, workdir, ta
     assert not (workdir / "rescue").exists()
 
 
+@pytest.mark.parametrize("command", ["extract a.tar -C", "cp d", "cp d/.", "cp d a.tar"])
+def test_the_receipt_names_a_destination_that_was_missing(alice, target, command):
+    alice.sh("mkdir d; touch d/f; tar cf a.tar d")
+    assert f" to {target}/new/er in " in alice.canny(*command.split(), target / "new/er").stderr
+
+
 def test_a_deep_tree_needs_few_descriptors(alice, workdir, target):
     depth = 1500  # half as long again as PATH_MAX
     make_chain(alice.mkdir(workdir / "source"), depth, alice)
