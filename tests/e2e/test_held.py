@@ -263,6 +263,19 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_rolls_back(alice, slowfs, assert_clean
     assert_clean()
 
 
+def test_ctrl_c_in_the_final_drain_keeps_a_jobs_output(alice, slowfs, assert_clean):
+    storage = slowfs(mbps=2)
+    job = alice.start_job(storage.mnt, f"head -c {8 * MIB} /dev/urandom >big; echo $PPID")
+    keeper = int(job.wait_for("\n").stdout)
+    wait_until(lambda: not os.path.exists(f"/proc/{keeper}"))
+    wait_until(lambda: listed(alice))
+    job.send_signal(signal.SIGINT)
+    assert "keep: canny commit" in job.wait(74).stderr
+    alice.canny("commit", listed(alice)[0]["id"])
+    assert (storage.back / "big").stat().st_size == 8 * MIB
+    assert_clean(storage.back)
+
+
 def test_receipts_are_private_and_bounded(alice, target):
     receipts = alice.home / ".local/state/canny/receipts"
     first = alice.job(target, "echo 1 >f", "--json").json()["id"]
