@@ -12,7 +12,7 @@ set_directory_properties(PROPERTIES LINK_OPTIONS "")
 add_compile_options(-fno-sanitize=all)
 
 add_library(spank_canny MODULE
-  client.cpp directory.cpp mounter.cpp plugin.cpp record.cpp script_step.cpp site.cpp task.cpp)
+  client.cpp directory.cpp mounter.cpp options.cpp plugin.cpp record.cpp script_step.cpp site.cpp task.cpp)
 target_include_directories(spank_canny SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 target_compile_definitions(spank_canny PRIVATE
   CANNY_RELATIVE_BINDIR="${relative_bindir}" CANNY_FULL_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")

@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "spank-plugin/client.hpp"
+#include "spank-plugin/options.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "spank-plugin/script_step.hpp"
 #include "spank-plugin/task.hpp"

@@ -6,11 +6,10 @@
 #include <charconv>
 #include <climits>
 #include <cstring>
-#include <random>
 #include <stdexcept>
 
-#include "spank-plugin/client.hpp"
 #include "spank-plugin/mounter.hpp"
+#include "spank-plugin/options.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "spank-plugin/record.hpp"
 #include "spank-plugin/script_step.hpp"
@@ -107,10 +106,7 @@ void put_in_place_of_task(spank_t spank, const std::string& program) {
 
 }  // namespace
 
-Step Step::begin() {
-  std::random_device source;
-  return {own_mount_namespace(), std::to_string(std::uniform_int_distribution<uint64_t>()(source))};
-}
+Step Step::begin() { return {own_mount_namespace(), random_token()}; }
 
 std::optional<SecondTry> prepare_task(spank_t spank, const Site& site, const Step& step) {
   const uint32_t step_id = item(spank, S_JOB_STEPID);
