@@ -51,21 +51,24 @@ std::span<const std::string> slurms_options(const std::vector<std::string>& word
   return std::span(words).first(std::min(words.size(), static_cast<size_t>(optind)));
 }
 
+// Only a regular file can be read here without taking the script away from sbatch.
+void refuse_bypassing_directives(const std::string& path) {
+  if (std::error_code unreadable; !std::filesystem::is_regular_file(path, unreadable)) return;
+  std::ifstream script(path);
+  for (std::string line; std::getline(script, line);) {
+    std::istringstream words(line);
+    std::string word;
+    if (words >> word && word[0] != '#') return;  // as sbatch stops at the first command
+    if (!line.starts_with("#SBATCH")) continue;
+    while (words >> word && word[0] != '#') refuse_if_bypassing(word);
+  }
+}
+
 void refuse_what_would_bypass(const std::vector<std::string>& words) {
   for (const std::string& word : slurms_options(words)) refuse_if_bypassing(word);
-
-  const size_t command = slurms_options(words).size();
-  std::error_code unreadable;
-  if (spank_context() != S_CTX_ALLOCATOR || command == words.size() ||
-      !std::filesystem::is_regular_file(words[command], unreadable)) {
-    return;
-  }
-  std::ifstream script(words[command]);
-  for (std::string line; std::getline(script, line) && (line.empty() || line[0] == '#');) {
-    if (!line.starts_with("#SBATCH")) continue;
-    std::istringstream directive(line.substr(1));
-    for (std::string word; directive >> word && word[0] != '#';) refuse_if_bypassing(word);
-  }
+  if (spank_context() != S_CTX_ALLOCATOR) return;
+  const size_t script = slurms_options(words).size();
+  refuse_bypassing_directives(script < words.size() ? words[script] : "/proc/self/fd/0");
 }
 
 bool is_asked_for() { return !request().txn.empty() && request().txn != txn_off; }

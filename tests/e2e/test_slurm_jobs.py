@@ -225,9 +225,11 @@ def test_what_cannot_work_is_refused_before_it_starts(login, target, workdir, co
     assert_clean()
 
 
-def test_a_directive_that_would_drop_the_transaction_is_refused(login, workdir):
-    (workdir / "job").write_text("#!/bin/sh\n#SBATCH --canny-txn\n\n#SBATCH -n1 --export-file=/dev/null\ntrue\n")
-    assert "--export-file" in login.run("sbatch", workdir / "job", status=1).stderr
+@pytest.mark.parametrize("between, command", [("", "sbatch ../job"), (" \t\n  # a note", "sbatch ../job"),
+                                              ("", "sbatch <../job")])
+def test_a_directive_that_would_drop_the_transaction_is_refused(login, workdir, between, command):
+    (workdir / "job").write_text(f"#!/bin/sh\n#SBATCH --canny-txn\n{between}\n#SBATCH -n1 --export-file=/dev/null\n")
+    assert "would drop --canny-txn" in login.sh(command, status=1).stderr
 
 
 def test_a_script_on_two_nodes_fails_before_it_starts_in_a_used_target(login, target):
