@@ -27,7 +27,15 @@ bool is_kernel_interface(const struct statfs& file_system) {
          file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC;
 }
 
-// Returns 0 or an errno. It runs as the user, so the file system judges, even if it squashes root.
+// Runs a check without root's rights, so that the file system judges, even if it squashes root. Like the
+// checks, it returns 0 or an errno.
+template <class Check>
+int as_user(const Check& check) {
+  if (::seteuid(::getuid()) != 0) return errno;
+  const int refusal = check();
+  return ::seteuid(0) == 0 ? refusal : errno;
+}
+
 int check_right_to_cover(int directory, struct statfs& file_system) {
   struct stat status {};
   if (::fstat(directory, &status) != 0 || ::fstatfs(directory, &file_system) != 0) return errno;
@@ -39,22 +47,23 @@ int check_right_to_cover(int directory, struct statfs& file_system) {
 
 std::string place_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
-// The user gains nothing but a shorter way to a directory of their own, and the mount's flags stay.
-Parcel bind_stage(int stage, const Identity& user, Descriptor& covered) {
-  struct statfs file_system {};
+int check_right_to_bind(int stage, Descriptor& parent) {
   struct stat status {};
-  if (::seteuid(user.uid) != 0) return {errno};
-  Descriptor parent(::openat(stage, "..", O_PATH | O_DIRECTORY | O_CLOEXEC));
   struct stat above {};
+  parent.reset(::openat(stage, "..", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!parent || ::fstat(stage, &status) != 0 || ::fstat(parent.get(), &above) != 0) return errno;
   // A bind of the user's own FUSE mount is one that they could take away, and then unbind would hit another.
-  const int refusal = !parent || ::fstat(stage, &status) != 0 || ::fstat(parent.get(), &above) != 0 ? errno
-                      : status.st_uid != user.uid || status.st_dev != above.st_dev
-                          ? EPERM
-                          : check_right_to_cover(parent.get(), file_system);
-  if (::seteuid(0) != 0) return {errno};
-  if (refusal != 0) return {refusal};
-  if (::mount(place_of(stage).c_str(), place_of(parent.get()).c_str(), nullptr, MS_BIND | MS_REC, nullptr) !=
-      0)
+  if (status.st_uid != ::getuid() || status.st_dev != above.st_dev) return EPERM;
+  struct statfs file_system {};
+  return check_right_to_cover(parent.get(), file_system);
+}
+
+// The user gains nothing but a shorter way to a directory of their own, and the mount's flags stay.
+Parcel bind_stage(int stage, Descriptor& covered) {
+  Descriptor parent;
+  if (const int refusal = as_user([&] { return check_right_to_bind(stage, parent); })) return {refusal};
+  const std::string place = place_of(parent.get());
+  if (::mount(place_of(stage).c_str(), place.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0)
     return {errno};
   covered = std::move(parent);
   return {};
@@ -69,10 +78,8 @@ Parcel unbind_stage(Descriptor covered) {
 // The check and the mount use the same descriptor, so no symlink or rename can come between them.
 Parcel mount_over(int directory, const Identity& user, Audience audience) {
   struct statfs file_system {};
-  if (::seteuid(user.uid) != 0) return {errno};
-  const int refusal = check_right_to_cover(directory, file_system);
-  if (::seteuid(0) != 0) return {errno};
-  if (refusal != 0) return {refusal};
+  if (const int refusal = as_user([&] { return check_right_to_cover(directory, file_system); }))
+    return {refusal};
 
   Descriptor device(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
   if (!device) return {errno};
@@ -85,25 +92,37 @@ Parcel mount_over(int directory, const Identity& user, Audience audience) {
   return {0, std::move(device)};
 }
 
-[[noreturn]] void be_mounter(int socket, const Identity& user, Audience audience) noexcept {
-  sigset_t all;
-  ::sigfillset(&all);
-  ::sigprocmask(SIG_SETMASK, &all, nullptr);
-  ::prctl(PR_SET_NAME, "canny-mounter");
-  const int channel = ::dup2(socket, 0);
-  ::closefrom(1);
+[[noreturn]] void be_mounter(int channel, const Identity& user, Audience audience) noexcept {
+  // The real id is the user's because access() goes by it: before Linux 5.8, AT_EACCESS cannot be relied on.
   // The saved id stays root's, which also keeps the user's debuggers out.
   const bool is_ready = ::setgroups(user.groups.size(), user.groups.data()) == 0 &&
                         ::setresgid(user.gid, user.gid, user.gid) == 0 && ::setresuid(user.uid, 0, 0) == 0;
   Descriptor covered;
   for (Parcel request; is_ready && receive_parcel(channel, request);) {
     const int directory = request.descriptor.get();
-    const Parcel answer = request.number == bind_over_parent ? bind_stage(directory, user, covered)
+    const Parcel answer = request.number == bind_over_parent ? bind_stage(directory, covered)
                           : request.number == unbind         ? unbind_stage(std::exchange(covered, {}))
                                                              : mount_over(directory, user, audience);
     request.descriptor.reset();
     if (!send_parcel(channel, answer.number, answer.descriptor.get())) break;
   }
+  ::_exit(0);
+}
+
+// Its real id lets the user stop the mounter, which would then outlast the job. Its parent is wholly root's,
+// so the user cannot signal it, and does nothing but wake it.
+[[noreturn]] void be_mounters_parent(int socket, const Identity& user, Audience audience) noexcept {
+  sigset_t all;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  ::prctl(PR_SET_NAME, "canny-mounter");
+  const int channel = ::dup2(socket, 0);
+  ::closefrom(1);
+  const pid_t mounter = ::fork();
+  if (mounter == 0) be_mounter(channel, user, audience);
+  ::close(channel);
+  for (int status = 0; ::waitpid(mounter, &status, WUNTRACED) > 0 && WIFSTOPPED(status);)
+    ::kill(mounter, SIGCONT);
   ::_exit(0);
 }
 
@@ -122,7 +141,7 @@ Descriptor start_mounter(const Identity& user, Audience audience) {
   const pid_t child = ::fork();
   require(child >= 0, "start the mounter");
   if (child == 0) {
-    if (::fork() == 0) be_mounter(theirs.get(), user, audience);
+    if (::fork() == 0) be_mounters_parent(theirs.get(), user, audience);
     ::_exit(0);
   }
   TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));

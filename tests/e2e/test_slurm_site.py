@@ -10,13 +10,16 @@ from support.cluster import TRAPS_TERM
 
 # Takes canny's place, so that the mounter meets requests that canny's own checks would stop.
 CLIENT = """#!/usr/bin/python3
-import errno, os, socket, struct, sys
+import errno, os, signal, socket, struct, subprocess, sys
 mounter = socket.socket(fileno=int(os.environ["SLURM_CANNY_MOUNTER"]))
 
-def ask(*descriptors):
-    socket.send_fds(mounter, [bytes(4)], descriptors)
+def ask(*descriptors, request="view"):
+    socket.send_fds(mounter, [struct.pack("i", ["view", "bind", "unbind"].index(request))], descriptors)
     answer, devices, *_ = socket.recv_fds(mounter, 4, 1)
-    print("mounted" if devices else errno.errorcode[struct.unpack("i", answer)[0]])
+    print("mounted" if devices else errno.errorcode.get(struct.unpack("i", answer)[0], "done"))
+
+def mounter_pid():  # once it has answered, it has the user's real id
+    return int(subprocess.check_output(["pgrep", "-x", "-U", str(os.getuid()), "canny-mounter"]))
 
 def directory(path, flags=0):
     return os.open(path, os.O_PATH | flags)
@@ -92,9 +95,23 @@ def test_swapping_the_path_does_not_move_the_mount(ask_mounter, bob, workdir):
 
 
 def test_procfs_is_refused_even_where_it_grants_writing(ask_mounter):
-    assert ask_mounter("""
-pid = os.popen("pgrep -x canny-mounter").read().split()[-1]
-ask(directory(f"/proc/{pid}/fd"))""") == ["EPERM"]
+    assert ask_mounter('ask(); ask(directory(f"/proc/{mounter_pid()}/fd"))') == ["EBADF", "EPERM"]
+
+
+def test_the_mounter_binds_only_the_users_own_directory_over_one_that_they_may_cover(ask_mounter, alice, bob, workdir):
+    bob.mkdir(workdir / "open", 0o777)
+    bob.mkdir(workdir / "open/bobs", 0o777)
+    alice.sh("mkdir -p open/own/inside sticky/own locked/own; chmod 555 locked; chmod 1777 sticky")
+    os.chown(workdir / "sticky", bob.uid, -1)
+    answers = ask_mounter("""
+for path in "open/bobs", "sticky/own", "locked/own", "open/own": ask(directory(path), request="bind")
+print(*os.listdir("open")); ask(request="unbind"); ask(request="unbind"); print(*sorted(os.listdir("open")))""")
+    assert answers == ["EPERM", "EPERM", "EACCES", "done", "inside", "done", "EINVAL", "bobs", "own"]
+
+
+def test_a_mounter_that_its_user_stops_still_ends_with_the_job(ask_mounter, assert_clean):
+    assert ask_mounter("ask(); os.kill(mounter_pid(), signal.SIGSTOP)") == ["EBADF"]
+    assert_clean()
 
 
 def test_the_view_grants_nothing_that_the_target_does_not(login, root, target):
