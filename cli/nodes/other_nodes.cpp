@@ -50,7 +50,9 @@ OtherNodes::~OtherNodes() {
   must_halt_ = is_awaited_ = true;
   round_bell_.ring();
   listener_.reset();
-  for (auto& [thread, has_ended] : threads_) thread.join();
+  for (auto& [thread, has_ended] : threads_) {
+    if (thread.joinable()) thread.join();  // not one that the system refused to start
+  }
 }
 
 void OtherNodes::spawn(std::function<void()> work) {

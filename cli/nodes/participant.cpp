@@ -3,18 +3,16 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include "cli/driver/driver.hpp"
 #include "cli/driver/target.hpp"
 #include "cli/job/control.hpp"
 #include "cli/nodes/bell.hpp"
 #include "cli/nodes/outcome.hpp"
 #include "cli/nodes/spread.hpp"
+#include "cli/report/receipt.hpp"
 #include "cli/report/words.hpp"
 #include "cli/slurm/tasks.hpp"
 #include "cli/slurm/watch.hpp"
-#include "spank-plugin/protocol.hpp"
 #include "stagers/view/view.hpp"
-#include "txn/base/log.hpp"
 #include "txn/parts/part.hpp"
 #include "txn/parts/stage.hpp"
 
@@ -72,11 +70,14 @@ class Participant : Immovable {
     return {Failure::io, "the job's first node is gone, or has given up on this one"};
   }
 
+  void throw_if_view_lost() const {
+    if (is_view_lost_) throw Error(Failure::io, "the job's view was lost");
+  }
+
   void run_tasks(Capture& capture, Workspace* workspace) {
     if (workspace != nullptr) task_.mounter.reset();
-    Launch launch = launch_in_view(plan_.invocation.operands, plan_.target(), capture.out(), task_.directory);
-    launch.variables[spank::id_variable] = member_.terms().transaction;
-    launch.variables.merge(task_.job_variables());
+    const std::string& id = member_.terms().transaction;
+    const Launch launch = launch_of_task(task_, plan_.invocation.operands, id, plan_.target(), capture.out());
     Job job(launch, &capture, signals_);
     std::optional<View> view;
     if (workspace != nullptr) {
@@ -88,7 +89,7 @@ class Participant : Immovable {
     const ControlServer control(task_.control, Callers::same_user,
                                 [] { throw Error(Failure::usage, no_checkpoint_in_step); });
     others_.gather();
-    others_.start(member_.terms().transaction, plan_.target(), capture.out());
+    others_.start(id, plan_.target(), capture.out());
     try {
       job.start();
       supervise(job);
@@ -99,7 +100,7 @@ class Participant : Immovable {
       others_.await_ends();
     }
     if (view) view->flush();
-    if (is_view_lost_) throw Error(Failure::io, "the job's view was lost");
+    throw_if_view_lost();
     // The script's supervisor hears nothing of a signal to one step, and its tasks may trap it and exit 0.
     if (task_.is_in_script() && Signals::has_seen(SIGTERM))
       member_.note_failure(own_rank(), NodesOutcome::cut_short);
@@ -108,7 +109,7 @@ class Participant : Immovable {
   void supervise(Job& job) {
     SlurmWatch slurm(plan_.slurm, Role::plugin_task);
     while (!job.is_over() || !others_.are_over()) {
-      if (is_view_lost_) throw Error(Failure::io, "the job's view was lost");
+      throw_if_view_lost();
       if (member_.call() == RollMember::Call::abandoned) throw abandoned();
       if (member_.call() == RollMember::Call::stop) others_.stop_all(job);
       Waiter waiter;
@@ -127,8 +128,6 @@ class Participant : Immovable {
       member_.note_failure(own_rank(), status_);
     }
   }
-
-  static uint32_t own_rank() { return static_cast<uint32_t>(number_in_variable("SLURM_PROCID")); }
 
   JobPlan& plan_;
   PluginTask& task_;
@@ -161,8 +160,7 @@ int take_part(JobPlan& plan) {
   } catch (const Cancelled&) {
     return EXIT_FAILURE;
   }
-  if (WIFSIGNALED(status)) die_of(WTERMSIG(status));
-  return shell_status(status);
+  return end_as_command(status);
 }
 
 }  // namespace canny

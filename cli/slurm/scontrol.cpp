@@ -58,21 +58,22 @@ std::string JobRecord::field(const std::string& key) const {
   return found == fields_.end() || found->second == "(null)" ? "" : found->second;
 }
 
-ClusterTimes ClusterTimes::fetch() {
-  ClusterTimes times;
+ClusterConfig ClusterConfig::fetch() {
+  ClusterConfig config;
   try {
     for (const std::string& line : split(scontrol({"show", "config"}), '\n')) {
       const std::vector<std::string> words = split(line, ' ');  // KillWait = 30 sec
       if (words.size() < 3) continue;
-      if (words[0] == "KillWait") times.kill_wait = std::chrono::seconds(number_in(words[2]));
+      if (words[0] == "ClusterName") config.name = words[2];
+      if (words[0] == "KillWait") config.kill_wait = std::chrono::seconds(number_in(words[2]));
       if (words[0] != "OverTimeLimit") continue;
-      times.over_time_limit = std::chrono::minutes(number_in(words[2]));
-      if (words[2] == "UNLIMITED") times.over_time_limit = std::chrono::days(365);
+      config.over_time_limit = std::chrono::minutes(number_in(words[2]));
+      if (words[2] == "UNLIMITED") config.over_time_limit = std::chrono::days(365);
     }
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }
-  return times;
+  return config;
 }
 
 }  // namespace canny

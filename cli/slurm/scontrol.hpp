@@ -30,12 +30,13 @@ class JobRecord {
   std::map<std::string, std::string> fields_;
 };
 
-// With Slurm's defaults for what cannot be found out.
-struct ClusterTimes {
+// What `scontrol show config` says, with Slurm's defaults for what cannot be found out.
+struct ClusterConfig {
+  std::string name;
   std::chrono::seconds kill_wait{30};       // from SIGTERM to SIGKILL
   std::chrono::minutes over_time_limit{0};  // from a job's limit to SIGTERM
 
-  static ClusterTimes fetch();
+  static ClusterConfig fetch();
 };
 
 }  // namespace canny

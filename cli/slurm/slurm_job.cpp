@@ -9,7 +9,6 @@
 
 #include "cli/job/system.hpp"
 #include "cli/settings/values.hpp"
-#include "txn/base/error.hpp"
 
 namespace canny {
 namespace {
@@ -26,16 +25,6 @@ bool is_under_way(const std::string& state) {
 std::string short_cluster_name(std::string name) {
   std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; });
   return name.empty() ? "-" : name.substr(0, 40);
-}
-
-std::string ask_for_cluster_name() {
-  try {
-    for (const std::string& line : split(scontrol({"show", "config"}), '\n')) {
-      if (line.starts_with("ClusterName ")) return short_cluster_name(split(line, ' ').back());
-    }
-  } catch (const Error&) {
-  }
-  return {};
 }
 
 }  // namespace
@@ -81,9 +70,10 @@ Liveness ask_slurm_about(const Owner& owner) {
   const std::vector<std::string> parts = split(owner.run, '.');
   if (parts.size() != 4 || parts[0] != "slurm") return Liveness::unknown;
   // Storage is often shared among clusters, and another one's job of this number says nothing.
-  static const std::string cluster = ask_for_cluster_name();
-  if (parts[1] != cluster || std::isdigit(static_cast<unsigned char>(parts[2][0])) == 0)
-    return Liveness::unknown;
+  static const std::string cluster = ClusterConfig::fetch().name;
+  if (cluster.empty() || parts[1] != short_cluster_name(cluster)) return Liveness::unknown;
+  // A manifest's name must not become an option of scontrol.
+  if (std::isdigit(static_cast<unsigned char>(parts[2][0])) == 0) return Liveness::unknown;
 
   const JobRecord record = JobRecord::fetch(parts[2]);
   if (record.kind() == JobRecord::Kind::forgotten) return Liveness::dead;

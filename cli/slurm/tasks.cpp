@@ -6,7 +6,6 @@
 #include "cli/job/plan.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/report/words.hpp"
-#include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/log.hpp"
 
@@ -26,8 +25,6 @@ constexpr Duration last_words = 2s;            // for tasks to fail by themselve
 constexpr Duration stop_grace = 5s;
 
 std::string socket_name(const std::string& control) { return control + "/tasks"; }
-
-std::string own_rank() { return environment_value("SLURM_PROCID").value_or("0"); }
 
 std::optional<Connection> reach_leader(const PluginTask& task) {
   while (true) {
@@ -91,7 +88,7 @@ void OtherTasks::watch(Waiter& waiter) const {
 
 void OtherTasks::step(Job& own_job) {
   if (count_ == 0) return;
-  note_end(own_rank(), own_job.status().value_or(0));
+  note_end(std::to_string(own_rank()), own_job.status().value_or(0));
   for (auto task = running_.begin(); task != running_.end();) {
     if (!task->is_readable()) {
       ++task;
@@ -139,9 +136,7 @@ std::optional<int> follow_leader(const PluginTask& task, const std::vector<std::
   if (start.empty()) return static_cast<int>(Failure::io);  // the first task has said why
   if (start[0] == release_message) return std::nullopt;
 
-  Launch launch = launch_in_view(command, start.at(2), start.at(3), task.directory);
-  launch.variables[spank::id_variable] = start[1];
-  launch.variables.merge(task.job_variables());
+  const Launch launch = launch_of_task(task, command, start.at(1), start.at(2), start.at(3));
   int status = 0;
   try {
     status = run_for_leader(*leader, launch);
@@ -150,11 +145,25 @@ std::optional<int> follow_leader(const PluginTask& task, const std::vector<std::
     status = W_EXITCODE(error.status(), 0);
   }
 
-  leader->send({ended_message, own_rank(), std::to_string(status)});
+  leader->send({ended_message, std::to_string(own_rank()), std::to_string(status)});
   while (!leader->receive().empty()) {
   }
-  if (WIFSIGNALED(status)) die_of(WTERMSIG(status));
-  return shell_status(status);
+  return end_as_command(status);
+}
+
+uint32_t own_rank() { return static_cast<uint32_t>(number_in_variable("SLURM_PROCID")); }
+
+Launch launch_of_task(const PluginTask& task, const std::vector<std::string>& command, const std::string& id,
+                      const Path& target, const Path& out) {
+  Launch launch = launch_in_view(command, target, out, task.directory);
+  launch.variables[spank::id_variable] = id;
+  launch.variables.merge(task.job_variables());
+  return launch;
+}
+
+int end_as_command(int wait_status) {
+  if (WIFSIGNALED(wait_status)) die_of(WTERMSIG(wait_status));
+  return shell_status(wait_status);
 }
 
 }  // namespace canny

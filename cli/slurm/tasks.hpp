@@ -60,4 +60,11 @@ class OtherTasks {
 // The other side. Returns the task's exit status, or nothing if the task was released and has not run.
 std::optional<int> follow_leader(const PluginTask& task, const std::vector<std::string>& command);
 
+// For any task that does not own the transaction, on this node or another.
+uint32_t own_rank();
+Launch launch_of_task(const PluginTask& task, const std::vector<std::string>& command, const std::string& id,
+                      const Path& target, const Path& out);
+// Returns the command's status, or dies of its signal, which Slurm reports apart from a status.
+int end_as_command(int wait_status);
+
 }  // namespace canny

@@ -62,14 +62,14 @@ std::optional<Duration> SlurmWatch::step(Job& job) {
 std::optional<Duration> SlurmWatch::time_left_after_sigterm() const {
   const std::string state = JobRecord::fetch(job_->name).field("JobState");
   if (state.empty() || state == "RUNNING") return std::nullopt;
-  return Duration(ClusterTimes::fetch().kill_wait) / 2;
+  return Duration(ClusterConfig::fetch().kill_wait) / 2;
 }
 
 // The limit may have been raised since the last look.
 bool SlurmWatch::is_limit_near() {
   limit_check_at_ = end_of(JobRecord::fetch(job_->name));
   if (!limit_check_at_) return false;
-  *limit_check_at_ += ClusterTimes::fetch().over_time_limit - limit_margin;
+  *limit_check_at_ += ClusterConfig::fetch().over_time_limit - limit_margin;
   if (*limit_check_at_ > Clock::now() + 1s) return false;
   limit_check_at_.reset();
   return true;
