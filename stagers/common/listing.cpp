@@ -14,9 +14,7 @@ std::vector<std::string> names_in(const Descriptor& directory, std::string_view 
   if (result < 0) throw IoError(-result, "list", path);
   std::vector<std::string> names;
   names.reserve(items.size());
-  for (DirectoryItem& item : items) {
-    if (item.name != "." && item.name != "..") names.push_back(std::move(item.name));
-  }
+  for (DirectoryItem& item : items) names.push_back(std::move(item.name));
   std::sort(names.begin(), names.end());
   return names;
 }

@@ -53,6 +53,12 @@ Descriptor open_long_path(std::string_view path, int flags) {
   return open_below(path, flags);
 }
 
+Descriptor start_of(const std::string& path) {
+  Descriptor start(::open(path.starts_with('/') ? "/" : ".", O_PATH | O_CLOEXEC));
+  if (!start) throw IoError(errno, "look at", path);
+  return start;
+}
+
 std::optional<struct stat> look_at(const std::string& path, int flags) {
   struct stat found {};
   if (::fstatat(AT_FDCWD, path.c_str(), &found, flags) == 0) return found;

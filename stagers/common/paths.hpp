@@ -22,6 +22,9 @@ std::string_view last_component(std::string_view path);
 // As open(2), but the path may be longer than PATH_MAX. On failure it is empty, and errno says why.
 Descriptor open_long_path(std::string_view path, int flags);
 
+// The directory in which the path begins, for the calls that take a descriptor and a name.
+Descriptor start_of(const std::string& path);
+
 // Nothing if there is no such entry. Other failures throw. `flags` are those of fstatat(2).
 std::optional<struct stat> look_at(const std::string& path, int flags);
 

@@ -34,9 +34,7 @@ Place Placer::find(NodeId directory, std::string_view name) const {
   return {directory, name, sink_.lookup(directory, name)};
 }
 
-std::string Placer::path_of(const Place& place) const {
-  return (place.directory == root_node ? "" : sink_.path_of(place.directory) + '/').append(place.name);
-}
+std::string Placer::path_of(const Place& place) const { return sink_.path_in(place.directory, place.name); }
 
 NodeId Placer::make_path(const std::vector<std::string>& names) {
   NodeId directory = root_node;

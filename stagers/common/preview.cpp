@@ -124,10 +124,6 @@ void Preview::rebind(NodeId directory, std::string_view name, NodeId id) {
   state.is_changed = true;
 }
 
-std::string Preview::path_in(NodeId directory, std::string_view name) {
-  return (directory == root_node ? "" : path_of(directory) + '/').append(name);
-}
-
 bool Preview::is_empty(NodeId directory) {
   if (!node(directory).info.is_new) {
     const std::string path = (target_ / path_of(directory)).string();

@@ -55,7 +55,6 @@ class Preview final : public Sink {
   NodeId load(NodeId directory, std::string_view name);
   Name& entry(NodeId directory, std::string_view name);
   void rebind(NodeId directory, std::string_view name, NodeId id);
-  std::string path_in(NodeId directory, std::string_view name);
   bool is_empty(NodeId directory);
 
   Path target_;

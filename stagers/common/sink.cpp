@@ -7,6 +7,10 @@
 
 namespace canny {
 
+std::string Sink::path_in(NodeId directory, std::string_view name) {
+  return (directory == root_node ? "" : path_of(directory) + '/').append(name);
+}
+
 std::optional<NodeInfo> WorkspaceSink::lookup(NodeId directory, std::string_view name) {
   return workspace_.lookup(directory, name);
 }

@@ -25,6 +25,8 @@ class Sink : Immovable {
   virtual NodeId parent_of(NodeId directory) = 0;
   virtual std::string read_link(NodeId id) = 0;
   virtual std::string path_of(NodeId id) = 0;
+  // From the target, whether or not anything has that name.
+  std::string path_in(NodeId directory, std::string_view name);
 
   virtual NodeInfo make(NodeId directory, std::string_view name, const NewNode& what) = 0;
   virtual void link(NodeId id, NodeId directory, std::string_view name) = 0;

@@ -1,7 +1,5 @@
 #include "stagers/copy/copy.hpp"
 
-#include <fcntl.h>
-
 #include <cerrno>
 
 #include "stagers/common/listing.hpp"
@@ -55,7 +53,7 @@ void Copy::stage(Sink& sink) {
 }
 
 void Copy::copy_item(Placer& placer, const CopyItem& item, NodeId destination) {
-  const Descriptor here(::open(item.source.starts_with('/') ? "/" : ".", O_PATH | O_CLOEXEC));
+  const Descriptor here = start_of(item.source);
   const Attributes attributes = attributes_of(here, item.source, item.source);
   const Found found{sources_.emplace_back(nullptr, item.source, attributes), attributes, here, item.source};
   if (!item.name.empty()) return copy_entry(placer, found, placer.find(destination, item.name));

@@ -62,8 +62,7 @@ class Remover {
 
   void remove_operand(const SourceEntry& entry) {
     if (!is_plain_name(last_component(entry.name()))) return;
-    const Descriptor here(::open(entry.name().starts_with('/') ? "/" : ".", O_PATH | O_CLOEXEC));
-    remove_from(here, entry.name(), entry);
+    remove_from(start_of(entry.name()), entry.name(), entry);
   }
 
   void remove_from(const Descriptor& directory, const std::string& name, const SourceEntry& entry) {

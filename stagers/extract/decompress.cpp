@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <zlib.h>
 
-#include <algorithm>
 #include <memory>
 #include <new>
 #include <vector>

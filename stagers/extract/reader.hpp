@@ -57,7 +57,5 @@ class Reader : Immovable {
 // For the readers of each format.
 Member member_from(archive_entry* entry);
 std::string decoded(const std::string& name, const Encoding& encoding);
-// A part of the input, and then `ending`.
-LibArchive::Source window_on(Input& input, uint64_t start, uint64_t end, std::string ending = {});
 
 }  // namespace canny

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "stagers/extract/window.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 

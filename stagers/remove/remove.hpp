@@ -1,7 +1,6 @@
 // Stages the removal of files and trees. See doc/tools.md for the rules.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "txn/commit/layout.hpp"
 #include "txn/commit/logged_directories.hpp"

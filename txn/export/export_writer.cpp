@@ -1,7 +1,6 @@
 #include "txn/export/export_writer.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <climits>
 
 namespace canny {
