@@ -92,7 +92,7 @@ void RollMember::keep_in_touch() {
       call = listen();
     } catch (const IoError& error) {
       log::debug("{}", error.what());
-      if (error.code() == ENOENT || error.code() == ESTALE) call = Call::abandoned;
+      if (roll::is_gone(error)) call = Call::abandoned;
     } catch (const std::exception& error) {
       log::warning("{}", error.what());
       call = Call::abandoned;
@@ -128,7 +128,7 @@ void RollMember::leave(Mark::Phase phase) {
     persist(site_->target(), [&] { marks_->post(own_); });
   } catch (const IoError& error) {
     // The coordinator may have read the mark and deleted the roll before the answer came.
-    if (error.code() != ENOENT && error.code() != ESTALE) throw;
+    if (!roll::is_gone(error)) throw;
     call_ = Call::abandoned;
   }
 }

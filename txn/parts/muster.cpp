@@ -91,6 +91,7 @@ void Muster::remove() {
   } catch (const IoError& error) {
     if (error.code() != ENOTEMPTY && error.code() != EEXIST) throw;  // Another step is running.
   }
+  // The logs must not come back in a power cut, and claim what has been merged or swept.
   persist(site_.target(), [&] { site_.root().sync(); });
 }
 

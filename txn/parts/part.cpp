@@ -47,7 +47,7 @@ void Part::open_log() {
   persist(site_.target(), [&] {
     Directory logs = member_.directory().open_directory(roll::logs);
     logs.open_file(name.text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR).close();
-    logs.sync();
+    logs.sync();  // or a power cut could keep a slot and lose the log that leads to it
     log_ = std::make_unique<Manifest>(site_, transaction_, std::move(logs), name);
   });
   std::string start = manifest_signature();

@@ -1,7 +1,5 @@
 #include "txn/parts/part_logs.hpp"
 
-#include <cerrno>
-
 #include "txn/parts/roll.hpp"
 #include "txn/parts/stage.hpp"
 #include "txn/work/retry.hpp"
@@ -14,7 +12,7 @@ void unless_gone(const Site& site, const std::function<void()>& action) {
   try {
     persist(site.target(), action);
   } catch (const IoError& error) {
-    if (error.code() != ENOENT && error.code() != ESTALE) throw;
+    if (!roll::is_gone(error)) throw;
   }
 }
 

@@ -4,9 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <sstream>
-
-#include "txn/base/error.hpp"
 
 namespace canny {
 namespace {
@@ -73,6 +72,8 @@ void Board::post(Mark mark) {
   }
   posted_ = std::exchange(pending_, std::nullopt);
 }
+
+bool roll::is_gone(const IoError& error) { return error.code() == ENOENT || error.code() == ESTALE; }
 
 std::optional<Directory> roll::find_afresh(const Directory& parent, const std::string& name) {
   // On NFS this makes the client forget an earlier miss.

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "txn/base/error.hpp"
 #include "txn/parts/places.hpp"
 #include "txn/work/site.hpp"
 
@@ -83,9 +84,12 @@ inline const std::string base = "base";    // the coordinator's changes so far, 
 inline const std::string logs = "logs";    // where each part stages, and what
 inline const std::string trees = "trees";  // the changes of each part that has ended
 
+// True if the error means that another node has deleted the roll.
+bool is_gone(const IoError& error);
 // Nothing if it is not there yet, whatever this client remembers.
 std::optional<Directory> find_afresh(const Directory& parent, const std::string& name);
 std::string read_file(const Directory& directory, const std::string& name);
+// Syncs the bytes but not the name: a mark that follows vouches for them to another node.
 void write_file(const Directory& directory, const std::string& name, std::string_view bytes);
 }  // namespace roll
 

@@ -105,7 +105,7 @@ void Round::sweep(const std::set<PartNumber>& parts) {
   for (const auto& [place, names] : slots) {
     const SharedDirectory directory = places[place]();
     delete_entries(works_.site, directory, names);
-    directory->sync();
+    directory->sync();  // before the logs go, since nothing else leads to these slots
   }
 }
 

@@ -81,7 +81,7 @@ void Stage::flush() const {
     directory_->sync_file_system();
   } catch (const IoError& error) {
     log::debug("{}", error.what());
-    const StageSurvey survey(site_, directory_, StageSurvey::Syncing::yes);
+    const StageSurvey syncing_each_file(site_, directory_, StageSurvey::Syncing::yes);
   }
 }
 
@@ -96,7 +96,7 @@ Plan Stage::gather(Manifest& manifest) {
     EntryDetails details = root_details(directory_->inode(), made_, site_.root().inode());
     if (!details.set.empty()) plan.entries[0].detail() = std::move(details);
     open_up(site_.root().at(stage_name(transaction_)));
-    site_.root().sync();
+    site_.root().sync();  // the stage's own name, on which the plan rests
   });
   plan.entries.push_back({.action = Action::discard, .type = S_IFDIR, .slot = {0, stage_name(transaction_)}});
 
