@@ -8,6 +8,10 @@ from support.transactions import listed
 
 MPI = {"UCX_TLS": "sysv,self", "UCX_LOG_LEVEL": "error"}
 PLACES = ["0 of 4 on n1\n", "1 of 4 on n1\n", "2 of 4 on n2\n", "3 of 4 on n2\n"]
+# Each task writes its result only when it is told to end. It touches `ready.RANK` beside the target once it waits.
+TRAPS_TERM_ON_NODES = """trap 'wait; exit 0' TERM
+    srun bash -c 'trap "echo last >$SLURM_PROCID; exit 0" TERM; echo first >$SLURM_PROCID
+                  touch ../ready.$SLURM_PROCID; sleep 300 & wait' & wait"""
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +103,35 @@ def test_a_running_job_is_one_transaction_and_a_requeue_holds_it(login, slurm, t
     wait_until(lambda: [row["state"] for row in listed(login.user, target)] == ["held"], what="the hold")
     login.canny("commit", job)
     assert names(target) == ["d", "d/0", "d/1"], login.log(job)
+
+
+@MODES
+def test_scancel_rolls_back_all_nodes_even_if_every_task_exits_0(login, slurm, target, workdir, mode, assert_clean):
+    job = login.sbatch(*flags(slurm, target, mode), script=TRAPS_TERM_ON_NODES)
+    wait_until(lambda: len(list(workdir.glob("ready.*"))) == 2, what="both tasks")
+    login.run("scancel", job)
+    assert login.ending(job) == "CANCELLED"
+    assert "the job was cancelled" in login.log(job) and names(target) == [], login.log(job)
+    assert node_scratch(slurm) == []
+    assert_clean(target)
+
+
+def test_a_time_limit_holds_the_output_of_all_nodes(login, slurm, alice, workdir, assert_clean):
+    """Both modes in one test, because Slurm looks at time limits only twice a minute."""
+    jobs = {}
+    for mode in ("shared", "per-node"):
+        target = alice.mkdir(alice.mkdir(workdir / mode) / "out")
+        jobs[target] = login.sbatch(*flags(slurm, target, mode), "-t5", script=TRAPS_TERM_ON_NODES, cwd=target)
+    wait_until(lambda: len(list(workdir.glob("*/ready.*"))) == 4, what="all tasks")
+    for job in jobs.values():
+        login.run("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+    for target, job in jobs.items():
+        assert login.ending(job, timeout=90) == "TIMEOUT"
+        assert "canny: time limit reached" in login.log(job) and not (target / "0").exists(), login.log(job)
+        login.canny("commit", job)
+        assert {name: (target / name).read_text() for name in names(target)} == {"0": "last\n", "1": "last\n"}
+    assert node_scratch(slurm) == []
+    assert_clean(workdir)
 
 
 def test_the_default_is_shared_and_keeps_modes_and_the_log(login, alice, target, workdir):

@@ -60,6 +60,19 @@ def test_the_site_sets_scratch_and_bounds_workers(login, slurm, site_file):
     assert done.json()["statistics"]["workers"] == 2
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_the_sites_scratch_limit_beats_the_jobs_on_every_node(login, slurm, slowfs, site_file, nodes):
+    """The target is slower than the job, so only the limit can keep the output from piling up."""
+    site_file.write_text(f'scratch = "{slurm.scratch}"\n[limits]\nscratch-limit = "4M"\n')
+    storage = slowfs(rtt_us=0, mbps=40)
+    done = login.srun(f"-N{nodes}", f"--canny-txn={storage.mnt}", "--canny-capture=per-node",
+                      "--canny-scratch-limit=1G", script=f"""
+        head -c 32M /dev/urandom >{storage.mnt}/$SLURM_PROCID; du -sk {slurm.scratch} | cut -f1""")
+    used = [int(kib) for kib in done.stdout.split()]
+    assert len(used) == nodes and max(used) <= 5 * 1024
+    assert [path.stat().st_size for path in storage.back.iterdir()] == [32 << 20] * nodes
+
+
 @pytest.mark.parametrize("limit, complaint", [("enabled = false", "switched canny off"),
                                               ('allowed-targets = ["/proj"]', "does not allow")])
 def test_the_sites_limits_refuse_a_job(login, site_file, target, limit, complaint):
