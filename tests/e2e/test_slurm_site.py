@@ -123,7 +123,13 @@ print(*os.listdir("open")); ask(request="unbind"); ask(request="unbind"); print(
 
 
 def test_a_mounter_that_its_user_stops_still_ends_with_the_job(ask_mounter, assert_clean):
-    assert ask_mounter("ask(); os.kill(mounter_pid(), signal.SIGSTOP)") == ["EBADF"]
+    answers = ask_mounter("""
+ask(); pid = mounter_pid()
+parent = int(open(f"/proc/{pid}/stat").read().split()[3])
+os.kill(pid, signal.SIGSTOP)
+try: os.kill(parent, 0)
+except PermissionError: print(open(f"/proc/{parent}/comm").read(), "protected")""")
+    assert answers == ["EBADF", "canny-mounter", "protected"]
     assert_clean()
 
 
