@@ -124,7 +124,7 @@ def test_a_time_limit_holds_the_output_of_all_nodes(login, slurm, alice, workdir
         jobs[target] = login.sbatch(*flags(slurm, target, mode), "-t5", script=TRAPS_TERM_ON_NODES, cwd=target)
     wait_until(lambda: len(list(workdir.glob("*/ready.*"))) == 4, what="all tasks")
     for job in jobs.values():
-        login.run("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+        login.run("scontrol", "update", f"JobId={job}", "EndTime=now")
     for target, job in jobs.items():
         assert login.ending(job, timeout=90) == "TIMEOUT"
         assert "canny: time limit reached" in login.log(job) and not (target / "0").exists(), login.log(job)
