@@ -13,11 +13,9 @@ namespace canny {
 namespace {
 
 // Moving a directory, or entries out of one, takes leave to write to it.
-std::optional<uint32_t> open_up(const Inode& directory) {
-  const Attributes attributes = directory.stat(Freshness::fresh);
-  if ((attributes.mode & S_IRWXU) == S_IRWXU) return std::nullopt;
-  directory.set_permissions(attributes.permissions() | S_IRWXU);
-  return attributes.permissions();
+void open_up(const Inode& directory) {
+  const uint32_t permissions = directory.stat(Freshness::fresh).permissions();
+  if ((permissions & S_IRWXU) != S_IRWXU) directory.set_permissions(permissions | S_IRWXU);
 }
 
 // What the job did to the stage itself, it meant for the target.
@@ -114,7 +112,11 @@ Plan Stage::gather(Manifest& manifest) {
         .action = Action::add, .type = top.attributes.type(), .slot = {1, top.name}, .to = {0, top.name}});
     if (!entry.is_directory() || (top.attributes.mode & S_IRWXU) == S_IRWXU) continue;
     entry.detail().set.permissions = top.attributes.permissions();
-    persist(site_.target(), [&] { open_up(directory_->at(top.name)); });
+    persist(site_.target(), [&] {
+      open_up(directory_->at(top.name));
+      // If a power cut brought the old mode back, no commit could move it.
+      directory_->open_directory(top.name).sync();
+    });
   }
 
   std::string bytes;
