@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "cli/paths.hpp"
 #include "spank-plugin/protocol.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 

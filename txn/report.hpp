@@ -65,6 +65,7 @@ struct Problem {
 struct CommitReport {
   std::vector<Problem> leftovers;  // were to be removed, and remain
   std::vector<Problem> copied;     // hard links that the target refused, made as copies
+  std::vector<Problem> skipped;    // conflicts in which the transaction gave way
 };
 
 // The target changed under the transaction. Nothing was published, and the transaction is held.

@@ -10,12 +10,12 @@
 
 #include "cli/job/keeper.hpp"
 #include "cli/job/system.hpp"
-#include "cli/paths.hpp"
 #include "spank-plugin/handover.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {

@@ -4,10 +4,10 @@
 #include "cli/commands/options.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
-#include "cli/paths.hpp"
 #include "cli/records/lookup.hpp"
 #include "cli/report/transactions.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <cerrno>
 
-#include "cli/paths.hpp"
 #include "cli/report/words.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 

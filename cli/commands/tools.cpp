@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "cli/driver/driver.hpp"
-#include "cli/paths.hpp"
 #include "cli/report/documents.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {

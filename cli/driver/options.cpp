@@ -3,11 +3,11 @@
 #include "cli/driver/driver.hpp"
 #include "cli/driver/target.hpp"
 #include "cli/mounts.hpp"
-#include "cli/paths.hpp"
 #include "cli/process.hpp"
 #include "cli/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <boost/filesystem/operations.hpp>
 
-#include "cli/paths.hpp"
 #include "cli/settings/sources.hpp"
 #include "cli/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 

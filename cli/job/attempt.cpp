@@ -64,7 +64,7 @@ Verdict Attempt::run(OtherTasks& others, SlurmWatch& slurm) {
                     .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
   if (view_) view_->stop();
   if (const std::optional<TaskFailure>& failure = others.first_failure()) {
-    evidence.subject = fmt::format("task {}", failure->task);
+    evidence.subject = name_of_task(failure->rank);
     evidence.wait_status = failure->wait_status;
   }
   return nodes_.judge(evidence);

@@ -8,11 +8,11 @@
 #include "cli/job/globs.hpp"
 #include "cli/mounts.hpp"
 #include "cli/nodes/spread.hpp"
-#include "cli/paths.hpp"
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {

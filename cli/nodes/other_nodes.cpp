@@ -90,9 +90,8 @@ void OtherNodes::step(Job& own_job, OtherTasks& own_tasks) {
       own || own_job.status().value_or(0) != 0) {
     const std::lock_guard lock(mutex_);
     const int status = own ? own->wait_status : own_job.status().value_or(0);
-    const Seat seat{{.wait_status = static_cast<uint32_t>(status),
-                     .task = static_cast<uint32_t>(own ? number_in(own->task) : 0),
-                     .node = node_name()}};
+    const Seat seat{
+        {.wait_status = static_cast<uint32_t>(status), .task = own ? own->rank : 0, .node = node_name()}};
     outcome_.note(seat);
     if (dooms_the_rest(seat, plan_.invocation.settings) && !must_halt_.exchange(true)) round_bell_.ring();
   }

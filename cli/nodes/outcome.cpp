@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/report/words.hpp"
+#include "cli/slurm/tasks.hpp"
 
 namespace canny {
 
@@ -16,7 +17,7 @@ void NodesOutcome::note(const Seat& seat) {
 
 Verdict NodesOutcome::judge(Evidence evidence) const {
   if (failure) {
-    evidence.subject = fmt::format("task {} on {}", failure->task, failure->node);
+    evidence.subject = fmt::format("{} on {}", name_of_task(failure->task), failure->node);
     evidence.wait_status = static_cast<int>(failure->wait_status);
     if (evidence.wait_status == cut_short) {
       evidence.wait_status = W_EXITCODE(128 + SIGTERM, 0);

@@ -123,7 +123,7 @@ class Participant : Immovable {
       others_.step(job);
       if (const std::optional<Duration> grace = slurm.step(job)) others_.kill_after(*grace);
       if (const std::optional<TaskFailure>& first = others_.first_failure())
-        member_.note_failure(static_cast<uint32_t>(number_in(first->task)), first->wait_status);
+        member_.note_failure(first->rank, first->wait_status);
       status_ = job.status().value_or(0);
       member_.note_failure(own_rank(), status_);
     }

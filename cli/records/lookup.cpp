@@ -6,13 +6,13 @@
 #include <set>
 
 #include "cli/driver/target.hpp"
-#include "cli/paths.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
 #include "stagers/common/paths.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {

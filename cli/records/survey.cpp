@@ -4,8 +4,8 @@
 #include <map>
 
 #include "cli/driver/target.hpp"
-#include "cli/paths.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "txn/base/escape.hpp"
@@ -144,6 +143,7 @@ Json to_json(const Receipt& receipt) {
                          {"statistics", to_json(receipt.statistics)},
                          {"leftovers", to_json(receipt.report.leftovers)},
                          {"copied", to_json(receipt.report.copied)},
+                         {"skipped", to_json(receipt.report.skipped)},
                          {"incomplete", names_to_json(receipt.incomplete)}});
 }
 
@@ -163,7 +163,8 @@ std::optional<Receipt> receipt_from(const Json& json) {
                   .statistics = statistics_from(json["statistics"]),
                   .elapsed = duration_from(json["elapsed_seconds"]),
                   .waited = duration_from(json["waited_seconds"]),
-                  .report = {problems_from(json["leftovers"]), problems_from(json["copied"])}};
+                  .report = {problems_from(json["leftovers"]), problems_from(json["copied"]),
+                             problems_from(json["skipped"])}};
   if (const Json error = json["error"]; !error.is_null()) {
     receipt.mishap = {error["message"].text(), error["hint"].text(), receipt.status,
                       problems_from(error["conflicts"])};
@@ -183,24 +184,6 @@ std::string name_of_type(uint32_t type) {
     case S_IFLNK: return "symlink";
     default: return "other";
   }
-}
-
-std::string unescape(std::string_view text) {
-  std::string bytes;
-  for (size_t at = text.find('\\'); at != std::string_view::npos && at + 1 < text.size();
-       at = text.find('\\')) {
-    bytes += text.substr(0, at);
-    auto byte = static_cast<unsigned char>(text[at + 1]);
-    text.remove_prefix(at + 2);
-    if (byte == 'n' || byte == 't') {
-      byte = byte == 'n' ? '\n' : '\t';
-    } else if (byte == 'x' && text.size() >= 2) {
-      std::from_chars(text.begin(), text.begin() + 2, byte, 16);
-      text.remove_prefix(2);
-    }
-    bytes += static_cast<char>(byte);
-  }
-  return bytes.append(text);
 }
 
 }  // namespace canny

@@ -32,7 +32,4 @@ std::string name_of(Standing standing);
 std::string name_of(OutputKind kind);
 std::string name_of_type(uint32_t type);
 
-// The inverse of escape().
-std::string unescape(std::string_view text);
-
 }  // namespace canny

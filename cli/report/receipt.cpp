@@ -125,14 +125,15 @@ std::string describe(const Mishap& mishap) {
 std::string describe(const Receipt& receipt) {
   return (receipt.reason.empty() ? "" : receipt.reason + "; ") + outcome(receipt) +
          list("not removed: ", receipt.report.leftovers) +
-         list("copied, not linked: ", receipt.report.copied) + list_incomplete(receipt.incomplete) +
+         list("copied, not linked: ", receipt.report.copied) +
+         list("not published: ", receipt.report.skipped) + list_incomplete(receipt.incomplete) +
          next_steps(receipt);
 }
 
 void print(const Receipt& receipt, Format format) {
   const bool went_wrong = receipt.status != 0 || receipt.mishap || !receipt.reason.empty() ||
                           !receipt.report.leftovers.empty() || !receipt.report.copied.empty() ||
-                          !receipt.incomplete.empty();
+                          !receipt.report.skipped.empty() || !receipt.incomplete.empty();
   if (receipt.mishap) print_message(describe(*receipt.mishap));
   if (went_wrong || (format == Format::text && log::enabled(log::Level::notice)))
     print_message(describe(receipt));

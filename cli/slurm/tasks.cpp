@@ -55,6 +55,10 @@ int run_for_leader(const Connection& leader, const Launch& launch) {
 
 }  // namespace
 
+std::string name_of_task(uint32_t rank) {
+  return rank == TaskFailure::unknown_rank ? "a task" : "task " + std::to_string(rank);
+}
+
 OtherTasks::OtherTasks(const std::optional<PluginTask>& task, const Settings& settings)
     : count_(task ? task->count - 1 : 0),
       failure_ends_all_(settings.on_failure == Disposition::rollback),
@@ -88,16 +92,18 @@ void OtherTasks::watch(Waiter& waiter) const {
 
 void OtherTasks::step(Job& own_job) {
   if (count_ == 0) return;
-  note_end(std::to_string(own_rank()), own_job.status().value_or(0));
+  note_end(own_rank(), own_job.status().value_or(0));
   for (auto task = running_.begin(); task != running_.end();) {
     if (!task->is_readable()) {
       ++task;
       continue;
     }
     Message report = task->receive();
-    if (report.empty()) report = {ended_message, "of unknown rank", std::to_string(W_EXITCODE(0, SIGKILL))};
+    if (report.empty())
+      report = {ended_message, std::to_string(TaskFailure::unknown_rank),
+                std::to_string(W_EXITCODE(0, SIGKILL))};
     const auto status = static_cast<int>(number_in(report.at(2)));
-    note_end(report[1], status);
+    note_end(static_cast<uint32_t>(number_in(report[1])), status);
     if (status != 0 && failure_ends_all_) failed_.push_back(std::move(*task));
     task = running_.erase(task);
   }
@@ -119,9 +125,9 @@ void OtherTasks::await_ends() {
   running_.clear();
 }
 
-void OtherTasks::note_end(const std::string& task, int wait_status) {
+void OtherTasks::note_end(uint32_t rank, int wait_status) {
   if (wait_status == 0 || first_failure_) return;
-  first_failure_ = {task, wait_status};
+  first_failure_ = {rank, wait_status};
   // After Slurm's SIGTERM, --on-interrupt may yet keep the output, so the others get their time.
   if (failure_ends_all_ && !Signals::has_seen(SIGTERM)) stop_at_ = Clock::now() + last_words;
 }

@@ -14,9 +14,14 @@
 namespace canny {
 
 struct TaskFailure {
-  std::string task;  // its rank
+  static constexpr uint32_t unknown_rank = UINT32_MAX;
+
+  uint32_t rank = 0;
   int wait_status = 0;
 };
+
+// "task 3"
+std::string name_of_task(uint32_t rank);
 
 // The first task's side. Without other tasks it does nothing.
 class OtherTasks {
@@ -44,7 +49,7 @@ class OtherTasks {
   [[nodiscard]] const std::optional<TaskFailure>& first_failure() const { return first_failure_; }
 
  private:
-  void note_end(const std::string& task, int wait_status);
+  void note_end(uint32_t rank, int wait_status);
 
   size_t count_;
   bool failure_ends_all_;

@@ -21,18 +21,6 @@ Descriptor open_archive(const std::string& path) {
   return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
-void write_all(const Descriptor& file, std::string_view bytes, const Path& directory) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) {
-      throw IoError(errno, "keep the piped archive in", directory.string(),
-                    "zip and 7z cannot be read from a pipe: name the archive's file, or another --scratch");
-    }
-    bytes.remove_prefix(static_cast<size_t>(written));
-  }
-}
-
 }  // namespace
 
 Input::Input(const std::string& path, const std::atomic<bool>& cancel, std::atomic<uint64_t>& bytes_read)
@@ -73,7 +61,11 @@ void Input::make_seekable(const Path& scratch) {
   std::string path = (scratch / "canny-archive-XXXXXX").string();
   Descriptor copy(::mkostemp(path.data(), O_CLOEXEC));
   if (!copy || ::unlink(path.c_str()) != 0) throw IoError(errno, "make a file in", scratch.string());
-  for (auto bytes = next(); !bytes.empty(); bytes = next()) write_all(copy, bytes, scratch);
+  for (auto bytes = next(); !bytes.empty(); bytes = next()) {
+    if (write_all(copy.get(), bytes)) continue;
+    throw IoError(errno, "keep the piped archive in", scratch.string(),
+                  "zip and 7z cannot be read from a pipe: name the archive's file, or another --scratch");
+  }
   file_ = std::move(copy);
   size_ = std::exchange(position_, 0);
   is_seekable_ = true;

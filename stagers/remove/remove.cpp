@@ -11,6 +11,7 @@
 #include "stagers/common/paths.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
+#include "txn/base/paths.hpp"
 #include "txn/stored.hpp"
 
 namespace canny {
@@ -57,14 +58,10 @@ std::optional<Operand> examine(const std::string& operand, const RemoveOptions& 
   return found;
 }
 
-bool contains(const Path& directory, const Path& path) {
-  return std::mismatch(directory.begin(), directory.end(), path.begin(), path.end()).first == directory.end();
-}
-
 Path common_parent(const std::vector<Operand>& operands) {
   Path parent = operands.front().path.parent_path();
   for (const Operand& operand : operands) {
-    while (!contains(parent, operand.path.parent_path())) parent = parent.parent_path();
+    while (!is_within(operand.path.parent_path(), parent)) parent = parent.parent_path();
   }
   const auto refuse = [&](std::string_view cause) {
     return Error(Failure::usage,
@@ -92,7 +89,7 @@ RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveO
   std::sort(found.begin(), found.end(), [](const Operand& a, const Operand& b) { return a.path < b.path; });
   std::vector<Operand> outermost;
   for (Operand& operand : found) {
-    if (outermost.empty() || !contains(outermost.back().path, operand.path))
+    if (outermost.empty() || !is_within(operand.path, outermost.back().path))
       outermost.push_back(std::move(operand));
   }
   if (outermost.empty()) return {};

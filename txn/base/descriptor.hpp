@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <string_view>
 #include <utility>
 
 namespace canny {
@@ -31,5 +32,8 @@ class Descriptor {
  private:
   int fd_ = -1;
 };
+
+// False, with errno set, if not all could be written.
+[[nodiscard]] bool write_all(int fd, std::string_view bytes);
 
 }  // namespace canny

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <charconv>
 
 namespace canny {
 namespace {
@@ -52,6 +53,24 @@ std::string escape(std::string_view bytes) {
     bytes.remove_prefix(length > 0 ? length : 1);
   }
   return text;
+}
+
+std::string unescape(std::string_view text) {
+  std::string bytes;
+  for (size_t at = text.find('\\'); at != std::string_view::npos && at + 1 < text.size();
+       at = text.find('\\')) {
+    bytes += text.substr(0, at);
+    auto byte = static_cast<unsigned char>(text[at + 1]);
+    text.remove_prefix(at + 2);
+    if (byte == 'n' || byte == 't') {
+      byte = byte == 'n' ? '\n' : '\t';
+    } else if (byte == 'x' && text.size() >= 2) {
+      std::from_chars(text.begin(), text.begin() + 2, byte, 16);
+      text.remove_prefix(2);
+    }
+    bytes += static_cast<char>(byte);
+  }
+  return bytes.append(text);
 }
 
 }  // namespace canny

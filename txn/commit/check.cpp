@@ -44,7 +44,7 @@ class Checker {
   Checker(Site& site, std::string_view transaction, Plan plan, OnConflict policy, CommitAttempt attempt)
       : site_(site), transaction_(transaction), plan_(std::move(plan)), policy_(policy), attempt_(attempt) {}
 
-  Plan run() {
+  CheckedPlan run() {
     do {
       if (site_.target().cancelled()) throw Cancelled();
       problems_.clear();
@@ -60,13 +60,13 @@ class Checker {
       if (!is_amended_ && problems_.empty()) judge_strangers();
     } while (is_amended_);
 
-    if (!problems_.empty()) {
-      std::sort(problems_.begin(), problems_.end(),
-                [](const Problem& a, const Problem& b) { return a.path < b.path; });
-      throw Conflict(std::move(problems_));
-    }
+    std::ranges::sort(problems_, {}, &Problem::path);
+    if (!problems_.empty()) throw Conflict(std::move(problems_));
+    // A replaced file is two entries, and both may have given way.
+    std::ranges::stable_sort(skipped_, {}, &Problem::path);
+    skipped_.erase(std::ranges::unique(skipped_, {}, &Problem::path).begin(), skipped_.end());
     plan_undo(site_, plan_, layout_, facts_);
-    return std::move(plan_);
+    return {std::move(plan_), std::move(skipped_)};
   }
 
  private:
@@ -98,10 +98,10 @@ class Checker {
   // `insist` is what --on-conflict=mine does about it, if anything can be done.
   void conflict(EntryIndex index, std::string reason, const std::function<void()>& insist = {}) {
     const Entry& entry = plan_.entries[index];
-    if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !insist)) {
-      return problems_.push_back(
-          {plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)});
-    }
+    Problem problem{plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)};
+    if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !insist))
+      return problems_.push_back(std::move(problem));
+    if (policy_ == OnConflict::theirs) skipped_.push_back(std::move(problem));
     policy_ == OnConflict::mine ? insist() : give_way(index);
     is_amended_ = true;
   }
@@ -290,14 +290,15 @@ class Checker {
   std::vector<Merge> merges_;
   std::set<EntryIndex> spared_;
   std::vector<Problem> problems_;
+  std::vector<Problem> skipped_;
   bool is_amended_ = false;
   bool has_dropped_ = false;
 };
 
 }  // namespace
 
-Plan check_changes(Site& site, std::string_view transaction, const Plan& changes, OnConflict on_conflict,
-                   CommitAttempt attempt) {
+CheckedPlan check_changes(Site& site, std::string_view transaction, const Plan& changes,
+                          OnConflict on_conflict, CommitAttempt attempt) {
   return Checker(site, transaction, changes.clone(), on_conflict, attempt).run();
 }
 

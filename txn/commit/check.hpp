@@ -10,8 +10,13 @@ namespace canny {
 // An attempt that was undone has itself moved the change times of old files.
 enum class CommitAttempt { first, later };
 
-// Returns the plan that publishes the changes, with what is needed to undo it. Throws Conflict.
-Plan check_changes(Site& site, std::string_view transaction, const Plan& changes, OnConflict on_conflict,
-                   CommitAttempt attempt);
+struct CheckedPlan {
+  Plan plan;  // publishes the changes, and has what is needed to undo it
+  std::vector<Problem> skipped;
+};
+
+// Throws Conflict.
+CheckedPlan check_changes(Site& site, std::string_view transaction, const Plan& changes,
+                          OnConflict on_conflict, CommitAttempt attempt);
 
 }  // namespace canny

@@ -67,13 +67,14 @@ CommitReport publish(Site& site, Manifest& manifest, const Plan& plan, Knowledge
 
 CommitReport commit(Site& site, Manifest& manifest, const Plan& changes, OnConflict on_conflict,
                     CommitAttempt attempt) {
-  Plan plan;
+  CheckedPlan checked;
+  const Plan& plan = checked.plan;
   try {
     acquire_lock(site, manifest.id());
     wait_for_locks_below(site, changes);
     // A merge leads into directories that the job never saw, and they may be targets too.
     do {
-      plan = check_changes(site, manifest.id(), changes, on_conflict, attempt);
+      checked = check_changes(site, manifest.id(), changes, on_conflict, attempt);
     } while (plan.entries.size() > changes.entries.size() && wait_for_locks_below(site, plan));
 
     save_undo_data(site, manifest, plan);
@@ -89,7 +90,9 @@ CommitReport commit(Site& site, Manifest& manifest, const Plan& changes, OnConfl
     });
     throw;
   }
-  return publish(site, manifest, plan, Knowledge::certain);
+  CommitReport report = publish(site, manifest, plan, Knowledge::certain);
+  report.skipped = std::move(checked.skipped);
+  return report;
 }
 
 CommitReport finish_commit(Site& site, Manifest& manifest, const Plan& plan) {

@@ -82,10 +82,7 @@ std::optional<Directory> roll::find_afresh(const Directory& parent, const std::s
 }
 
 std::string roll::read_file(const Directory& directory, const std::string& name) {
-  const File file = directory.open_file(name, O_RDONLY);
-  std::string bytes(file.inode().stat(Freshness::fresh).size, '\0');
-  bytes.resize(file.read(0, bytes));
-  return bytes;
+  return directory.open_file(name, O_RDONLY).read_all();
 }
 
 void roll::write_file(const Directory& directory, const std::string& name, std::string_view bytes) {

@@ -165,7 +165,8 @@ void Shipper::consider_pens(Node& directory) {
 void Shipper::start_workers() {
   constexpr size_t most_tasks = 256;
   if (is_stopped_ || waiting_for_lull_ > 0) return;
-  const size_t bulk_room = agenda_.has_bulk() ? most_bulk() - std::min(most_bulk(), bulk_) : 0;
+  const size_t bulk_room =
+      agenda_.has_bulk() ? most_bulk() - std::min(most_bulk(), traffic_.bulk_transfers) : 0;
   for (; tasks_ < std::min(agenda_.startable(bulk_room), most_tasks); ++tasks_) {
     model_.site.pool().submit([this] { work(); });
   }
@@ -276,9 +277,11 @@ Statistics Shipper::statistics() const {
   const auto time_for = [&](uint64_t left, uint64_t done) {
     return done == 0 ? 0 : busy_time * static_cast<double>(left) / static_cast<double>(done);
   };
+  const uint64_t unsent =
+      statistics.backlog_bytes - std::min<uint64_t>(statistics.backlog_bytes, traffic_.unsynced_bytes);
   statistics.drain_estimate = Duration(static_cast<int64_t>(std::max(
       time_for(statistics.backlog_entries, std::max<uint64_t>(visits_, statistics.backlog_bytes / bulk_size)),
-      time_for(statistics.backlog_bytes, statistics.bytes - statistics.backlog_bytes))));
+      time_for(unsent, statistics.bytes - unsent))));
   statistics.stalled = stalled_;
   statistics.workers = model_.site.workers();
   if (troubles_.error()) statistics.trouble = troubles_.error()->what();

@@ -77,7 +77,7 @@ class Shipper final : public Courier {
   size_t waiting_ = 0;
   size_t tasks_ = 0;  // given to the pool, and not yet begun
   size_t busy_ = 0;
-  size_t bulk_ = 0;
+  Traffic traffic_;
   size_t waiting_for_room_ = 0;
   size_t waiting_for_lull_ = 0;
   bool has_pens_ = false;

@@ -62,11 +62,11 @@ std::vector<std::vector<Range>> split(const std::vector<Range>& ranges, uint64_t
 
 }  // namespace
 
-Transfer::Transfer(Model& model, Room& room, Node& node, const size_t& bulk_transfers)
+Transfer::Transfer(Model& model, Room& room, Node& node, Traffic& traffic)
     : model_(model),
       room_(room),
       node_(node),
-      bulk_transfers_(bulk_transfers),
+      traffic_(traffic),
       bytes_in_all_(node.ranges().bytes(Where::local)),
       request_size_(2 * smallest_request) {}
 
@@ -77,7 +77,8 @@ void Transfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
   for (uint64_t most_bytes = first_batch; file; most_bytes = std::min(2 * most_bytes, largest_batch)) {
     const Batch batch =
         take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 2, 1 * mib)), is_draining);
-    const bool is_alone = bulk_transfers_ == 1;
+    const Finally settled([&, before = bytes_sent()] { traffic_.unsynced_bytes -= bytes_sent() - before; });
+    const bool is_alone = traffic_.bulk_transfers == 1;
     const bool is_last = batch.attributes.has_value();
     try {
       const Unlocked unlocked(lock);
@@ -166,6 +167,7 @@ void Transfer::write_ranges(const File& file, std::span<const Range> ranges) {
     if (took > request_time) request_size_ = std::max(request_size_ / 2, smallest_request);
     if (took < request_time / 4) request_size_ = std::min(request_size_ * 2, largest_request);
     bytes_sent_ += request.size();
+    traffic_.unsynced_bytes += request.size();
     request.clear();
   };
   for (const Range& range : ranges) {

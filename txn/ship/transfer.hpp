@@ -8,10 +8,16 @@
 
 namespace canny {
 
+// What all of a shipper's transfers are doing.
+struct Traffic {
+  size_t bulk_transfers = 0;  // by the tree's lock
+  std::atomic<uint64_t> unsynced_bytes = 0;
+};
+
 // One visit to a regular file. The atomics are for any thread.
 class Transfer : Immovable {
  public:
-  Transfer(Model& model, Room& room, Node& node, const size_t& bulk_transfers);
+  Transfer(Model& model, Room& room, Node& node, Traffic& traffic);
 
   // Ships batch after batch while `goes_on` says so. Bytes count as shipped only once they are synced.
   void run(TreeLock& lock, std::optional<File> file, bool is_draining, const std::function<bool()>& goes_on);
@@ -40,7 +46,7 @@ class Transfer : Immovable {
   Model& model_;
   Room& room_;
   Node& node_;
-  const size_t& bulk_transfers_;  // how many there are, by the tree's lock
+  Traffic& traffic_;
   const Clock::time_point began_ = Clock::now();
   const uint64_t bytes_in_all_;
   std::optional<Extent> cached_;  // synced, and still in the client's cache

@@ -7,7 +7,8 @@ void Shipper::work() {
   TreeLock lock = tree_.lock();
   --tasks_;
   std::optional<Agenda::Job> job;
-  if (!is_stopped_ && waiting_for_lull_ == 0) job = agenda_.take(agenda_.has_bulk() && bulk_ < most_bulk());
+  if (!is_stopped_ && waiting_for_lull_ == 0)
+    job = agenda_.take(agenda_.has_bulk() && traffic_.bulk_transfers < most_bulk());
   if (!job) return progress_.notify_all();
 
   Node& node = tree_.get(job->node);
@@ -70,9 +71,9 @@ void Shipper::visit(TreeLock& lock, Node& node, Agenda::Job& job) {
   // The worker that made a file fills it too, while another takes over the lane.
   const bool is_bulk = job_for(node, {Step::fill}).kind == Agenda::Kind::bulk_fill;
   if (order.step == Step::fill ||
-      (file && (!is_bulk || bulk_ < most_bulk() || node.staging.rival != no_node))) {
-    bulk_ += is_bulk ? 1 : 0;
-    const Finally over([&] { bulk_ -= is_bulk ? 1 : 0; });
+      (file && (!is_bulk || traffic_.bulk_transfers < most_bulk() || node.staging.rival != no_node))) {
+    traffic_.bulk_transfers += is_bulk ? 1 : 0;
+    const Finally over([&] { traffic_.bulk_transfers -= is_bulk ? 1 : 0; });
     fill(lock, node, std::move(file));
   } else if (file) {
     const Unlocked unlocked(lock);
@@ -87,7 +88,7 @@ void Shipper::fill(TreeLock& lock, Node& node, std::optional<File> file) {
     if (!node.folder) wake(*node.staging.place.directory);
     return;
   }
-  Transfer transfer(model_, room_, node, bulk_);
+  Transfer transfer(model_, room_, node, traffic_);
   hedger_.begin(transfer);
   const Finally over([&] { hedger_.end(transfer); });
   const bool was_draining = is_draining_;

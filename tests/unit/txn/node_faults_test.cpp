@@ -55,6 +55,7 @@ TransactionOptions with_stage(TransactionOptions options) {
 void write_on_stage(const Stage& stage) {
   stage.directory().make_directory("d", 0755);
   stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644).write(0, "shared");
+  stage.directory().make_directory("sealed", 0555);
 }
 
 void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told& told) {
@@ -64,7 +65,7 @@ void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told&
   told.held = true;
 }
 
-const Tree staged_tree{{"d", "40755 "}, {"d/result", "100644 shared"}};
+const Tree staged_tree{{"d", "40755 "}, {"d/result", "100644 shared"}, {"sealed", "40555 "}};
 
 TEST_CASE("nodes with views of their own survive any fault", "[faults]") {
   const auto make_old_tree = [](const Playground& playground) {

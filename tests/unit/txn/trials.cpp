@@ -47,12 +47,18 @@ void check_after_recovery(const Playground& playground, const Tree& old_tree, co
   REQUIRE_THAT(playground.hidden(), Catch::Equals(std::vector<std::string>{}));
 }
 
+// tests/remove-syncs first looks at a sample of the calls.
+size_t stride() {
+  const char* text = std::getenv("FAULT_STRIDE");
+  return text != nullptr ? std::stoul(text) : 1;
+}
+
 void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const Action& before,
                    const Action& action) {
   size_t call = 0;
   // The power also goes just after the end, and what survives that is worth several draws.
   const size_t endings = fault == Fault::partial_power_cut ? 32 : 1;
-  for (size_t ended = 0; ended < endings; ++call) {
+  for (size_t ended = 0; ended < endings; call += stride()) {
     INFO("fault " << static_cast<int>(fault) << " at call " << call);
     Playground playground;
     playground.patience = patience;

@@ -1,4 +1,4 @@
-#include "cli/paths.hpp"
+#include "txn/base/paths.hpp"
 
 #include <algorithm>
 #include <boost/filesystem/operations.hpp>
