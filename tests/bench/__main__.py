@@ -49,17 +49,17 @@ def time_scenario(scenario, arguments):
     for run in range(arguments.runs):
         for way in ways:
             if run == 0 or (way not in scenario.slow_ways and None not in samples[way]):
-                limit = scenario.patience * samples["canny"][0][0] if samples.get("canny") and way != "canny" else 0
-                samples[way].append(measure(scenario, way, arguments.tiny, limit))
+                limit = scenario.patience * samples["canny"][0].seconds if samples.get("canny") else 0
+                samples[way].append(measure(scenario, way, arguments.tiny, 0 if way == "canny" else limit))
     return {way: summarize([sample for sample in found if sample]) for way, found in samples.items()}
 
 
 def summarize(samples):
     if not samples:
         return {"seconds": None}
-    times, peaks = zip(*samples)
+    times, peaks, hedged = zip(*samples)
     return {"seconds": round(statistics.median(times), 3), "runs": [round(each, 3) for each in times],
-            "peak_mb": round(max(peaks))}
+            "peak_mb": round(max(peaks)), "hedged": round(max(hedged), 4)}
 
 
 def publish(directory, name, figures):

@@ -1,10 +1,13 @@
 """Times one way of one scenario on fresh storage, and checks its result."""
 import contextlib
+import gzip
+import json
 import os
 import shutil
 import subprocess
 import tempfile
 import time
+from typing import NamedTuple
 
 from rig.machine import installed_prefix, new_directory
 from rig.slurm import Slurm
@@ -17,6 +20,20 @@ TIMED_OUT = (124, 137, -9)
 
 class WrongResult(Exception):
     pass
+
+
+class Sample(NamedTuple):
+    seconds: float
+    peak_mb: float  # resident, of the largest process
+    hedged: float  # the fraction of its bytes that canny sent twice
+
+
+def hedged_fraction(home):
+    for path in home.glob(".local/state/canny/receipts/*.gz"):
+        with gzip.open(path) as record:
+            figures = json.loads(record.readline())["statistics"]
+        return figures["hedged_bytes"] / max(figures["bytes"], 1)
+    return 0
 
 
 def mount(scenario, top, stack):
@@ -36,7 +53,7 @@ def mount(scenario, top, stack):
 
 
 def measure(scenario, way, tiny, limit=0):
-    """Returns the seconds and the largest process's resident MB, or None if it took longer than the limit."""
+    """Returns a Sample, or None if it took longer than the limit."""
     with contextlib.ExitStack() as stack:
         top = new_directory("bench")
         stack.callback(shutil.rmtree, top)
@@ -62,4 +79,4 @@ def measure(scenario, way, tiny, limit=0):
             return None
         seconds = time.monotonic() - start
         bash(scenario.check)
-        return seconds, int((top / "peak").read_text()) * 1024 / 1e6
+        return Sample(seconds, int((top / "peak").read_text()) * 1024 / 1e6, hedged_fraction(top))

@@ -32,11 +32,11 @@ def peak(figures):
 
 
 def table(name, results):
-    rows = {scenario.title: results[key] for key, scenario in SCENARIOS.items()
-            if scenario.table == name and key in results}
+    scenarios = {key: scenario for key, scenario in SCENARIOS.items() if scenario.table == name and key in results}
+    rows = {scenario.title: {**results.get(scenario.peers, {}), **results[key]} for key, scenario in scenarios.items()}
     if not rows:
         return "Not measured."
-    ways = list(dict.fromkeys(["canny", *(way for figures in rows.values() for way in figures)]))
+    ways = list(dict.fromkeys(way for scenario in scenarios.values() for way in scenario.ways))
     headings = {**HEADINGS, "canny": "auto"} if name == "workers" else HEADINGS
     summaries = {"Speed-up": speed_up, **({"Peak memory": peak} if name in ("linux", "tools") else {})}
     lines = [["", *(headings.get(way, way) for way in ways), *summaries],
@@ -44,6 +44,13 @@ def table(name, results):
     lines += [[title, *(duration(figures.get(way)) for way in ways), *(each(figures) for each in summaries.values())]
               for title, figures in rows.items()]
     return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
+
+
+def hedging(results):
+    shares = {key: figures["canny"].get("hedged", 0) for key, figures in results.items() if "canny" in figures}
+    healthy = [share for key, share in shares.items() if "tail_every" not in SCENARIOS[key].settings]
+    return (f"On the healthy targets of this page, hedging sent at most {max(healthy, default=0):.1%} of a run's bytes "
+            f"twice; on the one with slow drives, {shares.get('tail', 0):.1%}.")
 
 
 def draw_chart(path, results):
@@ -58,7 +65,8 @@ def draw_chart(path, results):
 
 def redraw(directory, stored):
     def fill(match):
-        text = f"Measured on {stored['machine']}." if match[1] == "machine" else table(match[1], stored["scenarios"])
+        sentences = {"machine": f"Measured on {stored['machine']}.", "hedging": hedging(stored["scenarios"])}
+        text = sentences.get(match[1]) or table(match[1], stored["scenarios"])
         return f"<!-- bench:{match[1]} -->\n{text}\n<!-- end -->"
     path = directory / "performance.md"
     path.write_text(re.sub(r"<!-- bench:(\w+) -->.*?<!-- end -->", fill, path.read_text(), flags=re.DOTALL))

@@ -20,6 +20,7 @@ class Scenario:
     setup: str = 'mkdir "$BACK/out"'
     check: str = 'diff -r --no-dereference "$INPUT/tree" "$BACK/out"'
     slow_ways: tuple = ("direct", "rsync")  # take minutes
+    peers: str = ""  # the scenario whose other ways do the same
     patience: float = 0  # if set, a way is given up once it has taken this many times as long as canny's
 
 
@@ -37,6 +38,8 @@ COPIERS = {"direct": 'cp -a "$INPUT"/tree/* "$MNT/out"',
            "rclone": f'{RCLONE} "$INPUT/tree" "$MNT/out"'}
 FILLED = 'cp -a "$INPUT/tree" "$BACK/out"'
 STALE = FILLED + '; find "$BACK/out" -type f -exec truncate -s +1 {} +'
+WRITERS = """bash -ec 'mkdir "$MNT/out/tools"
+printf "%s\\0" "$INPUT"/tree/tools/* | xargs -0 -P8 -n1 cp -a -t "$MNT/out/tools"'"""
 BURSTS = """bash -ec 'for burst in 0 1 2 3; do
     sleep $((1280 / SCALE))e-3
     dd if="$INPUT/tree/file" of="$MNT/out/file" bs=1M count=$((256 / SCALE)) skip=$((burst * 256 / SCALE)) \\
@@ -48,16 +51,17 @@ def job(command, flags=""):
     return {"canny": f"{RUN} {flags} -- {command}", "direct": command}
 
 
-def trees(table, prefix="", **options):
+def trees(table, prefix="", without=(), **options):
     """The four commands on one tree."""
+    def scenario(title, ways, **more):
+        return Scenario(title, table, {way: ways[way] for way in ways if way not in without}, **options, **more)
     removers = {"canny": 'canny rm --quiet -r "$MNT/out"', "direct": 'rm -r "$MNT/out"',
                 "xargs": 'find "$MNT/out" ! -type d -print0 | xargs -0 -P64 -n50 rm; rm -r "$MNT/out"'}
     return {
-        f"{prefix}run": Scenario("`canny run -- unzip`", table, {**job(UNZIP), **UNPACKERS}, **options),
-        f"{prefix}extract": Scenario("`canny extract`", table, {"canny": EXTRACT, **UNPACKERS}, **options),
-        f"{prefix}cp": Scenario("`canny cp`", table, {"canny": COPY, **COPIERS}, **options),
-        f"{prefix}rm": Scenario("`canny rm -r`", table, removers, setup=FILLED, check='[ -z "$(ls -A "$MNT")" ]',
-                                **options)}
+        f"{prefix}run": scenario("`canny run -- unzip`", {**job(UNZIP), **UNPACKERS}),
+        f"{prefix}extract": scenario("`canny extract`", {"canny": EXTRACT}, peers=f"{prefix}run"),
+        f"{prefix}cp": scenario("`canny cp`", {"canny": COPY, **COPIERS}),
+        f"{prefix}rm": scenario("`canny rm -r`", removers, setup=FILLED, check='[ -z "$(ls -A "$MNT")" ]')}
 
 
 def shapes():
@@ -67,14 +71,16 @@ def shapes():
     link = {"input": "large", "settings": {"mbps": 200}}
     return {
         "flat": shape("2,000 files into one existing directory", job('cp -r "$INPUT/tree/." "$MNT/out"'), input="flat"),
-        "overwrite": shape("Unzip over an existing `tools/`", {**job(UNZIP), **UNPACKERS}, setup=STALE,
-                           slow_ways=("direct", "rsync")),
+        "overwrite": shape("Unzip over an existing `tools/`", {**job(UNZIP), "rclone": UNPACKERS["rclone"]},
+                           setup=STALE, slow_ways=["direct"]),
+        "writers": shape("Eight `cp -a` at once share out `tools/`", job(WRITERS), slow_ways=["direct"]),
         "stream": shape("1 GiB through 128 MiB of scratch, 200 MB/s", job(stream, "--scratch-limit 128M"), **link),
         "bursts": shape("Four times: compute 1.3 s, write 256 MiB, 200 MB/s", job(BURSTS), **link),
         "read": shape("Read 1 GiB that is in the target, 200 MB/s", job('cmp "$INPUT/tree/file" "$MNT/out/file"'),
                       setup=FILLED, **link),
-        "tail": shape("64 files of 12 MiB, every 16th on a 1 MB/s drive", {"canny": COPY, **COPIERS}, input="parts",
-                      settings={"mbps": 400, "tail_every": 16}, slow_ways=("direct", "rsync")),
+        "tail": shape("64 files of 12 MiB, every 16th on a 1 MB/s drive",
+                      {"canny": COPY, "direct": COPIERS["direct"], "rclone": COPIERS["rclone"]}, input="parts",
+                      settings={"mbps": 400, "tail_every": 16}, slow_ways=["direct"]),
         "local": shape("Unzip `tools/` to a local disk, and sync",
                        {**job(UNZIP), "direct": f'{UNZIP}; sync -f "$MNT"'}, storage="disk"),
         "slurm": shape("An empty `srun` job",
@@ -100,6 +106,6 @@ def sweep():
 
 SCENARIOS = {
     **trees("tools"),
-    **trees("linux", "linux-", input="linux"),
-    **trees("gluster", "gluster-", storage="gluster", settings={"delay_us": 2000}),
+    **trees("linux", "linux-", without=["rsync"], input="linux"),
+    **trees("gluster", "gluster-", without=["rsync"], storage="gluster", settings={"delay_us": 2000}),
     **shapes(), **programs(), **sweep()}

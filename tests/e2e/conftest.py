@@ -13,12 +13,25 @@ from rig.slurm import Slurm
 from rig.storage import Gluster, SlowFs, mount_small_disk
 from support import Account, require
 from support.cluster import Login
+from support.commands import sanitizer_reports
 
 
 @pytest.fixture(scope="session")
 def prefix():
     """Where canny is installed."""
     return machine.installed_prefix()
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report():
+    folder = sanitizer_reports()
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o777)
+    yield
+    reports = [path.read_text(errors="replace") for path in folder.iterdir()]
+    shutil.rmtree(folder)
+    if found := [report for report in reports if "SUMMARY:" in report]:
+        pytest.fail(found[0], pytrace=False)
 
 
 @pytest.fixture

@@ -5,11 +5,17 @@ import os
 import pwd
 import subprocess
 import threading
+from pathlib import Path
 
 from rig.machine import installed_prefix, wait_until
 
 PROJECT_GID = 61000
-SANITIZER_VARIABLES = ("ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS")
+SANITIZER_VARIABLES = ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS")
+
+
+def sanitizer_reports():
+    """A sanitized program reports here, so that a finding shows whichever process made it, and however that ended."""
+    return Path(os.environ["RIG_SANDBOX"]) / "sanitizer-reports"
 
 
 class Process:
@@ -64,6 +70,7 @@ class Process:
             raise AssertionError(f"still running after {timeout} s: {self}") from None
         for thread in self._threads:
             thread.join(1)  # bounded, since an orphan may keep a pipe open
+        assert ": runtime error: " not in self.stderr, self  # beside ASan, GCC's UBSan ignores log_path
         assert status in (None, self.status), f"exit status {self.status}, not {status}: {self}"
         return self
 
@@ -98,7 +105,7 @@ class Account:
             "PATH": f"{installed_prefix()}/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8",
             "USER": name, "LOGNAME": name, "HOME": self.home, "TMPDIR": scratch,
             "XDG_STATE_HOME": self.home / ".local/state", "XDG_CONFIG_HOME": self.home / ".config",
-            **{variable: os.environ[variable] for variable in SANITIZER_VARIABLES if variable in os.environ}}
+            **{name: f"{os.environ.get(name, '')} log_path={sanitizer_reports()}/log" for name in SANITIZER_VARIABLES}}
         self._enter = []
 
     def on(self, slurm):
