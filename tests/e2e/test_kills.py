@@ -186,3 +186,22 @@ def test_an_owner_on_another_node_is_displaced_only_by_force(alice, target, root
     assert "may still be running on far" in alice.canny("recover", target, status=75).stdout
     assert "rolled back" in alice.canny("recover", target, "--force").stdout
     assert litter(target) == []
+
+
+def test_an_interrupted_job_that_is_killed_in_its_drain_is_kept_for_export(alice, slowfs, scratch, workdir):
+    """As when a job's backlog outlasts the time between Slurm's SIGTERM and its SIGKILL."""
+    storage = slowfs(rtt_us=500, mbps=1)
+    job = start_waiting(alice, storage.mnt, "echo whole >early; head -c 64M /dev/zero >late")
+    wait_until(lambda: alice.canny("show", listed(alice)[0]["id"], "--json").json()["outputs"])
+    job.send_signal(signal.SIGTERM)
+    stop_at("stalled", job, storage.back)
+    kill_all(job)
+    erase(scratch)
+    alice.canny("recover", storage.mnt)
+    [row] = listed(alice, storage.mnt)
+    assert row["state"] == "stalled"
+    assert f"canny export {row['id']}" in alice.canny("commit", row["id"], status=74).stderr
+    alice.canny("export", row["id"], workdir / "saved")
+    assert (workdir / "saved/early").read_text() == "whole\n" and not (workdir / "saved/late").exists()
+    alice.canny("rollback", row["id"])
+    assert os.listdir(storage.back) == []
