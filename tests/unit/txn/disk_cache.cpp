@@ -167,6 +167,10 @@ void DiskCache::take_back(const NameChange& change) {
   if (!change.displaced.empty()) move(attic_.get(), change.displaced, vacated.directory.get(), vacated.name);
 }
 
+void DiskCache::keep_latest_name() {
+  if (!changes_.empty()) make_durable(changes_.size() - 1);
+}
+
 void DiskCache::cut_power(const std::function<bool()>& survives) {
   for (size_t index = 0; index < changes_.size(); ++index) {
     if (survives()) make_durable(index);

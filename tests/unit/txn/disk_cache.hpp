@@ -36,6 +36,7 @@ class DiskCache {
   void sync_all();
   // As after a failed fsync, which may drop the data and say so only once.
   void lose_data(int fd);
+  void keep_latest_name();
   // Takes back each unsynced change, unless `survives` says otherwise.
   void cut_power(const std::function<bool()>& survives);
 

@@ -10,7 +10,9 @@ namespace canny::test {
 void FaultyStorage::end() {
   const std::lock_guard lock(mutex_);
   std::minstd_rand random(faulty_call_ + 1);
-  if (fault_ == Fault::power_cut) cache_.cut_power([] { return false; });
+  if (fault_ == Fault::reordering_power_cut) cache_.keep_latest_name();
+  if (fault_ == Fault::power_cut || fault_ == Fault::reordering_power_cut)
+    cache_.cut_power([] { return false; });
   if (fault_ == Fault::partial_power_cut)
     cache_.cut_power([&] { return std::bernoulli_distribution()(random); });
   ::_exit(0);

@@ -13,8 +13,9 @@ enum class Fault {
   errors_from_then_on,
   success_reported_as_failure,
   kill,
-  power_cut,          // forgets all that was not synced
-  partial_power_cut,  // forgets a seeded half of it
+  power_cut,             // forgets all that was not synced
+  partial_power_cut,     // forgets a seeded half of it
+  reordering_power_cut,  // forgets all of it but the latest change of a name
 };
 
 class FaultyStorage final : public Storage {

@@ -72,7 +72,8 @@ void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const A
     check_before_recovery(playground, old_tree, stakes.new_tree);
     // Whoever finds a commit half published may undo it instead.
     const std::vector<StoredTransaction> found = list_transactions(playground.where());
-    if (!found.empty() && is_half_published(found[0].state) && call % 4 == 3) {
+    const bool undoes = call % 4 == 3 || fault == Fault::reordering_power_cut;
+    if (undoes && !found.empty() && is_half_published(found[0].state)) {
       roll_back(playground.where(), found[0].id, Takeover::on_proof);
       told = {.rolled_back = true};
     }
@@ -125,6 +126,9 @@ void recover_all(const Playground& playground, FaultyStorage& storage, Told& /*t
 void fail_every_call(const Stakes& stakes, const Action& before, const Action& action) {
   SECTION("a power cut") { try_each_call(Fault::power_cut, {}, stakes, before, action); }
   SECTION("a partial power cut") { try_each_call(Fault::partial_power_cut, {}, stakes, before, action); }
+  SECTION("a reordering power cut") {
+    try_each_call(Fault::reordering_power_cut, {}, stakes, before, action);
+  }
   SECTION("a kill") { try_each_call(Fault::kill, {}, stakes, before, action); }
   SECTION("errors from then on") { try_each_call(Fault::errors_from_then_on, {}, stakes, before, action); }
   SECTION("a passing error") {
