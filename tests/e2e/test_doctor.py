@@ -3,8 +3,11 @@ import re
 
 import pytest
 
+from rig.machine import build_directory
 from support import MIB, names
 from support.transactions import hold
+
+HAS_TSAN = "CANNY_SANITIZE:STRING=thread" in (build_directory() / "CMakeCache.txt").read_text()
 
 
 def examine(user, *words, status=0, **options):
@@ -16,7 +19,11 @@ def examine(user, *words, status=0, **options):
 
 
 def troubles(findings):
-    return {name: check["status"] for name, check in findings.items() if check["status"] != "ok" and name != "plugin"}
+    found = {name: check["status"] for name, check in findings.items() if check["status"] != "ok" and name != "plugin"}
+    # TSan starts a thread of its own in the probe's child, and a process with threads gets no user namespace.
+    if HAS_TSAN and "Invalid argument" in findings["namespaces"]["found"]:
+        del found["namespaces"]
+    return found
 
 
 def test_healthy_surroundings_pass_and_are_left_as_they_were(anyone, target, small_disk, assert_clean):

@@ -114,7 +114,7 @@ Plan Stage::gather(Manifest& manifest) {
     entry.detail().set.permissions = top.attributes.permissions();
     persist(site_.target(), [&] {
       open_up(directory_->at(top.name));
-      // If a power cut brought the old mode back, no commit could move it.
+      // If a power cut brought the old mode back, no merge could move its entries.
       directory_->open_directory(top.name).sync();
     });
   }

@@ -148,9 +148,15 @@ int set_size(const char* path, off_t size, fuse_file_info* info) {
   return changed(path, info != nullptr ? ::ftruncate(file(info).fd, size) : ::truncate(local(path), size));
 }
 
-int adopt(int fd, Drive drive, fuse_file_info* info) {
+ino_t inode_of(int fd) {
+  struct stat attributes {};
+  ::fstat(fd, &attributes);
+  return attributes.st_ino;
+}
+
+int adopt(int fd, fuse_file_info* info) {
   if (fd < 0) return -errno;
-  info->fh = std::bit_cast<uint64_t>(new OpenFile{fd, drive});
+  info->fh = std::bit_cast<uint64_t>(new OpenFile{fd, server().drive_of(inode_of(fd))});
   return 0;
 }
 
@@ -158,12 +164,13 @@ int create_file(const char* path, mode_t mode, fuse_file_info* info) {
   begin_new_name(path);
   const int fd = ::open(local(path), info->flags & ~O_DIRECT, mode);
   if (const int error = changed(path, fd)) return error;
-  return adopt(fd, server().place_new_file(), info);
+  server().place_new_file(inode_of(fd));
+  return adopt(fd, info);
 }
 
 int open_file(const char* path, fuse_file_info* info) {
   server().round_trip();
-  return adopt(::open(local(path), info->flags & ~O_DIRECT), Drive::healthy, info);
+  return adopt(::open(local(path), info->flags & ~O_DIRECT), info);
 }
 
 int read_file(const char* /*path*/, char* out, size_t size, off_t offset, fuse_file_info* info) {

@@ -71,9 +71,17 @@ bool Server::receive(size_t bytes, Drive drive) {
   return settings_.quota_mb == 0 || quota_lifted_ || total <= settings_.quota_mb * 1e6;
 }
 
-Drive Server::place_new_file() {
+void Server::place_new_file(ino_t inode) {
   const uint64_t nth = ++files_created_;
-  return settings_.tail_every != 0 && nth % settings_.tail_every == 0 ? Drive::slow : Drive::healthy;
+  if (settings_.tail_every == 0) return;
+  const std::lock_guard lock(mutex_);
+  on_slow_drives_.erase(inode);
+  if (nth % settings_.tail_every == 0) on_slow_drives_.insert(inode);
+}
+
+Drive Server::drive_of(ino_t inode) {
+  const std::lock_guard lock(mutex_);
+  return on_slow_drives_.contains(inode) ? Drive::slow : Drive::healthy;
 }
 
 void Server::look_up_missing(const std::string& path, pid_t caller) {

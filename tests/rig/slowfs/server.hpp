@@ -9,6 +9,7 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace slowfs {
 
@@ -44,7 +45,8 @@ class Server {
   void send(size_t bytes);
   // Returns false if the bytes are over the quota, and so are to be dropped.
   bool receive(size_t bytes, Drive drive);
-  Drive place_new_file();
+  void place_new_file(ino_t inode);
+  Drive drive_of(ino_t inode);
   void lift_quota() { quota_lifted_ = true; }
 
   // An NFS client caches "no such name", and creates a name in one round trip, where FUSE sends a lookup
@@ -70,6 +72,7 @@ class Server {
   std::unordered_map<std::string, Clock::time_point> missing_until_;
   std::unordered_map<pid_t, std::string> last_paid_miss_;
   std::unordered_map<ino_t, Clock::time_point> fresh_until_;
+  std::unordered_set<ino_t> on_slow_drives_;
 };
 
 }  // namespace slowfs

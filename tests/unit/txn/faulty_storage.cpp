@@ -77,7 +77,9 @@ int FaultyStorage::sync_file_system(int /*fd*/) {
 }
 
 int FaultyStorage::stat(int directory, Name name, Freshness freshness, Attributes& result) {
-  return call([&] { return Storage::stat(directory, name, freshness, result); });
+  const int status = call([&] { return Storage::stat(directory, name, freshness, result); });
+  if (status == 0 && result.is_file() && files_are_foreign) ++result.uid;
+  return status;
 }
 
 int FaultyStorage::access(int directory, Name name, int how) {

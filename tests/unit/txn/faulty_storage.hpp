@@ -36,6 +36,8 @@ class FaultyStorage final : public Storage {
   std::string fatal_name;
   // As on Lustre, for a reader on another node: what was closed without a sync has not arrived.
   bool close_drops_unsynced = false;
+  // Every regular file seems to be somebody else's.
+  bool files_are_foreign = false;
   // It can be given no further name.
   std::string unlinkable_name = "unlinkable";
 

@@ -30,6 +30,11 @@ void write_in_part(Part& part, const std::string& directory) {
   part.finish();
 }
 
+void make_old_tree(const Playground& playground) {
+  playground.put("whole/old", "");
+  playground.put("lost/old", "");
+}
+
 // Nothing is written in the target itself, whose sync would hide a missing one of canny's own.
 void hold_with_views(const Playground& playground, FaultyStorage& storage, Told& told) {
   storage.close_drops_unsynced = true;
@@ -55,7 +60,7 @@ TransactionOptions with_stage(TransactionOptions options) {
 void write_on_stage(const Stage& stage) {
   stage.directory().make_directory("d", 0755);
   stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644).write(0, "shared");
-  stage.directory().make_directory("sealed", 0555);
+  stage.directory().at("d").set_permissions(0555);
 }
 
 void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told& told) {
@@ -65,19 +70,29 @@ void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told&
   told.held = true;
 }
 
-const Tree staged_tree{{"d", "40755 "}, {"d/result", "100644 shared"}, {"sealed", "40555 "}};
+const Tree staged_tree{{"d", "40555 "}, {"d/result", "100644 shared"}};
 
 TEST_CASE("nodes with views of their own survive any fault", "[faults]") {
-  const auto make_old_tree = [](const Playground& playground) {
-    playground.put("whole/old", "");
-    playground.put("lost/old", "");
-  };
   const Tree new_tree{{"lost", "40755 "},
                       {"lost/old", "100644 "},
                       {"whole", "40755 "},
                       {"whole/old", "100644 "},
                       {"whole/result", "100644 whole"}};
   fail_every_call({make_old_tree, new_tree}, {}, hold_with_views);
+}
+
+TEST_CASE("nodes get each other's changes where a close sends nothing") {
+  const Playground playground;
+  make_old_tree(playground);
+  REQUIRE(then(Fault::kill, playground, hold_with_views).held);
+}
+
+TEST_CASE("a read-only directory of a stage can still merge after a power cut") {
+  const Playground playground;
+  REQUIRE(then(Fault::power_cut, playground, hold_with_stage).held);
+  playground.put("d/theirs", "");
+  commit_held(playground.where(), only_id(playground), {});
+  REQUIRE(playground.visible().contains("d/result"));
 }
 
 TEST_CASE("a shared stage survives any fault", "[faults]") {

@@ -84,6 +84,22 @@ TEST_CASE("a running job's output is logged unasked, and the log outlasts a powe
   REQUIRE(listed_outputs(playground).contains("f"));
 }
 
+// The undoing sets no attributes of such a file, and so nothing else would sync it.
+TEST_CASE("an undone edit of a colleague's file stays undone after a power cut") {
+  const Playground playground;
+  playground.put("theirs", "0123456789");
+  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
+    storage.files_are_foreign = true;
+    storage.refuses = [](Storage::Name name) { return name == "marker"; };
+    Transaction transaction(here.options(storage));
+    Script(transaction).write_at("theirs", 2, "XY");
+    Script(transaction).write("marker", "");
+    transaction.commit();
+  });
+  REQUIRE(list_transactions(playground.where()).at(0).state == State::ready);
+  REQUIRE(playground.visible() == Tree{{"theirs", "100644 0123456789"}});
+}
+
 TEST_CASE("output that was kept in scratch outlasts a power cut") {
   const Playground playground;
   REQUIRE(then(Fault::power_cut, playground, stall).held);

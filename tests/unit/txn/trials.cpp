@@ -47,7 +47,7 @@ void check_after_recovery(const Playground& playground, const Tree& old_tree, co
   REQUIRE_THAT(playground.hidden(), Catch::Equals(std::vector<std::string>{}));
 }
 
-// tests/remove-syncs first looks at a sample of the calls.
+// Sanitized builds, and the first round of tests/remove-syncs, fail only a sample of the calls.
 size_t stride() {
   const char* text = std::getenv("FAULT_STRIDE");
   return text != nullptr ? std::stoul(text) : 1;
