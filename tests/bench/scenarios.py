@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from rig.programs import PROGRAMS
 
+SLOW_WAYS = ("direct", "rsync")  # take minutes
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -19,7 +21,7 @@ class Scenario:
     settings: dict = field(default_factory=dict)
     setup: str = 'mkdir "$BACK/out"'
     check: str = 'diff -r --no-dereference "$INPUT/tree" "$BACK/out"'
-    slow_ways: tuple = ("direct", "rsync")  # take minutes
+    slow_ways: tuple = SLOW_WAYS
     peers: str = ""  # the scenario whose other ways do the same
     patience: float = 0  # if set, a way is given up once it has taken this many times as long as canny's
 
@@ -106,6 +108,6 @@ def sweep():
 
 SCENARIOS = {
     **trees("tools"),
-    **trees("linux", "linux-", without=["rsync"], input="linux"),
-    **trees("gluster", "gluster-", without=["rsync"], storage="gluster", settings={"delay_us": 2000}),
+    **trees("linux", "linux-", without=SLOW_WAYS, input="linux"),
+    **trees("gluster", "gluster-", without=SLOW_WAYS, storage="gluster", settings={"delay_us": 2000}),
     **shapes(), **programs(), **sweep()}
