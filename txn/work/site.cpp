@@ -10,7 +10,7 @@ namespace {
 
 Tuner tuner_for(const WorkerCount& workers) {
   constexpr size_t descriptors_per_worker = 6;
-  constexpr unsigned cold_start = 8;
+  constexpr unsigned cold_start = 16;
   const auto affordable = static_cast<unsigned>(spare_descriptors() / descriptors_per_worker);
   const unsigned most = std::max(1U, std::min(workers.most, affordable));
   return {std::min(workers.fixed > 0  ? workers.fixed

@@ -9,6 +9,8 @@ namespace {
 
 constexpr double largest_step = 2;
 constexpr double smallest_step = 1.15;
+// A greater difference is a change of load.
+constexpr double most_noise = 0.2;
 constexpr unsigned longest_rest = 16;
 // Throughput must grow as this power of the workers for more to be kept, and may fall as this one for fewer.
 constexpr double worth_more = 0.15;
@@ -40,7 +42,7 @@ bool Tuner::is_complete(const Sample& sample) const {
   const bool has_collapsed = baseline_ && limit_ > best_ && sample.calls >= 2 * limit_ &&
                              sample.elapsed > 0.02 && gain(*baseline_, sample) < 0.7;
   const unsigned enough = is_first_climb_ ? std::max(4 * limit_, 48U) : std::max(8 * limit_, 128U);
-  return has_collapsed || (sample.calls >= enough && sample.elapsed > (is_first_climb_ ? 0.005 : 0.03)) ||
+  return has_collapsed || (sample.calls >= enough && sample.elapsed > (is_first_climb_ ? 0.025 : 0.06)) ||
          (sample.calls >= 2 * limit_ && sample.elapsed > 1);
 }
 
@@ -60,12 +62,17 @@ double Tuner::gain(const Sample& before, const Sample& after) {
 
 void Tuner::conclude(const Sample& sample) {
   if (limit_ == best_) {
+    if (baseline_)
+      noise_ += (std::min(std::abs(std::log(gain(*baseline_, sample))), most_noise) - noise_) / 2;
     baseline_ = sample;
     if (rests_left_ > 0) return void(--rests_left_);
     return begin_trial();
   }
   const double ratio = static_cast<double>(limit_) / best_;
-  if (baseline_ && gain(*baseline_, sample) >= std::pow(ratio, ratio > 1 ? worth_more : worth_fewer)) {
+  // A trial must stand out from the noise, or on a busy node the search would wander at random.
+  const double needed =
+      std::pow(ratio, ratio > 1 ? worth_more : worth_fewer) * std::exp(ratio > 1 ? noise_ / 2 : noise_);
+  if (baseline_ && gain(*baseline_, sample) >= needed) {
     best_ = limit_;
     baseline_ = sample;
     losses_ = 0;
@@ -88,7 +95,8 @@ void Tuner::begin_trial() {
     rests_left_ = longest_rest / 4;
     return;
   }
-  const auto scaled = static_cast<unsigned>(std::lround(goes_up_ ? best_ * step_ : best_ / step_));
+  const double step = std::max(step_, std::exp(3 * noise_));
+  const auto scaled = static_cast<unsigned>(std::lround(goes_up_ ? best_ * step : best_ / step));
   run_with(std::clamp(goes_up_ ? std::max(scaled, best_ + 1) : std::min(scaled, best_ - 1), 1U, most_));
 }
 

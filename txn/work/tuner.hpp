@@ -48,6 +48,7 @@ class Tuner {
   unsigned best_;
   unsigned limit_;
   std::optional<Sample> baseline_;  // with best_ workers
+  double noise_ = 0;                // how far two samples with the same workers lie apart, as a logarithm
   double step_ = 2;
   bool goes_up_ = true;
   bool is_first_climb_ = true;
