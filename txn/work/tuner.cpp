@@ -11,10 +11,11 @@ constexpr double largest_step = 2;
 constexpr double smallest_step = 1.15;
 // A greater difference is a change of load.
 constexpr double most_noise = 0.2;
-constexpr unsigned longest_rest = 16;
+constexpr unsigned longest_rest = 32;
 // Throughput must grow as this power of the workers for more to be kept, and may fall as this one for fewer.
-constexpr double worth_more = 0.15;
-constexpr double worth_fewer = 0.02;
+// Past that, each call only takes longer, and the fullest directory makes its calls one after another.
+constexpr double worth_more = 0.4;
+constexpr double worth_fewer = 0.15;
 
 double seconds_of(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
@@ -82,7 +83,8 @@ void Tuner::conclude(const Sample& sample) {
   wins_ = 0;
   is_first_climb_ = false;
   goes_up_ = !goes_up_;
-  if (step_ == smallest_step && ++losses_ >= 2) rests_left_ = std::min(losses_, longest_rest);
+  // Trials cost time too, so they grow rare while none wins.
+  if (++losses_ >= 2) rests_left_ = std::min(2 * losses_ * losses_, longest_rest);
   step_ = std::max(std::sqrt(step_), smallest_step);
   run_with(best_);
 }
