@@ -1,5 +1,7 @@
 #include "txn/work/pool.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <exception>
 #include <memory>
@@ -14,6 +16,13 @@ namespace {
 Pool*& pool_of_this_thread() {
   thread_local Pool* pool = nullptr;
   return pool;
+}
+
+// A worker wakes for every reply, and would each time push the job off its processor. Its share stays the
+// same.
+void never_preempt() {
+  const sched_param none{};
+  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &none);
 }
 
 // One call of for_each. Helpers that start late find nothing to do, and keep it alive until then.
@@ -100,6 +109,7 @@ void Pool::wake_one() {
 
 void Pool::serve() {
   pool_of_this_thread() = this;
+  never_preempt();
   std::condition_variable woken;
   std::unique_lock lock(mutex_);
   while (!stopping_) {
