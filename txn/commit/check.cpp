@@ -64,7 +64,8 @@ class Checker {
     if (!problems_.empty()) throw Conflict(std::move(problems_));
     // A replaced file is two entries, and both may have given way.
     std::ranges::stable_sort(skipped_, {}, &Problem::path);
-    skipped_.erase(std::ranges::unique(skipped_, {}, &Problem::path).begin(), skipped_.end());
+    const auto is_same = [](const Problem& a, const Problem& b) { return a.path == b.path; };
+    skipped_.erase(std::unique(skipped_.begin(), skipped_.end(), is_same), skipped_.end());
     plan_undo(site_, plan_, layout_, facts_);
     return {std::move(plan_), std::move(skipped_)};
   }

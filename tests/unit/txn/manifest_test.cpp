@@ -7,7 +7,7 @@
 namespace canny {
 namespace {
 
-const std::string id = "abcdef012345";
+const std::string sample_id = "abcdef012345";
 
 struct Sample {
   std::string bytes = manifest_signature();
@@ -15,7 +15,7 @@ struct Sample {
   size_t sealed = 0;  // and ends
 
   Sample() {
-    encode(Header{.id = id, .job = {"run", {"a\n\xff"}}}, bytes);
+    encode(Header{.id = sample_id, .job = {"run", {"a\n\xff"}}}, bytes);
     encode(OutputRecord{.id = 2, .parent = root_node, .name = "first \xfe"}, bytes);
     encode_seal(synced = bytes.size(), bytes);
     sealed = bytes.size();
@@ -76,7 +76,7 @@ TEST_CASE("a plan can name nothing outside its target, and delete only its own s
     encode_plan(plan, bytes);
     return bytes;
   };
-  const Spot slot{0, slot_name(id, 7)};
+  const Spot slot{0, slot_name(sample_id, 7)};
   REQUIRE(!is_refused(manifest_with({.action = Action::remove, .from = {0, "f"}, .slot = slot})));
   for (const char* name : {"..", ".", "../f", "/etc", ""}) {
     REQUIRE(is_refused(manifest_with({.action = Action::remove, .from = {0, name}, .slot = slot})));
