@@ -84,7 +84,7 @@ void Tuner::conclude(const Sample& sample) {
   is_first_climb_ = false;
   goes_up_ = !goes_up_;
   // Trials cost time too, so they grow rare while none wins.
-  if (++losses_ >= 2) rests_left_ = std::min(2 * losses_ * losses_, longest_rest);
+  if (++losses_ >= 3) rests_left_ = std::min(2 * losses_ * losses_, longest_rest);
   step_ = std::max(std::sqrt(step_), smallest_step);
   run_with(best_);
 }
