@@ -14,6 +14,7 @@
 #include "stagers/view/view.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/base/paths.hpp"
 
@@ -57,6 +58,11 @@ bool succeeds(const ExecList& command, const ExecList& environment) noexcept {
 }  // namespace
 
 UserMount::UserMount(const Path& parent) : path_(resolve(parent) / ("canny-view-" + new_transaction_id())) {
+  if (::geteuid() != 0 && ::access("/etc/mtab", F_OK) != 0) {
+    log::warning(
+        "/etc/mtab is missing, so fusermount3 will leave the view mounted; an administrator runs: "
+        "ln -s ../proc/self/mounts /etc/mtab");
+  }
   SocketPair handover;
   SocketPair errors;
   SocketPair leash;

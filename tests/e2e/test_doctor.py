@@ -21,7 +21,7 @@ def examine(user, *words, status=0, **options):
 def troubles(findings):
     found = {name: check["status"] for name, check in findings.items() if check["status"] != "ok" and name != "plugin"}
     # TSan starts a thread of its own in the probe's child, and a process with threads gets no user namespace.
-    if HAS_TSAN and "Invalid argument" in findings["namespaces"]["found"]:
+    if HAS_TSAN and "namespaces" in found and "Invalid argument" in findings["namespaces"]["found"]:
         del found["namespaces"]
     return found
 
