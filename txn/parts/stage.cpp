@@ -111,12 +111,8 @@ Plan Stage::gather(Manifest& manifest) {
     Entry& entry = plan.entries.emplace_back(Entry{
         .action = Action::add, .type = top.attributes.type(), .slot = {1, top.name}, .to = {0, top.name}});
     if (!entry.is_directory() || (top.attributes.mode & S_IRWXU) == S_IRWXU) continue;
+    // The commit opens it up for the move. Done here, a second try would take that mode for the job's.
     entry.detail().set.permissions = top.attributes.permissions();
-    persist(site_.target(), [&] {
-      open_up(directory_->at(top.name));
-      // If a power cut brought the old mode back, no merge could move its entries.
-      directory_->open_directory(top.name).sync();
-    });
   }
 
   std::string bytes;

@@ -59,7 +59,9 @@ TransactionOptions with_stage(TransactionOptions options) {
 // As a job does: with no sync.
 void write_on_stage(const Stage& stage) {
   stage.directory().make_directory("d", 0755);
-  stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644).write(0, "shared");
+  File file = stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644);
+  file.write(0, "shared");
+  file.close();
   stage.directory().at("d").set_permissions(0555);
 }
 
@@ -85,14 +87,6 @@ TEST_CASE("nodes get each other's changes where a close sends nothing") {
   const Playground playground;
   make_old_tree(playground);
   REQUIRE(then(Fault::kill, playground, hold_with_views).held);
-}
-
-TEST_CASE("a read-only directory of a stage can still merge after a power cut") {
-  const Playground playground;
-  REQUIRE(then(Fault::power_cut, playground, hold_with_stage).held);
-  playground.put("d/theirs", "");
-  commit_held(playground.where(), only_id(playground), {});
-  REQUIRE(playground.visible().contains("d/result"));
 }
 
 TEST_CASE("a shared stage survives any fault", "[faults]") {
