@@ -252,8 +252,8 @@ class Checker {
         if (item.type == 0) item.type = staged->at(item.name).stat().type();
       }
       merges_.push_back({index, std::move(items), is_mine});
-      // The output must not become readable to more people than it was written for.
-      const uint32_t closed = occupant.mode & (S_IRWXG | S_IRWXO) & ~staged->inode().stat().mode;
+      // The output must not become more open than it was written to be.
+      const uint32_t closed = occupant.mode & ACCESSPERMS & ~staged->inode().stat().mode;
       const bool sets_mode = entry.details && entry.details->set.permissions;
       if (is_mine && closed != 0 && !sets_mode)
         plan_.entries[index].detail().set.permissions = occupant.permissions() & ~closed;

@@ -149,9 +149,8 @@ void Publisher::undetach() {
   sync_directories_of(select([](const Entry& entry) { return entry.departs() || is_link(entry); }));
   run_in_parallel(select(is_patched),
                   [&](EntryIndex index) { revert_patch(manifest_, plan_, layout_, index); });
-  run_in_parallel(
-      select([](const Entry& entry) { return entry.details && !entry.details->restore.empty(); }),
-      [&](EntryIndex index) { apply_durably(layout_, plan_, index, plan_.entries[index].details->restore); });
+  run_in_parallel(select([](const Entry& entry) { return entry.details && !entry.details->restore.empty(); }),
+                  [&](EntryIndex index) { restore_attributes(index); });
 }
 
 bool Publisher::patches_last(EntryIndex index) const {
@@ -274,6 +273,14 @@ void Publisher::unattach_one(EntryIndex index) {
     if (error.code() != ENOENT) throw;  // Somebody has removed it since, and the rest can still be undone.
   }
   layout_.place(index, Position::slot);
+}
+
+void Publisher::restore_attributes(EntryIndex index) {
+  try {
+    apply_durably(layout_, plan_, index, plan_.entries[index].details->restore);
+  } catch (const IoError& error) {
+    if (error.code() != ENOENT) throw;  // As in unattach_one().
+  }
 }
 
 // A directory's times, and a mode that would shut the commit out, wait until its slots are deleted.

@@ -45,6 +45,7 @@ class Publisher {
   void unattach_one(EntryIndex index);
   void rename(const Spot& from, const Spot& to);
   void set_attributes(EntryIndex index);
+  void restore_attributes(EntryIndex index);
 
   Site& site_;
   const Manifest& manifest_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "txn/work/retry.hpp"
 
@@ -48,6 +49,10 @@ void plan_restoring_xattrs(Layout& layout, Entry& entry) {
   }
 }
 
+bool shuts_out_commit(const Attributes& directory) {
+  return directory.uid == ::geteuid() && directory.uid != 0 && (directory.mode & S_IRWXU) != S_IRWXU;
+}
+
 // The directories that the commit must be able to write to. One that changes parents has its `..` rewritten.
 std::vector<bool> directories_worked_in(const Plan& plan) {
   std::vector<bool> is_worked_in(plan.entries.size());
@@ -58,6 +63,30 @@ std::vector<bool> directories_worked_in(const Plan& plan) {
     if (entry.action == Action::move && entry.is_directory()) is_worked_in[index] = true;
   }
   return is_worked_in;
+}
+
+// On a shared stage directories have the job's own modes, which may forbid moving them, or entries out of
+// them.
+void plan_widening_of_staged(Site& site, Plan& plan, Layout& layout) {
+  std::set<EntryIndex> moved_or_emptied;
+  for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
+    const Entry& entry = plan.entries[index];
+    if (entry.action != Action::add || plan.entries[entry.slot.directory].action != Action::discard) continue;
+    moved_or_emptied.insert(entry.slot.directory);
+    if (entry.is_directory()) moved_or_emptied.insert(index);
+  }
+  const std::vector indices(moved_or_emptied.begin(), moved_or_emptied.end());
+  site.pool().for_each(indices.size(), [&](size_t i) {
+    Entry& entry = plan.entries[indices[i]];
+    Attributes now;
+    persist(site.target(),
+            [&] { now = layout.open(entry.slot.directory)->at(entry.slot.name).stat(Freshness::fresh); });
+    if (!shuts_out_commit(now)) return;
+    EntryDetails& details = entry.detail();
+    details.widened = now.permissions() | S_IRWXU;
+    details.restore.permissions = now.permissions();
+    if (entry.arrives() && !details.set.permissions) details.set.permissions = now.permissions();
+  });
 }
 
 }  // namespace
@@ -71,9 +100,7 @@ void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
     if (!is_old || (!entry.details && !is_worked_in[index])) continue;
     const Attributes* now =
         facts.directory(index) != nullptr ? facts.directory(index) : facts.attributes(entry.from);
-    if (is_worked_in[index] && now->uid == ::geteuid() && now->uid != 0 && (now->mode & S_IRWXU) != S_IRWXU) {
-      entry.detail().widened = now->permissions() | S_IRWXU;
-    }
+    if (is_worked_in[index] && shuts_out_commit(*now)) entry.detail().widened = now->permissions() | S_IRWXU;
     if (!entry.details) continue;
     if (entry.details->patch) fit_patch(*entry.details->patch, *now);
     plan_restoring(*entry.details, *now);
@@ -82,6 +109,7 @@ void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
   site.pool().for_each(with_xattrs.size(), [&](size_t i) {
     persist(site.target(), [&] { plan_restoring_xattrs(layout, plan.entries[with_xattrs[i]]); });
   });
+  plan_widening_of_staged(site, plan, layout);
 }
 
 }  // namespace canny

@@ -12,10 +12,11 @@
 namespace canny {
 namespace {
 
-// Moving a directory, or entries out of one, takes leave to write to it.
-void open_up(const Inode& directory) {
+// No more than that, since a second try would take the new mode for the job's. The commit opens it further.
+void make_readable(const Inode& directory) {
+  constexpr uint32_t readable = S_IRUSR | S_IXUSR;
   const uint32_t permissions = directory.stat(Freshness::fresh).permissions();
-  if ((permissions & S_IRWXU) != S_IRWXU) directory.set_permissions(permissions | S_IRWXU);
+  if ((permissions & readable) != readable) directory.set_permissions(permissions | readable);
 }
 
 // What the job did to the stage itself, it meant for the target.
@@ -93,7 +94,7 @@ Plan Stage::gather(Manifest& manifest) {
   persist(site_.target(), [&] {
     EntryDetails details = root_details(directory_->inode(), made_, site_.root().inode());
     if (!details.set.empty()) plan.entries[0].detail() = std::move(details);
-    open_up(site_.root().at(stage_name(transaction_)));
+    make_readable(site_.root().at(stage_name(transaction_)));
     site_.root().sync();  // the stage's own name, on which the plan rests
   });
   plan.entries.push_back({.action = Action::discard, .type = S_IFDIR, .slot = {0, stage_name(transaction_)}});
@@ -108,11 +109,8 @@ Plan Stage::gather(Manifest& manifest) {
     const StageEntry& top = survey.entries()[i];
     if (top.attributes.mode == 0) continue;
     if (newest != nullptr && newest->top == i) plan.last = static_cast<EntryIndex>(plan.entries.size());
-    Entry& entry = plan.entries.emplace_back(Entry{
-        .action = Action::add, .type = top.attributes.type(), .slot = {1, top.name}, .to = {0, top.name}});
-    if (!entry.is_directory() || (top.attributes.mode & S_IRWXU) == S_IRWXU) continue;
-    // The commit opens it up for the move. Done here, a second try would take that mode for the job's.
-    entry.detail().set.permissions = top.attributes.permissions();
+    plan.entries.push_back(
+        {.action = Action::add, .type = top.attributes.type(), .slot = {1, top.name}, .to = {0, top.name}});
   }
 
   std::string bytes;

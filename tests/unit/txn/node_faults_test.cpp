@@ -1,6 +1,7 @@
 // The same faults, for a transaction whose output comes from other nodes.
 #include <fcntl.h>
 
+#include <boost/filesystem/operations.hpp>
 #include <catch2/catch.hpp>
 
 #include "tests/unit/txn/trials.hpp"
@@ -62,6 +63,7 @@ void write_on_stage(const Stage& stage) {
   File file = stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644);
   file.write(0, "shared");
   file.close();
+  stage.directory().open_directory("d").make_directory("sealed", 0555);
   stage.directory().at("d").set_permissions(0555);
 }
 
@@ -72,7 +74,7 @@ void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told&
   told.held = true;
 }
 
-const Tree staged_tree{{"d", "40555 "}, {"d/result", "100644 shared"}};
+const Tree staged_tree{{"d", "40555 "}, {"d/result", "100644 shared"}, {"d/sealed", "40555 "}};
 
 TEST_CASE("nodes with views of their own survive any fault", "[faults]") {
   const Tree new_tree{{"lost", "40755 "},
@@ -91,6 +93,38 @@ TEST_CASE("nodes get each other's changes where a close sends nothing") {
 
 TEST_CASE("a shared stage survives any fault", "[faults]") {
   fail_every_call({[](const Playground&) {}, staged_tree}, {}, hold_with_stage);
+}
+
+TEST_CASE("a stage's read-only directories merge with a neighbour's under any fault", "[faults]") {
+  Tree merged_tree = staged_tree;
+  merged_tree["d/theirs"] = "100644 ";
+  fail_every_call({[](const Playground& playground) { playground.put("d/theirs", ""); }, merged_tree},
+                  hold_with_stage, commit_the_held);
+}
+
+TEST_CASE("a commit can be undone after somebody has removed a read-only directory that it published") {
+  for (size_t call = 0;; ++call) {
+    const Playground playground;
+    then(Fault::kill, playground, hold_with_stage);
+    REQUIRE(in_another_process(playground, Fault::kill, call, commit_the_held).fault_fired);
+    if (!playground.visible().contains("d")) continue;
+    boost::filesystem::remove_all(playground.target / "d");
+    roll_back(playground.where(), only_id(playground), Takeover::on_proof);
+    REQUIRE(playground.hidden().empty());
+    break;
+  }
+}
+
+TEST_CASE("a stage that is gathered twice keeps the mode that the job gave to the target") {
+  const Playground playground;
+  Transaction transaction(with_stage(playground.options()));
+  const Works works = transaction.engine().works();
+  write_on_stage(*works.stage);
+  works.stage->directory().inode().set_permissions(0550);
+  Stage::find(works.site, transaction.id())->gather(works.manifest);
+  transaction.commit();
+  REQUIRE(playground.visible() == staged_tree);
+  REQUIRE(Directory::open(Storage::real(), playground.target).inode().stat().permissions() == 0550);
 }
 
 TEST_CASE("a node that has flushed the stage may lose its power") {

@@ -79,8 +79,9 @@ void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const A
     }
     check_after_recovery(playground, old_tree, stakes.new_tree, told, has_scratch);
   }
-  REQUIRE(call - endings > 20);
-  fmt::print("{} fault points: {}\n", call - endings, Catch::getResultCapture().getCurrentTestName());
+  const size_t points = call / stride() - endings;
+  REQUIRE(points * stride() > 20);
+  fmt::print("{} fault points: {}\n", points, Catch::getResultCapture().getCurrentTestName());
 }
 
 }  // namespace
