@@ -47,7 +47,8 @@ def table(name, results):
 
 
 def hedging(results):
-    shares = {key: figures["canny"].get("hedged", 0) for key, figures in results.items() if "canny" in figures}
+    shares = {key: figures["canny"]["hedged"] for key, figures in results.items()
+              if "hedged" in figures.get("canny", {})}
     healthy = [share for key, share in shares.items() if "tail_every" not in SCENARIOS[key].settings]
     return (f"On the healthy targets of this page, hedging sent at most {max(healthy, default=0):.1%} of a run's bytes "
             f"twice; on the one with slow drives, {shares.get('tail', 0):.1%}.")

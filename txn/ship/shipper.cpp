@@ -94,6 +94,23 @@ void Shipper::notice(Node& node) {
   if (std::exchange(node.staging.is_queued, true)) return;
   if (ripening_.empty()) alarm_.notify_one();
   ripening_.emplace_back(Clock::now() + ripening_time, node.id);
+  start_early_if_crowded(node);
+}
+
+// A directory takes its files one by one, so if they come faster than that, a late start is never made up
+// for. What came before them goes too, since the directory itself may be among it.
+void Shipper::start_early_if_crowded(const Node& newest) {
+  constexpr size_t crowd = 32;
+  if (ripening_.size() <= crowd) return;
+  const Node& earlier = tree_.get(ripening_[ripening_.size() - crowd].second);
+  while (earlier.parent() == newest.parent() && ripening_.size() > crowd) take_ripest();
+}
+
+void Shipper::take_ripest() {
+  Node& node = tree_.get(ripening_.front().second);
+  ripening_.pop_front();
+  node.staging.is_queued = false;
+  wake(node);
 }
 
 void Shipper::wake(Node& node) {
@@ -173,10 +190,7 @@ void Shipper::start_workers() {
 }
 
 void Shipper::hurry() {
-  for (const auto& [due, id] : std::exchange(ripening_, {})) {
-    tree_.get(id).staging.is_queued = false;
-    wake(tree_.get(id));
-  }
+  while (!ripening_.empty()) take_ripest();
   wake_all({tree_.open_files.begin(), tree_.open_files.end()});
 }
 
@@ -184,12 +198,7 @@ void Shipper::keep_time() {
   TreeLock lock = tree_.lock();
   while (!is_stopped_) {
     const Clock::time_point now = Clock::now();
-    while (!ripening_.empty() && ripening_.front().first <= now) {
-      Node& node = tree_.get(ripening_.front().second);
-      ripening_.pop_front();
-      node.staging.is_queued = false;
-      wake(node);
-    }
+    while (!ripening_.empty() && ripening_.front().first <= now) take_ripest();
     while (!lingering_.empty() && lingering_.front().first <= now) {
       Node* node = tree_.find(lingering_.front().second);
       lingering_.pop_front();

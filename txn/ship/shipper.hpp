@@ -44,6 +44,8 @@ class Shipper final : public Courier {
   [[nodiscard]] size_t most_bulk() const;
   [[nodiscard]] static Agenda::Job job_for(const Node& node, const Order& order);
 
+  void start_early_if_crowded(const Node& newest);
+  void take_ripest();
   void wake(Node& node);
   void wake_all(const std::vector<NodeId>& ids);
   void wake_waiters(NodeId key);

@@ -37,6 +37,7 @@ struct Folder {
   std::set<std::string, std::less<>> unfetched;  // exist
   std::set<std::string, std::less<>> absent;     // do not; unused once it is listed
   uint32_t slow_lookups = 0;                     // since the client's cache was last filled
+  bool was_scouted = false;
   bool is_listed = false;
   bool is_loading = false;
   bool was_read = false;  // by the writer, who may be walking the tree

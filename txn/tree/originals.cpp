@@ -14,28 +14,14 @@ namespace canny {
 namespace {
 
 constexpr size_t most_listings_ahead = 256;
-// A lookup that takes longer has been to the server.
-constexpr Duration cached_lookup = std::chrono::microseconds(300);
 
 bool is_known(const Folder& folder, std::string_view text) {
   return folder.names.contains(text) || folder.gone.contains(text);
 }
 
-// In lookups.
-size_t cost_of_listing(const Node& directory) { return 2 + directory.seen->size / (16 * kib); }
-
 // A listing answers all later lookups, so it is bought once the misses have cost about as much.
 bool is_worth_listing(const Node& directory) {
-  return directory.folder->absent.size() >= cost_of_listing(directory);
-}
-
-// On NFS a listing brings each entry's attributes into the client's cache, where later lookups find them.
-void fill_cache(const Directory& directory) {
-  try {
-    static_cast<void>(directory.list());
-  } catch (const IoError& error) {
-    log::debug("{}", error.what());
-  }
+  return directory.folder->absent.size() >= cost_of_listing(*directory.seen);
 }
 
 }  // namespace
@@ -102,15 +88,13 @@ Name* Originals::find(TreeLock& lock, Node& directory, std::string_view text) {
   Duration took{};
   {
     const SharedDirectory opened = locator_.directory(lock, directory.id);
-    const bool fills_cache = folder.slow_lookups >= cost_of_listing(directory);
-    if (fills_cache) folder.slow_lookups = 0;
+    scout_.prepare_lookup(lock, directory, opened);
     const Unlocked unlocked(lock);
-    if (fills_cache) fill_cache(*opened);
     const Clock::time_point start = Clock::now();
     persist(site_.target(), [&] { found = opened->at(entry).find(); });
     took = since(start);
   }
-  if (found && took > cached_lookup) ++folder.slow_lookups;
+  if (found) Scout::note_lookup(directory, took);
   folder.unfetched.erase(entry);
   if (is_known(folder, text)) return ChangeTree::find_name(directory, text);
   if (found) return &adopt(directory, text, *found);

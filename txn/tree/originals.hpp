@@ -2,6 +2,7 @@
 #pragma once
 
 #include "txn/tree/locator.hpp"
+#include "txn/tree/scout.hpp"
 
 namespace canny {
 
@@ -41,6 +42,7 @@ class Originals : Immovable {
   ChangeTree& tree_;
   Locator& locator_;
   Site& site_;
+  Scout scout_{tree_, site_};
   std::map<std::pair<uint64_t, uint64_t>, Node*> linked_;  // files with several names, by device and inode
   std::set<std::pair<NodeId, std::string>> refreshed_;
   std::map<std::string, bool> xattr_support_;

@@ -240,6 +240,7 @@ void Workspace::rename(NodeId directory, std::string_view name, NodeId new_direc
   for (Node* moved : {&node, other}) {
     if (moved != nullptr && !moved->is_old()) moved->was_overwritten = true;
   }
+  const Pinned while_nameless(tree, node);
   take_out(tree, from.existing());
   if (mode == RenameMode::exchange) {
     take_out(tree, to.existing());

@@ -61,19 +61,28 @@ double Tuner::gain(const Sample& before, const Sample& after) {
                                               : 1;
 }
 
+void Tuner::renew_baseline(const Sample& sample) {
+  if (baseline_) {
+    const double difference = std::abs(std::log(gain(*baseline_, sample)));
+    noise_ = (noise_ + std::min(difference, most_noise)) / 2;
+  }
+  baseline_ = sample;
+}
+
+// A trial must stand out from the noise, or on a busy node the search would wander at random.
+double Tuner::gain_to_win() const {
+  const double ratio = static_cast<double>(limit_) / best_;
+  return ratio > 1 ? std::pow(ratio, worth_more) * std::exp(noise_ / 2)
+                   : std::pow(ratio, worth_fewer) * std::exp(noise_);
+}
+
 void Tuner::conclude(const Sample& sample) {
   if (limit_ == best_) {
-    if (baseline_)
-      noise_ += (std::min(std::abs(std::log(gain(*baseline_, sample))), most_noise) - noise_) / 2;
-    baseline_ = sample;
+    renew_baseline(sample);
     if (rests_left_ > 0) return void(--rests_left_);
     return begin_trial();
   }
-  const double ratio = static_cast<double>(limit_) / best_;
-  // A trial must stand out from the noise, or on a busy node the search would wander at random.
-  const double needed =
-      std::pow(ratio, ratio > 1 ? worth_more : worth_fewer) * std::exp(ratio > 1 ? noise_ / 2 : noise_);
-  if (baseline_ && gain(*baseline_, sample) >= needed) {
+  if (baseline_ && gain(*baseline_, sample) >= gain_to_win()) {
     best_ = limit_;
     baseline_ = sample;
     losses_ = 0;

@@ -40,6 +40,8 @@ class Tuner {
 
   [[nodiscard]] static double gain(const Sample& before, const Sample& after);
   [[nodiscard]] bool is_complete(const Sample& sample) const;
+  [[nodiscard]] double gain_to_win() const;
+  void renew_baseline(const Sample& sample);
   void conclude(const Sample& sample);
   void begin_trial();
   void run_with(unsigned limit);

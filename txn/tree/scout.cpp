@@ -1,0 +1,100 @@
+#include "txn/tree/scout.hpp"
+
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+
+namespace canny {
+namespace {
+
+// A lookup that takes longer has been to the server.
+constexpr Duration cached_lookup = std::chrono::microseconds(300);
+// A wrong guess loads the server for nothing, so the scout may make only this many calls for each of the
+// writer's.
+constexpr size_t credit_per_lookup = 8;
+constexpr size_t most_errands = 256;
+
+}  // namespace
+
+size_t cost_of_listing(const Attributes& directory) { return 2 + directory.size / (16 * kib); }
+
+Scout::~Scout() {
+  TreeLock lock = tree_.lock();
+  is_closing_ = true;
+  tree_.wait(lock, [&] { return errands_ == 0; });
+}
+
+void Scout::note_lookup(Node& directory, Duration took) {
+  if (took > cached_lookup) ++directory.folder->slow_lookups;
+}
+
+void Scout::prepare_lookup(TreeLock& lock, Node& directory, const SharedDirectory& opened) {
+  Folder& folder = *directory.folder;
+  credit_ += credit_per_lookup;
+  // On NFS a listing brings each entry's attributes along, so it is bought once the lookups have cost as
+  // much.
+  if (folder.slow_lookups >= cost_of_listing(*directory.seen)) {
+    folder.slow_lookups = 0;
+    is_needed_ = true;
+    send([this, opened, items = list(lock, *opened)](TreeLock& held) { look_at(held, *opened, items); });
+  }
+  const bool is_leaf = directory.seen->links == 2;
+  if (is_needed_ && !is_leaf && !std::exchange(folder.was_scouted, true))
+    send([this, opened](TreeLock& held) { look_below(held, opened); });
+}
+
+void Scout::send(Errand errand) {
+  if (errands_ >= most_errands) return;
+  site_.pool().submit([this, errand = std::move(errand)] {
+    // Waiting for a checkpoint here would take a worker from it.
+    ChangeTree::Call call(tree_, tree_.lock());
+    try {
+      if (!tree_.is_frozen() && !is_closing_) errand(call.lock);
+    } catch (const std::exception& error) {
+      log::debug("{}", error.what());
+    }
+    if (--errands_ == 0) tree_.signal();
+  });
+  ++errands_;
+}
+
+bool Scout::can_pay(size_t calls) {
+  if (calls > credit_) return false;
+  credit_ -= calls;
+  return true;
+}
+
+std::vector<DirectoryItem> Scout::list(TreeLock& lock, const Directory& directory) {
+  try {
+    const Attributes attributes = (Unlocked(lock), directory.inode().stat());
+    if (!can_pay(cost_of_listing(attributes))) return {};
+    const Unlocked unlocked(lock);
+    std::vector<DirectoryItem> items = directory.list();
+    std::erase_if(items, [](const DirectoryItem& item) { return is_hidden(item.name); });
+    return items;
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+    return {};
+  }
+}
+
+// Lustre and GPFS read ahead for a program that looks at the entries in the order of the listing.
+void Scout::look_at(TreeLock& lock, const Directory& directory, const std::vector<DirectoryItem>& items) {
+  for (const DirectoryItem& item : items) {
+    if (tree_.is_frozen() || is_closing_ || !can_pay(1)) return;
+    const Unlocked unlocked(lock);
+    static_cast<void>(directory.at(item.name).find());
+  }
+}
+
+void Scout::look_below(TreeLock& lock, const SharedDirectory& directory) {
+  for (DirectoryItem& item : list(lock, *directory)) {
+    if (item.type != S_IFDIR) continue;
+    send([this, directory, name = std::move(item.name)](TreeLock& held) {
+      if (!can_pay(1)) return;
+      const std::optional<Directory> below = (Unlocked(held), directory->find_directory(name));
+      if (below) look_at(held, *below, list(held, *below));
+    });
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,43 @@
+// Fills the client's cache ahead of a writer that looks up many old names, as one that overwrites a tree
+// does. The tree learns nothing from it, so the writer is told nothing older than the client would tell it
+// anyway.
+#pragma once
+
+#include "txn/tree/change_tree.hpp"
+#include "txn/work/site.hpp"
+
+namespace canny {
+
+// In lookups.
+size_t cost_of_listing(const Attributes& directory);
+
+// The tree's lock guards all of it. The destructor takes it, and the rest need it.
+class Scout : Immovable {
+ public:
+  Scout(ChangeTree& tree, Site& site) : tree_(tree), site_(site) {}
+  ~Scout();
+
+  // For each name that the writer is about to look up on the target.
+  void prepare_lookup(TreeLock& lock, Node& directory, const SharedDirectory& opened);
+  // For each that it has found there.
+  static void note_lookup(Node& directory, Duration took);
+
+ private:
+  using Errand = std::function<void(TreeLock&)>;
+
+  void send(Errand errand);
+  [[nodiscard]] bool can_pay(size_t calls);
+  // Empty if it fails, or costs too much.
+  std::vector<DirectoryItem> list(TreeLock& lock, const Directory& directory);
+  void look_at(TreeLock& lock, const Directory& directory, const std::vector<DirectoryItem>& items);
+  void look_below(TreeLock& lock, const SharedDirectory& directory);
+
+  ChangeTree& tree_;
+  Site& site_;
+  size_t credit_ = 0;  // in calls to the target
+  size_t errands_ = 0;
+  bool is_needed_ = false;
+  bool is_closing_ = false;
+};
+
+}  // namespace canny
