@@ -96,7 +96,10 @@ void export_request(const Site& site) {
         "the srun inside it, or use `srun --pty --canny-txn bash`");
   }
   const std::vector<std::string> words = command_line();
-  if (is_asked_for()) refuse_what_would_bypass(words);
+  // A batch job that arrives without the option is one for the site's partitions to wrap.
+  const bool opts_out =
+      request().txn == txn_off && !site.partitions.empty() && spank_context() == S_CTX_ALLOCATOR;
+  if (is_asked_for() || opts_out) refuse_what_would_bypass(words);
   if (spank_context() == S_CTX_LOCAL) {
     ::setenv(directory_variable, requested_directory(slurms_options(words)).c_str(), 1);
     has_multi_prog() = std::ranges::any_of(slurms_options(words), is_multi_prog);
@@ -104,7 +107,7 @@ void export_request(const Site& site) {
   }
 
   std::string txn = request().txn;
-  if (txn.empty() && is_new_job && !site.partitions.empty()) txn = txn_auto;
+  if (txn.empty() && is_new_job && !site.partitions.empty()) txn = has_multi_prog() ? txn_off : txn_auto;
   if (txn.empty() && !request().options.empty())
     throw std::runtime_error("the --canny- options need --canny-txn");
   if (txn.empty()) return;

@@ -109,20 +109,26 @@ Parcel mount_over(int directory, const Identity& user, Audience audience) {
   ::_exit(0);
 }
 
-// Its real id lets the user stop the mounter, which would then outlast the job. Its parent is wholly root's,
-// so the user cannot signal it, and does nothing but wake it.
-[[noreturn]] void be_mounters_parent(int socket, const Identity& user, Audience audience) noexcept {
+// The mounter would outlast the job if the user stopped it, which its real id allows, or if any process kept
+// a copy of the socket. Its parent is wholly root's, so the user cannot signal it, and sees that it ends with
+// the task.
+[[noreturn]] void be_mounters_parent(int socket, int task, const Identity& user, Audience audience) noexcept {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
   ::prctl(PR_SET_NAME, "canny-mounter");
   const int channel = ::dup2(socket, 0);
-  ::closefrom(1);
+  const int watched = ::dup2(task, 1);
+  ::closefrom(2);
   const pid_t mounter = ::fork();
   if (mounter == 0) be_mounter(channel, user, audience);
   ::close(channel);
-  for (int status = 0; ::waitpid(mounter, &status, WUNTRACED) > 0 && WIFSTOPPED(status);)
-    ::kill(mounter, SIGCONT);
+  const timespec second{.tv_sec = 1};
+  while (mounter > 0 && ::waitpid(mounter, nullptr, WNOHANG) == 0) {
+    const bool task_lives = ::faccessat(watched, "stat", F_OK, 0) == 0;
+    ::kill(mounter, task_lives ? SIGCONT : SIGKILL);
+    ::sigtimedwait(&all, nullptr, &second);  // SIGCHLD ends the wait
+  }
   ::_exit(0);
 }
 
@@ -137,11 +143,13 @@ Descriptor start_mounter(const Identity& user, Audience audience) {
   require(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds.data()) == 0, "make a socket");
   Descriptor ours(fds[0]);
   const Descriptor theirs(fds[1]);
+  const Descriptor task(::open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  require(static_cast<bool>(task), "watch the task");
   // Through a second fork, so that the task is not left with a child that it knows nothing of.
   const pid_t child = ::fork();
   require(child >= 0, "start the mounter");
   if (child == 0) {
-    if (::fork() == 0) be_mounters_parent(theirs.get(), user, audience);
+    if (::fork() == 0) be_mounters_parent(theirs.get(), task.get(), user, audience);
     ::_exit(0);
   }
   TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));

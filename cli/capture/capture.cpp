@@ -101,15 +101,28 @@ class SideCapture final : public Capture {
   UserMount mount_;
 };
 
+// Its number is EPIPE if the mounter does not answer.
+Parcel ask_mounter(int mounter, spank::MounterRequest request, int directory) {
+  Parcel answer{.number = EPIPE};
+  if (send_parcel(mounter, request, directory)) receive_parcel(mounter, answer);
+  return answer;
+}
+
+const char* hint_for(const Parcel& refusal, const char* otherwise) {
+  if (refusal.number == EPIPE)
+    return "the plugin's mounter was killed, or could not start; submit the job again";
+  return refusal.number == EACCES || refusal.number == EPERM ? cover_hint : otherwise;
+}
+
 class MounterCapture final : public Capture {
  public:
   MounterCapture(const Path& target, int mounter) {
     out_ = target;
     const Descriptor directory(::open(target.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!directory) throw IoError(errno, "open", target.native());
-    Parcel answer{.number = EPIPE};
-    if (send_parcel(mounter, spank::mount_view, directory.get())) receive_parcel(mounter, answer);
-    if (!answer.descriptor) throw IoError(answer.number, "put the view over", target.native(), hint(answer));
+    Parcel answer = ask_mounter(mounter, spank::mount_view, directory.get());
+    if (!answer.descriptor)
+      throw IoError(answer.number, "put the view over", target.native(), hint_for(answer, no_fuse_hint));
     device_ = std::move(answer.descriptor);
   }
 
@@ -122,32 +135,22 @@ class MounterCapture final : public Capture {
       log::debug("{}", error.what());
     }
   }
-
- private:
-  static const char* hint(const Parcel& answer) {
-    if (answer.number != EACCES && answer.number != EPERM) return no_fuse_hint;
-    return cover_hint;
-  }
 };
 
 class BindingCapture final : public Capture {
  public:
   BindingCapture(const Path& target, int stage, int mounter) : mounter_(mounter) {
     out_ = target;
-    if (const int code = ask(spank::bind_over_parent, stage))
-      throw IoError(code, "put the staging directory over", target.native(), cover_hint);
+    const Parcel answer = ask_mounter(mounter, spank::bind_over_parent, stage);
+    if (answer.number != 0)
+      throw IoError(answer.number, "put the staging directory over", target.native(),
+                    hint_for(answer, cover_hint));
   }
 
   // A rollback cannot remove a target that is covered.
-  ~BindingCapture() override { static_cast<void>(ask(spank::unbind, -1)); }
+  ~BindingCapture() override { ask_mounter(mounter_, spank::unbind, -1); }
 
  private:
-  [[nodiscard]] int ask(spank::MounterRequest request, int directory) const {
-    Parcel answer{.number = EPIPE};
-    if (send_parcel(mounter_, request, directory)) receive_parcel(mounter_, answer);
-    return answer.number;
-  }
-
   const int mounter_;
 };
 

@@ -75,7 +75,7 @@ class Participant : Immovable {
   }
 
   void run_tasks(Capture& capture, Workspace* workspace) {
-    if (workspace != nullptr) task_.mounter.reset();
+    if (workspace != nullptr) task_.dismiss_mounter();
     const std::string& id = member_.terms().transaction;
     const Launch launch = launch_of_task(task_, plan_.invocation.operands, id, plan_.target(), capture.out());
     Job job(launch, &capture, signals_);

@@ -1,6 +1,7 @@
 #include "cli/slurm/plugin_task.hpp"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include <cstdlib>
 
@@ -67,6 +68,11 @@ std::optional<PluginTask> PluginTask::take_from_environment() {
   }
   for (const char* variable : spank::private_variables) ::unsetenv(variable);
   return task;
+}
+
+void PluginTask::dismiss_mounter() {
+  if (mounter) ::shutdown(mounter.get(), SHUT_RDWR);
+  mounter.reset();
 }
 
 Variables PluginTask::job_variables() const {

@@ -39,6 +39,9 @@ struct PluginTask {
   // Removes the plugin's variables, so call it before any thread starts.
   static std::optional<PluginTask> take_from_environment();
 
+  // Ends it even if a task prolog has left a process with a copy of its socket.
+  void dismiss_mounter();
+
   // What the job needs so that its steps join the transaction.
   [[nodiscard]] Variables job_variables() const;
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import names
+from support import names, wait_until
 from support.cluster import TRAPS_TERM
 
 # Takes canny's place, so that the mounter meets requests that canny's own checks would stop.
@@ -51,6 +51,18 @@ def test_a_job_that_cannot_be_wrapped_unasked_runs_plainly(login, plugstack, ali
     for flags, directory in [(["-N2"], None), ([], alice.home), ([], "/etc"), ([], "/tmp")]:
         done = login.srun("-N1", "-n2", *flags, script="echo ${CANNY_TXN:-plain}", cwd=directory)
         assert done.stdout == "plain\nplain\n" and "running without a transaction" in done.stderr
+
+
+def test_multi_prog_in_a_chosen_partition_gets_nothing_of_canny(login, plugstack, workdir):
+    plugstack("partitions=p")
+    (workdir / "programs").write_text("0 ls -l /proc/self/fd\n")
+    assert "socket" not in login.run("srun", "--multi-prog", workdir / "programs").stdout
+
+
+def test_an_opt_out_that_would_not_arrive_is_refused(login, plugstack):
+    plugstack("partitions=p")
+    done = login.run("sbatch", "--canny-txn=off", "--export-file=/dev/null", "--wrap=true", status=None)
+    assert done.status != 0 and "--export-file" in done.stderr
 
 
 def test_the_site_sets_scratch_and_bounds_workers(login, slurm, site_file):
@@ -131,6 +143,14 @@ try: os.kill(parent, 0)
 except PermissionError: print(open(f"/proc/{parent}/comm").read(), "protected")""")
     assert answers == ["EBADF", "canny-mounter", "protected"]
     assert_clean()
+
+
+@pytest.mark.parametrize("flags", [[], ["--canny-retries=1"]], ids=["dismissed", "kept for a retry"])
+def test_a_prologs_daemon_does_not_keep_the_mounter_alive(login, alice, workdir, new_processes, flags):
+    """It inherits the mounter's socket."""
+    alice.sh("printf '#!/bin/sh\\nsetsid -f sleep 600 >/dev/null 2>&1; sleep 0.2\\n' >prolog; chmod +x prolog")
+    login.srun("--canny-txn", f"--task-prolog={workdir}/prolog", *flags, script="true")
+    wait_until(lambda: list(new_processes().values()) == ["sleep 600 "])
 
 
 def test_the_view_grants_nothing_that_the_target_does_not(login, root, target):
