@@ -129,6 +129,14 @@ def test_side_capture_misses_only_absolute_paths(anyone, target, status, left, a
     assert_clean(target)
 
 
+def test_a_user_is_told_where_fusermount_cannot_unmount(root, alice, target):
+    without_mtab = ["unshare", "--mount", "sh", "-c",
+                    'cp -a /etc etc && rm etc/mtab && mount --bind etc /etc && exec "$@"', "-",
+                    "setpriv", f"--reuid={alice.uid}", f"--regid={alice.gid}", "--init-groups"]
+    done = root.run(*without_mtab, "canny", "run", "-t", target, "--", "touch", target / "result", env=alice.env)
+    assert "/etc/mtab is missing" in done.stderr and names(target) == ["result"]
+
+
 def test_without_user_namespaces_the_error_names_what_works(root, alice, target, workdir, assert_clean):
     # The kernel makes no user namespace for a process under chroot.
     (workdir / "jail").mkdir()
