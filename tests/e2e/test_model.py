@@ -15,6 +15,11 @@ REGRESSIONS = {
         ("utime", "a", 1104838029093826316), ("checkpoint",), ("truncate", "a/a", 9049)],
     "a replaced file does not linger in a directory that goes": [
         ("truncate", "a/b/c/d", 4), ("rename", "a/b/c/d", "f", "replace"), ("rmdir", "a/b/c")],
+    "a colleague's file keeps its time through two checkpoints": [
+        ("append", "b/d", 577536, 324), ("checkpoint",), ("link", "b/d", "f"), ("checkpoint",), ("unlink", "f")],
+    "a directory that cannot be searched can be changed and moved": [
+        ("chmod", "a", 0o644), ("chmod", "b", 0), ("checkpoint",), ("chmod", "b", 0o755),
+        ("rename", "a", "d/x", "replace")],
     "a lock goes with its open file": [
         ("open", 0, "c", "RDWR"), ("lock_range", "c", "WRLCK", 0, 9), ("lock_range", 0, "WRLCK", 0, 9)],
     "a checkpoint overtakes the transfer of an open file": [

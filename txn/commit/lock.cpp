@@ -49,8 +49,8 @@ std::optional<Holder> holder_in(const Site& site, const Directory& directory) {
 // Anybody can put a lock in /tmp, and that must not stop all commits below it.
 std::optional<Holder> holder_around(const Site& site, const Directory& directory) {
   std::optional<Attributes> attributes;
-  // On NFS this also makes the client forget an earlier miss.
-  persist(site.target(), [&] { attributes = directory.inode().find(Freshness::fresh); });
+  // On NFS this also makes the client forget an earlier miss. The name "." would need leave to search.
+  persist(site.target(), [&] { attributes = directory.at("").find(Freshness::fresh); });
   if (!attributes) return std::nullopt;
   std::optional<Holder> holder = holder_in(site, directory);
   if (!holder || (attributes->mode & (S_ISVTX | S_IWOTH)) != (S_ISVTX | S_IWOTH)) return holder;

@@ -101,14 +101,17 @@ void look_again(Model& model, TreeLock& lock, const std::vector<std::pair<Node*,
   model.site.pool().for_each(published.size(), [&](size_t i) {
     Node& node = *published[i].first;
     TreeLock held = model.tree.lock();
-    *node.seen = node.attributes;
+    const bool was_written = published[i].second;
+    // The view's time may differ from the one that an earlier checkpoint left on the target.
+    Attributes expected = node.attributes;
+    if (!was_written) expected.modified = node.seen->modified;
+    *node.seen = expected;
     const auto stat = [](const Directory& parent, const std::string& name) {
       return parent.at(name).stat(Freshness::fresh);
     };
     try {
       persist(model.site.target(), [&] {
-        *node.seen =
-            as_published(node.attributes, model.locator.at_origin(held, node, stat), published[i].second);
+        *node.seen = as_published(expected, model.locator.at_origin(held, node, stat), was_written);
       });
     } catch (const IoError& error) {
       log::debug("{}", error.what());  // A later change to it will count as a conflict.

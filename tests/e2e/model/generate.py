@@ -115,12 +115,17 @@ class Generator:
             (1, lambda: ("readlink", self.entry("l"))),
             (1, lambda: ("same_inode", self.entry("-"), self.entry("-")))]
 
+    def chmod_of_file(self):
+        """It may meet a directory, and one that a checkpoint has closed stays so until the next."""
+        file, mode = self.file(), self.pick(FILE_MODES)
+        return "chmod", file, mode | (0o500 if isinstance(file, str) and os.path.isdir(file) else 0)
+
     def attribute_choices(self):
         xattrs = "xattrs" in self.traits
         keys = ["user.a", "user.b"]
         acls = ["access", "default"] if "inheritance" in self.traits else ["access"]
         return [
-            (2, lambda: ("chmod", self.file(), self.pick(FILE_MODES))),
+            (2, self.chmod_of_file),
             (2, lambda: ("chmod", self.entry("d"), self.directory_mode())),
             (2 * (os.getuid() == 0), lambda: ("chown", self.entry(), self.pick(IDS), self.pick(IDS))),
             (3, lambda: ("utime", self.entry(), self.random.randrange(11 * 10**17, 12 * 10**17))),

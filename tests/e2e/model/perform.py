@@ -62,7 +62,7 @@ class Performer:
         try:
             return getattr(self, operation[0])(*operation[1:])
         except OSError as error:
-            return errno.errorcode[error.errno]
+            return errno.errorcode[error.errno or errno.ENAMETOOLONG]  # Python itself refuses a socket's long path
         finally:
             for fd in self._opened:
                 os.close(fd)
@@ -195,6 +195,7 @@ class Performer:
         fd = self._fd(file, os.O_RDONLY)
         if not stat.S_ISREG(os.fstat(fd).st_mode):
             return None
+        os.pread(fd, 1, 0)  # so that a descriptor that cannot read fails wherever the holes are
         data, end = bytearray(os.fstat(fd).st_size), 0
         try:
             while True:
