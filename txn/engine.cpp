@@ -133,7 +133,7 @@ Statistics Engine::statistics() {
   return statistics;
 }
 
-void Engine::visit_outputs(const std::function<void(const Output&)>& visit) {
+void Engine::visit_outputs(const OutputVisitor& visit) {
   const TreeLock lock = model_->tree.lock();
   if (stage_) {
     for (const Output& output : stage_->outputs()) visit(output);
@@ -180,6 +180,10 @@ Plan Engine::prepare_or_stall() {
   } catch (const Cancelled&) {
     if (options_.writer == Writer::job) stall();
     throw;
+  } catch (const std::exception&) {
+    stop_shipping();
+    keep_what_has_shipped();
+    throw;
   }
 }
 
@@ -190,8 +194,18 @@ void Engine::stall() {
     if (!is_worth_keeping(model_->tree)) return;
     kept_in_ = keep_output(model_->tree, header_, *scratch_);
   } catch (const Error& error) {
-    return log::warning("cannot keep the output that has not shipped: {}", error.what());
+    log::warning("cannot keep the output that has not shipped: {}", error.what());
+    return keep_what_has_shipped();
   }
+  release_as_stalled();
+}
+
+// It can never be committed, but it may be most of a job's result. A tool's input still exists.
+void Engine::keep_what_has_shipped() {
+  if (options_.writer == Writer::job && standing_ == Standing::open) release_as_stalled();
+}
+
+void Engine::release_as_stalled() {
   standing_ = Standing::stalled;
   try {
     manifest_->sync();
@@ -243,7 +257,7 @@ void Engine::hold() {
 void Engine::rollback() {
   stop_shipping();
   const Standing before = standing_.exchange(Standing::rolled_back);
-  if (before == Standing::stalled) discard_kept(kept_in_, header_.id);
+  if (before == Standing::stalled && !kept_in_.empty()) discard_kept(kept_in_, header_.id);
   ManifestContents contents{.header = header_};
   {
     const TreeLock lock = model_->tree.lock();
@@ -257,7 +271,7 @@ void Engine::rollback() {
   }
 }
 
-CommitReport Engine::checkpoint() {
+CommitReport Engine::checkpoint(const OutputVisitor& visit) {
   // The next manifest comes first, so that once this commit is done nothing stops the job from going on.
   Header header = header_for(options_, scratch_->path());
   auto next = std::make_unique<Manifest>(*site_, header);
@@ -271,6 +285,7 @@ CommitReport Engine::checkpoint() {
   {
     TreeLock lock = model_->tree.lock();
     shipper_->stop(lock);
+    if (visit) logbook_->visit_outputs(visit);
     rebase(*model_, lock);
     header_ = std::move(header);
   }

@@ -31,7 +31,7 @@ class Engine : Immovable {
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] Standing standing() const { return standing_; }
   [[nodiscard]] const Path& kept_in() const { return kept_in_; }
-  void visit_outputs(const std::function<void(const Output&)>& visit);
+  void visit_outputs(const OutputVisitor& visit);
   [[nodiscard]] Works works() {
     return {*site_, *scratch_, *model_, *manifest_, *logbook_, *shipper_, stage_.get()};
   }
@@ -39,7 +39,7 @@ class Engine : Immovable {
   CommitReport commit(OnConflict on_conflict);
   void hold();
   void rollback();
-  CommitReport checkpoint();
+  CommitReport checkpoint(const OutputVisitor& visit);
 
  private:
   enum class Purpose { end, checkpoint };
@@ -52,6 +52,8 @@ class Engine : Immovable {
   Plan prepare(Purpose purpose);
   Plan prepare_or_stall();
   void stall();
+  void keep_what_has_shipped();
+  void release_as_stalled();
   CommitReport publish(const Plan& changes, OnConflict on_conflict);
   void go_on_after_failed_checkpoint(Manifest& unused);
 

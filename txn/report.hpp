@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -55,6 +56,8 @@ struct Output {
   Duration transfer_time{};
   bool hedged = false;
 };
+
+using OutputVisitor = std::function<void(const Output&)>;
 
 // Something that could not be done to one path.
 struct Problem {

@@ -43,6 +43,8 @@ std::optional<StoredTransaction> look_at(Site& site, const std::string& entry) {
     if (reading.damage) throw Error(*reading.damage);
     if (!reading.contents.header) return stored;
     const Header& header = *reading.contents.header;
+    // An owner who could not reach the target to say so has still kept the rest.
+    if (stored.state == State::open && find_kept(header, std::nullopt)) stored.state = State::stalled;
     stored.began = header.began;
     stored.updated = std::max(header.began, reading.contents.progress.time);
     stored.job = header.job;
@@ -113,7 +115,10 @@ CommitReport resume(Site& site, Manifest& manifest, const ManifestContents& cont
       contents.header ? find_kept(*contents.header, request.kept_in) : std::nullopt;
   if (kept_in && manifest.state() != State::dropped) {
     manifest.enter(State::stalled);
-    return Engine(site, manifest, *contents.header, *kept_in).commit(request.on_conflict);
+    Engine engine(site, manifest, *contents.header, *kept_in);
+    CommitReport report = engine.commit(request.on_conflict);
+    if (request.visit_resumed) engine.visit_outputs(request.visit_resumed);
+    return report;
   }
   if (manifest.state() == State::stalled) {
     const Header& header = *contents.header;

@@ -43,6 +43,8 @@ struct CommitRequest {
   Takeover takeover = Takeover::on_proof;
   // For a stalled transaction: what its kept_in() said, if that is not its scratch directory.
   std::optional<Path> kept_in;
+  // Is told of all that a stalled transaction has published, of which the manifest listed only a part.
+  OutputVisitor visit_resumed;
 };
 
 // Publishes a held or stalled transaction, or finishes a half-published one. After a Conflict or any other

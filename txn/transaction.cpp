@@ -13,13 +13,11 @@ Workspace& Transaction::workspace() { return engine_->workspace(); }
 Statistics Transaction::statistics() const { return engine_->statistics(); }
 Standing Transaction::standing() const { return engine_->standing(); }
 Path Transaction::kept_in() const { return engine_->kept_in(); }
-void Transaction::visit_outputs(const std::function<void(const Output&)>& visit) const {
-  engine_->visit_outputs(visit);
-}
+void Transaction::visit_outputs(const OutputVisitor& visit) const { engine_->visit_outputs(visit); }
 
 CommitReport Transaction::commit(OnConflict on_conflict) { return engine_->commit(on_conflict); }
 void Transaction::hold() { engine_->hold(); }
 void Transaction::rollback() { engine_->rollback(); }
-CommitReport Transaction::checkpoint() { return engine_->checkpoint(); }
+CommitReport Transaction::checkpoint(const OutputVisitor& visit) { return engine_->checkpoint(visit); }
 
 }  // namespace canny

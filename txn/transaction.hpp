@@ -48,7 +48,8 @@ enum class OnConflict { fail, mine, theirs };
 // Where a transaction stands. Ask after an exception, to tell the user what is kept and where.
 enum class Standing {
   open,            // still being written
-  stalled,         // some output exists only in kept_in(); commit_held() goes on from there
+  stalled,         // some output exists only in kept_in(); commit_held() goes on from there.
+                   // If that is empty, the rest is lost, and what has shipped can only be exported.
   held,            // whole on the target, and hidden
   half_published,  // the target failed during the commit and the undo; recover() ends it
   committed,       // new and synced, though hidden leftovers may await recover()
@@ -73,7 +74,7 @@ class Transaction : Immovable {
   [[nodiscard]] Standing standing() const;
   [[nodiscard]] Path kept_in() const;
   // What has shipped so far, in no order. It stays available after the commit.
-  void visit_outputs(const std::function<void(const Output&)>& visit) const;
+  void visit_outputs(const OutputVisitor& visit) const;
 
   // Drains, syncs and publishes. Throws Conflict, Cancelled or Error; standing() then says what is kept.
   CommitReport commit(OnConflict on_conflict = OnConflict::fail);
@@ -81,8 +82,8 @@ class Transaction : Immovable {
   void hold();
   void rollback();
   // Commits all output so far while writers wait, and goes on as a new transaction. If it throws and
-  // standing() is still `open`, nothing was published and the job can go on.
-  CommitReport checkpoint();
+  // standing() is still `open`, nothing was published and the job can go on. `visit` is told of what was.
+  CommitReport checkpoint(const OutputVisitor& visit = {});
 
   // For txn/parts.
   [[nodiscard]] Engine& engine() { return *engine_; }

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "cli/commands/commands.hpp"
 #include "cli/commands/options.hpp"
 #include "cli/process.hpp"
@@ -9,25 +7,11 @@
 namespace canny {
 namespace {
 
-// What a failed commit has left to decide on. Nothing if it never got hold of the transaction.
-std::optional<Standing> standing_after_failure(const Found& found) {
-  try {
-    const std::vector<StoredTransaction> all = transactions_in(found.target);
-    const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
-    if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
-    const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run);
-    if (!is_ours) return std::nullopt;
-    if (stored->state == State::ready) return Standing::held;
-    if (stored->state == State::stalled) return Standing::stalled;
-    return is_half_published(stored->state) ? std::optional(Standing::half_published) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-Receipt publish(const Found& found, const CommitRequest& request) {
+Receipt publish(const Found& found, CommitRequest request) {
   const Clock::time_point start = Clock::now();
   std::vector<Output> outputs = outputs_of(found);
+  std::vector<Output> resumed;
+  request.visit_resumed = [&](const Output& output) { resumed.push_back(output); };
   Receipt receipt = found.as_receipt();
   try {
     receipt.report = commit_held(found.target, found.id, request);
@@ -41,6 +25,7 @@ Receipt publish(const Found& found, const CommitRequest& request) {
     receipt.status = receipt.mishap->status;
     return receipt;
   }
+  if (!resumed.empty()) outputs = std::move(resumed);
   for (Output& output : outputs) output.complete = true;
   receipt.waited = since(start);
   receipt.elapsed += receipt.waited;

@@ -1,3 +1,4 @@
+#include <set>
 #include <utility>
 
 #include "cli/commands/commands.hpp"
@@ -15,7 +16,7 @@ namespace {
 int report_removal(const Invocation& invocation, Receipt receipt) {
   receipt.standing = Standing::committed;
   receipt.host = Owner::this_process().host;
-  if (!receipt.report.leftovers.empty()) receipt.status = static_cast<int>(Failure::io);
+  receipt.fail_for_leftovers();
   print(receipt, invocation.format());
   return receipt.status;
 }
@@ -27,7 +28,9 @@ int remove_from_full_target(const Invocation& invocation, const RemovalPlan& pla
   options.target.cancel = &cancel_on_signals();
   Receipt receipt{.target = plan.target, .job = options.job, .began = Timestamp::now()};
   receipt.report = remove_one_by_one(plan, options.target);
-  receipt.statistics.removed = plan.items.size();
+  std::set<std::string> left;
+  for (const Problem& leftover : receipt.report.leftovers) left.insert(leftover.path);
+  for (const Output& item : plan.items) receipt.statistics.removed += left.contains(item.path) ? 0 : 1;
   receipt.elapsed = since(start);
   return report_removal(invocation, std::move(receipt));
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cli/driver/driver.hpp"
+#include "cli/mounts.hpp"
 #include "cli/report/documents.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/values.hpp"
@@ -45,8 +46,10 @@ Command with_tool_options(Command command) {
 }
 
 bool joins_job(const Path& directory) {
-  const auto view = environment_value(spank::out_variable);
-  return environment_value(spank::id_variable) && view && is_within(directory, resolve(*view));
+  if (view_around(directory)) return true;
+  // A shared stage is no view.
+  const auto out = environment_value(spank::out_variable);
+  return environment_value(spank::id_variable) && out && is_within(directory, resolve(*out));
 }
 
 TransactionOptions tool_options(const Invocation& invocation, const Path& target) {

@@ -1,5 +1,7 @@
 #include "cli/driver/driver.hpp"
 
+#include <algorithm>
+
 #include "cli/driver/leftovers.hpp"
 #include "cli/mounts.hpp"
 #include "cli/process.hpp"
@@ -53,12 +55,13 @@ void Driver::checkpoint() {
   const Clock::time_point start = Clock::now();
   Receipt part = receipt_;
   part.statistics = transaction_->statistics();
-  part.report = transaction_->checkpoint();
+  std::vector<Output> outputs;
+  part.report = transaction_->checkpoint([&](const Output& output) { outputs.push_back(output); });
   part.standing = Standing::committed;
   part.waited = since(start);
   part.elapsed = since(std::exchange(began_, Clock::now()));
   part.reason = "checkpoint";
-  records_.save(part);
+  records_.save(part, [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
   log::notice("{}", describe(part));
   open_receipt();
   receipt_.follows_checkpoint = true;
@@ -174,8 +177,7 @@ int transact(const Invocation& invocation, TransactionOptions options,
   Receipt& receipt = driver.end();
   if (after_commit && receipt.standing == Standing::committed && !receipt.mishap)
     after_commit(receipt.report);
-  if (receipt.status == 0 && !receipt.report.leftovers.empty())
-    receipt.status = static_cast<int>(Failure::io);
+  receipt.fail_for_leftovers();
   return driver.report();
 }
 

@@ -43,7 +43,7 @@ class Supervisor : Immovable {
     is_retrying_ = false;
     Signals::cancel_on({SIGINT, SIGTERM, SIGHUP});
     Driver driver(plan_.invocation, plan_.options, notes_);
-    const std::optional<Mishap> mishap = run_attempt(driver);
+    if (std::optional<Mishap> mishap = run_attempt(driver)) driver.receipt().mishap = std::move(mishap);
 
     // Only somebody who is watching may cut the wait short. Slurm's signals come when saving matters most.
     plan_.slurm ? Signals::cancel_on({}) : Signals::cancel_on({SIGINT});
@@ -53,9 +53,8 @@ class Supervisor : Immovable {
       ending.disposition = Disposition::rollback;
       ending.reason += fmt::format(" in attempt {} of {}", attempt_, plan_.invocation.settings.retries + 1);
     }
-    Receipt& receipt = driver.end(ending);
+    const Receipt& receipt = driver.end(ending);
     is_retrying_ = is_retrying_ && !receipt.mishap && !Signals::cancel_flag();
-    if (mishap) receipt.mishap = mishap;
     return driver.report();
   }
 
@@ -65,7 +64,8 @@ class Supervisor : Immovable {
     try {
       Attempt attempt(plan_, driver, signals_);
       plan_.has_begun = true;
-      if (plan_.task && !plan_.options.has_stage && (requeue_ || !has_retries())) plan_.task->mounter.reset();
+      if (plan_.task && !plan_.options.has_stage && (requeue_ || !has_retries()))
+        plan_.task->dismiss_mounter();
       if_thrown = Outcome::broken;
       verdict_ = attempt.run(others_, slurm_);
       return std::nullopt;

@@ -137,9 +137,25 @@ std::vector<Output> outputs_of(const Found& found) {
   return found.stored ? list_outputs(found.target, found.id) : Records(Records::Mode::read).outputs(found.id);
 }
 
+std::optional<Standing> standing_after_failure(const Found& found) {
+  try {
+    const std::vector<StoredTransaction> all = transactions_in(found.target);
+    const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
+    if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
+    const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run);
+    if (!is_ours) return std::nullopt;
+    if (stored->state == State::ready) return Standing::held;
+    if (stored->state == State::stalled) return Standing::stalled;
+    return is_half_published(stored->state) ? std::optional(Standing::half_published) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs) {
   receipt.standing = standing;
   receipt.status = 0;
+  if (standing == Standing::committed) receipt.fail_for_leftovers();
   receipt.mishap.reset();
   receipt.kept_in.clear();
   receipt.statistics.backlog_entries = receipt.statistics.backlog_bytes = 0;

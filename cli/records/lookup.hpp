@@ -37,6 +37,9 @@ Found find_transaction(const Invocation& invocation, const std::string& name);
 
 std::vector<Output> outputs_of(const Found& found);
 
+// What a failed commit or rollback has left to decide on. Nothing if it never got hold of the transaction.
+std::optional<Standing> standing_after_failure(const Found& found);
+
 // Records that a transaction has been committed or rolled back. Returns the receipt, unprinted.
 Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs);
 

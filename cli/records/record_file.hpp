@@ -12,7 +12,7 @@
 namespace canny {
 
 // Gives each output to its argument, so that a million need not be in memory together.
-using OutputSource = std::function<void(const std::function<void(const Output&)>&)>;
+using OutputSource = std::function<void(const OutputVisitor&)>;
 
 std::string encode_record(const Receipt& receipt, const OutputSource& outputs);
 

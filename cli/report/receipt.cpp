@@ -46,10 +46,10 @@ std::string committed(const Receipt& receipt) {
     return fmt::format("added {} in {} to the job's transaction, to be published when the job commits",
                        describe_contents(statistics), target);
   }
-  std::string text =
-      fmt::format("{} {} to {} in {}", receipt.job.kind == "export" ? "exported" : "committed",
-                  describe_contents(statistics), target,
-                  format_duration(receipt.job.kind == "run" ? receipt.waited : receipt.elapsed));
+  std::string text = fmt::format(
+      "{} {}{} to {} in {}", receipt.job.kind == "export" ? "exported" : "committed",
+      receipt.report.skipped.empty() ? "" : "what did not conflict of ", describe_contents(statistics),
+      target, format_duration(receipt.job.kind == "run" ? receipt.waited : receipt.elapsed));
   if (!receipt.shipped_early || *receipt.shipped_early < 0.01) return text;
   return fmt::format("{}; {}% had shipped before the job ended", text,
                      static_cast<int>(*receipt.shipped_early * 100));
@@ -66,6 +66,8 @@ std::string outcome(const Receipt& receipt) {
     case Standing::rolled_back:
       return fmt::format("rolled back {} of {}, {}", contents, receipt.id, as_before);
     case Standing::stalled:
+      if (receipt.kept_in.empty())
+        return fmt::format("only what had shipped is kept, as {}, {}", receipt.id, as_before);
       return fmt::format("{} kept as {}, {}\n  part of it is only in {} on {}", contents, receipt.id,
                          as_before, escape(receipt.kept_in.string()), escape(receipt.host));
     case Standing::half_published: return fmt::format("{} is half published in {}", receipt.id, target);
@@ -82,6 +84,8 @@ std::string next_steps(const Receipt& receipt) {
     case Standing::committed:
     case Standing::rolled_back: return "";
     case Standing::stalled:
+      if (receipt.kept_in.empty())
+        return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}", id);
       if (!receipt.is_indexed) {
         return fmt::format("\n  keep: canny commit {0} --from {1}    discard: canny rollback {0}", id,
                            shell_word(receipt.kept_in.string()));
@@ -114,6 +118,11 @@ Mishap Mishap::from(const std::exception& error) {
   }
   const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
   return {is_memory ? "out of memory" : escape(error.what()), "", static_cast<int>(Failure::io)};
+}
+
+void Receipt::fail_for_leftovers() {
+  if (status != 0 || job.kind == "run" || report.leftovers.empty()) return;
+  status = cancelling_signal() != 0 ? 128 + cancelling_signal() : static_cast<int>(Failure::io);
 }
 
 std::string describe(const Mishap& mishap) {

@@ -58,6 +58,8 @@ struct Receipt {
   [[nodiscard]] bool has_ended() const {
     return standing == Standing::committed || standing == Standing::rolled_back;
   }
+  // A tool that leaves what it was to remove has failed. A job's leftovers are only hidden litter.
+  void fail_for_leftovers();
 };
 
 // Lines for stderr, without the program's name: the outcome, what it covers, and what to type next.

@@ -63,12 +63,13 @@ def test_a_job_outlasts_a_full_quota(alice, slowfs, assert_clean):
 def test_a_full_disk_keeps_the_transaction_until_there_is_room(alice, small_disk, scratch, assert_clean):
     target = alice.mkdir(small_disk("ext4", 32 * MIB) / "out")
     alice.sh(f"head -c {24 * MIB} /dev/zero >../ballast; echo old >big", cwd=target)
-    job = alice.job(target, WRITE_20_MIB, status=74)
+    job = alice.job(target, f"{WRITE_20_MIB}; seq 9999 >late", status=74)
     assert "No space left" in job.stderr and (target / "big").read_text() == "old\n"
     (target.parent / "ballast").unlink()
     [row] = listed(alice)
     alice.sh(row["next"])
     assert alice.sh("sha1sum <big", cwd=target).stdout == job.stdout
+    assert {output["path"] for output in alice.canny("show", row["id"], "--json").json()["outputs"]} == {"big", "late"}
     assert_clean(target)
 
 

@@ -172,6 +172,16 @@ def test_a_start_finishes_its_users_half_published_commit_and_waits_for_no_other
     assert not differences(arena.snapshot(name), arena.new)
 
 
+def test_show_lists_what_recovery_published(alice, slowfs, scratch):
+    storage = slowfs(rtt_us=2000)
+    name = slow_arena(alice, scratch, storage).fresh()
+    job = start_waiting(alice, storage.mnt / name, JOB).proceed()
+    stop_at("attaching", job, storage.back / name)
+    kill_all(job)
+    [row] = alice.canny("recover", storage.mnt / name, "--json").json()["transactions"]
+    assert "new/deep/f" in [output["path"] for output in alice.canny("show", row["id"], "--json").json()["outputs"]]
+
+
 def test_an_owner_on_another_node_is_displaced_only_by_force(alice, target, root):
     as_alice = f"setpriv --reuid={alice.uid} --regid={alice.gid} --init-groups"
     elsewhere = root.start("unshare", "--uts", "--mount", "sh", "-c",

@@ -90,6 +90,13 @@ def test_what_cannot_be_deleted_keeps_its_real_name(alice, root, target):
     assert names(target) == ["d", "d/e", "d/e/roots", "d/e/roots/f"]
 
 
+def test_the_commit_of_a_held_removal_fails_for_leftovers_too(alice, root, target):
+    alice.sh("mkdir d", cwd=target)
+    root.sh("mkdir d/roots; touch d/roots/f", cwd=target)
+    held = alice.canny("rm", "-r", "--hold", "d", cwd=target)
+    assert "not removed: d/roots/f" in alice.canny("commit", held.stdout.split()[-1], status=74).stderr
+
+
 def test_a_file_that_is_open_elsewhere_is_named_and_the_rest_goes(alice, slowfs):
     fs = slowfs(rtt_us=100)
     alice.sh("mkdir -p d/e d/other; touch d/f d/e/busy d/other/f", cwd=fs.back)

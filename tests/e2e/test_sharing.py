@@ -50,6 +50,7 @@ def test_a_conflict_holds_the_later_job(alice, target, assert_clean, mine, their
     done = alice.canny("commit", row["id"], f"--on-conflict={resolution}", "--json")
     assert [each["path"] for each in done.json()["skipped"]] == ([path] if resolution == "theirs" else [])
     assert (f"not published: {path}:" in done.stderr) == (resolution == "theirs")
+    assert ("committed what did not conflict" in done.stderr) == (resolution == "theirs")
     (target / "other").unlink()
     if resolution == "theirs" and path == "d":
         assert (target / "d/added").read_text() == "theirs\n"

@@ -110,6 +110,13 @@ def test_inside_a_job_nothing_is_held_or_moved_in(alice, workdir, target, flag):
     assert (workdir / "f").exists() and names(target) == []
 
 
+@pytest.mark.parametrize("inside", ["env -u CANNY_TXN -u CANNY_OUT", "canny run -t inner --"])
+def test_a_move_into_a_job_is_refused_whatever_the_variables_say(alice, workdir, target, inside):
+    alice.sh("touch f")
+    assert "--move into a job" in alice.job(target, f"{inside} canny cp --move {workdir}/f {target}", status=64).stderr
+    assert (workdir / "f").exists()
+
+
 def test_inside_a_job_a_destination_elsewhere_commits_at_once(alice, workdir, target):
     alice.mkdir(workdir / "elsewhere")
     alice.job(target, "echo 1 >f; canny cp --move f ../elsewhere; exit 3", status=3)

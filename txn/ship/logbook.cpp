@@ -167,7 +167,7 @@ void Logbook::for_each_output(const Visitor& visit) const {
   });
 }
 
-void Logbook::visit_outputs(const std::function<void(const Output&)>& visit) const {
+void Logbook::visit_outputs(const OutputVisitor& visit) const {
   for_each_output([&](const OutputRecord& record, const Name& name) {
     visit(output_of(record, ChangeTree::path_of(*name.directory, name.text)));
   });

@@ -28,7 +28,7 @@ class Logbook : Immovable {
   // Logs the changes that ship nothing: further names, moves and removals.
   void record_the_rest();
 
-  void visit_outputs(const std::function<void(const Output&)>& visit) const;
+  void visit_outputs(const OutputVisitor& visit) const;
   // What has been logged, whether or not the target could take it.
   [[nodiscard]] const std::map<NodeId, DirectoryRecord>& directories() const { return directories_; }
 
