@@ -28,6 +28,8 @@ def parse_arguments():
     parser.add_argument("--publish", nargs="?", type=Path, const=machine.PROJECT / "doc", metavar="DIR",
                         help="merge the figures into performance.json, and redraw performance.md and .svg, in doc/")
     arguments = parser.parse_args()
+    if arguments.publish and not (arguments.publish / "performance.md").exists():
+        parser.error(f"{arguments.publish} has no performance.md; name the scenarios before --publish")
     for pattern in arguments.scenarios:
         if not fnmatch.filter(SCENARIOS, pattern):
             parser.error(f"no scenario matches {pattern}")

@@ -56,7 +56,9 @@ def measure(scenario, way, tiny, limit=0):
     """Returns a Sample, or None if it took longer than the limit."""
     with contextlib.ExitStack() as stack:
         top = new_directory("bench")
-        stack.callback(shutil.rmtree, top)
+        # ext4 without a journal is slow to create files for a minute after a deletion, so those go with the sandbox.
+        if scenario.storage != "disk":
+            stack.callback(shutil.rmtree, top)
         variables, enter = mount(scenario, top, stack)
         # A new home, so that canny remembers nothing of the storage.
         env = {"PATH": f"{installed_prefix()}/bin:/usr/sbin:/usr/bin", "HOME": top, "TMPDIR": top / "scratch",
