@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rig.machine import build_directory, new_directory
+from rig.machine import build_directory, new_directory, run_in_build
 from rig.slurm import Slurm
 from support import PROJECT, names, require
 
@@ -71,7 +71,7 @@ def test_the_plugin_runs_with_the_checkout_and_the_build_gone(alice, prefix, tar
 def packages():
     require("dpkg-shlibdeps", "rpmbuild")
     folder = new_directory("packages")
-    subprocess.run(["cpack", "-B", folder], cwd=build_directory(), check=True, stdout=subprocess.DEVNULL)
+    run_in_build("cpack", "-B", folder)
     return folder
 
 

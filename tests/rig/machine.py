@@ -32,12 +32,20 @@ def build_directory():
     return Path(os.environ.get("BUILD_DIR", PROJECT / "build")).resolve()
 
 
+def run_in_build(*command):
+    """Throws away what it writes there: CMake would leave root's lists of files in place of the user's."""
+    script = """changes=$(mktemp -d /run/build.XXXXXX); mkdir "$changes/upper" "$changes/work"
+                mount -t overlay -o "lowerdir=.,upperdir=$changes/upper,workdir=$changes/work" overlay "$0"
+                cd "$0"; exec "$@" """
+    subprocess.run(["unshare", "--mount", "sh", "-ec", script, build_directory(), *command],
+                   cwd=build_directory(), check=True, stdout=subprocess.DEVNULL)
+
+
 @functools.cache
 def installed_prefix():
     """Installs the build, since an ordinary user may be unable to reach the checkout."""
     prefix = new_directory("prefix")
-    subprocess.run(["cmake", "--install", build_directory(), "--prefix", prefix],
-                   check=True, stdout=subprocess.DEVNULL)
+    run_in_build("cmake", "--install", ".", "--prefix", prefix)
     return prefix
 
 
