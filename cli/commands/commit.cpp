@@ -18,11 +18,8 @@ Receipt publish(const Found& found, CommitRequest request) {
   } catch (const Error& error) {
     const std::optional<Standing> standing = standing_after_failure(found);
     if (!standing) throw;
-    receipt.standing = *standing;
-    receipt.reason.clear();
-    receipt.kept_in = request.kept_in.value_or(found.stored->scratch);
-    receipt.mishap = Mishap::from(error);
-    receipt.status = receipt.mishap->status;
+    receipt = receipt_of_failure(found, *standing, error);
+    if (request.kept_in) receipt.kept_in = *request.kept_in;
     return receipt;
   }
   if (!resumed.empty()) outputs = std::move(resumed);

@@ -32,11 +32,7 @@ Receipt try_to_roll_back(const Found& found) {
   try {
     return roll_back_found(found, Takeover::on_proof);
   } catch (const Error& error) {
-    Receipt receipt = found.as_receipt();
-    receipt.standing = standing_after_failure(found).value_or(Standing::open);
-    receipt.mishap = Mishap::from(error);
-    receipt.status = receipt.mishap->status;
-    return receipt;
+    return receipt_of_failure(found, standing_after_failure(found).value_or(Standing::open), error);
   }
 }
 

@@ -152,6 +152,16 @@ std::optional<Standing> standing_after_failure(const Found& found) {
   }
 }
 
+Receipt receipt_of_failure(const Found& found, Standing standing, const Error& error) {
+  Receipt receipt = found.as_receipt();
+  receipt.standing = standing;
+  receipt.reason.clear();
+  if (standing == Standing::stalled && receipt.kept_in.empty()) receipt.kept_in = found.stored->scratch;
+  receipt.mishap = Mishap::from(error);
+  receipt.status = receipt.mishap->status;
+  return receipt;
+}
+
 Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs) {
   receipt.standing = standing;
   receipt.status = 0;

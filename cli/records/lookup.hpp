@@ -39,6 +39,7 @@ std::vector<Output> outputs_of(const Found& found);
 
 // What a failed commit or rollback has left to decide on. Nothing if it never got hold of the transaction.
 std::optional<Standing> standing_after_failure(const Found& found);
+Receipt receipt_of_failure(const Found& found, Standing standing, const Error& error);
 
 // Records that a transaction has been committed or rolled back. Returns the receipt, unprinted.
 Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs);
