@@ -92,7 +92,7 @@ def test_status_shows_the_backlog_of_a_slow_target(alice, slowfs, workdir):
     job = alice.start_job(storage.mnt, f"head -c {20 * MIB} /dev/urandom | tee big >{workdir}/expected")
 
     def backlog():
-        rows = [row["statistics"] for row in listed(alice, storage.back)]
+        rows = [row["statistics"] for row in listed(alice, storage.back) if row["statistics"]]
         return rows and rows[0]["backlog_bytes"] > 0 and rows[0]["scratch_bytes"] > 0
     wait_until(backlog)
     assert job.popen.poll() is None and visible(storage.back) == []

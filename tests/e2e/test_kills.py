@@ -56,17 +56,17 @@ class Arena:
                 for disk in self.disks for path, entry in snapshot(disk / name, ignore=["holes", "xattrs"]).items()
                 if entry["mode"] != "0o1000"}
 
-    def recover(self, name, job):
-        """Returns "old" or "new"."""
+    def recover(self, name, job, kept=("held",)):
+        """Returns "old" or "new". `kept` has the states in which recovery may leave the transaction."""
         erase(self.scratch)
         shutil.rmtree(self.user.home / ".local", ignore_errors=True)
         print(self.user.canny("recover", "-v", self.far / name).stderr, end="")
         outcome = "new" if job.status == 0 or self.snapshot(name) == self.new else "old"
         for row in listed(self.user, self.far / name):
-            assert row["state"] == "held" and outcome == "old"
+            assert row["state"] in kept and outcome == "old"
             visible = {path: entry for path, entry in self.snapshot(name).items() if b".canny-" not in path}
             assert not differences(visible, self.old)
-            command, outcome = ("commit", "new") if self.rounds % 2 else ("rollback", "old")
+            command, outcome = ("commit", "new") if row["state"] == "held" and self.rounds % 2 else ("rollback", "old")
             self.user.canny(command, row["id"], "-t", self.far / name)
         tree = self.snapshot(name)
         assert not differences(tree, getattr(self, outcome)), f"nor is it new: {differences(tree, self.new)} {job}"
@@ -141,7 +141,9 @@ def test_term_and_then_kill_in_each_state(alice, slowfs, scratch, state):
     stop_at(state, job, storage.back / name)
     job.send_signal(signal.SIGTERM)
     time.sleep(0.004)
-    assert arena.recover(name, kill_all(job)) == "new" or state in ("open", "ready")
+    # A job that is killed while it is being held is kept for export.
+    kept = ("held", "stalled") if state == "open" else ("held",)
+    assert arena.recover(name, kill_all(job), kept) == "new" or state in ("open", "ready")
 
 
 @pytest.mark.parametrize("arena", ["gluster"], indirect=True)

@@ -142,7 +142,7 @@ def test_recent_output_is_reread_without_the_target(alice, out):
 def test_status_and_show_account_for_scratch(alice, out):
     _, target, _ = out(mbps=10)
     job = alice.start_job(target, "head -c 24M /dev/zero >big", "--scratch-limit", "4M", "--json")
-    wait_until(lambda: any(row["statistics"]["drain_seconds"] > 0 for row in listed(alice, target)))
+    wait_until(lambda: any(row["statistics"] and row["statistics"]["drain_seconds"] for row in listed(alice, target)))
     receipt = job.wait().json()
     figures = receipt["statistics"]
     assert figures["peak_scratch_bytes"] <= 4 * MIB and 20 * MIB <= figures["reclaimed_bytes"] <= 24 * MIB
