@@ -5,15 +5,12 @@
 #include <cerrno>
 #include <climits>
 
-#include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/tree/acl.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
 namespace {
-
-constexpr size_t most_listings_ahead = 256;
 
 bool is_known(const Folder& folder, std::string_view text) {
   return folder.names.contains(text) || folder.gone.contains(text);
@@ -25,12 +22,6 @@ bool is_worth_listing(const Node& directory) {
 }
 
 }  // namespace
-
-Originals::~Originals() {
-  TreeLock lock = tree_.lock();
-  is_closing_ = true;
-  tree_.wait(lock, [&] { return listings_ahead_ == 0; });
-}
 
 bool Originals::is_direct(const Node& directory, std::string_view text) const {
   const PathFilter& filter = tree_.options().is_direct;
@@ -157,23 +148,14 @@ void Originals::read_directory(TreeLock& lock, Node& directory) {
   if (std::exchange(directory.folder->was_read, true) || parent == nullptr || !parent->folder->was_read)
     return;
   fetch_subdirectories_later(directory);
-  if (listings_ahead_ == 0) fetch_subdirectories_later(*parent);
+  if (listings_ahead_.are_all_back()) fetch_subdirectories_later(*parent);
 }
 
 void Originals::fetch_subdirectories_later(const Node& directory) {
   for (const auto& [text, name] : directory.folder->names) {
-    if (listings_ahead_ >= most_listings_ahead) return;
     if (!name.node->is_directory() || !name.node->is_old() || name.node->folder->is_listed) continue;
-    ++listings_ahead_;
-    site_.pool().submit([this, &node = *name.node] {
-      // Waiting for a checkpoint here would take a worker from it.
-      ChangeTree::Call call(tree_, tree_.lock());
-      try {
-        if (!tree_.is_frozen() && !is_closing_ && !node.folder->is_loading) fetch_all(call.lock, node);
-      } catch (const std::exception& error) {
-        log::debug("{}", error.what());
-      }
-      if (--listings_ahead_ == 0) tree_.signal();
+    listings_ahead_.send([this, &node = *name.node](TreeLock& lock) {
+      if (!node.folder->is_loading) fetch_all(lock, node);
     });
   }
 }

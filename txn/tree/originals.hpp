@@ -6,11 +6,10 @@
 
 namespace canny {
 
+// It waits for the work that it started ahead, so it must end with the tree unlocked.
 class Originals : Immovable {
  public:
   Originals(ChangeTree& tree, Locator& locator, Site& site) : tree_(tree), locator_(locator), site_(site) {}
-  // Waits for the listings that were started ahead. Call it without the lock.
-  ~Originals();
 
   // Null if the directory has no such entry.
   Name* find(TreeLock& lock, Node& directory, std::string_view text);
@@ -42,12 +41,11 @@ class Originals : Immovable {
   ChangeTree& tree_;
   Locator& locator_;
   Site& site_;
-  Scout scout_{tree_, site_};
+  Scout scout_{tree_, site_.pool()};
   std::map<std::pair<uint64_t, uint64_t>, Node*> linked_;  // files with several names, by device and inode
   std::set<std::pair<NodeId, std::string>> refreshed_;
   std::map<std::string, bool> xattr_support_;
-  size_t listings_ahead_ = 0;
-  bool is_closing_ = false;
+  Errands listings_ahead_{tree_, site_.pool()};
 };
 
 }  // namespace canny

@@ -11,17 +11,10 @@ constexpr Duration cached_lookup = std::chrono::microseconds(300);
 // A wrong guess loads the server for nothing, so the scout may make only this many calls for each of the
 // writer's.
 constexpr size_t credit_per_lookup = 8;
-constexpr size_t most_errands = 256;
 
 }  // namespace
 
 size_t cost_of_listing(const Attributes& directory) { return 2 + directory.size / (16 * kib); }
-
-Scout::~Scout() {
-  TreeLock lock = tree_.lock();
-  is_closing_ = true;
-  tree_.wait(lock, [&] { return errands_ == 0; });
-}
 
 void Scout::note_lookup(Node& directory, Duration took) {
   if (took > cached_lookup) ++directory.folder->slow_lookups;
@@ -35,26 +28,12 @@ void Scout::prepare_lookup(TreeLock& lock, Node& directory, const SharedDirector
   if (folder.slow_lookups >= cost_of_listing(*directory.seen)) {
     folder.slow_lookups = 0;
     is_needed_ = true;
-    send([this, opened, items = list(lock, *opened)](TreeLock& held) { look_at(held, *opened, items); });
+    errands_.send(
+        [this, opened, items = list(lock, *opened)](TreeLock& held) { look_at(held, *opened, items); });
   }
   const bool is_leaf = directory.seen->links == 2;
   if (is_needed_ && !is_leaf && !std::exchange(folder.was_scouted, true))
-    send([this, opened](TreeLock& held) { look_below(held, opened); });
-}
-
-void Scout::send(Errand errand) {
-  if (errands_ >= most_errands) return;
-  site_.pool().submit([this, errand = std::move(errand)] {
-    // Waiting for a checkpoint here would take a worker from it.
-    ChangeTree::Call call(tree_, tree_.lock());
-    try {
-      if (!tree_.is_frozen() && !is_closing_) errand(call.lock);
-    } catch (const std::exception& error) {
-      log::debug("{}", error.what());
-    }
-    if (--errands_ == 0) tree_.signal();
-  });
-  ++errands_;
+    errands_.send([this, opened](TreeLock& held) { look_below(held, opened); });
 }
 
 bool Scout::can_pay(size_t calls) {
@@ -80,7 +59,7 @@ std::vector<DirectoryItem> Scout::list(TreeLock& lock, const Directory& director
 // Lustre and GPFS read ahead for a program that looks at the entries in the order of the listing.
 void Scout::look_at(TreeLock& lock, const Directory& directory, const std::vector<DirectoryItem>& items) {
   for (const DirectoryItem& item : items) {
-    if (tree_.is_frozen() || is_closing_ || !can_pay(1)) return;
+    if (errands_.are_called_off() || !can_pay(1)) return;
     const Unlocked unlocked(lock);
     static_cast<void>(directory.at(item.name).find());
   }
@@ -89,7 +68,7 @@ void Scout::look_at(TreeLock& lock, const Directory& directory, const std::vecto
 void Scout::look_below(TreeLock& lock, const SharedDirectory& directory) {
   for (DirectoryItem& item : list(lock, *directory)) {
     if (item.type != S_IFDIR) continue;
-    send([this, directory, name = std::move(item.name)](TreeLock& held) {
+    errands_.send([this, directory, name = std::move(item.name)](TreeLock& held) {
       if (!can_pay(1)) return;
       const std::optional<Directory> below = (Unlocked(held), directory->find_directory(name));
       if (below) look_at(held, *below, list(held, *below));

@@ -3,8 +3,7 @@
 // anyway.
 #pragma once
 
-#include "txn/tree/change_tree.hpp"
-#include "txn/work/site.hpp"
+#include "txn/tree/errands.hpp"
 
 namespace canny {
 
@@ -14,8 +13,7 @@ size_t cost_of_listing(const Attributes& directory);
 // The tree's lock guards all of it. The destructor takes it, and the rest need it.
 class Scout : Immovable {
  public:
-  Scout(ChangeTree& tree, Site& site) : tree_(tree), site_(site) {}
-  ~Scout();
+  Scout(ChangeTree& tree, Pool& pool) : errands_(tree, pool) {}
 
   // For each name that the writer is about to look up on the target.
   void prepare_lookup(TreeLock& lock, Node& directory, const SharedDirectory& opened);
@@ -23,21 +21,15 @@ class Scout : Immovable {
   static void note_lookup(Node& directory, Duration took);
 
  private:
-  using Errand = std::function<void(TreeLock&)>;
-
-  void send(Errand errand);
   [[nodiscard]] bool can_pay(size_t calls);
   // Empty if it fails, or costs too much.
   std::vector<DirectoryItem> list(TreeLock& lock, const Directory& directory);
   void look_at(TreeLock& lock, const Directory& directory, const std::vector<DirectoryItem>& items);
   void look_below(TreeLock& lock, const SharedDirectory& directory);
 
-  ChangeTree& tree_;
-  Site& site_;
   size_t credit_ = 0;  // in calls to the target
-  size_t errands_ = 0;
   bool is_needed_ = false;
-  bool is_closing_ = false;
+  Errands errands_;
 };
 
 }  // namespace canny
