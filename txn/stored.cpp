@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/commit/lock.hpp"
 #include "txn/commit/trash.hpp"
@@ -43,8 +44,7 @@ std::optional<StoredTransaction> look_at(Site& site, const std::string& entry) {
     if (reading.damage) throw Error(*reading.damage);
     if (!reading.contents.header) return stored;
     const Header& header = *reading.contents.header;
-    // An owner who could not reach the target to say so has still kept the rest.
-    if (stored.state == State::open && find_kept(header, std::nullopt)) stored.state = State::stalled;
+    if (is_stalled(stored.state, header)) stored.state = State::stalled;
     stored.began = header.began;
     stored.updated = std::max(header.began, reading.contents.progress.time);
     stored.job = header.job;
@@ -102,6 +102,14 @@ std::pair<std::unique_ptr<Manifest>, ManifestContents> take_over(Site& site, std
   return {std::move(reading.manifest), std::move(reading.contents)};
 }
 
+std::vector<Output> logged_outputs(Site& site, std::string_view id) {
+  const ManifestContents contents = read_usable_manifest(site, id, WithOutputs::yes).contents;
+  std::vector<Output> outputs;
+  for (auto& [path, record] : outputs_by_path(contents))
+    outputs.push_back(output_of(*record, std::move(path)));
+  return outputs;
+}
+
 void require_all_staged(Site& site, Manifest& manifest) {
   std::vector<Problem> lost = lost_outputs(site, manifest.read(WithOutputs::yes));
   if (lost.empty()) return;
@@ -109,16 +117,16 @@ void require_all_staged(Site& site, Manifest& manifest) {
   throw Conflict(std::move(lost));
 }
 
-CommitReport resume(Site& site, Manifest& manifest, const ManifestContents& contents,
-                    const CommitRequest& request) {
+Publication resume(Site& site, Manifest& manifest, const ManifestContents& contents,
+                   const CommitRequest& request) {
   const std::optional<Path> kept_in =
       contents.header ? find_kept(*contents.header, request.kept_in) : std::nullopt;
   if (kept_in && manifest.state() != State::dropped) {
     manifest.enter(State::stalled);
     Engine engine(site, manifest, *contents.header, *kept_in);
-    CommitReport report = engine.commit(request.on_conflict);
-    if (request.visit_resumed) engine.visit_outputs(request.visit_resumed);
-    return report;
+    Publication publication{engine.commit(request.on_conflict)};
+    engine.visit_outputs([&](const Output& output) { publication.outputs.push_back(output); });
+    return publication;
   }
   if (manifest.state() == State::stalled) {
     const Header& header = *contents.header;
@@ -134,6 +142,17 @@ CommitReport resume(Site& site, Manifest& manifest, const ManifestContents& cont
                   manifest.id()));
 }
 
+// A commit that is finished takes its manifest with it. Recovery goes ahead without the list, if need be.
+std::vector<Output> outputs_if_publishing(Site& site, const Manifest& manifest) {
+  try {
+    if (is_half_published(manifest.state()) || manifest.state() == State::done)
+      return logged_outputs(site, manifest.id());
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  return {};
+}
+
 Recovery recover_one(Site& site, const StoredTransaction& stored, Takeover takeover) {
   using Result = Recovery::Result;
   if (!stored.is_mine) return {stored, Result::not_mine};
@@ -145,8 +164,10 @@ Recovery recover_one(Site& site, const StoredTransaction& stored, Takeover takeo
       remove_remains(site, stored.id);
       return {stored, stored.state == State::done ? Result::committed : Result::rolled_back};
     }
-    const Standing standing = settle(site, *take_over(site, stored.id, takeover).first);
-    if (standing == Standing::committed) return {stored, Result::committed};
+    const std::unique_ptr<Manifest> manifest = take_over(site, stored.id, takeover).first;
+    std::vector<Output> outputs = outputs_if_publishing(site, *manifest);
+    const Standing standing = settle(site, *manifest);
+    if (standing == Standing::committed) return {stored, Result::committed, {}, std::move(outputs)};
     return {stored, standing == Standing::rolled_back ? Result::rolled_back : Result::held};
   } catch (const Error& error) {
     if (error.failure() == Failure::busy) return {stored, Result::running};
@@ -159,16 +180,12 @@ Recovery recover_one(Site& site, const StoredTransaction& stored, Takeover takeo
 std::vector<StoredTransaction> list_transactions(const Target& target) { return list_on(*open_site(target)); }
 
 std::vector<Output> list_outputs(const Target& target, std::string_view id) {
-  const auto site = open_site(target);
-  const ManifestContents contents = read_usable_manifest(*site, id, WithOutputs::yes).contents;
-  std::vector<Output> outputs;
-  for (auto& [path, record] : outputs_by_path(contents))
-    outputs.push_back(output_of(*record, std::move(path)));
-  return outputs;
+  return logged_outputs(*open_site(target), id);
 }
 
-CommitReport commit_held(const Target& target, std::string_view id, const CommitRequest& request) {
+Publication commit_held(const Target& target, std::string_view id, const CommitRequest& request) {
   const auto site = open_site(target);
+  std::vector<Output> outputs = logged_outputs(*site, id);
   const auto [manifest, contents] = take_over(*site, id, request.takeover);
   try {
     const State found = manifest->state();
@@ -176,11 +193,12 @@ CommitReport commit_held(const Target& target, std::string_view id, const Commit
       return resume(*site, *manifest, contents, request);
     if (found == State::unattaching || found == State::undetaching)
       undo_commit(*site, *manifest, *contents.plan);
-    if (manifest->state() != State::ready) return finish_commit(*site, *manifest, *contents.plan);
+    if (manifest->state() != State::ready)
+      return {finish_commit(*site, *manifest, *contents.plan), std::move(outputs)};
     if (const auto kept_in = find_kept(*contents.header, request.kept_in)) discard_kept(*kept_in, id);
     if (request.on_conflict != OnConflict::theirs) require_all_staged(*site, *manifest);
-    return commit(*site, *manifest, *contents.changes, request.on_conflict,
-                  contents.plan ? CommitAttempt::later : CommitAttempt::first);
+    const CommitAttempt attempt = contents.plan ? CommitAttempt::later : CommitAttempt::first;
+    return {commit(*site, *manifest, *contents.changes, request.on_conflict, attempt), std::move(outputs)};
   } catch (const std::exception&) {
     if (manifest->owner()) give_up(*manifest);
     throw;

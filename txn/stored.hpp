@@ -43,13 +43,16 @@ struct CommitRequest {
   Takeover takeover = Takeover::on_proof;
   // For a stalled transaction: what its kept_in() said, if that is not its scratch directory.
   std::optional<Path> kept_in;
-  // Is told of all that a stalled transaction has published, of which the manifest listed only a part.
-  OutputVisitor visit_resumed;
+};
+
+struct Publication {
+  CommitReport report;
+  std::vector<Output> outputs;  // the skipped ones too
 };
 
 // Publishes a held or stalled transaction, or finishes a half-published one. After a Conflict or any other
 // failure the transaction is kept.
-CommitReport commit_held(const Target& target, std::string_view id, const CommitRequest& request);
+Publication commit_held(const Target& target, std::string_view id, const CommitRequest& request);
 
 // Discards a transaction that is held, stalled or dead, undoing a half-published one. It needs no free space.
 void roll_back(const Target& target, std::string_view id, Takeover takeover);
@@ -59,7 +62,8 @@ struct Recovery {
 
   StoredTransaction transaction;  // as it was found
   Result result = Result::failed;
-  std::optional<Error> error;  // why it failed
+  std::optional<Error> error;   // why it failed
+  std::vector<Output> outputs;  // if it was committed
 };
 
 // Rolls back the caller's dead open transactions, finishes the half-published ones, and keeps the held ones.

@@ -7,14 +7,12 @@
 namespace canny {
 namespace {
 
-Receipt publish(const Found& found, CommitRequest request) {
+Receipt publish(const Found& found, const CommitRequest& request) {
   const Clock::time_point start = Clock::now();
-  std::vector<Output> outputs = outputs_of(found);
-  std::vector<Output> resumed;
-  request.visit_resumed = [&](const Output& output) { resumed.push_back(output); };
   Receipt receipt = found.as_receipt();
+  Publication publication;
   try {
-    receipt.report = commit_held(found.target, found.id, request);
+    publication = commit_held(found.target, found.id, request);
   } catch (const Error& error) {
     const std::optional<Standing> standing = standing_after_failure(found);
     if (!standing) throw;
@@ -22,11 +20,11 @@ Receipt publish(const Found& found, CommitRequest request) {
     if (request.kept_in) receipt.kept_in = *request.kept_in;
     return receipt;
   }
-  if (!resumed.empty()) outputs = std::move(resumed);
-  for (Output& output : outputs) output.complete = true;
+  receipt.report = std::move(publication.report);
+  for (Output& output : publication.outputs) output.complete = true;
   receipt.waited = since(start);
   receipt.elapsed += receipt.waited;
-  receipt = record_ending(std::move(receipt), Standing::committed, outputs);
+  receipt = record_ending(std::move(receipt), Standing::committed, publication.outputs);
   receipt.elapsed = receipt.waited;
   receipt.shipped_early.reset();
   return receipt;

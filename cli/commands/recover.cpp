@@ -66,28 +66,14 @@ std::string describe(const Recovery& recovery, const Found& found, bool is_dry) 
   return "could not be recovered";
 }
 
-using OutputsById = std::map<std::string, std::vector<Output>>;
-
-// A commit that is finished takes its manifest with it.
-OutputsById outputs_of_half_published(const Target& target, Takeover takeover) {
-  OutputsById outputs;
-  for (const auto& [stored, result, error] : predict_all(target, takeover)) {
-    try {
-      if (result == Result::committed) outputs[stored.id] = list_outputs(target, stored.id);
-    } catch (const Error& unreadable) {
-      log::debug("{}", unreadable.what());
-    }
-  }
-  return outputs;
-}
-
-void record(const Recovery& recovery, const Found& found, const std::vector<Output>& outputs) {
+void record(const Recovery& recovery, const Found& found) {
   if (recovery.result != Result::committed && recovery.result != Result::rolled_back) return;
   Receipt receipt = found.as_receipt();
   if (receipt.has_ended()) return;  // only its leftovers were cleaned
   receipt.reason = "recovered";
   record_ending(std::move(receipt),
-                recovery.result == Result::committed ? Standing::committed : Standing::rolled_back, outputs);
+                recovery.result == Result::committed ? Standing::committed : Standing::rolled_back,
+                recovery.outputs);
 }
 
 int recover_target(const Invocation& invocation) {
@@ -95,7 +81,6 @@ int recover_target(const Invocation& invocation) {
   const bool is_dry = invocation.has("dry-run");
   const bool as_text = invocation.format() == Format::text;
   const Takeover takeover = takeover_of(invocation);
-  OutputsById outputs = is_dry ? OutputsById() : outputs_of_half_published(target, takeover);
   const std::vector<Recovery> recoveries = is_dry ? predict_all(target, takeover) : recover(target, takeover);
 
   const Records records(Records::Mode::read);
@@ -103,7 +88,7 @@ int recover_target(const Invocation& invocation) {
   Json results = Json::array();
   for (const Recovery& recovery : recoveries) {
     const Found found = found_on(target, recovery.transaction, records);
-    if (!is_dry) record(recovery, found, outputs[found.id]);
+    if (!is_dry) record(recovery, found);
     Json result = to_json(found).set("result", name_of(recovery.result)).set("error", {});
     if (recovery.error) {
       const Mishap mishap = Mishap::from(*recovery.error);

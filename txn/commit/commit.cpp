@@ -131,9 +131,7 @@ Standing settle(Site& site, Manifest& manifest) {
   try {
     const ManifestContents contents = manifest.read(WithOutputs::no);
     const State found = manifest.state();
-    // An owner who could not reach the target to say `stalled` has still kept the rest.
-    if (found == State::stalled ||
-        (found == State::open && contents.header && find_kept(*contents.header, std::nullopt))) {
+    if (is_stalled(found, contents.header)) {
       manifest.release(State::stalled);
       return Standing::stalled;
     }

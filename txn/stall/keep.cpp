@@ -97,6 +97,10 @@ std::optional<Path> find_kept(const Header& header, const std::optional<Path>& h
   return std::nullopt;
 }
 
+bool is_stalled(State state, const std::optional<Header>& header) {
+  return state == State::stalled || (state == State::open && header && find_kept(*header, std::nullopt));
+}
+
 void load_kept(Scratch& kept, std::string_view transaction, ChangeTree& tree) {
   const std::string bytes =
       directory_of(tree, kept).open_file(snapshot_name(transaction), O_RDONLY).read_all();

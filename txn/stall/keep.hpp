@@ -3,6 +3,7 @@
 #pragma once
 
 #include "txn/manifest/records.hpp"
+#include "txn/manifest/state.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/tree/change_tree.hpp"
 
@@ -17,6 +18,8 @@ Path keep_output(const ChangeTree& tree, const Header& header, Scratch& scratch)
 
 // The directory that holds a transaction's kept output, if this node can see it.
 std::optional<Path> find_kept(const Header& header, const std::optional<Path>& hint);
+// An owner who could not reach the target to say `stalled` may still have kept the rest.
+bool is_stalled(State state, const std::optional<Header>& header);
 
 void load_kept(Scratch& kept, std::string_view transaction, ChangeTree& tree);
 // Makes the directory useless, for when the target is about to differ from what it says.
