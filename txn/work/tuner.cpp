@@ -22,28 +22,28 @@ double seconds_of(Clock::duration duration) { return std::chrono::duration<doubl
 }  // namespace
 
 void Tuner::observe(CallKind kind, double units, Duration took, Clock::time_point now, bool is_saturated) {
-  if (calls_to_skip_ > 0 || !began_) {
-    calls_to_skip_ -= std::min(calls_to_skip_, 1U);
-    began_ = now;
-    return;
-  }
+  // Time with no call in flight is the writer's, not the target's.
+  const Clock::duration busy = std::min<Clock::duration>(now - std::exchange(last_call_ended_, now), took);
+  if (calls_to_skip_ > 0) return void(--calls_to_skip_);
   sample_.units.at(static_cast<size_t>(kind)) += units;
   sample_.seconds.at(static_cast<size_t>(kind)) += seconds_of(took);
-  sample_.elapsed = seconds_of(now - *began_);
+  sample_.elapsed += seconds_of(busy);
   ++sample_.calls;
   sample_.saturated_calls += is_saturated ? 1 : 0;
   if (!is_complete(sample_)) return;
   const Sample sample = std::exchange(sample_, {});
-  began_ = now;
-  // With workers to spare, the throughput is the writer's and says nothing of the target.
-  if (2 * sample.saturated_calls >= sample.calls || limit_ != best_) conclude(sample);
+  if (2 * sample.saturated_calls >= sample.calls || limit_ != best_) return conclude(sample);
+  // With workers to spare, the throughput is the writer's and says nothing of the target. Recent trials may
+  // have lost for that reason alone, so the next backlog gets a new search.
+  search_ = {};
 }
 
 bool Tuner::is_complete(const Sample& sample) const {
-  const bool has_collapsed = baseline_ && limit_ > best_ && sample.calls >= 2 * limit_ &&
-                             sample.elapsed > 0.02 && gain(*baseline_, sample) < 0.7;
-  const unsigned enough = is_first_climb_ ? std::max(4 * limit_, 48U) : std::max(8 * limit_, 128U);
-  return has_collapsed || (sample.calls >= enough && sample.elapsed > (is_first_climb_ ? 0.025 : 0.06)) ||
+  const bool has_collapsed = search_.baseline && limit_ > best_ && sample.calls >= 2 * limit_ &&
+                             sample.elapsed > 0.02 && gain(*search_.baseline, sample) < 0.7;
+  const unsigned enough = search_.is_first_climb ? std::max(4 * limit_, 48U) : std::max(8 * limit_, 128U);
+  return has_collapsed ||
+         (sample.calls >= enough && sample.elapsed > (search_.is_first_climb ? 0.025 : 0.06)) ||
          (sample.calls >= 2 * limit_ && sample.elapsed > 1);
 }
 
@@ -62,11 +62,11 @@ double Tuner::gain(const Sample& before, const Sample& after) {
 }
 
 void Tuner::renew_baseline(const Sample& sample) {
-  if (baseline_) {
-    const double difference = std::abs(std::log(gain(*baseline_, sample)));
+  if (search_.baseline) {
+    const double difference = std::abs(std::log(gain(*search_.baseline, sample)));
     noise_ = (noise_ + std::min(difference, most_noise)) / 2;
   }
-  baseline_ = sample;
+  search_.baseline = sample;
 }
 
 // A trial must stand out from the noise, or on a busy node the search would wander at random.
@@ -79,36 +79,37 @@ double Tuner::gain_to_win() const {
 void Tuner::conclude(const Sample& sample) {
   if (limit_ == best_) {
     renew_baseline(sample);
-    if (rests_left_ > 0) return void(--rests_left_);
+    if (search_.rests_left > 0) return void(--search_.rests_left);
     return begin_trial();
   }
-  if (baseline_ && gain(*baseline_, sample) >= gain_to_win()) {
+  if (search_.baseline && gain(*search_.baseline, sample) >= gain_to_win()) {
     best_ = limit_;
-    baseline_ = sample;
-    losses_ = 0;
-    if (++wins_ >= 2) step_ = std::min(step_ * step_, largest_step);
+    search_.baseline = sample;
+    search_.losses = 0;
+    if (++search_.wins >= 2) search_.step = std::min(search_.step * search_.step, largest_step);
     return begin_trial();
   }
-  wins_ = 0;
-  is_first_climb_ = false;
-  goes_up_ = !goes_up_;
+  search_.wins = 0;
+  search_.is_first_climb = false;
+  search_.goes_up = !search_.goes_up;
   // Trials cost time too, so they grow rare while none wins.
-  if (++losses_ >= 3) rests_left_ = std::min(2 * losses_ * losses_, longest_rest);
-  step_ = std::max(std::sqrt(step_), smallest_step);
+  if (++search_.losses >= 3) search_.rests_left = std::min(2 * search_.losses * search_.losses, longest_rest);
+  search_.step = std::max(std::sqrt(search_.step), smallest_step);
   run_with(best_);
 }
 
 void Tuner::begin_trial() {
-  if (best_ == (goes_up_ ? most_ : 1)) {
-    goes_up_ = !goes_up_;
-    is_first_climb_ = false;
-    step_ = smallest_step;
-    rests_left_ = longest_rest / 4;
+  if (best_ == (search_.goes_up ? most_ : 1)) {
+    search_.goes_up = !search_.goes_up;
+    search_.is_first_climb = false;
+    search_.step = smallest_step;
+    search_.rests_left = longest_rest / 4;
     return;
   }
-  const double step = std::max(step_, std::exp(3 * noise_));
-  const auto scaled = static_cast<unsigned>(std::lround(goes_up_ ? best_ * step : best_ / step));
-  run_with(std::clamp(goes_up_ ? std::max(scaled, best_ + 1) : std::min(scaled, best_ - 1), 1U, most_));
+  const double step = std::max(search_.step, std::exp(3 * noise_));
+  const auto scaled = static_cast<unsigned>(std::lround(search_.goes_up ? best_ * step : best_ / step));
+  run_with(
+      std::clamp(search_.goes_up ? std::max(scaled, best_ + 1) : std::min(scaled, best_ - 1), 1U, most_));
 }
 
 void Tuner::run_with(unsigned limit) {

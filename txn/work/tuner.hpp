@@ -38,6 +38,16 @@ class Tuner {
     unsigned saturated_calls = 0;
   };
 
+  struct Search {
+    std::optional<Sample> baseline;  // with the best number of workers
+    double step = 2;
+    bool goes_up = true;
+    bool is_first_climb = true;
+    unsigned wins = 0;  // in a row
+    unsigned losses = 0;
+    unsigned rests_left = 0;
+  };
+
   [[nodiscard]] static double gain(const Sample& before, const Sample& after);
   [[nodiscard]] bool is_complete(const Sample& sample) const;
   [[nodiscard]] double gain_to_win() const;
@@ -49,17 +59,11 @@ class Tuner {
   const unsigned most_;
   unsigned best_;
   unsigned limit_;
-  std::optional<Sample> baseline_;  // with best_ workers
-  double noise_ = 0;                // how far two samples with the same workers lie apart, as a logarithm
-  double step_ = 2;
-  bool goes_up_ = true;
-  bool is_first_climb_ = true;
-  unsigned wins_ = 0;  // in a row
-  unsigned losses_ = 0;
-  unsigned rests_left_ = 0;
+  double noise_ = 0;  // how far two samples with the same workers lie apart, as a logarithm
+  Search search_;
 
-  unsigned calls_to_skip_ = 0;  // they began under the previous limit
-  std::optional<Clock::time_point> began_;
+  unsigned calls_to_skip_ = 1;  // they began under the previous limit, or with no call before them
+  Clock::time_point last_call_ended_;
   Sample sample_;
 };
 

@@ -21,6 +21,8 @@ class Simulation {
     return calls * std::chrono::duration<double>(round_trip) / (now_ - start);
   }
 
+  void pause() { now_ += std::chrono::seconds(5); }
+
   Tuner tuner{8, 128};
 
  private:
@@ -59,6 +61,24 @@ TEST_CASE("the tuner adds no workers while some are idle") {
   Simulation simulation;
   simulation.run([](double) { return 1; }, 5'000, false);
   REQUIRE(simulation.tuner.limit() == 8);
+}
+
+TEST_CASE("trials that lost while the writer set the pace do not hold back the next backlog") {
+  Simulation simulation;
+  simulation.run([](double workers) { return workers / 8; }, 5'000);
+  simulation.run([](double) { return 1; }, 500, false);
+  simulation.run([](double) { return 1; }, 1'000);
+  REQUIRE(simulation.tuner.best() >= 32);
+}
+
+TEST_CASE("the pauses between a job's bursts do not make more workers look better") {
+  Simulation simulation;
+  for (int burst = 0; burst < 20; ++burst) {
+    simulation.run(collapsing_above(8), 300);
+    simulation.run([](double) { return 1; }, 500 + burst, false);
+    simulation.pause();
+    REQUIRE(simulation.tuner.best() <= 16);
+  }
 }
 
 TEST_CASE("a large file is written in as many streams as gain something") {
