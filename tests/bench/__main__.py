@@ -16,12 +16,14 @@ from .measure import WrongResult, measure
 from .scenarios import SCENARIOS
 
 FORMAT_VERSION = 1
+WORTH_REPEATING = 30  # seconds
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser("tests/bench/run", description=__doc__, epilog="scenarios: " + " ".join(SCENARIOS))
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="a name or a glob; all by default")
-    parser.add_argument("--runs", type=int, default=3, help="how often to time each way; slow ways are timed once")
+    parser.add_argument("--runs", type=int, default=3,
+                        help="how often to time each way; one that is not canny's and takes 30 s is timed once")
     parser.add_argument("--quick", action="store_true", help="leave out the ways that take minutes")
     parser.add_argument("--way", action="append", help="time only this way: canny, direct, rsync, rclone, xargs")
     parser.add_argument("--tiny", action="store_true", help="try the scenarios on tiny inputs")
@@ -50,7 +52,7 @@ def time_scenario(scenario, arguments):
     samples = {way: [] for way in ways}
     for run in range(arguments.runs):
         for way in ways:
-            if run == 0 or (way not in scenario.slow_ways and None not in samples[way]):
+            if way == "canny" or all(sample and sample.seconds < WORTH_REPEATING for sample in samples[way]):
                 limit = scenario.patience * samples["canny"][0].seconds if samples.get("canny") else 0
                 samples[way].append(measure(scenario, way, arguments.tiny, 0 if way == "canny" else limit))
     return {way: summarize([sample for sample in found if sample]) for way, found in samples.items()}
