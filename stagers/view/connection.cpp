@@ -58,11 +58,6 @@ ssize_t read_device(int fd, void* buffer, size_t size, void* /*user_data*/) {
   return ::read(fd, buffer, size);
 }
 
-bool has_spare_processors() {
-  cpu_set_t allowed;
-  return ::sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) > 2;
-}
-
 }  // namespace
 
 Connection::Connection(const fuse_lowlevel_ops& operations, void* user_data, Descriptor device,

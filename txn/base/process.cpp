@@ -1,6 +1,7 @@
 #include "txn/base/process.hpp"
 
 #include <pthread.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -38,6 +39,11 @@ size_t spare_descriptors() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   return std::clamp<rlim_t>(limit.rlim_cur, reserved, 1 << 20) - reserved;
+}
+
+bool has_spare_processors() {
+  cpu_set_t allowed;
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) > 2;
 }
 
 bool is_in_group(uint32_t gid) {

@@ -11,6 +11,9 @@ namespace canny {
 // How many descriptors the transaction manager may share out among its parts.
 size_t spare_descriptors();
 
+// Whether this process may use more processors than a busy job and the thread that serves it take.
+bool has_spare_processors();
+
 bool is_in_group(uint32_t gid);
 
 // Starts a thread that takes no signals, which thereby all reach the threads that wait for them.

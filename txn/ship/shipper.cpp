@@ -11,14 +11,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration ripening_time = 100ms;
 constexpr Duration lingering_time = 5s;
 constexpr Duration tick = 20ms;
 constexpr uint64_t bulk_size = 1 * mib;
+constexpr size_t large_write = 128 * kib;
 constexpr size_t most_backlog_entries = 50'000;
 
 // One lane for all moves of directories, so that no two together make a loop.
 constexpr NodeId directory_moves = UINT64_MAX;
+
+NodeId id_of(const Node* node) { return node != nullptr ? node->id : no_node; }
 
 }  // namespace
 
@@ -29,7 +31,8 @@ Shipper::Shipper(Model& model, Scratch& scratch, Logbook& logbook, Start start)
       start_(start),
       room_(tree_, scratch),
       placement_(model, logbook, [this](Node& node) { wake(node); }),
-      hedger_(model, [this](Node& node) { wake(node); }) {
+      hedger_(model, [this](Node& node) { wake(node); }),
+      ripening_(has_spare_processors() ? Ripening::Processors::plenty : Ripening::Processors::few) {
   if (start == Start::resumed) placement_.expect_leftovers();
   const TreeLock lock = tree_.lock();
   tree_.set_courier(this);
@@ -71,8 +74,9 @@ Mood Shipper::mood() const {
 size_t Shipper::most_bulk() const {
   constexpr size_t most_buffers = 24;
   const size_t workers = model_.site.pool().limit();
-  return agenda_.startable(0) == 0 ? most_buffers
-                                   : std::clamp<size_t>(workers - (workers + 3) / 4, 1, most_buffers);
+  return agenda_.startable(0) + handed_over_.size() == 0
+             ? most_buffers
+             : std::clamp<size_t>(workers - (workers + 3) / 4, 1, most_buffers);
 }
 
 Agenda::Job Shipper::job_for(const Node& node, const Order& order) {
@@ -93,24 +97,27 @@ void Shipper::notice(Node& node) {
   if (!ripens || waiting_for_room_ > 0) return wake(node);
   if (std::exchange(node.staging.is_queued, true)) return;
   if (ripening_.empty()) alarm_.notify_one();
-  ripening_.emplace_back(Clock::now() + ripening_time, node.id);
-  start_early_if_crowded(node);
+  wake_ripe(ripening_.add(node.id, id_of(node.parent()), Clock::now()));
 }
 
-// A directory takes its files one by one, so if they come faster than that, a late start is never made up
-// for. What came before them goes too, since the directory itself may be among it.
-void Shipper::start_early_if_crowded(const Node& newest) {
-  constexpr size_t crowd = 32;
-  if (ripening_.size() <= crowd) return;
-  const Node& earlier = tree_.get(ripening_[ripening_.size() - crowd].second);
-  while (earlier.parent() == newest.parent() && ripening_.size() > crowd) take_ripest();
+// This frees those that are dead.
+void Shipper::wake_ripe(const std::vector<NodeId>& ids) {
+  for (const NodeId id : ids) {
+    Node& node = tree_.get(id);
+    node.staging.is_queued = false;
+    wake(node);
+  }
 }
 
-void Shipper::take_ripest() {
-  Node& node = tree_.get(ripening_.front().second);
-  ripening_.pop_front();
-  node.staging.is_queued = false;
-  wake(node);
+// An entry that was crowded out gains nothing while the directories above it still wait.
+void Shipper::ripen_early(const Node& directory) {
+  std::vector<NodeId> early;
+  for (const Node* at = &directory; at != nullptr; at = at->parent()) {
+    const std::vector<NodeId> taken = ripening_.take_up_to(at->id, id_of(at->parent()));
+    if (taken.empty()) break;
+    early.insert(early.end(), taken.begin(), taken.end());
+  }
+  wake_ripe(early);
 }
 
 void Shipper::wake(Node& node) {
@@ -135,7 +142,9 @@ void Shipper::dispatch(Node& node) {
   const Order order = next_order(tree_, node, mood());
   if (order.step == Step::await_directory || order.step == Step::await_moves) {
     ++waiting_;
-    return waiters_[order.step == Step::await_moves ? no_node : order.place.directory->id].push_back(node.id);
+    if (order.step == Step::await_moves) return waiters_[no_node].push_back(node.id);
+    waiters_[order.place.directory->id].push_back(node.id);
+    return ripen_early(*order.place.directory);
   }
   // A directory is synced once, after its last change.
   if (order.step == Step::none || (order.step == Step::fill && agenda_.has_lane(node.id))) return rest(node);
@@ -181,16 +190,14 @@ void Shipper::consider_pens(Node& directory) {
 
 void Shipper::start_workers() {
   constexpr size_t most_tasks = 256;
-  if (is_stopped_ || waiting_for_lull_ > 0) return;
   const size_t bulk_room =
       agenda_.has_bulk() ? most_bulk() - std::min(most_bulk(), traffic_.bulk_transfers) : 0;
-  for (; tasks_ < std::min(agenda_.startable(bulk_room), most_tasks); ++tasks_) {
-    model_.site.pool().submit([this] { work(); });
-  }
+  const size_t wanted = handed_over_.size() + (may_begin_visits() ? agenda_.startable(bulk_room) : 0);
+  for (; tasks_ < std::min(wanted, most_tasks); ++tasks_) model_.site.pool().submit([this] { work(); });
 }
 
 void Shipper::hurry() {
-  while (!ripening_.empty()) take_ripest();
+  wake_ripe(ripening_.take_all());
   wake_all({tree_.open_files.begin(), tree_.open_files.end()});
 }
 
@@ -198,7 +205,7 @@ void Shipper::keep_time() {
   TreeLock lock = tree_.lock();
   while (!is_stopped_) {
     const Clock::time_point now = Clock::now();
-    while (!ripening_.empty() && ripening_.front().first <= now) take_ripest();
+    wake_ripe(ripening_.take_ripe(now));
     while (!lingering_.empty() && lingering_.front().first <= now) {
       Node* node = tree_.find(lingering_.front().second);
       lingering_.pop_front();
@@ -234,22 +241,30 @@ void Shipper::wait_for_progress(TreeLock& lock, Clock::time_point since_when) {
 
 BlockRef Shipper::store(TreeLock& lock, std::string_view& bytes) {
   if (BlockRef block = room_.try_to_store(lock, bytes)) return block;
-  const Clock::time_point start = Clock::now();
-  ++waiting_for_room_;
+  if (waiting_for_room_++ == 0) stalled_since_ = hoped_for_room_at_ = Clock::now();
   const Finally over([&] {
-    if (--waiting_for_room_ == 0) stalled_ += since(start);
+    if (--waiting_for_room_ == 0) stalled_ += since(stalled_since_);
   });
-  for (Clock::time_point useful_at = start;;) {
+  // Large writes go one at a time, or dozens would copy at once and starve the workers of processor time.
+  std::unique_lock turn(turn_for_room_, std::defer_lock);
+  if (bytes.size() >= large_write) (Unlocked(lock), turn.lock());
+  BlockRef block = wait_for_room(lock, bytes);
+  hoped_for_room_at_ = Clock::now();
+  return block;
+}
+
+BlockRef Shipper::wait_for_room(TreeLock& lock, std::string_view& bytes) {
+  for (;;) {
+    if (BlockRef block = room_.try_to_store(lock, bytes)) return block;
     hurry();
     const bool is_stuck = is_idle() && !troubles_.error();
-    if (!is_stuck) useful_at = Clock::now();
+    if (!is_stuck) hoped_for_room_at_ = Clock::now();
     if (BlockRef block = is_stuck ? room_.try_to_store_in_memory(bytes) : nullptr) return block;
-    if (since(useful_at) > 1s) {
+    if (since(hoped_for_room_at_) > 1s) {
       throw IoError(ENOSPC, "write to", "scratch", "it is full of --temp files, or of other people's");
     }
     // A writer that has been refused once is not kept waiting again.
     wait_for_progress(lock, {});
-    if (BlockRef block = room_.try_to_store(lock, bytes)) return block;
   }
 }
 

@@ -7,6 +7,7 @@
 #include "txn/ship/hedger.hpp"
 #include "txn/ship/orders.hpp"
 #include "txn/ship/placement.hpp"
+#include "txn/ship/ripening.hpp"
 #include "txn/ship/troubles.hpp"
 
 namespace canny {
@@ -39,13 +40,23 @@ class Shipper final : public Courier {
  private:
   using Timers = std::deque<std::pair<Clock::time_point, NodeId>>;
 
+  // A worker's turn with one node, which is busy meanwhile: first its name, then its contents.
+  struct Visit {
+    Node* node = nullptr;
+    Agenda::Job job;
+    Step step = Step::none;
+    std::optional<File> file;  // if it was created
+    bool has_failed = false;
+  };
+
   [[nodiscard]] Mood mood() const;
+  [[nodiscard]] bool may_begin_visits() const { return !is_stopped_ && waiting_for_lull_ == 0; }
   [[nodiscard]] bool is_idle() const { return busy_ == 0 && agenda_.size() == 0 && ripening_.empty(); }
   [[nodiscard]] size_t most_bulk() const;
   [[nodiscard]] static Agenda::Job job_for(const Node& node, const Order& order);
 
-  void start_early_if_crowded(const Node& newest);
-  void take_ripest();
+  void wake_ripe(const std::vector<NodeId>& ids);
+  void ripen_early(const Node& directory);
   void wake(Node& node);
   void wake_all(const std::vector<NodeId>& ids);
   void wake_waiters(NodeId key);
@@ -56,11 +67,18 @@ class Shipper final : public Courier {
   void start_workers();
   void keep_time();
   void wait_for_progress(TreeLock& lock, Clock::time_point since_when);
+  BlockRef wait_for_room(TreeLock& lock, std::string_view& bytes);
 
   void work();
-  void visit(TreeLock& lock, Node& node, Agenda::Job& job);
+  std::optional<Visit> visit_to_end(TreeLock& lock);
+  [[nodiscard]] bool outlasts_the_rest(NodeId lane) const;
+  std::optional<Visit> begin_visit(TreeLock& lock);
+  void end_visit(TreeLock& lock, Visit& visit);
+  void attempt(Visit& visit, const std::function<void()>& part);
+  void change_name(TreeLock& lock, Visit& visit);
+  void change_contents(TreeLock& lock, Visit& visit);
   void fill(TreeLock& lock, Node& node, std::optional<File> file);
-  void free_lane(Agenda::Job& job);
+  void free_lane(NodeId lane);
 
   Model& model_;
   ChangeTree& tree_;
@@ -72,15 +90,18 @@ class Shipper final : public Courier {
   Troubles troubles_;
   std::exception_ptr fatal_;
 
-  Timers ripening_;   // changed a moment ago, and likely to change again
+  Ripening ripening_;
   Timers lingering_;  // open, with too little to be worth a visit
   Agenda agenda_;
+  std::deque<Visit> handed_over_;                            // half done, for the next worker
   std::unordered_map<NodeId, std::vector<NodeId>> waiters_;  // by the directory that they await
   size_t waiting_ = 0;
   size_t tasks_ = 0;  // given to the pool, and not yet begun
   size_t busy_ = 0;
   Traffic traffic_;
   size_t waiting_for_room_ = 0;
+  std::mutex turn_for_room_;             // taken before the tree's lock
+  Clock::time_point hoped_for_room_at_;  // when there last was some, or work that might free some
   size_t waiting_for_lull_ = 0;
   bool has_pens_ = false;
   bool is_draining_ = false;
@@ -89,6 +110,7 @@ class Shipper final : public Courier {
 
   uint64_t visits_ = 0;
   Duration stalled_{};
+  Clock::time_point stalled_since_;
   Duration busy_time_{};
   Clock::time_point busy_since_;
 

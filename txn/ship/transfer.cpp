@@ -22,6 +22,8 @@ constexpr Duration request_time = 100ms;
 // The first batch is small, so that a slow drive shows early.
 constexpr uint64_t first_batch = 8 * mib;
 constexpr uint64_t largest_batch = 128 * mib;
+// Most clients would leave the link idle until the batch's sync. Less than this would shorten their requests.
+constexpr uint64_t sending_stride = 16 * mib;
 
 // Striping and the like belong to an inode, and security labels to the site.
 bool follows_contents(std::string_view key) {
@@ -166,7 +168,7 @@ void Transfer::write_ranges(const File& file, std::span<const Range> ranges) {
     const Duration took = since(asked);
     if (took > request_time) request_size_ = std::max(request_size_ / 2, smallest_request);
     if (took < request_time / 4) request_size_ = std::min(request_size_ * 2, largest_request);
-    bytes_sent_ += request.size();
+    if ((bytes_sent_ += request.size()) % sending_stride < request.size()) file.start_sending();
     traffic_.unsynced_bytes += request.size();
     request.clear();
   };

@@ -131,6 +131,9 @@ void File::sync() const {
   if (const int result = storage().sync(fd()); result < 0) throw IoError(-result, "write", name());
 }
 
+// With a flag to wait, this call would report a lost write, and the next sync would not.
+void File::start_sending() const { ::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+
 void File::drop_cache(Extent extent) const {
   ::posix_fadvise(fd(), static_cast<off_t>(extent.offset), static_cast<off_t>(extent.length),
                   POSIX_FADV_DONTNEED);

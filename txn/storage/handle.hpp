@@ -98,6 +98,8 @@ class File : public Handle {
   // The same for every byte, since a file system may report written zeros as a hole.
   void overwrite_from(const File& source, Extent extent, uint64_t offset) const;
   void sync() const;
+  // Asks a client that holds written bytes back to start sending them. It proves nothing.
+  void start_sending() const;
   // Lets the client forget its copy of synced bytes, which would count against the job's memory.
   void drop_cache(Extent extent) const;
   // Reports what a close would, and stays open.
