@@ -19,6 +19,7 @@ void Agenda::add(const Job& job) {
   Lane& lane = lanes_[job.lane];
   free_.erase({lane.urgency(), job.lane});
   (job.kind == Kind::directory_name ? lane.directories : lane.files).push_back(job.node);
+  if (lane.files.size() > files_in(fullest_)) fullest_ = job.lane;
   offer(job.lane);
 }
 

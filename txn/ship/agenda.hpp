@@ -35,6 +35,8 @@ class Agenda {
   [[nodiscard]] size_t startable(size_t most_bulk) const;
   [[nodiscard]] bool has_lane(NodeId lane) const { return lanes_.contains(lane); }
   [[nodiscard]] size_t files_in(NodeId lane) const;
+  // It may say too few once the lane that filled last has run low.
+  [[nodiscard]] size_t files_in_fullest() const { return files_in(fullest_); }
   [[nodiscard]] bool has_bulk() const { return !bulk_.empty(); }
 
  private:
@@ -53,6 +55,7 @@ class Agenda {
   std::deque<NodeId> small_;
   std::deque<NodeId> bulk_;
   size_t size_ = 0;
+  NodeId fullest_ = no_node;
 };
 
 }  // namespace canny

@@ -188,11 +188,22 @@ void Shipper::consider_pens(Node& directory) {
   wake_all({files.begin(), files.end()});
 }
 
+// Nothing ends before the fullest lane does. Workers beyond those that finish the rest in that time would
+// only make each of its calls slower.
+size_t Shipper::useful_workers() const {
+  constexpr size_t fewest = 32;
+  constexpr size_t round_trips_per_file = 3;
+  const size_t lane = agenda_.files_in_fullest();
+  if (lane == 0 || agenda_.has_bulk() || traffic_.bulk_transfers > 0) return SIZE_MAX;
+  return std::max(fewest, round_trips_per_file * (agenda_.size() + waiting_) / lane);
+}
+
 void Shipper::start_workers() {
   constexpr size_t most_tasks = 256;
   const size_t bulk_room =
       agenda_.has_bulk() ? most_bulk() - std::min(most_bulk(), traffic_.bulk_transfers) : 0;
-  const size_t wanted = handed_over_.size() + (may_begin_visits() ? agenda_.startable(bulk_room) : 0);
+  const size_t spare = may_begin_visits() ? std::max(useful_workers(), busy_) - busy_ : 0;
+  const size_t wanted = handed_over_.size() + std::min(agenda_.startable(bulk_room), spare);
   for (; tasks_ < std::min(wanted, most_tasks); ++tasks_) model_.site.pool().submit([this] { work(); });
 }
 

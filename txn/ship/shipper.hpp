@@ -53,6 +53,7 @@ class Shipper final : public Courier {
   [[nodiscard]] bool may_begin_visits() const { return !is_stopped_ && waiting_for_lull_ == 0; }
   [[nodiscard]] bool is_idle() const { return busy_ == 0 && agenda_.size() == 0 && ripening_.empty(); }
   [[nodiscard]] size_t most_bulk() const;
+  [[nodiscard]] size_t useful_workers() const;
   [[nodiscard]] static Agenda::Job job_for(const Node& node, const Order& order);
 
   void wake_ripe(const std::vector<NodeId>& ids);
