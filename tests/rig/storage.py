@@ -9,8 +9,8 @@ from .machine import RIG, Service, build_directory, new_directory
 class SlowFs(Service):
     """Behaves like loaded NFS at `mnt`; `back` shows the same files with no delay.
 
-    Each keyword becomes a SLOWFS_ variable: rtt_us, mbps, slots, quota_mb, tail_every, tail_mbps,
-    all_users, root_squash, refuse_links, refuse_locks. Given another one's `back`, it is a second client.
+    Each keyword becomes a SLOWFS_ variable: rtt_us, mbps, slots, quota_mb, quota_files, tail_every, tail_mbps,
+    all_users, root_squash, refuse_links, refuse_locks, stale_s. Given another one's `back`, it is a second client.
     """
 
     def __init__(self, back=None, **settings):
@@ -29,6 +29,17 @@ class SlowFs(Service):
 
     def lift_quota(self):
         self._ask("lift-quota")
+
+    def fail(self):
+        """From now on every request fails with EIO, as on a soft mount whose server is gone."""
+        self._ask("fail")
+
+    def hang(self):
+        """From now on every request blocks, and not even SIGKILL ends its caller until resume(), fail() or stop()."""
+        self._ask("hang")
+
+    def resume(self):
+        self._ask("resume")
 
     def _ask(self, command):
         print(command, file=self.process.stdin)

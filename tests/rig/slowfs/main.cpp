@@ -1,5 +1,5 @@
 // slowfs mirrors a directory and behaves like a loaded NFS mount. It answers each line of its standard
-// input with its counters, and the line "lift-quota" also does that.
+// input with its counters, after obeying it if it is "lift-quota", "fail", "hang" or "resume".
 #include <linux/securebits.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -11,12 +11,16 @@
 #include <thread>
 
 #include "tests/rig/slowfs/operations.hpp"
+#include "tests/rig/slowfs/request.hpp"
 
 namespace {
 
 void take_commands(slowfs::Server& server) {
   for (std::string line; std::getline(std::cin, line);) {
     if (line == "lift-quota") server.lift_quota();
+    if (line == "fail") server.set_outage(slowfs::Outage::failing);
+    if (line == "hang") server.set_outage(slowfs::Outage::hanging);
+    if (line == "resume") server.set_outage(slowfs::Outage::none);
     std::cout << server.counters() << std::endl;
   }
 }
@@ -29,6 +33,7 @@ int serve(const char* mount_point, slowfs::Server& server) {
   const fuse_operations table = slowfs::operations(server.settings());
   fuse* session = fuse_new(&arguments, &table, sizeof table, &server);
   if (session == nullptr || fuse_mount(session, mount_point) != 0) return 1;
+  if (server.stale_cache() != nullptr && !slowfs::watch_requests(session)) return 1;
   std::thread(take_commands, std::ref(server)).detach();
 
   // Every waiting request holds a thread.

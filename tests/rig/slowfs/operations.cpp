@@ -10,6 +10,8 @@
 #include <bit>
 #include <cerrno>
 
+#include "tests/rig/slowfs/request.hpp"
+
 namespace slowfs {
 namespace {
 
@@ -17,6 +19,7 @@ constexpr int entries_per_page = 128;
 
 struct OpenFile {
   int fd;
+  ino_t inode;
   Drive drive;
   std::atomic<bool> dirty = false;
   std::atomic<bool> over_quota = false;
@@ -26,6 +29,22 @@ Server& server() { return *static_cast<Server*>(fuse_get_context()->private_data
 OpenFile& file(const fuse_file_info* info) { return *std::bit_cast<OpenFile*>(info->fh); }
 const char* local(const char* path) { return path[1] != '\0' ? path + 1 : "."; }
 int status(ssize_t result) { return result < 0 ? -errno : static_cast<int>(result); }
+
+// Lives as long as this client's own change of a name, and keeps that change from going stale.
+class NameChange {
+ public:
+  explicit NameChange(const char* path) : path_(path) {
+    if (StaleCache* cache = server().stale_cache()) cache->before_name_change(path_);
+  }
+  ~NameChange() {
+    if (StaleCache* cache = server().stale_cache()) cache->after_name_change(path_);
+  }
+  NameChange(const NameChange&) = delete;
+  NameChange& operator=(const NameChange&) = delete;
+
+ private:
+  const char* path_;
+};
 
 // The kernel has checked the caller's permissions; the ids only decide who owns the new entry.
 void begin_new_name(const char* path) {
@@ -51,6 +70,12 @@ int changed(const char* path, int result) {
 void* initialize(fuse_conn_info* connection, fuse_config* config) {
   config->use_ino = 1;
   config->entry_timeout = config->attr_timeout = cache_time.count();
+  if (server().stale_cache() != nullptr) {
+    // The kernel sends every lookup here, but asks for attributes only if it is forced to or has changed
+    // them.
+    config->entry_timeout = 0;
+    config->attr_timeout = static_cast<double>(server().settings().stale_time.count());
+  }
   connection->max_background = 256;
   connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
   // The server is privileged, so it is the kernel that must clear setuid bits.
@@ -58,9 +83,32 @@ void* initialize(fuse_conn_info* connection, fuse_config* config) {
   return &server();
 }
 
+int stat_path(const char* path, struct stat& attributes) {
+  StaleCache* cache = server().stale_cache();
+  if (cache == nullptr) return status(::lstat(local(path), &attributes));
+  return request_is_lookup() ? cache->look_up(path, attributes) : cache->revalidate(path, attributes).result;
+}
+
+// NFS's close-to-open rule.
+int revalidate_at_open(const char* path) {
+  StaleCache* cache = server().stale_cache();
+  if (cache == nullptr) return 0;
+  struct stat attributes {};
+  const auto [result, changed] = cache->revalidate(path, attributes);
+  if (changed && result == 0) expire_kernel_attributes();
+  return result;
+}
+
+void forget_stale_attributes(const OpenFile& open) {
+  if (StaleCache* cache = server().stale_cache()) cache->forget_attributes(open.inode);
+}
+
 int get_attributes(const char* path, struct stat* attributes, fuse_file_info* info) {
-  if (info != nullptr) return status(::fstat(file(info).fd, attributes));
-  const int result = status(::lstat(local(path), attributes));
+  if (info != nullptr) {
+    forget_stale_attributes(file(info));
+    return status(::fstat(file(info).fd, attributes));
+  }
+  const int result = stat_path(path, *attributes);
   if (result < 0) {
     server().look_up_missing(path, fuse_get_context()->pid);
   } else {
@@ -68,6 +116,8 @@ int get_attributes(const char* path, struct stat* attributes, fuse_file_info* in
   }
   return result;
 }
+
+int open_directory(const char* path, fuse_file_info* /*info*/) { return revalidate_at_open(path); }
 
 int list(const char* path, void* out, fuse_fill_dir_t fill, off_t /*offset*/, fuse_file_info* /*info*/,
          fuse_readdir_flags /*flags*/) {
@@ -78,7 +128,9 @@ int list(const char* path, void* out, fuse_fill_dir_t fill, off_t /*offset*/, fu
     struct stat attributes {};
     if (::fstatat(::dirfd(directory), entry->d_name, &attributes, AT_SYMLINK_NOFOLLOW) < 0) continue;
     server().cache_attributes(attributes.st_ino);
-    fill(out, entry->d_name, &attributes, 0, FUSE_FILL_DIR_PLUS);
+    // Attributes in a listing would reach the kernel past the stale cache.
+    const auto flags = server().stale_cache() != nullptr ? fuse_fill_dir_flags{} : FUSE_FILL_DIR_PLUS;
+    fill(out, entry->d_name, &attributes, 0, flags);
   }
   return status(::closedir(directory));
 }
@@ -93,38 +145,46 @@ int read_link(const char* path, char* out, size_t size) {
 
 int make_directory(const char* path, mode_t mode) {
   begin_new_name(path);
+  const NameChange change(path);
   return changed(path, ::mkdir(local(path), mode));
 }
 
 int make_node(const char* path, mode_t mode, dev_t device) {
   begin_new_name(path);
+  const NameChange change(path);
   return changed(path, ::mknod(local(path), mode, device));
 }
 
 int make_symlink(const char* text, const char* path) {
   begin_new_name(path);
+  const NameChange change(path);
   return changed(path, ::symlink(text, local(path)));
 }
 
 int make_link(const char* existing, const char* path) {
   begin_new_name(path);
   if (server().settings().refuse_links) return -EPERM;
+  const NameChange change(path);
   return changed(path, ::link(local(existing), local(path)));
 }
 
 int remove_file(const char* path) {
   server().round_trip();
+  const NameChange change(path);
   return changed(path, ::unlink(local(path)));
 }
 
 int remove_directory(const char* path) {
   server().round_trip();
+  const NameChange change(path);
   return changed(path, ::rmdir(local(path)));
 }
 
 int move(const char* from, const char* to, unsigned flags) {
   if (flags != 0) return -EINVAL;
   begin_new_name(to);
+  const NameChange removal(from);
+  const NameChange addition(to);
   return changed(to, ::rename(local(from), local(to)));
 }
 
@@ -156,12 +216,14 @@ ino_t inode_of(int fd) {
 
 int adopt(int fd, fuse_file_info* info) {
   if (fd < 0) return -errno;
-  info->fh = std::bit_cast<uint64_t>(new OpenFile{fd, server().drive_of(inode_of(fd))});
+  const ino_t inode = inode_of(fd);
+  info->fh = std::bit_cast<uint64_t>(new OpenFile{fd, inode, server().drive_of(inode)});
   return 0;
 }
 
 int create_file(const char* path, mode_t mode, fuse_file_info* info) {
   begin_new_name(path);
+  const NameChange change(path);
   const int fd = ::open(local(path), info->flags & ~O_DIRECT, mode);
   if (const int error = changed(path, fd)) return error;
   server().place_new_file(inode_of(fd));
@@ -170,7 +232,10 @@ int create_file(const char* path, mode_t mode, fuse_file_info* info) {
 
 int open_file(const char* path, fuse_file_info* info) {
   server().round_trip();
-  return adopt(::open(local(path), info->flags & ~O_DIRECT), info);
+  if (const int error = revalidate_at_open(path)) return error;
+  if (const int error = adopt(::open(local(path), info->flags & ~O_DIRECT), info)) return error;
+  if ((info->flags & O_TRUNC) != 0) forget_stale_attributes(file(info));
+  return 0;
 }
 
 int read_file(const char* /*path*/, char* out, size_t size, off_t offset, fuse_file_info* info) {
@@ -182,9 +247,13 @@ int read_file(const char* /*path*/, char* out, size_t size, off_t offset, fuse_f
 
 int write_file(const char* /*path*/, const char* data, size_t size, off_t offset, fuse_file_info* info) {
   file(info).dirty = true;
-  if (server().receive(size, file(info).drive)) return status(::pwrite(file(info).fd, data, size, offset));
-  file(info).over_quota = true;
-  return static_cast<int>(size);
+  if (!server().receive(size, file(info).drive)) {
+    file(info).over_quota = true;
+    return static_cast<int>(size);
+  }
+  const int count = status(::pwrite(file(info).fd, data, size, offset));
+  forget_stale_attributes(file(info));
+  return count;
 }
 
 // Written data is paid for, and its errors surface, at close or fsync.
@@ -203,11 +272,33 @@ int release_file(const char* /*path*/, fuse_file_info* info) {
 
 int get_space(const char* /*path*/, struct statvfs* space) { return status(::statvfs(".", space)); }
 
+template <auto operation, typename... Arguments>
+int served(Arguments... arguments) {
+  return server().admit_request() ? operation(arguments...) : -EIO;
+}
+
 // Under root squashing, root may look at attributes and do nothing else.
 template <auto operation, typename... Arguments>
 int squashed(Arguments... arguments) {
+  if (!server().admit_request()) return -EIO;
   if (server().settings().root_squash && fuse_get_context()->uid == 0) return -EACCES;
   return operation(arguments...);
+}
+
+template <auto create, typename... Arguments>
+int within_quota(Arguments... arguments) {
+  if (!server().charge_create()) {
+    server().round_trip();
+    return -EDQUOT;
+  }
+  const int result = create(arguments...);
+  if (result != 0) server().refund_create();
+  return result;
+}
+
+template <auto create, typename... Arguments>
+int creating(Arguments... arguments) {
+  return squashed<within_quota<create, Arguments...>>(arguments...);
 }
 
 }  // namespace
@@ -215,14 +306,15 @@ int squashed(Arguments... arguments) {
 fuse_operations operations(const Settings& settings) {
   fuse_operations table{};
   table.init = initialize;
-  table.getattr = get_attributes;
-  table.statfs = get_space;
+  table.getattr = served<get_attributes>;
+  table.statfs = served<get_space>;
+  table.opendir = served<open_directory>;
   table.readdir = squashed<list>;
   table.readlink = squashed<read_link>;
-  table.mkdir = squashed<make_directory>;
-  table.mknod = squashed<make_node>;
-  table.symlink = squashed<make_symlink>;
-  table.link = squashed<make_link>;
+  table.mkdir = creating<make_directory>;
+  table.mknod = creating<make_node>;
+  table.symlink = creating<make_symlink>;
+  table.link = creating<make_link>;
   table.unlink = squashed<remove_file>;
   table.rmdir = squashed<remove_directory>;
   table.rename = squashed<move>;
@@ -230,12 +322,12 @@ fuse_operations operations(const Settings& settings) {
   table.chown = squashed<set_owner>;
   table.utimens = squashed<set_times>;
   table.truncate = squashed<set_size>;
-  table.create = squashed<create_file>;
+  table.create = creating<create_file>;
   table.open = squashed<open_file>;
-  table.read = read_file;
-  table.write = write_file;
-  table.flush = flush_file;
-  table.fsync = sync_file;
+  table.read = served<read_file>;
+  table.write = served<write_file>;
+  table.flush = served<flush_file>;
+  table.fsync = served<sync_file>;
   table.release = release_file;
   if (settings.refuse_locks) {
     table.flock = [](auto...) { return -ENOLCK; };

@@ -20,10 +20,13 @@ std::chrono::nanoseconds microseconds(double count) {
 }  // namespace
 
 Settings Settings::from_environment() {
+  const auto quota_files = static_cast<int64_t>(setting("SLOWFS_QUOTA_FILES", -1));
   return {.round_trip_us = setting("SLOWFS_RTT_US", 2000),
           .link_mbps = setting("SLOWFS_MBPS"),
           .slots = setting("SLOWFS_SLOTS"),
           .quota_mb = setting("SLOWFS_QUOTA_MB"),
+          .quota_files = quota_files >= 0 ? std::optional(quota_files) : std::nullopt,
+          .stale_time = std::chrono::seconds(static_cast<int64_t>(setting("SLOWFS_STALE_S"))),
           .tail_every = static_cast<uint64_t>(setting("SLOWFS_TAIL_EVERY")),
           .tail_mbps = setting("SLOWFS_TAIL_MBPS", 1),
           .all_users = setting("SLOWFS_ALL_USERS") != 0,
@@ -36,6 +39,22 @@ std::string Server::counters() const {
   return "round_trips=" + std::to_string(round_trips_) + " bytes_read=" + std::to_string(bytes_read_) +
          " bytes_written=" + std::to_string(bytes_written_) +
          " files_created=" + std::to_string(files_created_);
+}
+
+void Server::set_outage(Outage outage) {
+  outage_ = outage;
+  outage_.notify_all();
+}
+
+bool Server::admit_request() {
+  outage_.wait(Outage::hanging);
+  return outage_ != Outage::failing;
+}
+
+bool Server::charge_create() {
+  if (!settings_.quota_files || quota_lifted_ || ++creates_ <= *settings_.quota_files) return true;
+  refund_create();
+  return false;
 }
 
 // Past the server's slots, latency grows faster than load, so more workers lose throughput.

@@ -7,9 +7,12 @@
 #include <chrono>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+
+#include "tests/rig/slowfs/stale_cache.hpp"
 
 namespace slowfs {
 
@@ -21,6 +24,8 @@ struct Settings {
   double link_mbps = 0;
   double slots = 0;
   double quota_mb = 0;
+  std::optional<int64_t> quota_files;  // here zero is a limit
+  std::chrono::seconds stale_time{0};
   uint64_t tail_every = 0;
   double tail_mbps = 0;
   bool all_users = false;
@@ -32,14 +37,22 @@ struct Settings {
 };
 
 enum class Drive { healthy, slow };
+enum class Outage { none, failing, hanging };
 
 // Makes the calling thread wait as long as the modelled server would. Any thread may call.
 class Server {
  public:
-  explicit Server(const Settings& settings) : settings_(settings) {}
+  explicit Server(const Settings& settings) : settings_(settings), stale_cache_(settings.stale_time) {}
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] std::string counters() const;
+
+  // Null unless the settings ask for stale caches.
+  StaleCache* stale_cache() { return settings_.stale_time.count() > 0 ? &stale_cache_ : nullptr; }
+
+  void set_outage(Outage outage);
+  // Waits while the server hangs. Returns false if the request is to fail.
+  bool admit_request();
 
   void round_trip();
   void send(size_t bytes);
@@ -47,6 +60,9 @@ class Server {
   bool receive(size_t bytes, Drive drive);
   void place_new_file(ino_t inode);
   Drive drive_of(ino_t inode);
+  // Counts a create against the quota, or returns false. A create that then fails is to be refunded.
+  bool charge_create();
+  void refund_create() { --creates_; }
   void lift_quota() { quota_lifted_ = true; }
 
   // An NFS client caches "no such name", and creates a name in one round trip, where FUSE sends a lookup
@@ -64,7 +80,10 @@ class Server {
   Clock::time_point reserve_link(size_t bytes);
 
   const Settings settings_;
+  StaleCache stale_cache_;
+  std::atomic<Outage> outage_ = Outage::none;
   std::atomic<bool> quota_lifted_;
+  std::atomic<int64_t> creates_;
   std::atomic<uint64_t> in_flight_, round_trips_, bytes_read_, bytes_written_, files_created_;
 
   std::mutex mutex_;  // guards all below
