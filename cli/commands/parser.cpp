@@ -12,7 +12,7 @@
 #include "cli/settings/sources.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
-#include "txn/manifest/state.hpp"
+#include "txn/manifest/codec.hpp"
 
 namespace canny {
 namespace {
@@ -103,7 +103,7 @@ void set_log_level(const Invocation& invocation) {
 void answer(const Words& arguments) {
   const auto has = [&](const char* word) { return std::ranges::find(arguments, word) != arguments.end(); };
   if (has("--version") || has("-V")) {
-    print_line(fmt::format("canny {} (manifest version {})", CANNY_VERSION, manifest_version));
+    print_line(fmt::format("canny {} (manifest version {})", CANNY_VERSION, format_version));
   } else if (has("--help") || has("-h") || has("help")) {
     print_line(overview(all_commands()));
   } else if (!arguments.empty()) {

@@ -1,5 +1,6 @@
 // Values to bytes and back, as doc/manifest.md describes. A struct takes part by naming its members, in
-// order, in an overload of `members`.
+// order, in an overload of `members`. Members that version 1 of the formats lacked go at the end of an
+// overload of `later_members`, and their default values must mean "not known".
 #pragma once
 
 #include <concepts>
@@ -29,6 +30,10 @@ auto members(MaybeConst<AttributeChange> auto& v) {
   return std::tie(v.permissions, v.uid, v.gid, v.accessed, v.modified, v.xattrs);
 }
 
+// The manifest and the snapshot have the same version, since they share this encoding.
+constexpr unsigned format_version = 2;
+
+// Always writes the current version.
 class Encoder {
  public:
   explicit Encoder(std::string& bytes) : bytes_(bytes) {}
@@ -38,7 +43,12 @@ class Encoder {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       put_number(static_cast<uint64_t>(value));
     } else {
-      std::apply([&](const auto&... member) { (put(member), ...); }, members(value));
+      const size_t start = bytes_.size();
+      put_each(members(value));
+      if constexpr (requires { later_members(value); }) put_each(later_members(value));
+      std::string length;
+      Encoder(length).put(bytes_.size() - start);
+      bytes_.insert(start, length);
     }
   }
   void put(Duration duration) { put(duration.count()); }
@@ -71,6 +81,9 @@ class Encoder {
   }
 
  private:
+  void put_each(const auto& tuple) {
+    std::apply([&](const auto&... member) { (put(member), ...); }, tuple);
+  }
   void put_number(uint64_t number) {
     for (; number >= 0x80; number >>= 7U) bytes_ += static_cast<char>(number | 0x80U);
     bytes_ += static_cast<char>(number);
@@ -82,7 +95,7 @@ class Encoder {
 // Takes any bytes. What makes no sense is an Error, and memory grows only with the bytes that were read.
 class Decoder {
  public:
-  explicit Decoder(std::string_view bytes) : bytes_(bytes) {}
+  Decoder(std::string_view bytes, unsigned version) : bytes_(bytes), version_(version) {}
 
   template <class T>
   T take() {
@@ -97,17 +110,18 @@ class Decoder {
       const uint64_t number = take_number();
       value = static_cast<T>(number);
       require(static_cast<uint64_t>(value) == number);
-    } else {
+    } else if (version_ == 1) {
       std::apply([&](auto&... member) { (get(member), ...); }, members(value));
+    } else {
+      // A later release may have written more members than this one knows, and an earlier one fewer.
+      Decoder fields(take_counted_bytes(), version_);
+      std::apply([&](auto&... member) { (fields.get(member), ...); }, members(value));
+      if constexpr (requires { later_members(value); })
+        std::apply([&](auto&... member) { (fields.get_if_present(member), ...); }, later_members(value));
     }
   }
   void get(Duration& duration) { duration = Duration(take<Duration::rep>()); }
-  void get(std::string& text) {
-    const uint64_t length = take_number();
-    require(length <= bytes_.size());
-    text = bytes_.substr(0, length);
-    bytes_.remove_prefix(length);
-  }
+  void get(std::string& text) { text = take_counted_bytes(); }
   template <class T>
   void get(std::optional<T>& maybe) {
     if (take<bool>()) maybe = take<T>();
@@ -130,6 +144,14 @@ class Decoder {
   }
 
  private:
+  void get_if_present(auto& value) {
+    if (!bytes_.empty()) get(value);
+  }
+  std::string_view take_counted_bytes() {
+    const uint64_t length = take_number();
+    require(length <= bytes_.size());
+    return std::exchange(bytes_, bytes_.substr(length)).substr(0, length);
+  }
   uint64_t take_number() {
     uint64_t number = 0;
     for (unsigned shift = 0;; shift += 7) {
@@ -142,6 +164,7 @@ class Decoder {
   }
 
   std::string_view bytes_;
+  unsigned version_;
 };
 
 }  // namespace canny

@@ -1,9 +1,13 @@
 #include "txn/manifest/frame.hpp"
 
 #include <endian.h>
+#include <fmt/core.h>
 #include <xxhash.h>
 
+#include <charconv>
 #include <cstring>
+
+#include "txn/base/escape.hpp"
 
 namespace canny {
 namespace {
@@ -20,6 +24,15 @@ uint64_t load(const char* where) {
   uint64_t number = 0;
   std::memcpy(&number, where, sizeof number);
   return le64toh(number);
+}
+
+constexpr const char* upgrade_hint = "use the canny that wrote it, or a later one";
+
+void require_readable(unsigned version) {
+  if (version <= format_version) return;
+  throw Error(Failure::bad_data,
+              fmt::format("it has version {}, and this canny reads up to {}", version, format_version),
+              upgrade_hint);
 }
 
 uint64_t checksum_of(std::string_view frame) {
@@ -41,6 +54,26 @@ std::optional<Frame> read_frame(std::string_view bytes) {
   const Frame frame{static_cast<uint8_t>(bytes[type_at]), bytes.substr(frame_header_size, length)};
   if (load(bytes.data()) != checksum_of(bytes.substr(0, frame.size()))) return std::nullopt;
   return frame;
+}
+
+void skip_unknown(const Frame& frame) {
+  if (frame.is_optional()) return;
+  throw Error(Failure::bad_data,
+              fmt::format("it has a record of type '{}', which this canny does not know",
+                          escape(std::string(1, static_cast<char>(frame.type)))),
+              upgrade_hint);
+}
+
+std::string signature_of(std::string_view kind, unsigned version) {
+  return fmt::format("canny {} {}\n", kind, version);
+}
+
+unsigned version_of(std::string_view kind, std::string_view bytes) {
+  const std::string start = fmt::format("canny {} ", kind);
+  unsigned version = 0;
+  if (bytes.starts_with(start)) std::from_chars(bytes.begin() + start.size(), bytes.end(), version);
+  require_readable(version);
+  return bytes.starts_with(signature_of(kind, version)) ? version : 0;
 }
 
 }  // namespace canny

@@ -17,6 +17,8 @@ struct Frame {
   std::string_view payload;
 
   [[nodiscard]] size_t size() const { return frame_header_size + payload.size(); }
+  // A reader that does not know the type skips the record if this is true, and otherwise refuses the file.
+  [[nodiscard]] bool is_optional() const { return type >= 'a' && type <= 'z'; }
 };
 
 // Fills in the header that was left blank at `start`. The payload is all that follows it.
@@ -32,5 +34,14 @@ void append_frame(std::string& bytes, uint8_t type, const T& value) {
 
 // The frame at the start of the bytes, if it is whole and its checksum is right.
 std::optional<Frame> read_frame(std::string_view bytes);
+
+// Throws an Error with Failure::bad_data, unless the record is optional.
+void skip_unknown(const Frame& frame);
+
+// The first line of a file of this kind, such as "canny manifest 2".
+std::string signature_of(std::string_view kind, unsigned version = format_version);
+// The version that the file's first line names, or 0 if there is no such line. Throws an Error with
+// Failure::bad_data if this canny cannot read that version.
+unsigned version_of(std::string_view kind, std::string_view bytes);
 
 }  // namespace canny

@@ -111,6 +111,10 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
     require_all_that_state_needs(contents, name_.state, id_);
     length_ = contents.length;
     has_torn_tail_ = length_ < bytes.size();
+    if (contents.version == 1 && upgrade_.empty()) {
+      encode_upgrade(upgrade_);
+      append(upgrade_);
+    }
     return contents;
   } catch (const Error& error) {
     const Path path = site_.target().path / manifest_directory_name(id_);
@@ -250,6 +254,7 @@ void Manifest::forget_unsynced() {
   const std::scoped_lock lock(file_mutex_, pending_mutex_);
   pending_.clear();
   encode_seal(length_, pending_);
+  pending_ += upgrade_;
   durable_ = appended_;
 }
 

@@ -82,6 +82,7 @@ class Manifest : Immovable {
   std::optional<File> file_;
   uint64_t length_ = 0;         // of what is durable
   bool has_torn_tail_ = false;  // bytes of unknown worth may follow
+  std::string upgrade_;  // the record that must precede this release's, if an earlier one began the file
 
   std::mutex pending_mutex_;
   std::string pending_;

@@ -1,13 +1,8 @@
 #include "txn/manifest/records.hpp"
 
-#include <fmt/core.h>
-
-#include <charconv>
-
 #include "txn/base/names.hpp"
 #include "txn/manifest/frame.hpp"
 #include "txn/manifest/record_members.hpp"
-#include "txn/manifest/state.hpp"
 
 namespace canny {
 namespace {
@@ -20,9 +15,10 @@ enum RecordType : uint8_t {
   changes_record = 'C',
   plan_record = 'P',
   seal_record = 'S',
+  upgrade_record = 'V',
 };
 
-constexpr std::string_view signature_start = "canny manifest ";
+constexpr std::string_view file_kind = "manifest";
 
 // True if some seal after `offset` says that the bytes at `offset` had been synced.
 bool is_sealed(std::string_view bytes, size_t offset) {
@@ -31,19 +27,9 @@ bool is_sealed(std::string_view bytes, size_t offset) {
        (type = bytes.find(seal_record, type)) != std::string_view::npos; ++type) {
     const size_t start = type + 1 - frame_header_size;
     const auto frame = read_frame(bytes.substr(start, longest_seal));
-    if (frame && Decoder(frame->payload).take<uint64_t>() == start) return true;
+    if (frame && Decoder(frame->payload, format_version).take<uint64_t>() == start) return true;
   }
   return false;
-}
-
-void refuse_newer_version(std::string_view bytes) {
-  if (!bytes.starts_with(signature_start)) return;
-  unsigned version = 0;
-  std::from_chars(bytes.begin() + signature_start.size(), bytes.end(), version);
-  if (version <= manifest_version) return;
-  throw Error(Failure::bad_data,
-              fmt::format("it has version {}, and this canny reads up to {}", version, manifest_version),
-              "use the canny that wrote it, or a later one");
 }
 
 void add_directory(const DirectoryRecord& directory, ManifestContents& contents) {
@@ -65,7 +51,7 @@ void add_output(OutputRecord output, ManifestContents& contents) {
 }
 
 void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& contents) {
-  Decoder payload(frame.payload);
+  Decoder payload(frame.payload, contents.version);
   Decoder::require(contents.header.has_value() != (frame.type == header_record));
   switch (frame.type) {
     case header_record: contents.header = payload.take<Header>(); break;
@@ -76,7 +62,9 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
     case progress_record: contents.progress = payload.take<ProgressRecord>(); break;
     case changes_record: contents.changes.emplace(payload.take<Plan>()).validate(contents.header->id); break;
     case plan_record: contents.plan.emplace(payload.take<Plan>()).validate(contents.header->id); break;
-    default: Decoder::require(frame.type == seal_record);
+    case upgrade_record: contents.version = 2; break;
+    case seal_record: break;
+    default: skip_unknown(frame);
   }
 }
 
@@ -94,13 +82,14 @@ void encode_changes(const Plan& changes, std::string& bytes) { append_frame(byte
 void encode_plan(const Plan& plan, std::string& bytes) { append_frame(bytes, plan_record, plan); }
 void encode_seal(uint64_t offset, std::string& bytes) { append_frame(bytes, seal_record, offset); }
 
-std::string manifest_signature() { return fmt::format("{}{}\n", signature_start, manifest_version); }
+void encode_upgrade(std::string& bytes) { append_frame(bytes, upgrade_record, 2); }
+
+std::string manifest_signature() { return signature_of(file_kind); }
 
 ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_outputs) {
-  refuse_newer_version(bytes);
-  ManifestContents contents;
-  if (const std::string signature = manifest_signature(); bytes.starts_with(signature)) {
-    contents.length = signature.size();
+  ManifestContents contents{.version = version_of(file_kind, bytes)};
+  if (contents.version != 0) {
+    contents.length = signature_of(file_kind, contents.version).size();
     while (const auto frame = read_frame(bytes.substr(contents.length))) {
       add_record(*frame, with_outputs, contents);
       contents.length += frame->size();

@@ -64,6 +64,8 @@ void encode_plan(const Plan& plan, std::string& bytes);
 // Says that all bytes before `offset`, where this record lies, were synced before it was written.
 void encode_seal(uint64_t offset, std::string& bytes);
 
+// In a manifest that began in version 1, says that the records which follow are in version 2.
+void encode_upgrade(std::string& bytes);
 // The line that a manifest starts with.
 std::string manifest_signature();
 
@@ -78,6 +80,7 @@ struct ManifestContents {
   std::optional<Plan> changes;
   std::optional<Plan> plan;  // of the latest attempt
   uint64_t length = 0;       // without a torn tail
+  unsigned version = 0;      // of the last records; 0 if even the first line is missing
 };
 
 // Ignores a torn tail. Damage elsewhere, or a newer version, is an Error with Failure::bad_data.

@@ -5,8 +5,6 @@
 
 namespace canny {
 
-constexpr unsigned manifest_version = 1;
-
 //   open → ready → detaching → attaching → done       undo: unattaching → undetaching → ready
 //   open ⇄ stalled                                    open | stalled | ready → dropped
 enum class State { open, stalled, ready, detaching, attaching, done, unattaching, undetaching, dropped };

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr unsigned roll_version = 1;
+constexpr unsigned roll_version = 2;
 
 }  // namespace
 

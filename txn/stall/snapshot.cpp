@@ -1,108 +1,102 @@
 #include "txn/stall/snapshot.hpp"
 
 #include "txn/base/names.hpp"
-#include "txn/manifest/frame.hpp"
+#include "txn/stall/snapshot_records.hpp"
 
 namespace canny {
 namespace {
 
-constexpr std::string_view signature = "canny snapshot 1\n";
-enum RecordType : uint8_t { start_record = 'T', node_record = 'N', end_record = 'E' };
-
-}  // namespace
-
-namespace snapshot {
-
-struct Start {
-  std::string transaction;
-  NodeId next_id = no_node;
-};
-
-struct NameRecord {
-  NodeId other = no_node;  // its directory; or, in a list of those that are gone, its node
-  std::string text;
-  bool on_disk = false;
-  bool is_temp = false;
-  bool unseen = false;
-  bool is_origin = false;
-};
-
-struct PlaceRecord {
-  NodeId directory = no_node;
-  std::string name;
-};
-
-struct RangeRecord {
-  uint64_t offset = 0;
-  Where where = Where::local;
-  Block::Address address;
-};
-
-struct ContentRecord {
-  std::vector<RangeRecord> ranges;
-  std::optional<uint64_t> cut;
-  uint64_t staged_size = 0;
-};
-
-// What follows a node's plain fields.
-struct NodeRecord {
-  std::vector<NameRecord> names;
-  std::vector<NameRecord> gone;
-  std::optional<PlaceRecord> place;
-  std::optional<PlaceRecord> destination;
-  std::optional<ContentRecord> content;
-  NodeId pen_of = no_node;
-};
-
-auto members(MaybeConst<Start> auto& v) { return std::tie(v.transaction, v.next_id); }
-auto members(MaybeConst<NameRecord> auto& v) {
-  return std::tie(v.other, v.text, v.on_disk, v.is_temp, v.unseen, v.is_origin);
-}
-auto members(MaybeConst<PlaceRecord> auto& v) { return std::tie(v.directory, v.name); }
-auto members(MaybeConst<RangeRecord> auto& v) {
-  return std::tie(v.offset, v.where, v.address.segment, v.address.offset, v.address.length, v.address.bytes);
-}
-auto members(MaybeConst<ContentRecord> auto& v) { return std::tie(v.ranges, v.cut, v.staged_size); }
-auto members(MaybeConst<NodeRecord> auto& v) {
-  return std::tie(v.names, v.gone, v.place, v.destination, v.content, v.pen_of);
-}
-
-}  // namespace snapshot
-
-auto members(MaybeConst<Wanted> auto& v) {
-  return std::tie(v.permissions, v.uid, v.gid, v.accessed, v.modified);
-}
-auto members(MaybeConst<Extras> auto& v) { return std::tie(v.link_text, v.xattrs, v.xattr_changes); }
-auto members(MaybeConst<Folder> auto& v) {
-  return std::tie(v.is_probed, v.is_writable, v.has_default_acl, v.sets_group, v.sets_acl, v.needs_sync);
-}
-auto members(MaybeConst<Staging> auto& v) {
-  return std::tie(v.is_unsure, v.is_stale, v.is_replacement, v.was_hedged, v.shipped_at_ms, v.transfer_time);
-}
-auto members(MaybeConst<Node> auto& v) {
-  return std::tie(v.id, v.attributes, v.seen, v.folder, v.extras, v.staging, v.closed_as, v.creation_mode,
-                  v.wanted, v.is_edited, v.was_overwritten, v.is_direct);
-}
-
-namespace {
-
 using namespace snapshot;
+
+constexpr std::array<std::pair<RangeRecord::Kind, Where>, 5> range_kinds{
+    {{RangeRecord::Kind::original, Where::original},
+     {RangeRecord::Kind::local, Where::local},
+     {RangeRecord::Kind::both, Where::both},
+     {RangeRecord::Kind::staged, Where::staged},
+     {RangeRecord::Kind::erased, Where::erased}}};
+
+RangeRecord::Kind kind_of(Where where) {
+  return std::ranges::find(range_kinds, where, &std::pair<RangeRecord::Kind, Where>::second)->first;
+}
+
+Where where_of(RangeRecord::Kind kind) {
+  const auto* found = std::ranges::find(range_kinds, kind, &std::pair<RangeRecord::Kind, Where>::first);
+  Decoder::require(found != range_kinds.end());
+  return found->second;
+}
 
 ContentRecord record_of(const Content& content, const Shelver& shelve) {
   ContentRecord record{{}, content.cut, content.staged_size};
   for (const Range& range : content.all()) {
     if (range.where != Where::local) {
-      record.ranges.push_back(
-          {range.offset, range.where == Where::both ? Where::staged : range.where, {.length = range.length}});
+      const Where where = range.where == Where::both ? Where::staged : range.where;
+      record.ranges.push_back({.offset = range.offset, .kind = kind_of(where), .length = range.length});
       continue;
     }
     uint64_t offset = range.offset;
     for (Block::Address& address : shelve(range)) {
-      offset +=
-          record.ranges.emplace_back(RangeRecord{offset, Where::local, std::move(address)}).address.length;
+      record.ranges.push_back({offset, kind_of(range.where), address.segment, address.offset, address.length,
+                               std::move(address.bytes)});
+      offset += address.length;
     }
   }
   return record;
+}
+
+// The fields that refer to no other node.
+NodeRecord plain_fields_of(const Node& node) {
+  const Staging& staging = node.staging;
+  const Wanted& wanted = node.wanted;
+  NodeRecord record{.id = node.id,
+                    .attributes = node.attributes,
+                    .staging = {staging.is_unsure, staging.is_stale, staging.is_replacement,
+                                staging.was_hedged, staging.shipped_at_ms, staging.transfer_time},
+                    .closed_as = node.closed_as,
+                    .creation_mode = node.creation_mode,
+                    .wanted = {wanted.permissions, wanted.uid, wanted.gid, wanted.accessed, wanted.modified},
+                    .is_edited = node.is_edited,
+                    .was_overwritten = node.was_overwritten,
+                    .is_direct = node.is_direct};
+  if (node.seen) record.seen = *node.seen;
+  if (const Folder* folder = node.folder.get()) {
+    record.folder = {folder->is_probed,  folder->is_writable, folder->has_default_acl,
+                     folder->sets_group, folder->sets_acl,    folder->needs_sync};
+  }
+  if (node.extras) record.extras = {node.extras->link_text, node.extras->xattrs, node.extras->xattr_changes};
+  return record;
+}
+
+void restore_plain_fields(NodeRecord& record, Node& node) {
+  Decoder::require(record.attributes.is_directory() == record.folder.has_value());
+  node.attributes = record.attributes;
+  if (record.seen) node.seen = std::make_unique<Attributes>(*record.seen);
+  if (const auto& folder = record.folder) {
+    node.folder = std::make_unique<Folder>(Folder{.is_probed = folder->is_probed,
+                                                  .is_writable = folder->is_writable,
+                                                  .has_default_acl = folder->has_default_acl,
+                                                  .sets_group = folder->sets_group,
+                                                  .sets_acl = folder->sets_acl,
+                                                  .needs_sync = folder->needs_sync});
+  }
+  if (record.extras) {
+    node.extra().link_text = std::move(record.extras->link_text);
+    node.extra().xattrs = std::move(record.extras->xattrs);
+    node.extra().xattr_changes = std::move(record.extras->xattr_changes);
+  }
+  const StagingRecord& staging = record.staging;
+  node.staging = {.is_unsure = staging.is_unsure,
+                  .is_stale = staging.is_stale,
+                  .is_replacement = staging.is_replacement,
+                  .was_hedged = staging.was_hedged,
+                  .shipped_at_ms = staging.shipped_at_ms,
+                  .transfer_time = staging.transfer_time};
+  node.closed_as = record.closed_as;
+  node.creation_mode = record.creation_mode;
+  const WantedRecord& wanted = record.wanted;
+  node.wanted = {wanted.permissions, wanted.uid, wanted.gid, wanted.accessed, wanted.modified};
+  node.is_edited = record.is_edited;
+  node.was_overwritten = record.was_overwritten;
+  node.is_direct = record.is_direct;
 }
 
 NodeRecord record_of(const Node& node, const Shelver& shelve) {
@@ -110,7 +104,7 @@ NodeRecord record_of(const Node& node, const Shelver& shelve) {
     return NameRecord{other.id,    std::string(name.text),    name.on_disk, name.is_temp,
                       name.unseen, name.node->origin == &name};
   };
-  NodeRecord record;
+  NodeRecord record = plain_fields_of(node);
   for (const Name* name = node.names; name != nullptr; name = name->next)
     record.names.push_back(name_record(*name, *name->directory));
   if (node.folder) {
@@ -162,9 +156,12 @@ void restore_links(ChangeTree& tree, Scratch& scratch, Node& node, const NodeRec
   if (!record.content) return;
   node.content = std::make_unique<Content>();
   for (const RangeRecord& range : record.content->ranges) {
-    Decoder::require(range.where <= Where::erased);
-    const BlockRef block = range.where == Where::local ? scratch.restore(range.address) : nullptr;
-    node.content->assign({{range.offset, range.address.length}, range.where, block});
+    const Where where = where_of(range.kind);
+    const BlockRef block =
+        where == Where::local
+            ? scratch.restore({range.segment, range.segment_offset, range.length, range.bytes})
+            : nullptr;
+    node.content->assign({{range.offset, range.length}, where, block});
   }
   node.content->cut = record.content->cut;
   node.content->staged_size = record.content->staged_size;
@@ -174,15 +171,10 @@ void restore_links(ChangeTree& tree, Scratch& scratch, Node& node, const NodeRec
 
 std::string encode_snapshot(const ChangeTree& tree, std::string_view transaction, const Shelver& shelve,
                             const std::function<bool(const Node&)>& is_wanted) {
-  std::string bytes(signature);
-  append_frame(bytes, start_record, Start{std::string(transaction), tree.next_id()});
+  std::string bytes = signature_of(file_kind);
+  append_frame(bytes, start_record, StartRecord{std::string(transaction), tree.next_id()});
   tree.for_each([&](const Node& node) {
-    if (is_wanted && !is_wanted(node)) return;
-    const size_t start = bytes.size();
-    bytes.append(frame_header_size, '\0');
-    Encoder(bytes).put(node);
-    Encoder(bytes).put(record_of(node, shelve));
-    close_frame(bytes, start, node_record);
+    if (!is_wanted || is_wanted(node)) append_frame(bytes, node_record, record_of(node, shelve));
   });
   append_frame(bytes, end_record, 0);
   return bytes;
@@ -190,27 +182,30 @@ std::string encode_snapshot(const ChangeTree& tree, std::string_view transaction
 
 void decode_snapshot(std::string_view bytes, std::string_view transaction, ChangeTree& tree,
                      Scratch& scratch) {
-  Decoder::require(bytes.starts_with(signature));
-  bytes.remove_prefix(signature.size());
+  const unsigned version = version_of(file_kind, bytes);
+  Decoder::require(version != 0);
+  bytes.remove_prefix(signature_of(file_kind, version).size());
   const auto next_frame = [&] {
     const std::optional<Frame> frame = read_frame(bytes);
     Decoder::require(frame.has_value());
     bytes.remove_prefix(frame->size());
     return *frame;
   };
-  const auto start = Decoder(next_frame().payload).take<Start>();
+  const auto start = Decoder(next_frame().payload, version).take<StartRecord>();
   Decoder::require(start.transaction == transaction && start.next_id <= UINT32_MAX);
   while (tree.next_id() < start.next_id) tree.reserve_id();
 
   std::vector<std::pair<Node*, NodeRecord>> records;
   for (Frame frame = next_frame(); frame.type != end_record; frame = next_frame()) {
-    const auto id = Decoder(frame.payload).take<NodeId>();
-    Decoder::require(id >= root_node && id < start.next_id);
-    Node& node = id == root_node ? tree.root() : tree.add_node(0, id);
-    Decoder payload(frame.payload);
-    payload.get(node);
-    Decoder::require(node.is_directory() == (node.folder != nullptr));
-    records.emplace_back(&node, payload.take<NodeRecord>());
+    if (frame.type != node_record) {
+      skip_unknown(frame);
+      continue;
+    }
+    auto record = Decoder(frame.payload, version).take<NodeRecord>();
+    Decoder::require(record.id >= root_node && record.id < start.next_id);
+    Node& node = record.id == root_node ? tree.root() : tree.add_node(0, record.id);
+    restore_plain_fields(record, node);
+    records.emplace_back(&node, std::move(record));
   }
   tree.root().folder->is_logged = tree.root().folder->is_announced = true;
   for (auto& [node, record] : records) restore_links(tree, scratch, *node, record);

@@ -2,6 +2,8 @@
 #include <random>
 
 #include "txn/base/names.hpp"
+#include "txn/manifest/frame.hpp"
+#include "txn/manifest/record_members.hpp"
 #include "txn/manifest/records.hpp"
 
 namespace canny {
@@ -64,7 +66,56 @@ TEST_CASE("damage to any synced byte of a manifest is refused") {
 }
 
 TEST_CASE("a manifest of a later version is refused") {
-  REQUIRE_THROWS_WITH(decode_manifest("canny manifest 2\n", WithOutputs::no), Catch::Contains("version 2"));
+  REQUIRE_THROWS_WITH(decode_manifest("canny manifest 3\n", WithOutputs::no), Catch::Contains("version 3"));
+}
+
+TEST_CASE("an unknown record is skipped if it is marked as optional, and refused otherwise") {
+  std::string optional = Sample().bytes;
+  append_frame(optional, 'z', std::string("from a later release"));
+  encode(OutputRecord{.id = 4, .parent = root_node, .name = "after"}, optional);
+  REQUIRE(decode_manifest(optional, WithOutputs::yes).outputs.at(4).name == "after");
+
+  std::string required = Sample().bytes;
+  append_frame(required, 'Z', std::string("from a later release"));
+  REQUIRE_THROWS_WITH(decode_manifest(required, WithOutputs::yes), Catch::Contains("type 'Z'"));
+}
+
+// A Spot as a later release might store it.
+struct LongerSpot {
+  EntryIndex directory = 0;
+  std::string name;
+  std::string note = "none";
+};
+auto members(MaybeConst<LongerSpot> auto& v) { return std::tie(v.directory, v.name); }
+auto later_members(MaybeConst<LongerSpot> auto& v) { return std::tie(v.note); }
+
+TEST_CASE(
+    "fields that a reader does not know are ignored, and those that a writer did not know keep their "
+    "defaults") {
+  std::string longer;
+  Encoder(longer).put(std::vector<LongerSpot>{{1, "a", std::string(300, 'x')}, {2, "b", "y"}});
+  REQUIRE(Decoder(longer, format_version).take<std::vector<Spot>>() == std::vector<Spot>{{1, "a"}, {2, "b"}});
+
+  std::string shorter;
+  Encoder(shorter).put(std::vector<Spot>{{1, "a"}, {2, "b"}});
+  const auto read = Decoder(shorter, format_version).take<std::vector<LongerSpot>>();
+  REQUIRE(read.at(0).note == "none");
+  REQUIRE(read.at(1).name == "b");
+}
+
+TEST_CASE("a manifest of version 1 can be continued in version 2") {
+  std::string bytes = "canny manifest 1\n";
+  const auto append_record = [&](char type, const std::string& payload) {
+    const size_t start = bytes.size();
+    close_frame(bytes.append(frame_header_size, '\0').append(payload), start, type);
+  };
+  append_record('H', "\x0c" + sample_id + std::string(10, '\0'));
+  append_record('D', "\xac\x02\x01\x03out\x01");
+  encode_upgrade(bytes);
+  encode(DirectoryRecord{301, 300, "below"}, bytes);
+  const ManifestContents contents = decode_manifest(bytes, WithOutputs::no);
+  REQUIRE(contents.directories.at(300).name == "out");
+  REQUIRE(contents.directories.at(301).name == "below");
 }
 
 TEST_CASE("a plan can name nothing outside its target, and delete only its own slots") {

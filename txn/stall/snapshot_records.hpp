@@ -1,0 +1,125 @@
+// The records of a snapshot, and the stored order of their fields. They are part of the format, so see
+// doc/manifest.md before changing them.
+#pragma once
+
+#include "txn/manifest/frame.hpp"
+
+namespace canny::snapshot {
+
+constexpr std::string_view file_kind = "snapshot";
+enum RecordType : uint8_t { start_record = 'T', node_record = 'N', end_record = 'E' };
+
+struct StartRecord {
+  std::string transaction;
+  NodeId next_id = no_node;
+};
+
+struct NameRecord {
+  NodeId other = no_node;  // its directory; or, in a list of those that are gone, its node
+  std::string text;
+  bool on_disk = false;
+  bool is_temp = false;
+  bool unseen = false;
+  bool is_origin = false;
+};
+
+struct PlaceRecord {
+  NodeId directory = no_node;
+  std::string name;
+};
+
+struct RangeRecord {
+  enum class Kind : uint8_t { original, local, both, staged, erased };
+  uint64_t offset = 0;
+  Kind kind = Kind::local;
+  uint64_t segment = 0;  // the file that holds local bytes, or 0 if they are in `bytes`
+  uint64_t segment_offset = 0;
+  uint64_t length = 0;
+  std::string bytes;
+};
+
+struct ContentRecord {
+  std::vector<RangeRecord> ranges;
+  std::optional<uint64_t> cut;
+  uint64_t staged_size = 0;
+};
+
+struct FolderRecord {
+  bool is_probed = false;
+  bool is_writable = false;
+  bool has_default_acl = false;
+  bool sets_group = false;
+  bool sets_acl = false;
+  bool needs_sync = false;
+};
+
+struct ExtrasRecord {
+  std::optional<std::string> link_text;
+  std::optional<std::map<std::string, std::string>> xattrs;
+  XattrChanges xattr_changes;
+};
+
+struct StagingRecord {
+  bool is_unsure = false;
+  bool is_stale = false;
+  bool is_replacement = false;
+  bool was_hedged = false;
+  uint32_t shipped_at_ms = 0;
+  Duration transfer_time{};
+};
+
+struct WantedRecord {
+  bool permissions = false;
+  bool uid = false;
+  bool gid = false;
+  bool accessed = false;
+  bool modified = false;
+};
+
+struct NodeRecord {
+  NodeId id = no_node;
+  Attributes attributes;
+  std::optional<Attributes> seen;
+  std::optional<FolderRecord> folder;
+  std::optional<ExtrasRecord> extras;
+  StagingRecord staging;
+  uint64_t closed_as = 0;
+  uint16_t creation_mode = 0;
+  WantedRecord wanted;
+  bool is_edited = false;
+  bool was_overwritten = false;
+  bool is_direct = false;
+  std::vector<NameRecord> names;
+  std::vector<NameRecord> gone;
+  std::optional<PlaceRecord> place;
+  std::optional<PlaceRecord> destination;
+  std::optional<ContentRecord> content;
+  NodeId pen_of = no_node;
+};
+
+auto members(MaybeConst<StartRecord> auto& v) { return std::tie(v.transaction, v.next_id); }
+auto members(MaybeConst<NameRecord> auto& v) {
+  return std::tie(v.other, v.text, v.on_disk, v.is_temp, v.unseen, v.is_origin);
+}
+auto members(MaybeConst<PlaceRecord> auto& v) { return std::tie(v.directory, v.name); }
+auto members(MaybeConst<RangeRecord> auto& v) {
+  return std::tie(v.offset, v.kind, v.segment, v.segment_offset, v.length, v.bytes);
+}
+auto members(MaybeConst<ContentRecord> auto& v) { return std::tie(v.ranges, v.cut, v.staged_size); }
+auto members(MaybeConst<FolderRecord> auto& v) {
+  return std::tie(v.is_probed, v.is_writable, v.has_default_acl, v.sets_group, v.sets_acl, v.needs_sync);
+}
+auto members(MaybeConst<ExtrasRecord> auto& v) { return std::tie(v.link_text, v.xattrs, v.xattr_changes); }
+auto members(MaybeConst<StagingRecord> auto& v) {
+  return std::tie(v.is_unsure, v.is_stale, v.is_replacement, v.was_hedged, v.shipped_at_ms, v.transfer_time);
+}
+auto members(MaybeConst<WantedRecord> auto& v) {
+  return std::tie(v.permissions, v.uid, v.gid, v.accessed, v.modified);
+}
+auto members(MaybeConst<NodeRecord> auto& v) {
+  return std::tie(v.id, v.attributes, v.seen, v.folder, v.extras, v.staging, v.closed_as, v.creation_mode,
+                  v.wanted, v.is_edited, v.was_overwritten, v.is_direct, v.names, v.gone, v.place,
+                  v.destination, v.content, v.pen_of);
+}
+
+}  // namespace canny::snapshot
