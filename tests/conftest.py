@@ -29,6 +29,8 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
+    # A group is one worker's, and takes long. If it began late, the other workers would end first and stand idle.
+    items.sort(key=lambda item: not item.get_closest_marker("xdist_group"))
     if not config.getoption("long"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]

@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 
 from rig import machine, trees
+from rig.nfs import EMULATOR, NfsMachine, prepared_files
 from rig.slurm import Slurm
 from rig.storage import Gluster, SlowFs, mount_small_disk
 from support import Account, require
 from support.cluster import Login
 from support.commands import sanitizer_reports
+from support.nfs import Nfs
 
 
 @pytest.fixture(scope="session")
@@ -159,6 +161,29 @@ def gluster_volume():
 def gluster(gluster_volume, workdir, alice):
     """An empty directory of alice's on real GlusterFS, as its paths on two independent clients."""
     return alice.mkdir(gluster_volume.mnt / workdir.name), gluster_volume.mnt2 / workdir.name
+
+
+@pytest.fixture(scope="session")
+def nfs_machine():
+    require(EMULATOR, "mkfs.xfs")
+    if not prepared_files().exists():
+        outcome = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        outcome(f"{prepared_files()} is missing; tests/rig/nfs-prepare fetches it")
+    with NfsMachine() as emulated:
+        yield emulated
+
+
+@pytest.fixture
+def variant():
+    """Which mounts `nfs` gives. A test chooses others with a parameter of this name."""
+    return "4.2"
+
+
+@pytest.fixture
+def nfs(nfs_machine, variant):
+    """An empty directory of alice's on real NFS, with the users of the emulated machine."""
+    with contextlib.closing(Nfs(nfs_machine, variant)) as directory:
+        yield directory
 
 
 @pytest.fixture(scope="session")
