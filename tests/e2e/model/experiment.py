@@ -1,8 +1,8 @@
 """Compares a run under canny with a plain one, and shrinks the operations where they differ."""
 import ast
 import itertools
-import os
-import shutil
+import shlex
+import subprocess
 import time
 from pathlib import Path
 
@@ -25,17 +25,31 @@ ORDINARY_TREE = """
     chmod 444 a/b/e; chmod 555 d/locked
 """
 LARGE_FILES = "seq 500000 >old; seq 100000 >linked; ln linked link; : >empty"
+# Only a patch in place can change it.
+COLLEAGUES_FILE = "printf 'theirs\\n%.0s' {1..900} >b/d; chown bob:project b/d; chmod 664 b/d"
+OLD_XATTRS = "setfattr -n user.a -v old a a/a c"
+OLD_TIMES = f"find . -exec touch -h -d @{ORIGINAL_NS // 10**9} {{}} +"
+
+
+class ThisMachine:
+    """What an experiment does as root, on the machine where its user's commands run."""
+
+    snapshot = staticmethod(snapshot)
+
+    def run_as_root(self, script, directory):
+        subprocess.run(["bash", "-euc", script], cwd=directory, check=True)
 
 
 class Experiment:
     """`storage` is a pair of paths of one directory: the one to give to canny, and the one to inspect."""
 
-    def __init__(self, user, workdir, traits, storage=None, flags=()):
-        self.user, self.workdir, self.traits, self.flags = user, workdir, traits, flags
+    def __init__(self, user, workdir, traits, storage=None, flags=(), machine=ThisMachine()):
+        self.user, self.workdir, self.traits, self.flags, self.machine = user, workdir, traits, flags, machine
         self.storage = storage or (workdir, workdir)
-        self.keeps_holes = storage is None  # slowfs cannot punch
+        self.keeps_holes = storage is None  # slowfs cannot punch, nor can NFS before 4.2
         self.numbers = itertools.count()
-        shutil.copytree(Path(__file__).parent, workdir / "model", ignore=shutil.ignore_patterns("__pycache__"))
+        sources = shlex.quote(str(Path(__file__).parent))
+        machine.run_as_root(f"install -D -m 644 -t model {sources}/*.py", workdir)
         user.env["PYTHONPATH"] = workdir
 
     def generate(self, seed, count):
@@ -53,16 +67,8 @@ class Experiment:
     def _new_tree(self, parent=None):
         top = self.user.mkdir((parent or self.workdir) / f"tree{next(self.numbers)}")
         self.user.sh(LARGE_FILES if "large" in self.traits else ORDINARY_TREE, cwd=top)
-        if "large" not in self.traits:
-            # A colleague's file, which only a patch in place can change.
-            (top / "b/d").write_text("theirs\n" * 900)
-            shutil.chown(top / "b/d", "bob", "project")
-            (top / "b/d").chmod(0o664)
-        if "xattrs" in self.traits:
-            for name in ("a", "a/a", "c"):
-                os.setxattr(top / name, "user.a", b"old")
-        for path in [top, *top.rglob("*")]:
-            os.utime(path, ns=(ORIGINAL_NS, ORIGINAL_NS), follow_symlinks=False)
+        steps = [COLLEAGUES_FILE] * ("large" not in self.traits) + [OLD_XATTRS] * ("xattrs" in self.traits)
+        self.machine.run_as_root("; ".join([*steps, OLD_TIMES]), top)
         return top
 
     def _run_plainly(self, operations):
@@ -87,12 +93,11 @@ class Experiment:
         if done.status != status:
             problems.append(f"canny exited with {done.status}")
         problems = problems or self._tree_problems(target, model, outcome)
-        for tree in (target, model):
-            shutil.rmtree(tree)
+        self.machine.run_as_root(shlex.join(["rm", "-rf", str(target), str(model)]), self.workdir)
         return problems and [*problems, done.stderr]
 
     def _tree_problems(self, target, model, outcome):
-        actual, expected = snapshot(target, times=True), snapshot(model, times=True)
+        actual, expected = (self.machine.snapshot(tree, times=True) for tree in (target, model))
         for name in actual.keys() & expected.keys():
             ours, theirs = actual[name], expected[name]
             for entry in (ours, theirs):

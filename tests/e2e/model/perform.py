@@ -127,7 +127,11 @@ class Performer:
 
     def rename(self, old, new, how):
         flags = {"replace": 0, "no_replace": 1, "exchange": 2}[how]
-        call_libc(LIBC.renameat2, AT_FDCWD, os.fsencode(old), AT_FDCWD, os.fsencode(new), flags)
+        try:
+            call_libc(LIBC.renameat2, AT_FDCWD, os.fsencode(old), AT_FDCWD, os.fsencode(new), flags)
+        except FileExistsError:
+            # POSIX allows either error for a directory that is not empty, and XFS gives this one.
+            raise OSError(errno.ENOTEMPTY if how == "replace" else errno.EEXIST, "rename") from None
 
     # Contents
 
