@@ -2,7 +2,10 @@
 #include <exception>
 
 #include "cli/commands/parser.hpp"
+#include "cli/driver/watchdog.hpp"
+#include "cli/helper.hpp"
 #include "cli/job/signals.hpp"
+#include "cli/out_of_memory.hpp"
 #include "cli/process.hpp"
 #include "cli/report/documents.hpp"
 #include "cli/report/words.hpp"
@@ -16,6 +19,7 @@ int run(const std::vector<std::string>& arguments) {
   Invocation invocation;
   try {
     const std::optional<Command> command = parse_command_line(arguments, invocation);
+    if (command && command->is_watched) Watchdog::start(invocation.settings);
     const int status = command ? command->run(invocation) : 0;
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     if (errno != EPIPE) print_message("cannot write to standard output: " + describe_errno(errno));
@@ -41,7 +45,9 @@ void die_of_interruption(int status) {
 
 int main(int argc, char** argv) {
   canny::prepare_process();
+  canny::prepare_for_lack_of_memory();
   const int status = canny::run(canny::expand_plugin_arguments({argv + 1, argv + argc}));
   canny::die_of_interruption(status);
+  canny::announce_exit(status);
   return status;
 }

@@ -11,8 +11,9 @@
 
 namespace canny {
 
-std::vector<Mount> Mount::all() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"), ::endmntent);
+std::vector<Mount> Mount::all(const std::string& process) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(
+      ::setmntent(("/proc/" + process + "/mounts").c_str(), "re"), ::endmntent);
   std::vector<Mount> mounts;
   mntent entry{};
   std::vector<char> buffer(16 * kib);
@@ -45,6 +46,14 @@ std::optional<Path> view_around(const Path& path) {
     if (mount.type == spank::view_type && is_within(path, mount.point)) view = mount.point;
   }
   return view;
+}
+
+bool has_view_at(pid_t process, const Path& path) {
+  const std::vector<Mount> mounts = Mount::all(std::to_string(process));
+  // An empty table could not be read, and proves nothing.
+  return mounts.empty() || std::ranges::any_of(mounts, [&](const Mount& mount) {
+           return mount.type == spank::view_type && mount.point == path;
+         });
 }
 
 std::optional<Path> view_below(const Path& path) {

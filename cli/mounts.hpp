@@ -16,7 +16,7 @@ struct Mount {
   Path point;
 
   // In the order in which they were made. Reading the table asks no file system anything.
-  static std::vector<Mount> all();
+  static std::vector<Mount> all(const std::string& process = "self");
 
   // The path is resolved, and need not exist.
   static Mount under(const Path& path);
@@ -28,6 +28,8 @@ struct Mount {
 // Where the view of a running job is mounted, if this resolved path lies in one. The path need not exist.
 std::optional<Path> view_around(const Path& path);
 
+// False if the process no longer has a view at this path, as after a rename or an automounter's expiry.
+bool has_view_at(pid_t process, const Path& path);
 // The same, for a view that lies below the path.
 std::optional<Path> view_below(const Path& path);
 

@@ -9,6 +9,8 @@
 #include <array>
 #include <csignal>
 
+#include "cli/helper.hpp"
+
 namespace canny {
 namespace {
 
@@ -37,8 +39,9 @@ void fill_standard_descriptors() {
   }
 }
 
-void note_signal(int signal) {
-  if (state().cancelled.exchange(true) && signal == SIGINT) ::_exit(128 + signal);
+void note_signal(int signal, siginfo_t* info, void* /*context*/) {
+  if (count_arrivals(signal, *info) == 0) return;
+  if (state().cancelled.exchange(true) && signal == SIGINT) exit_at_once(128 + signal);
   state().signal = signal;
 }
 
@@ -83,7 +86,8 @@ const std::atomic<bool>& cancel_on_signals() {
     ::sigaction(signal, nullptr, &action);
     if (action.sa_handler == SIG_IGN) continue;  // as under nohup
     action = {};
-    action.sa_handler = note_signal;
+    action.sa_sigaction = note_signal;
+    action.sa_flags = SA_SIGINFO;
     ::sigaction(signal, &action, nullptr);
   }
   return state().cancelled;

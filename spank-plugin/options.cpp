@@ -39,6 +39,8 @@ constexpr std::array twins{
     Twin{"canny-scratch", "DIR", "Local directory for output on its way"},
     Twin{"canny-scratch-limit", "SIZE", "Slow the job rather than use more scratch"},
     Twin{"canny-rescue", "DIR", "Where to save output that cannot reach the target"},
+    Twin{"canny-give-up-after", "TIME",
+         "Once the job is over, stop waiting for a target that makes no progress"},
     Twin{"canny-workers", "N", "Parallel transfers, or 'auto' (the default)"},
     Twin{"canny-quiet", nullptr, "Print only warnings and failures"},
     Twin{"canny-json", nullptr, "Print the receipt on stdout, as one line of JSON"},

@@ -4,6 +4,7 @@
 #include "txn/commit/commit.hpp"
 #include "txn/parts/stage.hpp"
 #include "txn/ship/shipper.hpp"
+#include "txn/stall/keep.hpp"
 
 namespace canny {
 
@@ -30,7 +31,8 @@ class Engine : Immovable {
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
   [[nodiscard]] Statistics statistics();
   [[nodiscard]] Standing standing() const { return standing_; }
-  [[nodiscard]] const Path& kept_in() const { return kept_in_; }
+  [[nodiscard]] Path kept_in();
+  [[nodiscard]] std::exception_ptr cause_of_stall();
   void visit_outputs(const OutputVisitor& visit);
   [[nodiscard]] Works works() {
     return {*site_, *scratch_, *model_, *manifest_, *logbook_, *shipper_, stage_.get()};
@@ -40,6 +42,7 @@ class Engine : Immovable {
   void hold();
   void rollback();
   CommitReport checkpoint(const OutputVisitor& visit);
+  void abandon_target(Transaction::Rest rest);
 
  private:
   enum class Purpose { end, checkpoint };
@@ -51,7 +54,11 @@ class Engine : Immovable {
   // Drains, syncs and records the changes: `ready`. The tree is left frozen.
   Plan prepare(Purpose purpose);
   Plan prepare_or_stall();
+  // Called while the cause is being handled.
   void stall();
+  void save_the_rest(TreeLock& lock);
+  void sync_staged_directories();
+  void note_standing_after_failure();
   void keep_what_has_shipped();
   void release_as_stalled();
   CommitReport publish(const Plan& changes, OnConflict on_conflict);
@@ -65,6 +72,7 @@ class Engine : Immovable {
   std::unique_ptr<Model> model_;
   std::unique_ptr<Workspace> workspace_;
   std::unique_ptr<Stage> stage_;
+  std::unique_ptr<SnapshotJournal> journal_;  // only of a stalled transaction that was taken up
 
   // A checkpoint replaces these three, with the tree locked.
   std::unique_ptr<Manifest> own_manifest_;
@@ -73,8 +81,9 @@ class Engine : Immovable {
   std::unique_ptr<Shipper> shipper_;
 
   std::atomic<Standing> standing_ = Standing::open;
-  CommitAttempt attempt_ = CommitAttempt::first;
-  Path kept_in_;
+  Path kept_in_;  // guarded by the tree's lock, as are the next two
+  std::exception_ptr cause_of_stall_;
+  bool has_saved_ = false;  // this process has tried to keep the rest
 };
 
 }  // namespace canny

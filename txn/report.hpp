@@ -81,4 +81,43 @@ class Conflict : public Error {
   std::vector<Problem> problems_;
 };
 
+// Something other than canny has deleted or damaged bytes of which canny has no other copy. Trying again
+// cannot help.
+class DataLoss : public Error {
+ public:
+  explicit DataLoss(std::vector<Problem> problems, std::string hint = {});
+  [[nodiscard]] const std::vector<Problem>& problems() const { return problems_; }
+
+ private:
+  std::vector<Problem> problems_;
+};
+
+// A commit has been undone but for these paths, whose old versions something has deleted.
+class UndoIncomplete : public DataLoss {
+ public:
+  explicit UndoIncomplete(std::vector<Problem> problems)
+      : DataLoss(
+            std::move(problems),
+            "all other paths are as before the commit; where the new version had been published, it stays") {}
+};
+
+// The target itself is gone, with all that had shipped.
+class TargetDeleted : public IoError {
+ public:
+  explicit TargetDeleted(const Path& path)
+      : IoError(ENOENT, "write to", path.native(),
+                "something has deleted that directory, with all that had shipped") {}
+};
+
+// The target's path no longer leads to the directory that holds the transaction. Nothing was published.
+class TargetMoved : public Error {
+ public:
+  TargetMoved(const Path& path, Path new_path);
+  // Empty if it is not known.
+  [[nodiscard]] const Path& new_path() const { return new_path_; }
+
+ private:
+  Path new_path_;
+};
+
 }  // namespace canny

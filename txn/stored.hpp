@@ -19,6 +19,7 @@ struct StoredTransaction {
   // Of another user's transaction, only the two fields above are known.
   bool is_mine = false;
 
+  bool has_manifest = false;
   State state = State::open;
   std::optional<Owner> owner;          // none if it is held or stalled
   Liveness liveness = Liveness::dead;  // of the owner
@@ -30,6 +31,9 @@ struct StoredTransaction {
   Statistics statistics;  // as last logged, a few seconds ago at most
   std::string host;       // where it began
   Path scratch;           // its private directory on that host
+  // It is open, and its owner may have saved the rest in a rescue directory that this node does not have.
+  bool may_be_rescued_elsewhere = false;
+  std::string rescue;
 };
 
 // Oldest first. Changes nothing.
@@ -55,10 +59,26 @@ struct Publication {
 Publication commit_held(const Target& target, std::string_view id, const CommitRequest& request);
 
 // Discards a transaction that is held, stalled or dead, undoing a half-published one. It needs no free space.
-void roll_back(const Target& target, std::string_view id, Takeover takeover);
+void roll_back(const Target& target, std::string_view id, Takeover takeover,
+               const std::optional<Path>& kept_in = std::nullopt);
+
+// Whether the directory holds what a stalled transaction of the caller's has kept.
+bool is_kept_in(const Path& directory, std::string_view id);
+
+// Discards a stalled transaction whose manifest is gone, perhaps with the whole target.
+void discard_kept_output(const Target& target, std::string_view id, const Path& kept_in);
 
 struct Recovery {
-  enum class Result { committed, rolled_back, held, running, needs_force, not_mine, failed };
+  enum class Result {
+    committed,
+    rolled_back,
+    held,
+    running,
+    needs_force,
+    not_mine,
+    failed,
+    cleaned,  // only an empty directory was left, so it had either not begun or already ended
+  };
 
   StoredTransaction transaction;  // as it was found
   Result result = Result::failed;
@@ -79,6 +99,10 @@ struct ExportReport {
 // Copies what a transaction has into a workspace, which belongs to another transaction.
 ExportReport export_outputs(const Target& target, std::string_view id, const std::optional<Path>& kept_in,
                             Workspace& destination, NodeId directory);
+
+// The same for a transaction whose manifest is gone. A file whose staged copy is gone too is incomplete.
+ExportReport export_kept_output(const Target& target, std::string_view id, const Path& kept_in,
+                                Workspace& destination, NodeId directory);
 
 // For a target with no room even for a manifest: removes one of its entries in one rename, then deletes it.
 // recover() finishes the deletion if this is cut short.

@@ -30,11 +30,18 @@ struct Target {
   // Once it is set, perhaps by a signal handler, waits end in Cancelled. Publishing is never cut short.
   const std::atomic<bool>* cancel = nullptr;
 
+  // Once it is set, this process is about to be killed, so the patience is a few seconds at most.
+  const std::atomic<bool>* hurry = nullptr;
   Storage* storage = &Storage::real();
   // For the output that is kept in scratch or in the rescue directory, when the target cannot take it.
   Storage* keeping_storage = &Storage::real();
 
   [[nodiscard]] bool cancelled() const { return cancel != nullptr && *cancel; }
+  [[nodiscard]] Duration patience_now() const {
+    if (cancelled()) return std::min<Duration>(patience, std::chrono::seconds(1));
+    if (hurry != nullptr && *hurry) return std::min<Duration>(patience, std::chrono::seconds(5));
+    return patience;
+  }
 };
 
 }  // namespace canny

@@ -13,9 +13,11 @@ Workspace& Transaction::workspace() { return engine_->workspace(); }
 Statistics Transaction::statistics() const { return engine_->statistics(); }
 Standing Transaction::standing() const { return engine_->standing(); }
 Path Transaction::kept_in() const { return engine_->kept_in(); }
+std::exception_ptr Transaction::cause_of_stall() const { return engine_->cause_of_stall(); }
 void Transaction::visit_outputs(const OutputVisitor& visit) const { engine_->visit_outputs(visit); }
 
 CommitReport Transaction::commit(OnConflict on_conflict) { return engine_->commit(on_conflict); }
+void Transaction::abandon_target(Rest rest) { engine_->abandon_target(rest); }
 void Transaction::hold() { engine_->hold(); }
 void Transaction::rollback() { engine_->rollback(); }
 CommitReport Transaction::checkpoint(const OutputVisitor& visit) { return engine_->checkpoint(visit); }

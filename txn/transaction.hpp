@@ -1,6 +1,7 @@
 // A transaction, as seen by the process that writes it. See doc/architecture.md.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -54,6 +55,7 @@ enum class Standing {
   half_published,  // the target failed during the commit and the undo; recover() ends it
   committed,       // new and synced, though hidden leftovers may await recover()
   rolled_back,
+  taken_over,  // its manifest is another process's now, or gone, so this process cannot say what became of it
 };
 
 // One thread drives a transaction; statistics() and the workspace are for any thread. The process's umask
@@ -73,6 +75,8 @@ class Transaction : Immovable {
   [[nodiscard]] Statistics statistics() const;
   [[nodiscard]] Standing standing() const;
   [[nodiscard]] Path kept_in() const;
+  // What commit() or hold() is about to throw, once it has begun to save the rest. For any thread.
+  [[nodiscard]] std::exception_ptr cause_of_stall() const;
   // What has shipped so far, in no order. It stays available after the commit.
   void visit_outputs(const OutputVisitor& visit) const;
 
@@ -84,6 +88,12 @@ class Transaction : Immovable {
   // Commits all output so far while writers wait, and goes on as a new transaction. If it throws and
   // standing() is still `open`, nothing was published and the job can go on. `visit` is told of what was.
   CommitReport checkpoint(const OutputVisitor& visit = {});
+
+  // For a target that hangs, from any thread and whatever the driving thread is doing. It stops all calls to
+  // the target for good, so the process must exit afterwards. It then saves what has not shipped, if asked
+  // to, and standing() says what is left.
+  enum class Rest { save, drop };
+  void abandon_target(Rest rest);
 
   // For txn/parts.
   [[nodiscard]] Engine& engine() { return *engine_; }

@@ -76,6 +76,8 @@ class OpenFile {
   void fill_from(SourceFile source) const;
   // Notes that a writer closed a descriptor now, for those who learn of the last close only later.
   void note_close() const;
+  // Notes that the job reads a file which it has opened for writing too, and so sees its present version.
+  void note_read() const;
 
  private:
   friend class Workspace;
@@ -130,7 +132,10 @@ class Workspace : Immovable {
   [[nodiscard]] std::optional<std::string> get_xattr(NodeId id, const std::string& key);
   [[nodiscard]] std::vector<std::string> list_xattrs(NodeId id);
 
+  // Looks at an old file afresh, before it is opened for writing or resized by somebody who cached its size.
   // ESTALE means that somebody else changed the file since it was looked up: look it up again.
+  void revalidate(NodeId id, Access access);
+  // An open for reading revalidates by itself.
   [[nodiscard]] OpenFile open(NodeId id, Access access);
   [[nodiscard]] std::vector<NodeId> files_being_written();
 

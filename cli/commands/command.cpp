@@ -23,7 +23,7 @@ Command with_writing_options(Command command) {
   command.options.push_back({"hold", "", "Prepare the output, publish nothing, and print the id"});
   command.options.push_back(json_option());
   command.settings.insert(command.settings.end(),
-                          {"on-conflict", "scratch", "scratch-limit", "rescue", "workers"});
+                          {"on-conflict", "scratch", "scratch-limit", "rescue", "give-up-after", "workers"});
   return command;
 }
 

@@ -59,7 +59,8 @@ struct Command {
   Operands operands;
   std::vector<Option> options;
   std::vector<std::string> settings;  // names of the settings that it takes as flags
-  // Returns the exit status. main() reports what it throws.
+  bool is_watched = false;            // it runs under the Watchdog from its start
+                                      // Returns the exit status. main() reports what it throws.
   int (*run)(const Invocation&) = nullptr;
 };
 

@@ -33,6 +33,7 @@ Receipt publish(const Found& found, const CommitRequest& request) {
 int commit(const Invocation& invocation) {
   Found found = find_transaction(invocation, invocation.operands.front());
   if (!found.stored) return answer_for_ended(found, Standing::committed, invocation.format());
+  if (found.kept_without_manifest) throw cannot_commit_without_manifest(found);
   if (invocation.has("dry-run")) {
     return print_plan(found, Standing::committed, takeover_of(invocation), invocation.format());
   }
@@ -60,7 +61,8 @@ Command commit_command() {
           "place and synced. After any failure the transaction is kept.",
       .operands = {"ID", 1, 1},
       .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
-      .settings = {"on-conflict", "workers"},
+      .settings = {"on-conflict", "give-up-after", "workers"},
+      .is_watched = true,
       .run = commit,
   };
 }

@@ -22,9 +22,12 @@ int export_transaction(const Invocation& invocation) {
                 "export it to another directory, or publish it with 'canny commit'");
   }
   return transact(invocation, std::move(options), [&](Driver& driver) {
-    driver.receipt().incomplete =
-        export_outputs(found.target, found.id, kept_in(invocation, found), driver.workspace(), root_node)
-            .incomplete;
+    Workspace& copy = driver.workspace();
+    const ExportReport report =
+        found.kept_without_manifest
+            ? export_kept_output(found.target, found.id, *found.kept_without_manifest, copy, root_node)
+            : export_outputs(found.target, found.id, kept_in(invocation, found), copy, root_node);
+    driver.receipt().incomplete = report.incomplete;
   });
 }
 
@@ -43,6 +46,7 @@ Command export_command() {
           "to its name.",
       .operands = {"ID DIR", 2, 2},
       .options = {lookup_option(), from_option()},
+      .is_watched = true,
       .run = export_transaction,
   });
 }

@@ -19,8 +19,8 @@ namespace {
 using Result = Recovery::Result;
 
 std::string name_of(Result result) {
-  constexpr std::array names{"committed",   "rolled_back", "held",  "running",
-                             "needs_force", "not_mine",    "failed"};
+  constexpr std::array names{"committed",   "rolled_back", "held",   "running",
+                             "needs_force", "not_mine",    "failed", "cleaned"};
   return names.at(static_cast<size_t>(result));
 }
 
@@ -28,9 +28,11 @@ Recovery predict(const StoredTransaction& stored, Takeover takeover) {
   if (!stored.is_mine) return {stored, Result::not_mine};
   if (!stored.damage.empty()) return {stored, Result::failed, Error(Failure::bad_data, stored.damage)};
   if (stored.owner && stored.liveness == Liveness::alive) return {stored, Result::running};
-  if (condition_of(stored) == Condition::unknown && takeover != Takeover::forced) {
+  if ((condition_of(stored) == Condition::unknown || stored.may_be_rescued_elsewhere) &&
+      takeover != Takeover::forced) {
     return {stored, Result::needs_force};
   }
+  if (stored.state == State::dropped && !stored.has_manifest) return {stored, Result::cleaned};
   switch (stored.state) {
     case State::open:
     case State::dropped: return {stored, Result::rolled_back};
@@ -56,7 +58,16 @@ std::string describe(const Recovery& recovery, const Found& found, bool is_dry) 
     case Result::held:
       return fmt::format("held; keep: canny commit {0}    discard: canny rollback {0}", found.reference());
     case Result::running: return "running; left alone";
+    case Result::cleaned:
+      return "had no manifest; its empty directory " + (is_dry ? "would be" : std::string("is")) + " removed";
     case Result::needs_force:
+      if (recovery.transaction.liveness == Liveness::dead) {
+        return fmt::format(
+            "may have saved its output in {}, which this node cannot see; recover it on {}, or discard it "
+            "with: canny recover --force {}",
+            escape(recovery.transaction.rescue), escape(recovery.transaction.host),
+            shell_word(found.target.path.string()));
+      }
       return fmt::format("may still be running on {}; once you know that it is not: canny recover --force {}",
                          escape(recovery.transaction.owner.value_or(Owner{}).host),
                          shell_word(found.target.path.string()));
@@ -122,7 +133,8 @@ Command recover_command() {
           "To save what a dead job had written, use 'canny export' first.",
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(), force_option(), dry_run_option(), json_option()},
-      .settings = {"workers"},
+      .settings = {"give-up-after", "workers"},
+      .is_watched = true,
       .run = recover_target,
   };
 }

@@ -17,7 +17,7 @@ int roll_back_one(const Invocation& invocation) {
   if (invocation.has("dry-run")) {
     return print_plan(found, Standing::rolled_back, takeover_of(invocation), invocation.format());
   }
-  print(roll_back_found(found, takeover_of(invocation)), invocation.format());
+  print(roll_back_found(found, takeover_of(invocation), kept_in(invocation, found)), invocation.format());
   return 0;
 }
 
@@ -89,10 +89,12 @@ Command rollback_command() {
       .options = {{"older-than", "AGE",
                    "Discard all of yours that have been held or stalled for so long, such as 7d"},
                   lookup_option(),
+                  from_option(),
                   force_option(),
                   dry_run_option(),
                   json_option()},
-      .settings = {"workers"},
+      .settings = {"give-up-after", "workers"},
+      .is_watched = true,
       .run = rollback,
   };
 }

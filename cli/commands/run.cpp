@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "cli/commands/commands.hpp"
+#include "cli/driver/watchdog.hpp"
 #include "cli/job/supervisor.hpp"
 #include "cli/mounts.hpp"
 #include "cli/nodes/participant.hpp"
@@ -80,8 +81,10 @@ int run(const Invocation& invocation) {
   if (plan.task && !plan.task->is_leader()) {
     if (const std::optional<int> status = follow_leader(*plan.task, invocation.operands)) return *status;
   } else if (plan.task && plan.task->is_part()) {
+    Watchdog::start(invocation.settings);
     return take_part(plan);
   } else if (needs_own_transaction(plan)) {
+    Watchdog::start(invocation.settings);
     return supervise(plan);
   } else {
     OtherTasks others(plan.task, invocation.settings);

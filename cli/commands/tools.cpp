@@ -42,6 +42,7 @@ std::string_view verb_for(OutputKind kind) {
 
 Command with_tool_options(Command command) {
   command.options.push_back(dry_run_option());
+  command.is_watched = true;
   return with_writing_options(std::move(command));
 }
 

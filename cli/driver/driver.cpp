@@ -1,12 +1,16 @@
 #include "cli/driver/driver.hpp"
 
 #include <algorithm>
+#include <future>
 
 #include "cli/driver/leftovers.hpp"
+#include "cli/driver/watchdog.hpp"
 #include "cli/mounts.hpp"
 #include "cli/process.hpp"
 #include "cli/report/words.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/process.hpp"
+#include "txn/storage/activity.hpp"
 
 namespace canny {
 namespace {
@@ -32,6 +36,15 @@ Driver::Driver(const Invocation& invocation, TransactionOptions options, Private
   if (best_workers_ > 0) log::debug("{} workers were best on this file system last time", best_workers_);
   transaction_ = std::make_unique<Transaction>(std::move(options));
   open_receipt();
+  Watchdog::instance().set_handler({[this](const Error& cause) { return give_up(cause); },
+                                    [this] { return transaction_->standing() == Standing::stalled; }});
+}
+
+Driver::~Driver() { Watchdog::instance().set_handler({}); }
+
+void Driver::share_receipt() {
+  const std::lock_guard lock(shared_mutex_);
+  shared_receipt_ = receipt_;
 }
 
 void Driver::open_receipt() {
@@ -42,6 +55,7 @@ void Driver::open_receipt() {
               .began = Timestamp::now(),
               .notes = receipt_.notes};
   receipt_.is_indexed = records_.save(receipt_);
+  share_receipt();
 }
 
 void Driver::show_progress(Progress::Fraction fraction) {
@@ -65,6 +79,7 @@ void Driver::checkpoint() {
   log::notice("{}", describe(part));
   open_receipt();
   receipt_.follows_checkpoint = true;
+  share_receipt();
 }
 
 Receipt& Driver::end(const Ending& ending) {
@@ -76,10 +91,12 @@ Receipt& Driver::end(const Ending& ending) {
   if (receipt_.job.kind == "run") receipt_.shipped_early = shipped_fraction(receipt_.statistics);
 
   const bool holds = ending.disposition == Disposition::commit && invocation_.has("hold");
+  rest_ = ending.disposition == Disposition::rollback ? Transaction::Rest::drop : Transaction::Rest::save;
+  share_receipt();
   try {
     dispose(holds ? Disposition::hold : ending.disposition);
   } catch (const std::exception& error) {
-    note(error);
+    receipt_.note_failure(error);
   }
   progress_.reset();
   receipt_.waited = since(start);
@@ -103,22 +120,11 @@ void Driver::dispose(Disposition disposition) {
     if (disposition == Disposition::hold) return transaction_->hold();
     receipt_.report = transaction_->commit(invocation_.settings.on_conflict);
   } catch (const std::exception& error) {
-    note(error);
+    receipt_.note_failure(error);
     // A tool's input still exists, so after Ctrl-C there is nothing to keep. A job's output is precious.
     const bool is_unwanted = dynamic_cast<const Cancelled*>(&error) != nullptr && receipt_.job.kind != "run";
     if (is_unwanted || transaction_->standing() == Standing::open) transaction_->rollback();
   }
-}
-
-// The first failure is the cause, and gives the status. A later one is only mentioned.
-void Driver::note(const std::exception& error) {
-  const Mishap mishap = Mishap::from(error);
-  if (receipt_.mishap) {
-    log::warning("{}", describe(mishap));
-    return;
-  }
-  receipt_.mishap = mishap;
-  receipt_.status = mishap.status;
 }
 
 void Driver::take_stock() {
@@ -142,11 +148,47 @@ int Driver::report() {
   } catch (const std::exception& error) {
     log::debug("cannot keep a receipt: {}", error.what());
   }
-  const Format format = invocation_.format();
-  print(receipt_, format);
-  if (invocation_.has("hold") && receipt_.standing == Standing::held && format == Format::text)
-    print_line(receipt_.id);
+  Watchdog::instance().note_outcome(receipt_.status);
+  print_outcome(receipt_);
   return receipt_.status;
+}
+
+void Driver::print_outcome(const Receipt& receipt) const {
+  const Format format = invocation_.format();
+  print(receipt, format);
+  if (invocation_.has("hold") && receipt.standing == Standing::held && format == Format::text)
+    print_line(receipt.id);
+}
+
+// On the watchdog's thread, while the one that drives the transaction may be anywhere.
+int Driver::give_up(const Error& cause) {
+  const bool is_interrupted_tool = cancelling_signal() != 0;
+  transaction_->abandon_target(is_interrupted_tool ? Transaction::Rest::drop : rest_.load());
+  Receipt receipt = (std::lock_guard(shared_mutex_), shared_receipt_);
+  if (const std::exception_ptr first = transaction_->cause_of_stall()) {
+    try {
+      std::rethrow_exception(first);
+    } catch (const std::exception& error) {
+      receipt.note_failure(error);
+    }
+  } else {
+    receipt.note_failure(cause);
+  }
+  receipt.standing = transaction_->standing();
+  if (receipt.standing == Standing::stalled) receipt.kept_in = transaction_->kept_in();
+  receipt.statistics = transaction_->statistics();
+  receipt.elapsed = std::chrono::seconds(Timestamp::now().seconds - receipt.began.seconds);
+
+  // The user's home may be on the same server.
+  auto save = std::make_shared<std::packaged_task<bool()>>([this, receipt] {
+    const activity::RoleScope local(activity::Role::local);
+    return records_.save(receipt);
+  });
+  std::future<bool> saved = save->get_future();
+  start_thread([save] { (*save)(); }).detach();
+  receipt.is_indexed = saved.wait_for(std::chrono::seconds(1)) == std::future_status::ready && saved.get();
+  print_outcome(receipt);
+  return receipt.status;
 }
 
 int Driver::finish(const Ending& ending) {
@@ -156,7 +198,7 @@ int Driver::finish(const Ending& ending) {
 
 int Driver::abandon(const std::exception& error) {
   progress_.reset();
-  note(error);
+  receipt_.note_failure(error);
   return finish({.disposition = Disposition::rollback, .status = receipt_.status});
 }
 

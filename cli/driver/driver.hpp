@@ -34,6 +34,7 @@ class Driver : Immovable {
  public:
   // Reports the caller's held and dead transactions in the target, and begins a new one.
   Driver(const Invocation& invocation, TransactionOptions options, PrivateNotes notes = {});
+  ~Driver();
 
   [[nodiscard]] Transaction& transaction() { return *transaction_; }
   [[nodiscard]] Workspace& workspace() { return transaction_->workspace(); }
@@ -42,6 +43,10 @@ class Driver : Immovable {
   // Shows progress from now on, not just during finish(). The fraction says how much of the input has been
   // read; another thread calls it until the transaction ends.
   void show_progress(Progress::Fraction fraction = {});
+
+  // From now on the output is worth saving if the target hangs, although the transaction is not being ended
+  // yet.
+  void note_job_start() { rest_ = Transaction::Rest::save; }
 
   // Transaction::checkpoint(), recorded. After an exception the job may go on if the standing is `open`.
   void checkpoint();
@@ -60,7 +65,9 @@ class Driver : Immovable {
  private:
   void open_receipt();
   void dispose(Disposition disposition);
-  void note(const std::exception& error);
+  int give_up(const Error& cause);
+  void share_receipt();
+  void print_outcome(const Receipt& receipt) const;
   void take_stock();
 
   const Invocation& invocation_;
@@ -70,6 +77,10 @@ class Driver : Immovable {
   Receipt receipt_;
   Clock::time_point began_ = Clock::now();
   std::mutex ending_;  // held by checkpoint() and end()
+  // For the watchdog's thread.
+  std::atomic<Transaction::Rest> rest_ = Transaction::Rest::drop;
+  std::mutex shared_mutex_;  // guards the next
+  Receipt shared_receipt_;
   std::unique_ptr<Transaction> transaction_;
   std::unique_ptr<Progress> progress_;
 };

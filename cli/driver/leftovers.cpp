@@ -12,8 +12,9 @@ namespace {
 constexpr size_t most_named = 3;
 
 bool is_earlier_attempt(const StoredTransaction& stored, const Target& target, const JobDescription& job) {
-  return condition_of(stored) == Condition::dead && !slurm_job_of(job).empty() &&
-         slurm_job_of(stored.job) == slurm_job_of(job) && stored.owner && stored.owner->run != target.run;
+  return condition_of(stored) == Condition::dead && !stored.may_be_rescued_elsewhere &&
+         !slurm_job_of(job).empty() && slurm_job_of(stored.job) == slurm_job_of(job) && stored.owner &&
+         stored.owner->run != target.run;
 }
 
 }  // namespace

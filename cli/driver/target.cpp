@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/filesystem/operations.hpp>
 
+#include "cli/driver/watchdog.hpp"
 #include "cli/settings/sources.hpp"
 #include "cli/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
@@ -19,6 +20,8 @@ Target make_target(const Settings& settings, const Path& path) {
   target.workers.fixed = std::min(settings.workers, target.workers.most);
   if (const std::optional<SlurmJob> job = SlurmJob::current()) target.run = job->run();
   target.oracle = ask_slurm_about;
+  if (settings.give_up_after) target.patience = *settings.give_up_after;
+  target.hurry = &Watchdog::instance().hurry_flag();
   return target;
 }
 

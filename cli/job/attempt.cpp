@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
+#include "cli/driver/watchdog.hpp"
 #include "cli/job/control.hpp"
 #include "cli/job/writers.hpp"
+#include "cli/mounts.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -18,6 +20,16 @@ std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transacti
   if (plan.capture == CaptureMode::side) return capture_at_side(plan.options.scratch);
   if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());
   return capture_in_namespace(plan.target(), plan.options.scratch);
+}
+
+// The transaction may have only part of the output, so it is never published unseen.
+void note_bypass(Verdict& verdict) {
+  const std::string bypass =
+      "the target was renamed, deleted or unmounted under the job, so later writes may have bypassed the "
+      "transaction";
+  verdict.reason += (verdict.reason.empty() ? "" : "; ") + bypass;
+  verdict.at_best = std::max(verdict.at_best, Disposition::hold);
+  if (verdict.status == 0) verdict.status = static_cast<int>(Failure::io);
 }
 
 Launch launch_for(const JobPlan& plan, const Capture& capture, const std::string& id) {
@@ -35,9 +47,9 @@ Attempt::Attempt(const JobPlan& plan, Driver& driver, const Signals& signals)
       driver_(driver),
       capture_(capture_for(plan, driver.transaction())),
       job_(launch_for(plan, *capture_, driver.transaction().id()), capture_.get(), signals),
-      view_(plan.options.has_stage
-                ? nullptr
-                : std::make_unique<View>(driver.workspace(), capture_->take_device(), view_events())),
+      view_(plan.options.has_stage ? nullptr
+                                   : std::make_unique<View>(driver.workspace(), capture_->take_device(),
+                                                            job_.reach(capture_->out()), view_events())),
       nodes_(plan, driver.transaction(), view_.get()) {}
 
 ViewEvents Attempt::view_events() {
@@ -62,12 +74,15 @@ Verdict Attempt::run(OtherTasks& others, SlurmWatch& slurm) {
                     .was_sent_sigterm = Signals::has_seen(SIGTERM),
                     .was_sent_sighup = Signals::has_seen(SIGHUP),
                     .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
+  const bool was_bypassed = view_ && !has_view_at(job_.namespace_holder(), capture_->out());
   if (view_) view_->stop();
   if (const std::optional<TaskFailure>& failure = others.first_failure()) {
     evidence.subject = name_of_task(failure->rank);
     evidence.wait_status = failure->wait_status;
   }
-  return nodes_.judge(evidence);
+  Verdict verdict = nodes_.judge(evidence);
+  if (was_bypassed) note_bypass(verdict);
+  return verdict;
 }
 
 void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
@@ -77,6 +92,9 @@ void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
   if (Signals::cancel_flag()) throw Cancelled();
   Signals::cancel_on({});
   others.start(driver_.transaction().id(), plan_.target(), capture_->out());
+  driver_.note_job_start();
+  Watchdog::instance().note_job_start([this] { return view_ && view_->is_answering(); });
+  const Finally over([] { Watchdog::instance().note_job_end(); });
   job_.start();
 
   while (!job_.is_over() || !others.are_over() || !nodes_.are_over()) {
@@ -92,7 +110,10 @@ void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
     others.step(job_);
     nodes_.step(job_, others);
     if (const std::optional<Duration> grace = slurm.step(job_)) others.kill_after(*grace);
-    if (job_.status() && others.are_over()) command_runs_ = false;
+    if (job_.status() && others.are_over()) {
+      command_runs_ = false;
+      Watchdog::instance().note_job_end();
+    }
   }
 }
 

@@ -8,6 +8,7 @@
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/process.hpp"
 
 namespace canny {
 namespace {
@@ -29,7 +30,10 @@ bool sees_a_view() {
 }  // namespace
 
 ControlServer::ControlServer(const std::string& name, Callers callers, std::function<void()> checkpoint)
-    : listener_(name), callers_(callers), checkpoint_(std::move(checkpoint)), thread_([this] { serve(); }) {}
+    : listener_(name),
+      callers_(callers),
+      checkpoint_(std::move(checkpoint)),
+      thread_(start_thread([this] { serve(); })) {}
 
 ControlServer::~ControlServer() {
   ::shutdown(stop_.ours.get(), SHUT_RDWR);

@@ -47,6 +47,13 @@ class Job : Immovable {
   // True once its descendants have ended too.
   [[nodiscard]] bool is_over() const { return status_ && deserted_; }
 
+  // A process that is in the job's mount namespace for as long as this object lives.
+  [[nodiscard]] pid_t namespace_holder() const { return keeper_.pid; }
+  // The path by which this process reaches what the job finds at this one.
+  [[nodiscard]] Path reach(const Path& path) const {
+    return "/proc/" + std::to_string(keeper_.pid) + "/root" + path.native();
+  }
+
   // Sends SIGTERM to all its processes, and SIGKILL to those that outlast the grace.
   void stop(Duration grace);
   void kill_after(Duration grace);

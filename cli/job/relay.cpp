@@ -5,6 +5,8 @@
 #include <csignal>
 #include <utility>
 
+#include "cli/helper.hpp"
+
 namespace canny {
 
 void Relay::note(Recipient recipient, int number) {
@@ -24,7 +26,7 @@ void Relay::settle(pid_t job) {
   if (group <= 0) return;
   for (const auto& [number, tally] : tallies) {
     // A job that signals its parent means canny.
-    if (tally.supervisor == 0 && tally.witness == 0) ::kill(::getpid(), number);
+    if (tally.supervisor == 0 && tally.witness == 0) ::kill(main_pid(), number);
     for (int alone = tally.supervisor - tally.witness; alone > 0; --alone) ::kill(job, number);
     // A job that made a group of its own would, without canny, have led the group that was signalled.
     const bool missed = std::min(tally.supervisor, tally.witness) > tally.keeper && group != ::getpgrp();

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "cli/helper.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -33,10 +34,12 @@ uint64_t bit(int number) { return uint64_t{1} << static_cast<unsigned>((number -
 void on_signal(int number, siginfo_t* info, void* /*context*/) {
   const int saved = errno;
   Mailbox& box = mailbox();
-  ++box.seen[number];
   if (number == SIGINT && info->si_code == SI_KERNEL) box.typed = true;
-  if ((box.cancelling & bit(number)) != 0) box.cancel = true;
-  [[maybe_unused]] const ssize_t written = ::write(box.pipe, &number, sizeof number);
+  for (unsigned left = count_arrivals(number, *info); left > 0; --left) {
+    ++box.seen[number];
+    if ((box.cancelling & bit(number)) != 0) box.cancel = true;
+    [[maybe_unused]] const ssize_t written = ::write(box.pipe, &number, sizeof number);
+  }
   errno = saved;
 }
 
@@ -113,6 +116,7 @@ std::string signal_name(int number) {
 
 void die_of(int number) {
   [[maybe_unused]] const int flushed = std::fflush(nullptr);
+  announce_exit(128 + number, number);
   ::prctl(PR_SET_DUMPABLE, 0);
   set_disposition(number, SIG_DFL);
   ::kill(::getpid(), number);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/driver/watchdog.hpp"
 #include "cli/job/attempt.hpp"
 #include "cli/slurm/requeue.hpp"
 #include "cli/slurm/submission.hpp"
@@ -9,6 +10,12 @@
 
 namespace canny {
 namespace {
+
+// Enough to notice a hang, and then to sync or copy the backlog to a slow disk.
+Duration time_to_save(const Statistics& statistics) {
+  constexpr uint64_t bytes_per_second = 50 * mib;
+  return std::chrono::seconds(30 + statistics.backlog_bytes / bytes_per_second);
+}
 
 class Supervisor : Immovable {
  public:
@@ -46,7 +53,9 @@ class Supervisor : Immovable {
     if (std::optional<Mishap> mishap = run_attempt(driver)) driver.receipt().mishap = std::move(mishap);
 
     // Only somebody who is watching may cut the wait short. Slurm's signals come when saving matters most.
-    plan_.slurm ? Signals::cancel_on({}) : Signals::cancel_on({SIGINT});
+    plan_.slurm ? Signals::cancel_on({}) : Signals::cancel_on({SIGINT, SIGTERM});
+    if (const Deadline& limit = slurm_.time_limit())
+      Watchdog::instance().hurry_from(*limit - time_to_save(driver.transaction().statistics()));
     Ending ending = ending_for(verdict_, plan_.invocation.settings);
     is_retrying_ = verdict_.outcome == Outcome::failure && has_retries() && (!requeue_ || is_requeueable());
     if (is_retrying_) {

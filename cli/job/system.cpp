@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -18,15 +17,6 @@
 
 namespace canny {
 namespace {
-
-void close_between(int first, int last) noexcept {
-  if (first > last) return;
-#ifdef SYS_close_range
-  if (::syscall(SYS_close_range, first, last, 0) == 0) return;
-#endif
-  last = std::min(last, ::getdtablesize() - 1);
-  for (int fd = first; fd <= last; ++fd) ::close(fd);
-}
 
 Descriptor memory_file() {
   Descriptor file(::memfd_create("canny", MFD_CLOEXEC));
@@ -81,20 +71,6 @@ int reap(pid_t child) noexcept {
   int status = 0;
   TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
   return status;
-}
-
-void close_all_but(std::initializer_list<int> kept) noexcept {
-  const int null = ::open("/dev/null", O_RDWR | O_CLOEXEC);
-  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    if (std::ranges::find(kept, fd) == kept.end()) ::dup2(null, fd);
-  }
-  for (int first = STDERR_FILENO + 1;;) {
-    int next = INT_MAX;
-    for (const int fd : kept) next = fd >= first ? std::min(next, fd) : next;
-    close_between(first, next - 1);
-    if (next == INT_MAX) return;
-    first = next + 1;
-  }
 }
 
 std::string read_all(int fd) {

@@ -44,9 +44,6 @@ pid_t fork_quietly();
 // The wait status.
 int reap(pid_t child) noexcept;
 
-// Safe after fork(). Standard descriptors that are not kept then lead to /dev/null.
-void close_all_but(std::initializer_list<int> kept) noexcept;
-
 // Up to the end or the first error.
 std::string read_all(int fd);
 // Empty if it cannot be read.

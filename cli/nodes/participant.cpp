@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "cli/driver/target.hpp"
+#include "cli/driver/watchdog.hpp"
 #include "cli/job/control.hpp"
 #include "cli/nodes/bell.hpp"
 #include "cli/nodes/outcome.hpp"
@@ -81,16 +82,19 @@ class Participant : Immovable {
     Job job(launch, &capture, signals_);
     std::optional<View> view;
     if (workspace != nullptr) {
-      view.emplace(*workspace, capture.take_device(), ViewEvents{.lost = [this](const std::string&) {
-        is_view_lost_ = true;
-        bell_.ring();
-      }});
+      view.emplace(*workspace, capture.take_device(), job.reach(capture.out()),
+                   ViewEvents{.lost = [this](const std::string&) {
+                     is_view_lost_ = true;
+                     bell_.ring();
+                   }});
     }
     const ControlServer control(task_.control, Callers::same_user,
                                 [] { throw Error(Failure::usage, no_checkpoint_in_step); });
     others_.gather();
     others_.start(id, plan_.target(), capture.out());
     try {
+      Watchdog::instance().note_job_start([&] { return view && view->is_answering(); });
+      const Finally over([] { Watchdog::instance().note_job_end(); });
       job.start();
       supervise(job);
     } catch (const CannotStart& error) {

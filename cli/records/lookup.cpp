@@ -1,5 +1,6 @@
 #include "cli/records/lookup.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -42,6 +43,12 @@ std::vector<Found> search(const Invocation& invocation, const std::string& name)
       found.stored = std::move(stored);
     }
   }
+  const std::optional<Path> from =
+      invocation.has("from") ? std::optional(resolve(*invocation.value("from"))) : std::nullopt;
+  if (matches.empty() && from && is_kept_in(*from, name))
+    matches[name] = {name, make_target(invocation.settings, *targets.begin())};
+  for (auto& [id, found] : matches) look_for_kept_output(found, from);
+
   std::vector<Found> result;
   result.reserve(matches.size());
   for (auto& [id, found] : matches) result.push_back(std::move(found));
@@ -97,11 +104,36 @@ Receipt Found::as_receipt() const {
 }
 
 std::string Found::reference() const {
+  if (kept_without_manifest && (!receipt || receipt->kept_in != *kept_without_manifest))
+    return fmt::format("{} -t {} --from {}", id, shell_word(target.path.string()),
+                       shell_word(kept_without_manifest->string()));
   return receipt ? id : fmt::format("{} -t {}", id, shell_word(target.path.string()));
 }
 
+void look_for_kept_output(Found& found, const std::optional<Path>& from) {
+  if (found.stored && (found.stored->has_manifest || !found.stored->is_mine || !found.stored->damage.empty()))
+    return;
+  const Receipt receipt = found.receipt.value_or(Receipt{});
+  const Path kept_in = from.value_or(receipt.kept_in);
+  if (!is_kept_in(kept_in, found.id)) return;
+  found.kept_without_manifest = kept_in;
+  found.stored = {.id = found.id,
+                  .uid = ::geteuid(),
+                  .is_mine = true,
+                  .state = State::stalled,
+                  .began = receipt.began,
+                  .updated = receipt.began,
+                  .job = receipt.job,
+                  .statistics = receipt.statistics,
+                  .host = receipt.host,
+                  .scratch = kept_in};
+}
+
 std::vector<StoredTransaction> transactions_in(const Target& target) {
-  if (::access(target.path.c_str(), F_OK) != 0 && errno == ENOENT) return {};
+  // An open, so that an NFS client does not answer from its cache.
+  if (!Descriptor(::open(target.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) &&
+      (errno == ENOENT || errno == ESTALE))
+    return {};
   return list_transactions(target);
 }
 
@@ -134,6 +166,7 @@ Found find_transaction(const Invocation& invocation, const std::string& name) {
 }
 
 std::vector<Output> outputs_of(const Found& found) {
+  if (found.kept_without_manifest) return {};
   return found.stored ? list_outputs(found.target, found.id) : Records(Records::Mode::read).outputs(found.id);
 }
 
@@ -157,8 +190,8 @@ Receipt receipt_of_failure(const Found& found, Standing standing, const Error& e
   receipt.standing = standing;
   receipt.reason.clear();
   if (standing == Standing::stalled && receipt.kept_in.empty()) receipt.kept_in = found.stored->scratch;
-  receipt.mishap = Mishap::from(error);
-  receipt.status = receipt.mishap->status;
+  receipt.mishap.reset();
+  receipt.note_failure(error);
   return receipt;
 }
 
@@ -178,8 +211,12 @@ Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Outp
   return receipt;
 }
 
-Receipt roll_back_found(const Found& found, Takeover takeover) {
-  roll_back(found.target, found.id, takeover);
+Receipt roll_back_found(const Found& found, Takeover takeover, const std::optional<Path>& kept_in) {
+  if (found.kept_without_manifest) {
+    discard_kept_output(found.target, found.id, *found.kept_without_manifest);
+  } else {
+    roll_back(found.target, found.id, takeover, kept_in);
+  }
   return record_ending(found.as_receipt(), Standing::rolled_back, {});
 }
 

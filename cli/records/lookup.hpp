@@ -17,6 +17,9 @@ struct Found {
   Target target;
   std::optional<StoredTransaction> stored;  // if it is still on the target
   std::optional<Receipt> receipt;           // if the caller's records know it
+  // Where a stalled transaction's output is, if its manifest is gone. `stored` is then made up from the
+  // receipt.
+  std::optional<Path> kept_without_manifest;
 
   [[nodiscard]] JobDescription job() const { return as_receipt().job; }
   // The id as the user must type it: with `-t DIR` unless the index has it.
@@ -24,6 +27,10 @@ struct Found {
   // The record, brought up to date with what the target says of the job and its size.
   [[nodiscard]] Receipt as_receipt() const;
 };
+
+// Fills in `kept_without_manifest` and `stored`, if the target has no manifest and the output is kept in
+// `from` or where the receipt says.
+void look_for_kept_output(Found& found, const std::optional<Path>& from = std::nullopt);
 
 // None if the target does not exist.
 std::vector<StoredTransaction> transactions_in(const Target& target);
@@ -45,6 +52,7 @@ Receipt receipt_of_failure(const Found& found, Standing standing, const Error& e
 Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs);
 
 // Discards a transaction that is still on its target, and records that. Returns the receipt, unprinted.
-Receipt roll_back_found(const Found& found, Takeover takeover);
+Receipt roll_back_found(const Found& found, Takeover takeover,
+                        const std::optional<Path>& kept_in = std::nullopt);
 
 }  // namespace canny

@@ -25,8 +25,15 @@ void add(Survey& survey, const Target& target, std::vector<StoredTransaction> pr
   for (StoredTransaction& stored : present) {
     Found found{stored.id, target, std::move(stored)};
     if (const auto entry = indexed.extract(found.id)) found.receipt = entry.mapped();
+    look_for_kept_output(found);
     survey.found.push_back(std::move(found));
   }
+  std::erase_if(indexed, [&](const auto& entry) {
+    Found found{entry.first, target, std::nullopt, entry.second};
+    look_for_kept_output(found);
+    if (found.stored) survey.found.push_back(found);
+    return found.stored.has_value();
+  });
 }
 
 void add_indexed(Survey& survey, const Target& target, Indexed& indexed, const Records& records) {

@@ -52,6 +52,7 @@ std::string explain(const StoredTransaction& stored) {
     case Condition::dead: return "dead: its job never finished, so it can be exported but not committed";
     case Condition::half_published: return "half published: its commit was cut short";
     case Condition::cleaning:
+      if (stored.state == State::dropped && !stored.has_manifest) return "without a manifest";
       return stored.state == State::done ? "committed, with hidden names left to clean"
                                          : "rolled back, with hidden names left to clean";
     case Condition::damaged: return "damaged: " + stored.damage;
@@ -62,6 +63,7 @@ std::string explain(const StoredTransaction& stored) {
 
 std::string next_command(const Found& found) {
   if (!found.stored) return "";
+  if (found.kept_without_manifest) return "canny export " + found.reference() + " DIR";
   const StoredTransaction& stored = *found.stored;
   switch (condition_of(stored)) {
     case Condition::held:

@@ -10,7 +10,8 @@ namespace canny {
 namespace {
 
 // In the order of their enumerations.
-constexpr std::array standings{"open", "stalled", "held", "half_published", "committed", "rolled_back"};
+constexpr std::array standings{"open",      "stalled",     "held",      "half_published",
+                               "committed", "rolled_back", "taken_over"};
 constexpr std::array output_kinds{"added", "changed", "removed", "moved"};
 
 constexpr std::array<std::pair<const char*, uint64_t Statistics::*>, 12> counters{{
@@ -112,7 +113,8 @@ Json to_json(const Statistics& statistics) {
 Json to_json(const Mishap& mishap) {
   return Json::object({{"message", mishap.message},
                        {"hint", text_or_null(mishap.hint)},
-                       {"conflicts", to_json(mishap.conflicts)}});
+                       {"conflicts", to_json(mishap.conflicts)},
+                       {"lost", to_json(mishap.lost)}});
 }
 
 Json to_json(const Output& output) {
@@ -167,7 +169,7 @@ std::optional<Receipt> receipt_from(const Json& json) {
                              problems_from(json["skipped"])}};
   if (const Json error = json["error"]; !error.is_null()) {
     receipt.mishap = {error["message"].text(), error["hint"].text(), receipt.status,
-                      problems_from(error["conflicts"])};
+                      problems_from(error["conflicts"]), problems_from(error["lost"])};
   }
   if (const Json early = json["shipped_early"]; !early.is_null()) receipt.shipped_early = early.number();
   return receipt;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <new>
+#include <system_error>
 
 #include "cli/process.hpp"
 #include "cli/report/documents.hpp"
@@ -58,8 +59,11 @@ std::string committed(const Receipt& receipt) {
 std::string outcome(const Receipt& receipt) {
   const std::string target = escape(receipt.target.string());
   const std::string contents = receipt.is_counted ? describe_contents(receipt.statistics) : "the output";
-  const std::string as_before =
+  std::string as_before =
       target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
+  if (receipt.mishap && receipt.mishap->has_changed_target)
+    as_before = target + " could not be wholly restored";
+  const bool rules_out_commit = receipt.mishap && receipt.mishap->rules_out_commit;
   switch (receipt.standing) {
     case Standing::committed: return committed(receipt);
     case Standing::held: return fmt::format("{} held as {}, {}", contents, receipt.id, as_before);
@@ -68,9 +72,17 @@ std::string outcome(const Receipt& receipt) {
     case Standing::stalled:
       if (receipt.kept_in.empty())
         return fmt::format("only what had shipped is kept, as {}, {}", receipt.id, as_before);
+      if (rules_out_commit) {
+        return fmt::format(
+            "nothing was published; what is left of {} is kept as {}\n  part of it is only in {} on {}",
+            contents, receipt.id, escape(receipt.kept_in.string()), escape(receipt.host));
+      }
       return fmt::format("{} kept as {}, {}\n  part of it is only in {} on {}", contents, receipt.id,
                          as_before, escape(receipt.kept_in.string()), escape(receipt.host));
     case Standing::half_published: return fmt::format("{} is half published in {}", receipt.id, target);
+    case Standing::taken_over:
+      return fmt::format("this process no longer has {}, and cannot say what became of it in {}", receipt.id,
+                         target);
     case Standing::open: break;
   }
   return fmt::format("{} could not be ended, and remains hidden in {}", receipt.id, target);
@@ -84,8 +96,11 @@ std::string next_steps(const Receipt& receipt) {
     case Standing::committed:
     case Standing::rolled_back: return "";
     case Standing::stalled:
-      if (receipt.kept_in.empty())
-        return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}", id);
+      if (receipt.kept_in.empty() || (receipt.mishap && receipt.mishap->rules_out_commit)) {
+        const bool needs_from = !receipt.is_indexed && !receipt.kept_in.empty();
+        return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}",
+                           needs_from ? id + " --from " + shell_word(receipt.kept_in.string()) : id);
+      }
       if (!receipt.is_indexed) {
         return fmt::format("\n  keep: canny commit {0} --from {1}    discard: canny rollback {0}", id,
                            shell_word(receipt.kept_in.string()));
@@ -96,7 +111,11 @@ std::string next_steps(const Receipt& receipt) {
         return fmt::format(
             "\n  keep: canny commit {0} --on-conflict=mine (or theirs)    discard: canny rollback {0}", id);
       }
+      if (receipt.mishap && !receipt.mishap->lost.empty())
+        return fmt::format(
+            "\n  keep the rest: canny commit {0} --on-conflict=theirs    discard: canny rollback {0}", id);
       return fmt::format("\n  keep: canny commit {0}    discard: canny rollback {0}", id);
+    case Standing::taken_over: return fmt::format("\n  see: canny status {}", target);
     case Standing::half_published:
       return fmt::format("\n  finish: canny recover {}    undo: canny rollback {}", target, id);
     case Standing::open: break;
@@ -114,10 +133,29 @@ Mishap Mishap::from(const std::exception& error) {
     return {error.what(), conflict->hint(), static_cast<int>(conflict->failure()), conflict->problems()};
   }
   if (const auto* known = dynamic_cast<const Error*>(&error)) {
-    return {error.what(), known->hint(), static_cast<int>(known->failure())};
+    Mishap mishap{error.what(), known->hint(), static_cast<int>(known->failure())};
+    if (const auto* loss = dynamic_cast<const DataLoss*>(&error)) mishap.lost = loss->problems();
+    mishap.rules_out_commit = !mishap.lost.empty() || dynamic_cast<const TargetDeleted*>(&error) != nullptr;
+    mishap.has_changed_target = dynamic_cast<const UndoIncomplete*>(&error) != nullptr;
+    return mishap;
   }
-  const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
-  return {is_memory ? "out of memory" : escape(error.what()), "", static_cast<int>(Failure::io)};
+  const int status = static_cast<int>(Failure::io);
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
+    return {"out of memory", "give the job more memory", status};
+  const auto* refusal = dynamic_cast<const std::system_error*>(&error);
+  if (refusal != nullptr && refusal->code() == std::errc::resource_unavailable_try_again)
+    return {"cannot start a thread: out of memory, or at the limit of processes", "check `ulimit -a`",
+            status};
+  return {escape(error.what()), "", status};
+}
+
+void Receipt::note_failure(const std::exception& error) {
+  if (const auto* moved = dynamic_cast<const TargetMoved*>(&error);
+      moved != nullptr && !moved->new_path().empty())
+    target = moved->new_path();
+  if (mishap) return log::warning("{}", describe(Mishap::from(error)));
+  mishap = Mishap::from(error);
+  status = mishap->status;
 }
 
 void Receipt::fail_for_leftovers() {
@@ -128,6 +166,7 @@ void Receipt::fail_for_leftovers() {
 std::string describe(const Mishap& mishap) {
   // The message names the first conflict.
   return mishap.message + (mishap.conflicts.size() > 1 ? list("", mishap.conflicts) : "") +
+         (mishap.lost.size() > 1 ? list("", mishap.lost) : "") +
          (mishap.hint.empty() ? "" : "\n  " + mishap.hint);
 }
 

@@ -24,6 +24,10 @@ struct Mishap {
   std::string hint;
   int status = 0;
   std::vector<Problem> conflicts;
+  std::vector<Problem> lost;
+  // Not stored.
+  bool rules_out_commit = false;    // what is stalled can only be exported
+  bool has_changed_target = false;  // an undo was incomplete
 
   static Mishap from(const std::exception& error);
 };
@@ -55,6 +59,8 @@ struct Receipt {
   bool is_counted = true;  // whether the statistics cover all of the output
   bool follows_checkpoint = false;
 
+  // The first failure is the cause, and gives the status. A later one is only mentioned.
+  void note_failure(const std::exception& error);
   [[nodiscard]] bool has_ended() const {
     return standing == Standing::committed || standing == Standing::rolled_back;
   }

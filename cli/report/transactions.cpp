@@ -73,6 +73,15 @@ int print_plan(const Found& found, Standing wanted, Takeover takeover, Format fo
   return 0;
 }
 
+Error cannot_commit_without_manifest(const Found& found) {
+  return {Failure::io,
+          fmt::format("{} cannot be committed, since {} no longer has its manifest", found.id,
+                      escape(found.target.path.string())),
+          fmt::format("if the directory has moved, name it with -t DIR; otherwise save: canny export {0} DIR "
+                      "   discard: canny rollback {0}",
+                      found.reference())};
+}
+
 Error no_longer_there(const Found& found) {
   const Receipt receipt = found.as_receipt();
   const std::string target = escape(found.target.path.string());

@@ -17,6 +17,8 @@ std::string describe_plan(const Found& found, Standing wanted);
 // Prints that and the outputs. Returns the exit status, or throws if the real thing would be refused.
 int print_plan(const Found& found, Standing wanted, Takeover takeover, Format format);
 
+Error cannot_commit_without_manifest(const Found& found);
+
 // For a transaction that is not on its target.
 Error no_longer_there(const Found& found);
 // Succeeds if it has ended as the caller wants, so that a script can be run again. Throws otherwise.

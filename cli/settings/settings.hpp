@@ -33,6 +33,7 @@ struct Settings {
   std::optional<Path> rescue;
   unsigned workers = 0;  // 0 is `auto`
   OnConflict on_conflict = OnConflict::fail;
+  std::optional<std::chrono::seconds> give_up_after;  // the default depends on whether calls fail or hang
   bool quiet = false;
 
   Disposition on_failure = Disposition::rollback;

@@ -98,6 +98,11 @@ std::vector<Setting> transaction_settings() {
        [](Settings& s, Text text) { s.scratch_limit = parse_scratch_limit(text); }},
       {"rescue", "DIR", "Where to save output that cannot reach the target, on another file system",
        R"("~/canny-rescue")", [](Settings& s, Text text) { s.rescue = not_empty(text); }},
+      {"give-up-after", "TIME",
+       "Once the job is over, stop waiting for a target that makes no progress (default: 10s if calls fail, "
+       "10min if they hang)",
+       R"("30min")",
+       [](Settings& s, Text text) { s.give_up_after = std::max(parse_age(text), std::chrono::seconds(1)); }},
       {"workers", "N|auto", "Parallel transfers to the target (default: auto)", "16",
        [](Settings& s, Text text) { s.workers = parse_workers(text); }},
       {"on-conflict", resolutions,

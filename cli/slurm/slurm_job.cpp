@@ -7,6 +7,7 @@
 #include <cctype>
 #include <initializer_list>
 
+#include "cli/helper.hpp"
 #include "cli/job/system.hpp"
 #include "cli/settings/values.hpp"
 
@@ -49,7 +50,7 @@ std::optional<SlurmJob> SlurmJob::current() {
   return job;
 }
 
-bool SlurmJob::is_batch_script() const { return is_batch_step && task == ::getpid(); }
+bool SlurmJob::is_batch_script() const { return is_batch_step && task == main_pid(); }
 
 std::string SlurmJob::run() const { return fmt::format("slurm.{}.{}.{}", cluster, name, restarts); }
 

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "cli/helper.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -35,7 +36,7 @@ SlurmWatch::SlurmWatch(std::optional<SlurmJob> job, Role role) : job_(std::move(
   // When the script around canny dies of Slurm's SIGTERM, Slurm kills what is left at once. Then the only
   // time in which to save the output is before the limit.
   const Deadline end = end_of(record_at_start_);
-  if (end && job_->task != ::getpid() && !survives_sigterm(job_->task)) limit_check_at_ = *end - limit_margin;
+  if (end && job_->task != main_pid() && !survives_sigterm(job_->task)) limit_check_at_ = *end - limit_margin;
 }
 
 std::optional<Duration> SlurmWatch::step(Job& job) {
@@ -75,9 +76,15 @@ bool SlurmWatch::is_limit_near() {
   return true;
 }
 
-Fate SlurmWatch::fate() const {
+Fate SlurmWatch::fate() {
   if (!job_) return Fate::unknown;
-  return stopped_early_ ? Fate::time_limit : job_->fate(JobRecord::fetch(job_->name));
+  if (stopped_early_) {
+    time_limit_ = Clock::now();
+    return Fate::time_limit;
+  }
+  const JobRecord record = JobRecord::fetch(job_->name);
+  time_limit_ = end_of(record);
+  return job_->fate(record);
 }
 
 void SlurmWatch::await_time_limit() const {

@@ -22,7 +22,9 @@ class SlurmWatch {
   // Returns the time that it has just given the job to end, if it did.
   std::optional<Duration> step(Job& job);
 
-  [[nodiscard]] Fate fate() const;
+  [[nodiscard]] Fate fate();
+  // As fate() last learnt it.
+  [[nodiscard]] const Deadline& time_limit() const { return time_limit_; }
 
   // If the job was stopped just short of its limit, waits for that limit, so that Slurm says TIMEOUT and the
   // rest of the script does not run.
@@ -36,6 +38,7 @@ class SlurmWatch {
   JobRecord record_at_start_;
   unsigned sigterms_ = 0;
   Deadline examine_at_;
+  Deadline time_limit_;
   Deadline limit_check_at_;
   bool stopped_early_ = false;
 };

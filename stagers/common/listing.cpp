@@ -19,9 +19,10 @@ std::vector<std::string> names_in(const Descriptor& directory, std::string_view 
   return names;
 }
 
-Attributes attributes_of(const Descriptor& directory, const std::string& name, std::string_view path) {
+Attributes attributes_of(const Descriptor& directory, const std::string& name, std::string_view path,
+                         Freshness freshness) {
   Attributes attributes;
-  const int result = Storage::real().stat(directory.get(), name, Freshness::cached, attributes);
+  const int result = Storage::real().stat(directory.get(), name, freshness, attributes);
   if (result < 0) throw IoError(-result, "look at", path);
   return attributes;
 }

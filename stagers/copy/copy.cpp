@@ -7,6 +7,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
+#include "txn/work/pool.hpp"
 
 namespace canny {
 namespace {
@@ -27,6 +28,21 @@ bool is_same_directory(const Descriptor& opened, const Path& path) {
   const Attributes one = attributes_of(opened, "", path.native());
   const Attributes other = attributes_of(opened, path.native(), path.native());
   return one.device == other.device && one.inode == other.inode;
+}
+
+// A cached size may be a minute old. Each look is a round trip on a network, so there they go in parallel.
+std::vector<Attributes> fresh_attributes_of(Pool& pool, const Descriptor& directory,
+                                            const std::vector<std::string>& names, const std::string& path) {
+  constexpr Duration local_call = std::chrono::microseconds(100);
+  std::vector<Attributes> found(names.size());
+  const auto look = [&](size_t i) {
+    found[i] = attributes_of(directory, names[i], (Path(path) / names[i]).string(), Freshness::fresh);
+  };
+  const Clock::time_point start = Clock::now();
+  size_t done = 0;
+  for (; done < names.size() && since(start) <= (done + 1) * local_call; ++done) look(done);
+  pool.for_each(names.size() - done, [&](size_t i) { look(done + i); });
+  return found;
 }
 
 uint32_t group_of_new_entries(const Attributes& directory) {
@@ -54,7 +70,7 @@ void Copy::stage(Sink& sink) {
 
 void Copy::copy_item(Placer& placer, const CopyItem& item, NodeId destination) {
   const Descriptor here = start_of(item.source);
-  const Attributes attributes = attributes_of(here, item.source, item.source);
+  const Attributes attributes = attributes_of(here, item.source, item.source, Freshness::fresh);
   const Found found{sources_.emplace_back(nullptr, item.source, attributes), attributes, here, item.source};
   if (!item.name.empty()) return copy_entry(placer, found, placer.find(destination, item.name));
   placer.describe(placer.sink().stat(destination), entry_for(placer.sink(), found, destination));
@@ -64,14 +80,16 @@ void Copy::copy_item(Placer& placer, const CopyItem& item, NodeId destination) {
 void Copy::copy_children(Placer& placer, const SourceEntry& directory, NodeId copy) {
   const Descriptor opened = directory.open();
   const std::string path = directory.path();
-  for (const std::string& name : names_in(opened, path)) {
-    const std::string child = (Path(path) / name).string();
-    if (is_hidden(name)) {
-      log::warning("not copying {}, which belongs to a transaction", escape(child));
-      continue;
-    }
-    if (is_scratch_name(name) && is_same_directory(opened, scratch_)) continue;
-    const Attributes attributes = attributes_of(opened, name, child);
+  std::vector<std::string> names = names_in(opened, path);
+  std::erase_if(names, [&](const std::string& name) {
+    if (is_hidden(name))
+      log::warning("not copying {}, which belongs to a transaction", escape((Path(path) / name).string()));
+    return is_hidden(name) || (is_scratch_name(name) && is_same_directory(opened, scratch_));
+  });
+  const std::vector<Attributes> found = fresh_attributes_of(pool_, opened, names, path);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::string& name = names[i];
+    const Attributes& attributes = found[i];
     copy_entry(placer, {sources_.emplace_back(&directory, name, attributes), attributes, opened, name},
                placer.find(copy, name));
   }

@@ -9,6 +9,7 @@
 #include "stagers/common/placer.hpp"
 #include "stagers/copy/plan.hpp"
 #include "stagers/copy/source.hpp"
+#include "txn/work/pool.hpp"
 
 namespace canny {
 
@@ -46,6 +47,7 @@ class Copy : Immovable {
   SourceTree sources_;
   std::vector<std::pair<const SourceEntry*, NodeId>> unlisted_;  // directories, and their copies
   std::map<std::pair<uint64_t, uint64_t>, NodeId> linked_;       // by device and inode
+  Pool pool_{16};                                                // for looking at sources on a network
 };
 
 }  // namespace canny

@@ -1,5 +1,9 @@
 #include "stagers/extract/stream_reader.hpp"
 
+#include <sys/stat.h>
+
+#include <charconv>
+
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -8,6 +12,26 @@ namespace {
 constexpr uint64_t tar_block = 512;
 // No program pads an archive by this much, and a bomb of zeros would take hours to read.
 constexpr uint64_t longest_tail = gib;
+
+std::string last_block_of(std::string bytes, std::string_view more) {
+  bytes += more.substr(more.size() - std::min<size_t>(more.size(), tar_block));
+  return bytes.substr(bytes.size() - std::min<size_t>(bytes.size(), tar_block));
+}
+
+// In a mode, the mask of an ACL stands for the group.
+std::optional<uint32_t> mask_of(archive_entry* entry) {
+  archive_entry_acl_reset(entry, ARCHIVE_ENTRY_ACL_TYPE_ACCESS);
+  int type = 0;
+  int permissions = 0;
+  int tag = 0;
+  int id = 0;
+  const char* name = nullptr;
+  while (archive_entry_acl_next(entry, ARCHIVE_ENTRY_ACL_TYPE_ACCESS, &type, &permissions, &tag, &id,
+                                &name) == ARCHIVE_OK) {
+    if (tag == ARCHIVE_ENTRY_ACL_MASK) return permissions & S_IRWXO;
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -25,13 +49,37 @@ std::optional<Member> StreamReader::next_member() {
     return std::nullopt;
   }
   Member member = member_from(entry);
+  // libarchive overwrites the mode with the entries of an ACL, which canny does not extract.
+  if (const std::optional<uint32_t> stored = permissions_in_header()) {
+    member.mode = (member.mode & ~uint32_t{ACCESSPERMS}) | *stored;
+  } else if (const std::optional<uint32_t> mask = mask_of(entry)) {
+    member.mode = (member.mode & ~uint32_t{S_IRWXG}) | *mask << 3U;
+  }
   for (std::string* name : {&member.name, &member.hard_link, &member.link_text}) decode(*name);
   return member;
 }
 
+// Nothing unless the block that libarchive read last is the member's header, as it is for all but sparse
+// files.
+std::optional<uint32_t> StreamReader::permissions_in_header() const {
+  constexpr size_t mode_at = 100;
+  constexpr size_t magic_at = 257;
+  if (archive_format(archive_.get()) != ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE) return std::nullopt;
+  const uint64_t unread = position_ - static_cast<uint64_t>(archive_filter_bytes(archive_.get(), 0));
+  if (unread > chunk_.size()) return std::nullopt;
+  const std::string read = last_block_of(before_chunk_, chunk_.substr(0, chunk_.size() - unread));
+  if (read.size() < tar_block || read.compare(magic_at, 5, "ustar") != 0) return std::nullopt;
+  const std::string_view field = std::string_view(read).substr(mode_at, 8);
+  const size_t start = std::min(field.find_first_not_of(' '), field.size());
+  uint32_t mode = 0;
+  if (std::from_chars(field.begin() + start, field.end(), mode, 8).ec != std::errc()) return std::nullopt;
+  return mode & ACCESSPERMS;
+}
+
 std::string_view StreamReader::next_bytes() {
   input_.check_cancel();
-  const std::string_view bytes = stream_();
+  before_chunk_ = last_block_of(before_chunk_, std::exchange(chunk_, {}));
+  const std::string_view bytes = chunk_ = stream_();
   const size_t last = bytes.find_last_not_of('\0');
   if (last != std::string_view::npos) data_end_ = position_ + last + 1;
   position_ += bytes.size();

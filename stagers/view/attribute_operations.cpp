@@ -25,8 +25,11 @@ AttributeChange change_from(const struct stat& wanted, int fields) {
 }
 
 void set_attributes(fuse_req_t request, fuse_ino_t node, struct stat* wanted, int fields,
-                    fuse_file_info* /*info*/) {
+                    fuse_file_info* info) {
   answer(request, [&](Server& server) {
+    // A truncate by name may keep old bytes without an open.
+    if ((fields & FUSE_SET_ATTR_SIZE) != 0 && info == nullptr)
+      server.workspace.revalidate(node, Access::write);
     if ((fields & FUSE_SET_ATTR_SIZE) != 0)
       server.workspace.resize(node, static_cast<uint64_t>(wanted->st_size));
     if (Connection::clears_set_id()) server.clear_set_id(node);

@@ -132,11 +132,35 @@ void Connection::serve() {
     }
     const size_t size = is_over_ ? 0 : receive({buffer.get(), buffer_size});
     if (size == 0) return set_waiting_hook({});
-    if (size >= large_request || (shares_backlog && backlog_streak_ >= long_streak)) about_to_wait();
     current_request() = {buffer.get(), size};
+    // A write is counted before the next request can be read.
+    const uint64_t write = current_opcode() == FUSE_WRITE ? begin_write() : 0;
+    ++requests_in_progress_;
+    if (size >= large_request || (shares_backlog && backlog_streak_ >= long_streak)) about_to_wait();
     const fuse_buf request{.size = size, .mem = buffer.get()};
     fuse_session_process_buf(session_, &request);
+    --requests_in_progress_;
+    if (write != 0) end_write(write);
   }
+}
+
+uint64_t Connection::begin_write() {
+  const std::lock_guard lock(writes_mutex_);
+  writes_in_progress_.insert(++writes_begun_);
+  return writes_begun_;
+}
+
+void Connection::end_write(uint64_t number) {
+  const std::lock_guard lock(writes_mutex_);
+  writes_in_progress_.erase(number);
+  write_answered_.notify_all();
+}
+
+void Connection::wait_for_writes() {
+  std::unique_lock lock(writes_mutex_);
+  const uint64_t last = writes_begun_;
+  write_answered_.wait(lock,
+                       [&] { return writes_in_progress_.empty() || *writes_in_progress_.begin() > last; });
 }
 
 size_t Connection::receive(std::span<char> buffer) {
@@ -146,6 +170,7 @@ size_t Connection::receive(std::span<char> buffer) {
     if (size > 0) return static_cast<size_t>(size);
     const int error = size < 0 ? errno : ENODEV;
     if (error != EAGAIN && error != EINTR && error != ENOENT) {
+      is_lost_ = true;
       if (lost_) lost_(describe_errno(error));
       break;
     }

@@ -10,6 +10,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <thread>
@@ -31,6 +32,11 @@ class Connection : Immovable {
   void start();
   [[nodiscard]] fuse_session* session() const { return session_; }
 
+  [[nodiscard]] bool is_answering() const { return requests_in_progress_ > 0; }
+  [[nodiscard]] bool is_lost() const { return is_lost_; }
+  // Returns once every write that has been read from the kernel so far is answered.
+  void wait_for_writes();
+
   // Whether the kernel asks the request that this thread is serving to clear set-id bits. libfuse does not
   // say.
   [[nodiscard]] static bool clears_set_id();
@@ -38,6 +44,8 @@ class Connection : Immovable {
  private:
   void serve();
   void hand_over();
+  uint64_t begin_write();
+  void end_write(uint64_t number);
   // 0 once it is over.
   size_t receive(std::span<char> buffer);
 
@@ -46,6 +54,14 @@ class Connection : Immovable {
   Descriptor stop_signal_;
   fuse_session* session_ = nullptr;
   unsigned backlog_streak_ = 0;  // for the serving thread
+
+  std::atomic<size_t> requests_in_progress_ = 0;
+  std::atomic<bool> is_lost_ = false;
+
+  std::mutex writes_mutex_;  // guards the next three
+  std::condition_variable write_answered_;
+  std::set<uint64_t> writes_in_progress_;
+  uint64_t writes_begun_ = 0;
 
   std::mutex mutex_;  // guards the rest
   std::condition_variable vacancy_;

@@ -31,14 +31,23 @@ void keep_open(Server& server, OpenFile file, fuse_file_info* info) {
   info->keep_cache = !is_direct;
   // The close of a reader tells us nothing, unless it releases locks.
   info->noflush = !writes && !server.workspace.has_direct_files();
-  info->fh = server.files.add({std::move(file), writes});
+  info->fh = server.files.add({std::move(file), writes, (info->flags & O_ACCMODE) != O_WRONLY});
 }
 
 void let_go(Server& server, uint64_t number) {
-  const std::unique_ptr<FileHandle> handle = server.files.take(number);
+  std::unique_ptr<FileHandle> handle = server.files.take(number);
   if (!handle->writes) return;
-  const std::lock_guard lock(server.mutex);
-  if (--server.writing[handle->file.id()].handles == 0) server.writing.erase(handle->file.id());
+  const NodeId node = handle->file.id();
+  std::unique_lock lock(server.mutex);
+  const Writing last = server.writing[node];
+  if (--server.writing[node].handles > 0) return;
+  server.writing.erase(node);
+  lock.unlock();
+  handle.reset();
+  if (last.is_dropping) server.page_cache->stop_dropping(node);
+  // A close has the kernel ask for st_blocks, but a mapping outlasts it, and an empty file has shown one
+  // block.
+  if (last.is_news || !last.has_data) server.forget_attributes(node);
 }
 
 void create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* info) {
@@ -55,7 +64,11 @@ void create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode
 
 void open(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
   answer(request, [&](Server& server) {
-    keep_open(server, server.workspace.open(node, access_of(info->flags)), info);
+    const Access access = access_of(info->flags);
+    if (access != Access::read) server.workspace.revalidate(node, access);
+    const bool had_no_blocks = access != Access::read && server.workspace.stat(node).attributes.blocks == 0;
+    keep_open(server, server.workspace.open(node, access), info);
+    if (had_no_blocks) server.forget_attributes(node);
     if (fuse_reply_open(request, info) != 0) let_go(server, info->fh);
   });
 }
@@ -64,6 +77,8 @@ void read(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t offset, fu
   answer(request, [&](Server& /*server*/) {
     thread_local std::vector<char> buffer;
     if (buffer.size() < size) buffer.resize(size);
+    // Through a descriptor that is only for writing, the kernel reads the rest of a page for itself.
+    if (handle_of(info).may_read && handle_of(info).writes) handle_of(info).file.note_read();
     const size_t count =
         handle_of(info).file.read(static_cast<uint64_t>(offset), std::span(buffer).first(size));
     fuse_reply_buf(request, buffer.data(), count);
@@ -71,12 +86,16 @@ void read(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t offset, fu
 }
 
 void note_write(Server& server, NodeId node, const fuse_file_info& info, int error) {
-  const std::lock_guard lock(server.mutex);
+  std::unique_lock lock(server.mutex);
   // The job's own write has long since succeeded, and it may never look at what close says.
   if (error != 0 && info.writepage) server.lost_writes.try_emplace(node, error);
-  if (const auto found = server.writing.find(node); found != server.writing.end()) {
-    found->second.has_data = found->second.is_news = true;
-  }
+  const auto found = server.writing.find(node);
+  if (found == server.writing.end()) return;
+  found->second.is_news = true;
+  // Most files get one write, from their close, after which the kernel asks for st_blocks by itself.
+  const bool is_second = std::exchange(found->second.has_data, true);
+  lock.unlock();
+  if (is_second) server.forget_attributes(node);
 }
 
 // A long stream would fill the job's memory with pages that scratch or the target holds too.
@@ -93,8 +112,9 @@ void drop_behind(Server& server, NodeId node, Extent written) {
   if (stream.length < kept + stride) return;
   const Extent behind{stream.offset, stream.length - kept};
   stream = {behind.end(), kept};
+  found->second.is_dropping = true;
   lock.unlock();
-  server.drop_pages(node, behind);
+  server.page_cache->drop_later(node, server.workspace.path_of(node), behind);
 }
 
 void write(fuse_req_t request, fuse_ino_t node, const char* bytes, size_t size, off_t offset,
@@ -109,9 +129,9 @@ void write(fuse_req_t request, fuse_ino_t node, const char* bytes, size_t size, 
     }
     note_write(server, node, *info, 0);
     if (Connection::clears_set_id() && handle.writes) server.clear_set_id(node);
-    const bool is_cached = handle.writes;  // After the reply the handle may go.
+
+    if (handle.writes) drop_behind(server, node, {static_cast<uint64_t>(offset), size});
     fuse_reply_write(request, size);
-    if (is_cached) drop_behind(server, node, {static_cast<uint64_t>(offset), size});
   });
 }
 
@@ -148,8 +168,9 @@ void release(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
 }
 
 // It is the commit that makes output durable.
-void sync(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/, fuse_file_info* info) {
-  answer(request, [&](Server& /*server*/) {
+void sync(fuse_req_t request, fuse_ino_t node, int /*data_only*/, fuse_file_info* info) {
+  answer(request, [&](Server& server) {
+    server.forget_attributes(node);
     if (const File* direct = handle_of(info).file.direct()) {
       about_to_wait();
       direct->sync();
@@ -176,7 +197,7 @@ void seek(fuse_req_t request, fuse_ino_t node, off_t offset, int whence, fuse_fi
     std::unique_lock lock(server.mutex);
     const bool may_be_dirty = server.writing.contains(node);
     lock.unlock();
-    if (may_be_dirty) server.drop_pages(node);
+    if (may_be_dirty) server.page_cache->write_back({node});
     const auto found =
         offset < 0 ? std::nullopt : handle_of(info).file.seek(static_cast<uint64_t>(offset), whence);
     found ? fuse_reply_lseek(request, static_cast<off_t>(*found)) : fuse_reply_err(request, ENXIO);

@@ -89,6 +89,8 @@ void open_directory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* inf
 }
 
 void release_directory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+  if ((info->flags & PageCache::marker_flags) == PageCache::marker_flags)
+    Server::of(request).page_cache->note_marker();
   Server::of(request).directories.take(info->fh);
   fuse_reply_err(request, 0);
 }

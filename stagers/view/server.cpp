@@ -56,18 +56,7 @@ void Server::reply_attributes(fuse_req_t request, const NodeInfo& node) const {
   fuse_reply_attr(request, &status, timeout_for(node));
 }
 
-void Server::drop_pages(NodeId id, Extent extent) {
-  about_to_wait();
-  const std::shared_lock lock(dropping);
-  if (is_stopping) return;
-  fuse_lowlevel_notify_inval_inode(session, id, static_cast<off_t>(extent.offset),
-                                   static_cast<off_t>(extent.length));
-}
-
-void Server::begin_to_stop() {
-  is_stopping = true;
-  const std::lock_guard lock(dropping);
-}
+void Server::forget_attributes(NodeId id) const { fuse_lowlevel_notify_inval_inode(session, id, -1, 0); }
 
 void Server::clear_set_id(NodeId id) const {
   const Attributes attributes = workspace.stat(id).attributes;
@@ -83,6 +72,12 @@ int errno_for(const std::exception& error) {
 }
 
 void reply_failure(fuse_req_t request, const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    // The tree may be half changed, so the job must not go on.
+    if (const auto& lost = Server::of(request).events.lost) lost("out of memory");
+    fuse_reply_err(request, ENOMEM);
+    return;
+  }
   log::at(errno_for(error) == EIO ? log::Level::warning : log::Level::trace, "{}", error.what());
   fuse_reply_err(request, errno_for(error));
 }

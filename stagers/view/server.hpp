@@ -3,11 +3,11 @@
 
 #include <atomic>
 #include <map>
-#include <shared_mutex>
 #include <unordered_map>
 
 #include "stagers/view/connection.hpp"
 #include "stagers/view/locks.hpp"
+#include "stagers/view/page_cache.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -16,6 +16,7 @@ namespace canny::view {
 struct FileHandle {
   OpenFile file;
   bool writes = false;
+  bool may_read = false;
 };
 
 struct DirectoryHandle {
@@ -52,6 +53,7 @@ struct Writing {
   bool has_data = false;
   bool is_news = true;  // opened or written since it was last closed
   Extent stream;        // written in order, and still in the kernel's cache
+  bool is_dropping = false;
 };
 
 struct Server : Immovable {
@@ -63,10 +65,8 @@ struct Server : Immovable {
   fuse_entry_param entry_for(const NodeInfo& node);
   void reply_entry(fuse_req_t request, const NodeInfo& node);
   void reply_attributes(fuse_req_t request, const NodeInfo& node) const;
-  // Has the kernel send the dirty pages among these, and forget them all. An empty extent is the whole file.
-  void drop_pages(NodeId id, Extent extent = {});
-  // Waits for calls of drop_pages(), which need the serving threads, and makes later ones do nothing.
-  void begin_to_stop();
+  // Has the kernel ask for the node's attributes again. It never waits.
+  void forget_attributes(NodeId id) const;
   void clear_set_id(NodeId id) const;
 
   Workspace& workspace;
@@ -77,7 +77,7 @@ struct Server : Immovable {
   Handles<DirectoryHandle> directories;
   Locks locks;
 
-  std::shared_mutex dropping;
+  std::optional<PageCache> page_cache;
 
   std::mutex mutex;  // guards the rest
   std::unordered_map<NodeId, Writing> writing;

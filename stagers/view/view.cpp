@@ -33,16 +33,18 @@ fuse_lowlevel_ops operations_for(const Workspace& workspace) {
 
 class View::Session : Immovable {
  public:
-  Session(Workspace& workspace, Descriptor device, ViewEvents events)
+  Session(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events)
       : server_(workspace, std::move(events)) {
     connection_.emplace(operations_for(workspace), &server_, std::move(device), server_.events.lost);
     server_.session = connection_->session();
+    server_.page_cache.emplace(*connection_, root);
     connection_->start();
   }
   ~Session() { stop(); }
 
   void stop() {
-    server_.begin_to_stop();
+    server_.is_stopping = true;
+    server_.page_cache->stop();
     connection_.reset();
     server_.files.clear();
   }
@@ -52,9 +54,12 @@ class View::Session : Immovable {
                  : fuse_lowlevel_notify_inval_entry(server_.session, id, name.c_str(), name.size());
   }
 
+  [[nodiscard]] bool is_answering() const { return connection_->is_answering(); }
+
   void flush() {
     Workspace& workspace = server_.workspace;
-    for (const NodeId id : workspace.files_being_written()) server_.drop_pages(id);
+    if (const std::vector<NodeId> files = workspace.files_being_written(); !files.empty())
+      server_.page_cache->write_back(files);
     std::unique_lock lock(server_.mutex);
     const std::map<NodeId, int> lost_writes = server_.lost_writes;
     lock.unlock();
@@ -72,8 +77,8 @@ class View::Session : Immovable {
   std::optional<view::Connection> connection_;
 };
 
-View::View(Workspace& workspace, Descriptor device, ViewEvents events)
-    : session_(std::make_unique<Session>(workspace, std::move(device), std::move(events))) {}
+View::View(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events)
+    : session_(std::make_unique<Session>(workspace, std::move(device), root, std::move(events))) {}
 
 View::~View() = default;
 
@@ -81,6 +86,7 @@ void View::flush() { session_->flush(); }
 
 void View::forget(NodeId directory, const std::string& name) { session_->forget(directory, name); }
 
+bool View::is_answering() const { return session_->is_answering(); }
 void View::stop() { session_->stop(); }
 
 }  // namespace canny

@@ -18,14 +18,15 @@ struct ViewEvents {
   // Called on a serving thread before the job's call returns. It may call View::flush() and checkpoint.
   // `closer` is the thread that closed it, or 0.
   std::function<void(const std::string& path, pid_t closer)> file_finished;
-  // The kernel's connection broke before stop(). Called once, on a serving thread.
+  // The kernel's connection broke before stop(), or memory ran out. Called on a serving thread.
   std::function<void(const std::string& reason)> lost;
 };
 
 class View : Immovable {
  public:
   // Starts serving a mounted /dev/fuse descriptor on threads of its own, which block all signals.
-  View(Workspace& workspace, Descriptor device, ViewEvents events);
+  // `root` is a path by which this process can reach that mount.
+  View(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events);
   ~View();
 
   // Brings in what the kernel still caches of files that are open for writing. Call it before a commit,
@@ -35,6 +36,9 @@ class View : Immovable {
   // Has the kernel forget an entry that changed other than through the mount, or with no name the node
   // itself.
   void forget(NodeId directory, const std::string& name);
+
+  // True while some call of the job's waits for its answer. For any thread, until stop().
+  [[nodiscard]] bool is_answering() const;
 
   // Stops serving and closes the job's files. Whoever still uses the mount gets ENOTCONN.
   void stop();

@@ -1,8 +1,39 @@
 #include "txn/base/descriptor.hpp"
 
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 
 namespace canny {
+namespace {
+
+void close_between(int first, int last) noexcept {
+  if (first > last) return;
+#ifdef SYS_close_range
+  if (::syscall(SYS_close_range, first, last, 0) == 0) return;
+#endif
+  last = std::min(last, ::getdtablesize() - 1);
+  for (int fd = first; fd <= last; ++fd) ::close(fd);
+}
+
+}  // namespace
+
+void close_all_but(std::initializer_list<int> kept) noexcept {
+  const int null = ::open("/dev/null", O_RDWR | O_CLOEXEC);
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (std::ranges::find(kept, fd) == kept.end()) ::dup2(null, fd);
+  }
+  for (int first = STDERR_FILENO + 1;;) {
+    int next = INT_MAX;
+    for (const int fd : kept) next = fd >= first ? std::min(next, fd) : next;
+    close_between(first, next - 1);
+    if (next == INT_MAX) return;
+    first = next + 1;
+  }
+}
 
 bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <initializer_list>
 #include <string_view>
 #include <utility>
 
@@ -32,6 +33,9 @@ class Descriptor {
  private:
   int fd_ = -1;
 };
+
+// Safe after fork(). Standard descriptors that are not kept then lead to /dev/null.
+void close_all_but(std::initializer_list<int> kept) noexcept;
 
 // False, with errno set, if not all could be written.
 [[nodiscard]] bool write_all(int fd, std::string_view bytes);

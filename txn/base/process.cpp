@@ -3,10 +3,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <vector>
 
 #include "txn/base/basics.hpp"
@@ -57,6 +59,17 @@ bool is_in_group(uint32_t gid) {
 std::thread start_thread(std::function<void()> body) {
   const SignalsBlocked inherited;
   return std::thread(std::move(body));
+}
+
+bool run_with_umask(uint32_t umask, const std::function<void()>& action) {
+  std::packaged_task<bool()> task([&] {
+    if (::unshare(CLONE_FS) != 0) return false;
+    ::umask(umask);
+    action();
+    return true;
+  });
+  start_thread([&] { task(); }).join();
+  return task.get_future().get();
 }
 
 void set_waiting_hook(std::function<void()> hook) { waiting_hook() = std::move(hook); }

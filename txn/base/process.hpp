@@ -19,6 +19,11 @@ bool is_in_group(uint32_t gid);
 // Starts a thread that takes no signals, which thereby all reach the threads that wait for them.
 std::thread start_thread(std::function<void()> body);
 
+// Runs the action on a thread that has this umask, although the process's is 0. Only so does an NFS 4.2
+// server learn the umask, and decide whether it applies. False if a thread cannot have a umask of its own
+// here.
+bool run_with_umask(uint32_t umask, const std::function<void()>& action);
+
 // A thread that serves a job's calls sets this, to let another take over while it waits for something slow.
 void set_waiting_hook(std::function<void()> hook);
 void about_to_wait();

@@ -41,6 +41,11 @@ Patch patch_of(const Node& node) {
   return patch;
 }
 
+EntryDetails details_of(const Node& old) {
+  return {.seen = old.version_known_to_job(),
+          .seen_is_cached = !old.folder && !old.is_revalidated && !old.is_edited};
+}
+
 class Collector {
  public:
   Collector(ChangeTree& tree, std::string_view transaction) : tree_(tree), transaction_(transaction) {}
@@ -117,7 +122,7 @@ class Collector {
   Entry departure(const Name& name, const Name* new_name) {
     const Node& node = *name.node;
     Entry entry{.type = node.attributes.type(), .from = spot_of(name), .unseen = name.unseen};
-    if (!name.unseen && !node.is_direct) entry.detail().seen = *node.seen;
+    if (!name.unseen && !node.is_direct) entry.detail() = details_of(node);
     const Name* heir = ChangeTree::find_name(*name.directory, name.text);
     if (new_name != nullptr) {
       entry.action = Action::move;
@@ -213,7 +218,8 @@ class Collector {
     const auto first = static_cast<EntryIndex>(stand_in(node, kept, gone, added, is_altered));
     for (const Name* name : added) add_link(first, *name);
     if (!is_altered || first == 0) return;
-    EntryDetails details{.seen = *node.seen, .set = node.wanted_attributes()};
+    EntryDetails details = details_of(node);
+    details.set = node.wanted_attributes();
     if (is_patched) {
       details.patch = patch_of(node);
       if (node.staging.place) details.patch->data = spot_of(node.staging.place);

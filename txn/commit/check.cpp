@@ -41,8 +41,8 @@ bool stands_alone(const Patch& patch) {
 // Each round looks at every entry and amends the plan where it can; amendments may raise new questions.
 class Checker {
  public:
-  Checker(Site& site, std::string_view transaction, Plan plan, OnConflict policy, CommitAttempt attempt)
-      : site_(site), transaction_(transaction), plan_(std::move(plan)), policy_(policy), attempt_(attempt) {}
+  Checker(Site& site, const Manifest& manifest, Plan plan, OnConflict policy)
+      : site_(site), manifest_(manifest), plan_(std::move(plan)), policy_(policy) {}
 
   CheckedPlan run() {
     do {
@@ -126,19 +126,28 @@ class Checker {
     if (now.type() != entry.type) return false;
     if (!entry.details || !entry.details->seen) return true;
     const Attributes& seen = *entry.details->seen;
+    // The file was changed before the job began, and the job was shown an old entry of the client's cache.
+    if (entry.details->seen_is_cached && now.inode == seen.inode && now.changed < manifest_.header().started)
+      return true;
     if (has_rival_attributes(*entry.details, now)) return false;
     if (entry.is_directory()) return !goes(entry) || now.inode == seen.inode;
     if (now.inode != seen.inode) return false;
     if (!goes(entry) && entry.patch() == nullptr) return now.size == seen.size;
     if (!goes(entry) && entry.patch()->is_append) return now.size >= seen.size;
 
-    // Undoing a patch cannot put back the time of somebody else's file.
-    const bool knows_time =
-        attempt_ == CommitAttempt::first || now.uid == ::geteuid() || entry.patch() == nullptr;
-    const bool knows_change_time = attempt_ == CommitAttempt::first && now.links == 1 && seen.links == 1;
+    const UndoHistory& history = manifest_.undo_history();
+    const FileTimes expected = history.expected_times(seen);
+    const bool knows_change_time = history.is_complete() && now.links == 1 && seen.links == 1;
     return now.size == seen.size && now.mode == seen.mode && now.uid == seen.uid && now.gid == seen.gid &&
-           (!knows_time || now.modified == seen.modified) &&
-           (!knows_change_time || now.changed == seen.changed);
+           now.modified == expected.modified && (!knows_change_time || now.changed == expected.changed);
+  }
+
+  // Undoing a patch cannot put back the time of somebody else's file. If that undo was not recorded, only the
+  // user can say whether the difference is canny's own.
+  [[nodiscard]] bool may_differ_by_own_undo(const Entry& entry, const Attributes& now) const {
+    if (manifest_.undo_history().is_complete() || !entry.details->seen) return false;
+    return now.uid != ::geteuid() && now.inode == entry.details->seen->inode &&
+           now.size == entry.details->seen->size;
   }
 
   void judge_departure(EntryIndex index) {
@@ -188,8 +197,9 @@ class Checker {
       return;
     }
     const bool is_removal = goes(entry) && entry.action != Action::move;
-    const bool can_insist = (is_removal || now.type() == entry.type) &&
-                            (entry.patch() == nullptr || stands_alone(*entry.patch()));
+    const bool can_insist =
+        (is_removal || now.type() == entry.type) &&
+        (entry.patch() == nullptr || stands_alone(*entry.patch()) || may_differ_by_own_undo(entry, now));
     const auto insist = [&] {
       Entry& mine = plan_.entries[index];
       mine.detail().seen.reset();
@@ -279,10 +289,11 @@ class Checker {
   }
 
   Site& site_;
-  const std::string_view transaction_;
+  const Manifest& manifest_;
+  const std::string_view transaction_ = manifest_.id();
   Plan plan_;
   const OnConflict policy_;
-  const CommitAttempt attempt_;
+
   Layout layout_{site_, plan_};
   Facts facts_{site_, layout_};
 
@@ -298,9 +309,8 @@ class Checker {
 
 }  // namespace
 
-CheckedPlan check_changes(Site& site, std::string_view transaction, const Plan& changes,
-                          OnConflict on_conflict, CommitAttempt attempt) {
-  return Checker(site, transaction, changes.clone(), on_conflict, attempt).run();
+CheckedPlan check_changes(Site& site, const Manifest& manifest, const Plan& changes, OnConflict on_conflict) {
+  return Checker(site, manifest, changes.clone(), on_conflict).run();
 }
 
 }  // namespace canny

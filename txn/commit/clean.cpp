@@ -3,6 +3,7 @@
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 
+#include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/commit/lock.hpp"
 #include "txn/commit/logged_directories.hpp"
@@ -17,7 +18,8 @@ namespace {
 
 class SlotDeleter {
  public:
-  SlotDeleter(Site& site, const Plan& plan, Layout& layout) : site_(site), plan_(plan), layout_(layout) {}
+  SlotDeleter(Site& site, std::string_view transaction, const Plan& plan, Layout& layout)
+      : site_(site), transaction_(transaction), plan_(plan), layout_(layout) {}
 
   void run() {
     const auto deleted = plan_.depths(&Entry::home, [](const Entry& entry) { return entry.is_deleted(); });
@@ -52,18 +54,27 @@ class SlotDeleter {
 
   std::vector<Problem> leftovers;
   bool has_hidden_leftovers = false;
+  bool has_locked = false;
 
  private:
   void note_leftover(EntryIndex owner, const TreeTop& top, const TreeFinding& finding) {
     const Entry& entry = plan_.entries[owner];
-    if (entry.action == Action::remove && !put_back_.contains(owner)) put_back_[owner] = put_back(entry);
-    const bool is_back = entry.action == Action::remove && put_back_[owner];
+    // As with rm, what a tool cannot delete keeps its name. A job was told that its removals had succeeded.
+    const bool may_return = entry.action == Action::remove && entry.unseen;
+    if (may_return && !put_back_.contains(owner)) put_back_[owner] = put_back(entry);
+    const bool is_back = may_return && put_back_[owner];
     has_hidden_leftovers = has_hidden_leftovers || !is_back;
     const Spot spot = is_back ? entry.from : Spot{static_cast<EntryIndex>(top.parent), top.name};
     leftovers.push_back({finding.path_from(plan_.path_of(spot)), describe_errno(finding.error)});
   }
 
   bool put_back(const Entry& entry) {
+    try {
+      // Without the lock, the next commit could take the name between the look and the rename.
+      if (!std::exchange(has_locked, true)) acquire_lock(site_, transaction_);
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
     bool is_free = false;
     persist(site_.target(),
             [&] { is_free = !layout_.open(entry.from.directory)->at(entry.from.name).exists(); });
@@ -76,6 +87,7 @@ class SlotDeleter {
   }
 
   Site& site_;
+  const std::string_view transaction_;
   const Plan& plan_;
   Layout& layout_;
   std::set<EntryIndex> parents_;
@@ -111,14 +123,14 @@ std::vector<Problem> clean_up(Site& site, Manifest& manifest, const Plan& plan, 
   }
   // Deleting a large tree takes long, and need not keep others waiting.
   if (unfinished.empty()) release_lock(site, manifest.id());
-  SlotDeleter deleter(site, plan, layout);
+  SlotDeleter deleter(site, manifest.id(), plan, layout);
   deleter.run();
   for (const auto& wave : boost::adaptors::reverse(unfinished)) {
     site.pool().for_each(wave.second.size(), [&](size_t i) {
       finish_directory(site, plan, layout, wave.second[i], last_attributes(plan.entries[wave.second[i]]));
     });
   }
-  if (!unfinished.empty()) release_lock(site, manifest.id());
+  if (!unfinished.empty() || deleter.has_locked) release_lock(site, manifest.id());
 
   // The target's own times are set on both sides of the manifest's deletion, which changes them.
   const AttributeChange root = last_attributes(plan.entries[0]);
@@ -139,8 +151,11 @@ void sweep(Site& site, Manifest& manifest, const ManifestContents& contents) {
   const auto in_each = [&](const std::function<void(NodeId, const Directory&)>& action) {
     site.pool().for_each(announced.size(), [&](size_t i) {
       persist(site.target(), [&] {
-        if (const SharedDirectory directory = directories.find(announced[i]))
-          action(announced[i], *directory);
+        // A directory that somebody has deleted holds no slots any more.
+        unless_gone([&] {
+          if (const SharedDirectory directory = directories.find(announced[i]))
+            action(announced[i], *directory);
+        });
       });
     });
   };

@@ -7,7 +7,8 @@
 namespace canny {
 
 // For state `done`: deletes the slots, gives directories their last attributes, and deletes the lock and the
-// manifest. What cannot be deleted goes back to its real name, and is returned.
+// manifest. It returns what cannot be deleted. That gets its real name back if `canny rm` removed it, and
+// otherwise stays hidden for `canny recover`.
 std::vector<Problem> clean_up(Site& site, Manifest& manifest, const Plan& plan, Layout& layout);
 
 // For state `dropped`: deletes all that was staged, then the manifest, and the target if it was made for

@@ -3,9 +3,12 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/commit/clean.hpp"
+#include "txn/commit/location.hpp"
 #include "txn/commit/lock.hpp"
+#include "txn/commit/lost_outputs.hpp"
 #include "txn/commit/patches.hpp"
 #include "txn/commit/publisher.hpp"
+#include "txn/commit/undo_plan.hpp"
 #include "txn/parts/part_logs.hpp"
 #include "txn/stall/keep.hpp"
 #include "txn/work/retry.hpp"
@@ -40,6 +43,23 @@ void withdraw(Site& site, Manifest& manifest) {
   release_lock(site, manifest.id());
 }
 
+// Between a crash and its recovery there is time for a purge.
+void require_whole_trees(Site& site, Manifest& manifest, const Plan& plan, Layout& layout) {
+  std::vector<Problem> lost = lost_outputs(site, manifest.read(WithOutputs::yes), plan, layout);
+  if (!lost.empty()) throw DataLoss(std::move(lost));
+}
+
+// Without this record a later check cannot compare change times, but the undo must work on a full target.
+bool try_to_log_undo(Manifest& manifest, const std::vector<TimeChange>& changes) {
+  try {
+    manifest.log_undo(changes);
+    return true;
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+    return false;
+  }
+}
+
 CommitReport publish(Site& site, Manifest& manifest, const Plan& plan, Knowledge knowledge) {
   Layout layout(site, plan);
   Publisher publisher(site, manifest, plan, layout);
@@ -47,16 +67,24 @@ CommitReport publish(Site& site, Manifest& manifest, const Plan& plan, Knowledge
     if (manifest.state() == State::ready)
       manifest.enter(publisher.needs_detaching() ? State::detaching : State::attaching);
     if (manifest.state() == State::detaching) {
-      run_phase(site, manifest, layout, std::exchange(knowledge, Knowledge::certain),
-                [&] { publisher.detach(); });
+      run_phase(site, manifest, layout, knowledge, [&] { publisher.detach(); });
       manifest.enter(State::attaching);
     }
     if (manifest.state() == State::attaching) {
-      run_phase(site, manifest, layout, knowledge, [&] { publisher.attach(); });
+      run_phase(site, manifest, layout, knowledge, [&] {
+        if (knowledge == Knowledge::must_look) require_whole_trees(site, manifest, plan, layout);
+        publisher.attach();
+      });
       manifest.enter(State::done);
     }
   } catch (const std::exception&) {
-    if (manifest.state() != State::done) after_failure([&] { undo_commit(site, manifest, plan); });
+    try {
+      if (manifest.state() != State::done) undo_commit(site, manifest, plan);
+    } catch (const UndoIncomplete&) {
+      throw;  // This matters more than why the commit failed.
+    } catch (const std::exception& second) {
+      log::warning("{}", second.what());
+    }
     throw;
   }
   layout.survey(State::done);
@@ -65,28 +93,24 @@ CommitReport publish(Site& site, Manifest& manifest, const Plan& plan, Knowledge
 
 }  // namespace
 
-CommitReport commit(Site& site, Manifest& manifest, const Plan& changes, OnConflict on_conflict,
-                    CommitAttempt attempt) {
+CommitReport commit(Site& site, Manifest& manifest, const Plan& changes, OnConflict on_conflict) {
   CheckedPlan checked;
   const Plan& plan = checked.plan;
   try {
     acquire_lock(site, manifest.id());
     wait_for_locks_below(site, changes);
+    require_in_place(site, manifest.id());
     // A merge leads into directories that the job never saw, and they may be targets too.
     do {
-      checked = check_changes(site, manifest.id(), changes, on_conflict, attempt);
+      checked = check_changes(site, manifest, changes, on_conflict);
     } while (plan.entries.size() > changes.entries.size() && wait_for_locks_below(site, plan));
 
     save_undo_data(site, manifest, plan);
-    std::string record;
-    encode_plan(plan, record);
-    manifest.append(record);
-    persist(site.target(), [&] { manifest.sync(); });
+    manifest.log_plan(plan);
   } catch (const std::exception&) {
     // Only the owner may release the lock, and this shows that nobody has taken over meanwhile.
     after_failure([&] {
-      manifest.confirm();
-      withdraw(site, manifest);
+      if (manifest.look() != Presence::taken_over) withdraw(site, manifest);
     });
     throw;
   }
@@ -108,12 +132,40 @@ void undo_commit(Site& site, Manifest& manifest, const Plan& plan) {
   }
   manifest.enter(State::undetaching);
   run_phase(site, manifest, layout, Knowledge::must_look, [&] { publisher.undetach(); });
+  const std::vector<TimeChange> times = times_after_undo(site, plan, layout);
+  const bool is_logged = try_to_log_undo(manifest, times);
   manifest.enter(State::ready);
   withdraw(site, manifest);
+  if (!is_logged) try_to_log_undo(manifest, times);  // The undo data has made room by now.
+  if (std::vector<Problem> lost = publisher.unrestored(); !lost.empty())
+    throw UndoIncomplete(std::move(lost));
+}
+
+void require_undoable(Site& site, Manifest& manifest, const Plan& plan) {
+  if (manifest.state() != State::attaching) return;
+  Layout layout(site, plan);
+  std::vector<Problem> lost;
+  persist(site.target(), [&] {
+    layout.survey(State::unattaching);
+    lost = layout.losses([](const Entry& entry) { return entry.departs(); }, lost_old_version);
+    for (const EntryIndex index : lost_undo_data(manifest, plan))
+      lost.push_back({plan.path_of(index), lost_old_version});
+  });
+  if (!lost.empty())
+    throw DataLoss(std::move(lost), "the commit cannot be undone whole; canny recover finishes it");
 }
 
 void drop(Site& site, Manifest& manifest, const ManifestContents& contents) {
-  manifest.enter(State::dropped);
+  try {
+    manifest.enter(State::dropped);
+  } catch (const Error&) {
+    // The slots of a manifest that has vanished must still go, and now only this process knows where they
+    // are.
+    const Presence presence = manifest.presence();
+    if ((presence != Presence::deleted && presence != Presence::missing) ||
+        is_half_published(manifest.state()))
+      throw;
+  }
   ManifestContents all{.header = contents.header, .directories = contents.directories};
   add_other_nodes(site, manifest.id(), WithOutputs::no, all);
   sweep(site, manifest, all);

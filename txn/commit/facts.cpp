@@ -8,25 +8,6 @@
 #include "txn/work/retry.hpp"
 
 namespace canny {
-namespace {
-
-// A client may answer even a forced stat from its own cache, as GlusterFS's does for a second. An open and a
-// sync go to the server, and fail if the name now means another file.
-std::optional<Attributes> fresh_attributes(const Directory& directory, const std::string& name) {
-  const std::optional<Attributes> found = directory.at(name).find(Freshness::fresh);
-  if (!found || !found->is_file()) return found;
-  try {
-    const File file = directory.open_file(name, O_RDONLY);
-    file.sync();
-    return file.inode().stat(Freshness::fresh);
-  } catch (const IoError& error) {
-    if (error.code() == ENOENT) throw IoError(ESTALE, "look at", name);
-    if (is_transient(error)) throw;
-    return found;
-  }
-}
-
-}  // namespace
 
 void Facts::ask(const Spot& spot, Need need) {
   Fact& fact = directories_[spot.directory].entries[spot.name];

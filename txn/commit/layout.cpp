@@ -1,5 +1,7 @@
 #include "txn/commit/layout.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <map>
@@ -9,6 +11,7 @@
 #include <thread>
 
 #include "txn/base/error.hpp"
+#include "txn/work/retry.hpp"
 
 namespace canny {
 namespace {
@@ -16,6 +19,22 @@ namespace {
 bool has_step(const Entry& entry) { return entry.arrives() || entry.departs(); }
 
 }  // namespace
+
+// A client may answer even a forced stat from its own cache, as GlusterFS's does for a second. An open and a
+// sync go to the server, and fail if the name now means another file.
+std::optional<Attributes> fresh_attributes(const Directory& directory, const std::string& name) {
+  const std::optional<Attributes> found = directory.at(name).find(Freshness::fresh);
+  if (!found || !found->is_file()) return found;
+  try {
+    const File file = directory.open_file(name, O_RDONLY);
+    file.sync();
+    return file.inode().stat(Freshness::fresh);
+  } catch (const IoError& error) {
+    if (error.code() == ENOENT) throw IoError(ESTALE, "look at", name);
+    if (is_transient(error)) throw;
+    return found;
+  }
+}
 
 std::optional<std::vector<std::string>> fresh_listing(const Directory& directory, const Attributes& fresh,
                                                       size_t wanted) {
@@ -40,7 +59,7 @@ Layout::Position Layout::position(EntryIndex index) const {
 const Spot& Layout::spot(EntryIndex index) const {
   const Entry& entry = plan_.entries[index];
   const Position at = position(index);
-  return at == Position::from ? entry.from : at == Position::slot ? entry.slot : entry.to;
+  return at == Position::from ? entry.from : at == Position::to ? entry.to : entry.slot;
 }
 
 SharedDirectory Layout::find(EntryIndex directory) {
@@ -64,37 +83,113 @@ void Layout::survey(State state) {
   positions_.assign(plan_.entries.size(), std::nullopt);
   const bool is_detaching = state == State::detaching || state == State::undetaching;
   const Position without_slot = is_detaching ? Position::from : Position::to;
-  std::map<EntryIndex, std::vector<EntryIndex>> files;  // by the directory of their slot
+  std::vector<EntryIndex> files;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
     const Entry& entry = plan_.entries[index];
     if (!has_step(entry) || (is_detaching && entry.action == Action::add)) continue;
     if (!is_detaching && (!entry.arrives() || state == State::done)) {
       place(index, entry.arrives() ? Position::to : Position::slot);
     } else if (!entry.is_directory()) {
-      files[entry.slot.directory].push_back(index);
+      files.push_back(index);
+      place(index, Position::slot);
     }
   }
   if (state == State::done) return;
   survey_directories(without_slot);
-  survey_files(files, without_slot);
+  for (const EntryIndex index : missing_at(&Entry::slot, files)) place(index, without_slot);
   forget_vacated_names();
+  if (!is_detaching) find_lost_arrivals();
+  if (state == State::unattaching) find_lost_departures();
 }
 
-void Layout::survey_files(const std::map<EntryIndex, std::vector<EntryIndex>>& files, Position without_slot) {
-  const std::vector groups(files.begin(), files.end());
+std::vector<EntryIndex> Layout::missing_at(Spot Entry::*spot, const std::vector<EntryIndex>& entries) {
+  std::map<EntryIndex, std::vector<EntryIndex>> by_directory;
+  for (const EntryIndex index : entries)
+    by_directory[(plan_.entries[index].*spot).directory].push_back(index);
+  std::vector<std::pair<EntryIndex, std::vector<EntryIndex>>> groups(by_directory.begin(),
+                                                                     by_directory.end());
   site_.pool().for_each(groups.size(), [&](size_t group) {
-    const std::vector<EntryIndex>& members = groups[group].second;
+    std::vector<EntryIndex>& members = groups[group].second;
     const SharedDirectory directory = find(groups[group].first);
     const auto names =
         directory ? fresh_listing(*directory, directory->inode().stat(Freshness::fresh), members.size())
                   : std::vector<std::string>{};
-    for (const EntryIndex index : members) {
-      const std::string& slot = plan_.entries[index].slot.name;
-      const bool exists =
-          names ? std::binary_search(names->begin(), names->end(), slot) : directory->at(slot).exists();
-      place(index, exists ? Position::slot : without_slot);
+    std::erase_if(members, [&](EntryIndex index) {
+      const std::string& name = (plan_.entries[index].*spot).name;
+      return names ? std::ranges::binary_search(*names, name) : directory->at(name).exists();
+    });
+  });
+  std::vector<EntryIndex> missing;
+  for (const auto& group : groups) missing.insert(missing.end(), group.second.begin(), group.second.end());
+  return missing;
+}
+
+EntryIndex Layout::displaced_by(EntryIndex arrival) {
+  std::call_once(departures_indexed_, [&] {
+    for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
+      if (plan_.entries[index].departs()) departures_[plan_.entries[index].from] = index;
     }
   });
+  const auto found = departures_.find(plan_.entries[arrival].to);
+  return found == departures_.end() ? 0 : found->second;
+}
+
+// A replaced file keeps its name until the new one takes it, so there the name alone proves nothing.
+bool Layout::has_arrived(EntryIndex arrival) {
+  const Entry& old = plan_.entries[displaced_by(arrival)];
+  if (old.action != Action::replace) return true;
+  std::optional<Attributes> old_version = old.details ? old.details->seen : std::nullopt;
+  if (const SharedDirectory parent = old_version ? nullptr : find(old.slot.directory))
+    old_version = parent->at(old.slot.name).find();
+  const auto is_old = [&](const std::optional<Attributes>& found) {
+    return found && old_version && found->inode == old_version->inode;
+  };
+  const SharedDirectory parent = open(old.from.directory);
+  return !is_old(parent->at(old.from.name).find(Freshness::fresh)) ||
+         !is_old(fresh_attributes(*parent, old.from.name));
+}
+
+void Layout::find_lost_arrivals() {
+  std::vector<EntryIndex> arrived;
+  for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
+    if (plan_.entries[index].arrives() && position(index) == Position::to) arrived.push_back(index);
+  }
+  std::vector<EntryIndex> lost = missing_at(&Entry::to, arrived);
+  for (const EntryIndex index : lost) place(index, Position::lost);
+  site_.pool().for_each(arrived.size(), [&](size_t i) {
+    const Entry& entry = plan_.entries[arrived[i]];
+    if (!entry.is_directory() && position(arrived[i]) == Position::to && !has_arrived(arrived[i]))
+      place(arrived[i], Position::lost);
+  });
+  // The survey took a lost directory for one that had arrived, and so the directories above its new place
+  // too.
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (const EntryIndex index : lost) {
+      const Spot& slot = plan_.entries[index].slot;
+      const SharedDirectory parent = position(index) == Position::lost ? find(slot.directory) : nullptr;
+      if (!parent || !parent->at(slot.name).exists()) continue;
+      place(index, Position::slot);
+      has_changed = true;
+    }
+  }
+}
+
+void Layout::find_lost_departures() {
+  std::vector<EntryIndex> departed;
+  for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
+    if (plan_.entries[index].departs() && !plan_.entries[index].arrives()) departed.push_back(index);
+  }
+  for (const EntryIndex index : missing_at(&Entry::slot, departed)) place(index, Position::lost);
+}
+
+std::vector<Problem> Layout::losses(const std::function<bool(const Entry&)>& is_wanted,
+                                    const std::string& reason) const {
+  std::vector<Problem> problems;
+  for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
+    if (position(index) == Position::lost && is_wanted(plan_.entries[index]))
+      problems.push_back({plan_.path_of(index), reason});
+  }
+  return problems;
 }
 
 // Renaming an entry to a name that this client still takes for the same inode succeeds, and does nothing.

@@ -3,6 +3,7 @@
 
 #include "txn/manifest/plan.hpp"
 #include "txn/manifest/state.hpp"
+#include "txn/report.hpp"
 #include "txn/work/site.hpp"
 
 namespace canny {
@@ -10,13 +11,23 @@ namespace canny {
 // Any thread may call, as long as no directory is moved while another thread looks below it.
 class Layout : Immovable {
  public:
-  enum class Position : uint8_t { from, slot, to };
+  enum class Position : uint8_t { from, slot, to, lost };  // `lost` means that something has deleted its slot
 
   // As before the first step. The plan may still grow.
   Layout(Site& site, const Plan& plan) : site_(site), plan_(plan), cache_(0, site.shared_root()) {}
 
   // Finds out which steps of the state's phase have happened. Within a phase, a slot's existence tells.
   void survey(State state);
+
+  // Those of the entries that have nothing at this spot of theirs.
+  [[nodiscard]] std::vector<EntryIndex> missing_at(Spot Entry::*spot, const std::vector<EntryIndex>& entries);
+  // For an arrival whose slot has gone and whose new name exists: false if that is still the old file's.
+  [[nodiscard]] bool has_arrived(EntryIndex arrival);
+  // The departure whose name an arrival takes, or 0.
+  [[nodiscard]] EntryIndex displaced_by(EntryIndex arrival);
+  // The entries at Position::lost.
+  [[nodiscard]] std::vector<Problem> losses(const std::function<bool(const Entry&)>& is_wanted,
+                                            const std::string& reason) const;
 
   [[nodiscard]] Position position(EntryIndex index) const;
   void place(EntryIndex index, Position position) { positions_[index] = position; }
@@ -29,7 +40,9 @@ class Layout : Immovable {
   [[nodiscard]] SharedDirectory open(EntryIndex directory);
 
  private:
-  void survey_files(const std::map<EntryIndex, std::vector<EntryIndex>>& files, Position without_slot);
+  void find_lost_arrivals();
+  void find_lost_departures();
+
   void forget_vacated_names();
   void survey_directories(Position without_slot);
 
@@ -37,7 +50,12 @@ class Layout : Immovable {
   const Plan& plan_;
   DirectoryCache cache_;
   std::vector<std::optional<Position>> positions_;
+  std::once_flag departures_indexed_;
+  std::map<Spot, EntryIndex> departures_;
 };
+
+// An entry's attributes as the server has them now.
+std::optional<Attributes> fresh_attributes(const Directory& directory, const std::string& name);
 
 // A directory's names as the server has them now, if it may be read and is not vast beside `wanted` names.
 std::optional<std::vector<std::string>> fresh_listing(const Directory& directory, const Attributes& fresh,

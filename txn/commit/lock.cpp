@@ -50,7 +50,7 @@ std::optional<Holder> holder_in(const Site& site, const Directory& directory) {
 std::optional<Holder> holder_around(const Site& site, const Directory& directory) {
   std::optional<Attributes> attributes;
   // On NFS this also makes the client forget an earlier miss. The name "." would need leave to search.
-  persist(site.target(), [&] { attributes = directory.at("").find(Freshness::fresh); });
+  persist(site.target(), [&] { unless_gone([&] { attributes = directory.at("").find(Freshness::fresh); }); });
   if (!attributes) return std::nullopt;
   std::optional<Holder> holder = holder_in(site, directory);
   if (!holder || (attributes->mode & (S_ISVTX | S_IWOTH)) != (S_ISVTX | S_IWOTH)) return holder;
@@ -128,7 +128,13 @@ class Wait {
     }
     const std::string id = manifest.id();
     const bool was_half_published = is_half_published(manifest.state());
-    const Standing standing = settle(there, manifest);
+    Standing standing = Standing::held;
+    try {
+      standing = settle(there, manifest);
+    } catch (const DataLoss& loss) {
+      if (manifest.state() != State::ready) throw;
+      log::warning("in transaction {}: {}", id, loss.what());
+    }
     if (was_half_published) {
       log::notice("{} transaction {}, which died while committing",
                   standing == Standing::committed ? "finished" : "undid", id);
@@ -205,7 +211,7 @@ std::vector<Ancestor> ancestors_of(const Site& site) {
         at = {std::make_shared<const Directory>(at.directory->open_directory("..")), at.path.parent_path()};
         if (at.directory->inode().stat().device != device) return;
       } catch (const IoError& error) {
-        if (is_transient(error)) throw;
+        if (is_transient(error) && !is_gone(error)) throw;
         return;
       }
     }
@@ -240,7 +246,7 @@ bool wait_for_locks_below(Site& site, const Plan& plan) {
   Layout layout(site, plan);
   Locked locked = find_locked(site, directories.size(), [&](size_t i) {
     Ancestor place;
-    persist(site.target(), [&] { place.directory = layout.find(directories[i]); });
+    persist(site.target(), [&] { unless_gone([&] { place.directory = layout.find(directories[i]); }); });
     place.path = site.target().path / plan.path_of(plan.entries[directories[i]].from);
     return place;
   });
@@ -255,6 +261,17 @@ void release_lock(Site& site, std::string_view transaction) {
       site.root().unlink(lock_entry);
   });
   persist(site.target(), [&] { site.root().sync(); });
+}
+
+std::optional<OrphanedLock> find_orphaned_lock(Site& site) {
+  const std::optional<Holder> holder = holder_in(site, site.root());
+  if (!holder || !holder->owner || holder->uid != ::geteuid()) return std::nullopt;
+  if (Manifest::find(site, holder->transaction) || liveness_of(*holder->owner, nullptr) == Liveness::alive)
+    return std::nullopt;
+  // A holder that has just finished has deleted both, and a cache may remember the lock.
+  std::this_thread::sleep_for(site.root().cache_lifetime());
+  if (holder_around(site, site.root()).value_or(Holder{}).text != holder->text) return std::nullopt;
+  return OrphanedLock{holder->transaction, holder->uid};
 }
 
 void wait_for_commits(Site& site) {

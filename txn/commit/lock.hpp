@@ -19,6 +19,13 @@ bool wait_for_locks_below(Site& site, const Plan& plan);
 // Does nothing unless the lock names this transaction, whose manifest the caller must own.
 void release_lock(Site& site, std::string_view transaction);
 
+struct OrphanedLock {
+  std::string transaction;
+  uint32_t uid = 0;
+};
+// The target's lock, if its holder is not known to be alive and something has deleted the holder's manifest.
+std::optional<OrphanedLock> find_orphaned_lock(Site& site);
+
 // Waits for the commits that are in progress now, here or above.
 void wait_for_commits(Site& site);
 

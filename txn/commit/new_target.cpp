@@ -3,12 +3,13 @@
 #include <cerrno>
 
 #include "txn/base/log.hpp"
+#include "txn/base/process.hpp"
 #include "txn/tree/acl.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
 
-uint32_t make_target(const Target& target, uint32_t permissions) {
+uint32_t make_target(const Target& target, uint32_t umask) {
   std::vector<std::string> missing;
   std::optional<Directory> directory;
   for (Path path = target.path; !directory; path = path.parent_path()) {
@@ -22,8 +23,10 @@ uint32_t make_target(const Target& target, uint32_t permissions) {
   for (const std::string& name : missing) {
     try {
       persist(target, [&] {
-        directory->make_directory(name,
-                                  directory->inode().xattr(acl::default_key) ? ACCESSPERMS : permissions);
+        if (!run_with_umask(umask, [&] { directory->make_directory(name, ACCESSPERMS); })) {
+          const bool has_default_acl = directory->inode().xattr(acl::default_key).has_value();
+          directory->make_directory(name, ACCESSPERMS & ~(has_default_acl ? 0 : umask));
+        }
         directory->sync();
         directory = directory->open_directory(name);
       });

@@ -6,7 +6,7 @@
 namespace canny {
 
 // Makes the directories that are missing, durably, and returns how many there were.
-uint32_t make_target(const Target& target, uint32_t permissions);
+uint32_t make_target(const Target& target, uint32_t umask);
 
 // Removes that many, as far as they are empty.
 void remove_made_directories(const Site& site, uint32_t levels);

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
+#include <set>
 
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -12,6 +14,11 @@
 
 namespace canny {
 namespace {
+
+// On a full target, saved bytes move back in steps of this size, through the space that the reserve frees.
+constexpr uint64_t restore_step = 64 * kib;
+constexpr uint64_t reserve_size = 2 * restore_step;
+const std::string reserve_name = "reserve";
 
 std::string undo_name(EntryIndex index) { return "undo-" + std::to_string(index); }
 
@@ -27,7 +34,9 @@ Tail tail_of(Layout& layout, const Spot& spot, const Patch& patch, uint64_t star
   const uint64_t size = layout.open(spot.directory)->at(spot.name).stat(Freshness::fresh).size;
   if (size <= start) return size == start ? Tail::absent : Tail::theirs;
   const uint64_t length = patch.size + patch.shift - patch.old_size;
-  if (patch.written.empty() || !layout.open(spot.directory)->at(spot.name).allows(R_OK)) {
+  const SharedDirectory staged = patch.written.empty() ? nullptr : layout.find(patch.data.directory);
+  if (!staged || !staged->at(patch.data.name).exists() ||
+      !layout.open(spot.directory)->at(spot.name).allows(R_OK)) {
     return size - start <= length ? Tail::ours : Tail::theirs;
   }
   const File file = open_entry(layout, spot, O_RDONLY);
@@ -85,6 +94,86 @@ void write_patch(const File& file, Layout& layout, const Patch& patch, uint64_t 
   if (size != patch.size + shift) file.truncate(patch.size + shift);
 }
 
+bool frees_space(const Patch& patch) {
+  return !patch.erased.empty() || (!patch.is_append && patch.size < patch.old_size);
+}
+
+void write_reserve(const Manifest& manifest) {
+  File file = manifest.directory().open_file(reserve_name, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  file.write(0, std::string(reserve_size, 'r'));
+  file.close();
+}
+
+void restore_size(const Plan& plan, Layout& layout, EntryIndex index) {
+  const Patch& patch = *plan.entries[index].patch();
+  const Tail tail = patch.is_append ? tail_of(layout, layout.spot(index), patch, patch.old_size) : Tail::ours;
+  if (tail == Tail::ours_then_theirs) {
+    log::warning("{} keeps what was appended to it, since somebody else has appended more",
+                 escape(plan.path_of(index)));
+  }
+  File file = open_entry(layout, layout.spot(index),
+                         tail == Tail::absent || tail == Tail::ours ? O_WRONLY : O_RDONLY);
+  if (tail == Tail::ours) file.truncate(patch.old_size);
+  file.sync();
+  file.close();
+}
+
+// The saved file has a hole, or has ended, where the original had a hole.
+void restore_extent(const File& file, const File& saved, Extent extent) {
+  uint64_t restored = extent.offset;
+  const uint64_t end = std::clamp(saved.inode().stat().size, extent.offset, extent.end());
+  for (const Extent data : saved.data_within({extent.offset, end - extent.offset})) {
+    if (restored < data.offset) file.erase({restored, data.offset - restored});
+    file.overwrite_from(saved, data, data.offset);
+    restored = data.end();
+  }
+  if (restored < extent.end()) file.erase({restored, extent.end() - restored});
+}
+
+// Goes from the end backwards, and cuts off the saved file what is safely back in the original.
+void move_extent_back(const File& file, const File& saved, Extent extent) {
+  uint64_t end = extent.end();
+  const auto move_from = [&](uint64_t start) {
+    restore_extent(file, saved, {start, end - start});
+    file.sync();
+    saved.truncate(start);
+    end = start;
+  };
+  const std::vector<Extent> parts = saved.data_within(extent);
+  for (const Extent data : boost::adaptors::reverse(parts)) {
+    for (uint64_t left = data.length; left > 0;) {
+      left -= std::min(left, restore_step);
+      move_from(data.offset + left);
+    }
+  }
+  if (end > extent.offset) move_from(extent.offset);
+}
+
+enum class FreeSpace { some, none };
+
+void restore_bytes(const Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index,
+                   FreeSpace space) {
+  const Patch& patch = *plan.entries[index].patch();
+  if (patch.saved.empty()) return;
+  const bool moves = space == FreeSpace::none && patch.is_undo_sized;
+  File file = open_entry(layout, layout.spot(index), O_WRONLY);
+  const File saved = manifest.directory().open_file(undo_name(index), moves ? O_RDWR : O_RDONLY);
+  const uint64_t unrestored = patch.is_undo_sized ? saved.inode().stat(Freshness::fresh).size : UINT64_MAX;
+  std::vector<Extent> extents = patch.saved;
+  std::ranges::sort(extents, std::greater(), &Extent::offset);
+  for (Extent extent : extents) {
+    if (extent.offset >= unrestored) continue;
+    extent.length = std::min(extent.length, unrestored - extent.offset);
+    if (moves) {
+      move_extent_back(file, saved, extent);
+    } else {
+      restore_extent(file, saved, extent);
+    }
+  }
+  file.sync();
+  file.close();
+}
+
 }  // namespace
 
 void save_undo_data(Site& site, const Manifest& manifest, const Plan& plan) {
@@ -105,10 +194,14 @@ void save_undo_data(Site& site, const Manifest& manifest, const Plan& plan) {
       File saved = manifest.directory().open_file(undo_name(patched[i]), O_WRONLY | O_CREAT | O_TRUNC,
                                                   S_IRUSR | S_IWUSR);
       for (const Extent extent : entry.patch()->saved) saved.copy_from(original, extent, extent.offset);
+      saved.truncate(std::ranges::max(entry.patch()->saved, {}, &Extent::offset).end());
       saved.sync();
       saved.close();
     });
   });
+  if (std::ranges::any_of(patched,
+                          [&](EntryIndex index) { return frees_space(*plan.entries[index].patch()); }))
+    persist(site.target(), [&] { write_reserve(manifest); });
   persist(site.target(), [&] { manifest.directory().sync(); });
 }
 
@@ -121,31 +214,42 @@ void apply_patch(const Plan& plan, Layout& layout, EntryIndex index) {
   file.close();
 }
 
-void revert_patch(const Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index) {
-  const Patch& patch = *plan.entries[index].patch();
-  const Tail tail = patch.is_append ? tail_of(layout, layout.spot(index), patch, patch.old_size) : Tail::ours;
-  if (tail == Tail::ours_then_theirs) {
-    log::warning("{} keeps what was appended to it, since somebody else has appended more",
-                 escape(plan.path_of(index)));
+std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& plan) {
+  std::set<std::string> names;
+  unless_gone([&] {
+    for (DirectoryItem& item : manifest.directory().list()) names.insert(std::move(item.name));
+  });
+  std::vector<EntryIndex> lost;
+  for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
+    const Patch* patch = plan.entries[index].patch();
+    if (patch != nullptr && !patch->saved.empty() && !names.contains(undo_name(index))) lost.push_back(index);
   }
-  File file = open_entry(layout, layout.spot(index),
-                         tail == Tail::absent || tail == Tail::ours ? O_WRONLY : O_RDONLY);
-  if (tail == Tail::ours) file.truncate(patch.old_size);
-  if (!patch.saved.empty()) {
-    const File saved = manifest.directory().open_file(undo_name(index), O_RDONLY);
-    for (const Extent extent : patch.saved) {
-      uint64_t restored = extent.offset;
-      const uint64_t end = std::clamp(saved.inode().stat().size, extent.offset, extent.end());
-      for (const Extent data : saved.data_within({extent.offset, end - extent.offset})) {
-        if (restored < data.offset) file.erase({restored, data.offset - restored});
-        file.overwrite_from(saved, data, data.offset);
-        restored = data.end();
-      }
-      if (restored < extent.end()) file.erase({restored, extent.end() - restored});
+  return lost;
+}
+
+void revert_patches(Site& site, const Manifest& manifest, const Plan& plan, Layout& layout,
+                    const std::vector<EntryIndex>& patched) {
+  const auto on_entry = [&](size_t i, const std::function<void(EntryIndex)>& step) {
+    try {
+      step(patched[i]);
+    } catch (const IoError& error) {
+      throw IoError(error.code(), "restore", plan.path_of(patched[i]));
     }
+  };
+  const auto restore_with = [&](FreeSpace space) {
+    return [&, space](EntryIndex index) { restore_bytes(manifest, plan, layout, index, space); };
+  };
+  // The files that grew give their space back before those that shrank need theirs.
+  site.pool().for_each(patched.size(), [&](size_t i) {
+    on_entry(i, [&](EntryIndex index) { restore_size(plan, layout, index); });
+  });
+  try {
+    site.pool().for_each(patched.size(), [&](size_t i) { on_entry(i, restore_with(FreeSpace::some)); });
+  } catch (const IoError& error) {
+    if (!error.is_out_of_space()) throw;
+    manifest.directory().unlink(reserve_name);
+    for (size_t i = 0; i < patched.size(); ++i) on_entry(i, restore_with(FreeSpace::none));
   }
-  file.sync();
-  file.close();
 }
 
 }  // namespace canny

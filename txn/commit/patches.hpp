@@ -10,8 +10,14 @@ namespace canny {
 // On return the saved bytes are synced.
 void save_undo_data(Site& site, const Manifest& manifest, const Plan& plan);
 
-// Both are safe to repeat, and sync the file.
+// Safe to repeat. It syncs the file.
 void apply_patch(const Plan& plan, Layout& layout, EntryIndex index);
-void revert_patch(const Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index);
+
+// The patched entries whose saved bytes something has deleted.
+std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& plan);
+
+// Takes back these entries' patches, and syncs the files. It is safe to repeat, and needs no free space.
+void revert_patches(Site& site, const Manifest& manifest, const Plan& plan, Layout& layout,
+                    const std::vector<EntryIndex>& patched);
 
 }  // namespace canny

@@ -29,24 +29,6 @@ EntryIndex last_step_of(const Plan& plan) {
   return last;
 }
 
-void copy_entry(const Directory& from, const std::string& name, const Directory& to,
-                const std::string& new_name) {
-  const Attributes source = from.at(name).stat();
-  const AttributeChange same{
-      .permissions = source.permissions(), .accessed = source.accessed, .modified = source.modified};
-  if (!source.is_file()) {
-    source.is_symlink() ? to.make_symlink(new_name, from.read_link(name).value_or(""))
-                        : to.make_special(new_name, source.mode, source.device);
-    return to.at(new_name).apply(same);
-  }
-  File copy = to.open_file(new_name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
-  copy.copy_from(from.open_own_file(name, O_RDONLY), {0, source.size}, 0);
-  copy.truncate(source.size);
-  copy.inode().apply(same);
-  copy.sync();
-  copy.close();
-}
-
 }  // namespace
 
 void apply_durably(Layout& layout, const Plan& plan, EntryIndex index, const AttributeChange& change) {
@@ -65,7 +47,7 @@ void apply_durably(Layout& layout, const Plan& plan, EntryIndex index, const Att
   opened ? opened->sync_attributes() : parent->sync();
 }
 
-Publisher::Publisher(Site& site, const Manifest& manifest, const Plan& plan, Layout& layout)
+Publisher::Publisher(Site& site, Manifest& manifest, const Plan& plan, Layout& layout)
     : site_(site), manifest_(manifest), plan_(plan), layout_(layout), last_(last_step_of(plan)) {
   layout.settle();
   const auto departing = plan.depths(&Entry::start, [](const Entry& entry) { return entry.departs(); });
@@ -104,9 +86,12 @@ void Publisher::detach() {
 }
 
 void Publisher::attach() {
+  std::vector<Problem> lost =
+      layout_.losses([](const Entry& entry) { return entry.arrives(); }, lost_new_version);
+  if (!lost.empty()) throw DataLoss(std::move(lost));
   // A survey takes a directory's arrival as proof of the earlier waves, so each is synced before the next.
   for (const auto& [depth, wave] : directory_moves_) {
-    for (const EntryIndex index : wave) attach_one(index);
+    run_in_order(wave, &Publisher::attach_one);
     sync_directories_of(wave);
   }
   run_in_parallel(select([](const Entry& entry) { return entry.has_attributes(); }), [&](EntryIndex index) {
@@ -120,24 +105,26 @@ void Publisher::attach() {
   sync_directories_of(arrived);
 
   if (patches_last(last_)) {
+    manifest_.confirm();
     apply_patch(plan_, layout_, last_);
     set_attributes(last_);
   }
   if (!plan_.entries[last_].arrives()) return;
-  attach_one(last_);
+  run_in_order({last_}, &Publisher::attach_one);
   sync_directories_of({last_});
 }
 
 void Publisher::unattach() {
   Indices withdrawn;
-  if (plan_.entries[last_].arrives()) unattach_one(withdrawn.emplace_back(last_));
+  if (plan_.entries[last_].arrives()) withdrawn.push_back(last_);
+  run_in_order(withdrawn, &Publisher::unattach_one);
   for (const auto& [depth, wave] : arrivals_) {
     run_by_directory(wave, &Entry::to, &Publisher::unattach_one);
     withdrawn.insert(withdrawn.end(), wave.begin(), wave.end());
   }
   sync_directories_of(withdrawn);
   for (const auto& [depth, wave] : reverse(directory_moves_)) {
-    for (const EntryIndex index : wave) unattach_one(index);
+    run_in_order(wave, &Publisher::unattach_one);
     sync_directories_of(wave);
   }
 }
@@ -147,8 +134,17 @@ void Publisher::undetach() {
     run_by_directory(wave, &Entry::slot, &Publisher::undetach_one);
   run_by_directory(select(is_link), &Entry::slot, &Publisher::undetach_one);
   sync_directories_of(select([](const Entry& entry) { return entry.departs() || is_link(entry); }));
-  run_in_parallel(select(is_patched),
-                  [&](EntryIndex index) { revert_patch(manifest_, plan_, layout_, index); });
+  for (const EntryIndex index :
+       layout_.missing_at(&Entry::from, select([](const Entry& entry) { return entry.departs(); })))
+    unrestored_.insert(index);
+  Indices patched = select(is_patched);
+  if (!patched.empty()) {
+    for (const EntryIndex index : lost_undo_data(manifest_, plan_)) unrestored_.insert(index);
+    for (const EntryIndex index : layout_.missing_at(&Entry::from, patched)) unrestored_.insert(index);
+    std::erase_if(patched, [&](EntryIndex index) { return unrestored_.contains(index); });
+    manifest_.confirm();
+    revert_patches(site_, manifest_, plan_, layout_, patched);
+  }
   run_in_parallel(select([](const Entry& entry) { return entry.details && !entry.details->restore.empty(); }),
                   [&](EntryIndex index) { restore_attributes(index); });
 }
@@ -168,6 +164,15 @@ std::vector<Problem> Publisher::copies() const {
   return problems;
 }
 
+std::vector<Problem> Publisher::unrestored() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Problem> problems;
+  problems.reserve(unrestored_.size());
+  for (const EntryIndex index : unrestored_)
+    problems.push_back({plan_.path_of(plan_.entries[index].from), lost_old_version});
+  return problems;
+}
+
 Publisher::Indices Publisher::select(const std::function<bool(const Entry&)>& is_wanted) const {
   Indices indices;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
@@ -177,6 +182,7 @@ Publisher::Indices Publisher::select(const std::function<bool(const Entry&)>& is
 }
 
 void Publisher::run_one(EntryIndex index, const std::function<void(EntryIndex)>& step) const {
+  manifest_.confirm_after_pause();
   try {
     step(index);
   } catch (const IoError& error) {
@@ -188,8 +194,14 @@ void Publisher::run_in_parallel(const Indices& indices, const std::function<void
   site_.pool().for_each(indices.size(), [&](size_t i) { run_one(indices[i], step); });
 }
 
+void Publisher::run_in_order(const Indices& indices, Step step) {
+  if (!indices.empty()) manifest_.confirm();
+  for (const EntryIndex index : indices) run_one(index, [&](EntryIndex each) { (this->*step)(each); });
+}
+
 // A directory takes one change at a time, so each has one worker, and the fullest starts first.
 void Publisher::run_by_directory(const Indices& indices, Spot Entry::*spot, Step step) {
+  if (!indices.empty()) manifest_.confirm();
   std::map<EntryIndex, Indices> by_directory;
   for (const EntryIndex index : indices)
     by_directory[(plan_.entries[index].*spot).directory].push_back(index);
@@ -219,8 +231,8 @@ void Publisher::sync_directories_of(const Indices& indices) {
   });
 }
 
-void Publisher::rename(const Spot& from, const Spot& to) {
-  layout_.open(from.directory)->rename(from.name, *layout_.open(to.directory), to.name);
+Directory::Renamed Publisher::rename(const Spot& from, const Spot& to) {
+  return layout_.open(from.directory)->rename(from.name, *layout_.open(to.directory), to.name);
 }
 
 void Publisher::make_link(EntryIndex index) {
@@ -231,7 +243,7 @@ void Publisher::make_link(EntryIndex index) {
   if (layout_.position(index) == Position::slot) to->unlink(entry.slot.name);  // It may be half a copy.
   layout_.place(index, Position::slot);
   if (from->link(source.name, *to, entry.slot.name)) return;
-  copy_entry(*from, source.name, *to, entry.slot.name);
+  from->copy(source.name, *to, entry.slot.name);
   if (const Entry& original = plan_.entries[entry.source]; original.has_attributes()) {
     apply_durably(layout_, plan_, index, original.details->set);
   }
@@ -255,18 +267,29 @@ void Publisher::undetach_one(EntryIndex index) {
   // Renaming one link of a file onto another does nothing.
   const bool is_spare = is_link(entry) || (entry.action == Action::replace &&
                                            layout_.open(entry.from.directory)->at(entry.from.name).exists());
-  is_spare ? layout_.open(entry.slot.directory)->unlink(entry.slot.name) : rename(entry.slot, entry.from);
+  if (is_spare) {
+    layout_.open(entry.slot.directory)->unlink(entry.slot.name);
+  } else {
+    rename(entry.slot, entry.from);
+  }
   layout_.place(index, Position::from);
 }
 
 void Publisher::attach_one(EntryIndex index) {
   if (layout_.position(index) == Position::to) return;
-  rename(plan_.entries[index].slot, plan_.entries[index].to);
+  const Entry& entry = plan_.entries[index];
+  if (rename(entry.slot, entry.to) == Directory::Renamed::presumed && !layout_.has_arrived(index))
+    throw DataLoss({Problem{plan_.path_of(index), lost_new_version}});
   layout_.place(index, Position::to);
 }
 
 void Publisher::unattach_one(EntryIndex index) {
   if (layout_.position(index) != Position::to) return;
+  if (const EntryIndex old = layout_.displaced_by(index); layout_.position(old) == Position::lost) {
+    const std::lock_guard lock(mutex_);
+    unrestored_.insert(old);
+    return;
+  }
   try {
     rename(plan_.entries[index].to, plan_.entries[index].slot);
   } catch (const IoError& error) {

@@ -12,19 +12,21 @@ namespace canny {
 
 class Publisher {
  public:
-  Publisher(Site& site, const Manifest& manifest, const Plan& plan, Layout& layout);
+  Publisher(Site& site, Manifest& manifest, const Plan& plan, Layout& layout);
 
   // False if nothing old is touched before the first new entry appears.
   [[nodiscard]] bool needs_detaching() const;
 
   // Patches, makes links in their slots, and takes what is moved or removed to its slot.
   void detach();
-  // Sets attributes, and gives each slot its name.
+  // Sets attributes, and gives each slot its name. Throws DataLoss if something has deleted one.
   void attach();
+  // Where something has deleted an old version, these two leave the new one, and unrestored() names it.
   void unattach();
   void undetach();
 
   [[nodiscard]] std::vector<Problem> copies() const;
+  [[nodiscard]] std::vector<Problem> unrestored() const;
 
  private:
   using Indices = std::vector<EntryIndex>;
@@ -36,6 +38,7 @@ class Publisher {
   void run_one(EntryIndex index, const std::function<void(EntryIndex)>& step) const;
   void run_in_parallel(const Indices& indices, const std::function<void(EntryIndex)>& step);
   void run_by_directory(const Indices& indices, Spot Entry::*spot, Step step);
+  void run_in_order(const Indices& indices, Step step);
   void sync_directories_of(const Indices& indices);
 
   void make_link(EntryIndex index);
@@ -43,12 +46,12 @@ class Publisher {
   void undetach_one(EntryIndex index);
   void attach_one(EntryIndex index);
   void unattach_one(EntryIndex index);
-  void rename(const Spot& from, const Spot& to);
+  Directory::Renamed rename(const Spot& from, const Spot& to);
   void set_attributes(EntryIndex index);
   void restore_attributes(EntryIndex index);
 
   Site& site_;
-  const Manifest& manifest_;
+  Manifest& manifest_;
   const Plan& plan_;
   Layout& layout_;
 
@@ -59,7 +62,12 @@ class Publisher {
 
   mutable std::mutex mutex_;
   std::set<EntryIndex> copied_;
+  std::set<EntryIndex> unrestored_;
 };
+
+// The reasons of a Problem.
+inline const std::string lost_new_version = "has lost its staged copy";
+inline const std::string lost_old_version = "has lost its old version";
 
 // Gives an entry these attributes where it is now, and syncs them.
 void apply_durably(Layout& layout, const Plan& plan, EntryIndex index, const AttributeChange& change);

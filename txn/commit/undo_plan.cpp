@@ -14,6 +14,7 @@ void fit_patch(Patch& patch, const Attributes& now) {
   if (patch.is_append) patch.shift = now.size - patch.old_size;
   patch.old_size = now.size;
   if (patch.is_append) return;
+  patch.is_undo_sized = true;
   for (const std::vector<Extent>* extents : {&patch.written, &patch.erased}) {
     for (const Extent extent : *extents) {
       if (extent.offset < now.size)
@@ -104,12 +105,37 @@ void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
     if (!entry.details) continue;
     if (entry.details->patch) fit_patch(*entry.details->patch, *now);
     plan_restoring(*entry.details, *now);
+    if (!entry.is_directory()) entry.details->checked = {now->inode, {now->modified, now->changed}};
     if (!entry.details->set.xattrs.empty()) with_xattrs.push_back(index);
   }
   site.pool().for_each(with_xattrs.size(), [&](size_t i) {
     persist(site.target(), [&] { plan_restoring_xattrs(layout, plan.entries[with_xattrs[i]]); });
   });
   plan_widening_of_staged(site, plan, layout);
+}
+
+std::vector<TimeChange> times_after_undo(Site& site, const Plan& plan, Layout& layout) {
+  std::vector<const Entry*> files;
+  for (const Entry& entry : plan.entries) {
+    if (entry.details && entry.details->checked) files.push_back(&entry);
+  }
+  std::vector<TimeChange> changes(files.size());
+  site.pool().for_each(files.size(), [&](size_t i) {
+    const Entry& entry = *files[i];
+    std::optional<Attributes> now;
+    persist(site.target(), [&] {
+      if (const SharedDirectory parent = layout.find(entry.from.directory))
+        now = fresh_attributes(*parent, entry.from.name);
+    });
+    TimeChange& change = changes[i] = *entry.details->checked;
+    change.after = change.before;
+    if (!now || now->inode != change.inode) return;
+    change.after.changed = now->changed;
+    // Wherever the undo could put the modification time back, a different one is somebody else's doing.
+    const bool was_written = entry.patch() != nullptr || entry.details->set.modified;
+    if (was_written && !entry.details->restore.modified) change.after.modified = now->modified;
+  });
+  return changes;
 }
 
 }  // namespace canny

@@ -8,4 +8,7 @@ namespace canny {
 // Fills in the fields that are "found by the check".
 void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts);
 
+// Once the plan is undone: what it has done to the times of old files.
+std::vector<TimeChange> times_after_undo(Site& site, const Plan& plan, Layout& layout);
+
 }  // namespace canny

@@ -7,11 +7,46 @@
 #include "txn/commit/logged_directories.hpp"
 #include "txn/export/export_writer.hpp"
 #include "txn/export/logged_outputs.hpp"
+#include "txn/scratch/segment.hpp"
 #include "txn/stall/keep.hpp"
 #include "txn/tree/file_reads.hpp"
+#include "txn/work/retry.hpp"
 
 namespace canny {
 namespace {
+
+enum class TargetIs { there, gone };
+
+bool is_readable(const Range& range) {
+  std::string buffer;
+  try {
+    for (uint64_t done = 0; done < range.length; done += buffer.size()) {
+      buffer.resize(std::min(1 * mib, range.length - done));
+      range.block->read(range.block_offset + done, buffer);
+    }
+    return true;
+  } catch (const ScratchDamage&) {
+    return false;
+  }
+}
+
+// Makes holes of the bytes that can no longer be had. Returns true if there were none.
+bool drop_lost_bytes(Model& model, TreeLock& lock, Node& node, TargetIs target) {
+  std::map<Where, bool> is_there;
+  bool is_whole = true;
+  for (Range range : node.ranges().all()) {
+    if (range.where == Where::erased || (range.block && (Unlocked(lock), is_readable(range)))) continue;
+    if (range.where == Where::both) node.content->assign(range = {range, Where::staged});
+    if (range.where != Where::local && !is_there.contains(range.where)) {
+      is_there[range.where] =
+          target == TargetIs::there && unless_gone([&] { file_behind(model, lock, node, range.where); });
+    }
+    if (range.where != Where::local && is_there.at(range.where)) continue;
+    node.content->assign({range, Where::erased});
+    is_whole = false;
+  }
+  return is_whole;
+}
 
 ExportItem item_from_kept(Model& model, TreeLock& lock, const Name& name) {
   Node& node = *name.node;
@@ -35,21 +70,27 @@ ExportItem item_from_kept(Model& model, TreeLock& lock, const Name& name) {
   return item;
 }
 
-ExportReport export_kept(Site& site, const Header& header, const Path& kept_in, ExportWriter& writer) {
+ExportReport export_kept(Site& site, TargetIs target, std::string_view id, const Path& kept_in,
+                         ExportWriter& writer) {
   const TransactionOptions options;
   Scratch kept(kept_in, std::nullopt, Scratch::Start::resume);
   Model model(site, {.mode = S_IFDIR}, options);
-  std::vector<ExportItem> items;
+  std::vector<Node*> outputs;
   {
-    TreeLock lock = model.tree.lock();
-    load_kept(kept, header.id, model.tree);
-    model.tree.for_each([&](const Node& node) {
-      for (const Name* name = node.names; name != nullptr && (!node.is_old() || node.is_edited);
-           name = name->next) {
-        if (!name->is_temp) items.push_back(item_from_kept(model, lock, *name));
-      }
+    const TreeLock lock = model.tree.lock();
+    load_kept(kept, id, model.tree);
+    model.tree.for_each([&](Node& node) {
+      if (node.lasting_name() != nullptr && (!node.is_old() || node.is_edited)) outputs.push_back(&node);
     });
   }
+  std::vector<ExportItem> items;
+  site.pool().for_each(outputs.size(), [&](size_t i) {
+    TreeLock lock = model.tree.lock();
+    const bool is_whole = !outputs[i]->is_file() || drop_lost_bytes(model, lock, *outputs[i], target);
+    for (const Name* name = outputs[i]->names; name != nullptr; name = name->next) {
+      if (!name->is_temp) items.emplace_back(item_from_kept(model, lock, *name)).is_complete = is_whole;
+    }
+  });
   return writer.write(site.pool(), items.size(), [&](size_t i) { return std::optional(items[i]); });
 }
 
@@ -113,6 +154,15 @@ class StagedOutputs {
 
 }  // namespace
 
+ExportReport export_kept_output(const Target& target, std::string_view id, const Path& kept_in,
+                                Workspace& destination, NodeId directory) {
+  std::optional<Site> site;
+  const bool is_there = unless_gone([&] { site.emplace(target); });
+  if (!is_there) site.emplace(target, Directory::open(Storage::real(), kept_in));  // for its workers alone
+  ExportWriter writer(destination, directory);
+  return export_kept(*site, is_there ? TargetIs::there : TargetIs::gone, id, kept_in, writer);
+}
+
 ExportReport export_outputs(const Target& target, std::string_view id, const std::optional<Path>& kept_in,
                             Workspace& destination, NodeId directory) {
   Site site(target);
@@ -128,7 +178,7 @@ ExportReport export_outputs(const Target& target, std::string_view id, const std
   ExportWriter writer(destination, directory);
   if (const auto kept = contents.header ? find_kept(*contents.header, kept_in) : std::nullopt;
       kept && state != State::ready) {
-    return export_kept(site, *contents.header, *kept, writer);
+    return export_kept(site, TargetIs::there, id, *kept, writer);
   }
   const auto outputs = outputs_by_path(contents);
   StagedOutputs staged(site, contents, state);

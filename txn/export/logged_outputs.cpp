@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <set>
 
 #include "txn/base/escape.hpp"
-#include "txn/commit/logged_directories.hpp"
 #include "txn/parts/part_logs.hpp"
 #include "txn/work/retry.hpp"
 
@@ -37,8 +35,9 @@ std::optional<std::string> path_of(const ManifestContents& contents, const Outpu
 
 ManifestReading read_manifest(Site& site, std::string_view id, WithOutputs with_outputs) {
   for (int tries_left = 20;; --tries_left) {
-    ManifestReading reading{Manifest::find(site, id)};
+    ManifestReading reading;
     try {
+      reading.manifest = Manifest::find(site, id);
       if (!reading.manifest) return reading;
       reading.contents = reading.manifest->read(with_outputs);
       if (with_outputs == WithOutputs::yes) add_other_nodes(site, id, with_outputs, reading.contents);
@@ -74,35 +73,6 @@ std::vector<std::pair<std::string, const OutputRecord*>> outputs_by_path(const M
   const auto is_same = [](const auto& one, const auto& other) { return one.first == other.first; };
   outputs.erase(std::unique(outputs.begin(), outputs.end(), is_same), outputs.end());
   return outputs;
-}
-
-std::vector<Problem> lost_outputs(Site& site, const ManifestContents& contents) {
-  std::map<NodeId, std::vector<const OutputRecord*>> by_directory;
-  for (const auto& [id, output] : contents.outputs) {
-    // Those in old directories are the check's business.
-    const bool is_within_new =
-        output.staged_in > root_node && !contents.directories.contains(output.staged_in);
-    if (is_within_new && output.parent != no_node) by_directory[output.staged_in].push_back(&output);
-  }
-  const std::vector groups(by_directory.begin(), by_directory.end());
-  LoggedDirectories directories(site, contents);
-  std::mutex mutex;
-  std::vector<Problem> lost;
-  site.pool().for_each(groups.size(), [&](size_t i) {
-    std::set<std::string> names;
-    persist(site.target(), [&] {
-      const SharedDirectory directory = directories.find(groups[i].first);
-      for (DirectoryItem& item : directory ? directory->list() : std::vector<DirectoryItem>{})
-        names.insert(std::move(item.name));
-    });
-    const std::lock_guard lock(mutex);
-    for (const OutputRecord* output : groups[i].second) {
-      const auto path = names.contains(staged_name_of(*output)) ? std::nullopt : path_of(contents, *output);
-      if (path) lost.push_back({*path, "has lost its staged copy"});
-    }
-  });
-  std::sort(lost.begin(), lost.end(), [](const Problem& a, const Problem& b) { return a.path < b.path; });
-  return lost;
 }
 
 }  // namespace canny

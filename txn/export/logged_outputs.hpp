@@ -19,7 +19,4 @@ ManifestReading read_usable_manifest(Site& site, std::string_view id, WithOutput
 // Sorted, so that a directory comes before what is in it.
 std::vector<std::pair<std::string, const OutputRecord*>> outputs_by_path(const ManifestContents& contents);
 
-// The outputs whose staged copies have vanished, as when a site purges old files.
-std::vector<Problem> lost_outputs(Site& site, const ManifestContents& contents);
-
 }  // namespace canny

@@ -26,7 +26,30 @@ std::optional<ManifestName> parse_name(std::string_view text) {
   return ManifestName{*state, std::move(owner)};
 }
 
-Directory make_private_directory(Site& site, const std::string& id) {
+// An owner renames entries only within this time of confirming its ownership, and whoever displaces an owner
+// that may be alive waits this long.
+constexpr Duration lease = std::chrono::seconds(1);
+// Whoever displaces such an owner sets this bit. The owner can see it even after the file is deleted.
+constexpr uint32_t takeover_mark = S_IXUSR;
+
+// This clock also counts a suspension of the machine.
+Duration time_since_boot() {
+  timespec time{};
+  ::clock_gettime(CLOCK_BOOTTIME, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec / 1000);
+}
+
+bool others_may_write(const Attributes& attributes) { return (attributes.mode & (S_IWGRP | S_IWOTH)) != 0; }
+
+// An inherited NFSv4 ACL can override the mode that an entry is made with.
+Attributes make_private(const Inode& inode, uint32_t permissions) {
+  const Attributes made = inode.stat();
+  if (!others_may_write(made)) return made;
+  inode.set_permissions(permissions);
+  return inode.stat(Freshness::fresh);
+}
+
+Directory make_manifest_directory(Site& site, const std::string& id) {
   std::optional<Directory> directory;
   try {
     persist(site.target(), [&] {
@@ -39,14 +62,18 @@ Directory make_private_directory(Site& site, const std::string& id) {
   return std::move(*directory);
 }
 
-Error displaced(std::string_view id) {
-  return {Failure::busy, fmt::format("another process has taken over transaction {}", id),
-          "see: canny status"};
+// Recovery acts on a manifest with the caller's rights, so nobody else may have been able to write it.
+bool is_trusted(const Attributes& directory, const Inode& manifest) {
+  if (!others_may_write(directory)) return true;
+  const std::optional<Attributes> file = manifest.find();
+  return !file || (file->uid == directory.uid && !others_may_write(*file));
 }
 
-// Nobody else can have put a manifest in it.
-bool is_own_private(const Attributes& directory) {
-  return directory.uid == ::geteuid() && (directory.mode & (S_IWGRP | S_IWOTH)) == 0;
+// Empty if the directory has been deleted.
+std::vector<DirectoryItem> entries_of(const Directory& directory) {
+  std::vector<DirectoryItem> items;
+  unless_gone([&] { items = directory.list(); });
+  return items;
 }
 
 void require_all_that_state_needs(const ManifestContents& contents, State state, std::string_view id) {
@@ -67,36 +94,72 @@ std::string ManifestName::text() const {
 }
 
 std::optional<ManifestName> ManifestName::find_in(const Directory& directory) {
-  try {
-    for (const DirectoryItem& item : directory.list()) {
+  // A listing can miss a name that is being changed.
+  for (int tries = 0; tries < 3; ++tries) {
+    for (const DirectoryItem& item : entries_of(directory)) {
       if (auto name = parse_name(item.name)) return name;
     }
-  } catch (const IoError& error) {
-    if (error.code() != ENOENT) throw;
   }
   return std::nullopt;
 }
 
-Manifest::Manifest(Site& site, const Header& header)
-    : Manifest(site, header.id, make_private_directory(site, header.id), {State::open, site.me()}) {
-  std::string start = manifest_signature();
-  encode(header, start);
-  append(start);
+Manifest::Manifest(Site& site, Header header)
+    : Manifest(site, header.id, make_manifest_directory(site, header.id), {State::open, site.me()}) {
+  header_ = std::move(header);
   try {
-    persist(site.target(), [&] {
-      file_ = directory_.open_file(name_.text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-      site.pool().for_each(3, [&](size_t part) {
-        part == 0 ? sync() : part == 1 ? directory_.sync() : site.root().sync();
-      });
-    });
-  } catch (const IoError& error) {
+    create_file();
+  } catch (const Error&) {
     try {
       destroy();
     } catch (const IoError& second) {
       log::debug("{}", second.what());
     }
-    throw IoError(error.code(), "write to", site.target().path.native());
+    throw;
   }
+}
+
+void Manifest::create_file() {
+  const std::string& path = site_.target().path.native();
+  bool is_recoverable = false;
+  try {
+    persist(site_.target(), [&] {
+      const Attributes directory = make_private(directory_.inode(), S_IRWXU);
+      if (header_.started == Timestamp{}) header_.started = directory.changed;
+      header_.file_owner = directory.uid;
+      File file = directory_.open_file(name_.text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+      make_private(file.inode(), S_IRUSR | S_IWUSR);
+      is_recoverable = site_.owns(directory_.inode(), directory.uid) && is_trusted(directory, file.inode());
+      const std::scoped_lock lock(file_mutex_, pending_mutex_);
+      file_ = std::move(file);
+      length_ = 0;
+      pending_ = manifest_signature();
+      encode(header_, pending_);
+      ++appended_;
+    });
+    persist(site_.target(), [&] {
+      site_.pool().for_each(3, [&](size_t part) {
+        part == 0 ? sync() : part == 1 ? directory_.sync() : site_.root().sync();
+      });
+    });
+  } catch (const IoError& error) {
+    throw IoError(error.code(), "write to", path);
+  }
+  if (is_recoverable) return;
+  throw Error(
+      Failure::io,
+      fmt::format("{} does not keep a private file private, or gives it to another user", escape(path)),
+      "canny could not recover a transaction there; choose another target, or run as an ordinary user");
+}
+
+void Manifest::recreate() {
+  Directory directory = make_manifest_directory(site_, id_);
+  {
+    const std::lock_guard lock(file_mutex_);
+    file_.reset();
+    directory_ = std::move(directory);
+  }
+  create_file();
+  presence_ = Presence::present;
 }
 
 Manifest::Manifest(Site& site, std::string id, Directory directory, ManifestName name)
@@ -110,6 +173,8 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
     ManifestContents contents = decode_manifest(bytes, with_outputs);
     require_all_that_state_needs(contents, name_.state, id_);
     length_ = contents.length;
+    if (contents.header) header_ = *contents.header;
+    undo_history_ = contents.undo_history;
     has_torn_tail_ = length_ < bytes.size();
     if (contents.version == 1 && upgrade_.empty()) {
       encode_upgrade(upgrade_);
@@ -132,13 +197,15 @@ std::unique_ptr<Manifest> Manifest::find(Site& site, std::string_view id) {
     std::optional<Directory> directory = site.root().find_directory(manifest_directory_name(id));
     const std::optional<Attributes> attributes =
         directory ? directory->inode().find(Freshness::fresh) : std::nullopt;
-    if (!attributes || !is_own_private(*attributes)) return;
-    // A listing can miss a name that is being changed.
-    for (int tries = 0; tries < 3 && !manifest; ++tries) {
-      if (auto name = ManifestName::find_in(*directory)) {
-        manifest = std::make_unique<Manifest>(site, std::string(id), std::move(*directory), std::move(*name));
-      }
+    if (!attributes || !site.owns(directory->inode(), attributes->uid)) return;
+    std::optional<ManifestName> name = ManifestName::find_in(*directory);
+    if (!name) return;
+    if (!is_trusted(*attributes, directory->at(name->text()))) {
+      const std::string path = escape((site.target().path / manifest_directory_name(id)).native());
+      throw Error(Failure::bad_data, fmt::format("{} holds no manifest that canny can trust", path),
+                  "other users can write to it; if you trust them, run `chmod -R go-w` on it and try again");
     }
+    manifest = std::make_unique<Manifest>(site, std::string(id), std::move(*directory), std::move(*name));
   });
   return manifest;
 }
@@ -150,15 +217,16 @@ Liveness Manifest::liveness() const {
 void Manifest::take_over(Takeover takeover) {
   const Liveness seen = liveness();
   if (seen == Liveness::dead || (seen == Liveness::unknown && takeover == Takeover::forced)) {
-    // The last owner may have been on another client, and this one must see all that it did.
-    if (is_half_published(state())) std::this_thread::sleep_for(directory_.cache_lifetime());
-    try {
-      return enter(state());
-    } catch (const IoError& error) {
-      // A rival has ended it, and removed its directory, from another client.
-      if (error.code() != ESTALE) throw;
-      throw displaced(id_);
+    const bool may_wake = name_.owner && !(seen == Liveness::dead && is_visible_from_here(*name_.owner));
+    enter(state());
+    if (may_wake) {
+      persist(site_.target(),
+              [&] { directory_.at(name_.text()).set_permissions(S_IRUSR | S_IWUSR | takeover_mark); });
     }
+    // The last owner may have been on another client, and this one must see all that it did.
+    if (is_half_published(state()))
+      std::this_thread::sleep_for(directory_.cache_lifetime() + (may_wake ? lease : Duration()));
+    return;
   }
   const std::string who = fmt::format("process {} on {}", name_.owner->pid, name_.owner->host);
   if (seen == Liveness::alive) {
@@ -170,29 +238,74 @@ void Manifest::take_over(Takeover takeover) {
               "make sure that it has ended, and then add --force");
 }
 
-void Manifest::confirm() {
-  bool exists = false;
-  persist(site_.target(), [&] { exists = directory_.at(name_.text()).exists(); });
-  if (!exists) throw displaced(id_);
+Presence Manifest::look() {
+  const std::lock_guard lock(file_mutex_);
+  persist(site_.target(), [&] { look_locked(); });
+  return presence_;
+}
+
+// A listing, since a client may answer a stat of the old name from its cache.
+Presence Manifest::look_locked() {
+  if (const std::optional<ManifestName> found = ManifestName::find_in(directory_)) {
+    // A rename of this process's that reported a failure may have happened.
+    if (found->text() != name_.text() && found->owner == site_.me()) set_name(*found);
+    return presence_ = found->text() == name_.text() ? Presence::present : Presence::taken_over;
+  }
+  std::optional<Attributes> file;
+  if (file_) unless_gone([&] { file = file_->inode().find(Freshness::fresh); });
+  if (!file) return presence_ = Presence::missing;
+  return presence_ = (file->mode & takeover_mark) != 0 ? Presence::taken_over : Presence::deleted;
+}
+
+void Manifest::require_presence(Presence presence) const {
+  // Nobody else can finish or undo a commit whose manifest was deleted, so this process goes on without one.
+  const bool goes_on =
+      presence == Presence::deleted && (is_half_published(state()) || state() == State::done);
+  if (presence == Presence::present || goes_on) return;
+  if (presence == Presence::deleted)
+    throw Error(Failure::io, fmt::format("something has deleted the manifest of transaction {}", id_));
+  throw Error(Failure::busy,
+              fmt::format("another process has taken over transaction {}{}", id_,
+                          presence == Presence::missing ? ", or deleted its manifest" : ""),
+              "see: canny status");
+}
+
+void Manifest::confirm() { confirm_unless_within(Duration()); }
+
+void Manifest::confirm_after_pause() { confirm_unless_within(lease); }
+
+void Manifest::confirm_unless_within(Duration age) {
+  const std::lock_guard lock(confirm_mutex_);
+  if (time_since_boot() - confirmed_at_ < age) return;
+  const Duration asked_at = time_since_boot();
+  require_presence(look());
+  confirmed_at_ = asked_at;
 }
 
 void Manifest::enter(State state) { rename_to({state, site_.me()}); }
 
 void Manifest::release(State state) { rename_to({state, std::nullopt}); }
 
+void Manifest::set_name(const ManifestName& name) {
+  name_ = name;
+  state_ = name.state;
+}
+
 void Manifest::rename_to(const ManifestName& name) {
   const std::lock_guard lock(file_mutex_);
   log::debug("transaction {} is {}", id_, name_of(name.state));
-  try {
-    persist(site_.target(), [&] {
+  persist(site_.target(), [&] {
+    require_allowed_change(id_, state(), name.state);
+    try {
       if (name_.text() != name.text()) directory_.rename(name_.text(), directory_, name.text());
-      name_ = name;
+      set_name(name);
       directory_.sync();
-    });
-  } catch (const IoError& error) {
-    if (error.code() != ENOENT) throw;
-    throw displaced(id_);
-  }
+    } catch (const IoError& error) {
+      if (!is_gone(error) || (look_locked() == Presence::present && name_.text() != name.text())) throw;
+      require_presence(presence_);
+      set_name(name);
+    }
+  });
 }
 
 void Manifest::append(std::string_view records) {
@@ -250,6 +363,22 @@ void Manifest::write_out(const std::string& bytes) {
   pending_.insert(0, seal);
 }
 
+void Manifest::log_plan(const Plan& plan) {
+  std::string record;
+  encode_plan(plan, record);
+  append(record);
+  persist(site_.target(), [&] { sync(); });
+  undo_history_.note_plan();
+}
+
+void Manifest::log_undo(const std::vector<TimeChange>& changes) {
+  undo_history_.note_undo(changes);
+  std::string record;
+  encode_undo(changes, record);
+  append(record);
+  persist(site_.target(), [&] { sync(); });
+}
+
 void Manifest::forget_unsynced() {
   const std::scoped_lock lock(file_mutex_, pending_mutex_);
   pending_.clear();
@@ -265,7 +394,7 @@ void Manifest::close() {
 
 void Manifest::tidy() {
   persist(site_.target(), [&] {
-    for (const DirectoryItem& item : directory_.list()) {
+    for (const DirectoryItem& item : entries_of(directory_)) {
       if (!parse_name(item.name)) directory_.unlink(item.name);
     }
   });
@@ -276,9 +405,9 @@ void Manifest::destroy() {
   file_.reset();  // NFS keeps a removed file while it is open, and then the directory cannot go.
   tidy();
   // Or a power cut could leave undo data with no manifest to say whose it is.
-  persist(site_.target(), [&] { directory_.sync(); });
+  persist(site_.target(), [&] { unless_gone([&] { directory_.sync(); }); });
   Backoff backoff(std::chrono::milliseconds(2), std::chrono::milliseconds(500));
-  persist(site_.target(), [&] { directory_.unlink(name_.text()); });
+  persist(site_.target(), [&] { unless_gone([&] { directory_.unlink(name_.text()); }); });
   for (int tries_left = 10;; --tries_left) {
     try {
       return persist(site_.target(), [&] { site_.root().remove_directory(manifest_directory_name(id_)); });

@@ -1,9 +1,11 @@
 // A transaction's manifest on the target: the file `.canny-<id>/<state>@<owner>`.
 //
 // Its name is the state and the owner, so changing either is one rename that only one party can win. A
-// process that has been displaced finds its name gone, and can go no further.
+// process that has been displaced finds its name gone at its next change of state or confirm(), and stops
+// there.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -23,20 +25,33 @@ struct ManifestName {
   static std::optional<ManifestName> find_in(const Directory& directory);
 };
 
-// append() and sync() are for any thread; the rest is for the one that drives the transaction.
+// What has become of the manifest that this process owned.
+enum class Presence {
+  present,
+  taken_over,  // by another process, which may have ended the transaction since
+  deleted,     // by something other than canny, such as a purge
+  missing,     // for one of those two reasons
+};
+
+// append(), sync() and confirm_after_pause() are for any thread; the rest is for the one that drives the
+// transaction.
 class Manifest : Immovable {
  public:
   // Makes a new one, synced and `open`. On failure nothing is left.
-  Manifest(Site& site, const Header& header);
+  Manifest(Site& site, Header header);
   // Stands for one that was found, and changes nothing yet.
   Manifest(Site& site, std::string id, Directory directory, ManifestName name);
 
-  // One of the caller's own. Null if there is none, or only its directory.
+  // One of the caller's own. Null if there is none, or only its directory. Throws Error with
+  // Failure::bad_data if somebody else could have written it.
   static std::unique_ptr<Manifest> find(Site& site, std::string_view id);
 
   [[nodiscard]] const std::string& id() const { return id_; }
-  [[nodiscard]] State state() const { return name_.state; }
+  [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] const std::optional<Owner>& owner() const { return name_.owner; }
+  // These two are known of a manifest that was found only once it has been read.
+  [[nodiscard]] const Header& header() const { return header_; }
+  [[nodiscard]] const UndoHistory& undo_history() const { return undo_history_; }
   // Also holds the commit's undo data.
   [[nodiscard]] const Directory& directory() const { return directory_; }
 
@@ -48,6 +63,13 @@ class Manifest : Immovable {
   void enter(State state);
   // Throws unless the manifest still has the name that this process gave it.
   void confirm();
+  // The same, if the last confirmation is older than the lease. It costs nothing otherwise.
+  void confirm_after_pause();
+  // Asks the target. presence() gives the answer that this or any other call got last.
+  Presence look();
+  [[nodiscard]] Presence presence() const { return presence_; }
+  // Makes a manifest that was deleted again, in the same state and with only its header.
+  void recreate();
   // Takes ownership from an owner who is dead, or throws Error with Failure::busy.
   void take_over(Takeover takeover);
   [[nodiscard]] Liveness liveness() const;
@@ -58,6 +80,9 @@ class Manifest : Immovable {
   void append(std::string_view records);
   // On return, all that was appended before the call is durable. Concurrent calls share one round trip.
   void sync();
+  // Each appends the record and syncs it. The undo history learns of an undo even if that fails.
+  void log_plan(const Plan& plan);
+  void log_undo(const std::vector<TimeChange>& changes);
   // Gives up what was appended and is not durable.
   void forget_unsynced();
 
@@ -70,13 +95,24 @@ class Manifest : Immovable {
   void destroy();
 
  private:
+  void create_file();
+  void set_name(const ManifestName& name);
+  Presence look_locked();
+  void confirm_unless_within(Duration age);
+  void require_presence(Presence presence) const;
   void rename_to(const ManifestName& name);
   void write_out(const std::string& bytes);
 
   Site& site_;
   const std::string id_;
-  const Directory directory_;
+  Directory directory_;
   ManifestName name_;
+  std::atomic<State> state_ = name_.state;  // for any thread
+  Header header_;
+  UndoHistory undo_history_;
+  std::atomic<Presence> presence_ = Presence::present;
+  std::mutex confirm_mutex_;  // guards confirmed_at_; taken before file_mutex_
+  Duration confirmed_at_{};   // since the boot
 
   std::mutex file_mutex_;  // guards these, and changes to name_; taken before pending_mutex_
   std::optional<File> file_;

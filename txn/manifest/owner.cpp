@@ -11,6 +11,7 @@
 #include <csignal>
 #include <fstream>
 #include <sstream>
+#include <thread>
 #include <vector>
 
 namespace canny {
@@ -34,6 +35,7 @@ struct ProcessStatus {
   uint64_t pid = 0;
   uint64_t start_time = 0;
   bool has_ended = false;
+  bool is_dying = false;
 };
 
 std::optional<ProcessStatus> status_of(const std::string& process) {
@@ -42,12 +44,17 @@ std::optional<ProcessStatus> status_of(const std::string& process) {
   std::vector<std::string> fields;
   for (std::string field; after_name >> field;) fields.push_back(field);
   constexpr size_t state = 0;
+  constexpr size_t flags = 6;
   constexpr size_t threads = 17;
   constexpr size_t start_time = 19;
-  if (fields.size() <= start_time) return std::nullopt;
+  constexpr size_t pending_signals = 28;
+  constexpr uint64_t exiting = 4;  // PF_EXITING
+  if (fields.size() <= pending_signals) return std::nullopt;
   // A killed process shows as a zombie while its other threads may still be in a system call.
   return ProcessStatus{std::stoull(line), std::stoull(fields[start_time]),
-                       fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1")};
+                       fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1"),
+                       (std::stoull(fields[flags]) & exiting) != 0 ||
+                           (std::stoull(fields[pending_signals]) & (1U << (SIGKILL - 1U))) != 0};
 }
 
 bool read_number(std::string_view text, uint64_t& number) {
@@ -56,13 +63,22 @@ bool read_number(std::string_view text, uint64_t& number) {
 }
 
 Liveness liveness_on_this_kernel(const Owner& owner) {
+  // A process that was killed a moment ago is waited for, so that `kill -9; canny recover` works.
+  constexpr auto longest_wait = std::chrono::seconds(10);
   if (owner.pid == 0 || owner.pid > INT32_MAX) return Liveness::unknown;
-  if (::kill(static_cast<pid_t>(owner.pid), 0) != 0 && errno == ESRCH) return Liveness::dead;
-  // /proc may hide other users' processes, or belong to another pid namespace.
-  const auto self = status_of("self");
-  const auto status = status_of(std::to_string(owner.pid));
-  if (!status || !self || self->pid != static_cast<uint64_t>(::getpid())) return Liveness::unknown;
-  return status->start_time != owner.start_time || status->has_ended ? Liveness::dead : Liveness::alive;
+  const auto is_gone = [&] { return ::kill(static_cast<pid_t>(owner.pid), 0) != 0 && errno == ESRCH; };
+  const auto start = std::chrono::steady_clock::now();
+  while (!is_gone()) {
+    // /proc may hide other users' processes, or belong to another pid namespace.
+    const auto self = status_of("self");
+    const auto status = status_of(std::to_string(owner.pid));
+    if (!status || !self || self->pid != static_cast<uint64_t>(::getpid()))
+      return is_gone() ? Liveness::dead : Liveness::unknown;
+    if (status->start_time != owner.start_time || status->has_ended) break;
+    if (!status->is_dying || std::chrono::steady_clock::now() - start > longest_wait) return Liveness::alive;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return Liveness::dead;
 }
 
 }  // namespace
@@ -99,17 +115,14 @@ std::optional<Owner> Owner::parse(std::string_view token) {
   return owner;
 }
 
-Liveness liveness_of(const Owner& owner, const LivenessOracle& oracle) {
+// The host's name proves nothing: two clusters that share storage may both have a node001.
+bool is_visible_from_here(const Owner& owner) {
   const Owner here = Owner::this_process();
-  Liveness seen = Liveness::unknown;
-  if (!owner.boot_id.empty() && !here.boot_id.empty()) {
-    if (owner.boot_id != here.boot_id) {
-      // This host has booted since, unless its name is one that any host may have.
-      if (owner.host == here.host && !here.host.starts_with("localhost")) seen = Liveness::dead;
-    } else if (owner.pid_namespace == here.pid_namespace) {
-      seen = liveness_on_this_kernel(owner);
-    }
-  }
+  return !owner.boot_id.empty() && owner.boot_id == here.boot_id && owner.pid_namespace == here.pid_namespace;
+}
+
+Liveness liveness_of(const Owner& owner, const LivenessOracle& oracle) {
+  const Liveness seen = is_visible_from_here(owner) ? liveness_on_this_kernel(owner) : Liveness::unknown;
   return seen == Liveness::unknown && oracle && !owner.run.empty() ? oracle(owner) : seen;
 }
 

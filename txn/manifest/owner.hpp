@@ -36,6 +36,9 @@ enum class Takeover { on_proof, forced };
 // Asks a scheduler about an owner whose `run` is set and whom this node cannot see.
 using LivenessOracle = std::function<Liveness(const Owner&)>;
 
+// True if the owner ran on this boot of this kernel, in this pid namespace.
+bool is_visible_from_here(const Owner& owner);
+
 // Says `dead` only on proof.
 Liveness liveness_of(const Owner& owner, const LivenessOracle& oracle);
 

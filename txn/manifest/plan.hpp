@@ -49,6 +49,22 @@ struct Patch {
   uint64_t shift = 0;  // added to each offset and to the size, modulo 2^64
   uint64_t old_size = 0;
   std::vector<Extent> saved;  // what the patch destroys; the bytes are in the manifest's directory
+  bool is_undo_sized =
+      false;  // the saved file is made as long as `saved`, so what it lacks has been restored
+};
+
+struct FileTimes {
+  Timestamp modified;
+  Timestamp changed;
+
+  bool operator==(const FileTimes&) const = default;
+};
+
+// What a commit and its undoing did to the times of an old file.
+struct TimeChange {
+  uint64_t inode = 0;
+  FileTimes before;
+  FileTimes after;
 };
 
 struct EntryDetails {
@@ -58,7 +74,11 @@ struct EntryDetails {
 
   // Found by the check.
   AttributeChange restore;
-  std::optional<uint32_t> widened;  // a directory's mode while the commit works in it
+  std::optional<uint32_t> widened;    // a directory's mode while the commit works in it
+  std::optional<TimeChange> checked;  // of a file; only the undoing knows `after`
+
+  // `seen` may have come from the client's cache, and the job has used none of the file's bytes.
+  bool seen_is_cached = false;
 };
 
 struct Entry {

@@ -12,6 +12,7 @@ auto members(MaybeConst<JobDescription> auto& v) {
 auto members(MaybeConst<Header> auto& v) {
   return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.made_levels);
 }
+auto later_members(MaybeConst<Header> auto& v) { return std::tie(v.started, v.file_owner, v.rescue_inode); }
 auto members(MaybeConst<DirectoryRecord> auto& v) { return std::tie(v.id, v.parent, v.name, v.holds_slots); }
 auto members(MaybeConst<OutputRecord> auto& v) {
   return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.same_as,
@@ -29,9 +30,13 @@ auto members(MaybeConst<Spot> auto& v) { return std::tie(v.directory, v.name); }
 auto members(MaybeConst<Patch> auto& v) {
   return std::tie(v.data, v.written, v.erased, v.size, v.is_append, v.shift, v.old_size, v.saved);
 }
+auto later_members(MaybeConst<Patch> auto& v) { return std::tie(v.is_undo_sized); }
+auto members(MaybeConst<FileTimes> auto& v) { return std::tie(v.modified, v.changed); }
+auto members(MaybeConst<TimeChange> auto& v) { return std::tie(v.inode, v.before, v.after); }
 auto members(MaybeConst<EntryDetails> auto& v) {
   return std::tie(v.seen, v.set, v.patch, v.restore, v.widened);
 }
+auto later_members(MaybeConst<EntryDetails> auto& v) { return std::tie(v.checked, v.seen_is_cached); }
 auto members(MaybeConst<Entry> auto& v) {
   return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.unseen, v.appendable, v.details);
 }

@@ -16,6 +16,7 @@ enum RecordType : uint8_t {
   plan_record = 'P',
   seal_record = 'S',
   upgrade_record = 'V',
+  undo_record = 'u',
 };
 
 constexpr std::string_view file_kind = "manifest";
@@ -61,7 +62,11 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
       break;
     case progress_record: contents.progress = payload.take<ProgressRecord>(); break;
     case changes_record: contents.changes.emplace(payload.take<Plan>()).validate(contents.header->id); break;
-    case plan_record: contents.plan.emplace(payload.take<Plan>()).validate(contents.header->id); break;
+    case plan_record:
+      contents.plan.emplace(payload.take<Plan>()).validate(contents.header->id);
+      contents.undo_history.note_plan();
+      break;
+    case undo_record: contents.undo_history.note_undo(payload.take<std::vector<TimeChange>>()); break;
     case upgrade_record: contents.version = 2; break;
     case seal_record: break;
     default: skip_unknown(frame);
@@ -80,6 +85,10 @@ void encode(const ProgressRecord& progress, std::string& bytes) {
 }
 void encode_changes(const Plan& changes, std::string& bytes) { append_frame(bytes, changes_record, changes); }
 void encode_plan(const Plan& plan, std::string& bytes) { append_frame(bytes, plan_record, plan); }
+void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {
+  append_frame(bytes, undo_record, changes);
+}
+
 void encode_seal(uint64_t offset, std::string& bytes) { append_frame(bytes, seal_record, offset); }
 
 void encode_upgrade(std::string& bytes) { append_frame(bytes, upgrade_record, 2); }

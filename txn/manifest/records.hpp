@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "txn/manifest/plan.hpp"
+#include "txn/manifest/undo_history.hpp"
 #include "txn/report.hpp"
 
 namespace canny {
@@ -19,6 +20,10 @@ struct Header {
   std::string scratch;
   std::string rescue;        // where output that cannot ship is to be kept, if not in scratch
   uint32_t made_levels = 0;  // how many of the last directories of the target's path were made for it
+  // When the job began, by the target's clock. Checkpoints keep it. Zero if it is not known.
+  Timestamp started;
+  std::optional<uint32_t> file_owner;  // the user that the target makes of the job's
+  uint64_t rescue_inode = 0;           // of the directory that `rescue` lies in, or 0
 };
 
 // A directory that existed before, at the place it had then.
@@ -61,6 +66,8 @@ void encode(const ProgressRecord& progress, std::string& bytes);
 void encode_changes(const Plan& changes, std::string& bytes);
 // What one attempt to commit does about it.
 void encode_plan(const Plan& plan, std::string& bytes);
+// What that attempt has left behind, now that it is undone.
+void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes);
 // Says that all bytes before `offset`, where this record lies, were synced before it was written.
 void encode_seal(uint64_t offset, std::string& bytes);
 
@@ -79,8 +86,9 @@ struct ManifestContents {
   ProgressRecord progress;
   std::optional<Plan> changes;
   std::optional<Plan> plan;  // of the latest attempt
-  uint64_t length = 0;       // without a torn tail
-  unsigned version = 0;      // of the last records; 0 if even the first line is missing
+  UndoHistory undo_history;
+  uint64_t length = 0;   // without a torn tail
+  unsigned version = 0;  // of the last records; 0 if even the first line is missing
 };
 
 // Ignores a torn tail. Damage elsewhere, or a newer version, is an Error with Failure::bad_data.

@@ -3,14 +3,19 @@
 #include <cerrno>
 
 #include "txn/parts/handoff.hpp"
+#include "txn/tree/revalidation.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
 namespace {
 
-bool is_same_version(const Attributes& one, const Attributes& other) {
-  return one.inode == other.inode &&
-         (one.is_directory() || (one.size == other.size && one.modified == other.modified));
+// Either node may have been shown an old entry of its client's cache.
+bool is_same_version(const ChangeTree& tree, const Node& ours, const Node& theirs) {
+  const Attributes& one = *ours.seen;
+  const Attributes& other = theirs.version_known_to_job();
+  if (one.inode != other.inode) return false;
+  if (one.is_directory() || (one.size == other.size && one.modified == other.modified)) return true;
+  return !theirs.is_revalidated && !theirs.is_edited && ours.is_revalidated && one.changed < tree.started;
 }
 
 }  // namespace
@@ -58,8 +63,10 @@ void Adoption::match(const Node& theirs) {
   }
   counterparts_[theirs.id] = hold(ours);
   const bool was_seen_apart = ours != nullptr && theirs.id >= base_.next_id;
+  if (was_seen_apart && !ours->is_direct && !is_same_version(tree_, *ours, theirs))
+    correct_cached_attributes(works_.model, lock_, *ours);
   if (ours == nullptr || ours->changed_as > base_.changes ||
-      (was_seen_apart && !ours->is_direct && !is_same_version(*ours->seen, *theirs.seen))) {
+      (was_seen_apart && !ours->is_direct && !is_same_version(tree_, *ours, theirs))) {
     rivalled_.insert(theirs.id);
   }
   if (ours != nullptr && ours->folder) works_.model.originals.probe(lock_, *ours);
@@ -86,6 +93,7 @@ void Adoption::copy(const Node& theirs) {
   }
   ours.wanted = theirs.wanted;
   if (theirs.extras) ours.extras = std::make_unique<Extras>(*theirs.extras);
+  if (ours.extras) ours.extras->first_seen.reset();
   if (theirs.content) ours.content = std::make_unique<Content>(*theirs.content);
   if (!ours.folder) return;
   copy_traits(*theirs.folder, *ours.folder);

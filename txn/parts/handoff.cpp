@@ -48,6 +48,7 @@ class Inheritance {
       : base_(base), transaction_(transaction), model_(model), tree_(model.tree) {}
 
   void run() {
+    tree_.started = base_.started;
     while (tree_.next_id() < base_.next_id()) tree_.reserve_id();
     base_.for_each([&](const Node& theirs) {
       // A directory without a name may still hold what others need.
@@ -132,7 +133,7 @@ class Inheritance {
 std::string encode_handoff(const ChangeTree& tree, std::string_view transaction) {
   const std::vector<bool> is_relevant = find_relevant(tree);
   return encode_snapshot(
-      tree, transaction, [](const Range&) { return std::vector<Block::Address>{}; },
+      tree, {transaction}, [](const Range&) { return std::vector<Block::Address>{}; },
       [&](const Node& node) { return is_relevant[node.id]; });
 }
 
@@ -149,6 +150,8 @@ void copy_traits(const Folder& from, Folder& to) {
   to.is_probed = from.is_probed;
   to.is_writable = from.is_writable;
   to.has_default_acl = from.has_default_acl;
+  to.inherited_permissions = from.inherited_permissions;
+  to.is_umask_probed = from.inherited_permissions.has_value();
   to.sets_group = from.sets_group;
   to.sets_acl = from.sets_acl;
 }

@@ -8,6 +8,7 @@
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/manifest/manifest.hpp"
+#include "txn/storage/activity.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
@@ -79,6 +80,7 @@ RollMember::Call RollMember::listen() {
 }
 
 void RollMember::keep_in_touch() {
+  const activity::RoleScope heartbeat(activity::Role::heartbeat);
   std::unique_lock lock(mutex_);
   while (call_ != Call::abandoned) {
     news_.wait_for(lock, terms_.period(), [&] { return has_news_ || is_leaving_; });
@@ -92,7 +94,7 @@ void RollMember::keep_in_touch() {
       call = listen();
     } catch (const IoError& error) {
       log::debug("{}", error.what());
-      if (roll::is_gone(error)) call = Call::abandoned;
+      if (is_gone(error)) call = Call::abandoned;
     } catch (const std::exception& error) {
       log::warning("{}", error.what());
       call = Call::abandoned;
@@ -128,7 +130,7 @@ void RollMember::leave(Mark::Phase phase) {
     persist(site_->target(), [&] { marks_->post(own_); });
   } catch (const IoError& error) {
     // The coordinator may have read the mark and deleted the roll before the answer came.
-    if (!roll::is_gone(error)) throw;
+    if (!is_gone(error)) throw;
     call_ = Call::abandoned;
   }
 }

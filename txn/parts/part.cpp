@@ -32,7 +32,7 @@ Part::Part(RollMember& member, TransactionOptions options)
 
   open_log();
   logbook_ = std::make_unique<Logbook>(model_->tree, *log_);
-  shipper_ = std::make_unique<Shipper>(*model_, scratch_, *logbook_, Shipper::Start::fresh);
+  shipper_ = std::make_unique<Shipper>(*model_, scratch_, *logbook_, Shipper::Start::part);
   logbook_->report_regularly([this] {
     const TreeLock lock = model_->tree.lock();
     return shipper_->statistics();

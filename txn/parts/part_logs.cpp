@@ -8,17 +8,13 @@ namespace canny {
 namespace {
 
 // A roll may go at any moment, if its transaction is running.
-void unless_gone(const Site& site, const std::function<void()>& action) {
-  try {
-    persist(site.target(), action);
-  } catch (const IoError& error) {
-    if (!roll::is_gone(error)) throw;
-  }
+void unless_deleted(const Site& site, const std::function<void()>& action) {
+  unless_gone([&] { persist(site.target(), action); });
 }
 
 std::vector<ManifestContents> read_logs(Site& site, std::string_view transaction, WithOutputs with_outputs) {
   std::vector<std::pair<SharedDirectory, std::string>> files;
-  unless_gone(site, [&] {
+  unless_deleted(site, [&] {
     files.clear();
     const std::optional<Directory> rolls = roll::find_afresh(site.root(), rolls_name(transaction));
     for (const DirectoryItem& step : rolls ? rolls->list() : std::vector<DirectoryItem>{}) {
@@ -31,7 +27,7 @@ std::vector<ManifestContents> read_logs(Site& site, std::string_view transaction
   });
   std::vector<ManifestContents> logs(files.size());
   site.pool().for_each(files.size(), [&](size_t i) {
-    unless_gone(site, [&] {
+    unless_deleted(site, [&] {
       logs[i] = decode_manifest(roll::read_file(*files[i].first, files[i].second), with_outputs);
     });
   });

@@ -73,8 +73,6 @@ void Board::post(Mark mark) {
   posted_ = std::exchange(pending_, std::nullopt);
 }
 
-bool roll::is_gone(const IoError& error) { return error.code() == ENOENT || error.code() == ESTALE; }
-
 std::optional<Directory> roll::find_afresh(const Directory& parent, const std::string& name) {
   // On NFS this makes the client forget an earlier miss.
   if (!parent.inode().find(Freshness::fresh)) return std::nullopt;

@@ -84,8 +84,6 @@ inline const std::string base = "base";    // the coordinator's changes so far, 
 inline const std::string logs = "logs";    // where each part stages, and what
 inline const std::string trees = "trees";  // the changes of each part that has ended
 
-// True if the error means that another node has deleted the roll.
-bool is_gone(const IoError& error);
 // Nothing if it is not there yet, whatever this client remembers.
 std::optional<Directory> find_afresh(const Directory& parent, const std::string& name);
 std::string read_file(const Directory& directory, const std::string& name);

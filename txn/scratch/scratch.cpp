@@ -4,12 +4,14 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 
@@ -24,27 +26,69 @@ constexpr uint64_t most_kept_in_memory = 256 * mib;
 
 uint64_t round_up(uint64_t length, uint64_t unit) { return (length + unit - 1) / unit * unit; }
 
+// Each chunk of this size has a checksum, so that a small read need not check a large block. It is part of
+// the snapshot's format.
+constexpr uint64_t chunk_size = 16 * kib;
+
+std::vector<uint64_t> checksums_of(std::string_view bytes) {
+  std::vector<uint64_t> checksums;
+  checksums.reserve(round_up(bytes.size(), chunk_size) / chunk_size);
+  for (size_t at = 0; at < bytes.size(); at += chunk_size)
+    checksums.push_back(XXH3_64bits(&bytes[at], std::min(chunk_size, bytes.size() - at)));
+  return checksums;
+}
+
 }  // namespace
 
 class Scratch::DiskBlock final : public Block {
  public:
-  DiskBlock(Scratch& scratch, const Segment& segment, uint64_t offset, uint64_t length)
-      : scratch_(scratch), segment_(segment), offset_(offset), length_(length) {}
+  // A block that release 0.1.0 kept has no checksums.
+  DiskBlock(Scratch& scratch, const Segment& segment, uint64_t offset, uint64_t length,
+            std::vector<uint64_t> checksums)
+      : scratch_(scratch),
+        segment_(segment),
+        offset_(offset),
+        length_(length),
+        checksums_(std::move(checksums)) {}
   ~DiskBlock() override { scratch_.release(segment_.number(), offset_, length_); }
 
   [[nodiscard]] bool write(std::string_view bytes) const { return segment_.write(offset_, bytes); }
   void read(uint64_t offset, std::span<char> buffer) const override {
-    segment_.read(offset_ + offset, buffer);
+    if (checksums_.empty()) return segment_.read(offset_ + offset, buffer);
+    const auto [start, end] = chunks_around(offset, buffer.size());
+    if (end - start == buffer.size()) return read_chunks(start, buffer);
+    const auto whole = std::make_unique_for_overwrite<char[]>(end - start);
+    read_chunks(start, {whole.get(), end - start});
+    std::copy_n(&whole[offset - start], buffer.size(), buffer.begin());
   }
-  [[nodiscard]] std::optional<Address> address() const override {
-    return Address{segment_.number(), offset_, length_};
+  [[nodiscard]] std::optional<Address> address(uint64_t offset, uint64_t length) const override {
+    Address address{segment_.number(), offset_ + offset, length};
+    if (checksums_.empty()) return address;
+    const auto [start, end] = chunks_around(offset, length);
+    address.checksums.assign(checksums_.begin() + start / chunk_size,
+                             checksums_.begin() + round_up(end, chunk_size) / chunk_size);
+    address.bytes_before = offset - start;
+    address.bytes_after = end - (offset + length);
+    return address;
   }
 
  private:
+  [[nodiscard]] std::pair<uint64_t, uint64_t> chunks_around(uint64_t offset, uint64_t length) const {
+    return {offset / chunk_size * chunk_size, std::min(round_up(offset + length, chunk_size), length_)};
+  }
+
+  // A file that is emptied and written again reads as zeros where it was cut, with no error.
+  void read_chunks(uint64_t start, std::span<char> buffer) const {
+    segment_.read(offset_ + start, buffer);
+    const std::vector<uint64_t> found = checksums_of({buffer.data(), buffer.size()});
+    if (!std::equal(found.begin(), found.end(), checksums_.begin() + start / chunk_size))
+      throw ScratchDamage("something has changed the bytes that canny wrote there");
+  }
   Scratch& scratch_;
   const Segment& segment_;
   const uint64_t offset_;
   const uint64_t length_;
+  const std::vector<uint64_t> checksums_;
 };
 
 class Scratch::MemoryBlock final : public Block {
@@ -58,8 +102,8 @@ class Scratch::MemoryBlock final : public Block {
   void read(uint64_t offset, std::span<char> buffer) const override {
     bytes_.copy(buffer.data(), buffer.size(), offset);
   }
-  [[nodiscard]] std::optional<Address> address() const override {
-    return Address{.length = bytes_.size(), .bytes = bytes_};
+  [[nodiscard]] std::optional<Address> address(uint64_t offset, uint64_t length) const override {
+    return Address{.length = length, .bytes = bytes_.substr(offset, length)};
   }
 
  private:
@@ -101,13 +145,40 @@ Scratch::~Scratch() {
   remove_if_empty();
 }
 
+// A cleaner of temporary files takes an empty directory for an abandoned one.
+void Scratch::restore_directory() {
+  struct stat status {};
+  if (::fstat(directory_.get(), &status) == 0 && status.st_nlink > 0) return;
+  ::mkdir(path_.parent_path().c_str(), S_IRWXU);
+  const Descriptor parent(::open(path_.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  Descriptor made;
+  if (parent && ::mkdirat(parent.get(), path_.filename().c_str(), S_IRWXU) == 0)
+    made.reset(
+        ::openat(parent.get(), path_.filename().c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!made) {
+    throw Error(Failure::io,
+                fmt::format("something has deleted the scratch directory {}, and it cannot be made again: {}",
+                            escape(path_.native()), describe_errno(errno)));
+  }
+  // Other threads may be using the numbers of these two.
+  ::dup3(parent.get(), parent_.get(), O_CLOEXEC);
+  ::dup3(made.get(), directory_.get(), O_CLOEXEC);
+}
+
+bool Scratch::has_segment(uint64_t number) const {
+  const std::lock_guard lock(mutex_);
+  return shelves_.at(number).segment->has_name();
+}
+
 void Scratch::remove_if_empty() { ::unlinkat(parent_.get(), path_.filename().c_str(), AT_REMOVEDIR); }
 
 std::vector<std::string> Scratch::file_names() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
   names.reserve(shelves_.size());
-  for (const auto& [number, shelf] : shelves_) names.push_back(shelf.segment->file_name());
+  for (const auto& [number, shelf] : shelves_) {
+    if (shelf.segment->has_name()) names.push_back(shelf.segment->file_name());
+  }
   return names;
 }
 
@@ -125,7 +196,7 @@ void Scratch::measure_free_space() {
   capacity_ = std::min(limit_, available - std::min(reserve, available / 2));
 }
 
-std::shared_ptr<Scratch::DiskBlock> Scratch::allocate(uint64_t length) {
+std::shared_ptr<Scratch::DiskBlock> Scratch::allocate(uint64_t length, std::vector<uint64_t> checksums) {
   const uint64_t room = round_up(length, block_size_);
   const std::lock_guard lock(mutex_);
   if (since(measured_at_) > 50ms) measure_free_space();
@@ -133,6 +204,7 @@ std::shared_ptr<Scratch::DiskBlock> Scratch::allocate(uint64_t length) {
 
   const uint64_t segment_size = std::clamp(capacity_ / 16, 256 * kib, 64 * gib);
   if (!shelves_.contains(current_) || shelves_[current_].end >= segment_size) {
+    restore_directory();
     auto segment = std::make_shared<Segment>(directory_.get(), current_ + 1);
     if (!reclaimer_.joinable()) {
       can_punch_ = segment->punching_frees_space();
@@ -149,12 +221,12 @@ std::shared_ptr<Scratch::DiskBlock> Scratch::allocate(uint64_t length) {
   usage_.bytes += room;
   usage_.peak = std::max(usage_.peak, usage_.bytes);
   return std::make_shared<DiskBlock>(*this, *shelf.segment, std::exchange(shelf.end, shelf.end + room),
-                                     length);
+                                     length, std::move(checksums));
 }
 
 BlockRef Scratch::store(std::string_view bytes) {
   try {
-    auto block = allocate(bytes.size());
+    auto block = allocate(bytes.size(), checksums_of(bytes));
     if (!block || block->write(bytes)) return block;
   } catch (const IoError& error) {
     if (!error.is_out_of_space()) throw;
@@ -183,7 +255,11 @@ BlockRef Scratch::restore(const Block::Address& address) {
   }
   Shelf& shelf = shelves_[address.segment];
   if (!shelf.segment) shelf.segment = std::make_shared<Segment>(directory_.get(), address.segment);
-  return std::make_shared<DiskBlock>(*this, *shelf.segment, address.offset, address.length);
+  const uint64_t length = address.bytes_before + address.length + address.bytes_after;
+  if (!address.checksums.empty() && address.checksums.size() != round_up(length, chunk_size) / chunk_size)
+    throw Error(Failure::bad_data, "a record makes no sense");
+  return std::make_shared<DiskBlock>(*this, *shelf.segment, address.offset - address.bytes_before, length,
+                                     address.checksums);
 }
 
 void Scratch::release(uint64_t segment, uint64_t offset, uint64_t length) {
@@ -268,18 +344,23 @@ ScratchUsage Scratch::usage() const {
 
 Block::Address Scratch::keep_copy(std::string_view bytes) {
   const std::lock_guard lock(mutex_);
-  if (copies_ == 0) {
+  if (copies_ == 0 || !shelves_.at(copies_).segment->has_name()) {
     copies_ = current_ = std::max(current_, shelves_.empty() ? 0 : shelves_.rbegin()->first) + 1;
     shelves_[copies_] = {.segment = std::make_shared<Segment>(directory_.get(), copies_), .live = 1};
   }
   Shelf& shelf = shelves_.at(copies_);
   if (!shelf.segment->write(shelf.end, bytes)) throw IoError(ENOSPC, "write to", path_.native());
-  return {copies_, std::exchange(shelf.end, shelf.end + bytes.size()), bytes.size()};
+  return {copies_, std::exchange(shelf.end, shelf.end + bytes.size()), bytes.size(), {}, checksums_of(bytes)};
 }
 
 bool Scratch::is_kept() const {
   const std::lock_guard lock(mutex_);
   return keep_;
+}
+
+void Scratch::stop_keeping() {
+  const std::scoped_lock lock(reclaim_mutex_, mutex_);
+  keep_ = false;
 }
 
 void Scratch::keep() {

@@ -39,7 +39,7 @@ class Scratch : Immovable {
   [[nodiscard]] BlockRef store(std::string_view bytes);
   // The same, within a small allowance of this process's memory.
   [[nodiscard]] BlockRef store_in_memory(std::string_view bytes);
-  // Takes up a block that an earlier process left.
+  // Takes up a block that an earlier process left. The wanted bytes start at `bytes_before` in it.
   [[nodiscard]] BlockRef restore(const Block::Address& address);
 
   // How many bytes of shipped data should make way, to leave room for what comes next.
@@ -53,7 +53,13 @@ class Scratch : Immovable {
   void remove_if_empty();
   // From now on nothing is freed, and the directory stays.
   void keep();
+  // Takes that back, once the output is kept elsewhere.
+  void stop_keeping();
   [[nodiscard]] bool is_kept() const;
+  // Makes the directory again if something has deleted it.
+  void restore_directory();
+  // False if something has deleted the segment, so that another process would not find it.
+  [[nodiscard]] bool has_segment(uint64_t number) const;
   // Stores bytes for another process, past the limit if need be, in a segment that is never freed.
   [[nodiscard]] Block::Address keep_copy(std::string_view bytes);
   [[nodiscard]] std::vector<std::string> file_names() const;
@@ -70,7 +76,7 @@ class Scratch : Immovable {
     std::vector<std::pair<uint64_t, uint64_t>> dead;  // offsets and lengths, not yet punched
   };
 
-  std::shared_ptr<DiskBlock> allocate(uint64_t length);
+  std::shared_ptr<DiskBlock> allocate(uint64_t length, std::vector<uint64_t> checksums);
   void release(uint64_t segment, uint64_t offset, uint64_t length);
   void measure_free_space();
   void reclaim_in_background();

@@ -34,6 +34,11 @@ Segment::Segment(int directory, uint64_t number)
   if (::fstatfs(fd_.get(), &status) == 0) file_system_type_ = static_cast<uint64_t>(status.f_type);
 }
 
+bool Segment::has_name() const {
+  struct stat status {};
+  return ::fstat(fd_.get(), &status) == 0 && status.st_nlink > 0;
+}
+
 bool Segment::write(uint64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
@@ -50,8 +55,7 @@ void Segment::read(uint64_t offset, std::span<char> buffer) const {
   while (!buffer.empty()) {
     const ssize_t count = ::pread(fd_.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
-    if (count <= 0)
-      throw Error(Failure::io, "cannot read from scratch: " + describe_errno(count < 0 ? errno : ENODATA));
+    if (count <= 0) throw ScratchDamage(count < 0 ? describe_errno(errno) : "something has cut a file short");
     offset += static_cast<uint64_t>(count);
     buffer = buffer.subspan(static_cast<size_t>(count));
   }

@@ -6,10 +6,18 @@
 
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
+#include "txn/base/error.hpp"
 
 namespace canny {
 
 // One file of the scratch store. Any thread may call.
+// Bytes in scratch cannot be read, or are not those that were written. Trying again cannot help.
+class ScratchDamage : public Error {
+ public:
+  explicit ScratchDamage(const std::string& cause)
+      : Error(Failure::io, "cannot read from scratch: " + cause) {}
+};
+
 class Segment : Immovable {
  public:
   // Opens the file `number` in the directory, making it if it is missing.
@@ -17,6 +25,9 @@ class Segment : Immovable {
 
   [[nodiscard]] uint64_t number() const { return number_; }
   [[nodiscard]] std::string file_name() const { return std::to_string(number_); }
+
+  // False once something has deleted it. It can still be read and written by this process.
+  [[nodiscard]] bool has_name() const;
 
   // False if the disk is full.
   [[nodiscard]] bool write(uint64_t offset, std::string_view bytes) const;

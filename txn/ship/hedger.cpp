@@ -161,6 +161,13 @@ void Hedger::call_off(Node& node) {
   if (&rival != &node) wake_(rival);
 }
 
+void Hedger::call_off_all() {
+  if (hedges_ > 0)
+    model_.tree.for_each([&](Node& node) {
+      if (node.names != nullptr) call_off(node);
+    });
+}
+
 void Hedger::describe(Statistics& statistics) const {
   statistics.hedges = hedges_;
   statistics.hedges_won = hedges_won_;

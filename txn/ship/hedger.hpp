@@ -29,6 +29,7 @@ class Hedger {
   void judge(Node& node);
   // The node has changed, or failed.
   void call_off(Node& node);
+  void call_off_all();
 
   void describe(Statistics& statistics) const;
 

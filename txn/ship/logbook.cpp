@@ -5,6 +5,7 @@
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/ship/orders.hpp"
+#include "txn/storage/activity.hpp"
 
 namespace canny {
 namespace {
@@ -46,6 +47,7 @@ Output output_of(const OutputRecord& record, std::string path) {
 void Logbook::report_regularly(std::function<Statistics()> statistics) {
   is_silent_ = false;
   reporter_ = start_thread([this, statistics = std::move(statistics)] {
+    const activity::RoleScope heartbeat(activity::Role::heartbeat);
     Statistics logged;
     std::unique_lock lock(mutex_);
     while (!hushed_.wait_for(lock, 1s, [&] { return is_silent_; })) {
@@ -102,6 +104,33 @@ void Logbook::announce(TreeLock& lock, Node& directory) {
   directory.folder->is_announced = true;
 }
 
+void Logbook::restore_manifest(TreeLock& lock) {
+  const Presence presence = (Unlocked(lock), manifest_.look());
+  if (presence == Presence::present) return;
+  if (presence == Presence::taken_over) return (Unlocked(lock), manifest_.confirm());
+  log::warning("something has deleted the manifest of transaction {}; canny writes it again", transaction());
+  is_ownership_in_doubt_ = is_ownership_in_doubt_ || presence == Presence::missing;
+  (Unlocked(lock), manifest_.recreate());
+  // A directory's record must follow its parent's.
+  std::string bytes;
+  std::set<NodeId> written{root_node};
+  for (const auto& [id, record] : directories_) {
+    std::vector<NodeId> chain;
+    for (NodeId at = id; written.insert(at).second; at = directories_.at(at).parent) chain.push_back(at);
+    for (; !chain.empty(); chain.pop_back()) encode(directories_.at(chain.back()), bytes);
+  }
+  manifest_.append(bytes);
+  record_staged();
+  const Unlocked unlocked(lock);
+  manifest_.sync();
+}
+
+void Logbook::record_staged() {
+  tree_.for_each([&](Node& node) {
+    if (node.staging.place && !node.staging.is_unsure) append_record_of(node);
+  });
+}
+
 void Logbook::append(const OutputRecord& output, const Name& name) {
   log_path(*name.directory);
   std::string bytes;
@@ -111,6 +140,10 @@ void Logbook::append(const OutputRecord& output, const Name& name) {
 
 void Logbook::record(Node& node) {
   node.staging.shipped_at_ms = static_cast<uint32_t>(since(began_) / 1ms);
+  append_record_of(node);
+}
+
+void Logbook::append_record_of(Node& node) {
   const Name* name = node.lasting_name();
   if (name != nullptr && node.staging.place) {
     log_path(*node.staging.place.directory);

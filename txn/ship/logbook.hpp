@@ -23,6 +23,13 @@ class Logbook : Immovable {
 
   // On return a rollback will look for slots in this old directory, whatever happens.
   void announce(TreeLock& lock, Node& directory);
+  // If something has deleted the manifest, makes it again with all that is staged. Throws if another process
+  // has taken the transaction over.
+  void restore_manifest(TreeLock& lock);
+  // True if a manifest had to be made again without proof that nobody had rolled the transaction back.
+  [[nodiscard]] bool is_ownership_in_doubt() const { return is_ownership_in_doubt_; }
+  // Logs every staged copy again.
+  void record_staged();
   // Logs where a node's staged copy is, or that it has none.
   void record(Node& node);
   // Logs the changes that ship nothing: further names, moves and removals.
@@ -37,6 +44,7 @@ class Logbook : Immovable {
 
   void for_each_output(const Visitor& visit) const;
   void log_path(Node& directory);
+  void append_record_of(Node& node);
   void append(const OutputRecord& output, const Name& name);
 
   ChangeTree& tree_;
@@ -44,6 +52,8 @@ class Logbook : Immovable {
   const Clock::time_point began_ = Clock::now();
   std::map<NodeId, DirectoryRecord> directories_;
   std::vector<NodeId> rest_;  // the ids that record_the_rest() last used
+
+  bool is_ownership_in_doubt_ = false;
 
   std::mutex mutex_;
   std::condition_variable hushed_;

@@ -20,12 +20,12 @@ Home home_of(const ChangeTree& tree, const Node& node, const Mood& mood) {
   if (node.is_old() && !node.is_edited) return {};
   if (node.folder && node.folder->pen_of != nullptr) return {node.folder->pen_of};
   if (const Name* name = node.lasting_name()) {
-    if (!name->directory->folder->is_writable) return {&tree.root()};
+    if (!name->directory->folder->is_writable || name->directory->folder->is_missing) return {&tree.root()};
     return {name->directory, name->directory->is_old() || node.is_old() ? "" : name->text};
   }
   if (const Node* rival = tree.find(node.staging.rival)) return {rival->staging.place.directory};
   // A file that is open or temp keeps what has shipped of it, and one without a name spills if it must.
-  const bool is_in_use = node.is_file() && (node.opens > 0 || node.names != nullptr);
+  const bool is_in_use = node.is_file() && (node.opens > 0 || node.pins > 0 || node.names != nullptr);
   const bool spills = mood.is_short_of_room && node.names == nullptr && is_behind(node);
   if (is_output(node) || (is_in_use && (node.staging.place || spills))) return {&tree.root()};
   return {};
@@ -50,6 +50,7 @@ bool needs_fill(const Node& node, const Mood& mood) {
   if (node.is_file()) return has_bytes_due(node, mood);
   const bool is_stale = node.staging.is_stale && !node.is_old() && !node.wanted_attributes().empty();
   if (!node.folder) return is_stale;
+  if (node.folder->is_missing) return false;
   if (node.folder->needs_sync && mood.is_draining) return true;
   // A directory's times can wait for its last entry, but who may look inside cannot.
   return is_stale && !node.defers_attributes() &&
@@ -99,6 +100,7 @@ Order next_order(const ChangeTree& tree, const Node& node, const Mood& mood) {
   if (staging.is_unsure) return {Step::remove, staging.place};
   if (node.is_old() && node.folder) return {needs_fill(node, mood) ? Step::fill : Step::none};
 
+  if (node.has_lost_bytes()) return {};
   const Home home = home_of(tree, node, mood);
   if (home.directory == nullptr) {
     if (!staging.place) return {};

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "txn/base/names.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -24,16 +25,17 @@ NodeId id_of(const Node* node) { return node != nullptr ? node->id : no_node; }
 
 }  // namespace
 
-Shipper::Shipper(Model& model, Scratch& scratch, Logbook& logbook, Start start)
+Shipper::Shipper(Model& model, Scratch& scratch, Logbook& logbook, Start start, StepLog* step_log)
     : model_(model),
       tree_(model.tree),
       logbook_(logbook),
       start_(start),
+      step_log_(step_log),
       room_(tree_, scratch),
       placement_(model, logbook, [this](Node& node) { wake(node); }),
       hedger_(model, [this](Node& node) { wake(node); }),
       ripening_(has_spare_processors() ? Ripening::Processors::plenty : Ripening::Processors::few) {
-  if (start == Start::resumed) placement_.expect_leftovers();
+  if (start == Start::resumed) placement_.resume(*step_log);
   const TreeLock lock = tree_.lock();
   tree_.set_courier(this);
   timekeeper_ = start_thread([this] { keep_time(); });
@@ -48,11 +50,16 @@ Shipper::~Shipper() {
 }
 
 void Shipper::stop(TreeLock& lock) {
+  stop_within(lock, Duration());
+  progress_.wait(lock, [&] { return is_at_rest(); });
+}
+
+void Shipper::stop_within(TreeLock& lock, Duration time) {
   is_stopped_ = true;
   hedger_.abandon_all();
   alarm_.notify_all();
   progress_.notify_all();
-  progress_.wait(lock, [&] { return busy_ == 0 && tasks_ == 0; });
+  progress_.wait_for(lock, time, [&] { return is_at_rest(); });
 }
 
 void Shipper::hold_still(TreeLock& lock) {
@@ -215,6 +222,8 @@ void Shipper::hurry() {
 void Shipper::keep_time() {
   TreeLock lock = tree_.lock();
   while (!is_stopped_) {
+    repair_if_due(lock);
+    if (is_stopped_) break;
     const Clock::time_point now = Clock::now();
     wake_ripe(ripening_.take_ripe(now));
     while (!lingering_.empty() && lingering_.front().first <= now) {
@@ -226,10 +235,10 @@ void Shipper::keep_time() {
       wake(*node);
     }
     wake_all(troubles_.due_for_retry());
-    if (start_ == Start::fresh) hedger_.look_for_stragglers();
+    if (start_ != Start::resumed) hedger_.look_for_stragglers();
     start_workers();
 
-    const bool has_work = busy_ > 0 || !ripening_.empty();
+    const bool has_work = busy_ > 0 || !ripening_.empty() || repairs_.is_wanted;
     const Clock::time_point next = std::min({has_work ? now + tick : now + 1h, troubles_.next_retry(),
                                              lingering_.empty() ? now + 1h : lingering_.front().first});
     alarm_.wait_until(lock, next);
@@ -239,13 +248,19 @@ void Shipper::keep_time() {
 // Throws when there is no hope of it.
 void Shipper::wait_for_progress(TreeLock& lock, Clock::time_point since_when) {
   const Target& target = model_.site.target();
-  if (fatal_) std::rethrow_exception(fatal_);
+  throw_if_hopeless();
   // A job that is being ended may still be writing what is to be kept.
   const bool may_cancel = is_draining_ || tree_.options().writer == Writer::tool;
   if (is_stopped_ || (may_cancel && target.cancelled())) throw Cancelled();
-  const bool is_hopeless = troubles_.error() && since(since_when) >= target.patience &&
-                           troubles_.time_without_progress() >= target.patience;
-  if (is_hopeless && is_idle()) throw IoError(*troubles_.error());
+  const Duration patience = target.patience_now();
+  if (troubles_.error() && since(since_when) >= patience && troubles_.time_without_progress() >= patience) {
+    // Retries may overlap for ever, so none begins now. A transfer that is still sending may yet succeed.
+    troubles_.postpone(2 * tick);
+    const bool may_be_mended = repairs_.is_wanted || repairs_.is_running;
+    if (!may_be_mended && (is_idle() || since(traffic_.last_write) >= patience))
+      throw IoError(*troubles_.error());
+    repairs_.not_before = {};
+  }
   about_to_wait();
   progress_.wait_for(lock, tick);
 }
@@ -288,9 +303,20 @@ void Shipper::admit(TreeLock& lock) {
 void Shipper::wait_for_lull(TreeLock& lock) {
   ++waiting_for_lull_;
   about_to_wait();
-  progress_.wait(lock, [&] { return busy_ == 0; });
+  progress_.wait(lock, [&] { return busy_ == 0 && !repairs_.is_running; });
   --waiting_for_lull_;
   alarm_.notify_one();
+}
+
+uint32_t Shipper::probe_umask(TreeLock& lock, Node& directory) {
+  Node& probe = tree_.add_node(S_IFDIR);
+  probe.staging.is_busy = true;
+  const Finally over([&] {
+    probe.staging.is_busy = false;
+    wake(probe);
+  });
+  return placement_.probe_umask(
+      lock, probe, {&directory, slot_name(logbook_.transaction(), tree_.options().first_slot + probe.id)});
 }
 
 void Shipper::drain(TreeLock& lock) {
@@ -301,7 +327,8 @@ void Shipper::drain(TreeLock& lock) {
   alarm_.notify_one();
   hurry();
   tree_.for_each([&](Node& node) { wake(node); });
-  while (!is_idle() || troubles_.error() || fatal_) wait_for_progress(lock, start);
+  while (!is_idle() || troubles_.error() || fatal_ || repairs_.is_wanted || repairs_.is_running)
+    wait_for_progress(lock, start);
 }
 
 Statistics Shipper::statistics() const {

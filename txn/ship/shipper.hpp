@@ -1,6 +1,7 @@
 // Makes the staged copy on the target match the change tree, in the background, while the writer goes on.
 #pragma once
 
+#include <climits>
 #include <unordered_map>
 
 #include "txn/ship/agenda.hpp"
@@ -16,24 +17,32 @@ namespace canny {
 class Shipper final : public Courier {
  public:
   // A resumed transaction stages only under names that a rerun would choose again.
-  enum class Start { fresh, resumed };
+  // Another node's part of a transaction leaves the audit of what it has staged to the coordinator.
+  enum class Start { fresh, resumed, part };
 
-  Shipper(Model& model, Scratch& scratch, Logbook& logbook, Start start);
+  // A resumed transaction needs the step log.
+  Shipper(Model& model, Scratch& scratch, Logbook& logbook, Start start, StepLog* step_log = nullptr);
   ~Shipper() override;
 
   void notice(Node& node) override;
   BlockRef store(TreeLock& lock, std::string_view& bytes) override;
   void admit(TreeLock& lock) override;
   void wait_for_lull(TreeLock& lock) override;
+  uint32_t probe_umask(TreeLock& lock, Node& directory) override;
 
   // On return every output is staged, and synced with its directory. The tree must be frozen. Throws
-  // Cancelled, an IoError if the target still fails when patience ends, or an Error if bytes are lost.
+  // Cancelled, an IoError if the target still fails when patience ends, or an Error if a source fails.
   void drain(TreeLock& lock);
+  // The same, and then every output has been seen on the target, shipped again if need be. Throws DataLoss,
+  // once all else has shipped, for those that cannot be.
+  void drain_and_verify(TreeLock& lock);
   // Waits for the steps in flight, and starts no more until go_on().
   void hold_still(TreeLock& lock);
   void go_on();
   // The same, for good.
   void stop(TreeLock& lock);
+  // As stop(), but it waits only so long for the steps in flight, which may hang.
+  void stop_within(TreeLock& lock, Duration time);
 
   [[nodiscard]] Statistics statistics() const;
 
@@ -47,11 +56,27 @@ class Shipper final : public Courier {
     Step step = Step::none;
     std::optional<File> file;  // if it was created
     bool has_failed = false;
+    bool is_progress = true;  // false for clearing up after a failure, and for syncing a directory
+  };
+
+  // The timekeeper runs one repair at a time.
+  struct Repairs {
+    bool is_wanted = false;
+    bool is_running = false;
+    Clock::time_point not_before;
+    std::set<NodeId> unmovable;  // staged directories that cannot be renamed across a quota border
+    // What the repairs have found.
+    std::optional<IoError> error;  // of the last one
+    bool has_found_work = false;
+    bool is_target_deleted = false;
+    unsigned rounds = 0;  // in which something had vanished
+    unsigned most_rounds = UINT_MAX;
   };
 
   [[nodiscard]] Mood mood() const;
   [[nodiscard]] bool may_begin_visits() const { return !is_stopped_ && waiting_for_lull_ == 0; }
   [[nodiscard]] bool is_idle() const { return busy_ == 0 && agenda_.size() == 0 && ripening_.empty(); }
+  [[nodiscard]] bool is_at_rest() const { return busy_ == 0 && tasks_ == 0 && !repairs_.is_running; }
   [[nodiscard]] size_t most_bulk() const;
   [[nodiscard]] size_t useful_workers() const;
   [[nodiscard]] static Agenda::Job job_for(const Node& node, const Order& order);
@@ -70,12 +95,19 @@ class Shipper final : public Courier {
   void wait_for_progress(TreeLock& lock, Clock::time_point since_when);
   BlockRef wait_for_room(TreeLock& lock, std::string_view& bytes);
 
+  void request_repair();
+  void repair_if_due(TreeLock& lock);
+  void repair(TreeLock& lock);
+  std::vector<NodeId> restage_unmovable_directories();
+  void throw_if_hopeless() const;
+
   void work();
   std::optional<Visit> visit_to_end(TreeLock& lock);
   [[nodiscard]] bool outlasts_the_rest(NodeId lane) const;
   std::optional<Visit> begin_visit(TreeLock& lock);
   void end_visit(TreeLock& lock, Visit& visit);
   void attempt(Visit& visit, const std::function<void()>& part);
+  void note_failure(Visit& visit, const IoError& error);
   void change_name(TreeLock& lock, Visit& visit);
   void change_contents(TreeLock& lock, Visit& visit);
   void fill(TreeLock& lock, Node& node, std::optional<File> file);
@@ -85,10 +117,12 @@ class Shipper final : public Courier {
   ChangeTree& tree_;
   Logbook& logbook_;
   const Start start_;
+  StepLog* const step_log_;
   Room room_;
   Placement placement_;
   Hedger hedger_;
   Troubles troubles_;
+  Repairs repairs_;
   std::exception_ptr fatal_;
 
   Ripening ripening_;

@@ -27,7 +27,7 @@ constexpr uint64_t sending_stride = 16 * mib;
 
 // Striping and the like belong to an inode, and security labels to the site.
 bool follows_contents(std::string_view key) {
-  return key.starts_with("user.") || key == acl::access_key || key == "system.nfs4_acl";
+  return key.starts_with("user.") || key == acl::access_key || key == acl::nfs4_key;
 }
 
 AttributeChange attributes_to_stage(Model& model, TreeLock& lock, Node& node) {
@@ -35,7 +35,7 @@ AttributeChange attributes_to_stage(Model& model, TreeLock& lock, Node& node) {
   if (!node.will_be_replaced()) return {};
   const Xattrs xattrs = model.originals.xattrs(lock, node);
   AttributeChange change = node.wanted_attributes();
-  change.permissions = node.attributes.permissions();
+  if (!change.xattrs.contains(acl::nfs4_key)) change.permissions = node.attributes.permissions();
   change.gid = node.attributes.gid;
   const Node& directory = *node.staging.place.directory;
   if (directory.folder->has_default_acl || directory.folder->sets_acl)
@@ -79,7 +79,10 @@ void Transfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
   for (uint64_t most_bytes = first_batch; file; most_bytes = std::min(2 * most_bytes, largest_batch)) {
     const Batch batch =
         take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 2, 1 * mib)), is_draining);
-    const Finally settled([&, before = bytes_sent()] { traffic_.unsynced_bytes -= bytes_sent() - before; });
+    const Finally settled([&, before = bytes_sent()] {
+      traffic_.unsynced_bytes -= bytes_sent() - before;
+      if (node_.content) node_.content->cut_in_flight.reset();
+    });
     const bool is_alone = traffic_.bulk_transfers == 1;
     const bool is_last = batch.attributes.has_value();
     try {
@@ -111,6 +114,7 @@ Transfer::Batch Transfer::take_batch(TreeLock& lock, uint64_t most_bytes, bool i
     attributes = attributes_to_stage(model_, lock, node_);  // The first may have released the lock.
   Content& content = node_.ranges();
   Batch batch{.cut = std::exchange(content.cut, std::nullopt), .ranges = content.unshipped(most_bytes)};
+  content.cut_in_flight = batch.cut;
   uint64_t size = batch.cut.value_or(content.staged_size);
   uint64_t unshipped = content.bytes(Where::local) + content.bytes(Where::erased);
   for (const Range& range : batch.ranges) {
@@ -170,6 +174,7 @@ void Transfer::write_ranges(const File& file, std::span<const Range> ranges) {
     if (took < request_time / 4) request_size_ = std::min(request_size_ * 2, largest_request);
     if ((bytes_sent_ += request.size()) % sending_stride < request.size()) file.start_sending();
     traffic_.unsynced_bytes += request.size();
+    traffic_.last_write = Clock::now();
     request.clear();
   };
   for (const Range& range : ranges) {

@@ -12,6 +12,7 @@ namespace canny {
 struct Traffic {
   size_t bulk_transfers = 0;  // by the tree's lock
   std::atomic<uint64_t> unsynced_bytes = 0;
+  std::atomic<Clock::time_point> last_write{};
 };
 
 // One visit to a regular file. The atomics are for any thread.

@@ -18,7 +18,6 @@ void Troubles::note_failure(NodeId id, const IoError& error) {
 
 bool Troubles::note_success(NodeId id) {
   if (failed_.erase(id) == 0) return false;
-  progress_at_ = Clock::now();
   if (failed_.empty()) error_.reset();
   return true;
 }

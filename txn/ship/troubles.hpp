@@ -22,13 +22,16 @@ class Troubles {
   [[nodiscard]] Clock::time_point next_retry() const {
     return failed_.empty() ? Clock::time_point::max() : retry_at_;
   }
+  // Some work has succeeded that need not be done again.
+  void note_progress() { progress_at_ = Clock::now(); }
+  void postpone(Duration delay) { retry_at_ = std::max(retry_at_, Clock::now() + delay); }
   // Somebody has begun to wait.
   void hurry();
 
   // The first error that still stands.
   [[nodiscard]] const std::optional<IoError>& error() const { return error_; }
   [[nodiscard]] size_t size() const { return failed_.size(); }
-  // Since a failed node last succeeded, or hurry().
+  // Since note_progress(), the first failure, or hurry().
   [[nodiscard]] Duration time_without_progress() const { return since(progress_at_); }
 
  private:

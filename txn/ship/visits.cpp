@@ -1,4 +1,7 @@
 // What the shipper's workers do.
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/scratch/segment.hpp"
 #include "txn/ship/shipper.hpp"
 
 namespace canny {
@@ -61,7 +64,8 @@ void Shipper::end_visit(TreeLock& lock, Visit& visit) {
   ++visits_;
   if (visit.has_failed) return;
 
-  const bool has_recovered = troubles_.note_success(visit.job.node);
+  if (visit.is_progress && visit.step != Step::none) troubles_.note_progress();
+  const bool has_recovered = visit.is_progress && troubles_.note_success(visit.job.node);
   hedger_.judge(node);
   wake_all({visit.job.node});
   if (has_recovered && agenda_.size() == 0) wake_all(troubles_.all());
@@ -72,13 +76,30 @@ void Shipper::attempt(Visit& visit, const std::function<void()>& part) {
   try {
     return part();
   } catch (const IoError& error) {
-    if (node.names == nullptr) hedger_.call_off(node);
-    troubles_.note_failure(node.id, IoError(error.code(), "write", ChangeTree::path_of(node)));
-    alarm_.notify_one();
+    note_failure(visit, error);
+  } catch (const ScratchDamage& damage) {
+    // The rest can still ship, and the job may yet rewrite or remove this file. The end of the drain names
+    // it.
+    log::debug("{}: {}", escape(ChangeTree::path_of(node)), damage.what());
+    hedger_.call_off(node);
+    troubles_.note_success(node.id);
   } catch (const std::exception&) {
     if (!fatal_) fatal_ = std::current_exception();
   }
   visit.has_failed = true;
+}
+
+void Shipper::note_failure(Visit& visit, const IoError& error) {
+  Node& node = *visit.node;
+  if (node.names == nullptr) hedger_.call_off(node);
+  const bool is_unmovable = error.code() == EXDEV && node.folder && visit.step == Step::move;
+  if (is_unmovable || is_gone(error) || error.code() == ENOTDIR) request_repair();
+  if (is_unmovable) {
+    repairs_.unmovable.insert(node.id);
+    return;
+  }
+  troubles_.note_failure(node.id, IoError(error.code(), "write", ChangeTree::path_of(node)));
+  alarm_.notify_one();
 }
 
 void Shipper::free_lane(NodeId lane) {
@@ -92,10 +113,11 @@ void Shipper::change_name(TreeLock& lock, Visit& visit) {
   Node& node = *visit.node;
   hedger_.equip(lock, node);
   const Order order = next_order(tree_, node, mood());
-  if (order.step < Step::create || job_for(node, order).lane != visit.job.lane)
+  if (is_stopped_ || order.step < Step::create || job_for(node, order).lane != visit.job.lane)
     return;  // Things have changed.
 
   visit.step = order.step;
+  visit.is_progress = !node.staging.is_unsure && !(node.folder && order.step == Step::fill);
   if (order.step == Step::create) visit.file = placement_.create(lock, node, order.place);
   if (order.step == Step::move) placement_.move(lock, node, order.place);
   if (order.step == Step::remove) placement_.remove(lock, node);
@@ -131,6 +153,7 @@ void Shipper::fill(TreeLock& lock, Node& node, std::optional<File> file) {
   const Finally over([&] { hedger_.end(transfer); });
   const bool was_draining = is_draining_;
   transfer.run(lock, std::move(file), was_draining, [&] {
+    troubles_.note_progress();
     // Only a transfer that began in the drain finishes a file that is still open.
     if (is_draining_ != was_draining) return false;
     if (waiting_for_room_ > 0) progress_.notify_all();

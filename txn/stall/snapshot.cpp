@@ -25,22 +25,50 @@ Where where_of(RangeRecord::Kind kind) {
   return found->second;
 }
 
-ContentRecord record_of(const Content& content, const Shelver& shelve) {
-  ContentRecord record{{}, content.cut, content.staged_size};
+ContentRecord content_of(const Node& node, const Shelver& shelve) {
+  const Content& content = *node.content;
+  ContentRecord record{{}, content.cut, node.staging.is_busy ? Content::unknown_size : content.staged_size};
+  if (content.cut_in_flight) record.cut = std::min(*content.cut_in_flight, content.cut.value_or(UINT64_MAX));
   for (const Range& range : content.all()) {
-    if (range.where != Where::local) {
-      const Where where = range.where == Where::both ? Where::staged : range.where;
-      record.ranges.push_back({.offset = range.offset, .kind = kind_of(where), .length = range.length});
-      continue;
-    }
+    // The rest of an old file that is to be replaced is borrowed from the target, which may be out of reach.
+    const bool is_original = range.where == Where::local && node.is_old() && range.block->is_borrowed();
     uint64_t offset = range.offset;
-    for (Block::Address& address : shelve(range)) {
+    for (Block::Address& address :
+         range.block && !is_original ? shelve(range) : std::vector<Block::Address>{}) {
       record.ranges.push_back({offset, kind_of(range.where), address.segment, address.offset, address.length,
-                               std::move(address.bytes)});
+                               std::move(address.bytes), std::move(address.checksums), address.bytes_before,
+                               address.bytes_after});
       offset += address.length;
     }
+    if (offset > range.offset || (range.where == Where::local && !is_original)) continue;
+    const Where where = range.where == Where::both ? Where::staged : range.where;
+    record.ranges.push_back({.offset = range.offset,
+                             .kind = kind_of(is_original ? Where::original : where),
+                             .length = range.length});
   }
   return record;
+}
+
+StepRecord step_of(const Node& node) {
+  const Staging& staging = node.staging;
+  StepRecord record{.id = node.id, .is_unsure = staging.is_unsure};
+  if (staging.place) record.place = {staging.place.directory->id, staging.place.name};
+  if (staging.destination)
+    record.destination = {staging.destination->directory->id, staging.destination->name};
+  return record;
+}
+
+void apply_step(StepRecord step, NodeRecord& record) {
+  record.place = std::move(step.place);
+  record.destination = std::move(step.destination);
+  record.staging.is_unsure = step.is_unsure;
+}
+
+// What a step in flight, or one after the snapshot, has set or synced is not known.
+void doubt_attributes(NodeRecord& record) {
+  record.staging.is_stale = true;
+  record.staging.is_replacement = false;
+  if (record.folder) record.folder->needs_sync = true;
 }
 
 // The fields that refer to no other node.
@@ -56,13 +84,16 @@ NodeRecord plain_fields_of(const Node& node) {
                     .wanted = {wanted.permissions, wanted.uid, wanted.gid, wanted.accessed, wanted.modified},
                     .is_edited = node.is_edited,
                     .was_overwritten = node.was_overwritten,
-                    .is_direct = node.is_direct};
+                    .is_direct = node.is_direct,
+                    .is_revalidated = node.is_revalidated};
   if (node.seen) record.seen = *node.seen;
   if (const Folder* folder = node.folder.get()) {
-    record.folder = {folder->is_probed,  folder->is_writable, folder->has_default_acl,
-                     folder->sets_group, folder->sets_acl,    folder->needs_sync};
+    record.folder = {folder->is_probed, folder->is_writable, folder->has_default_acl,      folder->sets_group,
+                     folder->sets_acl,  folder->needs_sync,  folder->inherited_permissions};
   }
   if (node.extras) record.extras = {node.extras->link_text, node.extras->xattrs, node.extras->xattr_changes};
+  if (node.extras && node.extras->first_seen) record.extras->first_seen = *node.extras->first_seen;
+  if (staging.is_busy) doubt_attributes(record);
   return record;
 }
 
@@ -74,6 +105,7 @@ void restore_plain_fields(NodeRecord& record, Node& node) {
     node.folder = std::make_unique<Folder>(Folder{.is_probed = folder->is_probed,
                                                   .is_writable = folder->is_writable,
                                                   .has_default_acl = folder->has_default_acl,
+                                                  .inherited_permissions = folder->inherited_permissions,
                                                   .sets_group = folder->sets_group,
                                                   .sets_acl = folder->sets_acl,
                                                   .needs_sync = folder->needs_sync});
@@ -82,6 +114,8 @@ void restore_plain_fields(NodeRecord& record, Node& node) {
     node.extra().link_text = std::move(record.extras->link_text);
     node.extra().xattrs = std::move(record.extras->xattrs);
     node.extra().xattr_changes = std::move(record.extras->xattr_changes);
+    if (record.extras->first_seen)
+      node.extra().first_seen = std::make_shared<Attributes>(*record.extras->first_seen);
   }
   const StagingRecord& staging = record.staging;
   node.staging = {.is_unsure = staging.is_unsure,
@@ -97,6 +131,7 @@ void restore_plain_fields(NodeRecord& record, Node& node) {
   node.is_edited = record.is_edited;
   node.was_overwritten = record.was_overwritten;
   node.is_direct = record.is_direct;
+  node.is_revalidated = record.is_revalidated;
 }
 
 NodeRecord record_of(const Node& node, const Shelver& shelve) {
@@ -111,12 +146,9 @@ NodeRecord record_of(const Node& node, const Shelver& shelve) {
     for (const auto& [text, name] : node.folder->gone) record.gone.push_back(name_record(name, *name.node));
     if (node.folder->pen_of != nullptr) record.pen_of = node.folder->pen_of->id;
   }
-  const Staging& staging = node.staging;
-  if (staging.place) record.place = {staging.place.directory->id, staging.place.name};
-  if (staging.destination)
-    record.destination = {staging.destination->directory->id, staging.destination->name};
+  apply_step(step_of(node), record);
   const bool is_output = node.lasting_name() != nullptr || node.is_old();
-  if (node.content && is_output) record.content = record_of(*node.content, shelve);
+  if (node.content && is_output) record.content = content_of(node, shelve);
   return record;
 }
 
@@ -157,11 +189,12 @@ void restore_links(ChangeTree& tree, Scratch& scratch, Node& node, const NodeRec
   node.content = std::make_unique<Content>();
   for (const RangeRecord& range : record.content->ranges) {
     const Where where = where_of(range.kind);
-    const BlockRef block =
-        where == Where::local
-            ? scratch.restore({range.segment, range.segment_offset, range.length, range.bytes})
-            : nullptr;
-    node.content->assign({{range.offset, range.length}, where, block});
+    BlockRef block;
+    if (where == Where::local || where == Where::both) {
+      block = scratch.restore({range.segment, range.segment_offset, range.length, range.bytes,
+                               range.checksums, range.bytes_before, range.bytes_after});
+    }
+    node.content->assign({{range.offset, range.length}, where, block, range.bytes_before});
   }
   node.content->cut = record.content->cut;
   node.content->staged_size = record.content->staged_size;
@@ -169,10 +202,23 @@ void restore_links(ChangeTree& tree, Scratch& scratch, Node& node, const NodeRec
 
 }  // namespace
 
-std::string encode_snapshot(const ChangeTree& tree, std::string_view transaction, const Shelver& shelve,
+std::string encode_step(const Node& node) {
+  std::string bytes;
+  append_frame(bytes, step_record, step_of(node));
+  return bytes;
+}
+
+std::string decode_abandoned_by(std::string_view bytes) {
+  const std::string signature = signature_of(file_kind);
+  const auto frame = bytes.starts_with(signature) ? read_frame(bytes.substr(signature.size())) : std::nullopt;
+  return frame ? Decoder(frame->payload, format_version).take<StartRecord>().abandoned_by : "";
+}
+
+std::string encode_snapshot(const ChangeTree& tree, const SnapshotLabel& label, const Shelver& shelve,
                             const std::function<bool(const Node&)>& is_wanted) {
   std::string bytes = signature_of(file_kind);
-  append_frame(bytes, start_record, StartRecord{std::string(transaction), tree.next_id()});
+  append_frame(bytes, start_record,
+               StartRecord{std::string(label.transaction), tree.next_id(), tree.started, label.abandoned_by});
   tree.for_each([&](const Node& node) {
     if (!is_wanted || is_wanted(node)) append_frame(bytes, node_record, record_of(node, shelve));
   });
@@ -195,6 +241,7 @@ void decode_snapshot(std::string_view bytes, std::string_view transaction, Chang
   Decoder::require(start.transaction == transaction && start.next_id <= UINT32_MAX);
   while (tree.next_id() < start.next_id) tree.reserve_id();
 
+  tree.started = start.started;
   std::vector<std::pair<Node*, NodeRecord>> records;
   for (Frame frame = next_frame(); frame.type != end_record; frame = next_frame()) {
     if (frame.type != node_record) {
@@ -203,10 +250,24 @@ void decode_snapshot(std::string_view bytes, std::string_view transaction, Chang
     }
     auto record = Decoder(frame.payload, version).take<NodeRecord>();
     Decoder::require(record.id >= root_node && record.id < start.next_id);
+    Decoder::require(records.empty() || record.id > records.back().second.id);
     Node& node = record.id == root_node ? tree.root() : tree.add_node(0, record.id);
-    restore_plain_fields(record, node);
     records.emplace_back(&node, std::move(record));
   }
+  // A step whose record is cut short was never begun.
+  for (; const std::optional<Frame> frame = read_frame(bytes); bytes.remove_prefix(frame->size())) {
+    if (frame->type != step_record) {
+      skip_unknown(*frame);
+      continue;
+    }
+    auto step = Decoder(frame->payload, version).take<StepRecord>();
+    const auto found =
+        std::ranges::lower_bound(records, step.id, {}, [](const auto& each) { return each.second.id; });
+    Decoder::require(found != records.end() && found->second.id == step.id);
+    apply_step(std::move(step), found->second);
+    doubt_attributes(found->second);
+  }
+  for (auto& [node, record] : records) restore_plain_fields(record, *node);
   tree.root().folder->is_logged = tree.root().folder->is_announced = true;
   for (auto& [node, record] : records) restore_links(tree, scratch, *node, record);
   for (auto& [node, record] : records) {

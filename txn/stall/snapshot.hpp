@@ -6,13 +6,25 @@
 
 namespace canny {
 
-// Says where each unshipped range is to be found again, in one or more pieces.
+// Says where a range that has a block is to be found again, in one or more pieces. For a range that has
+// shipped it may return none.
 using Shelver = std::function<std::vector<Block::Address>(const Range&)>;
 
-// The tree is locked, and no step of the shipper is in flight. The nodes that are wanted, by default all,
-// must include those that they refer to.
-std::string encode_snapshot(const ChangeTree& tree, std::string_view transaction, const Shelver& shelve,
+struct SnapshotLabel {
+  std::string_view transaction;
+  std::string abandoned_by;  // the token of the owner, if it will ship nothing more
+};
+
+// The tree is locked. A step of the shipper that is in flight is recorded as one that may or may not have
+// happened. The nodes that are wanted, by default all, must include those that they refer to.
+std::string encode_snapshot(const ChangeTree& tree, const SnapshotLabel& label, const Shelver& shelve,
                             const std::function<bool(const Node&)>& is_wanted = {});
+
+// A record to append to a snapshot, which says where the node's staged copy is now.
+std::string encode_step(const Node& node);
+
+// The label's `abandoned_by`, from the first bytes of a snapshot. Empty if they cannot be read.
+std::string decode_abandoned_by(std::string_view bytes);
 
 // Fills a tree that has only its root. Throws Error with Failure::bad_data.
 void decode_snapshot(std::string_view bytes, std::string_view transaction, ChangeTree& tree,

@@ -7,11 +7,13 @@
 namespace canny::snapshot {
 
 constexpr std::string_view file_kind = "snapshot";
-enum RecordType : uint8_t { start_record = 'T', node_record = 'N', end_record = 'E' };
+enum RecordType : uint8_t { start_record = 'T', node_record = 'N', end_record = 'E', step_record = 'M' };
 
 struct StartRecord {
   std::string transaction;
   NodeId next_id = no_node;
+  Timestamp started;
+  std::string abandoned_by;  // the token of an owner who ships nothing more, and is about to exit
 };
 
 struct NameRecord {
@@ -36,6 +38,9 @@ struct RangeRecord {
   uint64_t segment_offset = 0;
   uint64_t length = 0;
   std::string bytes;
+  std::vector<uint64_t> checksums;
+  uint64_t bytes_before = 0;
+  uint64_t bytes_after = 0;
 };
 
 struct ContentRecord {
@@ -51,12 +56,14 @@ struct FolderRecord {
   bool sets_group = false;
   bool sets_acl = false;
   bool needs_sync = false;
+  std::optional<uint16_t> inherited_permissions;
 };
 
 struct ExtrasRecord {
   std::optional<std::string> link_text;
   std::optional<std::map<std::string, std::string>> xattrs;
   XattrChanges xattr_changes;
+  std::optional<Attributes> first_seen;
 };
 
 struct StagingRecord {
@@ -95,6 +102,15 @@ struct NodeRecord {
   std::optional<PlaceRecord> destination;
   std::optional<ContentRecord> content;
   NodeId pen_of = no_node;
+  bool is_revalidated = true;
+};
+
+// Follows the end record, and replaces what the node's record says of its staged copy.
+struct StepRecord {
+  NodeId id = no_node;
+  std::optional<PlaceRecord> place;
+  std::optional<PlaceRecord> destination;
+  bool is_unsure = false;
 };
 
 auto members(MaybeConst<StartRecord> auto& v) { return std::tie(v.transaction, v.next_id); }
@@ -121,5 +137,14 @@ auto members(MaybeConst<NodeRecord> auto& v) {
                   v.wanted, v.is_edited, v.was_overwritten, v.is_direct, v.names, v.gone, v.place,
                   v.destination, v.content, v.pen_of);
 }
+auto members(MaybeConst<StepRecord> auto& v) { return std::tie(v.id, v.place, v.destination, v.is_unsure); }
+
+auto later_members(MaybeConst<StartRecord> auto& v) { return std::tie(v.started, v.abandoned_by); }
+auto later_members(MaybeConst<RangeRecord> auto& v) {
+  return std::tie(v.checksums, v.bytes_before, v.bytes_after);
+}
+auto later_members(MaybeConst<FolderRecord> auto& v) { return std::tie(v.inherited_permissions); }
+auto later_members(MaybeConst<ExtrasRecord> auto& v) { return std::tie(v.first_seen); }
+auto later_members(MaybeConst<NodeRecord> auto& v) { return std::tie(v.is_revalidated); }
 
 }  // namespace canny::snapshot

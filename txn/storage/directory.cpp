@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "txn/base/error.hpp"
+#include "txn/storage/activity.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
@@ -69,6 +70,7 @@ std::optional<Directory> Directory::find_directory(const std::string& entry) con
 Duration Directory::cache_lifetime() const {
   constexpr auto fuse = 0x65735546;
   constexpr auto beegfs = 0x19830326;
+  const activity::WatchedCall watched;
   struct statfs status {};
   const bool goes_by_time =
       ::fstatfs(fd(), &status) == 0 && (status.f_type == fuse || status.f_type == beegfs);
@@ -96,9 +98,14 @@ File Directory::open_own_file(const std::string& entry, int flags) const {
   }
   const uint32_t permissions = at(entry).stat().permissions();
   at(entry).set_permissions(permissions | S_IRUSR | S_IWUSR);
-  File file = open_file(entry, flags);
-  file.inode().set_permissions(permissions);
-  return file;
+  try {
+    File file = open_file(entry, flags);
+    file.inode().set_permissions(permissions);
+    return file;
+  } catch (const IoError&) {
+    at(entry).set_permissions(permissions);
+    throw;
+  }
 }
 
 void Directory::make_directory(const std::string& entry, uint32_t permissions) const {
@@ -124,10 +131,32 @@ bool Directory::link(const std::string& entry, const Directory& to, const std::s
   throw IoError(-result, "link", entry);
 }
 
-void Directory::rename(const std::string& entry, const Directory& to, const std::string& new_entry) const {
+Directory::Renamed Directory::rename(const std::string& entry, const Directory& to,
+                                     const std::string& new_entry) const {
   const int result = storage().rename(fd(), entry, to.fd(), new_entry);
   if (result < 0 && (at(entry).exists() || !to.at(new_entry).exists()))
     throw IoError(-result, "rename", entry);
+  return result == 0 ? Renamed::certainly : Renamed::presumed;
+}
+
+void Directory::copy(const std::string& entry, const Directory& to, const std::string& new_entry) const {
+  const Attributes source = at(entry).stat();
+  const AttributeChange same{
+      .permissions = source.permissions(), .accessed = source.accessed, .modified = source.modified};
+  if (source.is_file()) {
+    File file = to.open_file(new_entry, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    file.copy_from(open_own_file(entry, O_RDONLY), {0, source.size}, 0);
+    file.truncate(source.size);
+    file.inode().apply(same);
+    file.sync();
+    return file.close();
+  }
+  if (source.is_symlink()) {
+    to.make_symlink(new_entry, read_link(entry).value_or(""));
+  } else {
+    to.make_special(new_entry, source.mode, source.device);
+  }
+  to.at(new_entry).apply(same);
 }
 
 void Directory::unlink(const std::string& entry) const {

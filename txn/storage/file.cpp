@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "txn/base/error.hpp"
+#include "txn/storage/activity.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
@@ -132,9 +133,13 @@ void File::sync() const {
 }
 
 // With a flag to wait, this call would report a lost write, and the next sync would not.
-void File::start_sending() const { ::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+void File::start_sending() const {
+  const activity::WatchedCall watched;
+  ::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
 
 void File::drop_cache(Extent extent) const {
+  const activity::WatchedCall watched;
   ::posix_fadvise(fd(), static_cast<off_t>(extent.offset), static_cast<off_t>(extent.length),
                   POSIX_FADV_DONTNEED);
 }

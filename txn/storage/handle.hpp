@@ -134,7 +134,12 @@ class Directory : public Handle {
   void make_special(const std::string& entry, uint32_t mode, uint64_t device) const;
   // The new name must be one that nobody else would make. False if the file system refuses such a link.
   [[nodiscard]] bool link(const std::string& entry, const Directory& to, const std::string& new_entry) const;
-  void rename(const std::string& entry, const Directory& to, const std::string& new_entry) const;
+  // `presumed` means that the call failed, but the old name is gone and the new one exists. That is also how
+  // things look if somebody deleted the entry, and the new name is still another file's.
+  enum class Renamed { certainly, presumed };
+  Renamed rename(const std::string& entry, const Directory& to, const std::string& new_entry) const;
+  // Copies anything but a directory to a name that is free, with its mode and times. A file is synced.
+  void copy(const std::string& entry, const Directory& to, const std::string& new_entry) const;
   // An absent name counts as success.
   void unlink(const std::string& entry) const;
   void remove_directory(const std::string& entry) const;

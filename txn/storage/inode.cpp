@@ -106,7 +106,13 @@ void Inode::apply_ownership_and_access(const AttributeChange& change) const {
   }
 
   std::optional<uint32_t> permissions = change.permissions;
-  for (const auto& [key, value] : change.xattrs) {
+  // An ACL may take away the permission to write, which the other attributes need.
+  std::vector<XattrChanges::const_pointer> xattrs;
+  for (const auto& xattr : change.xattrs) xattrs.push_back(&xattr);
+  std::ranges::stable_partition(xattrs,
+                                [](const auto* xattr) { return !xattr->first.starts_with("system."); });
+  for (const auto* xattr : xattrs) {
+    const auto& [key, value] = *xattr;
     int result = storage_->set_xattr(fd_, name_, key, value);
     if (result == -EACCES && (now.mode & S_IWUSR) == 0) {
       permissions = permissions.value_or(now.permissions());

@@ -11,11 +11,14 @@
 #include <array>
 #include <cerrno>
 
+#include "txn/storage/activity.hpp"
+
 namespace canny {
 namespace {
 
 template <class Call>
 auto uninterrupted(Call call) {
+  const activity::WatchedCall watched;
   auto result = call();
   while (result < 0 && errno == EINTR) result = call();
   return result < 0 ? -errno : result;
@@ -73,7 +76,10 @@ int Storage::duplicate(int fd) {
   return uninterrupted([&] { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); });
 }
 
-int Storage::close(int fd) { return ::close(fd) < 0 ? -errno : 0; }
+int Storage::close(int fd) {
+  const activity::WatchedCall watched;
+  return ::close(fd) < 0 ? -errno : 0;
+}
 
 int Storage::sync(int fd) {
   return uninterrupted([&] { return ::fsync(fd); });
@@ -84,8 +90,9 @@ int Storage::sync_file_system(int fd) {
 }
 
 int Storage::stat(int directory, Name name, Freshness freshness, Attributes& result) {
-  const int flags =
-      AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | (freshness == Freshness::fresh ? AT_STATX_FORCE_SYNC : 0);
+  int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
+  if (freshness == Freshness::fresh) flags |= AT_STATX_FORCE_SYNC;
+  if (freshness == Freshness::cached_only) flags |= AT_STATX_DONT_SYNC;
   struct statx status {};
   const int error =
       uninterrupted([&] { return ::statx(directory, name.c_str(), flags, STATX_BASIC_STATS, &status); });

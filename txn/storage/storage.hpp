@@ -19,7 +19,11 @@ struct DirectoryItem {
 };
 
 // Whether the answer may come from the client's cache.
-enum class Freshness { cached, fresh };
+enum class Freshness {
+  cached,
+  fresh,
+  cached_only,  // never asks the file system for the attributes, which matters if this process serves it
+};
 
 // A client of any file system may go on showing a name, or its absence, for this long after a change.
 constexpr Duration longest_caching = std::chrono::seconds(4);

@@ -25,6 +25,8 @@ void inherit_acl(Node& node, const Folder& parent, const std::string* inherited)
     if (access) xattrs[acl::access_key] = *access;
     if (node.folder) xattrs[acl::default_key] = *inherited;
   }
+  if (parent.inherited_permissions)
+    set_permissions(node, node.attributes.mode & (*parent.inherited_permissions | ~uint32_t{ACCESSPERMS}));
   if (!parent.sets_acl) return;
   node.wanted.permissions = true;
   XattrChanges& changes = node.extra().xattr_changes;
@@ -48,6 +50,8 @@ void change_xattr(Node& node, Xattrs& xattrs, const std::string& key, std::optio
   }
   // Whatever the target's copy has been through, the mode then ends as it is here.
   if (key == acl::access_key) node.wanted.permissions = true;
+  // The server works out the mode from an NFSv4 ACL, and a chmod after that would change the ACL.
+  if (key == acl::nfs4_key) node.wanted.permissions = false;
   if (key == acl::default_key && node.folder) {
     node.folder->has_default_acl = value.has_value();
     node.folder->sets_acl = true;
@@ -114,17 +118,20 @@ Node& make_node(ChangeTree& tree, const Node& directory, const NewNode& what) {
     return node;
   }
 
-  inherit_acl(node, parent,
-              parent.has_default_acl ? &directory.extras->xattrs->at(acl::default_key) : nullptr);
+  const bool has_posix_default = parent.has_default_acl && !parent.inherited_permissions;
+  inherit_acl(node, parent, has_posix_default ? &directory.extras->xattrs->at(acl::default_key) : nullptr);
   if (node.folder ? (attributes.mode & S_IRWXU) != S_IRWXU : (mode & (S_ISUID | S_ISGID)) != 0) {
     node.wanted.permissions = true;
   }
   if (node.folder) {
-    *node.folder = {.is_listed = true,
+    *node.folder = {.is_revalidated = true,
+                    .is_listed = true,
                     .is_probed = true,
                     .is_writable = true,
                     .has_default_acl = parent.has_default_acl,
                     .device = parent.device,
+                    .is_umask_probed = true,
+                    .inherited_permissions = parent.inherited_permissions,
                     .sets_group = parent.sets_group,
                     .sets_acl = parent.sets_acl};
   }
@@ -184,6 +191,9 @@ NodeInfo info_of(const Node& node) {
     const uint64_t bytes = node.content ? node.content->data_bytes() : node.attributes.size;
     info.attributes.blocks = (bytes + page_size - 1) / page_size * (page_size / S_BLKSIZE);
   }
+  // The kernel may hold written pages that it has not sent yet, and `tar --sparse` reads nothing of a file
+  // that has no blocks.
+  if (node.writers > 0) info.attributes.blocks = std::max<uint64_t>(info.attributes.blocks, 1);
   return info;
 }
 

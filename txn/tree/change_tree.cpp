@@ -127,6 +127,27 @@ Node& ChangeTree::add_node(uint32_t mode, NodeId id) {
   return node;
 }
 
+void ChangeTree::renumber(Node& node) {
+  const NodeId old_id = std::exchange(node.id, reserve_id());
+  nodes_[node.id] = std::move(nodes_[old_id]);
+  Node& stale = add_node(node.attributes.mode, old_id);
+  stale.attributes = node.attributes;
+  stale.seen = std::make_unique<Attributes>(*node.seen);
+  stale.pins = std::exchange(node.pins, 0);
+  stale.changed_as = ++changes;
+  stale.staging.is_queued = std::exchange(node.staging.is_queued, false);
+  forget_name(add_old_name(root(), "", stale));
+}
+
+void ChangeTree::unpin(Node& node, uint64_t count) {
+  node.pins -= std::min(count, node.pins);
+  if (node.pins == 0 && node.names == nullptr && node.is_file() && !is_frozen_) {
+    tell_courier(node);
+  } else {
+    release_if_dead(node);
+  }
+}
+
 void ChangeTree::release_if_dead(Node& node) {
   const Staging& staging = node.staging;
   if (node.is_old() || node.names != nullptr || node.pins > 0 || node.opens > 0) return;
@@ -180,7 +201,13 @@ void ChangeTree::forget_name(Name& name) {
 
 void ChangeTree::changed(Node& node) {
   node.changed_as = ++changes;
-  const bool is_unreachable = node.names == nullptr && node.opens == 0 && node.attributes.links == 0;
+  tell_courier(node);
+}
+
+// A descriptor that was opened with O_PATH only pins a removed file, and can still be reopened through /proc.
+void ChangeTree::tell_courier(Node& node) {
+  const bool is_unreachable =
+      node.names == nullptr && node.opens == 0 && node.pins == 0 && node.attributes.links == 0;
   if (is_unreachable && node.is_file()) {
     node.content.reset();
     node.is_edited = false;

@@ -38,6 +38,8 @@ class Courier : Immovable {
   virtual void admit(TreeLock& lock) = 0;
   // On return, nothing is on its way to the target until the lock is next released.
   virtual void wait_for_lull(TreeLock& lock) = 0;
+  // Makes a hidden directory in an old one under a full umask, and returns the permissions that it got.
+  virtual uint32_t probe_umask(TreeLock& lock, Node& directory) = 0;
 };
 
 // All but the constructor and lock() need the lock.
@@ -59,6 +61,7 @@ class ChangeTree : Immovable {
   ChangeTree(const Attributes& root, const TransactionOptions& options);
 
   [[nodiscard]] TreeLock lock() { return TreeLock(mutex_); }
+
   // Wakes or awaits rare events: a listing is in, a rename is over, the tree has thawed.
   void signal() { signal_.notify_all(); }
   void wait(TreeLock& lock, const std::function<bool()>& is_over);
@@ -85,6 +88,10 @@ class ChangeTree : Immovable {
   NodeId reserve_id();
   // A new node with no name.
   Node& add_node(uint32_t mode, NodeId id = no_node);
+  // Gives an old file a new id, so that the kernel takes it for another file. The old id then gives ESTALE.
+  void renumber(Node& node);
+  // This may free the node.
+  void unpin(Node& node, uint64_t count);
   // Frees a node that nothing refers to.
   void release_if_dead(Node& node);
 
@@ -110,8 +117,11 @@ class ChangeTree : Immovable {
   std::set<NodeId> open_files;
   uint64_t closes = 0;
   uint64_t changes = 0;
+  Timestamp started;  // see Header::started
 
  private:
+  void tell_courier(Node& node);
+
   const TransactionOptions& options_;
   Courier* courier_ = nullptr;
 
@@ -130,10 +140,7 @@ class ChangeTree : Immovable {
 class Pinned : Immovable {
  public:
   Pinned(ChangeTree& tree, Node& node) : tree_(tree), node_(node) { ++node.pins; }
-  ~Pinned() {
-    --node_.pins;
-    tree_.release_if_dead(node_);
-  }
+  ~Pinned() { tree_.unpin(node_, 1); }
 
  private:
   ChangeTree& tree_;

@@ -113,6 +113,17 @@ void Content::mark_shipped(const Range& shipped) {
   }
 }
 
+void Content::forget_staged_file() {
+  for (Range& range : all()) {
+    if (range.where == Where::erased) clear(range);
+    if (range.where != Where::both) continue;
+    range.where = Where::local;
+    assign(std::move(range));
+  }
+  cut.reset();
+  staged_size = 0;
+}
+
 void Content::evict(Extent extent) {
   for (const Range& range : within(extent)) {
     if (range.where == Where::both) assign({{range.offset, range.length}, Where::staged});

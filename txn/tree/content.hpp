@@ -55,8 +55,12 @@ class Content {
   // Lets go of the blocks of shipped ranges.
   void evict(Extent extent);
 
+  // The staged file has vanished, so all that is still in a block has to ship again.
+  void forget_staged_file();
+
   // The staged file must be cut to this size before anything else is written to it.
   std::optional<uint64_t> cut;
+  std::optional<uint64_t> cut_in_flight;  // taken from `cut` by a transfer that has not been synced yet
   uint64_t staged_size = 0;
 
  private:

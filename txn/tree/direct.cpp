@@ -6,36 +6,10 @@
 
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/tree/staged_copy.hpp"
 
 namespace canny::direct {
 namespace {
-
-// Gives the entries that are staged in one directory to another node, which now stands for it.
-void hand_over_staged(ChangeTree& tree, Node& from, Node& to) {
-  to.folder->occupants = std::exchange(from.folder->occupants, {});
-  to.folder->staged_count = std::exchange(from.folder->staged_count, 0);
-  to.folder->needs_sync = from.folder->needs_sync;
-  tree.for_each([&](Node& node) {
-    for (StagedPlace* place : {&node.staging.place, node.staging.destination.get()}) {
-      if (place != nullptr && place->directory == &from) place->directory = &to;
-    }
-  });
-}
-
-// The staged copy passes to a node without a name, which the shipper empties and deletes.
-void abandon_staged_copy(Model& model, Node& directory) {
-  if (!directory.staging.place) return;
-  Node& ghost = model.tree.add_node(S_IFDIR);
-  hand_over_staged(model.tree, directory, ghost);
-  ghost.staging = std::exchange(directory.staging, {.is_queued = directory.staging.is_queued});
-  ghost.staging.is_queued = false;
-  directory.staging.moves = ghost.staging.moves + 2;
-  for (StagedPlace* place : {&ghost.staging.place, ghost.staging.destination.get()}) {
-    if (place != nullptr) place->directory->folder->occupants[place->name] = &ghost;
-  }
-  model.locator.forget(directory.id);
-  model.tree.changed(ghost);
-}
 
 // The job removed a directory and made one of the same name, so the one on the target serves again.
 void take_place_of(ChangeTree& tree, Node& directory, Names::node_type gone) {
@@ -49,17 +23,19 @@ void take_place_of(ChangeTree& tree, Node& directory, Names::node_type gone) {
   tree.recount(removed);
 }
 
-bool make_one_real(Model& model, Node& directory, const Directory& parent) {
+// False if the transaction has other plans for what the target has under the directory's name.
+bool may_become_real(const Node& directory) {
+  const Names& gone = directory.names->directory->folder->gone;
+  const auto earlier = gone.find(directory.names->text);
+  return earlier == gone.end() ||
+         (earlier->second.node->is_directory() && earlier->second.node->names == nullptr);
+}
+
+void adopt_real_directory(Model& model, Node& directory, const Attributes& made) {
   Name& name = *directory.names;
   Names& gone = name.directory->folder->gone;
   const auto earlier = gone.find(name.text);
-  if (earlier != gone.end() &&
-      (!earlier->second.node->is_directory() || earlier->second.node->names != nullptr)) {
-    return false;
-  }
-  const std::string text(name.text);
-  parent.make_directory(text, directory.creation_mode | S_IRWXU);
-  directory.seen = std::make_unique<Attributes>(parent.at(text).stat());
+  directory.seen = std::make_unique<Attributes>(made);
   name.directory->folder->needs_sync = true;
 
   abandon_staged_copy(model, directory);
@@ -69,7 +45,6 @@ bool make_one_real(Model& model, Node& directory, const Directory& parent) {
   directory.folder->is_logged = false;
   model.tree.changed(directory);
   for (const auto& [child, entry] : directory.folder->names) model.tree.changed(*entry.node);
-  return true;
 }
 
 // Makes a new directory and those above it on the target, from the top down.
@@ -82,23 +57,68 @@ bool make_real(Model& model, TreeLock& lock, Node& directory) {
   while (!directory.is_old()) {
     const Node* const above = topmost_new()->parent();
     if (above == nullptr || topmost_new()->is_temp() || !above->folder->is_writable) return false;
-    const SharedDirectory parent = model.locator.directory(lock, above->id);
+    if (!may_become_real(*topmost_new())) return false;
+    const std::string name(topmost_new()->names->text);
+    const uint32_t permissions = topmost_new()->creation_mode | S_IRWXU;
+    const Attributes made = model.locator.in_directory(lock, above->id, [&](const Directory& parent) {
+      parent.make_directory(name, permissions);
+      return parent.at(name).stat();
+    });
     model.tree.courier().wait_for_lull(lock);
-    if (directory.is_old() || topmost_new()->parent() != above) continue;
-    if (!make_one_real(model, *topmost_new(), *parent)) return false;
+    // The job may have renamed it while the lock was released.
+    Node& top = *topmost_new();
+    if (!directory.is_old() && top.parent() == above && top.names->text == name && may_become_real(top))
+      adopt_real_directory(model, top, made);
   }
   return directory.folder->is_writable;
 }
 
-template <class Action>
-void change(Model& model, TreeLock& lock, Node& node, Action action) {
-  if (node.names == nullptr) return;  // It was removed while it was open.
-  const auto found =
-      model.locator.at_origin(lock, node, [&](const Directory& parent, const std::string& name) {
-        action(parent, name);
-        return parent.at(name).find();
-      });
+// A file that has lost its name can be reached only through the job's own descriptors.
+std::shared_ptr<const File> still_open(const Node& node, Access access) {
+  std::shared_ptr<const File> best;
+  if (!node.extras) return best;
+  for (const auto& [opened_for, file] : node.extras->direct_files) {
+    const bool serves = opened_for == access || (opened_for == Access::write && access == Access::read) ||
+                        (opened_for == Access::append && access == Access::read);
+    if (serves && !best) best = file.lock();
+  }
+  return best;
+}
+
+// `by_descriptor` is for a file that was removed while it was open.
+template <class ByName, class ByDescriptor>
+void change(Model& model, TreeLock& lock, Node& node, ByName by_name, ByDescriptor by_descriptor) {
+  std::optional<Attributes> found;
+  if (node.names != nullptr) {
+    found = model.locator.at_origin(lock, node, [&](const Directory& parent, const std::string& name) {
+      by_name(parent, name);
+      return parent.at(name).find();
+    });
+  } else {
+    std::shared_ptr<const File> file = still_open(node, Access::write);
+    if (!file) file = still_open(node, Access::append);
+    if (!file) file = still_open(node, Access::read);
+    if (!file) return;
+    const Unlocked unlocked(lock);
+    by_descriptor(*file);
+    found = std::exchange(file, nullptr)->inode().find();
+    if (found) found->links = 0;  // NFS keeps it under a hidden name.
+  }
   if (found) node.attributes = *node.seen = *found;
+}
+
+File open_by_name(Model& model, TreeLock& lock, Node& node, Access access) {
+  const int how = access == Access::append ? O_APPEND : 0;
+  try {
+    return model.locator.open_original(lock, node, access == Access::read ? O_RDONLY : O_RDWR | how);
+  } catch (const IoError& error) {
+    if (error.code() == ENOENT) {
+      model.originals.refresh(node);
+      throw IoError(ESTALE, "open", ChangeTree::path_of(node));
+    }
+    if (error.code() != EACCES || access == Access::read) throw;
+  }
+  return model.locator.open_original(lock, node, O_WRONLY | how);
 }
 
 }  // namespace
@@ -125,34 +145,36 @@ Node* create(Model& model, TreeLock& lock, Node& directory, std::string_view nam
 }
 
 std::shared_ptr<const File> open(Model& model, TreeLock& lock, Node& node, Access access) {
-  const int how = access == Access::append ? O_APPEND : 0;
-  try {
-    return std::make_shared<File>(
-        model.locator.open_original(lock, node, access == Access::read ? O_RDONLY : O_RDWR | how));
-  } catch (const IoError& error) {
-    if (error.code() == ENOENT) {
-      model.originals.refresh(node);
-      throw IoError(ESTALE, "open", ChangeTree::path_of(node));
-    }
-    if (error.code() != EACCES || access == Access::read) throw;
+  if (node.names == nullptr) {
+    if (std::shared_ptr<const File> file = still_open(node, access)) return file;
+    throw IoError(ESTALE, "open", ChangeTree::path_of(node));
   }
-  return std::make_shared<File>(model.locator.open_original(lock, node, O_WRONLY | how));
+  auto file = std::make_shared<const File>(open_by_name(model, lock, node, access));
+  std::erase_if(node.extra().direct_files, [](const auto& each) { return each.second.expired(); });
+  node.extra().direct_files.emplace_back(access, file);
+  return file;
 }
 
 void refresh(Model& model, TreeLock& lock, Node& node) {
-  change(model, lock, node, [](const Directory&, const std::string&) {});
+  change(
+      model, lock, node, [](const Directory&, const std::string&) {}, [](const File&) {});
 }
 
 void set_attributes(Model& model, TreeLock& lock, Node& node, const AttributeChange& wanted) {
-  change(model, lock, node,
-         [&](const Directory& parent, const std::string& name) { parent.at(name).apply(wanted); });
+  change(
+      model, lock, node,
+      [&](const Directory& parent, const std::string& name) { parent.at(name).apply(wanted); },
+      [&](const File& file) { file.inode().apply(wanted); });
   if (node.extras) node.extras->xattrs.reset();
 }
 
 void resize(Model& model, TreeLock& lock, Node& node, uint64_t size) {
-  change(model, lock, node, [&](const Directory& parent, const std::string& name) {
-    parent.open_own_file(name, O_WRONLY).truncate(size);
-  });
+  change(
+      model, lock, node,
+      [&](const Directory& parent, const std::string& name) {
+        parent.open_own_file(name, O_WRONLY).truncate(size);
+      },
+      [&](const File& file) { file.truncate(size); });
 }
 
 void unlink(Model& model, TreeLock& lock, Name& name) {

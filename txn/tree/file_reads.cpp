@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "txn/base/process.hpp"
+#include "txn/scratch/segment.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
@@ -43,7 +44,9 @@ std::shared_ptr<const File> file_behind(Model& model, TreeLock& lock, Node& node
   return file;
 }
 
-size_t read_node(Model& model, TreeLock& lock, Node& node, uint64_t offset, std::span<char> buffer) {
+namespace {
+
+size_t read_ranges(Model& model, TreeLock& lock, Node& node, uint64_t offset, std::span<char> buffer) {
   if (offset >= node.attributes.size) return 0;
   buffer = buffer.first(std::min<uint64_t>(buffer.size(), node.attributes.size - offset));
   const std::vector<Range> ranges = ranges_within(node, {offset, buffer.size()});
@@ -68,13 +71,25 @@ size_t read_node(Model& model, TreeLock& lock, Node& node, uint64_t offset, std:
       continue;
     }
     const File& file = range.where == Where::original ? *original : *staged;
-    persist(model.site.target(), [&] {
+    persist_unless_stale(model.site.target(), [&] {
       if (file.read(range.offset, part) != part.size())
         throw IoError(ENODATA, "read", "a file that has shrunk");
     });
   }
   std::fill(buffer.begin() + static_cast<ptrdiff_t>(filled), buffer.end(), '\0');
   return buffer.size();
+}
+
+}  // namespace
+
+size_t read_node(Model& model, TreeLock& lock, Node& node, uint64_t offset, std::span<char> buffer) {
+  try {
+    return read_ranges(model, lock, node, offset, buffer);
+  } catch (const ScratchDamage&) {
+    if (!node.content) throw;
+    node.content->evict({offset, buffer.size()});  // What has shipped is still whole on the target.
+  }
+  return read_ranges(model, lock, node, offset, buffer);
 }
 
 std::optional<uint64_t> seek_in_node(Model& model, TreeLock& lock, Node& node, uint64_t offset, int whence) {

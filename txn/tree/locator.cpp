@@ -34,7 +34,9 @@ SharedDirectory Locator::try_to_open(TreeLock& lock, NodeId id) {
   for (; !hops.empty(); hops.pop_back()) {
     std::optional<Directory> child;
     try {
+      const bool revalidates = revalidates_;
       const Unlocked unlocked(lock);
+      if (revalidates) static_cast<void>(opened->at("").stat(Freshness::fresh));
       child = opened->open_directory(hops.back().name);
     } catch (const IoError&) {
       if (!has_moved(hops.back())) throw;

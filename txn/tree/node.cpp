@@ -17,6 +17,16 @@ StagedPlace Node::whereabouts() const {
   return {origin->directory, std::string(origin->text)};
 }
 
+const Attributes& Node::version_known_to_job() const {
+  const bool is_append = is_edited && !was_overwritten && lasting_name() != nullptr;
+  return extras && extras->first_seen && !is_append ? *extras->first_seen : *seen;
+}
+
+bool Node::has_lost_bytes() const {
+  if (!is_file() || staging.place || staging.rival != no_node) return false;
+  return content ? content->bytes(Where::staged) > 0 : !is_old() && attributes.size > 0;
+}
+
 Extras& Node::extra() {
   if (!extras) extras = std::make_unique<Extras>();
   return *extras;

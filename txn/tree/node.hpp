@@ -11,6 +11,7 @@
 
 #include "txn/storage/handle.hpp"
 #include "txn/tree/content.hpp"
+#include "txn/workspace.hpp"
 
 namespace canny {
 
@@ -38,6 +39,7 @@ struct Folder {
   std::set<std::string, std::less<>> absent;     // do not; unused once it is listed
   uint32_t slow_lookups = 0;                     // since the client's cache was last filled
   bool was_scouted = false;
+  bool is_revalidated = false;  // the client has dropped the names that it had cached before the job
   bool is_listed = false;
   bool is_loading = false;
   bool was_read = false;  // by the writer, who may be walking the tree
@@ -49,6 +51,10 @@ struct Folder {
   bool is_writable = false;  // on the target as it stands
   bool has_default_acl = false;
   uint64_t device = 0;
+  // Known before the first entry is made in it. With a value, the server ignores the umask and applies this
+  // mask.
+  bool is_umask_probed = false;
+  std::optional<uint16_t> inherited_permissions;
   // Its staged copy would hand down another group or ACL than it does, so new entries are given theirs.
   bool sets_group = false;
   bool sets_acl = false;
@@ -61,6 +67,8 @@ struct Folder {
   bool is_logged = false;     // the manifest knows where it is
   bool is_announced = false;  // the manifest durably says that slots may lie here
   bool needs_sync = false;
+  bool is_missing =
+      false;  // somebody has removed or renamed this old directory, so its entries are staged in the root
 };
 
 // Which of a node's attributes were asked for, and so must be put on the target.
@@ -89,6 +97,12 @@ struct Extras {
   std::shared_ptr<const File> original;  // for reading, while the node is open
   std::shared_ptr<const File> staged;
   std::string tail;  // the last, partial page as of a checkpoint
+  // The file as the job first saw it, if somebody has changed it since and the job has read none of the
+  // change.
+  std::shared_ptr<const Attributes> first_seen;
+  std::optional<uint8_t>
+      granted;  // what the server lets this user do, if that is more than the mode says; or 0
+  std::vector<std::pair<Access, std::weak_ptr<const File>>> direct_files;  // open on a direct file
 };
 
 // A node's hidden copy on the target. For an old file it holds only what was written.
@@ -143,7 +157,8 @@ struct Node {
   bool is_edited = false;        // an old file whose bytes were changed
   bool was_overwritten = false;  // changed, or opened to be, other than by appending
   bool is_direct = false;
-  bool was_refreshed = false;  // stands for an old file that changed under the job
+  bool was_refreshed = false;   // stands for an old file that changed under the job
+  bool is_revalidated = false;  // `seen` is known not to come from an old entry of the client's cache
 
   [[nodiscard]] bool is_old() const { return origin != nullptr; }
   [[nodiscard]] bool is_directory() const { return attributes.is_directory(); }
@@ -157,6 +172,10 @@ struct Node {
   // Where an old node other than the root is found on the target.
   [[nodiscard]] StagedPlace whereabouts() const;
 
+  // The version of an old node that the job means to overwrite, move or remove.
+  [[nodiscard]] const Attributes& version_known_to_job() const;
+  // True if the only copy of some of a file's bytes was staged, and something has deleted it.
+  [[nodiscard]] bool has_lost_bytes() const;
   Extras& extra();
   Content& ranges();
   [[nodiscard]] AttributeChange wanted_attributes() const;

@@ -9,6 +9,7 @@
 #include "txn/tree/borrowed_block.hpp"
 #include "txn/tree/direct.hpp"
 #include "txn/tree/file_reads.hpp"
+#include "txn/tree/revalidation.hpp"
 
 namespace canny {
 namespace {
@@ -50,36 +51,6 @@ void prepare_for_edit(Model& model, TreeLock& lock, Node& node) {
   }
 }
 
-bool is_untouched(const Node& node) {
-  for (const Name* name = node.names; name != nullptr; name = name->next) {
-    if (!name->on_disk) return false;
-  }
-  return node.is_old() && node.names != nullptr && !node.is_edited && node.wanted_attributes().empty() &&
-         node.attributes.links == node.seen->links;
-}
-
-// The kernel keeps the size that it was first told, so a file that has changed must become another node.
-void open_for_reading(Model& model, TreeLock& lock, Node& node) {
-  if (!is_untouched(node) || node.opens > 0 || (node.extras && node.extras->lies_at)) return;
-  std::shared_ptr<const File> file;
-  std::optional<Attributes> now;
-  try {
-    file = std::make_shared<File>(model.locator.open_original(lock, node, O_RDONLY));
-    const Unlocked unlocked(lock);
-    now = file->inode().stat();
-  } catch (const IoError& error) {
-    if (error.code() != ENOENT && error.code() != ESTALE) throw;
-  }
-  const bool is_same = now && now->size == node.seen->size && now->modified == node.seen->modified;
-  // A file that never stops growing is taken as it was at the second look.
-  const bool is_second_look = std::exchange(node.was_refreshed, false);
-  if (!is_same && !(now && is_second_look) && is_untouched(node) && node.opens == 0) {
-    model.originals.refresh(node);
-    throw IoError(ESTALE, "open", ChangeTree::path_of(node));
-  }
-  if (file && !node.extra().original) node.extra().original = std::move(file);
-}
-
 // The kernel writes whole pages, so an append begins with the old file's last bytes. Returns their number.
 size_t repeated_tail(Model& model, TreeLock& lock, Node& node, uint64_t offset, std::string_view bytes) {
   if (!node.is_old() || node.was_overwritten || offset >= node.seen->size) return 0;
@@ -104,17 +75,28 @@ OpenFile Workspace::open(NodeId id, Access access) {
   Node& node = model_.tree.get(id);
   const auto require_reachable = [&] {
     const bool was_forgotten = node.is_old() && !node.origin->on_disk;
-    if (node.opens == 0 && node.names == nullptr && (node.attributes.links == 0 || was_forgotten)) {
+    const bool was_dropped = node.attributes.links == 0 && node.pins == 0;
+    if (node.opens == 0 && node.names == nullptr && (was_dropped || was_forgotten)) {
       throw IoError(ESTALE, "open", ChangeTree::path_of(node));
     }
   };
-  require_reachable();
   if (node.is_direct) return {model_, id, access, direct::open(model_, call.lock, node, access)};
-  access == Access::read ? open_for_reading(model_, call.lock, node)
-                         : prepare_for_edit(model_, call.lock, node);
   require_reachable();
+  if (access == Access::read) {
+    revalidate_file(model_, call.lock, node, access);
+  } else {
+    prepare_for_edit(model_, call.lock, node);
+  }
+  require_reachable();
+  if (node.id != id) throw IoError(ESTALE, "open", ChangeTree::path_of(node));
   if (access == Access::write) node.was_overwritten = true;
   return {model_, id, access, nullptr};
+}
+
+void Workspace::revalidate(NodeId id, Access access) {
+  ChangeTree::Call call(model_.tree);
+  Node& node = model_.tree.get(id);
+  if (!node.is_direct) revalidate_file(model_, call.lock, node, access);
 }
 
 NodeInfo Workspace::resize(NodeId id, uint64_t size) {
@@ -235,6 +217,12 @@ void OpenFile::fill_from(SourceFile source) const {
   node.attributes.size = size;
   node.was_overwritten = true;
   model_->tree.changed(node);
+}
+
+void OpenFile::note_read() const {
+  const TreeLock lock = model_->tree.lock();
+  const Node& node = model_->tree.get(id_);
+  if (node.extras && !node.is_edited) node.extras->first_seen.reset();
 }
 
 void OpenFile::note_close() const {

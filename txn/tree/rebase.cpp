@@ -62,6 +62,7 @@ void make_old(Node& node) {
   node.is_edited = false;
   node.was_overwritten = node.overwriters > 0;
   node.closed_as = 0;
+
   if (!node.folder || !node.folder->is_probed) return;
   Folder& folder = *node.folder;
   const uint32_t needed = S_IWUSR | S_IXUSR;
@@ -79,7 +80,7 @@ void forget_staging(Node& node) {
   folder.pens.clear();
   folder.staged_count = 0;
   folder.pen_of = nullptr;
-  folder.needs_sync = false;
+  folder.needs_sync = folder.is_missing = false;
   folder.is_logged = folder.is_announced = node.id == root_node;
 }
 
@@ -106,6 +107,7 @@ void look_again(Model& model, TreeLock& lock, const std::vector<std::pair<Node*,
     Attributes expected = node.attributes;
     if (!was_written) expected.modified = node.seen->modified;
     *node.seen = expected;
+    node.is_revalidated = node.is_revalidated || was_written;
     const auto stat = [](const Directory& parent, const std::string& name) {
       return parent.at(name).stat(Freshness::fresh);
     };
@@ -124,8 +126,11 @@ void look_again(Model& model, TreeLock& lock, const std::vector<std::pair<Node*,
 void prepare_rebase(Model& model, TreeLock& lock, Scratch& scratch) {
   model.tree.for_each([&](Node& node) {
     if (!node.is_file() || node.is_direct) return;
+    const bool is_held_unlinked =
+        node.pins > 0 && node.attributes.links == 0 && (node.content || node.is_old() || node.staging.place);
+    const bool is_in_use = node.opens > 0 || node.names != nullptr || is_held_unlinked;
     const Pinned pinned(model.tree, node);
-    if (node.lasting_name() == nullptr && (node.opens > 0 || node.names != nullptr)) {
+    if (node.lasting_name() == nullptr && is_in_use) {
       bring_home(model, lock, scratch, node);
     } else if (!node.was_overwritten && node.staging.place && node.lasting_name() != nullptr) {
       remember_tail(model, lock, node);

@@ -132,6 +132,7 @@ Node& add_new_node(Model& model, TreeLock& lock, NodeId directory, std::string_v
                    const std::function<void(Node&)>& before_shipping) {
   model.tree.courier().admit(lock);
   const Operand operand = fetch(model, lock, directory, name, "create");
+  model.originals.probe_umask(lock, operand.directory);
   operand.require(operand.name() == nullptr, EEXIST);
   require_writable(operand);
   if (S_ISREG(what.mode) && model.originals.is_direct(operand.directory, name)) {

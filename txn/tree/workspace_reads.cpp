@@ -1,25 +1,45 @@
 // The calls of Workspace that read, or that change attributes.
 #include <cerrno>
 
+#include "txn/tree/acl.hpp"
 #include "txn/tree/attributes.hpp"
 #include "txn/tree/direct.hpp"
 
 namespace canny {
 
+namespace {
+
+NodeInfo info_for_caller(Model& model, TreeLock& lock, Node& node) {
+  if (node.is_direct) direct::refresh(model, lock, node);
+  // The kernel asks for an ACL only if the mode has a group bit. These two bits allow nothing by themselves.
+  const bool needs_group_bit = model.tree.options().writer == Writer::job &&
+                               (node.attributes.mode & S_IRWXG) == 0 &&
+                               model.originals.granted_beyond_mode(lock, node) != 0;
+  NodeInfo info = info_of(node);
+  if (needs_group_bit) info.attributes.mode |= node.folder ? S_IWGRP : S_IXGRP;
+  return info;
+}
+
+std::optional<std::string> stored_xattr(Model& model, TreeLock& lock, Node& node, const std::string& key) {
+  if (!node.is_old() && !node.extras) return std::nullopt;
+  if (key.starts_with("system.posix_acl_") && !model.originals.supports_xattr(lock, key)) return std::nullopt;
+  const Xattrs& xattrs = model.originals.xattrs(lock, node);
+  const auto found = xattrs.find(key);
+  return found == xattrs.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace
+
 std::optional<NodeInfo> Workspace::lookup(NodeId directory, std::string_view name) {
   ChangeTree::Call call(model_.tree);
   const Name* found = model_.originals.find(call.lock, model_.tree.directory(directory), name);
   if (found == nullptr) return std::nullopt;
-  Node& node = *found->node;
-  if (node.is_direct) direct::refresh(model_, call.lock, node);
-  return info_of(node);
+  return info_for_caller(model_, call.lock, *found->node);
 }
 
 NodeInfo Workspace::stat(NodeId id) {
   ChangeTree::Call call(model_.tree);
-  Node& node = model_.tree.get(id);
-  if (node.is_direct) direct::refresh(model_, call.lock, node);
-  return info_of(node);
+  return info_for_caller(model_, call.lock, model_.tree.get(id));
 }
 
 std::vector<NamedNode> Workspace::list(NodeId directory) {
@@ -68,16 +88,19 @@ NodeInfo Workspace::set_attributes(NodeId id, const AttributeChange& change) {
   const Pinned pinned(model_.tree, node);
   node.is_direct ? direct::set_attributes(model_, call.lock, node, change)
                  : change_attributes(model_, call.lock, node, change);
-  return info_of(node);
+  return node.is_direct ? info_of(node) : info_for_caller(model_, call.lock, node);
 }
 
 std::optional<std::string> Workspace::get_xattr(NodeId id, const std::string& key) {
   ChangeTree::Call call(model_.tree);
   Node& node = model_.tree.get(id);
-  if (!node.is_old() && !node.extras) return std::nullopt;
-  const Xattrs& xattrs = model_.originals.xattrs(call.lock, node);
-  const auto found = xattrs.find(key);
-  return found == xattrs.end() ? std::nullopt : std::optional(found->second);
+  const Pinned pinned(model_.tree, node);
+  std::optional<std::string> value = stored_xattr(model_, call.lock, node, key);
+  if (value || key != acl::access_key) return value;
+  // The kernel checks only modes and POSIX ACLs, so what an NFSv4 ACL grants has to be shown as one.
+  const uint32_t granted = model_.originals.granted_beyond_mode(call.lock, node);
+  if (granted == 0) return std::nullopt;
+  return acl::granting(node.attributes.mode, ::geteuid(), granted);
 }
 
 std::vector<std::string> Workspace::list_xattrs(NodeId id) {
@@ -108,9 +131,7 @@ bool Workspace::pin(NodeId id) {
 void Workspace::unpin(NodeId id, uint64_t count) {
   const TreeLock lock = model_.tree.lock();
   Node* node = model_.tree.find(id);
-  if (node == nullptr) return;
-  node->pins -= std::min(count, node->pins);
-  model_.tree.release_if_dead(*node);
+  if (node != nullptr) model_.tree.unpin(*node, count);
 }
 
 }  // namespace canny

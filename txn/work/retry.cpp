@@ -41,6 +41,18 @@ bool is_transient(const IoError& error) {
   }
 }
 
+bool is_gone(const IoError& error) { return error.code() == ENOENT || error.code() == ESTALE; }
+
+bool unless_gone(const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const IoError& error) {
+    if (!is_gone(error)) throw;
+    return false;
+  }
+}
+
 void persist(const Target& target, const std::function<void()>& action) {
   Backoff backoff(2ms, 1s);
   std::optional<Clock::time_point> failing_since;
@@ -49,11 +61,24 @@ void persist(const Target& target, const std::function<void()>& action) {
       return action();
     } catch (const IoError& error) {
       failing_since = failing_since.value_or(Clock::now());
-      if (!is_transient(error) || since(*failing_since) >= target.patience) throw;
+      if (!is_transient(error) || since(*failing_since) >= target.patience_now()) throw;
       log::debug("{}; trying again", error.what());
     }
     backoff.sleep();
   }
+}
+
+void persist_unless_stale(const Target& target, const std::function<void()>& action) {
+  std::exception_ptr stale;
+  persist(target, [&] {
+    try {
+      action();
+    } catch (const IoError& error) {
+      if (error.code() != ESTALE) throw;
+      stale = std::current_exception();
+    }
+  });
+  if (stale) std::rethrow_exception(stale);
 }
 
 }  // namespace canny

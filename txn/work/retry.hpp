@@ -26,7 +26,16 @@ class Backoff {
 // True for the errors of an outage, which may pass without anybody's help.
 bool is_transient(const IoError& error);
 
+// True if the error means that a name, or the directory or file that a descriptor stands for, has been
+// deleted.
+bool is_gone(const IoError& error);
+// Runs the action, and returns false if it fails with such an error.
+bool unless_gone(const std::function<void()>& action);
+
 // Repeats an action, which must be safe to repeat, while it fails transiently and patience lasts.
 void persist(const Target& target, const std::function<void()>& action);
+// The same, for an action on a descriptor that it does not open itself. ESTALE is then thrown at once, since
+// only resolving the path again can help.
+void persist_unless_stale(const Target& target, const std::function<void()>& action);
 
 }  // namespace canny

@@ -1,8 +1,11 @@
 #include "txn/work/site.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -43,6 +46,31 @@ void Site::observe(CallKind kind, double units, Duration took) {
   if (tuner_.limit() == before) return;
   log::trace("trying {} workers; the best so far is {}", tuner_.limit(), tuner_.best());
   pool_.set_limit(tuner_.limit());
+}
+
+bool Site::owns(const Inode& directory, uint32_t uid) {
+  if (uid == ::geteuid()) return true;
+  // Root may enter everybody's directories, and should not write a probe into each target that it looks at.
+  constexpr std::array<uint32_t, 5> anonymous_users{99, 60001, 65534, 65535, UINT32_MAX - 1};
+  const bool is_anonymous = std::ranges::count(anonymous_users, uid) > 0;
+  if ((::geteuid() == 0 && !is_anonymous) || !directory.allows(R_OK | W_OK | X_OK)) return false;
+  const std::lock_guard lock(probe_mutex_);
+  if (!file_owner_) file_owner_ = probe_file_owner();
+  return file_owner_ == uid;
+}
+
+// The probe has the name of a trash directory, so `canny recover` removes one that a crash leaves.
+std::optional<uint32_t> Site::probe_file_owner() const {
+  const std::string name = trash_name(new_transaction_id());
+  try {
+    root_->make_directory(name, S_IRWXU);
+    const uint32_t uid = root_->at(name).stat().uid;
+    root_->remove_directory(name);
+    return uid;
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+    return std::nullopt;
+  }
 }
 
 unsigned Site::workers() const {

@@ -21,6 +21,10 @@ class Site : Immovable {
   [[nodiscard]] Pool& pool() { return pool_; }
   [[nodiscard]] const Owner& me() const { return me_; }
 
+  // Whether a private directory belongs to the caller, also where the server maps the caller to another user,
+  // as it does with root under root squash.
+  [[nodiscard]] bool owns(const Inode& directory, uint32_t uid);
+
   // The best number of workers found so far.
   [[nodiscard]] unsigned workers() const;
   // How many ranges of a large file to write at once next, and how that went.
@@ -28,6 +32,7 @@ class Site : Immovable {
   void note_batch(unsigned streams, uint64_t bytes, Duration took);
 
  private:
+  [[nodiscard]] std::optional<uint32_t> probe_file_owner() const;
   void observe(CallKind kind, double units, Duration took);
 
   const Target target_;
@@ -35,6 +40,8 @@ class Site : Immovable {
   mutable std::mutex mutex_;  // guards the tuners
   Tuner tuner_;
   StreamTuner stream_tuner_;
+  std::mutex probe_mutex_;  // guards file_owner_
+  std::optional<uint32_t> file_owner_;
   MeteredStorage metered_;
   const SharedDirectory root_;
   Pool pool_;

@@ -1,0 +1,56 @@
+#include "txn/storage/activity.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <utility>
+
+namespace canny::activity {
+namespace {
+
+struct Counters {
+  std::atomic<uint64_t> in_flight{0};
+  std::atomic<uint64_t> progress{0};
+  std::atomic<bool> is_stopped{false};
+};
+
+Counters& counters() {
+  static constinit Counters instance;
+  return instance;
+}
+
+Role& role_of_this_thread() {
+  thread_local Role role = Role::foreground;
+  return role;
+}
+
+void wait_for_exit_if_stopped() {
+  while (counters().is_stopped) ::pause();
+}
+
+}  // namespace
+
+Counts counts() { return {counters().in_flight, counters().progress}; }
+
+void note_progress() { ++counters().progress; }
+
+void stop_all_calls() { counters().is_stopped = true; }
+
+RoleScope::RoleScope(Role role) : before_(std::exchange(role_of_this_thread(), role)) {}
+
+RoleScope::~RoleScope() { role_of_this_thread() = before_; }
+
+WatchedCall::WatchedCall() {
+  if (role_of_this_thread() == Role::local) return;
+  wait_for_exit_if_stopped();
+  ++counters().in_flight;
+}
+
+WatchedCall::~WatchedCall() {
+  if (role_of_this_thread() == Role::local) return;
+  wait_for_exit_if_stopped();
+  --counters().in_flight;
+  if (role_of_this_thread() == Role::foreground) note_progress();
+}
+
+}  // namespace canny::activity

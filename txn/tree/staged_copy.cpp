@@ -1,0 +1,30 @@
+#include "txn/tree/staged_copy.hpp"
+
+namespace canny {
+
+void hand_over_staged(ChangeTree& tree, Node& from, Node& to) {
+  to.folder->occupants = std::exchange(from.folder->occupants, {});
+  to.folder->staged_count = std::exchange(from.folder->staged_count, 0);
+  to.folder->needs_sync = from.folder->needs_sync;
+  tree.for_each([&](Node& node) {
+    for (StagedPlace* place : {&node.staging.place, node.staging.destination.get()}) {
+      if (place != nullptr && place->directory == &from) place->directory = &to;
+    }
+  });
+}
+
+void abandon_staged_copy(Model& model, Node& directory) {
+  if (!directory.staging.place) return;
+  Node& ghost = model.tree.add_node(S_IFDIR);
+  hand_over_staged(model.tree, directory, ghost);
+  ghost.staging = std::exchange(directory.staging, {.is_queued = directory.staging.is_queued});
+  ghost.staging.is_queued = false;
+  directory.staging.moves = ghost.staging.moves + 2;
+  for (StagedPlace* place : {&ghost.staging.place, ghost.staging.destination.get()}) {
+    if (place != nullptr) place->directory->folder->occupants[place->name] = &ghost;
+  }
+  model.locator.forget(directory.id);
+  model.tree.changed(ghost);
+}
+
+}  // namespace canny
