@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/commit/changes.hpp"
@@ -10,7 +11,6 @@
 #include "txn/commit/lock.hpp"
 #include "txn/commit/new_target.hpp"
 #include "txn/stall/keep.hpp"
-#include "txn/storage/activity.hpp"
 #include "txn/tree/rebase.hpp"
 #include "txn/work/retry.hpp"
 

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "cli/report/words.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -40,6 +41,7 @@ std::optional<std::string> directory_operand(const Invocation& invocation) {
 }
 
 std::optional<std::string> directory_to_search(const Invocation& invocation) {
+  const activity::WatchedCall watched;
   std::optional<std::string> given = directory_operand(invocation);
   if (!given || ::access(given->c_str(), F_OK) == 0 || errno != ENOENT) return given;
   const std::vector<Receipt> called = Records(Records::Mode::read).called(*given);

@@ -8,9 +8,9 @@
 #include "cli/mounts.hpp"
 #include "cli/process.hpp"
 #include "cli/report/words.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
-#include "txn/storage/activity.hpp"
 
 namespace canny {
 namespace {

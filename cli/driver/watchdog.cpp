@@ -8,8 +8,8 @@
 #include "cli/helper.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/slurm/slurm_job.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/process.hpp"
-#include "txn/storage/activity.hpp"
 
 namespace canny {
 namespace {

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <climits>
 
+#include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -60,6 +61,7 @@ Descriptor start_of(const std::string& path) {
 }
 
 std::optional<struct stat> look_at(const std::string& path, int flags) {
+  const activity::WatchedCall watched;
   struct stat found {};
   if (::fstatat(AT_FDCWD, path.c_str(), &found, flags) == 0) return found;
   if (errno == ENOENT) return std::nullopt;
@@ -67,6 +69,7 @@ std::optional<struct stat> look_at(const std::string& path, int flags) {
 }
 
 Path real_directory(const Path& path) {
+  const activity::WatchedCall watched;
   boost::system::error_code error;
   Path real = boost::filesystem::canonical(path, error);
   if (error) throw IoError(error.value(), "enter", path.string());
@@ -75,6 +78,7 @@ Path real_directory(const Path& path) {
 }
 
 Destination Destination::find(const Path& directory) {
+  const activity::WatchedCall watched;
   Destination found{real_directory(directory.is_absolute() ? "/" : "."), {}};
   for (const std::string_view view : components(directory.string())) {
     const std::string name(view);

@@ -8,6 +8,7 @@
 
 #include "stagers/extract/reader.hpp"
 #include "stagers/extract/unpacker.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {
@@ -15,6 +16,7 @@ namespace {
 
 // Nothing for a pipe.
 std::optional<uint64_t> size_of_archive(const std::string& path) {
+  const activity::WatchedCall watched;
   struct stat status {};
   if (path == "-") {
     if (::isatty(STDIN_FILENO) != 0)

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "stagers/common/paths.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
 #include "txn/base/paths.hpp"
@@ -41,6 +42,7 @@ std::optional<Operand> examine(const std::string& operand, const RemoveOptions& 
   }
   // With its trailing slashes, a symlink would be followed.
   const std::string bare = operand.substr(0, operand.find_last_not_of('/') + 1);
+  const activity::WatchedCall watched;
   Operand found;
   if (::lstat(bare.c_str(), &found.status) != 0) {
     if (options.force && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
@@ -59,6 +61,7 @@ std::optional<Operand> examine(const std::string& operand, const RemoveOptions& 
 }
 
 Path common_parent(const std::vector<Operand>& operands) {
+  const activity::WatchedCall watched;
   Path parent = operands.front().path.parent_path();
   for (const Operand& operand : operands) {
     while (!is_within(operand.path.parent_path(), parent)) parent = parent.parent_path();

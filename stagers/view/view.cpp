@@ -37,8 +37,9 @@ class View::Session : Immovable {
       : server_(workspace, std::move(events)) {
     connection_.emplace(operations_for(workspace), &server_, std::move(device), server_.events.lost);
     server_.session = connection_->session();
-    server_.page_cache.emplace(*connection_, root);
+    // The page cache's threads open the view, so they could never be joined if nothing served it.
     connection_->start();
+    server_.page_cache.emplace(*connection_, root);
   }
   ~Session() { stop(); }
 

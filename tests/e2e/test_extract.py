@@ -229,3 +229,12 @@ def test_entries_take_the_group_of_a_colleagues_project_directory(alice, bob, wo
     alice.canny("extract", "-", "-C", shared, stdin=archive)
     assert (shared / "d/f").stat().st_gid == PROJECT_GID
     assert [path.stat().st_mode & 0o7777 for path in (shared, shared / "d")] == [0o2775, 0o2755]
+
+
+def test_an_acl_in_the_archive_does_not_widen_a_stored_mode(alice, workdir):
+    require("setfacl")
+    alice.sh("mkdir source; cd source; setfacl -d -m g:project:rx .; touch secret shared; mkdir private; "
+             "chmod 600 secret; chmod 700 private; setfacl -b shared; chmod 640 shared; setfacl -m u:bob:rw shared; "
+             "tar --acls -cf ../acls.tar *")
+    alice.canny("extract", "-p", "acls.tar", "-C", "out")
+    assert alice.sh("stat -c %a private secret shared", cwd=workdir / "out").stdout.split() == ["700", "600", "660"]

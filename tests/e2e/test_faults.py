@@ -1,17 +1,20 @@
 """A target that fills up or slows down."""
 import json
+import re
 import shutil
+import subprocess
 
 import pytest
 
-from support import MIB, litter, names, wait_until
-from support.transactions import erase, listed, start_waiting
+from rig.machine import build_directory
+from support import KIB, MIB, assert_same_tree, litter, names, wait_until
+from support.transactions import erase, hold, kill_all, listed, start_paused, start_waiting, visible, wait_until_shipped
 
 WRITE_20_MIB = f"head -c {20 * MIB} /dev/urandom | tee big | sha1sum"
 
 
-def visible(directory):
-    return [name for name in names(directory) if not name.startswith(".canny-")]
+def remount(disk, option):
+    subprocess.run(["mount", "-o", f"remount,{option}", disk], check=True)
 
 
 def test_a_full_quota_loses_nothing(alice, slowfs, workdir, scratch, assert_clean):
@@ -71,6 +74,81 @@ def test_a_full_disk_keeps_the_transaction_until_there_is_room(alice, small_disk
     assert alice.sh("sha1sum <big", cwd=target).stdout == job.stdout
     assert {output["path"] for output in alice.canny("show", row["id"], "--json").json()["outputs"]} == {"big", "late"}
     assert_clean(target)
+
+
+@pytest.mark.parametrize("inodes", [6, 12, 25])
+def test_a_target_that_is_out_of_inodes_is_given_up(alice, small_disk, inodes, assert_clean):
+    disk = small_disk("tmpfs", 16 * MIB)
+    remount(disk, f"nr_inodes={inodes}")
+    job = alice.job(disk, "for n in {1..40}; do echo $n >f$n; done", "--give-up-after=1s", status=74, timeout=30)
+    assert "No space left" in job.stderr and visible(disk) == []
+    remount(disk, "nr_inodes=1000")
+    alice.sh(listed(alice)[0]["next"])
+    assert {name: (disk / name).read_text() for name in names(disk)} == {f"f{n}": f"{n}\n" for n in range(1, 41)}
+    assert_clean(disk)
+
+
+@pytest.mark.parametrize("command", ["cp source/. {}", "extract source.tar -C {}"])
+def test_a_tool_gives_up_on_a_quota_on_creates(alice, slowfs, command, assert_clean):
+    storage = slowfs(rtt_us=0, quota_files=10)
+    alice.sh("mkdir source; for n in {1..40}; do echo $n >source/f$n; done; tar -cf source.tar -C source .")
+    done = alice.sh(f"canny {command.format(storage.mnt)} --give-up-after 1s", status=74, timeout=30)
+    assert "quota" in done.stderr and visible(storage.back) == []
+    for row in listed(alice):
+        alice.canny("rollback", row["id"])
+    assert_clean(storage.back)
+
+
+@pytest.mark.parametrize("edits", ["truncate -s 6M a; head -c 4M /dev/urandom >>log",
+                                   "head -c 4M /dev/urandom >>log; fallocate --punch-hole -o 1M -l 2M a"])
+def test_an_undo_needs_no_free_space(alice, small_disk, workdir, edits, assert_clean):
+    """One edit frees blocks, and the other takes them and more."""
+    disk = small_disk("tmpfs", 64 * MIB)
+    alice.sh(f"mkdir old; head -c 8M /dev/urandom >old/a; echo old >old/log; cp old/* {disk}")
+    held = hold(alice, disk, edits)
+    remount(disk, f"size={shutil.disk_usage(disk).used + 2 * MIB + 256 * KIB}")
+    assert "No space left" in alice.canny("commit", held, "--workers=1", "--give-up-after=1s", status=74).stderr
+    assert [row["state"] for row in listed(alice)] == ["held"]
+    alice.canny("rollback", held)
+    alice.run("diff", "-r", disk, workdir / "old")
+    assert_clean(disk)
+
+
+def test_the_commit_of_a_stalled_job_survives_kills(alice, slowfs, workdir, assert_clean):
+    """The renames and removals of what had shipped are what a second attempt must not repeat."""
+    storage = slowfs(rtt_us=2000)
+    target = alice.mkdir(storage.mnt / "out")
+    first = "mkdir d e; for n in {1..30}; do echo $n >d/$n; done"
+    second = ("for n in {1..80}; do echo new $n >e/$n; done; rm d/{1..5}; "
+              "for n in {6..30}; do mv d/$n e/$n; mv e/$((n + 40)) d/$n; done")
+    job = start_paused(alice, target, first, second, "--give-up-after=1s")
+    wait_until_shipped(storage.back, "30")
+    storage.fail()
+    job.proceed().wait(74)
+    storage.resume()
+    for calls in range(60, 200, 40):
+        enough = storage.counters()["round_trips"] + calls
+        commit = alice.start("canny", "commit", job.id)
+        while commit.popen.poll() is None and storage.counters()["round_trips"] < enough:
+            pass
+        kill_all(commit)
+    alice.canny("commit", job.id)
+    alice.sh(f"mkdir direct; cd direct; {first}; {second}")
+    assert_same_tree(storage.back / "out", workdir / "direct")
+    assert_clean(storage.back)
+
+
+@pytest.mark.parametrize("limit", [30, 45, 62, 70, 100])
+def test_a_lack_of_memory_is_named(alice, target, limit):
+    """The lower limits stop one thread or another from starting."""
+    if re.search(r"(?m)^CANNY_SANITIZE:STRING=.", (build_directory() / "CMakeCache.txt").read_text()):
+        pytest.skip("a sanitizer cannot start under a limit on memory")
+    script = "import os\nfor n in range(10**6):\n os.makedirs(str(n // 200), exist_ok=True)\n" \
+             " open(f'{n // 200}/{n:0240}', 'w').close()"
+    job = alice.run("prlimit", f"--data={limit * MIB}", "canny", "run", "--workers=2", "--", "python3", "-c", script,
+                    cwd=target, status=None)
+    assert 0 < job.status < 128 and "memory" in job.stderr and "bad_alloc" not in job.stderr
+    assert visible(target) == []
 
 
 @pytest.mark.long

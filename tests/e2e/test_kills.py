@@ -3,14 +3,13 @@ import os
 import random
 import shutil
 import signal
-import subprocess
 import time
 
 import pytest
 
 from rig.trees import differences
-from support import litter, snapshot, wait_until
-from support.transactions import erase, kill_all, listed, start_waiting
+from support import snapshot, wait_until
+from support.transactions import erase, kill_all, listed, manifests, start_waiting, stop_at
 
 OLD_TREE = """
 mkdir -p keep/deep doomed/deep moving left right
@@ -118,20 +117,6 @@ def test_a_kill_at_any_moment_leaves_the_old_tree_or_the_new(arena, alice, seed)
         print(f"status {job.status} in {state} left {arena.recover(name, job)}")
 
 
-def manifests(*targets):
-    """Their names, which are STATE@OWNER."""
-    try:
-        return {name for target in targets for folder in target.glob(".canny-" + "?" * 12)
-                for name in os.listdir(folder) if "@" in name}
-    except OSError:
-        return set()
-
-
-def stop_at(state, job, *targets):
-    while not any(name.startswith(state) for name in manifests(*targets)):
-        assert job.popen.poll() is None, f"never saw {state}: {job}"
-
-
 @pytest.mark.parametrize("state", ["open", "ready", "detaching", "attaching", "done"])
 def test_term_and_then_kill_in_each_state(alice, slowfs, scratch, state):
     storage = slowfs(rtt_us=2000)
@@ -182,22 +167,6 @@ def test_show_lists_what_recovery_published(alice, slowfs, scratch):
     kill_all(job)
     [row] = alice.canny("recover", storage.mnt / name, "--json").json()["transactions"]
     assert "new/deep/f" in [output["path"] for output in alice.canny("show", row["id"], "--json").json()["outputs"]]
-
-
-def test_an_owner_on_another_node_is_displaced_only_by_force(alice, target, root):
-    as_alice = f"setpriv --reuid={alice.uid} --regid={alice.gid} --init-groups"
-    elsewhere = root.start("unshare", "--uts", "--mount", "sh", "-c",
-                           "hostname far; cat /proc/sys/kernel/random/uuid >boot; chmod 644 boot; "
-                           "mount --bind boot /proc/sys/kernel/random/boot_id; "
-                           f"exec {as_alice} canny extract - -C {target}", stdin=subprocess.PIPE)
-    wait_until(lambda: [row for row in listed(alice, target) if row["job"]])
-    kill_all(elsewhere)
-    [row] = listed(alice, target)
-    assert (row["state"], row["owner"]["host"]) == ("unknown", "far")
-    assert "--force" in alice.canny("rollback", row["id"], "-t", target, status=75).stderr
-    assert "may still be running on far" in alice.canny("recover", target, status=75).stdout
-    assert "rolled back" in alice.canny("recover", target, "--force").stdout
-    assert litter(target) == []
 
 
 def test_an_interrupted_job_that_is_killed_in_its_drain_is_kept_for_export(alice, slowfs, scratch, workdir):

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <boost/filesystem/operations.hpp>
 
+#include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
 
 Path resolve(const Path& path) {
+  const activity::WatchedCall watched;
   if (path.empty()) throw Error(Failure::usage, "a directory's name is empty");
   boost::system::error_code error;
   Path resolved = path.is_absolute() ? Path("/") : boost::filesystem::current_path(error);

@@ -4,11 +4,11 @@
 
 #include <cerrno>
 
+#include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/manifest/manifest.hpp"
-#include "txn/storage/activity.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "txn/base/log.hpp"
+#include "txn/commit/publisher.hpp"
 #include "txn/parts/places.hpp"
 #include "txn/parts/stage_survey.hpp"
 #include "txn/ship/logbook.hpp"
@@ -88,7 +89,15 @@ std::vector<OutputRecord> Stage::look() const {
   return StageSurvey(site_, directory_, StageSurvey::Syncing::no).records(transaction_);
 }
 
+// A directory that was deleted while it is open looks like an empty one.
+void Stage::require_existence() const {
+  std::optional<Attributes> found;
+  persist(site_.target(), [&] { found = site_.root().at(stage_name(transaction_)).find(Freshness::fresh); });
+  if (!found) throw DataLoss({Problem{".", lost_new_version}});
+}
+
 Plan Stage::gather(Manifest& manifest) {
+  require_existence();
   Plan plan{.next_slot = stage_node};
   plan.entries.push_back({.type = S_IFDIR});
   persist(site_.target(), [&] {
@@ -100,6 +109,7 @@ Plan Stage::gather(Manifest& manifest) {
   plan.entries.push_back({.action = Action::discard, .type = S_IFDIR, .slot = {0, stage_name(transaction_)}});
 
   const StageSurvey survey(site_, directory_, StageSurvey::Syncing::yes);
+  require_existence();
   const StageEntry* newest = nullptr;
   for (const StageEntry& entry : survey.entries()) {
     const bool is_newer = newest == nullptr || entry.attributes.changed > newest->attributes.changed;

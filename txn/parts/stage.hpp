@@ -32,6 +32,7 @@ class Stage : Immovable {
   void add_to(Statistics& statistics) const;
 
  private:
+  void require_existence() const;
   Site& site_;
   const std::string transaction_;
   const SharedDirectory directory_;

@@ -80,9 +80,16 @@ void StageSurvey::list(size_t begin, size_t end) {
 void StageSurvey::examine(size_t index) {
   StageEntry& entry = entries_[index];
   std::optional<File> file;
+  // An entry of the stage itself that is not seen would be deleted with it, so no refusal is overlooked
+  // there.
+  if (entry.parent == 0) {
+    persist(site_.target(), [&] {
+      entry.attributes = open(0)->at(entry.name).find(Freshness::fresh).value_or(Attributes{});
+    });
+  }
   if_accessible([&] {
     const SharedDirectory parent = open(entry.parent);
-    entry.attributes = parent->at(entry.name).stat(Freshness::fresh);
+    if (entry.parent != 0) entry.attributes = parent->at(entry.name).stat(Freshness::fresh);
     if (entry.attributes.is_file() && syncing_ == Syncing::yes)
       file = parent->open_own_file(entry.name, O_RDONLY);
   });

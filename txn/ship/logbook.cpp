@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/ship/orders.hpp"
-#include "txn/storage/activity.hpp"
 
 namespace canny {
 namespace {

@@ -5,12 +5,12 @@
 
 #include <cerrno>
 
+#include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/scratch/segment.hpp"
 #include "txn/stall/snapshot.hpp"
-#include "txn/storage/activity.hpp"
 
 namespace canny {
 namespace {

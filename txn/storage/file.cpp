@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
-#include "txn/storage/activity.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {

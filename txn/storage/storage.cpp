@@ -11,7 +11,7 @@
 #include <array>
 #include <cerrno>
 
-#include "txn/storage/activity.hpp"
+#include "txn/base/activity.hpp"
 
 namespace canny {
 namespace {

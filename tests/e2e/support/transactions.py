@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from rig.machine import wait_until
+from rig.trees import names
 
 
 def hold(user, target, script, *flags):
@@ -20,12 +21,51 @@ def listed(user, *directory):
 def start_waiting(user, target, script, *flags, **options):
     """Runs the script as a job that then waits. `proceed()` on the result lets it end."""
     job = user.start_job(target, f"{script}\necho waiting; read -r _", *flags, stdin=subprocess.PIPE, **options)
+    return _with_proceed(job).wait_for("waiting")
 
+
+def start_paused(user, target, before, after, *flags, **options):
+    """Starts a job that runs `before`, and `after` once proceed() is called. The result has the job's `id`."""
+    script = f'{before}\necho "$CANNY_TXN paused"; read -r _\n{after}'
+    job = user.start_job(target, script, *flags, stdin=subprocess.PIPE, **options).wait_for(" paused\n")
+    job.id = job.stdout.split()[-2]
+    return _with_proceed(job)
+
+
+def _with_proceed(job):
     def proceed():
         job.popen.stdin.write(b"\n")
         return job
     job.proceed = proceed
-    return job.wait_for("waiting")
+    return job
+
+
+def wait_until_shipped(directory, text):
+    """Returns the path of a file below the directory, under any name, once it has exactly this line."""
+    def find():
+        return subprocess.run(["grep", "-rlsx", text, directory], capture_output=True, text=True).stdout
+    wait_until(find, what=f"{text!r} to ship")
+    return Path(find().splitlines()[0])
+
+
+def visible(directory):
+    """The names below the directory that are not canny's own."""
+    return [name for name in names(directory) if ".canny-" not in name]
+
+
+def manifests(*targets):
+    """Their names, which are STATE@OWNER."""
+    try:
+        return {name for target in targets for folder in target.glob(".canny-" + "?" * 12)
+                for name in os.listdir(folder) if "@" in name}
+    except OSError:
+        return set()
+
+
+def stop_at(state, job, *targets):
+    """Returns as soon as a manifest is in this state."""
+    while not any(name.startswith(state) for name in manifests(*targets)):
+        assert job.popen.poll() is None, f"never saw {state}: {job}"
 
 
 def descendants(pid):

@@ -82,6 +82,7 @@ TEST_CASE("a removal with no room for a manifest survives any fault", "[faults]"
                   [](const Playground& playground, FaultyStorage& storage, Told& told) {
                     told.committed =
                         remove_without_manifest(playground.where(storage), "gone").leftovers.empty();
+                    told.of_leftovers = !told.committed;
                   });
 }
 

@@ -11,7 +11,9 @@ namespace canny::test {
 enum class Fault {
   error_once,
   errors_from_then_on,
+  errors_of_one_kind,  // from then on, all calls like that one fail, and the others work
   success_reported_as_failure,
+  hidden_name_vanishes,  // as by a purge; the call itself goes ahead
   kill,
   power_cut,             // forgets all that was not synced
   partial_power_cut,     // forgets a seeded half of it
@@ -29,6 +31,11 @@ class FaultyStorage final : public Storage {
 
   // A power cut is to take this entry, which was made by other means, unless it is synced first.
   void doubt(const Path& path);
+
+  [[nodiscard]] Fault fault() const { return fault_; }
+
+  // What Fault::hidden_name_vanishes does.
+  std::function<void()> delete_hidden_name;
 
   // Apart from the fault: these names cannot be given to a file, and a rename onto one that starts so ends
   // the process.
@@ -71,9 +78,12 @@ class FaultyStorage final : public Storage {
                 const std::optional<std::string>& value) override;
 
  private:
-  int call(const std::function<int64_t()>& real, const std::function<void()>& on_error = {});
-  int change(int directory, Name name, const std::function<int64_t()>& real);
-  int create(int directory, Name name, const std::function<int()>& real);
+  using Kind = std::string_view;  // the name of a call
+
+  bool is_faulty(Kind kind);
+  int call(Kind kind, const std::function<int64_t()>& real, const std::function<void()>& on_error = {});
+  int change(Kind kind, int directory, Name name, const std::function<int64_t()>& real);
+  int create(Kind kind, int directory, Name name, const std::function<int()>& real);
 
   const Fault fault_;
   const size_t faulty_call_;
@@ -81,6 +91,7 @@ class FaultyStorage final : public Storage {
   std::recursive_mutex mutex_;
   DiskCache cache_;
   size_t calls_ = 0;
+  Kind faulty_kind_;
 };
 
 }  // namespace canny::test

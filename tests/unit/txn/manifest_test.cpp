@@ -5,6 +5,7 @@
 #include "txn/manifest/frame.hpp"
 #include "txn/manifest/record_members.hpp"
 #include "txn/manifest/records.hpp"
+#include "txn/manifest/state.hpp"
 
 namespace canny {
 namespace {
@@ -135,6 +136,14 @@ TEST_CASE("a plan can name nothing outside its target, and delete only its own s
   REQUIRE(is_refused(manifest_with({.action = Action::discard, .slot = {0, "precious"}})));
   REQUIRE(is_refused(manifest_with({.action = Action::discard, .slot = {0, slot_name("ffffffffffff", 7)}})));
   REQUIRE(is_refused(manifest_with({.type = S_IFDIR, .from = {1, "itself"}})));
+}
+
+TEST_CASE("a transaction that has begun to publish can be neither dropped nor opened again") {
+  const State from =
+      GENERATE(State::detaching, State::attaching, State::unattaching, State::undetaching, State::done);
+  const State to = GENERATE(State::dropped, State::open, State::stalled);
+  REQUIRE_THROWS_WITH(require_allowed_change(sample_id, from, to), Catch::Contains("cannot go from"));
+  REQUIRE_NOTHROW(require_allowed_change(sample_id, from, from));
 }
 
 }  // namespace

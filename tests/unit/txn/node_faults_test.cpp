@@ -11,12 +11,18 @@
 namespace canny::test {
 namespace {
 
-constexpr Duration node_timeout = std::chrono::minutes(5);
+// A long time keeps the nodes' heartbeats out of the calls. But a node whose roll was deleted waits that
+// long.
+Duration node_timeout(const TransactionOptions& options) {
+  const auto& storage = dynamic_cast<const FaultyStorage&>(*options.target.storage);
+  if (storage.fault() == Fault::hidden_name_vanishes) return std::chrono::seconds(1);
+  return std::chrono::minutes(5);
+}
 
 // One step of the job, on one other node.
 void run_step(Transaction& transaction, const TransactionOptions& options, PartNumber number,
               const std::function<Mark::Phase(RollMember&)>& node) {
-  Round round(transaction, number, 1, node_timeout);
+  Round round(transaction, number, 1, node_timeout(options));
   RollMember member(options.target, round.muster().terms(), 0, "node", [] {});
   member.leave(node(member));
   round.muster().poll();

@@ -5,6 +5,7 @@
 
 #include <boost/filesystem/operations.hpp>
 #include <fstream>
+#include <random>
 #include <sstream>
 #include <thread>
 
@@ -34,20 +35,30 @@ void walk(const Path& directory, const std::function<bool(const Path&)>& enters)
   }
 }
 
-void remove_tree(const Path& top) {
+void open_up(const Path& top) {
   walk(top, [](const Path& path) {
     return !fs::is_directory(fs::symlink_status(path)) || ::chmod(path.c_str(), S_IRWXU) == 0;
   });
+}
+
+void remove_tree(const Path& top) {
+  open_up(top);
   fs::remove_all(top);
+}
+
+std::string bytes_of(const Path& file) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(file.native()).rdbuf();
+  return bytes.str();
 }
 
 std::string describe(const Path& path) {
   struct stat status {};
   ::lstat(path.c_str(), &status);
-  std::ostringstream bytes;
-  if (S_ISREG(status.st_mode)) bytes << std::ifstream(path.native()).rdbuf();
-  if (S_ISLNK(status.st_mode)) bytes << fs::read_symlink(path).native();
-  return fmt::format("{:o} {}{}", status.st_mode, bytes.str(),
+  std::string bytes;
+  if (S_ISREG(status.st_mode)) bytes = bytes_of(path);
+  if (S_ISLNK(status.st_mode)) bytes = fs::read_symlink(path).native();
+  return fmt::format("{:o} {}{}", status.st_mode, bytes,
                      Timestamp::from(status.st_mtim) == set_time ? " timed" : "");
 }
 
@@ -67,14 +78,14 @@ Playground::~Playground() {
 
 Target Playground::where(Storage& storage) const {
   return {.path = target,
-          .workers = {.fixed = 1},
+          .workers = {.fixed = workers},
           .patience = patience,
           .lock_patience = {},
           .storage = &storage};
 }
 
 TransactionOptions Playground::options(Storage& storage) const {
-  return {.target = where(storage), .job = {.kind = "test"}, .writer = Writer::tool, .scratch = scratch};
+  return {.target = where(storage), .job = {.kind = "test"}, .writer = writer, .scratch = scratch};
 }
 
 void Playground::put(const std::string& path, const std::string& bytes) const {
@@ -85,6 +96,52 @@ void Playground::put(const std::string& path, const std::string& bytes) const {
 void Playground::erase_scratch() const {
   remove_tree(scratch);
   fs::create_directory(scratch);
+}
+
+void Playground::delete_hidden_name(size_t seed) const {
+  std::vector<Path> names;
+  walk(target, [&](const Path& path) {
+    const std::string parent = path.parent_path().filename().native();
+    const auto transaction = transaction_of(parent);
+    if (is_hidden(path.filename().native()) ||
+        (transaction && parent == manifest_directory_name(*transaction)))
+      names.push_back(path);
+    return true;
+  });
+  if (names.empty()) return;
+  std::ranges::sort(names);
+  const Path& chosen = names[std::mt19937(seed)() % names.size()];
+
+  fs::create_directory(top / "deleted");
+  size_t copies = 0;
+  const auto keep_copy = [&](const Path& path) {
+    if (fs::is_regular_file(fs::symlink_status(path)))
+      fs::copy_file(path, top / "deleted" / std::to_string(++copies));
+    return true;
+  };
+  keep_copy(chosen);
+  if (fs::is_directory(fs::symlink_status(chosen))) {
+    walk(chosen, keep_copy);
+    ::chmod(chosen.c_str(), S_IRWXU);
+    // A read-only directory above it may keep the name itself.
+    boost::system::error_code refused;
+    open_up(chosen);
+    fs::remove_all(chosen, refused);
+  } else {
+    ::unlink(chosen.c_str());
+  }
+}
+
+std::set<std::string> Playground::all_contents() const {
+  std::set<std::string> contents;
+  fs::create_directory(top / "deleted");
+  for (const Path& directory : {target, top / "deleted"}) {
+    walk(directory, [&](const Path& path) {
+      if (fs::is_regular_file(fs::symlink_status(path))) contents.insert(bytes_of(path));
+      return true;
+    });
+  }
+  return contents;
 }
 
 Tree Playground::visible() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "txn/stored.hpp"
@@ -19,6 +20,8 @@ class Playground : Immovable {
   ~Playground();
 
   Duration patience{};
+  Writer writer = Writer::tool;
+  unsigned workers = 1;
   const Path top;
   const Path target = top / "above" / "target";
   const Path scratch = top / "scratch";
@@ -29,7 +32,11 @@ class Playground : Immovable {
   // Makes the directories above it too.
   void put(const std::string& path, const std::string& bytes) const;
   void erase_scratch() const;
+  // Deletes one of canny's hidden names, or a file in a manifest's directory, chosen by the seed.
+  void delete_hidden_name(size_t seed) const;
   [[nodiscard]] Tree visible() const;
+  // The bytes of each file in the target, hidden or not, and of each that delete_hidden_name() has deleted.
+  [[nodiscard]] std::set<std::string> all_contents() const;
   [[nodiscard]] std::vector<std::string> hidden() const;
 };
 

@@ -109,22 +109,5 @@ TEST_CASE("output that was kept in scratch outlasts a power cut") {
   REQUIRE(playground.hidden().empty());
 }
 
-TEST_CASE("kept output is committed right or not at all, wherever the power goes") {
-  for (size_t call = 0;; call += 3) {
-    INFO("at call " << call);
-    const Playground playground;
-    REQUIRE(then(Fault::kill, playground, stall).held);
-    const Told told = in_another_process(playground, Fault::power_cut, call,
-                                         [](const Playground& here, FaultyStorage& storage, Told&) {
-                                           commit_held(keeping_too(here.where(storage)), only_id(here), {});
-                                         });
-    for (const Recovery& recovery : recover(playground.where(), Takeover::on_proof)) {
-      if (recovery.result == Recovery::Result::held) then(Fault::kill, playground, commit_the_held);
-    }
-    if (!told.fault_fired || !playground.visible().empty()) REQUIRE(playground.visible() == stalled_tree);
-    if (!told.fault_fired) break;
-  }
-}
-
 }  // namespace
 }  // namespace canny::test

@@ -4,83 +4,68 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <catch2/catch.hpp>
 
-#include "txn/base/names.hpp"
+#include "tests/unit/txn/verdict.hpp"
 
 namespace canny::test {
 namespace {
 
-void check_before_recovery(const Playground& playground, const Tree& old_tree, const Tree& new_tree) {
-  const Tree found = playground.visible();
-  if (found == old_tree || found == new_tree) return;
-  const std::vector<std::string> hidden = playground.hidden();
-  REQUIRE(std::count(hidden.begin(), hidden.end(), lock_name) == 1);
-  if (!found.contains("marker")) return;
-  for (const auto& [path, expected] : new_tree) {
-    const bool is_directory = expected.starts_with("40");
-    REQUIRE((found.contains(path) && (is_directory || found.at(path) == expected)));
-  }
-}
-
-void check_after_recovery(const Playground& playground, const Tree& old_tree, const Tree& new_tree,
-                          const Told& told, bool has_scratch) {
-  for (const Recovery& recovery : recover(playground.where(), Takeover::on_proof)) {
-    INFO((recovery.error ? recovery.error->what() : ""));
-    REQUIRE(recovery.result != Recovery::Result::failed);
-  }
-  const Tree found = playground.visible();
-  if (told.committed || found != old_tree) REQUIRE(found == new_tree);
-  if (told.rolled_back) REQUIRE(found == old_tree);
-
-  const std::vector<StoredTransaction> kept = list_transactions(playground.where());
-  REQUIRE(kept.size() <= (found == old_tree && !told.rolled_back ? 1 : 0));
-  if (!kept.empty() && (kept[0].state == State::ready || has_scratch)) {
-    commit_held(playground.where(), kept[0].id, {});
-    REQUIRE(playground.visible() == new_tree);
-  } else if (!kept.empty()) {
-    roll_back(playground.where(), kept[0].id, Takeover::on_proof);
-    REQUIRE(playground.visible() == old_tree);
-  }
-  if (told.held) REQUIRE(playground.visible() == new_tree);
-  REQUIRE_THAT(playground.hidden(), Catch::Equals(std::vector<std::string>{}));
-}
-
 // Sanitized builds, and the first round of tests/remove-syncs, fail only a sample of the calls.
-size_t stride() {
+size_t stride_for(const Stakes& stakes) {
   const char* text = std::getenv("FAULT_STRIDE");
-  return text != nullptr ? std::stoul(text) : 1;
+  return text != nullptr ? std::stoul(text) : stakes.stride;
+}
+
+// Returns false if the action ended before that call.
+bool try_one_call(Fault fault, size_t call, Duration patience, const Stakes& stakes, const Action& before,
+                  const Action& action) {
+  INFO("fault " << static_cast<int>(fault) << " at call " << call);
+  Playground playground;
+  playground.patience = patience;
+  playground.writer = stakes.writer;
+  playground.workers = stakes.workers;
+  stakes.make_old_tree(playground);
+  const Verdict verdict(playground, stakes, fault);
+  Told told = before ? then(Fault::kill, playground, before) : Told{};
+  const bool was_stalled = told.stalled;
+  told = in_another_process(playground, fault, call, action);
+  told.stalled = told.stalled || was_stalled;
+  const bool has_fired = told.fault_fired;
+  if (fault == Fault::hidden_name_vanishes) {
+    verdict.check_after_deletion(told);
+    return has_fired;
+  }
+
+  if (told.of_leftovers) {
+    REQUIRE(fault == Fault::errors_of_one_kind);
+    return has_fired;
+  }
+
+  const bool has_scratch = stakes.needs_scratch || (fault < Fault::kill && call % 2 == 0);
+  if (!has_scratch) playground.erase_scratch();
+  verdict.check_before_recovery();
+  // Whoever finds a commit half published may undo it instead.
+  const bool undoes = call % 4 == 3 || fault == Fault::reordering_power_cut;
+  for (const StoredTransaction& found : list_transactions(playground.where())) {
+    if (!undoes || !is_half_published(found.state)) continue;
+    roll_back(playground.where(), found.id, Takeover::on_proof);
+    told = {.checkpointed = told.checkpointed, .rolled_back = true};
+  }
+  verdict.check_after_recovery(told, has_scratch);
+  return has_fired;
 }
 
 void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const Action& before,
                    const Action& action) {
-  size_t call = 0;
+  const size_t stride = stride_for(stakes);
   // The power also goes just after the end, and what survives that is worth several draws.
-  const size_t endings = fault == Fault::partial_power_cut ? 32 : 1;
-  for (size_t ended = 0; ended < endings; call += stride()) {
-    INFO("fault " << static_cast<int>(fault) << " at call " << call);
-    Playground playground;
-    playground.patience = patience;
-    stakes.make_old_tree(playground);
-    const Tree old_tree = playground.visible();
-    if (before) then(Fault::kill, playground, before);
-    Told told = in_another_process(playground, fault, call, action);
-    ended += told.fault_fired ? 0 : 1;
-    const bool has_scratch = fault < Fault::kill && call % 2 == 0;
-    if (!has_scratch) playground.erase_scratch();
-    check_before_recovery(playground, old_tree, stakes.new_tree);
-    // Whoever finds a commit half published may undo it instead.
-    const std::vector<StoredTransaction> found = list_transactions(playground.where());
-    const bool undoes = call % 4 == 3 || fault == Fault::reordering_power_cut;
-    if (undoes && !found.empty() && is_half_published(found[0].state)) {
-      roll_back(playground.where(), found[0].id, Takeover::on_proof);
-      told = {.rolled_back = true};
-    }
-    check_after_recovery(playground, old_tree, stakes.new_tree, told, has_scratch);
-  }
-  const size_t points = call / stride() - endings;
-  REQUIRE(points * stride() > 20);
+  const size_t endings = fault == Fault::partial_power_cut ? 32 / stakes.stride : 1;
+  size_t points = 0;
+  // Each fault starts at another call, so that together they leave none out.
+  for (size_t call = static_cast<size_t>(fault) % stride, ended = 0; ended < endings; call += stride)
+    ++(try_one_call(fault, call, patience, stakes, before, action) ? points : ended);
+  REQUIRE((points + 1) * stride > 20);
   fmt::print("{} fault points: {}\n", points, Catch::getResultCapture().getCurrentTestName());
 }
 
@@ -94,15 +79,19 @@ Told in_another_process(const Playground& playground, Fault fault, size_t call, 
   if (child == 0) {
     ::alarm(60);
     FaultyStorage storage(fault, call, playground.top / "attic", told.fault_fired);
+    storage.delete_hidden_name = [&] { playground.delete_hidden_name(call); };
     try {
       action(playground, storage, told);
-    } catch (const Error&) {
+    } catch (const Error& error) {
       // The user was told of a failure, and promised nothing.
+      told.of_loss = reports_loss(error);
     }
     storage.end();
   }
   int status = -1;
   ::waitpid(child, &status, 0);
+  const bool has_hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+  REQUIRE_FALSE(has_hung);
   REQUIRE(status == 0);
   return told;
 }
@@ -120,8 +109,12 @@ void roll_back_the_found(const Playground& playground, FaultyStorage& storage, T
   told.rolled_back = true;
 }
 
-void recover_all(const Playground& playground, FaultyStorage& storage, Told& /*told*/) {
-  recover(playground.where(storage), Takeover::on_proof);
+void recover_all(const Playground& playground, FaultyStorage& storage, Told& told) {
+  for (const Recovery& recovery : recover(playground.where(storage), Takeover::on_proof)) {
+    told.committed = recovery.result == Recovery::Result::committed;
+    told.rolled_back = recovery.result == Recovery::Result::rolled_back;
+    if (recovery.error) told.of_loss = reports_loss(*recovery.error);
+  }
 }
 
 void fail_every_call(const Stakes& stakes, const Action& before, const Action& action) {
@@ -132,6 +125,12 @@ void fail_every_call(const Stakes& stakes, const Action& before, const Action& a
   }
   SECTION("a kill") { try_each_call(Fault::kill, {}, stakes, before, action); }
   SECTION("errors from then on") { try_each_call(Fault::errors_from_then_on, {}, stakes, before, action); }
+  // With some patience, so that canny gets to retry and to repair before it gives up.
+  constexpr Duration brief = std::chrono::milliseconds(15);
+  SECTION("errors of one kind") { try_each_call(Fault::errors_of_one_kind, brief, stakes, before, action); }
+  SECTION("a hidden name that vanishes") {
+    try_each_call(Fault::hidden_name_vanishes, brief, stakes, before, action);
+  }
   SECTION("a passing error") {
     // It is met by trying again, or, once patience has run out, by giving up.
     const Fault fault = GENERATE(Fault::error_once, Fault::success_reported_as_failure);

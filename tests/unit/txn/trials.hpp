@@ -9,6 +9,10 @@ namespace canny::test {
 // What a process has told its user by the time that it ends.
 struct Told {
   bool fault_fired = false;
+  bool checkpointed = false;
+  bool stalled = false;       // and all that has not shipped is kept
+  bool of_loss = false;       // it named what something has deleted
+  bool of_leftovers = false;  // as from `rm -r`: it named what the target would not let it remove
   bool held = false;
   bool committed = false;
   bool rolled_back = false;
@@ -33,10 +37,16 @@ void recover_all(const Playground& playground, FaultyStorage& storage, Told& tol
 struct Stakes {
   std::function<void(const Playground&)> make_old_tree;
   Tree new_tree;
+  std::optional<Tree> checkpoint_tree;  // what a checkpoint on the way publishes
+  Writer writer = Writer::tool;
+  unsigned workers = 1;
+  bool needs_scratch = false;  // `before` has kept output there, so no fault erases it
+  size_t stride = 1;           // only every so many calls fail, unless FAULT_STRIDE says otherwise
 };
 
 // Fails each of the action's calls in turn, in each way. After recovery the target must be wholly old or
-// wholly new, as the user was told, and clean. `before` runs without a fault, in a process of its own.
+// wholly new, as the user was told, and clean, and the action must have ended. `before` runs without a fault,
+// in a process of its own.
 void fail_every_call(const Stakes& stakes, const Action& before, const Action& action);
 
 }  // namespace canny::test

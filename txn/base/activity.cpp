@@ -1,4 +1,4 @@
-#include "txn/storage/activity.hpp"
+#include "txn/base/activity.hpp"
 
 #include <unistd.h>
 

@@ -37,7 +37,7 @@ class RoleScope : Immovable {
   const Role before_;
 };
 
-// Lives for as long as one system call takes.
+// Lives for as long as one system call takes, or the few that look up one path.
 class WatchedCall : Immovable {
  public:
   WatchedCall();

@@ -1,0 +1,157 @@
+"""Something else deletes canny's hidden names or its scratch, or moves the target. canny says only what is true."""
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from support import names, wait_until
+from support.transactions import (hold, kill_all, listed, manifests, start_paused, stop_at, visible,
+                                  wait_until_shipped)
+
+SMALL_FILES = "mkdir -p d/deep; echo first >d/deep/a; echo second >d/b; echo third >replaced"
+# canny keeps no copy of these once they have shipped.
+NEW_TREE = f"{SMALL_FILES}; seq 100000 >>d/deep/a; seq 100000 >>replaced"
+
+
+@pytest.fixture
+def old_target(alice, target):
+    alice.sh("echo old >replaced", cwd=target)
+    return target
+
+
+def assert_unchanged(target):
+    assert visible(target) == ["replaced"] and (target / "replaced").read_text() == "old\n"
+
+
+@pytest.mark.parametrize("after", ["", "canny checkpoint || :"], ids=["commit", "checkpoint"])
+@pytest.mark.parametrize("text, path", [("first", "d/deep/a"), ("third", "replaced")])
+def test_a_staged_file_that_was_purged_is_named(alice, old_target, workdir, text, path, after, assert_clean):
+    job = start_paused(alice, old_target, NEW_TREE, after)
+    wait_until_complete(alice, job, path)
+    wait_until_shipped(old_target, text).unlink()
+    assert path in job.proceed().wait(74).stderr
+    assert_unchanged(old_target)
+    alice.canny("export", job.id, workdir / "saved", status=None)
+    assert (workdir / "saved/d/b").read_text() == "second\n"
+    alice.canny("rollback", job.id)
+    assert_clean(old_target)
+
+
+def wait_until_complete(user, job, path):
+    """Once canny has recorded a file as shipped, it has freed the local bytes."""
+    wait_until(lambda: any(output["path"] == path and output["complete"]
+                           for output in user.canny("show", job.id, "--json").json()["outputs"]))
+
+
+@pytest.mark.parametrize("text, path", [("first", "d/deep/a"), ("third", "replaced")])
+def test_a_held_transaction_that_lost_a_file_is_not_committed(alice, old_target, text, path):
+    held = hold(alice, old_target, NEW_TREE)
+    wait_until_shipped(old_target, text).unlink()
+    assert path in alice.canny("commit", held, status=75).stderr
+    assert_unchanged(old_target)
+
+
+def test_what_canny_still_has_ships_again(alice, target, assert_clean):
+    job = start_paused(alice, target, f"{SMALL_FILES}; ln -s deep d/link", "echo late >d/late")
+    wait_until_complete(alice, job, "d/deep/a")
+    alice.sh("rm -r .canny-*-*", cwd=target)
+    assert "ships again" in job.proceed().wait().stderr
+    assert names(target) == ["d", "d/b", "d/deep", "d/deep/a", "d/late", "d/link", "replaced"]
+    assert (target / "d/link/a").read_text() == "first\n"
+    assert_clean(target)
+
+
+@pytest.mark.parametrize("purge", ["rm .canny-????????????/open*", "rm -r .canny-????????????"])
+def test_a_manifest_that_was_purged_under_a_job_is_written_again(alice, old_target, purge, assert_clean):
+    job = start_paused(alice, old_target, SMALL_FILES, "echo late >late")
+    wait_until_complete(alice, job, "replaced")
+    alice.sh(purge, cwd=old_target)
+    job.proceed().wait()
+    assert [(old_target / name).read_text() for name in ("d/deep/a", "replaced", "late")] == [
+        "first\n", "third\n", "late\n"]
+    assert_clean(old_target)
+
+
+@pytest.fixture
+def half_published(alice, slowfs):
+    """A storage where the commit that replaces results/ was killed before that had its name."""
+    storage = slowfs(rtt_us=4000)
+    alice.sh("mkdir results many; echo old >results/data; for n in {1..40}; do echo old >many/$n; done",
+             cwd=storage.back)
+    held = hold(alice, storage.mnt, "for n in {1..40}; do echo many >many/$n; done; "
+                                    "rm -r results; mkdir results; echo new >results/data")
+    commit = alice.start("canny", "commit", held, "--workers=1")
+    stop_at("attaching", commit, storage.back)
+    kill_all(commit)
+    assert not (storage.back / "results").exists()
+    return storage
+
+
+@pytest.mark.parametrize("whole_slot", [True, False])
+def test_recovery_keeps_the_old_version_if_the_new_one_is_gone(alice, half_published, whole_slot):
+    data = wait_until_shipped(half_published.back, "new")
+    shutil.rmtree(data.parent) if whole_slot else data.unlink()
+    done = alice.canny("recover", half_published.mnt, status=74)
+    assert "results" in done.stdout + done.stderr
+    assert {path.read_text() for path in half_published.back.glob("[mr]*/[!.]*")} == {"old\n"}
+    assert (half_published.back / "results/data").exists()
+
+
+@pytest.mark.parametrize("whole_directory", [True, False])
+def test_a_half_published_commit_without_its_manifest_is_left_alone(alice, half_published, whole_directory):
+    [name] = manifests(half_published.back)
+    [manifest] = half_published.back.glob(f".canny-*/{name}")
+    shutil.rmtree(manifest.parent) if whole_directory else manifest.unlink()
+    before = names(half_published.back)
+    done = alice.canny("recover", half_published.mnt, status=65)
+    assert "may be half published" in done.stdout + done.stderr
+    alice.canny("rollback", manifest.parent.name.removeprefix(".canny-"), "-t", half_published.mnt, status=65)
+    assert names(half_published.back) == before
+
+
+def test_a_scratch_directory_that_was_removed_is_made_again(alice, target, scratch, assert_clean):
+    job = start_paused(alice, target, "", "head -c 1M /dev/zero >f")
+    subprocess.run(["find", scratch, "-mindepth", "1", "-delete"], check=True)
+    job.proceed().wait()
+    assert (target / "f").read_bytes() == bytes(1 << 20)
+    assert_clean(target)
+
+
+@pytest.mark.parametrize("damage", ["truncate -s 0", "fallocate --punch-hole -o 64K -l 4K", "shred -n 1 -s 100"])
+def test_bytes_that_were_damaged_in_scratch_are_not_committed(alice, target, scratch, damage):
+    job = start_paused(alice, target, "head -c 2M /dev/urandom >x.tmp", "head -c 2M /dev/urandom >y.tmp; mv x.tmp result",
+                       "--temp=*.tmp")
+    subprocess.run(["find", scratch, "-type", "f", "-size", "+1M", "-exec", *damage.split(), "{}", ";"], check=True)
+    job.proceed().wait(74)
+    assert "result" in job.stderr and "scratch" in job.stderr
+    assert visible(target) == []
+
+
+@pytest.mark.parametrize("is_made_again", [True, False])
+def test_a_target_that_was_renamed_is_named(alice, target, workdir, is_made_again, assert_clean):
+    job = start_paused(alice, target, "echo result >f", "")
+    moved = target.rename(workdir / "moved")
+    if is_made_again:
+        alice.mkdir(target)
+    job.proceed().wait(74)
+    assert str(moved) in job.stderr and "committed" not in job.stderr
+    assert visible(moved) == []
+    alice.canny("commit", job.id, "-t", moved)
+    assert (moved / "f").read_text() == "result\n"
+    assert_clean(moved)
+
+
+def test_output_whose_target_is_gone_can_be_exported_and_discarded(alice, slowfs, workdir, assert_clean):
+    storage = slowfs(rtt_us=0)
+    target = alice.mkdir(storage.mnt / "out")
+    job = start_paused(alice, target, "mkdir d", "echo kept >d/f", "--give-up-after=1s")
+    storage.fail()
+    job.proceed().wait(74)
+    storage.resume()
+    shutil.rmtree(target)
+    alice.canny("export", job.id, workdir / "saved")
+    assert (workdir / "saved/d/f").read_text() == "kept\n"
+    alice.canny("rollback", job.id)
+    assert listed(alice) == [] and os.listdir(storage.back) == []
+    assert_clean()

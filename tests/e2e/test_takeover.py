@@ -1,0 +1,88 @@
+"""Who may take a transaction from its owner, and what that owner can still do."""
+import contextlib
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support import litter, names, wait_until
+from support.transactions import descendants, hold, kill_all, listed, stop_at, visible, wait_until_shipped
+
+
+@pytest.fixture
+def start_elsewhere(root, alice):
+    """Starts a command of alice's as if on a machine with this host name and another boot id."""
+    def start(host, *command):
+        script = (f"hostname {host}; cat /proc/sys/kernel/random/uuid >boot; chmod 644 boot; "
+                  'mount --bind boot /proc/sys/kernel/random/boot_id; exec "$@"')
+        return root.start("unshare", "--uts", "--mount", "sh", "-c", script, "script", "setpriv",
+                          f"--reuid={alice.uid}", f"--regid={alice.gid}", "--init-groups", *command,
+                          env=alice.env, stdin=subprocess.PIPE)
+    return start
+
+
+def signal_all(process, number):
+    for pid in descendants(process.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+@pytest.mark.parametrize("host", ["far", os.uname().nodename], ids=["another name", "the same name"])
+def test_an_owner_on_another_node_is_displaced_only_by_force(alice, target, start_elsewhere, host):
+    elsewhere = start_elsewhere(host, "canny", "extract", "-", "-C", target)
+    wait_until(lambda: [row for row in listed(alice, target) if row["job"]])
+    kill_all(elsewhere)
+    [row] = listed(alice, target)
+    assert (row["state"], row["owner"]["host"]) == ("unknown", host)
+    assert "--force" in alice.canny("rollback", row["id"], "-t", target, status=75).stderr
+    assert f"may still be running on {host}" in alice.canny("recover", target, status=75).stdout
+    assert "rolled back" in alice.canny("recover", target, "--force").stdout
+    assert litter(target) == []
+
+
+def test_a_job_on_a_machine_with_the_same_name_is_left_to_commit(alice, target, start_elsewhere):
+    job = start_elsewhere(os.uname().nodename, "canny", "run", "-t", target, "--", "sh", "-c",
+                          f"echo result >{target}/f; read -r _")
+    wait_until_shipped(target, "result")
+    alice.canny("recover", target, status=75)
+    job.popen.stdin.write(b"\n")
+    job.wait()
+    assert names(target) == ["f"]
+
+
+def test_a_job_that_was_rolled_back_by_force_publishes_nothing(alice, target, start_elsewhere):
+    job = start_elsewhere("far", "canny", "run", "-t", target, "--", "sh", "-c",
+                          f"echo result >{target}/f; read -r _; echo late >{target}/late")
+    wait_until_shipped(target, "result")
+    assert "rolled back" in alice.canny("recover", target, "--force").stdout
+    job.popen.stdin.write(b"\n")
+    assert job.wait(None).status in (74, 75) and "committed" not in job.stderr
+    assert visible(target) == []
+
+
+def test_an_owner_that_wakes_after_a_takeover_hides_nothing(alice, slowfs, start_elsewhere):
+    """If it went on detaching, it would take the new entries for the old ones."""
+    storage = slowfs(rtt_us=4000)
+    alice.sh("for n in {1..40}; do mkdir $n; echo old >$n/f; done", cwd=storage.back)
+    held = hold(alice, storage.mnt, "for n in {1..40}; do rm -r $n; mkdir $n; echo new >$n/f; done")
+    owner = start_elsewhere("far", "canny", "commit", held, "--workers=1")
+    stop_at("detaching", owner, storage.back)
+    wait_until(lambda: len(list(storage.back.glob("[0-9]*"))) < 40)
+    signal_all(owner, signal.SIGSTOP)
+    assert "committed" in alice.canny("recover", storage.back, "--force").stdout
+    signal_all(owner, signal.SIGCONT)
+    assert "taken over" in owner.wait(75).stderr
+    assert [(storage.back / f"{n}/f").read_text() for n in range(1, 41)] == ["new\n"] * 40
+    assert litter(storage.back) == []
+
+
+def test_a_manifest_in_a_wide_directory_is_used_only_if_others_cannot_have_written_it(alice, target):
+    held = hold(alice, target, "echo result >f")
+    directory = target / f".canny-{held}"
+    directory.chmod(0o770)
+    (directory / "ready").chmod(0o660)
+    assert "chmod -R go-w" in alice.canny("commit", held, status=65).stderr
+    (directory / "ready").chmod(0o640)
+    alice.canny("commit", held)
+    assert names(target) == ["f"]

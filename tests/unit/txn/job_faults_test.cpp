@@ -1,0 +1,150 @@
+// The faults of faults_test.cpp, for a job with several workers that goes through a checkpoint, a hold or a
+// stall. The order of its calls differs from run to run.
+#include <catch2/catch.hpp>
+
+#include "tests/unit/txn/trials.hpp"
+#include "txn/base/names.hpp"
+#include "txn/engine.hpp"
+
+namespace canny::test {
+namespace {
+
+void make_job_inputs(const Playground& playground) {
+  for (const char* path : {"log", "state", "stale", "input/a"})
+    playground.put(path, std::string("old ") + path);
+}
+
+void compute_first_part(const Script& job) {
+  job.make("out", {S_IFDIR | 0755});
+  job.write("out/one", "1");
+  job.write("out/two", "2");
+  job.write("out/draft", "draft");
+  job.write("state", "halfway");
+  job.write("log", ", first", Access::append);
+}
+
+// It renames and removes what has shipped, or what a checkpoint has published.
+void compute_second_part(const Script& job) {
+  job.rename("out/one", "out/two", RenameMode::exchange);
+  job.remove("out/draft");
+  job.make("out/deep", {S_IFDIR | 0755});
+  job.rename("out/one", "out/deep/one");
+  job.rename("input", "used");
+  job.remove("stale");
+  job.write("state", "finished");
+  job.write("log", ", second", Access::append);
+  job.write("marker", "done");
+}
+
+Stakes job_stakes() {
+  return {.make_old_tree = make_job_inputs,
+          .new_tree = {{"log", "100644 old log, first, second"},
+                       {"marker", "100644 done"},
+                       {"out", "40755 "},
+                       {"out/deep", "40755 "},
+                       {"out/deep/one", "100644 2"},
+                       {"out/two", "100644 1"},
+                       {"state", "100644 finished"},
+                       {"used", "40755 "},
+                       {"used/a", "100644 old input/a"}},
+          .writer = Writer::job,
+          .workers = 4,
+          .stride = 3};
+}
+
+// A job's files wait a moment before they ship. The shipper does not wait once it is asked to drain.
+void ship_now(Transaction& transaction) {
+  const Works works = transaction.engine().works();
+  TreeLock lock = works.model.tree.lock();
+  works.shipper.drain(lock);
+}
+
+// Notes what the user is told if the ending fails.
+void end_job(Transaction& transaction, Told& told, const std::function<void()>& ending) {
+  try {
+    ending();
+  } catch (const Error&) {
+    told.stalled = transaction.standing() == Standing::stalled && !transaction.kept_in().empty();
+    throw;
+  }
+}
+
+void checkpoint_and_commit(const Playground& playground, FaultyStorage& storage, Told& told) {
+  Transaction transaction(playground.options(storage));
+  compute_first_part(Script(transaction));
+  try {
+    transaction.checkpoint();
+    told.checkpointed = true;
+  } catch (const Error&) {
+    if (transaction.standing() != Standing::open) throw;
+  }
+  compute_second_part(Script(transaction));
+  end_job(transaction, told, [&] { transaction.commit(); });
+  told.committed = true;
+}
+
+void hold_job(const Playground& playground, FaultyStorage& storage, Told& told) {
+  Transaction transaction(playground.options(storage));
+  compute_first_part(Script(transaction));
+  ship_now(transaction);
+  compute_second_part(Script(transaction));
+  end_job(transaction, told, [&] { transaction.hold(); });
+  told.held = true;
+}
+
+// The target takes no new hidden name after the first part, so the second is kept in scratch.
+void stall_job(const Playground& playground, FaultyStorage& storage, Told& told) {
+  std::atomic<bool> is_full = false;
+  storage.refuses = [&](Storage::Name name) { return is_full && is_hidden(name); };
+  TransactionOptions options = playground.options(storage);
+  options.target.patience = std::min<Duration>(options.target.patience, std::chrono::milliseconds(15));
+  Transaction transaction(options);
+  compute_first_part(Script(transaction));
+  ship_now(transaction);
+  is_full = true;
+  compute_second_part(Script(transaction));
+  end_job(transaction, told, [&] { transaction.commit(); });
+}
+
+// The faults hit the calls to the kept output too.
+void commit_the_stalled(const Playground& playground, FaultyStorage& storage, Told& told) {
+  Target target = playground.where(storage);
+  target.keeping_storage = &storage;
+  commit_held(target, only_id(playground), {});
+  told.committed = true;
+}
+
+TEST_CASE("a job that the target refuses is stalled, and can be committed later") {
+  Playground playground;
+  playground.writer = Writer::job;
+  make_job_inputs(playground);
+  REQUIRE(then(Fault::kill, playground, stall_job).stalled);
+  REQUIRE(then(Fault::kill, playground, commit_the_stalled).committed);
+  REQUIRE(playground.visible() == job_stakes().new_tree);
+}
+
+TEST_CASE("a job with a checkpoint survives any fault", "[faults][job]") {
+  Stakes stakes = job_stakes();
+  stakes.checkpoint_tree = {
+      {"input", "40755 "},     {"input/a", "100644 old input/a"}, {"log", "100644 old log, first"},
+      {"out", "40755 "},       {"out/draft", "100644 draft"},     {"out/one", "100644 1"},
+      {"out/two", "100644 2"}, {"stale", "100644 old stale"},     {"state", "100644 halfway"}};
+  fail_every_call(stakes, {}, checkpoint_and_commit);
+}
+
+TEST_CASE("a job that is held survives any fault", "[faults][job]") {
+  fail_every_call(job_stakes(), {}, hold_job);
+}
+
+TEST_CASE("a job that stalls survives any fault", "[faults][job]") {
+  fail_every_call(job_stakes(), {}, stall_job);
+}
+
+TEST_CASE("the commit of a stalled job survives any fault", "[faults][job]") {
+  Stakes stakes = job_stakes();
+  stakes.needs_scratch = true;
+  fail_every_call(stakes, stall_job, commit_the_stalled);
+}
+
+}  // namespace
+}  // namespace canny::test
