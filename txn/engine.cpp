@@ -10,6 +10,7 @@
 #include "txn/commit/location.hpp"
 #include "txn/commit/lock.hpp"
 #include "txn/commit/new_target.hpp"
+#include "txn/commit/publisher.hpp"
 #include "txn/stall/keep.hpp"
 #include "txn/tree/rebase.hpp"
 #include "txn/work/retry.hpp"
@@ -20,6 +21,7 @@ namespace {
 Header header_for(const TransactionOptions& options, const std::string& id, const Path& scratch) {
   Header header{id.empty() ? new_transaction_id() : id, Timestamp::now(), options.job,
                 Owner::this_process().host, scratch.native()};
+  header.has_stage = options.has_stage;
   if (options.rescue) {
     header.rescue = (*options.rescue / ("canny-" + header.id)).native();
     header.rescue_inode = inode_of_rescue(header.rescue);
@@ -85,10 +87,10 @@ Engine::Engine(Site& site, Manifest& manifest, Header header, const Path& kept_i
       model_(std::make_unique<Model>(site, Attributes{.mode = S_IFDIR}, options_)),
       manifest_(&manifest),
       standing_(Standing::stalled),
-
       kept_in_(kept_in) {
   load_kept(*scratch_, header_.id, model_->tree);
   stage_ = Stage::find(site, header_.id);
+  if (header_.has_stage && !stage_) throw DataLoss({Problem{".", lost_new_version}});
   journal_ = std::make_unique<SnapshotJournal>(model_->tree, header_.id, *scratch_);
   start_shipping(Shipper::Start::resumed);
   // The target may have refused the last records too.

@@ -10,8 +10,8 @@ from support.transactions import (hold, kill_all, listed, manifests, start_pause
                                   wait_until_shipped)
 
 SMALL_FILES = "mkdir -p d/deep; echo first >d/deep/a; echo second >d/b; echo third >replaced"
-# canny keeps no copy of these once they have shipped.
-NEW_TREE = f"{SMALL_FILES}; seq 100000 >>d/deep/a; seq 100000 >>replaced"
+# These do not fit in a scratch of 1 MiB, so canny frees their bytes as they ship.
+NEW_TREE = f"{SMALL_FILES}; seq 500000 >>d/deep/a; seq 500000 >>replaced"
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def assert_unchanged(target):
 @pytest.mark.parametrize("after", ["", "canny checkpoint || :"], ids=["commit", "checkpoint"])
 @pytest.mark.parametrize("text, path", [("first", "d/deep/a"), ("third", "replaced")])
 def test_a_staged_file_that_was_purged_is_named(alice, old_target, workdir, text, path, after, assert_clean):
-    job = start_paused(alice, old_target, NEW_TREE, after)
+    job = start_paused(alice, old_target, NEW_TREE, after, "--scratch-limit=1M")
     wait_until_complete(alice, job, path)
     wait_until_shipped(old_target, text).unlink()
     assert path in job.proceed().wait(74).stderr
@@ -39,7 +39,6 @@ def test_a_staged_file_that_was_purged_is_named(alice, old_target, workdir, text
 
 
 def wait_until_complete(user, job, path):
-    """Once canny has recorded a file as shipped, it has freed the local bytes."""
     wait_until(lambda: any(output["path"] == path and output["complete"]
                            for output in user.canny("show", job.id, "--json").json()["outputs"]))
 

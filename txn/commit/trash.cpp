@@ -1,5 +1,6 @@
 #include "txn/commit/trash.hpp"
 
+#include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/commit/lock.hpp"
 #include "txn/work/retry.hpp"
@@ -17,6 +18,15 @@ void rename_durably(Site& site, const std::string& name, const std::string& new_
   persist(site.target(), [&] { site.root().sync(); });
 }
 
+// The list of leftovers matters more to the user than a failure here.
+void put_back_leftovers(Site& site, const std::string& trash, const std::string& name) {
+  try {
+    if (!site.root().at(name).exists()) rename_durably(site, trash, name);
+  } catch (const IoError& error) {
+    log::warning("{}", error.what());
+  }
+}
+
 }  // namespace
 
 CommitReport remove_by_trash(Site& site, const std::string& name) {
@@ -30,7 +40,7 @@ CommitReport remove_by_trash(Site& site, const std::string& name) {
   for (const TreeFinding& finding : delete_trees(site, top_for(site, trash), ReadOnly::respect)) {
     report.leftovers.push_back({finding.path_from(name), describe_errno(finding.error)});
   }
-  if (!report.leftovers.empty() && !site.root().at(name).exists()) rename_durably(site, trash, name);
+  if (!report.leftovers.empty()) put_back_leftovers(site, trash, name);
   return report;
 }
 

@@ -12,7 +12,9 @@ auto members(MaybeConst<JobDescription> auto& v) {
 auto members(MaybeConst<Header> auto& v) {
   return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.made_levels);
 }
-auto later_members(MaybeConst<Header> auto& v) { return std::tie(v.started, v.file_owner, v.rescue_inode); }
+auto later_members(MaybeConst<Header> auto& v) {
+  return std::tie(v.started, v.file_owner, v.rescue_inode, v.has_stage);
+}
 auto members(MaybeConst<DirectoryRecord> auto& v) { return std::tie(v.id, v.parent, v.name, v.holds_slots); }
 auto members(MaybeConst<OutputRecord> auto& v) {
   return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.same_as,

@@ -24,6 +24,7 @@ struct Header {
   Timestamp started;
   std::optional<uint32_t> file_owner;  // the user that the target makes of the job's
   uint64_t rescue_inode = 0;           // of the directory that `rescue` lies in, or 0
+  bool has_stage = false;              // the output is in a stage, so a stage that is not found has been lost
 };
 
 // A directory that existed before, at the place it had then.

@@ -10,6 +10,21 @@
 
 namespace canny::test {
 
+namespace {
+
+std::string bytes_in(const std::string& description) { return description.substr(description.find(' ') + 1); }
+
+// The undo data of a patched file holds the bytes that the patch destroyed, at their own offsets.
+bool can_be_pieced_together(const std::string& old, const std::string& patched, const std::string& saved) {
+  for (size_t i = 0; i < old.size(); ++i) {
+    if ((i >= patched.size() || patched[i] != old[i]) && (i >= saved.size() || saved[i] != old[i]))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
 bool reports_loss(const Error& error) {
   // A recovery hands on its error as a plain Error, so the message has to tell.
   const std::string message = error.what();
@@ -89,12 +104,17 @@ void Verdict::require_old_versions() const {
   for (const auto& [path, old] : versions_.front()) {
     if (!old.starts_with("100")) continue;
     const auto is_in_place = [&, name = path](const Tree& version) {
-      const auto bytes = [&](const Tree& tree) { return tree.at(name).substr(tree.at(name).find(' ')); };
-      return found.contains(name) && version.contains(name) && bytes(found) == bytes(version);
+      return found.contains(name) && version.contains(name) &&
+             bytes_in(found.at(name)) == bytes_in(version.at(name));
+    };
+    const std::string old_bytes = bytes_in(old);
+    const std::string bytes_now = found.contains(path) ? bytes_in(found.at(path)) : "";
+    const auto has_the_rest = [&](const std::string& saved) {
+      return can_be_pieced_together(old_bytes, bytes_now, saved);
     };
     const bool was_removed_by_checkpoint = versions_.size() > 2 && !versions_[1].contains(path);
     INFO(path);
-    REQUIRE((contents.contains(old.substr(old.find(' ') + 1)) || was_removed_by_checkpoint ||
+    REQUIRE((std::ranges::any_of(contents, has_the_rest) || was_removed_by_checkpoint ||
              std::ranges::any_of(versions_, is_in_place)));
   }
 }
@@ -114,6 +134,7 @@ void Verdict::check_after_deletion(Told told) const {
     const std::optional<size_t> before = version_found();
     try {
       commit_held(playground_.where(), kept.id, {});
+      INFO(fmt::format("found: {}", playground_.visible()));
       REQUIRE(version_found() > before);
     } catch (const Error&) {
       REQUIRE(version_found() == before);
