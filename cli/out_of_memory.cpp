@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <new>
 
@@ -21,7 +22,7 @@ constexpr size_t reserve_size = 8 * mib;
 struct MemoryState {
   std::atomic<void*> reserve{nullptr};
   std::atomic<bool> has_run_out{false};
-  std::terminate_handler standard_handler = nullptr;
+  std::terminate_handler standard_handler = std::abort;
 };
 
 MemoryState& memory_state() {

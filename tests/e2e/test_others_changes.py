@@ -11,7 +11,8 @@ EDIT_IN_PLACE = "printf {} | dd of=f conv=notrunc status=none"
 def storage(request, slowfs):
     """It has a file f of alice's or of bob's, which both can write to."""
     mounted = slowfs(rtt_us=0)
-    request.getfixturevalue(request.param).sh(f"echo 0000000000 >f; chgrp {PROJECT_GID} f; chmod 666 f", cwd=mounted.mnt)
+    request.getfixturevalue(request.param).sh(f"echo 0000000000 >f; chgrp {PROJECT_GID} f; chmod 666 f",
+                                              cwd=mounted.mnt)
     return mounted
 
 

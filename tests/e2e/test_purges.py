@@ -119,8 +119,8 @@ def test_a_scratch_directory_that_was_removed_is_made_again(alice, target, scrat
 
 @pytest.mark.parametrize("damage", ["truncate -s 0", "fallocate --punch-hole -o 64K -l 4K", "shred -n 1 -s 100"])
 def test_bytes_that_were_damaged_in_scratch_are_not_committed(alice, target, scratch, damage):
-    job = start_paused(alice, target, "head -c 2M /dev/urandom >x.tmp", "head -c 2M /dev/urandom >y.tmp; mv x.tmp result",
-                       "--temp=*.tmp")
+    job = start_paused(alice, target, "head -c 2M /dev/urandom >x.tmp",
+                       "head -c 2M /dev/urandom >y.tmp; mv x.tmp result", "--temp=*.tmp")
     subprocess.run(["find", scratch, "-type", "f", "-size", "+1M", "-exec", *damage.split(), "{}", ";"], check=True)
     job.proceed().wait(74)
     assert "result" in job.stderr and "scratch" in job.stderr

@@ -96,16 +96,22 @@ void Transfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
       (Unlocked(lock), file.reset());
       throw;
     }
-    if (is_abandoned_) put_back(batch);
-    if (!is_abandoned_ && node_.content && !batch.ranges.empty()) {
-      for (const Range& range : batch.ranges) node_.content->mark_shipped(range);
-      model_.tree.recount(node_);
-      const uint64_t start = batch.ranges.front().offset;
-      room_.note_shipped(node_, {start, batch.ranges.back().end() - start});
+    if (is_abandoned_) {
+      put_back(batch);
+    } else {
+      mark_shipped(batch);
     }
     if (!is_behind(node_)) room_.note_complete(node_);
     if (file && (is_abandoned_ || !goes_on())) (Unlocked(lock), file.reset());
   }
+}
+
+void Transfer::mark_shipped(const Batch& batch) {
+  if (!node_.content || batch.ranges.empty()) return;
+  for (const Range& range : batch.ranges) node_.content->mark_shipped(range);
+  model_.tree.recount(node_);
+  const uint64_t start = batch.ranges.front().offset;
+  room_.note_shipped(node_, {start, batch.ranges.back().end() - start});
 }
 
 Transfer::Batch Transfer::take_batch(TreeLock& lock, uint64_t most_bytes, bool is_draining) {

@@ -41,6 +41,7 @@ class Transfer : Immovable {
 
   Batch take_batch(TreeLock& lock, uint64_t most_bytes, bool is_draining);
   void put_back(const Batch& batch);
+  void mark_shipped(const Batch& batch);
   void send(const File& file, const Batch& batch, bool is_alone);
   void write_ranges(const File& file, std::span<const Range> ranges);
 

@@ -109,8 +109,8 @@ void Inode::apply_ownership_and_access(const AttributeChange& change) const {
   // An ACL may take away the permission to write, which the other attributes need.
   std::vector<XattrChanges::const_pointer> xattrs;
   for (const auto& xattr : change.xattrs) xattrs.push_back(&xattr);
-  std::ranges::stable_partition(xattrs,
-                                [](const auto* xattr) { return !xattr->first.starts_with("system."); });
+  std::stable_partition(xattrs.begin(), xattrs.end(),
+                        [](const auto* xattr) { return !xattr->first.starts_with("system."); });
   for (const auto* xattr : xattrs) {
     const auto& [key, value] = *xattr;
     int result = storage_->set_xattr(fd_, name_, key, value);
