@@ -65,6 +65,12 @@ struct Problem {
   std::string reason;  // ready to print
 };
 
+// The reasons of a Problem that something other than canny has caused by deleting hidden names.
+inline const std::string lost_new_version = "has lost its staged copy";
+inline const std::string lost_old_version = "has lost its old version";
+inline const std::string lost_replacement =
+    "has lost its staged copy, and a commit would delete its old version";
+
 struct CommitReport {
   std::vector<Problem> leftovers;  // were to be removed, and remain
   std::vector<Problem> copied;     // hard links that the target refused, made as copies

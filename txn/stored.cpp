@@ -64,6 +64,7 @@ std::optional<StoredTransaction> look_at(Site& site, const std::string& entry) {
     const ManifestReading reading = read_manifest(site, id, WithOutputs::no);
     if (reading.manifest) {
       stored.has_manifest = true;
+      stored.is_undo_incomplete = reading.manifest->is_undo_incomplete();
       stored.state = reading.manifest->state();
       stored.owner = reading.manifest->owner();
       stored.liveness = reading.manifest->liveness();
@@ -167,11 +168,30 @@ std::vector<Output> logged_outputs(Site& site, std::string_view id) {
   return outputs;
 }
 
-void require_all_staged(Site& site, Manifest& manifest) {
+bool exists_on(Site& site, const Path& path) {
+  bool exists = false;
+  persist(site.target(), [&] {
+    std::optional<Directory> directory = site.root().open_directory(".");
+    for (const Path& name : path.parent_path()) {
+      if (directory) directory = directory->find_directory(name.native());
+    }
+    exists = directory && directory->at(path.filename().native()).exists();
+  });
+  return exists;
+}
+
+// Returns the outputs that are missing from staged trees, if the policy lets the commit go on without them.
+std::vector<Problem> check_staged_trees(Site& site, Manifest& manifest, OnConflict on_conflict) {
   const ManifestContents contents = manifest.read(WithOutputs::yes);
   Layout layout(site, *contents.changes);
   std::vector<Problem> lost = lost_outputs(site, contents, *contents.changes, layout);
-  if (lost.empty()) return;
+  bool may_go_on = lost.empty() || on_conflict == OnConflict::theirs;
+  for (Problem& problem : lost) {
+    if (!exists_on(site, problem.path)) continue;
+    problem.reason = lost_replacement;
+    may_go_on = false;
+  }
+  if (may_go_on) return lost;
   release_lock(site, manifest.id());  // An owner who died may have left it.
   throw Conflict(std::move(lost));
 }
@@ -256,9 +276,10 @@ Publication commit_held(const Target& target, std::string_view id, const CommitR
     if (manifest->state() != State::ready)
       return {finish_commit(*site, *manifest, *contents.plan), std::move(outputs)};
     if (const auto kept_in = find_kept(*contents.header, request.kept_in)) discard_kept(*kept_in, id);
-    if (request.on_conflict != OnConflict::theirs) require_all_staged(*site, *manifest);
-
-    return {commit(*site, *manifest, *contents.changes, request.on_conflict), std::move(outputs)};
+    const std::vector<Problem> lost = check_staged_trees(*site, *manifest, request.on_conflict);
+    CommitReport report = commit(*site, *manifest, *contents.changes, request.on_conflict);
+    report.skipped.insert(report.skipped.end(), lost.begin(), lost.end());
+    return {std::move(report), std::move(outputs)};
   } catch (const std::exception&) {
     if (manifest->owner()) give_up(*manifest);
     throw;

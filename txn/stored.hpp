@@ -23,6 +23,7 @@ struct StoredTransaction {
   State state = State::open;
   std::optional<Owner> owner;          // none if it is held or stalled
   Liveness liveness = Liveness::dead;  // of the owner
+  bool is_undo_incomplete = false;     // a commit was undone, but some old versions had been deleted
   std::string damage;                  // why the manifest cannot be read; if so, the rest is empty
 
   Timestamp began;

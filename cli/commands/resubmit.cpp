@@ -62,7 +62,8 @@ int resubmit(const Invocation& invocation) {
   const ExecList command(command_line(submission));
   const ExecList environment(environment_with({{"PWD", submission.directory}}));
 
-  if (found.stored) print(roll_back_found(found, takeover_of(invocation)), Format::text);
+  if (found.stored && !found.is_only_remains())
+    print(roll_back_found(found, takeover_of(invocation)), Format::text);
   restore_process();
   ::execvpe(command.first(), command.get(), environment.get());
   throw IoError(errno, "run", submission.program);

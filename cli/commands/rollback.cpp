@@ -17,8 +17,9 @@ int roll_back_one(const Invocation& invocation) {
   if (invocation.has("dry-run")) {
     return print_plan(found, Standing::rolled_back, takeover_of(invocation), invocation.format());
   }
-  print(roll_back_found(found, takeover_of(invocation), kept_in(invocation, found)), invocation.format());
-  return 0;
+  const Receipt receipt = roll_back_found(found, takeover_of(invocation), kept_in(invocation, found));
+  print(receipt, invocation.format());
+  return receipt.status;
 }
 
 bool is_old_hold(const StoredTransaction& stored, std::chrono::seconds age) {

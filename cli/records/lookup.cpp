@@ -7,6 +7,7 @@
 #include <set>
 
 #include "cli/driver/target.hpp"
+#include "cli/report/transactions.hpp"
 #include "cli/report/words.hpp"
 #include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
@@ -96,6 +97,7 @@ Receipt Found::as_receipt() const {
   if (!stored || !stored->is_mine || !stored->damage.empty()) return result;
   result.job = stored->job;
   result.host = stored->host;
+  result.is_undo_incomplete = stored->is_undo_incomplete;
   // A full target takes no more of the manifest either, so the figures there may be old.
   if (result.standing != Standing::stalled) result.statistics = stored->statistics;
   result.is_counted = stored->state != State::stalled || result.standing == Standing::stalled;
@@ -199,6 +201,8 @@ Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Outp
   receipt.standing = standing;
   receipt.status = 0;
   if (standing == Standing::committed) receipt.fail_for_leftovers();
+  if (standing == Standing::rolled_back && receipt.is_undo_incomplete)
+    receipt.status = static_cast<int>(Failure::io);
   receipt.mishap.reset();
   receipt.kept_in.clear();
   receipt.statistics.backlog_entries = receipt.statistics.backlog_bytes = 0;
@@ -216,6 +220,8 @@ Receipt roll_back_found(const Found& found, Takeover takeover, const std::option
     discard_kept_output(found.target, found.id, *found.kept_without_manifest);
   } else {
     roll_back(found.target, found.id, takeover, kept_in);
+    if (found.is_only_remains() && found.as_receipt().standing != Standing::rolled_back)
+      throw no_longer_there(found);
   }
   return record_ending(found.as_receipt(), Standing::rolled_back, {});
 }

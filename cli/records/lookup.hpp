@@ -26,6 +26,11 @@ struct Found {
   [[nodiscard]] std::string reference() const;
   // The record, brought up to date with what the target says of the job and its size.
   [[nodiscard]] Receipt as_receipt() const;
+  // Only an empty directory is left, as when a process dies at its very beginning or end. The outcome is not
+  // known.
+  [[nodiscard]] bool is_only_remains() const {
+    return stored && !stored->has_manifest && stored->damage.empty() && !kept_without_manifest;
+  }
 };
 
 // Fills in `kept_without_manifest` and `stored`, if the target has no manifest and the output is kept in

@@ -61,7 +61,7 @@ std::string outcome(const Receipt& receipt) {
   const std::string contents = receipt.is_counted ? describe_contents(receipt.statistics) : "the output";
   std::string as_before =
       target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
-  if (receipt.mishap && receipt.mishap->has_changed_target)
+  if (receipt.is_undo_incomplete || (receipt.mishap && receipt.mishap->has_changed_target))
     as_before = target + " could not be wholly restored";
   const bool rules_out_commit = receipt.mishap && receipt.mishap->rules_out_commit;
   switch (receipt.standing) {
@@ -88,6 +88,10 @@ std::string outcome(const Receipt& receipt) {
   return fmt::format("{} could not be ended, and remains hidden in {}", receipt.id, target);
 }
 
+bool has_conflict(const Receipt& receipt, const std::string& reason) {
+  return receipt.mishap && std::ranges::count(receipt.mishap->conflicts, reason, &Problem::reason) > 0;
+}
+
 std::string next_steps(const Receipt& receipt) {
   // Without the index, an id alone would not be found from another directory.
   const std::string target = shell_word(receipt.target.string());
@@ -107,11 +111,13 @@ std::string next_steps(const Receipt& receipt) {
       }
       [[fallthrough]];
     case Standing::held:
-      if (receipt.mishap && !receipt.mishap->conflicts.empty()) {
+      if (has_conflict(receipt, lost_replacement))
+        return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}", id);
+      if (receipt.mishap && !receipt.mishap->conflicts.empty() && !has_conflict(receipt, lost_new_version)) {
         return fmt::format(
             "\n  keep: canny commit {0} --on-conflict=mine (or theirs)    discard: canny rollback {0}", id);
       }
-      if (receipt.mishap && !receipt.mishap->lost.empty())
+      if (has_conflict(receipt, lost_new_version) || (receipt.mishap && !receipt.mishap->lost.empty()))
         return fmt::format(
             "\n  keep the rest: canny commit {0} --on-conflict=theirs    discard: canny rollback {0}", id);
       return fmt::format("\n  keep: canny commit {0}    discard: canny rollback {0}", id);

@@ -58,6 +58,7 @@ struct Receipt {
   bool is_indexed = true;
   bool is_counted = true;  // whether the statistics cover all of the output
   bool follows_checkpoint = false;
+  bool is_undo_incomplete = false;  // as an earlier command found
 
   // The first failure is the cause, and gives the status. A later one is only mentioned.
   void note_failure(const std::exception& error);

@@ -93,7 +93,7 @@ Error no_longer_there(const Found& found) {
     return {Failure::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};
   }
   return {Failure::usage, fmt::format("{} is no longer in {}", found.id, target),
-          "it was ended from elsewhere, or the directory has moved; -t DIR looks in another"};
+          "it has ended, its manifest was deleted, or the directory has moved; -t DIR looks in another"};
 }
 
 int answer_for_ended(const Found& found, Standing wanted, Format format) {

@@ -44,11 +44,23 @@ def wait_until_complete(user, job, path):
 
 
 @pytest.mark.parametrize("text, path", [("first", "d/deep/a"), ("third", "replaced")])
-def test_a_held_transaction_that_lost_a_file_is_not_committed(alice, old_target, text, path):
+def test_a_held_transaction_that_lost_a_file_is_not_committed(alice, old_target, workdir, text, path):
     held = hold(alice, old_target, NEW_TREE)
     wait_until_shipped(old_target, text).unlink()
-    assert path in alice.canny("commit", held, status=75).stderr
+    refusal = alice.canny("commit", held, status=75).stderr
+    assert path in refusal
+    assert "--on-conflict=mine" not in refusal
     assert_unchanged(old_target)
+    assert alice.canny("export", held, workdir / "saved", "--json").json()["incomplete"] == [path]
+    assert [skipped["path"] for skipped in
+            alice.canny("commit", held, "--on-conflict=theirs", "--json").json()["skipped"]] == [path]
+
+
+def test_a_rollback_does_not_guess_from_an_empty_directory(alice, target, assert_clean):
+    """That is all that a commit leaves if it dies at its very end."""
+    alice.mkdir(target / ".canny-0123456789ab")
+    assert "unchanged" not in alice.canny("rollback", "0123456789ab", "-t", target, status=64).stderr
+    assert_clean(target)
 
 
 def test_what_canny_still_has_ships_again(alice, target, assert_clean):
@@ -95,6 +107,13 @@ def test_recovery_keeps_the_old_version_if_the_new_one_is_gone(alice, half_publi
     assert "results" in done.stdout + done.stderr
     assert {path.read_text() for path in half_published.back.glob("[mr]*/[!.]*")} == {"old\n"}
     assert (half_published.back / "results/data").exists()
+
+
+def test_a_rollback_after_an_incomplete_undo_does_not_say_unchanged(alice, half_published):
+    alice.sh("rm -r .canny-*-*", cwd=half_published.back)
+    [row] = listed(alice, half_published.mnt)
+    alice.canny("recover", half_published.mnt, status=74)
+    assert "could not be wholly restored" in alice.canny("rollback", row["id"], status=74).stderr
 
 
 @pytest.mark.parametrize("whole_directory", [True, False])

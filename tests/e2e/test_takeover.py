@@ -77,6 +77,33 @@ def test_an_owner_that_wakes_after_a_takeover_hides_nothing(alice, slowfs, start
     assert litter(storage.back) == []
 
 
+def test_an_owner_that_wakes_in_the_middle_of_a_patch_writes_no_more(alice, slowfs, start_elsewhere):
+    storage = slowfs(rtt_us=4000)
+    alice.sh("head -c 32M /dev/zero >f", cwd=storage.back)
+    held = hold(alice, storage.mnt, "python3 -c 'import os; f = os.open(\"f\", os.O_WRONLY)\n"
+                                    "for n in range(1000): os.pwrite(f, b\"N\", n * 32768)'")
+    owner = start_elsewhere("far", "canny", "commit", held)
+    with open(storage.back / "f", "rb", buffering=0) as file:
+        while os.pread(file.fileno(), 1, 0) != b"N":
+            assert owner.popen.poll() is None
+    signal_all(owner, signal.SIGSTOP)
+    alice.canny("rollback", held, "-t", storage.back, "--force")
+    signal_all(owner, signal.SIGCONT)
+    owner.wait(75)
+    assert (storage.back / "f").read_bytes().count(b"N") <= 1  # the call that was under way
+
+
+def test_a_commit_that_recovers_a_removal_below_it_does_not_wait_for_itself(alice, slowfs):
+    storage = slowfs(rtt_us=20000)
+    alice.sh("mkdir -p sub/tree/sealed; touch sub/tree/sealed/f; chmod 555 sub/tree/sealed", cwd=storage.back)
+    held = hold(alice, storage.back, "echo new >sub/added")
+    removal = alice.start("canny", "rm", "-r", storage.mnt / "sub/tree")
+    stop_at("attaching", removal, storage.back / "sub")
+    kill_all(removal)
+    alice.canny("commit", held)
+    assert names(storage.back / "sub") == ["added", "tree", "tree/sealed", "tree/sealed/f"]
+
+
 def test_a_manifest_in_a_wide_directory_is_used_only_if_others_cannot_have_written_it(alice, target):
     held = hold(alice, target, "echo result >f")
     directory = target / f".canny-{held}"

@@ -71,7 +71,7 @@ class SlotDeleter {
   bool put_back(const Entry& entry) {
     try {
       // Without the lock, the next commit could take the name between the look and the rename.
-      if (!std::exchange(has_locked, true)) acquire_lock(site_, transaction_);
+      if (!std::exchange(has_locked, true)) acquire_lock(site_, transaction_, OwnLocks::ignore);
     } catch (const Error& error) {
       log::debug("{}", error.what());
     }

@@ -130,15 +130,19 @@ void undo_commit(Site& site, Manifest& manifest, const Plan& plan) {
   if (manifest.state() == State::unattaching) {
     run_phase(site, manifest, layout, Knowledge::must_look, [&] { publisher.unattach(); });
   }
+  if (!publisher.unrestored().empty()) manifest.mark_undo_incomplete();
   manifest.enter(State::undetaching);
   run_phase(site, manifest, layout, Knowledge::must_look, [&] { publisher.undetach(); });
+  std::vector<Problem> lost = publisher.unrestored();
+  if (!lost.empty()) manifest.mark_undo_incomplete();
   const std::vector<TimeChange> times = times_after_undo(site, plan, layout);
   const bool is_logged = try_to_log_undo(manifest, times);
   manifest.enter(State::ready);
   withdraw(site, manifest);
   if (!is_logged) try_to_log_undo(manifest, times);  // The undo data has made room by now.
-  if (std::vector<Problem> lost = publisher.unrestored(); !lost.empty())
-    throw UndoIncomplete(std::move(lost));
+  if (!manifest.is_undo_incomplete()) return;
+  if (lost.empty()) lost.push_back({".", "has lost old versions, as an earlier undo found"});
+  throw UndoIncomplete(std::move(lost));
 }
 
 void require_undoable(Site& site, Manifest& manifest, const Plan& plan) {

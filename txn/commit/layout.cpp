@@ -134,15 +134,34 @@ EntryIndex Layout::displaced_by(EntryIndex arrival) {
   return found == departures_.end() ? 0 : found->second;
 }
 
+bool Layout::holds_sample_names(const Entry& directory) {
+  if (!directory.details || directory.details->sample_names.empty()) return true;
+  const SharedDirectory parent = find(directory.to.directory);
+  const std::optional<Directory> found = parent ? parent->find_directory(directory.to.name) : std::nullopt;
+  if (!found) return false;
+  const auto names = fresh_listing(*found, {}, SIZE_MAX);
+  return !names || std::ranges::any_of(directory.details->sample_names, [&](const std::string& name) {
+    return std::ranges::binary_search(*names, name);
+  });
+}
+
+// A plan of release 0.1.0 has no `checked`, and after --on-conflict=mine it has no `seen` either.
+std::optional<uint64_t> Layout::inode_of_replaced(const Entry& old) {
+  if (old.details && old.details->checked) return old.details->checked->inode;
+  if (old.details && old.details->seen) return old.details->seen->inode;
+  const SharedDirectory parent = find(old.slot.directory);
+  const std::optional<Attributes> link = parent ? parent->at(old.slot.name).find() : std::nullopt;
+  return link ? std::optional(link->inode) : std::nullopt;
+}
+
 // A replaced file keeps its name until the new one takes it, so there the name alone proves nothing.
 bool Layout::has_arrived(EntryIndex arrival) {
+  if (plan_.entries[arrival].is_directory()) return holds_sample_names(plan_.entries[arrival]);
   const Entry& old = plan_.entries[displaced_by(arrival)];
   if (old.action != Action::replace) return true;
-  std::optional<Attributes> old_version = old.details ? old.details->seen : std::nullopt;
-  if (const SharedDirectory parent = old_version ? nullptr : find(old.slot.directory))
-    old_version = parent->at(old.slot.name).find();
+  const std::optional<uint64_t> old_inode = inode_of_replaced(old);
   const auto is_old = [&](const std::optional<Attributes>& found) {
-    return found && old_version && found->inode == old_version->inode;
+    return found && found->inode == old_inode;
   };
   const SharedDirectory parent = open(old.from.directory);
   return !is_old(parent->at(old.from.name).find(Freshness::fresh)) ||
@@ -157,9 +176,7 @@ void Layout::find_lost_arrivals() {
   std::vector<EntryIndex> lost = missing_at(&Entry::to, arrived);
   for (const EntryIndex index : lost) place(index, Position::lost);
   site_.pool().for_each(arrived.size(), [&](size_t i) {
-    const Entry& entry = plan_.entries[arrived[i]];
-    if (!entry.is_directory() && position(arrived[i]) == Position::to && !has_arrived(arrived[i]))
-      place(arrived[i], Position::lost);
+    if (position(arrived[i]) == Position::to && !has_arrived(arrived[i])) place(arrived[i], Position::lost);
   });
   // The survey took a lost directory for one that had arrived, and so the directories above its new place
   // too.

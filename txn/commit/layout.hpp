@@ -21,7 +21,8 @@ class Layout : Immovable {
 
   // Those of the entries that have nothing at this spot of theirs.
   [[nodiscard]] std::vector<EntryIndex> missing_at(Spot Entry::*spot, const std::vector<EntryIndex>& entries);
-  // For an arrival whose slot has gone and whose new name exists: false if that is still the old file's.
+  // For an arrival whose slot has gone and whose new name exists: false if that is the old file, or another
+  // directory.
   [[nodiscard]] bool has_arrived(EntryIndex arrival);
   // The departure whose name an arrival takes, or 0.
   [[nodiscard]] EntryIndex displaced_by(EntryIndex arrival);
@@ -42,6 +43,8 @@ class Layout : Immovable {
  private:
   void find_lost_arrivals();
   void find_lost_departures();
+  bool holds_sample_names(const Entry& directory);
+  std::optional<uint64_t> inode_of_replaced(const Entry& old);
 
   void forget_vacated_names();
   void survey_directories(Position without_slot);

@@ -135,7 +135,7 @@ class Wait {
       if (manifest.state() != State::ready) throw;
       log::warning("in transaction {}: {}", id, loss.what());
     }
-    if (was_half_published) {
+    if (was_half_published && !manifest.is_undo_incomplete()) {
       log::notice("{} transaction {}, which died while committing",
                   standing == Standing::committed ? "finished" : "undid", id);
     }
@@ -219,7 +219,7 @@ std::vector<Ancestor> ancestors_of(const Site& site) {
   return ancestors;
 }
 
-void acquire_lock(Site& site, std::string_view transaction) {
+void acquire_lock(Site& site, std::string_view transaction, OwnLocks own_locks) {
   const std::string text = fmt::format("{} {} {}", transaction, ::geteuid(), site.me().token());
   const std::vector<Ancestor> above = ancestors_of(site);
   for (;;) {
@@ -228,7 +228,10 @@ void acquire_lock(Site& site, std::string_view transaction) {
       if (holder.transaction == transaction) break;  // An earlier owner of this transaction took it.
       wait.for_a_while(holder);
     }
-    const Locked locked = find_locked(site, above.size(), [&](size_t i) { return above[i]; });
+    Locked locked = find_locked(site, above.size(), [&](size_t i) { return above[i]; });
+    // A commit that recovers a dead one below its target already holds the lock above.
+    if (own_locks == OwnLocks::ignore)
+      std::erase_if(locked, [&](const auto& found) { return found.second.owner == site.me(); });
     if (locked.empty()) break;
     release_lock(site, transaction);
     wait_out(site, locked);

@@ -12,8 +12,11 @@
 
 namespace canny {
 
+// Whether to wait for a lock above the target that this process holds for another transaction.
+enum class OwnLocks { wait, ignore };
+
 // On return the lock is synced, and there is none above.
-void acquire_lock(Site& site, std::string_view transaction);
+void acquire_lock(Site& site, std::string_view transaction, OwnLocks own_locks = OwnLocks::wait);
 // Waits for the locks in the old directories that a plan touches. Returns whether there were any.
 bool wait_for_locks_below(Site& site, const Plan& plan);
 // Does nothing unless the lock names this transaction, whose manifest the caller must own.

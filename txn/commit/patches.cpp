@@ -26,6 +26,19 @@ File open_entry(Layout& layout, const Spot& spot, int flags) {
   return layout.open(spot.directory)->open_own_file(spot.name, flags);
 }
 
+// A patch may take many calls, and an owner that was displaced meanwhile must make no more of them.
+File open_to_patch(Manifest& manifest, Layout& layout, EntryIndex index) {
+  File file = open_entry(layout, layout.spot(index), O_WRONLY);
+  file.set_write_guard([&manifest] { manifest.confirm_after_pause(); });
+  return file;
+}
+
+bool has_lost_data(Layout& layout, const Patch& patch) {
+  if (patch.written.empty()) return false;
+  const SharedDirectory staged = layout.find(patch.data.directory);
+  return !staged || !staged->at(patch.data.name).exists();
+}
+
 // Somebody who does not use canny may append too, above all between a crash and its recovery.
 enum class Tail { absent, ours, ours_then_theirs, theirs };
 
@@ -34,9 +47,7 @@ Tail tail_of(Layout& layout, const Spot& spot, const Patch& patch, uint64_t star
   const uint64_t size = layout.open(spot.directory)->at(spot.name).stat(Freshness::fresh).size;
   if (size <= start) return size == start ? Tail::absent : Tail::theirs;
   const uint64_t length = patch.size + patch.shift - patch.old_size;
-  const SharedDirectory staged = patch.written.empty() ? nullptr : layout.find(patch.data.directory);
-  if (!staged || !staged->at(patch.data.name).exists() ||
-      !layout.open(spot.directory)->at(spot.name).allows(R_OK)) {
+  if (patch.written.empty() || !layout.open(spot.directory)->at(spot.name).allows(R_OK)) {
     return size - start <= length ? Tail::ours : Tail::theirs;
   }
   const File file = open_entry(layout, spot, O_RDONLY);
@@ -104,7 +115,7 @@ void write_reserve(const Manifest& manifest) {
   file.close();
 }
 
-void restore_size(const Plan& plan, Layout& layout, EntryIndex index) {
+void restore_size(Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index) {
   const Patch& patch = *plan.entries[index].patch();
   const Tail tail = patch.is_append ? tail_of(layout, layout.spot(index), patch, patch.old_size) : Tail::ours;
   if (tail == Tail::ours_then_theirs) {
@@ -113,6 +124,7 @@ void restore_size(const Plan& plan, Layout& layout, EntryIndex index) {
   }
   File file = open_entry(layout, layout.spot(index),
                          tail == Tail::absent || tail == Tail::ours ? O_WRONLY : O_RDONLY);
+  manifest.confirm_after_pause();
   if (tail == Tail::ours) file.truncate(patch.old_size);
   file.sync();
   file.close();
@@ -151,12 +163,11 @@ void move_extent_back(const File& file, const File& saved, Extent extent) {
 
 enum class FreeSpace { some, none };
 
-void restore_bytes(const Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index,
-                   FreeSpace space) {
+void restore_bytes(Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index, FreeSpace space) {
   const Patch& patch = *plan.entries[index].patch();
   if (patch.saved.empty()) return;
   const bool moves = space == FreeSpace::none && patch.is_undo_sized;
-  File file = open_entry(layout, layout.spot(index), O_WRONLY);
+  File file = open_to_patch(manifest, layout, index);
   const File saved = manifest.directory().open_file(undo_name(index), moves ? O_RDWR : O_RDONLY);
   const uint64_t unrestored = patch.is_undo_sized ? saved.inode().stat(Freshness::fresh).size : UINT64_MAX;
   std::vector<Extent> extents = patch.saved;
@@ -205,13 +216,32 @@ void save_undo_data(Site& site, const Manifest& manifest, const Plan& plan) {
   persist(site.target(), [&] { manifest.directory().sync(); });
 }
 
-void apply_patch(const Plan& plan, Layout& layout, EntryIndex index) {
+void apply_patch(Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index) {
   const Patch& patch = *plan.entries[index].patch();
-  const auto start = patch.is_append ? start_of_append(layout, layout.spot(index), patch) : patch.old_size;
-  File file = open_entry(layout, layout.spot(index), O_WRONLY);
-  if (start) write_patch(file, layout, patch, *start);
-  file.sync();
-  file.close();
+  try {
+    const auto start = patch.is_append ? start_of_append(layout, layout.spot(index), patch) : patch.old_size;
+    File file = open_to_patch(manifest, layout, index);
+    if (start) write_patch(file, layout, patch, *start);
+    file.sync();
+    file.close();
+  } catch (const IoError& error) {
+    if (is_gone(error) && has_lost_data(layout, patch))
+      throw DataLoss({Problem{plan.path_of(index), lost_new_version}});
+    throw;
+  }
+}
+
+std::vector<EntryIndex> unverifiable_appends(const Plan& plan, Layout& layout,
+                                             const std::vector<EntryIndex>& patched) {
+  std::vector<EntryIndex> appends;
+  for (const EntryIndex index : patched) {
+    const Patch& patch = *plan.entries[index].patch();
+    if (!patch.is_append || !has_lost_data(layout, patch)) continue;
+    const Spot& spot = layout.spot(index);
+    if (layout.open(spot.directory)->at(spot.name).stat(Freshness::fresh).size > patch.old_size)
+      appends.push_back(index);
+  }
+  return appends;
 }
 
 std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& plan) {
@@ -227,7 +257,7 @@ std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& pla
   return lost;
 }
 
-void revert_patches(Site& site, const Manifest& manifest, const Plan& plan, Layout& layout,
+void revert_patches(Site& site, Manifest& manifest, const Plan& plan, Layout& layout,
                     const std::vector<EntryIndex>& patched) {
   const auto on_entry = [&](size_t i, const std::function<void(EntryIndex)>& step) {
     try {
@@ -241,7 +271,7 @@ void revert_patches(Site& site, const Manifest& manifest, const Plan& plan, Layo
   };
   // The files that grew give their space back before those that shrank need theirs.
   site.pool().for_each(patched.size(), [&](size_t i) {
-    on_entry(i, [&](EntryIndex index) { restore_size(plan, layout, index); });
+    on_entry(i, [&](EntryIndex index) { restore_size(manifest, plan, layout, index); });
   });
   try {
     site.pool().for_each(patched.size(), [&](size_t i) { on_entry(i, restore_with(FreeSpace::some)); });

@@ -10,14 +10,19 @@ namespace canny {
 // On return the saved bytes are synced.
 void save_undo_data(Site& site, const Manifest& manifest, const Plan& plan);
 
-// Safe to repeat. It syncs the file.
-void apply_patch(const Plan& plan, Layout& layout, EntryIndex index);
+// Safe to repeat. It syncs the file. Throws DataLoss if something has deleted the patch's bytes.
+void apply_patch(Manifest& manifest, const Plan& plan, Layout& layout, EntryIndex index);
 
 // The patched entries whose saved bytes something has deleted.
 std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& plan);
 
+// The appends that may have begun and whose bytes something has deleted. Without those bytes, canny cannot
+// tell its own append from somebody else's.
+std::vector<EntryIndex> unverifiable_appends(const Plan& plan, Layout& layout,
+                                             const std::vector<EntryIndex>& patched);
+
 // Takes back these entries' patches, and syncs the files. It is safe to repeat, and needs no free space.
-void revert_patches(Site& site, const Manifest& manifest, const Plan& plan, Layout& layout,
+void revert_patches(Site& site, Manifest& manifest, const Plan& plan, Layout& layout,
                     const std::vector<EntryIndex>& patched);
 
 }  // namespace canny

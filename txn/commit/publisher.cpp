@@ -77,7 +77,7 @@ void Publisher::detach() {
   });
   // Links are made after the patches, in case they turn out as copies.
   run_in_parallel(select(is_patched), [&](EntryIndex index) {
-    if (!patches_last(index)) apply_patch(plan_, layout_, index);
+    if (!patches_last(index)) apply_patch(manifest_, plan_, layout_, index);
   });
   run_by_directory(select(is_link), &Entry::slot, &Publisher::make_link);
   for (const auto& [depth, wave] : reverse(departures_))
@@ -106,7 +106,7 @@ void Publisher::attach() {
 
   if (patches_last(last_)) {
     manifest_.confirm();
-    apply_patch(plan_, layout_, last_);
+    apply_patch(manifest_, plan_, layout_, last_);
     set_attributes(last_);
   }
   if (!plan_.entries[last_].arrives()) return;
@@ -141,7 +141,10 @@ void Publisher::undetach() {
   if (!patched.empty()) {
     for (const EntryIndex index : lost_undo_data(manifest_, plan_)) unrestored_.insert(index);
     for (const EntryIndex index : layout_.missing_at(&Entry::from, patched)) unrestored_.insert(index);
-    std::erase_if(patched, [&](EntryIndex index) { return unrestored_.contains(index); });
+    const auto is_unrestored = [&](EntryIndex index) { return unrestored_.contains(index); };
+    std::erase_if(patched, is_unrestored);
+    for (const EntryIndex index : unverifiable_appends(plan_, layout_, patched)) unrestored_.insert(index);
+    std::erase_if(patched, is_unrestored);
     manifest_.confirm();
     revert_patches(site_, manifest_, plan_, layout_, patched);
   }

@@ -65,10 +65,6 @@ class Publisher {
   std::set<EntryIndex> unrestored_;
 };
 
-// The reasons of a Problem.
-inline const std::string lost_new_version = "has lost its staged copy";
-inline const std::string lost_old_version = "has lost its old version";
-
 // Gives an entry these attributes where it is now, and syncs them.
 void apply_durably(Layout& layout, const Plan& plan, EntryIndex index, const AttributeChange& change);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "txn/base/names.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
@@ -90,6 +91,27 @@ void plan_widening_of_staged(Site& site, Plan& plan, Layout& layout) {
   });
 }
 
+// Recovery must not take a directory that somebody has made since for the new one, and then delete the old
+// one. An inode number would not tell them apart, since file systems reuse it at once.
+void sample_new_directories(Site& site, Plan& plan, Layout& layout) {
+  constexpr size_t sample_size = 8;
+  std::vector<EntryIndex> replacements;
+  for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
+    const Entry& entry = plan.entries[index];
+    if (entry.action == Action::add && entry.is_directory() && layout.displaced_by(index) != 0)
+      replacements.push_back(index);
+  }
+  site.pool().for_each(replacements.size(), [&](size_t i) {
+    std::vector<std::string> names;
+    persist(site.target(), [&] {
+      names = fresh_listing(*layout.open(replacements[i]), {}, SIZE_MAX).value_or(std::vector<std::string>{});
+    });
+    std::erase_if(names, is_hidden);
+    names.resize(std::min(names.size(), sample_size));
+    if (!names.empty()) plan.entries[replacements[i]].detail().sample_names = std::move(names);
+  });
+}
+
 }  // namespace
 
 void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
@@ -97,6 +119,7 @@ void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
   std::vector<EntryIndex> with_xattrs;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
     Entry& entry = plan.entries[index];
+    if (entry.action == Action::replace) entry.detail();  // Recovery needs its inode number.
     const bool is_old = entry.action == Action::keep || entry.departs() || entry.action == Action::covered;
     if (!is_old || (!entry.details && !is_worked_in[index])) continue;
     const Attributes* now =
@@ -112,6 +135,7 @@ void plan_undo(Site& site, Plan& plan, Layout& layout, const Facts& facts) {
     persist(site.target(), [&] { plan_restoring_xattrs(layout, plan.entries[with_xattrs[i]]); });
   });
   plan_widening_of_staged(site, plan, layout);
+  sample_new_directories(site, plan, layout);
 }
 
 std::vector<TimeChange> times_after_undo(Site& site, const Plan& plan, Layout& layout) {

@@ -105,10 +105,20 @@ void copy_extents(const File& from, const std::vector<Extent>& extents, const Op
   }
 }
 
+// An empty file stands for it, so that the export shows what is missing.
+ExportItem item_for_lost(const std::string& path, const OutputRecord& output) {
+  if (S_ISDIR(output.mode))
+    return {.path = path, .attributes = {.mode = output.mode, .modified = Timestamp::now()}};
+  return {.path = path,
+          .attributes = {.mode = S_IFREG | S_IRUSR | S_IWUSR, .modified = Timestamp::now()},
+          .is_complete = false,
+          .copy = [](const OpenFile&) {}};
+}
+
 class StagedOutputs {
  public:
   StagedOutputs(Site& site, const ManifestContents& contents, State state)
-      : contents_(contents), directories_(site, contents) {
+      : contents_(contents), directories_(site, contents), is_log_final_(state == State::ready) {
     if (!contents.changes || state != State::ready) return;
     layout_.emplace(site, *contents.changes);
     for (const Entry& entry : contents.changes->entries) {
@@ -116,7 +126,7 @@ class StagedOutputs {
     }
   }
 
-  // Nothing if it has no staged copy, or no longer has it there.
+  // Nothing if it has no staged copy, or the job may have moved or removed that since it was logged.
   std::optional<ExportItem> item(const std::string& path, const OutputRecord& named) {
     const auto same = contents_.outputs.find(named.same_as);
     const OutputRecord& output = same != contents_.outputs.end() ? same->second : named;
@@ -124,6 +134,7 @@ class StagedOutputs {
         output.staged_in != no_node ? directories_.find(output.staged_in) : nullptr;
     const std::string& name = staged_name_of(output);
     const std::optional<Attributes> found = parent ? parent->at(name).find(Freshness::fresh) : std::nullopt;
+    if (!found && is_log_final_ && output.staged_in != no_node) return item_for_lost(path, output);
     if (!found) return std::nullopt;
 
     ExportItem item{.path = path, .attributes = *found};
@@ -148,6 +159,7 @@ class StagedOutputs {
  private:
   const ManifestContents& contents_;
   LoggedDirectories directories_;
+  const bool is_log_final_;
   std::optional<Layout> layout_;
   std::map<std::string, const Entry*> patched_;  // by the name of their data
 };

@@ -32,6 +32,9 @@ constexpr Duration lease = std::chrono::seconds(1);
 // Whoever displaces such an owner sets this bit. The owner can see it even after the file is deleted.
 constexpr uint32_t takeover_mark = S_IXUSR;
 
+// This bit is on the manifest's directory.
+constexpr uint32_t incomplete_undo_mark = S_ISVTX;
+
 // This clock also counts a suspension of the machine.
 Duration time_since_boot() {
   timespec time{};
@@ -206,6 +209,7 @@ std::unique_ptr<Manifest> Manifest::find(Site& site, std::string_view id) {
                   "other users can write to it; if you trust them, run `chmod -R go-w` on it and try again");
     }
     manifest = std::make_unique<Manifest>(site, std::string(id), std::move(*directory), std::move(*name));
+    manifest->is_undo_incomplete_ = (attributes->mode & incomplete_undo_mark) != 0;
   });
   return manifest;
 }
@@ -285,6 +289,18 @@ void Manifest::confirm_unless_within(Duration age) {
 void Manifest::enter(State state) { rename_to({state, site_.me()}); }
 
 void Manifest::release(State state) { rename_to({state, std::nullopt}); }
+
+void Manifest::mark_undo_incomplete() {
+  if (std::exchange(is_undo_incomplete_, true)) return;
+  try {
+    persist(site_.target(), [&] {
+      directory_.inode().set_permissions(S_IRWXU | incomplete_undo_mark);
+      directory_.sync();
+    });
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());  // The undo must go on, and this process still reports the loss.
+  }
+}
 
 void Manifest::set_name(const ManifestName& name) {
   name_ = name;

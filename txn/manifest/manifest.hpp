@@ -76,6 +76,10 @@ class Manifest : Immovable {
   // As enter(), and leaves the manifest without an owner.
   void release(State state);
 
+  // Records, without needing free space, that an undo has left the target neither old nor new.
+  void mark_undo_incomplete();
+  [[nodiscard]] bool is_undo_incomplete() const { return is_undo_incomplete_; }
+
   // Keeps framed records in memory until a sync succeeds. One that was found must have been read first.
   void append(std::string_view records);
   // On return, all that was appended before the call is durable. Concurrent calls share one round trip.
@@ -110,6 +114,7 @@ class Manifest : Immovable {
   std::atomic<State> state_ = name_.state;  // for any thread
   Header header_;
   UndoHistory undo_history_;
+  bool is_undo_incomplete_ = false;
   std::atomic<Presence> presence_ = Presence::present;
   std::mutex confirm_mutex_;  // guards confirmed_at_; taken before file_mutex_
   Duration confirmed_at_{};   // since the boot

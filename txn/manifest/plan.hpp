@@ -77,6 +77,9 @@ struct EntryDetails {
   std::optional<uint32_t> widened;    // a directory's mode while the commit works in it
   std::optional<TimeChange> checked;  // of a file; only the undoing knows `after`
 
+  // Of a new directory that takes an old entry's name: a few of the names in it, by which it is recognized.
+  std::vector<std::string> sample_names;
+
   // `seen` may have come from the client's cache, and the job has used none of the file's bytes.
   bool seen_is_cached = false;
 };

@@ -38,7 +38,9 @@ auto members(MaybeConst<TimeChange> auto& v) { return std::tie(v.inode, v.before
 auto members(MaybeConst<EntryDetails> auto& v) {
   return std::tie(v.seen, v.set, v.patch, v.restore, v.widened);
 }
-auto later_members(MaybeConst<EntryDetails> auto& v) { return std::tie(v.checked, v.seen_is_cached); }
+auto later_members(MaybeConst<EntryDetails> auto& v) {
+  return std::tie(v.checked, v.seen_is_cached, v.sample_names);
+}
 auto members(MaybeConst<Entry> auto& v) {
   return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.unseen, v.appendable, v.details);
 }

@@ -87,6 +87,7 @@ std::vector<Extent> File::data_within(Extent extent) const {
 
 void File::write(uint64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
+    if (write_guard_) write_guard_();
     const int64_t count = storage().write(fd(), offset, bytes);
     if (count <= 0) throw IoError(count < 0 ? static_cast<int>(-count) : EIO, "write", name());
     offset += static_cast<uint64_t>(count);
@@ -95,10 +96,12 @@ void File::write(uint64_t offset, std::string_view bytes) const {
 }
 
 void File::truncate(uint64_t size) const {
+  if (write_guard_) write_guard_();
   if (const int result = storage().truncate(fd(), size); result < 0) throw IoError(-result, "resize", name());
 }
 
 void File::erase(Extent extent) const {
+  if (write_guard_) write_guard_();
   const int result = storage().punch(fd(), extent.offset, extent.length);
   if (result == 0) return;
   if (result != -ENOTSUP && result != -ENOSYS) throw IoError(-result, "make a hole in", name());

@@ -1,6 +1,7 @@
 // Open files and directories on the target. Every failure is an IoError; any thread may call.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -89,6 +90,8 @@ class File : public Handle {
   [[nodiscard]] std::vector<Extent> data_within(Extent extent) const;
   [[nodiscard]] std::optional<Extent> first_data_within(Extent extent) const;
 
+  // The guard runs before each call that changes the file's bytes or size, and may throw to prevent it.
+  void set_write_guard(std::function<void()> guard) { write_guard_ = std::move(guard); }
   void write(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
   // Makes a hole, or writes zeros where the file system cannot. The size stays.
@@ -104,6 +107,9 @@ class File : public Handle {
   void drop_cache(Extent extent) const;
   // Reports what a close would, and stays open.
   void flush() const;
+
+ private:
+  std::function<void()> write_guard_;
 };
 
 // A call that changes a name and reports failure may still have happened, so these look before they throw.
