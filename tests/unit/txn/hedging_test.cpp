@@ -71,6 +71,7 @@ struct Race {
   TransactionOptions options() {
     TransactionOptions all = playground.options(drive);
     all.target.workers.fixed = 4;
+    all.target.patience = 10s;  // The refusal of a second copy may come during the drain.
     return all;
   }
 
