@@ -76,6 +76,9 @@ int run(const Invocation& invocation) {
     throw Error(Failure::usage, "a transaction cannot span the parts of a heterogeneous job",
                 "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
   }
+  // A command that joins a running job needs no helper. Any other is watched before it first looks at its
+  // target.
+  if (!plan.task && !view_below("/")) Watchdog::start(invocation.settings);
   const Finally dismissal([&] { dismiss_other_nodes(plan); });
   // The first task decides for all: the others may already see its view, and would judge differently.
   if (plan.task && !plan.task->is_leader()) {

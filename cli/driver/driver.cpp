@@ -36,8 +36,9 @@ Driver::Driver(const Invocation& invocation, TransactionOptions options, Private
   if (best_workers_ > 0) log::debug("{} workers were best on this file system last time", best_workers_);
   transaction_ = std::make_unique<Transaction>(std::move(options));
   open_receipt();
-  Watchdog::instance().set_handler({[this](const Error& cause) { return give_up(cause); },
-                                    [this] { return transaction_->standing() == Standing::stalled; }});
+  Watchdog::instance().set_handler(
+      {[this](const Error& cause, const std::string& job_fate) { return give_up(cause, job_fate); },
+       [this] { return transaction_->standing() == Standing::stalled; }});
 }
 
 Driver::~Driver() { Watchdog::instance().set_handler({}); }
@@ -161,7 +162,7 @@ void Driver::print_outcome(const Receipt& receipt) const {
 }
 
 // On the watchdog's thread, while the one that drives the transaction may be anywhere.
-int Driver::give_up(const Error& cause) {
+int Driver::give_up(const Error& cause, const std::string& job_fate) {
   const bool is_interrupted_tool = cancelling_signal() != 0;
   transaction_->abandon_target(is_interrupted_tool ? Transaction::Rest::drop : rest_.load());
   Receipt receipt = (std::lock_guard(shared_mutex_), shared_receipt_);
@@ -175,6 +176,12 @@ int Driver::give_up(const Error& cause) {
     receipt.note_failure(cause);
   }
   receipt.standing = transaction_->standing();
+  if (!job_fate.empty()) receipt.reason = job_fate;
+  if (receipt.standing == Standing::committed) {
+    if (!job_fate.empty()) receipt.reason += "; checkpoint";
+    receipt.mishap->hint =
+        "once it answers, remove the hidden names with: canny recover " + shell_word(receipt.target.string());
+  }
   if (receipt.standing == Standing::stalled) receipt.kept_in = transaction_->kept_in();
   receipt.statistics = transaction_->statistics();
   receipt.elapsed = std::chrono::seconds(Timestamp::now().seconds - receipt.began.seconds);

@@ -65,7 +65,7 @@ class Driver : Immovable {
  private:
   void open_receipt();
   void dispose(Disposition disposition);
-  int give_up(const Error& cause);
+  int give_up(const Error& cause, const std::string& job_fate);
   void share_receipt();
   void print_outcome(const Receipt& receipt) const;
   void take_stock();

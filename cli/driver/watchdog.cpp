@@ -4,11 +4,13 @@
 
 #include <cstdio>
 #include <future>
+#include <memory>
 
 #include "cli/helper.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/slurm/slurm_job.hpp"
 #include "txn/base/activity.hpp"
+#include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -28,6 +30,7 @@ constexpr Duration limit_after_saving = 2s;
 // For a hang outside the watched calls, as while a path is resolved.
 constexpr Duration limit_without_calls = 20s;
 constexpr Duration least_patience_with_saving = 1min;
+constexpr Duration limit_for_flush = 2s;
 
 int stop_signal() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -38,9 +41,10 @@ int stop_signal() {
   return 0;
 }
 
-unsigned stop_signals() {
-  return stop_signal() == 0 ? 0
-                            : times_signalled(SIGINT) + times_signalled(SIGTERM) + times_signalled(SIGHUP);
+// Many jobs outlive a hang-up, so that is no reason to kill one.
+unsigned stop_signals(bool has_running_job) {
+  if (stop_signal() == 0) return 0;
+  return times_signalled(SIGINT) + times_signalled(SIGTERM) + (has_running_job ? 0 : times_signalled(SIGHUP));
 }
 
 void count_while(bool condition, Duration& time) { time = condition ? time + watch_interval : Duration(); }
@@ -59,8 +63,9 @@ Watchdog& Watchdog::instance() {
 }
 
 void Watchdog::start(const Settings& settings) {
-  continue_in_helper();
   Watchdog& watchdog = instance();
+  if (watchdog.limit_ != Duration()) return;
+  continue_in_helper();
   watchdog.limit_ = settings.give_up_after ? Duration(*settings.give_up_after) : default_limit;
   watchdog.limit_in_a_hurry_ = SlurmJob::current() ? limit_after_signal_in_slurm : limit_after_signal;
   start_thread([&watchdog] { watchdog.watch(); }).detach();
@@ -72,12 +77,15 @@ void Watchdog::set_handler(Handler handler) {
   if (handler_.give_up) status_.reset();
 }
 
-void Watchdog::note_job_start(std::function<bool()> is_blocked) {
+void Watchdog::note_job_start(RunningJob job) {
   const std::lock_guard lock(mutex_);
-  is_job_blocked_ = std::move(is_blocked);
+  job_ = std::move(job);
 }
 
-void Watchdog::note_job_end() { note_job_start({}); }
+void Watchdog::note_job_end() {
+  const std::lock_guard lock(mutex_);
+  job_.reset();
+}
 
 void Watchdog::hurry_from(const Deadline& time) {
   const std::lock_guard lock(mutex_);
@@ -103,23 +111,41 @@ void Watchdog::observe(Observations& seen) {
   const activity::Counts counts = activity::counts();
   const bool stands_still = std::exchange(seen.progress, counts.progress) == counts.progress;
   count_while(stands_still && counts.in_flight > 0, seen.silence);
-  count_while(stands_still && seen.since_signal && !is_job_blocked_, seen.idleness);
-  count_while(is_job_blocked_ && is_job_blocked_(), seen.blockage);
+  count_while(stands_still && seen.since_signal && !job_, seen.idleness);
+  count_while(job_ && job_->is_blocked(), seen.blockage);
   count_while(handler_.has_saved && handler_.has_saved(), seen.since_saving);
-  if (const unsigned signals = stop_signals(); std::exchange(seen.signals, signals) != signals) {
+  if (const unsigned signals = stop_signals(job_.has_value()); signals > seen.signals) {
+    seen.signals = signals;
     seen.since_signal = Duration();
   } else if (seen.since_signal) {
     *seen.since_signal += watch_interval;
-    if (is_job_blocked_ && *seen.since_signal > memory_of_signal) seen.since_signal.reset();
+    if (job_ && *seen.since_signal > memory_of_signal) seen.since_signal.reset();
   }
 }
 
 bool Watchdog::is_hopeless(const Observations& seen) const {
   const bool is_too_late = is_hurried_ && seen.silence >= limit_in_a_hurry_;
-  if (is_job_blocked_) return is_too_late && seen.blockage >= limit_in_a_hurry_;
+  if (job_) return is_too_late && seen.blockage >= limit_in_a_hurry_;
   const bool is_stuck_elsewhere = !handler_.give_up && !status_ && seen.idleness >= limit_without_calls;
   return is_too_late || is_stuck_elsewhere || seen.silence >= limit_ ||
          (seen.since_saving >= limit_after_saving && !status_);
+}
+
+// The job dies with this process, and the writes that only the kernel has would be lost.
+std::string Watchdog::abandon_job() const {
+  if (!job_) return "";
+  auto flush = std::make_shared<std::packaged_task<void()>>(job_->flush);
+  std::future<void> flushed = flush->get_future();
+  start_thread([flush] { (*flush)(); }).detach();
+  try {
+    if (flushed.wait_for(limit_for_flush) == std::future_status::ready) {
+      flushed.get();
+      return "the job was killed before it had finished";
+    }
+  } catch (const std::exception& error) {
+    log::debug("{}", error.what());
+  }
+  return "the job was killed before it had finished, and its last writes to open files may be missing";
 }
 
 void Watchdog::give_up(const Observations& seen) {
@@ -130,7 +156,7 @@ void Watchdog::give_up(const Observations& seen) {
   // The place that the output is saved to may hang too.
   std::packaged_task<int()> report([&] {
     const activity::RoleScope local(activity::Role::local);
-    return handler_.give_up ? handler_.give_up(cause) : report_without_transaction(cause);
+    return handler_.give_up ? handler_.give_up(cause, abandon_job()) : report_without_transaction(cause);
   });
   std::future<int> reported = report.get_future();
   if (!status_) {

@@ -17,12 +17,21 @@ class Watchdog : Immovable {
   // What the command in progress does when the watchdog gives up.
   struct Handler {
     // Saves what can be saved, tells the user, and returns the exit status. The process then exits.
-    std::function<int(const Error& cause)> give_up;
+    // If a job was still running, `job_fate` says what became of it.
+    std::function<int(const Error& cause, const std::string& job_fate)> give_up;
     // True once the output is saved, so that the rest of the work is not worth waiting for.
     std::function<bool()> has_saved;
   };
 
-  // Moves the command to a helper process and starts watching there. No other thread may be running yet.
+  struct RunningJob {
+    // True while some call of the job's waits for canny.
+    std::function<bool()> is_blocked;
+    // Brings in the job's writes that the kernel still caches. It may hang.
+    std::function<void()> flush;
+  };
+
+  // Moves the command to a helper process and starts watching there. No other thread may be running yet. A
+  // second call does nothing.
   static void start(const Settings& settings);
   // The process has one, which does nothing until start().
   static Watchdog& instance();
@@ -32,7 +41,7 @@ class Watchdog : Immovable {
 
   // While a job runs the target may hang for any time, unless the job is told to end and `is_blocked` stays
   // true.
-  void note_job_start(std::function<bool()> is_blocked);
+  void note_job_start(RunningJob job);
   void note_job_end();
 
   // From this time on, the target gets no longer than after a signal.
@@ -60,6 +69,7 @@ class Watchdog : Immovable {
   void observe(Observations& seen);
   [[nodiscard]] bool is_hopeless(const Observations& seen) const;
   [[noreturn]] void give_up(const Observations& seen);
+  [[nodiscard]] std::string abandon_job() const;
 
   Duration limit_{};
   Duration limit_in_a_hurry_{};
@@ -67,7 +77,7 @@ class Watchdog : Immovable {
 
   std::mutex mutex_;  // guards the rest; it is never released once the watchdog gives up
   Handler handler_;
-  std::function<bool()> is_job_blocked_;  // empty unless a job runs
+  std::optional<RunningJob> job_;
   Deadline hurry_from_;
   std::optional<int> status_;
 };

@@ -93,7 +93,11 @@ void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
   Signals::cancel_on({});
   others.start(driver_.transaction().id(), plan_.target(), capture_->out());
   driver_.note_job_start();
-  Watchdog::instance().note_job_start([this] { return view_ && view_->is_answering(); });
+  Watchdog::instance().note_job_start({.is_blocked = [this] { return view_ && view_->is_answering(); },
+                                       .flush =
+                                           [this] {
+                                             if (view_) view_->flush();
+                                           }});
   const Finally over([] { Watchdog::instance().note_job_end(); });
   job_.start();
 

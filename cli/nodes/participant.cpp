@@ -93,7 +93,11 @@ class Participant : Immovable {
     others_.gather();
     others_.start(id, plan_.target(), capture.out());
     try {
-      Watchdog::instance().note_job_start([&] { return view && view->is_answering(); });
+      Watchdog::instance().note_job_start({.is_blocked = [&] { return view && view->is_answering(); },
+                                           .flush =
+                                               [&] {
+                                                 if (view) view->flush();
+                                               }});
       const Finally over([] { Watchdog::instance().note_job_end(); });
       job.start();
       supervise(job);

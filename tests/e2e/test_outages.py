@@ -68,6 +68,41 @@ def test_a_signal_saves_the_rest_though_the_target_hangs(alice, storage, workdir
     assert_committable(job)
 
 
+def start_blocked_job(user, storage, before, after):
+    """The target hangs, and the job waits in a read of an old file."""
+    user.sh("echo old >input", cwd=storage.back)
+    job = start_paused(user, storage.mnt, before, f"echo reading; cat input; {after}")
+    storage.hang()
+    return job.proceed().wait_for("reading")
+
+
+def test_a_job_that_is_given_up_on_keeps_what_it_wrote_to_open_files(alice, storage, new_processes):
+    writer = 'import os, time; os.write(os.open("open", os.O_CREAT | os.O_WRONLY), bytes(100000)); print(flush=True)'
+    job = start_blocked_job(alice, storage, f"read -r < <(trap '' TERM; python3 -c '{writer}; time.sleep(99)')", "")
+    time.sleep(0.5)
+    job.send_signal(signal.SIGTERM)
+    assert "the job was killed before it had finished;" in job.wait(74, timeout=30).stderr
+    storage.resume()
+    wait_until(lambda: not new_processes(), what="the helper to end")
+    alice.canny("commit", job.id)
+    assert (storage.back / "open").stat().st_size == 100000
+
+
+def test_a_job_that_survives_a_hang_up_outlasts_a_hang(alice, storage):
+    job = start_blocked_job(alice, storage, "trap : HUP", "echo done >result")
+    job.send_signal(signal.SIGHUP)
+    time.sleep(6)
+    storage.resume()
+    job.wait()
+    assert (storage.back / "result").exists()
+
+
+def test_a_job_does_not_wait_for_ever_to_start(alice, storage):
+    storage.hang()
+    done = alice.canny("run", "--give-up-after=1s", "-t", storage.mnt / "out", "--", "true", status=74)
+    assert "has not answered" in done.stderr
+
+
 def test_recovery_needs_force_where_the_rescue_directory_is_out_of_sight(alice, storage, workdir, scratch,
                                                                          new_processes, assert_committable):
     job = start_job(alice, storage, "--give-up-after=1s", "--rescue", workdir / "rescue")

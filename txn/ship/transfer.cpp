@@ -22,8 +22,16 @@ constexpr Duration request_time = 100ms;
 // The first batch is small, so that a slow drive shows early.
 constexpr uint64_t first_batch = 8 * mib;
 constexpr uint64_t largest_batch = 128 * mib;
+constexpr uint64_t smallest_batch = 1 * mib;
+// A sync shows no progress until it returns, so a long one could be taken for a target that hangs.
+constexpr Duration longest_sync = 2s;
 // Most clients would leave the link idle until the batch's sync. Less than this would shorten their requests.
 constexpr uint64_t sending_stride = 16 * mib;
+
+uint64_t next_batch_size(uint64_t size, Duration sync_time) {
+  if (sync_time > longest_sync) return std::max(size / 2, smallest_batch);
+  return sync_time < longest_sync / 2 ? std::min(2 * size, largest_batch) : size;
+}
 
 // Striping and the like belong to an inode, and security labels to the site.
 bool follows_contents(std::string_view key) {
@@ -76,7 +84,7 @@ void Transfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
                    const std::function<bool()>& goes_on) {
   if (!file) file = model_.locator.open_staged(lock, node_, O_WRONLY);
   const Finally timed([&] { node_.staging.transfer_time += age(); });
-  for (uint64_t most_bytes = first_batch; file; most_bytes = std::min(2 * most_bytes, largest_batch)) {
+  for (uint64_t most_bytes = first_batch; file; most_bytes = next_batch_size(most_bytes, last_sync_time_)) {
     const Batch batch =
         take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 2, 1 * mib)), is_draining);
     const Finally settled([&, before = bytes_sent()] {
@@ -162,7 +170,9 @@ void Transfer::send(const File& file, const Batch& batch, bool is_alone) {
   if (is_abandoned_) return;
   if (batch.size) file.truncate(*batch.size);
   if (batch.attributes) file.inode().apply_as_far_as_allowed(*batch.attributes);
+  const Clock::time_point sync_start = Clock::now();
   file.sync();
+  last_sync_time_ = since(sync_start);
   if (may_split) model_.site.note_batch(streams, bytes, since(start));
   const uint64_t first = batch.ranges.empty() ? 0 : batch.ranges.front().offset;
   if (bytes >= first_batch) cached_ = {first, batch.ranges.back().end() - first};

@@ -52,6 +52,7 @@ class Transfer : Immovable {
   const Clock::time_point began_ = Clock::now();
   const uint64_t bytes_in_all_;
   std::optional<Extent> cached_;  // synced, and still in the client's cache
+  Duration last_sync_time_{};
   std::atomic<uint64_t> bytes_sent_ = 0;
   std::atomic<uint64_t> request_size_;
   std::atomic<bool> is_abandoned_ = false;
