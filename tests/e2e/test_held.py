@@ -155,8 +155,10 @@ def test_a_start_reports_what_was_left(alice, target):
 def test_a_start_rolls_back_its_own_dead_attempt(alice, target, assert_clean):
     def start(job, attempt):
         variables = {"SLURM_JOB_ID": job, "SLURM_RESTART_COUNT": attempt, "SLURMD_NODENAME": "n1", "SLURM_TASK_PID": 1}
+        # An earlier attempt also has a live owner for a moment, while it is rolled back.
+        earlier = {row["id"] for row in listed(alice, target)}
         process = alice.start("canny", "extract", "-", "-C", target, env=variables, stdin=subprocess.PIPE)
-        wait_until(lambda: [row for row in listed(alice, target) if row["state"] == "running" and row["job"]])
+        wait_until(lambda: [row for row in listed(alice, target) if row["id"] not in earlier and row["job"]])
         kill_all(process)
         return process
     start(7, None)

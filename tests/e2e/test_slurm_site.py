@@ -170,8 +170,11 @@ def test_other_ids_stay_out_of_the_view_unless_the_site_admits_them(login, plugs
 
 def test_nothing_of_canny_is_root_while_the_job_runs(login, new_processes, target):
     login.await_ready(login.sbatch("--canny-txn", script=TRAPS_TERM))
-    ours = [pid for pid, line in new_processes().items() if not line.startswith("slurmstepd")]
-    statuses = {pid: Path(f"/proc/{pid}/status").read_text() for pid in new_processes()}
+    # The script's short commands have ended once its last one has begun.
+    wait_until(lambda: any(line.startswith("sleep") for line in new_processes().values()))
+    processes = new_processes()
+    ours = [pid for pid, line in processes.items() if not line.startswith("slurmstepd")]
+    statuses = {pid: Path(f"/proc/{pid}/status").read_text() for pid in processes}
     assert not any("canny-mounter" in status for status in statuses.values())
     assert {uid for pid in ours for uid in re.search("Uid:(.*)", statuses[pid])[1].split()} == {str(login.user.uid)}
     assert " fuse.canny " not in login.run("srun", "-N2", "cat", "/proc/self/mounts").stdout
