@@ -1,6 +1,8 @@
 #include "txn/ship/audit.hpp"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <map>
 
 #include "txn/commit/layout.hpp"
@@ -12,11 +14,14 @@ namespace {
 struct StagedName {
   NodeId node = no_node;
   std::string name;
+  bool is_moving = false;
   bool is_there = true;
 };
 
+// Names are copied for one directory at a time, since a transaction may hold millions.
 struct StagingDirectory {
-  std::vector<StagedName> names;
+  std::vector<NodeId> nodes;
+  std::vector<StagedName> suspects;  // the names that are missing, or belong to an undecided rename
   bool is_there = true;
 };
 
@@ -30,19 +35,38 @@ bool has_known_path(const Node& directory) {
   return true;
 }
 
-Directories expected_names(const ChangeTree& tree) {
+// Either may be null.
+std::array<const StagedPlace*, 2> places_of(const Node& node) {
+  return {node.staging.place ? &node.staging.place : nullptr, node.staging.destination.get()};
+}
+
+Directories staging_directories(const ChangeTree& tree) {
   Directories directories;
   tree.for_each([&](const Node& node) {
     if (node.staging.is_busy) return;
-    for (const StagedPlace* place :
-         {&node.staging.place, static_cast<const StagedPlace*>(node.staging.destination.get())}) {
-      if (place != nullptr && *place)
-        directories[place->directory->id].names.push_back({node.id, place->name});
+    for (const StagedPlace* place : places_of(node)) {
+      if (place == nullptr) continue;
+      std::vector<NodeId>& nodes = directories[place->directory->id].nodes;
+      if (nodes.empty() || nodes.back() != node.id) nodes.push_back(node.id);
     }
     if (node.is_old() && node.folder && node.folder->needs_sync) directories.try_emplace(node.id);
   });
   std::erase_if(directories, [&](const auto& each) { return !has_known_path(tree.get(each.first)); });
   return directories;
+}
+
+std::vector<StagedName> expected_names(ChangeTree& tree, NodeId directory, const std::vector<NodeId>& nodes) {
+  const TreeLock lock = tree.lock();
+  std::vector<StagedName> names;
+  for (const NodeId id : nodes) {
+    const Node* node = tree.find(id);
+    if (node == nullptr || node->staging.is_busy) continue;
+    for (const StagedPlace* place : places_of(*node)) {
+      if (place != nullptr && place->directory->id == directory)
+        names.push_back({id, place->name, node->staging.destination != nullptr});
+    }
+  }
+  return names;
 }
 
 // Null if it is gone.
@@ -82,14 +106,17 @@ void look_at_all(Model& model, TreeLock& lock, Directories& directories) {
   model.site.pool().for_each(all.size(), [&](size_t i) {
     const NodeId id = all[i].first->first;
     StagingDirectory& directory = all[i].first->second;
+    std::vector<StagedName> names = expected_names(model.tree, id, directory.nodes);
     try {
       persist(model.site.target(),
-              [&] { directory.is_there = look_for_names(model, id, all[i].second, directory.names); });
+              [&] { directory.is_there = look_for_names(model, id, all[i].second, names); });
     } catch (const IoError& error) {
       if (error.code() != EACCES) throw;
-      for (StagedName& each : directory.names)
-        each.is_there = true;  // Somebody has closed it, which the check reports.
+      // Somebody has closed it, which the check reports.
+      for (StagedName& each : names) each.is_there = true;
     }
+    std::ranges::copy_if(names, std::back_inserter(directory.suspects),
+                         [](const StagedName& each) { return !each.is_there || each.is_moving; });
   });
 }
 
@@ -104,9 +131,9 @@ struct Sightings {
 std::map<NodeId, Sightings> sightings_of_suspects(const ChangeTree& tree, const Directories& directories) {
   std::map<NodeId, Sightings> suspects;
   for (const auto& [id, directory] : directories) {
-    for (const StagedName& each : directory.names) {
+    for (const StagedName& each : directory.suspects) {
       const Node* node = tree.find(each.node);
-      if (node == nullptr || (each.is_there && !node->staging.destination)) continue;
+      if (node == nullptr) continue;
       const auto is_here = [&, in = id](const StagedPlace& place) {
         return place && place.directory->id == in && place.name == each.name;
       };
@@ -137,7 +164,7 @@ void mark_unshipped(ChangeTree& tree, Placement& placement, Node& node) {
 
 std::vector<NodeId> audit_staged_entries(Model& model, TreeLock& lock, Placement& placement) {
   ChangeTree& tree = model.tree;
-  Directories directories = expected_names(tree);
+  Directories directories = staging_directories(tree);
   // An open directory follows a rename, and the commit will go by names.
   model.locator.forget_all();
   look_at_all(model, lock, directories);

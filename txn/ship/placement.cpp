@@ -49,10 +49,11 @@ void Placement::leave(Node& node, const StagedPlace& place) {
   note_change(*place.directory);
 }
 
-void Placement::claim(Node& node, const StagedPlace& place) {
-  node.staging.place = place;
-  node.staging.is_unsure = node.staging.is_stale = true;
+// The place is copied and then moved, since assigning a string would leave spare capacity in every node.
+void Placement::claim(Node& node, StagedPlace place) {
   ++place.directory->folder->staged_count;
+  node.staging.place = std::move(place);
+  node.staging.is_unsure = node.staging.is_stale = true;
 }
 
 void Placement::log_step(const Node& node) {

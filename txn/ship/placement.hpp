@@ -34,7 +34,7 @@ class Placement {
  private:
   void leave(Node& node, const StagedPlace& place);
   void note_change(Node& directory);
-  static void claim(Node& node, const StagedPlace& place);
+  static void claim(Node& node, StagedPlace place);
   void log_step(const Node& node);
   void sync_if_logged(const Directory& directory) const;
   bool rename_or_copy(const Directory& from, const std::string& name, const Directory& to,
