@@ -1,4 +1,6 @@
 """pytest's options, and its move into the sandbox."""
+import signal
+
 import pytest
 
 from rig import machine
@@ -13,6 +15,13 @@ def pytest_addoption(parser):
 def pytest_cmdline_main(config):
     if not machine.in_sandbox():
         machine.restart_in_sandbox()
+
+
+def pytest_configure():
+    """Under `nohup` or `&`, the jobs would inherit ignored signals. They do not inherit a handler."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(optionalhook=True)
