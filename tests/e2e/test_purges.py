@@ -1,5 +1,6 @@
 """Something else deletes canny's hidden names or its scratch, or moves the target. canny says only what is true."""
 import os
+import shlex
 import shutil
 import subprocess
 
@@ -71,6 +72,60 @@ def test_what_canny_still_has_ships_again(alice, target, assert_clean):
     assert names(target) == ["d", "d/b", "d/deep", "d/deep/a", "d/late", "d/link", "replaced"]
     assert (target / "d/link/a").read_text() == "first\n"
     assert_clean(target)
+
+
+@pytest.mark.parametrize("changes, left", [
+    ("mv d/deep deep; mv d/b deep; rmdir d", {"deep/a": "first", "deep/b": "second"}),
+    ("mv d/deep deep; mv d/b deep; rmdir d; rm -r deep", {}),
+    ("mv d/b e; rm -r d", {"e/b": "second"}),
+    ("mv d e; mv e/d/deep/a e/a; rm -r e/d", {"e/a": "first"})])
+def test_what_is_moved_out_of_a_purged_directory_ships_again(alice, slowfs, changes, left, assert_clean):
+    """The target is slow, so the renames are under way together when the first of them fails."""
+    storage = slowfs(rtt_us=30_000)
+    job = start_paused(alice, storage.mnt, f"mkdir e; {SMALL_FILES}", changes)
+    for path in "d/deep/a", "d/b":
+        wait_until_complete(alice, job, path)
+    shutil.rmtree(wait_until_shipped(storage.back, "second").parent)
+    job.proceed().wait()
+    assert {str(path.relative_to(storage.back)): path.read_text().strip()
+            for path in storage.back.rglob("*") if path.is_file()} == {"replaced": "third", **left}
+    assert_clean(storage.back)
+
+
+def test_one_purge_of_a_deep_tree_is_not_taken_for_many(alice, slowfs, assert_clean):
+    storage, levels = slowfs(rtt_us=30_000), [f"a{n}" for n in range(30)]
+    deepest = "/".join(["d", *levels])
+    flatten = f"import os\nfor above, name in zip({['d', *levels]}, {levels}): os.rename(above + '/' + name, name)"
+    job = start_paused(alice, storage.mnt, f"mkdir -p {deepest}; echo first >{deepest}/a; echo second >d/b",
+                       f"python3 -c {shlex.quote(flatten)}")
+    for path in f"{deepest}/a", "d/b":
+        wait_until_complete(alice, job, path)
+    shutil.rmtree(wait_until_shipped(storage.back, "second").parent)
+    job.proceed().wait()
+    assert names(storage.back) == sorted(["d", "d/b", *levels, "a29/a"])
+    assert_clean(storage.back)
+
+
+@pytest.mark.parametrize("count", [1, 3000], ids=["source-open", "source-closed"])  # canny keeps 2,048 open.
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_rename_that_lost_its_reply_and_its_source_keeps_only_a_whole_file(alice, slowfs, is_whole, count):
+    """The test does on the server what the rename, or half a copy across a quota border, would have done."""
+    storage = slowfs()
+    job = start_paused(alice, storage.mnt, "mkdir d e; echo first >d/a; seq 500000 >>d/a; echo second >e/b; "
+                       f"seq 500000 >filler; mkdir -p many/{{1..{count}}}/deep", "mv d/a e/a", "--scratch-limit=1M")
+    for path in "d/a", "e/b", f"many/{count}/deep":
+        wait_until_complete(alice, job, path)
+    source = wait_until_shipped(storage.back, "first")
+    written = source.read_bytes()
+    moved = source.rename(wait_until_shipped(storage.back, "second").with_name("a"))
+    source.parent.rmdir()
+    if is_whole:
+        job.proceed().wait()
+        assert (storage.back / "e/a").read_bytes() == written
+    else:
+        os.truncate(moved, 1000)
+        assert "e/a" in job.proceed().wait(74).stderr
+        assert visible(storage.back) == []
 
 
 @pytest.mark.parametrize("purge", ["rm .canny-????????????/open*", "rm -r .canny-????????????"])

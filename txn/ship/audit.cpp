@@ -6,6 +6,7 @@
 #include <map>
 
 #include "txn/commit/layout.hpp"
+#include "txn/tree/staged_copy.hpp"
 #include "txn/work/retry.hpp"
 
 namespace canny {
@@ -16,6 +17,7 @@ struct StagedName {
   std::string name;
   bool is_moving = false;
   bool is_there = true;
+  uint64_t size = 0;  // as found, and only if it is moving
 };
 
 // Names are copied for one directory at a time, since a transaction may hold millions.
@@ -95,6 +97,8 @@ bool look_for_names(Model& model, NodeId id, bool is_old, std::vector<StagedName
   for (StagedName& each : names) {
     each.is_there = is_there && listed && std::ranges::binary_search(*listed, each.name);
     if (is_there && !each.is_there) unless_gone([&] { each.is_there = directory->at(each.name).exists(); });
+    if (each.is_there && each.is_moving)
+      unless_gone([&] { each.size = directory->at(each.name).stat(Freshness::fresh).size; });
   }
   return is_there;
 }
@@ -124,8 +128,7 @@ void look_at_all(Model& model, TreeLock& lock, Directories& directories) {
 struct Sightings {
   int found = 0;
   int looked_for = 0;
-  bool has_lost_directory = false;
-  bool has_lost_destination = false;
+  const StagedName* destination = nullptr;  // null if it was not looked for there
 };
 
 std::map<NodeId, Sightings> sightings_of_suspects(const ChangeTree& tree, const Directories& directories) {
@@ -141,22 +144,66 @@ std::map<NodeId, Sightings> sightings_of_suspects(const ChangeTree& tree, const 
       if (!is_destination && !is_here(node->staging.place)) continue;
       Sightings& sightings = suspects[each.node];
       ++sightings.looked_for;
+      if (is_destination) sightings.destination = &each;
       sightings.found += each.is_there ? 1 : 0;
-      (is_destination ? sightings.has_lost_destination : sightings.has_lost_directory) = !directory.is_there;
     }
   }
   return suspects;
 }
 
-void mark_unshipped(ChangeTree& tree, Placement& placement, Node& node) {
+void forget_staged_contents(Node& node) {
   if (node.folder && node.folder->pen_of != nullptr)
     std::exchange(node.folder->pen_of, nullptr)->folder->pens.clear();
   if (node.content) node.content->forget_staged_file();
   if (node.extras) node.extras->staged.reset();
   node.staging.is_stale = true;
   node.staging.is_replacement = false;
+}
+
+void mark_unshipped(ChangeTree& tree, Placement& placement, Node& node) {
+  forget_staged_contents(node);
   if (node.staging.destination) placement.forget_destination(node);
   placement.forget_place(node);
+  tree.recount(node);
+}
+
+bool is_in_lost_directory(const StagedPlace* place, const Directories& directories) {
+  if (place == nullptr) return false;
+  const Node& directory = *place->directory;
+  if (!directory.is_old() && !directory.staging.place) return true;
+  const auto searched = directories.find(directory.id);
+  return searched != directories.end() && !searched->second.is_there;
+}
+
+// These need not be suspects, since nothing below an undecided rename is looked for.
+std::vector<NodeId> nodes_in_lost_directories(const ChangeTree& tree, const Directories& directories) {
+  std::vector<NodeId> nodes;
+  const auto is_lost = [&](const StagedPlace* place) { return is_in_lost_directory(place, directories); };
+  tree.for_each([&](const Node& node) {
+    if (!node.staging.is_busy && std::ranges::any_of(places_of(node), is_lost)) nodes.push_back(node.id);
+  });
+  return nodes;
+}
+
+// A rename whose source is lost is taken to have happened unless it cannot have, and the next audit checks
+// that.
+void resolve_lost_source(ChangeTree& tree, Placement& placement, Node& node,
+                         const std::map<NodeId, Sightings>& suspects) {
+  const StagedName* at_destination = suspects.contains(node.id) ? suspects.at(node.id).destination : nullptr;
+  const StagedPlace* destination = node.staging.destination.get();
+  if (destination == nullptr || (at_destination != nullptr && !at_destination->is_there) ||
+      is_staged_within(destination->directory, node)) {
+    mark_unshipped(tree, placement, node);
+    return;
+  }
+  if (!node.folder) {
+    // It may have been copied across a quota border. Unless it is seen whole, it is removed and ships again.
+    node.staging.is_stale = true;
+    if (node.extras) node.extras->staged.reset();
+    node.staging.is_unsure = at_destination == nullptr || at_destination->size < least_staged_size(node);
+    if (node.staging.is_unsure) forget_staged_contents(node);
+  }
+  placement.assume_moved(node);
   tree.recount(node);
 }
 
@@ -184,19 +231,25 @@ std::vector<NodeId> audit_staged_entries(Model& model, TreeLock& lock, Placement
   for (const auto& [id, sightings] : suspects) {
     Node& node = tree.get(id);
     const bool was_searched = sightings.looked_for == (node.staging.destination ? 2 : 1);
-    // An entry whose creation failed is expected to be missing, and is removed as long as its directory is
-    // there.
-    const bool is_expected = node.staging.is_unsure && !sightings.has_lost_directory;
-    if (sightings.found == 0 && was_searched && !is_expected) {
-      mark_unshipped(tree, placement, node);
-    } else if (sightings.found > 0 && sightings.has_lost_destination) {
-      placement.forget_destination(node);
-    } else {
-      continue;
-    }
+    // An entry whose creation failed is expected to be missing.
+    if (sightings.found > 0 || !was_searched || node.staging.is_unsure) continue;
+    mark_unshipped(tree, placement, node);
     affected.push_back(id);
   }
-  return affected;
+  for (;;) {
+    const std::vector<NodeId> ids = nodes_in_lost_directories(tree, directories);
+    if (ids.empty()) return affected;
+    for (const NodeId id : ids) pins.emplace_back(tree, tree.get(id));
+    for (const NodeId id : ids) {
+      Node& node = tree.get(id);
+      if (is_in_lost_directory(node.staging.destination.get(), directories)) {
+        placement.forget_destination(node);
+      } else {
+        resolve_lost_source(tree, placement, node, suspects);
+      }
+    }
+    affected.insert(affected.end(), ids.begin(), ids.end());
+  }
 }
 
 }  // namespace canny

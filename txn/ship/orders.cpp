@@ -1,6 +1,7 @@
 #include "txn/ship/orders.hpp"
 
 #include "txn/base/names.hpp"
+#include "txn/tree/staged_copy.hpp"
 
 namespace canny {
 namespace {
@@ -57,11 +58,6 @@ bool needs_fill(const Node& node, const Mood& mood) {
          (mood.is_draining || node.wanted.permissions || node.wanted.gid);
 }
 
-bool lies_within(const Node* directory, const Node& ancestor) {
-  while (directory != &ancestor && !directory->is_old()) directory = directory->staging.place.directory;
-  return directory == &ancestor;
-}
-
 Order order_to_reach(const ChangeTree& tree, const Node& node, const Home& home, const Mood& mood) {
   Node* directory = home.directory;
   const std::vector<NodeId>& pens = directory->folder->pens;
@@ -75,7 +71,8 @@ Order order_to_reach(const ChangeTree& tree, const Node& node, const Home& home,
   const auto occupant = directory->folder->occupants.find(place.name);
   if (occupant != directory->folder->occupants.end() && occupant->second != &node) return {};
   if (!node.staging.place) return {Step::create, std::move(place)};
-  return {node.folder && lies_within(directory, node) ? Step::await_moves : Step::move, std::move(place)};
+  return {node.folder && is_staged_within(directory, node) ? Step::await_moves : Step::move,
+          std::move(place)};
 }
 
 // One that has to wait under a name that is no longer its own steps aside, or a swap would never end.

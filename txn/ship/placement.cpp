@@ -6,6 +6,7 @@
 
 #include "txn/base/process.hpp"
 #include "txn/tree/acl.hpp"
+#include "txn/tree/staged_copy.hpp"
 
 namespace canny {
 namespace {
@@ -76,6 +77,14 @@ void Placement::forget_destination(Node& node) {
   leave(node, *std::exchange(node.staging.destination, nullptr));
 }
 
+void Placement::assume_moved(Node& node) {
+  Staging& staging = node.staging;
+  staging.moves += 2;
+  model_.locator.forget(node.id);
+  leave(node, std::exchange(staging.place, *std::exchange(staging.destination, nullptr)));
+  note_change(*staging.place.directory);
+}
+
 // The node stays unsure, so the shipper removes it.
 uint32_t Placement::probe_umask(TreeLock& lock, Node& node, const StagedPlace& place) {
   claim(node, place);
@@ -124,10 +133,14 @@ std::optional<File> Placement::create(TreeLock& lock, Node& node, const StagedPl
 
 // Returns true if it made a copy.
 bool Placement::rename_or_copy(const Directory& from, const std::string& name, const Directory& to,
-                               const std::string& new_name, bool is_directory) const {
+                               const std::string& new_name, bool is_directory, uint64_t least_size) const {
   bool is_copy = false;
   try {
-    from.rename(name, to, new_name);
+    const bool is_presumed = from.rename(name, to, new_name) == Directory::Renamed::presumed;
+    if (is_presumed && to.at(new_name).stat(Freshness::fresh).size < least_size) {
+      to.unlink(new_name);  // It is half a copy of a file that somebody has deleted since.
+      throw IoError(ENOENT, "rename", name);
+    }
   } catch (const IoError& error) {
     if (error.code() != EXDEV || is_directory) throw;
     to.unlink(new_name);  // An earlier try may have left half a copy.
@@ -155,6 +168,7 @@ void Placement::move(TreeLock& lock, Node& node, const StagedPlace& destination)
 
   const std::string name = staging.place.name;
   const bool is_directory = node.is_directory();
+  const uint64_t least_size = least_staged_size(node);
   bool is_copy = false;
   ++staging.moves;
   const Finally over([&] {
@@ -163,7 +177,7 @@ void Placement::move(TreeLock& lock, Node& node, const StagedPlace& destination)
   });
   try {
     const Unlocked unlocked(lock);
-    is_copy = rename_or_copy(*from, name, *to, destination.name, is_directory);
+    is_copy = rename_or_copy(*from, name, *to, destination.name, is_directory, least_size);
   } catch (const IoError&) {
     const bool has_failed = (Unlocked(lock), has_not_moved(*from, name, *to, destination.name));
     if (has_failed) forget_destination(node);

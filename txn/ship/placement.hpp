@@ -27,6 +27,8 @@ class Placement {
   // Nothing is at these places any more.
   void forget_place(Node& node);
   void forget_destination(Node& node);
+  // Ends an undecided rename as if it had happened.
+  void assume_moved(Node& node);
 
   // For a transaction that another process began, and may have taken further than its records say.
   void resume(StepLog& log) { step_log_ = &log; }
@@ -38,7 +40,7 @@ class Placement {
   void log_step(const Node& node);
   void sync_if_logged(const Directory& directory) const;
   bool rename_or_copy(const Directory& from, const std::string& name, const Directory& to,
-                      const std::string& new_name, bool is_directory) const;
+                      const std::string& new_name, bool is_directory, uint64_t least_size) const;
 
   Model& model_;
   Logbook& logbook_;

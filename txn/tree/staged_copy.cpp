@@ -1,6 +1,27 @@
 #include "txn/tree/staged_copy.hpp"
 
+#include <algorithm>
+
 namespace canny {
+
+bool is_staged_within(const Node* directory, const Node& ancestor) {
+  while (directory != nullptr && directory != &ancestor && !directory->is_old())
+    directory = directory->staging.place.directory;
+  return directory == &ancestor;
+}
+
+uint64_t least_staged_size(const Node& node) {
+  if (!node.is_file()) return 0;
+  if (!node.content) return node.is_old() ? 0 : node.attributes.size;
+  const Content& content = *node.content;
+  const bool is_known =
+      content.staged_size != Content::unknown_size && !content.cut && !content.cut_in_flight;
+  uint64_t size = is_known ? content.staged_size : 0;
+  for (const Range& range : content.all()) {
+    if (range.where == Where::both || range.where == Where::staged) size = std::max(size, range.end());
+  }
+  return size;
+}
 
 void hand_over_staged(ChangeTree& tree, Node& from, Node& to) {
   to.folder->occupants = std::exchange(from.folder->occupants, {});

@@ -5,6 +5,12 @@
 
 namespace canny {
 
+// By where the staged copies lie now, which may not be where the job has put them.
+bool is_staged_within(const Node* directory, const Node& ancestor);
+
+// A staged file that is shorter than this is damaged, or half a copy.
+uint64_t least_staged_size(const Node& node);
+
 // Gives the entries that are staged in one directory to another node, which now stands for it.
 void hand_over_staged(ChangeTree& tree, Node& from, Node& to);
 
