@@ -96,8 +96,8 @@ Duration time_to_end(const SharedState& shared) {
     if (!ending_since && (shared.status >= 0 || process_status(helper, "State").starts_with('Z')))
       ending_since = Clock::now();
     if (ending_since && since(*ending_since) > time_to_end(shared)) break;
-    const timespec patience = ending_since ? timespec{0, 50'000'000} : timespec{1, 0};
-    const int number = ::sigtimedwait(&awaited, nullptr, &patience);
+    const timespec retry_timeout = ending_since ? timespec{0, 50'000'000} : timespec{1, 0};
+    const int number = ::sigtimedwait(&awaited, nullptr, &retry_timeout);
     if (number <= 0 || number == SIGCHLD) continue;
     ++shared.passed_on.at(number);
     ::kill(helper, number);

@@ -1,22 +1,23 @@
 // The parts of a transaction that is being written, and the order in which it ends.
 #pragma once
 
-#include "txn/commit/commit.hpp"
-#include "txn/parts/stage.hpp"
+#include "txn/publish/commit.hpp"
+#include "txn/shared/shared_directory.hpp"
 #include "txn/ship/shipper.hpp"
-#include "txn/stall/keep.hpp"
+#include "txn/snapshot/save_output.hpp"
+#include "txn/transaction.hpp"
 
 namespace canny {
 
 // What bringing in other nodes' output takes. It is good until the next checkpoint.
 struct Works {
-  Site& site;
+  OpenTarget& target;
   Scratch& scratch;
-  Model& model;
+  TreeContext& context;
   Manifest& manifest;
-  Logbook& logbook;
+  ManifestWriter& manifest_writer;
   Shipper& shipper;
-  const Stage* stage;
+  const SharedDirectory* stage;
 };
 
 // The calls mean what Transaction's do.
@@ -24,18 +25,19 @@ class Engine : Immovable {
  public:
   explicit Engine(TransactionOptions options);
   // Takes up a stalled transaction, whose manifest the caller owns, from where its output was kept.
-  Engine(Site& site, Manifest& manifest, Header header, const Path& kept_in);
+  Engine(OpenTarget& target, Manifest& manifest, ManifestHeader header, const Path& saved_in);
   ~Engine();
 
   [[nodiscard]] std::string id();
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
   [[nodiscard]] Statistics statistics();
-  [[nodiscard]] Standing standing() const { return standing_; }
-  [[nodiscard]] Path kept_in();
+  [[nodiscard]] TransactionStatus status() const { return status_; }
+  [[nodiscard]] Path saved_in();
   [[nodiscard]] std::exception_ptr cause_of_stall();
   void visit_outputs(const OutputVisitor& visit);
   [[nodiscard]] Works works() {
-    return {*site_, *scratch_, *model_, *manifest_, *logbook_, *shipper_, stage_.get()};
+    return {
+        *target_, *scratch_, *context_, *manifest_, *manifest_writer_, *shipper_, shared_directory_.get()};
   }
 
   CommitReport commit(OnConflict on_conflict);
@@ -47,7 +49,7 @@ class Engine : Immovable {
  private:
   enum class Purpose { end, checkpoint };
 
-  void open_site_and_manifest();
+  void open_target_and_manifest();
   void start_shipping(Shipper::Start start);
   void stop_shipping();
 
@@ -58,30 +60,30 @@ class Engine : Immovable {
   void stall();
   void save_the_rest(TreeLock& lock);
   void sync_staged_directories();
-  void note_standing_after_failure();
+  void update_status_after_failure();
   void keep_what_has_shipped();
   void release_as_stalled();
   CommitReport publish(const Plan& changes, OnConflict on_conflict);
   void go_on_after_failed_checkpoint(Manifest& unused);
 
   TransactionOptions options_;
-  Header header_;
-  std::unique_ptr<Site> own_site_;
-  Site* site_ = nullptr;
+  ManifestHeader header_;
+  std::unique_ptr<OpenTarget> own_target_;
+  OpenTarget* target_ = nullptr;
   std::unique_ptr<Scratch> scratch_;
-  std::unique_ptr<Model> model_;
+  std::unique_ptr<TreeContext> context_;
   std::unique_ptr<Workspace> workspace_;
-  std::unique_ptr<Stage> stage_;
+  std::unique_ptr<SharedDirectory> shared_directory_;
   std::unique_ptr<SnapshotJournal> journal_;  // only of a stalled transaction that was taken up
 
   // A checkpoint replaces these three, with the tree locked.
   std::unique_ptr<Manifest> own_manifest_;
   Manifest* manifest_ = nullptr;
-  std::unique_ptr<Logbook> logbook_;
+  std::unique_ptr<ManifestWriter> manifest_writer_;
   std::unique_ptr<Shipper> shipper_;
 
-  std::atomic<Standing> standing_ = Standing::open;
-  Path kept_in_;  // guarded by the tree's lock, as are the next two
+  std::atomic<TransactionStatus> status_ = TransactionStatus::open;
+  Path saved_in_;  // guarded by the tree's lock, as are the next two
   std::exception_ptr cause_of_stall_;
   bool has_saved_ = false;  // this process has tried to keep the rest
 };

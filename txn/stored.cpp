@@ -9,29 +9,29 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
-#include "txn/commit/lock.hpp"
-#include "txn/commit/lost_outputs.hpp"
-#include "txn/commit/trash.hpp"
 #include "txn/engine.hpp"
-#include "txn/export/logged_outputs.hpp"
-#include "txn/stall/keep.hpp"
-#include "txn/work/retry.hpp"
-#include "txn/work/tree_walk.hpp"
+#include "txn/exec/retry.hpp"
+#include "txn/exec/tree_walk.hpp"
+#include "txn/publish/lock.hpp"
+#include "txn/publish/lost_outputs.hpp"
+#include "txn/publish/manifest_reader.hpp"
+#include "txn/publish/trash.hpp"
+#include "txn/snapshot/save_output.hpp"
 
 namespace canny {
 namespace {
 
-std::unique_ptr<Site> open_site(const Target& target) {
-  std::unique_ptr<Site> site;
-  persist(target, [&] { site = std::make_unique<Site>(target); });
-  return site;
+std::unique_ptr<OpenTarget> open_target(const TargetOptions& options) {
+  std::unique_ptr<OpenTarget> target;
+  retry_transient(options, [&] { target = std::make_unique<OpenTarget>(options); });
+  return target;
 }
 
 // Some of its hidden names may be old versions, so canny deletes none of them.
-Error manifest_lost(const Site& site, std::string_view id, const std::string& evidence) {
+Error manifest_lost(const OpenTarget& target, std::string_view id, const std::string& evidence) {
   return {Failure::bad_data,
           fmt::format("the manifest of transaction {} is gone, but {} remains, so {} may be half published",
-                      id, escape(evidence), escape(site.target().path.native())),
+                      id, escape(evidence), escape(target.options().path.native())),
           fmt::format("old and new versions lie under names that start with {}; take what you need, then "
                       "delete those and any {}",
                       manifest_directory_name(id), lock_name)};
@@ -40,28 +40,29 @@ Error manifest_lost(const Site& site, std::string_view id, const std::string& ev
 // An owner that has saved its output for a later commit has stopped, even if its node cannot be asked.
 bool owner_has_given_up(const Manifest& manifest, const ManifestContents& contents,
                         const std::optional<Path>& hint) {
-  const std::optional<Path> kept_in =
-      manifest.owner() && contents.header ? find_kept(*contents.header, hint) : std::nullopt;
-  return kept_in && has_given_up(*manifest.owner(), *kept_in, manifest.id());
+  const std::optional<Path> saved_in =
+      manifest.owner() && contents.header ? find_saved_output(*contents.header, hint) : std::nullopt;
+  return saved_in && has_stopped_shipping(*manifest.owner(), *saved_in, manifest.id());
 }
 
 // Nothing if it has ended meanwhile.
-std::optional<StoredTransaction> look_at(Site& site, const std::string& entry) {
+std::optional<StoredTransaction> look_at(OpenTarget& target, const std::string& entry) {
   std::optional<Attributes> attributes;
-  persist(site.target(), [&] { attributes = site.root().at(entry).find(); });
+  retry_transient(target.options(), [&] { attributes = target.root().at(entry).find(); });
   const std::string id(*transaction_of(entry));
   if (!attributes || (entry != trash_name(id) && !attributes->is_directory())) return std::nullopt;
   StoredTransaction stored{
       .id = id,
       .uid = attributes->uid,
   };
-  persist(site.target(),
-          [&] { unless_gone([&] { stored.is_mine = site.owns(site.root().at(entry), attributes->uid); }); });
+  retry_transient(target.options(), [&] {
+    ignore_missing([&] { stored.is_mine = target.owns(target.root().at(entry), attributes->uid); });
+  });
   if (!stored.is_mine) return stored;
   stored.state = entry == trash_name(id) ? State::done : State::dropped;
   stored.began = stored.updated = attributes->changed;
   try {
-    const ManifestReading reading = read_manifest(site, id, WithOutputs::no);
+    const ManifestReading reading = read_manifest(target, id, WithOutputs::no);
     if (reading.manifest) {
       stored.has_manifest = true;
       stored.is_undo_incomplete = reading.manifest->is_undo_incomplete();
@@ -74,7 +75,7 @@ std::optional<StoredTransaction> look_at(Site& site, const std::string& entry) {
     if (stored.liveness == Liveness::unknown &&
         owner_has_given_up(*reading.manifest, reading.contents, std::nullopt))
       stored.liveness = Liveness::dead;
-    const Header& header = *reading.contents.header;
+    const ManifestHeader& header = *reading.contents.header;
     if (is_stalled(stored.state, header)) stored.state = State::stalled;
     stored.may_be_rescued_elsewhere = stored.state == State::open && !can_see_rescue(header);
     stored.rescue = header.rescue;
@@ -91,26 +92,26 @@ std::optional<StoredTransaction> look_at(Site& site, const std::string& entry) {
   return stored;
 }
 
-std::vector<StoredTransaction> list_on(Site& site) {
+std::vector<StoredTransaction> list_on(OpenTarget& target) {
   std::vector<DirectoryItem> items;
-  persist(site.target(), [&] { items = site.root().list(); });
+  retry_transient(target.options(), [&] { items = target.root().list(); });
   const bool is_locked = std::ranges::count(items, lock_name, &DirectoryItem::name) > 0;
   std::erase_if(items, [](const DirectoryItem& item) {
     const auto id = transaction_of(item.name);
     return !id || is_slot_of(item.name, *id);
   });
   std::vector<std::optional<StoredTransaction>> found(items.size());
-  site.pool().for_each(items.size(), [&](size_t i) { found[i] = look_at(site, items[i].name); });
+  target.pool().for_each(items.size(), [&](size_t i) { found[i] = look_at(target, items[i].name); });
   std::vector<StoredTransaction> all;
   for (auto& stored : found) {
     if (stored) all.push_back(std::move(*stored));
   }
-  if (const std::optional<OrphanedLock> lock = is_locked ? find_orphaned_lock(site) : std::nullopt) {
+  if (const std::optional<OrphanedLock> lock = is_locked ? find_orphaned_lock(target) : std::nullopt) {
     std::erase_if(all, [&](const StoredTransaction& stored) { return stored.id == lock->transaction; });
     all.push_back({.id = lock->transaction,
                    .uid = lock->uid,
                    .is_mine = true,
-                   .damage = manifest_lost(site, lock->transaction, std::string(lock_name)).what()});
+                   .damage = manifest_lost(target, lock->transaction, std::string(lock_name)).what()});
   }
   std::sort(all.begin(), all.end(),
             [](const auto& a, const auto& b) { return std::tie(a.began, a.id) < std::tie(b.began, b.id); });
@@ -118,25 +119,26 @@ std::vector<StoredTransaction> list_on(Site& site) {
 }
 
 // Without a manifest, only a search of the whole target finds them.
-std::vector<TreeFinding> find_slots(Site& site, std::string_view id) {
-  return search_trees(site, {{[&] { return site.shared_root(); }, 0, ".", S_IFDIR}},
+std::vector<WalkResult> find_slots(OpenTarget& target, std::string_view id) {
+  return search_trees(target, {{[&] { return target.shared_root(); }, 0, ".", S_IFDIR}},
                       [&](const std::string& name) { return is_slot_of(name, id); });
 }
 
 // A process that dies just before its manifest is made, or just after it is deleted, leaves an empty
 // directory. So does a purge of the manifest, but that leaves slots or the lock too.
-void remove_remains(Site& site, std::string_view id) {
-  if (const auto lock = find_orphaned_lock(site); lock && lock->transaction == id)
-    throw manifest_lost(site, id, std::string(lock_name));
+void remove_remains(OpenTarget& target, std::string_view id) {
+  if (const auto lock = find_orphaned_lock(target); lock && lock->transaction == id)
+    throw manifest_lost(target, id, std::string(lock_name));
   std::optional<Directory> empty;
-  persist(site.target(), [&] { empty = site.root().find_directory(manifest_directory_name(id)); });
+  retry_transient(target.options(),
+                  [&] { empty = target.root().find_directory(manifest_directory_name(id)); });
   if (empty) {
-    const std::vector<TreeFinding> slots = find_slots(site, id);
-    if (!slots.empty()) throw manifest_lost(site, id, slots.front().path);
+    const std::vector<WalkResult> slots = find_slots(target, id);
+    if (!slots.empty()) throw manifest_lost(target, id, slots.front().path);
   }
-  empty_trash(site, id);
+  empty_trash(target, id);
   try {
-    persist(site.target(), [&] { site.root().remove_directory(manifest_directory_name(id)); });
+    retry_transient(target.options(), [&] { target.root().remove_directory(manifest_directory_name(id)); });
   } catch (const IoError& error) {
     if (error.code() != ENOTEMPTY) throw;
     throw Error(Failure::bad_data,
@@ -146,13 +148,13 @@ void remove_remains(Site& site, std::string_view id) {
 }
 
 // Reads first, so that a manifest that cannot be used is left exactly as it is.
-std::pair<std::unique_ptr<Manifest>, ManifestContents> take_over(Site& site, std::string_view id,
+std::pair<std::unique_ptr<Manifest>, ManifestContents> take_over(OpenTarget& target, std::string_view id,
                                                                  Takeover takeover,
-                                                                 const std::optional<Path>& kept_in) {
-  ManifestReading reading = read_usable_manifest(site, id, WithOutputs::no);
-  if (owner_has_given_up(*reading.manifest, reading.contents, kept_in)) takeover = Takeover::forced;
+                                                                 const std::optional<Path>& saved_in) {
+  ManifestReading reading = read_usable_manifest(target, id, WithOutputs::no);
+  if (owner_has_given_up(*reading.manifest, reading.contents, saved_in)) takeover = Takeover::forced;
   const bool had_owner = reading.manifest->owner().has_value();
-  const bool died_here = had_owner && reading.manifest->owner()->host == site.me().host &&
+  const bool died_here = had_owner && reading.manifest->owner()->host == target.this_process().host &&
                          reading.manifest->liveness() == Liveness::dead;
   reading.manifest->take_over(takeover);
   if (had_owner) reading.contents = reading.manifest->read(WithOutputs::no);
@@ -160,18 +162,18 @@ std::pair<std::unique_ptr<Manifest>, ManifestContents> take_over(Site& site, std
   return {std::move(reading.manifest), std::move(reading.contents)};
 }
 
-std::vector<Output> logged_outputs(Site& site, std::string_view id) {
-  const ManifestContents contents = read_usable_manifest(site, id, WithOutputs::yes).contents;
+std::vector<Output> logged_outputs(OpenTarget& target, std::string_view id) {
+  const ManifestContents contents = read_usable_manifest(target, id, WithOutputs::yes).contents;
   std::vector<Output> outputs;
   for (auto& [path, record] : outputs_by_path(contents))
     outputs.push_back(output_of(*record, std::move(path)));
   return outputs;
 }
 
-bool exists_on(Site& site, const Path& path) {
+bool exists_on(OpenTarget& target, const Path& path) {
   bool exists = false;
-  persist(site.target(), [&] {
-    std::optional<Directory> directory = site.root().open_directory(".");
+  retry_transient(target.options(), [&] {
+    std::optional<Directory> directory = target.root().open_directory(".");
     for (const Path& name : path.parent_path()) {
       if (directory) directory = directory->find_directory(name.native());
     }
@@ -181,34 +183,34 @@ bool exists_on(Site& site, const Path& path) {
 }
 
 // Returns the outputs that are missing from staged trees, if the policy lets the commit go on without them.
-std::vector<Problem> check_staged_trees(Site& site, Manifest& manifest, OnConflict on_conflict) {
+std::vector<Problem> check_staged_trees(OpenTarget& target, Manifest& manifest, OnConflict on_conflict) {
   const ManifestContents contents = manifest.read(WithOutputs::yes);
-  Layout layout(site, *contents.changes);
-  std::vector<Problem> lost = lost_outputs(site, contents, *contents.changes, layout);
+  PlanProgress progress(target, *contents.changes);
+  std::vector<Problem> lost = lost_outputs(target, contents, *contents.changes, progress);
   bool may_go_on = lost.empty() || on_conflict == OnConflict::theirs;
   for (Problem& problem : lost) {
-    if (!exists_on(site, problem.path)) continue;
+    if (!exists_on(target, problem.path)) continue;
     problem.reason = lost_replacement;
     may_go_on = false;
   }
   if (may_go_on) return lost;
-  release_lock(site, manifest.id());  // An owner who died may have left it.
+  release_lock(target, manifest.id());  // An owner who died may have left it.
   throw Conflict(std::move(lost));
 }
 
-Publication resume(Site& site, Manifest& manifest, const ManifestContents& contents,
+Publication resume(OpenTarget& target, Manifest& manifest, const ManifestContents& contents,
                    const CommitRequest& request) {
-  const std::optional<Path> kept_in =
-      contents.header ? find_kept(*contents.header, request.kept_in) : std::nullopt;
-  if (kept_in && manifest.state() != State::dropped) {
+  const std::optional<Path> saved_in =
+      contents.header ? find_saved_output(*contents.header, request.saved_in) : std::nullopt;
+  if (saved_in && manifest.state() != State::dropped) {
     manifest.enter(State::stalled);
-    Engine engine(site, manifest, *contents.header, *kept_in);
+    Engine engine(target, manifest, *contents.header, *saved_in);
     Publication publication{engine.commit(request.on_conflict)};
     engine.visit_outputs([&](const Output& output) { publication.outputs.push_back(output); });
     return publication;
   }
   if (manifest.state() == State::stalled) {
-    const Header& header = *contents.header;
+    const ManifestHeader& header = *contents.header;
     throw Error(
         Failure::io,
         fmt::format("part of transaction {} is only in {} on {}, and is not to be found here", header.id,
@@ -222,17 +224,17 @@ Publication resume(Site& site, Manifest& manifest, const ManifestContents& conte
 }
 
 // A commit that is finished takes its manifest with it. Recovery goes ahead without the list, if need be.
-std::vector<Output> outputs_if_publishing(Site& site, const Manifest& manifest) {
+std::vector<Output> outputs_if_publishing(OpenTarget& target, const Manifest& manifest) {
   try {
     if (is_half_published(manifest.state()) || manifest.state() == State::done)
-      return logged_outputs(site, manifest.id());
+      return logged_outputs(target, manifest.id());
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }
   return {};
 }
 
-Recovery recover_one(Site& site, const StoredTransaction& stored, Takeover takeover) {
+Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeover takeover) {
   using Result = Recovery::Result;
   if (!stored.is_mine) return {stored, Result::not_mine};
   if (stored.owner && stored.liveness == Liveness::alive) return {stored, Result::running};
@@ -240,15 +242,15 @@ Recovery recover_one(Site& site, const StoredTransaction& stored, Takeover takeo
     return {stored, Result::needs_force};
   if (stored.may_be_rescued_elsewhere && takeover != Takeover::forced) return {stored, Result::needs_force};
   try {
-    if (!Manifest::find(site, stored.id)) {
-      remove_remains(site, stored.id);
+    if (!Manifest::find(target, stored.id)) {
+      remove_remains(target, stored.id);
       return {stored, stored.state == State::done ? Result::committed : Result::cleaned};
     }
-    const std::unique_ptr<Manifest> manifest = take_over(site, stored.id, takeover, std::nullopt).first;
-    std::vector<Output> outputs = outputs_if_publishing(site, *manifest);
-    const Standing standing = settle(site, *manifest);
-    if (standing == Standing::committed) return {stored, Result::committed, {}, std::move(outputs)};
-    return {stored, standing == Standing::rolled_back ? Result::rolled_back : Result::held};
+    const std::unique_ptr<Manifest> manifest = take_over(target, stored.id, takeover, std::nullopt).first;
+    std::vector<Output> outputs = outputs_if_publishing(target, *manifest);
+    const TransactionStatus status = recover_dead_transaction(target, *manifest);
+    if (status == TransactionStatus::committed) return {stored, Result::committed, {}, std::move(outputs)};
+    return {stored, status == TransactionStatus::rolled_back ? Result::rolled_back : Result::held};
   } catch (const Error& error) {
     if (error.failure() == Failure::busy) return {stored, Result::running};
     return {stored, Result::failed, error};
@@ -257,98 +259,101 @@ Recovery recover_one(Site& site, const StoredTransaction& stored, Takeover takeo
 
 }  // namespace
 
-std::vector<StoredTransaction> list_transactions(const Target& target) { return list_on(*open_site(target)); }
-
-std::vector<Output> list_outputs(const Target& target, std::string_view id) {
-  return logged_outputs(*open_site(target), id);
+std::vector<StoredTransaction> list_transactions(const TargetOptions& options) {
+  return list_on(*open_target(options));
 }
 
-Publication commit_held(const Target& target, std::string_view id, const CommitRequest& request) {
-  const auto site = open_site(target);
-  std::vector<Output> outputs = logged_outputs(*site, id);
-  const auto [manifest, contents] = take_over(*site, id, request.takeover, request.kept_in);
+std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id) {
+  return logged_outputs(*open_target(options), id);
+}
+
+Publication commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request) {
+  const auto target = open_target(options);
+  std::vector<Output> outputs = logged_outputs(*target, id);
+  const auto [manifest, contents] = take_over(*target, id, request.takeover, request.saved_in);
   try {
     const State found = manifest->state();
     if (found == State::open || found == State::stalled || found == State::dropped)
-      return resume(*site, *manifest, contents, request);
+      return resume(*target, *manifest, contents, request);
     if (found == State::unattaching || found == State::undetaching)
-      undo_commit(*site, *manifest, *contents.plan);
+      undo_commit(*target, *manifest, *contents.plan);
     if (manifest->state() != State::ready)
-      return {finish_commit(*site, *manifest, *contents.plan), std::move(outputs)};
-    if (const auto kept_in = find_kept(*contents.header, request.kept_in)) discard_kept(*kept_in, id);
-    const std::vector<Problem> lost = check_staged_trees(*site, *manifest, request.on_conflict);
-    CommitReport report = commit(*site, *manifest, *contents.changes, request.on_conflict);
+      return {finish_commit(*target, *manifest, *contents.plan), std::move(outputs)};
+    if (const auto saved_in = find_saved_output(*contents.header, request.saved_in))
+      delete_saved_output(*saved_in, id);
+    const std::vector<Problem> lost = check_staged_trees(*target, *manifest, request.on_conflict);
+    CommitReport report = commit(*target, *manifest, *contents.changes, request.on_conflict);
     report.skipped.insert(report.skipped.end(), lost.begin(), lost.end());
     return {std::move(report), std::move(outputs)};
   } catch (const std::exception&) {
-    if (manifest->owner()) give_up(*manifest);
+    if (manifest->owner()) release_ownership(*manifest);
     throw;
   }
 }
 
-bool is_kept_in(const Path& directory, std::string_view id) { return holds_snapshot(directory, id); }
+bool is_saved_in(const Path& directory, std::string_view id) { return holds_snapshot(directory, id); }
 
 // A transaction that still has its snapshot has not begun to publish, so no slot holds an old version.
-void discard_kept_output(const Target& target, std::string_view id, const Path& kept_in) {
-  unless_gone([&] {
-    Site site(target);
-    std::vector<TreeTop> tops;
-    for (const TreeFinding& slot : find_slots(site, id)) {
-      const auto open_parent = [&site, parent = Path(slot.path).parent_path()] {
-        SharedDirectory directory = site.shared_root();
+void discard_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in) {
+  ignore_missing([&] {
+    OpenTarget target(options);
+    std::vector<WalkRoot> tops;
+    for (const WalkResult& slot : find_slots(target, id)) {
+      const auto open_parent = [&target, parent = Path(slot.path).parent_path()] {
+        DirectoryRef directory = target.shared_root();
         for (const Path& name : parent)
           directory = std::make_shared<const Directory>(directory->open_directory(name.native()));
         return directory;
       };
       tops.push_back({open_parent, tops.size(), Path(slot.path).filename().native()});
     }
-    tops.push_back({[&] { return site.shared_root(); }, tops.size(), manifest_directory_name(id)});
-    const std::vector<TreeFinding> left = delete_trees(site, tops, ReadOnly::override);
+    tops.push_back({[&] { return target.shared_root(); }, tops.size(), manifest_directory_name(id)});
+    const std::vector<WalkResult> left = delete_trees(target, tops, ReadOnly::override);
     if (!left.empty())
       throw IoError(left.front().error, "remove", left.front().path_from(tops[left.front().top].name));
   });
-  discard_kept(kept_in, id);
+  delete_saved_output(saved_in, id);
 }
 
-void roll_back(const Target& target, std::string_view id, Takeover takeover,
-               const std::optional<Path>& kept_in) {
-  const auto site = open_site(target);
-  if (!Manifest::find(*site, id)) {
-    const auto stored = look_at(*site, manifest_directory_name(id));
-    if ((stored && stored->is_mine) || find_orphaned_lock(*site).value_or(OrphanedLock{}).transaction == id)
-      return remove_remains(*site, id);
+void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
+               const std::optional<Path>& saved_in) {
+  const auto target = open_target(options);
+  if (!Manifest::find(*target, id)) {
+    const auto stored = look_at(*target, manifest_directory_name(id));
+    if ((stored && stored->is_mine) || find_orphaned_lock(*target).value_or(OrphanedLock{}).transaction == id)
+      return remove_remains(*target, id);
   }
-  const auto [manifest, contents] = take_over(*site, id, takeover, kept_in);
+  const auto [manifest, contents] = take_over(*target, id, takeover, saved_in);
   try {
     if (manifest->state() == State::done) {
       throw Error(Failure::usage, fmt::format("transaction {} is already committed", id),
                   "canny recover clears away what it left");
     }
     if (is_half_published(manifest->state())) {
-      require_undoable(*site, *manifest, *contents.plan);
-      undo_commit(*site, *manifest, *contents.plan);
+      require_undoable(*target, *manifest, *contents.plan);
+      undo_commit(*target, *manifest, *contents.plan);
     }
-    drop(*site, *manifest, contents);
+    drop(*target, *manifest, contents);
   } catch (const std::exception&) {
-    give_up(*manifest);
+    release_ownership(*manifest);
     throw;
   }
-  if (const auto kept = contents.header ? find_kept(*contents.header, kept_in) : std::nullopt)
-    discard_kept(*kept, id);
+  if (const auto kept = contents.header ? find_saved_output(*contents.header, saved_in) : std::nullopt)
+    delete_saved_output(*kept, id);
 }
 
-std::vector<Recovery> recover(const Target& target, Takeover takeover) {
-  const auto site = open_site(target);
+std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover) {
+  const auto target = open_target(options);
   std::vector<Recovery> recoveries;
-  for (const StoredTransaction& stored : list_on(*site)) {
-    if (target.cancelled()) throw Cancelled();
-    recoveries.push_back(recover_one(*site, stored, takeover));
+  for (const StoredTransaction& stored : list_on(*target)) {
+    if (options.cancelled()) throw Cancelled();
+    recoveries.push_back(recover_one(*target, stored, takeover));
   }
   return recoveries;
 }
 
-CommitReport remove_without_manifest(const Target& target, const std::string& name) {
-  return remove_by_trash(*open_site(target), name);
+CommitReport remove_without_manifest(const TargetOptions& options, const std::string& name) {
+  return remove_by_trash(*open_target(options), name);
 }
 
 }  // namespace canny

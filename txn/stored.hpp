@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "txn/manifest/state.hpp"
-#include "txn/report.hpp"
-#include "txn/target.hpp"
+#include "txn/api/report.hpp"
+#include "txn/api/target_options.hpp"
+#include "txn/format/state.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
@@ -38,16 +38,16 @@ struct StoredTransaction {
 };
 
 // Oldest first. Changes nothing.
-std::vector<StoredTransaction> list_transactions(const Target& target);
+std::vector<StoredTransaction> list_transactions(const TargetOptions& options);
 
 // By path. Throws Error with Failure::bad_data if the manifest is damaged or too new.
-std::vector<Output> list_outputs(const Target& target, std::string_view id);
+std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id);
 
 struct CommitRequest {
   OnConflict on_conflict = OnConflict::fail;
   Takeover takeover = Takeover::on_proof;
-  // For a stalled transaction: what its kept_in() said, if that is not its scratch directory.
-  std::optional<Path> kept_in;
+  // For a stalled transaction: what its saved_in() said, if that is not its scratch directory.
+  std::optional<Path> saved_in;
 };
 
 struct Publication {
@@ -57,17 +57,17 @@ struct Publication {
 
 // Publishes a held or stalled transaction, or finishes a half-published one. After a Conflict or any other
 // failure the transaction is kept.
-Publication commit_held(const Target& target, std::string_view id, const CommitRequest& request);
+Publication commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request);
 
 // Discards a transaction that is held, stalled or dead, undoing a half-published one. It needs no free space.
-void roll_back(const Target& target, std::string_view id, Takeover takeover,
-               const std::optional<Path>& kept_in = std::nullopt);
+void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
+               const std::optional<Path>& saved_in = std::nullopt);
 
 // Whether the directory holds what a stalled transaction of the caller's has kept.
-bool is_kept_in(const Path& directory, std::string_view id);
+bool is_saved_in(const Path& directory, std::string_view id);
 
 // Discards a stalled transaction whose manifest is gone, perhaps with the whole target.
-void discard_kept_output(const Target& target, std::string_view id, const Path& kept_in);
+void discard_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in);
 
 struct Recovery {
   enum class Result {
@@ -89,7 +89,7 @@ struct Recovery {
 
 // Rolls back the caller's dead open transactions, finishes the half-published ones, and keeps the held ones.
 // It may be killed and run again.
-std::vector<Recovery> recover(const Target& target, Takeover takeover);
+std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover);
 
 struct ExportReport {
   uint64_t entries = 0;
@@ -98,15 +98,15 @@ struct ExportReport {
 };
 
 // Copies what a transaction has into a workspace, which belongs to another transaction.
-ExportReport export_outputs(const Target& target, std::string_view id, const std::optional<Path>& kept_in,
-                            Workspace& destination, NodeId directory);
+ExportReport export_outputs(const TargetOptions& options, std::string_view id,
+                            const std::optional<Path>& saved_in, Workspace& destination, InodeId directory);
 
 // The same for a transaction whose manifest is gone. A file whose staged copy is gone too is incomplete.
-ExportReport export_kept_output(const Target& target, std::string_view id, const Path& kept_in,
-                                Workspace& destination, NodeId directory);
+ExportReport export_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in,
+                                 Workspace& destination, InodeId directory);
 
 // For a target with no room even for a manifest: removes one of its entries in one rename, then deletes it.
 // recover() finishes the deletion if this is cut short.
-CommitReport remove_without_manifest(const Target& target, const std::string& name);
+CommitReport remove_without_manifest(const TargetOptions& options, const std::string& name);
 
 }  // namespace canny

@@ -11,8 +11,8 @@ Transaction::~Transaction() = default;
 std::string Transaction::id() const { return engine_->id(); }
 Workspace& Transaction::workspace() { return engine_->workspace(); }
 Statistics Transaction::statistics() const { return engine_->statistics(); }
-Standing Transaction::standing() const { return engine_->standing(); }
-Path Transaction::kept_in() const { return engine_->kept_in(); }
+TransactionStatus Transaction::status() const { return engine_->status(); }
+Path Transaction::saved_in() const { return engine_->saved_in(); }
 std::exception_ptr Transaction::cause_of_stall() const { return engine_->cause_of_stall(); }
 void Transaction::visit_outputs(const OutputVisitor& visit) const { engine_->visit_outputs(visit); }
 

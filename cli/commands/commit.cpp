@@ -14,17 +14,17 @@ Receipt publish(const Found& found, const CommitRequest& request) {
   try {
     publication = commit_held(found.target, found.id, request);
   } catch (const Error& error) {
-    const std::optional<Standing> standing = standing_after_failure(found);
+    const std::optional<TransactionStatus> standing = standing_after_failure(found);
     if (!standing) throw;
     receipt = receipt_of_failure(found, *standing, error);
-    if (request.kept_in) receipt.kept_in = *request.kept_in;
+    if (request.saved_in) receipt.saved_in = *request.saved_in;
     return receipt;
   }
   receipt.report = std::move(publication.report);
   for (Output& output : publication.outputs) output.complete = true;
   receipt.waited = since(start);
   receipt.elapsed += receipt.waited;
-  receipt = record_ending(std::move(receipt), Standing::committed, publication.outputs);
+  receipt = record_ending(std::move(receipt), TransactionStatus::committed, publication.outputs);
   receipt.elapsed = receipt.waited;
   receipt.shipped_early.reset();
   return receipt;
@@ -32,16 +32,16 @@ Receipt publish(const Found& found, const CommitRequest& request) {
 
 int commit(const Invocation& invocation) {
   Found found = find_transaction(invocation, invocation.operands.front());
-  if (!found.stored) return answer_for_ended(found, Standing::committed, invocation.format());
+  if (!found.stored) return answer_for_ended(found, TransactionStatus::committed, invocation.format());
   if (found.kept_without_manifest) throw cannot_commit_without_manifest(found);
   if (invocation.has("dry-run")) {
-    return print_plan(found, Standing::committed, takeover_of(invocation), invocation.format());
+    return print_plan(found, TransactionStatus::committed, takeover_of(invocation), invocation.format());
   }
 
   found.target.cancel = &cancel_on_signals();
   const Receipt receipt = publish(found, {.on_conflict = invocation.settings.on_conflict,
                                           .takeover = takeover_of(invocation),
-                                          .kept_in = kept_in(invocation, found)});
+                                          .saved_in = saved_in(invocation, found)});
   print(receipt, invocation.format());
   return receipt.status;
 }

@@ -32,7 +32,7 @@ Finding settings_in_force() {
           files.empty() ? "no canny.toml" : fmt::format("read {}", fmt::join(files, " and "))};
 }
 
-Findings examine(const Settings& settings, const Target& target) {
+Findings examine(const Settings& settings, const TargetOptions& target) {
   Findings all{settings_in_force(), probe_plugin()};
   const auto add = [&](const Findings& more) { all.insert(all.end(), more.begin(), more.end()); };
   try {
@@ -71,7 +71,7 @@ Json findings_to_json(const Findings& findings) {
 }
 
 int doctor(const Invocation& invocation) {
-  const Target target = make_target(invocation.settings, directory_operand(invocation).value_or("."));
+  const TargetOptions target = make_target(invocation.settings, directory_operand(invocation).value_or("."));
   const Findings findings = examine(invocation.settings, target);
   const Health worst = std::ranges::max(findings, {}, &Finding::health).health;
   if (invocation.format() == Format::json) {

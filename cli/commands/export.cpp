@@ -25,8 +25,8 @@ int export_transaction(const Invocation& invocation) {
     Workspace& copy = driver.workspace();
     const ExportReport report =
         found.kept_without_manifest
-            ? export_kept_output(found.target, found.id, *found.kept_without_manifest, copy, root_node)
-            : export_outputs(found.target, found.id, kept_in(invocation, found), copy, root_node);
+            ? export_saved_output(found.target, found.id, *found.kept_without_manifest, copy, root_inode)
+            : export_outputs(found.target, found.id, saved_in(invocation, found), copy, root_inode);
     driver.receipt().incomplete = report.incomplete;
   });
 }

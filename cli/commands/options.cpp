@@ -26,9 +26,9 @@ Option from_option() {
   return {"from", "DIR", "Where the rest of a stalled transaction is kept, if your index does not know"};
 }
 
-std::optional<Path> kept_in(const Invocation& invocation, const Found& found) {
+std::optional<Path> saved_in(const Invocation& invocation, const Found& found) {
   if (const std::optional<std::string> given = invocation.value("from")) return resolve(*given);
-  if (found.receipt && !found.receipt->kept_in.empty()) return found.receipt->kept_in;
+  if (found.receipt && !found.receipt->saved_in.empty()) return found.receipt->saved_in;
   return std::nullopt;
 }
 

@@ -28,7 +28,7 @@ Takeover takeover_of(const Invocation& invocation);
 
 // Where the rest of a stalled transaction is: what --from says, or else its receipt.
 Option from_option();
-std::optional<Path> kept_in(const Invocation& invocation, const Found& found);
+std::optional<Path> saved_in(const Invocation& invocation, const Found& found);
 
 // Those used to `-t DIR` may give the operand DIR in that way too.
 Option directory_option();

@@ -12,7 +12,7 @@
 #include "cli/settings/sources.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
-#include "txn/manifest/codec.hpp"
+#include "txn/format/codec.hpp"
 
 namespace canny {
 namespace {

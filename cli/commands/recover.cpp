@@ -43,7 +43,7 @@ Recovery predict(const StoredTransaction& stored, Takeover takeover) {
   }
 }
 
-std::vector<Recovery> predict_all(const Target& target, Takeover takeover) {
+std::vector<Recovery> predict_all(const TargetOptions& target, Takeover takeover) {
   std::vector<Recovery> recoveries;
   for (const StoredTransaction& stored : list_transactions(target))
     recoveries.push_back(predict(stored, takeover));
@@ -82,13 +82,15 @@ void record(const Recovery& recovery, const Found& found) {
   Receipt receipt = found.as_receipt();
   if (receipt.has_ended()) return;  // only its leftovers were cleaned
   receipt.reason = "recovered";
-  record_ending(std::move(receipt),
-                recovery.result == Result::committed ? Standing::committed : Standing::rolled_back,
-                recovery.outputs);
+  record_ending(
+      std::move(receipt),
+      recovery.result == Result::committed ? TransactionStatus::committed : TransactionStatus::rolled_back,
+      recovery.outputs);
 }
 
 int recover_target(const Invocation& invocation) {
-  const Target target = make_target(invocation.settings, directory_to_search(invocation).value_or("."));
+  const TargetOptions target =
+      make_target(invocation.settings, directory_to_search(invocation).value_or("."));
   const bool is_dry = invocation.has("dry-run");
   const bool as_text = invocation.format() == Format::text;
   const Takeover takeover = takeover_of(invocation);

@@ -49,8 +49,8 @@ std::vector<std::string> command_line(const Submission& submission) {
 int resubmit(const Invocation& invocation) {
   const Found found = find_transaction(invocation, invocation.operands.front());
   const Submission submission = submission_of(found);
-  if (!found.stored && found.receipt->standing == Standing::committed && found.receipt->status == 0 &&
-      found.receipt->reason.empty() && !invocation.has("force")) {
+  if (!found.stored && found.receipt->standing == TransactionStatus::committed &&
+      found.receipt->status == 0 && found.receipt->reason.empty() && !invocation.has("force")) {
     throw Error(Failure::usage, fmt::format("the job of {} succeeded, and its output is committed", found.id),
                 "add --force to run it again all the same");
   }

@@ -14,7 +14,7 @@ namespace {
 
 // The receipt of a removal that had no transaction.
 int report_removal(const Invocation& invocation, Receipt receipt) {
-  receipt.standing = Standing::committed;
+  receipt.standing = TransactionStatus::committed;
   receipt.host = Owner::this_process().host;
   receipt.fail_for_leftovers();
   print(receipt, invocation.format());

@@ -13,11 +13,11 @@ namespace {
 
 int roll_back_one(const Invocation& invocation) {
   const Found found = find_transaction(invocation, invocation.operands.front());
-  if (!found.stored) return answer_for_ended(found, Standing::rolled_back, invocation.format());
+  if (!found.stored) return answer_for_ended(found, TransactionStatus::rolled_back, invocation.format());
   if (invocation.has("dry-run")) {
-    return print_plan(found, Standing::rolled_back, takeover_of(invocation), invocation.format());
+    return print_plan(found, TransactionStatus::rolled_back, takeover_of(invocation), invocation.format());
   }
-  const Receipt receipt = roll_back_found(found, takeover_of(invocation), kept_in(invocation, found));
+  const Receipt receipt = roll_back_found(found, takeover_of(invocation), saved_in(invocation, found));
   print(receipt, invocation.format());
   return receipt.status;
 }
@@ -33,7 +33,7 @@ Receipt try_to_roll_back(const Found& found) {
   try {
     return roll_back_found(found, Takeover::on_proof);
   } catch (const Error& error) {
-    return receipt_of_failure(found, standing_after_failure(found).value_or(Standing::open), error);
+    return receipt_of_failure(found, standing_after_failure(found).value_or(TransactionStatus::open), error);
   }
 }
 
@@ -49,7 +49,7 @@ int roll_back_old(const Invocation& invocation, std::chrono::seconds age) {
   Json results = Json::array();
   for (const Found& found : survey.found) {
     if (is_dry) {
-      if (as_text) print_line(describe_plan(found, Standing::rolled_back));
+      if (as_text) print_line(describe_plan(found, TransactionStatus::rolled_back));
       results.push(to_json(found));
       continue;
     }

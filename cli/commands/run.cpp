@@ -79,7 +79,7 @@ int run(const Invocation& invocation) {
   // A command that joins a running job needs no helper. Any other is watched before it first looks at its
   // target.
   if (!plan.task && !view_below("/")) Watchdog::start(invocation.settings);
-  const Finally dismissal([&] { dismiss_other_nodes(plan); });
+  const ScopeExit dismissal([&] { dismiss_other_nodes(plan); });
   // The first task decides for all: the others may already see its view, and would judge differently.
   if (plan.task && !plan.task->is_leader()) {
     if (const std::optional<int> status = follow_leader(*plan.task, invocation.operands)) return *status;

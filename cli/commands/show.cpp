@@ -30,7 +30,7 @@ void print_identity(const Found& found, const Receipt& receipt) {
   print_fact("reason", receipt.reason);
   print_fact("error", receipt.mishap ? describe(*receipt.mishap) : "");
   print_fact("target", escape(found.target.path.string()));
-  print_fact("kept in", escape(receipt.kept_in.string()));
+  print_fact("kept in", escape(receipt.saved_in.string()));
   print_fact("command", shell_words(receipt.job.command));
   print_fact("directory", escape(receipt.job.directory));
   print_fact("slurm job", escape(slurm_job_of(receipt.job)));
@@ -45,7 +45,7 @@ void print_figures(const Statistics& statistics, const Timings& timings) {
   print_fact("scratch",
              fmt::format("{} at the peak, {} reclaimed, writers stalled for {}",
                          format_size(statistics.peak_scratch_bytes), format_size(statistics.reclaimed_bytes),
-                         format_duration(statistics.stalled)));
+                         format_duration(statistics.scratch_wait_time)));
   if (timings.transfers == 0) return;
   print_fact("transfers",
              fmt::format("{} by {}; p50 {}, p99 {}; {} at least twice as slow as their peers",
@@ -114,7 +114,7 @@ int show(const Invocation& invocation) {
   if (invocation.format() == Format::json) {
     const Json document =
         Json::document({{"transaction", to_json(found)},
-                        {"receipt", receipt.standing == Standing::open ? Json() : to_json(receipt)},
+                        {"receipt", receipt.standing == TransactionStatus::open ? Json() : to_json(receipt)},
                         {"transfers", transfers_to_json(outputs, timings)}});
     invocation.has("summary") ? print_line(document.dump()) : print_with_outputs(document, outputs);
     return 0;

@@ -54,7 +54,7 @@ void print_current(const std::vector<Found>& all) {
   for (const Found& found : all) {
     rows.push_back(row_of(found));
     const StoredTransaction& stored = *found.stored;
-    for (const std::string& trouble : {stored.damage, stored.statistics.trouble}) {
+    for (const std::string& trouble : {stored.damage, stored.statistics.shipping_error}) {
       if (!trouble.empty()) advice += fmt::format("\n{}  {}", found.id, trouble);
     }
     if (condition_of(stored) == Condition::dead) {

@@ -54,7 +54,7 @@ bool joins_job(const Path& directory) {
 }
 
 TransactionOptions tool_options(const Invocation& invocation, const Path& target) {
-  TransactionOptions options = transaction_options(invocation, target, Writer::tool);
+  TransactionOptions options = transaction_options(invocation, target, WriterKind::tool);
   if (!joins_job(target)) return options;
   if (invocation.has("hold")) {
     throw Error(Failure::usage,

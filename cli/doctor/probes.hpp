@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/settings/settings.hpp"
-#include "txn/target.hpp"
+#include "txn/api/target_options.hpp"
 
 namespace canny {
 
@@ -34,6 +34,6 @@ Finding probe_plugin();
 Findings probe_scratch(const Path& scratch);
 
 // A target that does not exist is judged by its nearest parent that does.
-Findings probe_target(const Target& target);
+Findings probe_target(const TargetOptions& target);
 
 }  // namespace canny

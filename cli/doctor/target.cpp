@@ -99,7 +99,7 @@ Finding probe_holes(const Directory& directory) {
           "choose a target on another file system, if that matters"};
 }
 
-Finding probe_leftovers(const Target& target) {
+Finding probe_leftovers(const TargetOptions& target) {
   const auto count = static_cast<uint64_t>(std::ranges::count_if(
       transactions_in(target), [](const auto& stored) { return needs_attention(condition_of(stored)); }));
   if (count == 0) return {"target-leftovers", Health::ok, "none of yours"};
@@ -117,7 +117,7 @@ Path nearest_existing(Path path) {
 
 }  // namespace
 
-Findings probe_target(const Target& target) {
+Findings probe_target(const TargetOptions& target) {
   const Path path = nearest_existing(target.path);
   const std::string name = escape(path.string());
   try {

@@ -38,7 +38,7 @@ Driver::Driver(const Invocation& invocation, TransactionOptions options, Private
   open_receipt();
   Watchdog::instance().set_handler(
       {[this](const Error& cause, const std::string& job_fate) { return give_up(cause, job_fate); },
-       [this] { return transaction_->standing() == Standing::stalled; }});
+       [this] { return transaction_->status() == TransactionStatus::stalled; }});
 }
 
 Driver::~Driver() { Watchdog::instance().set_handler({}); }
@@ -72,7 +72,7 @@ void Driver::checkpoint() {
   part.statistics = transaction_->statistics();
   std::vector<Output> outputs;
   part.report = transaction_->checkpoint([&](const Output& output) { outputs.push_back(output); });
-  part.standing = Standing::committed;
+  part.standing = TransactionStatus::committed;
   part.waited = since(start);
   part.elapsed = since(std::exchange(began_, Clock::now()));
   part.reason = "checkpoint";
@@ -108,7 +108,7 @@ Receipt& Driver::end(const Ending& ending) {
 
 void Driver::dispose(Disposition disposition) {
   // A checkpoint that failed may have ended the transaction already.
-  if (transaction_->standing() != Standing::open) {
+  if (transaction_->status() != TransactionStatus::open) {
     throw Error(Failure::io, "the transaction ended early, when a checkpoint failed");
   }
   if (disposition == Disposition::rollback) {
@@ -124,14 +124,14 @@ void Driver::dispose(Disposition disposition) {
     receipt_.note_failure(error);
     // A tool's input still exists, so after Ctrl-C there is nothing to keep. A job's output is precious.
     const bool is_unwanted = dynamic_cast<const Cancelled*>(&error) != nullptr && receipt_.job.kind != "run";
-    if (is_unwanted || transaction_->standing() == Standing::open) transaction_->rollback();
+    if (is_unwanted || transaction_->status() == TransactionStatus::open) transaction_->rollback();
   }
 }
 
 void Driver::take_stock() {
-  receipt_.standing = transaction_->standing();
-  if (receipt_.standing == Standing::stalled) receipt_.kept_in = transaction_->kept_in();
-  if (receipt_.standing == Standing::rolled_back) return;
+  receipt_.standing = transaction_->status();
+  if (receipt_.standing == TransactionStatus::stalled) receipt_.saved_in = transaction_->saved_in();
+  if (receipt_.standing == TransactionStatus::rolled_back) return;
   receipt_.statistics = transaction_->statistics();
   const auto workers = static_cast<unsigned>(receipt_.statistics.workers);
   if (invocation_.settings.workers == 0 && !receipt_.mishap && is_telling(receipt_.statistics) &&
@@ -142,7 +142,7 @@ void Driver::take_stock() {
 
 int Driver::report() {
   try {
-    const bool has_outputs = receipt_.standing == Standing::committed;
+    const bool has_outputs = receipt_.standing == TransactionStatus::committed;
     receipt_.is_indexed = records_.save(receipt_, [&](const auto& visit) {
       if (has_outputs) transaction_->visit_outputs(visit);
     });
@@ -157,7 +157,7 @@ int Driver::report() {
 void Driver::print_outcome(const Receipt& receipt) const {
   const Format format = invocation_.format();
   print(receipt, format);
-  if (invocation_.has("hold") && receipt.standing == Standing::held && format == Format::text)
+  if (invocation_.has("hold") && receipt.standing == TransactionStatus::held && format == Format::text)
     print_line(receipt.id);
 }
 
@@ -175,14 +175,14 @@ int Driver::give_up(const Error& cause, const std::string& job_fate) {
   } else {
     receipt.note_failure(cause);
   }
-  receipt.standing = transaction_->standing();
+  receipt.standing = transaction_->status();
   if (!job_fate.empty()) receipt.reason = job_fate;
-  if (receipt.standing == Standing::committed) {
+  if (receipt.standing == TransactionStatus::committed) {
     if (!job_fate.empty()) receipt.reason += "; checkpoint";
     receipt.mishap->hint =
         "once it answers, remove the hidden names with: canny recover " + shell_word(receipt.target.string());
   }
-  if (receipt.standing == Standing::stalled) receipt.kept_in = transaction_->kept_in();
+  if (receipt.standing == TransactionStatus::stalled) receipt.saved_in = transaction_->saved_in();
   receipt.statistics = transaction_->statistics();
   receipt.elapsed = std::chrono::seconds(Timestamp::now().seconds - receipt.began.seconds);
 
@@ -224,7 +224,7 @@ int transact(const Invocation& invocation, TransactionOptions options,
     return cancelled ? driver.abandon(Cancelled()) : driver.abandon(error);
   }
   Receipt& receipt = driver.end();
-  if (after_commit && receipt.standing == Standing::committed && !receipt.mishap)
+  if (after_commit && receipt.standing == TransactionStatus::committed && !receipt.mishap)
     after_commit(receipt.report);
   receipt.fail_for_leftovers();
   return driver.report();

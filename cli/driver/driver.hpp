@@ -21,7 +21,7 @@ Path usable_scratch(const Settings& settings, const std::optional<Path>& covered
 
 // From the settings and the site's limits, with the job described by the command line. Throws a usage Error
 // for a target that the site forbids or an unusable scratch directory. The caller may adjust the result.
-TransactionOptions transaction_options(const Invocation& invocation, const Path& target, Writer writer);
+TransactionOptions transaction_options(const Invocation& invocation, const Path& target, WriterKind writer);
 
 struct Ending {
   Disposition disposition = Disposition::commit;  // under --hold, `commit` means `hold`

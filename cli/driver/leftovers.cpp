@@ -11,7 +11,8 @@ namespace {
 
 constexpr size_t most_named = 3;
 
-bool is_earlier_attempt(const StoredTransaction& stored, const Target& target, const JobDescription& job) {
+bool is_earlier_attempt(const StoredTransaction& stored, const TargetOptions& target,
+                        const JobDescription& job) {
   return condition_of(stored) == Condition::dead && !stored.may_be_rescued_elsewhere &&
          !slurm_job_of(job).empty() && slurm_job_of(stored.job) == slurm_job_of(job) && stored.owner &&
          stored.owner->run != target.run;
@@ -19,7 +20,7 @@ bool is_earlier_attempt(const StoredTransaction& stored, const Target& target, c
 
 }  // namespace
 
-void review_leftovers(const Target& target, const JobDescription& job, const Records& records) {
+void review_leftovers(const TargetOptions& target, const JobDescription& job, const Records& records) {
   try {
     size_t count = 0;
     for (const StoredTransaction& stored : list_transactions(target)) {

@@ -86,14 +86,14 @@ Path usable_scratch(const Settings& settings, const std::optional<Path>& covered
   return scratch;
 }
 
-TransactionOptions transaction_options(const Invocation& invocation, const Path& target, Writer writer) {
+TransactionOptions transaction_options(const Invocation& invocation, const Path& target, WriterKind writer) {
   const Settings& settings = invocation.settings;
   TransactionOptions options{.target = make_target(settings, target),
                              .job = describe_job(invocation),
                              .writer = writer,
                              .umask = original_umask()};
   check_allowed(settings.limits, options.target.path);
-  const bool is_job = writer == Writer::job;
+  const bool is_job = writer == WriterKind::job;
   options.scratch = usable_scratch(settings, is_job ? std::optional(options.target.path) : std::nullopt);
   options.scratch_limit = scratch_limit(settings);
   if (is_job && !options.scratch_limit) warn_if_in_memory(options.scratch);

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "cli/settings/settings.hpp"
-#include "txn/target.hpp"
+#include "txn/api/target_options.hpp"
 
 namespace canny {
 
 // The target at a path as the user gave it, with the workers and the scheduler that apply here.
-Target make_target(const Settings& settings, const Path& path);
+TargetOptions make_target(const Settings& settings, const Path& path);
 
 // Throws a usage Error unless the site's limits let a transaction begin on this resolved path.
 void check_allowed(const Limits& limits, const Path& target);

@@ -15,7 +15,7 @@ namespace canny {
 namespace {
 
 std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
-  if (const Stage* stage = transaction.engine().works().stage)
+  if (const SharedDirectory* stage = transaction.engine().works().stage)
     return capture_by_binding(plan.target(), stage->directory().fd(), plan.task->mounter.get());
   if (plan.capture == CaptureMode::side) return capture_at_side(plan.options.scratch);
   if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());
@@ -47,9 +47,10 @@ Attempt::Attempt(const JobPlan& plan, Driver& driver, const Signals& signals)
       driver_(driver),
       capture_(capture_for(plan, driver.transaction())),
       job_(launch_for(plan, *capture_, driver.transaction().id()), capture_.get(), signals),
-      view_(plan.options.has_stage ? nullptr
-                                   : std::make_unique<View>(driver.workspace(), capture_->take_device(),
-                                                            job_.reach(capture_->out()), view_events())),
+      view_(plan.options.has_shared_directory
+                ? nullptr
+                : std::make_unique<View>(driver.workspace(), capture_->take_device(),
+                                         job_.reach(capture_->out()), view_events())),
       nodes_(plan, driver.transaction(), view_.get()) {}
 
 ViewEvents Attempt::view_events() {
@@ -98,7 +99,7 @@ void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
                                            [this] {
                                              if (view_) view_->flush();
                                            }});
-  const Finally over([] { Watchdog::instance().note_job_end(); });
+  const ScopeExit over([] { Watchdog::instance().note_job_end(); });
   job_.start();
 
   while (!job_.is_over() || !others.are_over() || !nodes_.are_over()) {
@@ -133,7 +134,7 @@ void Attempt::checkpoint() {
       driver_.checkpoint();
     });
   } catch (const std::exception& error) {
-    if (driver_.transaction().standing() != Standing::open) {
+    if (driver_.transaction().status() != TransactionStatus::open) {
       raise_alarm(fmt::format("a checkpoint failed: {}", error.what()));
     }
     throw;

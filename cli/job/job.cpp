@@ -114,13 +114,13 @@ void Job::relay_signals() {
 }
 
 void Job::read_notes(Helper& helper, Relay::Recipient recipient) {
-  const Deadline patience = Clock::now() + 1s;
+  const Deadline retry_timeout = Clock::now() + 1s;
   while (helper.socket) {
     Note note;
     const ssize_t size = ::recv(helper.socket.get(), &note, sizeof note, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN) {
-      if (!helper.pinged || has_passed(patience)) break;
-      Waiter().on(helper.socket.get()).until(patience).wait();
+      if (!helper.pinged || has_passed(retry_timeout)) break;
+      Waiter().on(helper.socket.get()).until(retry_timeout).wait();
     } else if (size <= 0) {
       helper.socket.reset();
       if (&helper == &keeper_) throw keeper_lost();

@@ -95,7 +95,7 @@ void complete(JobPlan& plan) {
   check_slurm(plan);
   plan.capture = choose_capture(plan);
   check_spread(plan, plan.capture, target_of(plan.invocation));
-  plan.options = transaction_options(plan.invocation, target_of(plan.invocation), Writer::job);
+  plan.options = transaction_options(plan.invocation, target_of(plan.invocation), WriterKind::job);
   plan.options.job.command = plan.invocation.operands;
   plan.options.target.cancel = &Signals::cancel_flag();
   plan.options.is_direct = direct_filter(settings.direct, plan.target());
@@ -104,7 +104,7 @@ void complete(JobPlan& plan) {
   plan.control = plan.task ? plan.task->control : new_transaction_id();
   if (spans_nodes(plan.capture)) {
     plan.options.id = plan.task->transaction;
-    plan.options.has_stage = plan.capture == CaptureMode::shared;
+    plan.options.has_shared_directory = plan.capture == CaptureMode::shared;
     plan.options.is_direct = direct_filter({}, plan.target());
     plan.is_checkpoint = nullptr;
   }
@@ -112,7 +112,7 @@ void complete(JobPlan& plan) {
 }
 
 void complete_part(JobPlan& plan) {
-  plan.options = transaction_options(plan.invocation, target_of(plan.invocation), Writer::job);
+  plan.options = transaction_options(plan.invocation, target_of(plan.invocation), WriterKind::job);
   plan.options.is_temp = filter_of(plan.invocation.settings.temp, plan.target());
 }
 

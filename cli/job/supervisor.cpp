@@ -73,7 +73,7 @@ class Supervisor : Immovable {
     try {
       Attempt attempt(plan_, driver, signals_);
       plan_.has_begun = true;
-      if (plan_.task && !plan_.options.has_stage && (requeue_ || !has_retries()))
+      if (plan_.task && !plan_.options.has_shared_directory && (requeue_ || !has_retries()))
         plan_.task->dismiss_mounter();
       if_thrown = Outcome::broken;
       verdict_ = attempt.run(others_, slurm_);

@@ -9,7 +9,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
-#include "txn/work/retry.hpp"
+#include "txn/exec/retry.hpp"
 
 namespace canny {
 namespace {
@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 constexpr size_t most_conflicts_shown = 20;
 
 // After Slurm's SIGTERM, or if a failed job's output is wanted, the other tasks get their time.
-bool dooms_the_rest(const Seat& seat, const Settings& settings) {
+bool dooms_the_rest(const PeerState& seat, const Settings& settings) {
   if (!seat.has_gone_wrong() || Signals::has_seen(SIGTERM)) return false;
   return settings.on_failure == Disposition::rollback || (seat.is_over() && !seat.is_whole());
 }
@@ -90,8 +90,9 @@ void OtherNodes::step(Job& own_job, OtherTasks& own_tasks) {
       own || own_job.status().value_or(0) != 0) {
     const std::lock_guard lock(mutex_);
     const int status = own ? own->wait_status : own_job.status().value_or(0);
-    const Seat seat{
-        {.wait_status = static_cast<uint32_t>(status), .task = own ? own->rank : 0, .node = node_name()}};
+    const PeerState seat{{.wait_status = static_cast<uint32_t>(status),
+                          .task = own ? own->rank : 0,
+                          .node_name = node_name()}};
     outcome_.note(seat);
     if (dooms_the_rest(seat, plan_.invocation.settings) && !must_halt_.exchange(true)) round_bell_.ring();
   }
@@ -102,7 +103,7 @@ void OtherNodes::serve(const Connection& srun) {
   const Message request = srun.receive();
   if (request.size() != 2 || request[0] != spank::begin_message) return;
   Message answer{"0"};
-  std::unique_ptr<Round> round;
+  std::unique_ptr<JobStep> round;
   try {
     round = begin(static_cast<uint32_t>(number_in(request[1])), &answer);
   } catch (const std::exception& error) {
@@ -117,11 +118,11 @@ void OtherNodes::serve(const Connection& srun) {
 }
 
 // `variables` gets those that make a step's tasks join.
-std::unique_ptr<Round> OtherNodes::begin(uint32_t parts, std::vector<std::string>* variables) {
+std::unique_ptr<JobStep> OtherNodes::begin(uint32_t parts, std::vector<std::string>* variables) {
   const std::lock_guard turn(turn_);
   if (view_ != nullptr) view_->flush();
   const PartNumber first = std::exchange(next_part_, next_part_ + parts);
-  auto round = std::make_unique<Round>(transaction_, first, parts, plan_.invocation.settings.node_timeout);
+  auto round = std::make_unique<JobStep>(transaction_, first, parts, plan_.invocation.settings.node_timeout);
   ++open_rounds_;
   if (variables == nullptr) return round;
   std::vector<std::string> options = plan_.task->options;
@@ -133,10 +134,10 @@ std::unique_ptr<Round> OtherNodes::begin(uint32_t parts, std::vector<std::string
 }
 
 // True if the tasks that still run are to be ended.
-bool OtherNodes::note_seats(const Muster& muster) {
+bool OtherNodes::note_seats(const StepCoordinator& muster) {
   const std::lock_guard lock(mutex_);
   bool is_doomed = false;
-  for (const Seat& seat : muster.seats()) {
+  for (const PeerState& seat : muster.seats()) {
     const bool had_loss = !outcome_.loss.empty();
     outcome_.note(seat);
     // At once, since srun may drop the last words of a step in which a task was killed.
@@ -146,8 +147,8 @@ bool OtherNodes::note_seats(const Muster& muster) {
   return is_doomed;
 }
 
-void OtherNodes::attend(Round& round, const Connection* srun) {
-  Muster& muster = round.muster();
+void OtherNodes::attend(JobStep& round, const Connection* srun) {
+  StepCoordinator& muster = round.coordinator();
   const Duration period = muster.terms().period();
   Backoff eagerness(std::max<Duration>(5ms, muster.terms().parts * 1ms), period / 2);
   for (bool is_srun_there = srun != nullptr; !muster.is_over() || is_srun_there;) {
@@ -173,7 +174,7 @@ void OtherNodes::attend(Round& round, const Connection* srun) {
   }
 }
 
-int OtherNodes::finish(Round& round) {
+int OtherNodes::finish(JobStep& round) {
   const std::lock_guard turn(turn_);
   if (view_ != nullptr) view_->flush();
   const MergeReport report = round.finish();
@@ -185,7 +186,8 @@ int OtherNodes::finish(Round& round) {
 
   const std::lock_guard lock(mutex_);
   outcome_.conflicts.insert(outcome_.conflicts.end(), report.conflicts.begin(), report.conflicts.end());
-  if (!std::ranges::all_of(round.muster().seats(), &Seat::is_whole)) return static_cast<int>(Failure::io);
+  if (!std::ranges::all_of(round.coordinator().seats(), &PeerState::is_whole))
+    return static_cast<int>(Failure::io);
   return report.conflicts.empty() ? 0 : static_cast<int>(Failure::busy);
 }
 

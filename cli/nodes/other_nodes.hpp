@@ -14,7 +14,7 @@
 #include "cli/nodes/outcome.hpp"
 #include "cli/slurm/tasks.hpp"
 #include "stagers/view/view.hpp"
-#include "txn/parts/round.hpp"
+#include "txn/multinode/job_step.hpp"
 
 namespace canny {
 
@@ -40,11 +40,11 @@ class OtherNodes : Immovable {
  private:
   void spawn(std::function<void()> work);
   void serve(const Connection& srun);
-  std::unique_ptr<Round> begin(uint32_t parts, std::vector<std::string>* variables);
-  bool note_seats(const Muster& muster);
-  void attend(Round& round, const Connection* srun);
+  std::unique_ptr<JobStep> begin(uint32_t parts, std::vector<std::string>* variables);
+  bool note_seats(const StepCoordinator& muster);
+  void attend(JobStep& round, const Connection* srun);
   // Returns the status that srun should end with, or 0.
-  int finish(Round& round);
+  int finish(JobStep& round);
   void note_ruin(const std::exception& error);
 
   const JobPlan& plan_;

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "cli/job/verdict.hpp"
-#include "txn/parts/muster.hpp"
+#include "txn/multinode/step_coordinator.hpp"
 
 namespace canny {
 
@@ -12,13 +12,13 @@ struct NodesOutcome {
   // In place of a wait status, for tasks that were sent SIGTERM and exited 0.
   static constexpr int cut_short = W_STOPCODE(SIGTERM);
 
-  std::optional<Mark> failure;  // the first task that failed
-  std::string loss;             // why some node's output is missing
+  std::optional<Heartbeat> failure;  // the first task that failed
+  std::string loss;                  // why some node's output is missing
   std::vector<Problem> conflicts;
   bool is_ruined = false;  // what is staged is not known any more
 
   // Notes what has gone wrong with a part. What came first is the cause.
-  void note(const Seat& seat);
+  void note(const PeerState& seat);
   [[nodiscard]] bool has_failed() const { return failure || !loss.empty(); }
 
   // Turns the verdict on this node's tasks into one on the job.

@@ -14,15 +14,15 @@
 #include "cli/slurm/tasks.hpp"
 #include "cli/slurm/watch.hpp"
 #include "stagers/view/view.hpp"
-#include "txn/parts/part.hpp"
-#include "txn/parts/stage.hpp"
+#include "txn/multinode/part_writer.hpp"
+#include "txn/shared/shared_directory.hpp"
 
 namespace canny {
 namespace {
 
 class Participant : Immovable {
  public:
-  Participant(JobPlan& plan, const Target& target, const Signals& signals)
+  Participant(JobPlan& plan, const TargetOptions& target, const Signals& signals)
       : plan_(plan),
         task_(*plan.task),
         signals_(signals),
@@ -34,17 +34,17 @@ class Participant : Immovable {
 
   // Returns this task's wait status.
   int run() {
-    Mark::Phase phase = Mark::Phase::ended;
+    Heartbeat::Phase phase = Heartbeat::Phase::ended;
     try {
       complete_part(plan_);
       member_.has_own_view() ? run_in_view() : run_on_stage();
     } catch (const std::exception& error) {
       print_message(fmt::format("on {}: {}", node_name(), describe(Mishap::from(error))));
-      phase = Mark::Phase::broken;
+      phase = Heartbeat::Phase::broken;
       status_ = W_EXITCODE(Mishap::from(error).status, 0);
     }
     member_.leave(phase);
-    if (part_ && phase == Mark::Phase::broken) part_->discard();
+    if (part_ && phase == Heartbeat::Phase::broken) part_->discard();
     part_.reset();
     // With --kill-on-bad-exit, srun would not leave the first node time for its rollback.
     if (!task_.is_in_script() && (status_ != 0 || others_.first_failure())) member_.await_decision();
@@ -53,8 +53,8 @@ class Participant : Immovable {
 
  private:
   void run_on_stage() {
-    Site& site = member_.site();
-    const std::unique_ptr<Stage> stage = Stage::find(site, member_.terms().transaction);
+    OpenTarget& site = member_.target();
+    const std::unique_ptr<SharedDirectory> stage = SharedDirectory::find(site, member_.terms().transaction);
     if (!stage) throw abandoned();
     run_tasks(*capture_by_binding(plan_.target(), stage->directory().fd(), task_.mounter.get()), nullptr);
     stage->flush();
@@ -64,7 +64,7 @@ class Participant : Immovable {
     part_.emplace(member_, plan_.options);
     run_tasks(*capture_by_mounter(plan_.target(), task_.mounter.get()), &part_->workspace());
     part_->finish();
-    if (member_.call() == RollMember::Call::abandoned) throw abandoned();
+    if (member_.call() == StepParticipant::Call::abandoned) throw abandoned();
   }
 
   static Error abandoned() {
@@ -98,7 +98,7 @@ class Participant : Immovable {
                                                [&] {
                                                  if (view) view->flush();
                                                }});
-      const Finally over([] { Watchdog::instance().note_job_end(); });
+      const ScopeExit over([] { Watchdog::instance().note_job_end(); });
       job.start();
       supervise(job);
     } catch (const CannotStart& error) {
@@ -118,8 +118,8 @@ class Participant : Immovable {
     SlurmWatch slurm(plan_.slurm, Role::plugin_task);
     while (!job.is_over() || !others_.are_over()) {
       throw_if_view_lost();
-      if (member_.call() == RollMember::Call::abandoned) throw abandoned();
-      if (member_.call() == RollMember::Call::stop) others_.stop_all(job);
+      if (member_.call() == StepParticipant::Call::abandoned) throw abandoned();
+      if (member_.call() == StepParticipant::Call::stop) others_.stop_all(job);
       Waiter waiter;
       job.watch(waiter);
       others_.watch(waiter);
@@ -143,8 +143,8 @@ class Participant : Immovable {
   Bell bell_;
   std::atomic<bool> is_view_lost_ = false;
   OtherTasks others_;
-  RollMember member_;
-  std::optional<Part> part_;
+  StepParticipant member_;
+  std::optional<PartWriter> part_;
   int status_ = 0;
 };
 
@@ -153,7 +153,7 @@ class Participant : Immovable {
 int take_part(JobPlan& plan) {
   const Signals signals;
   Signals::cancel_on({SIGINT, SIGTERM, SIGHUP, SIGWINCH});
-  Target target;
+  TargetOptions target;
   try {
     target = make_target(plan.invocation.settings, target_of(plan.invocation));
     if (!plan.task->is_in_script()) check_spread(plan, choose_capture(plan), target.path);

@@ -74,7 +74,7 @@ void check_spread(const JobPlan& plan, CaptureMode mode, const Path& target) {
   require_empty(plan, target);
 }
 
-RollTerms terms_of(const JobPlan& plan) {
+StepParameters terms_of(const JobPlan& plan) {
   const PluginTask& task = *plan.task;
   const Duration timeout = plan.invocation.settings.node_timeout;
   if (task.is_in_script()) return {task.transaction, task.first_part, task.nodes, timeout};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/job/plan.hpp"
-#include "txn/parts/roll.hpp"
+#include "txn/multinode/heartbeat.hpp"
 
 namespace canny {
 
@@ -14,7 +14,7 @@ CaptureMode choose_capture(const JobPlan& plan);
 void check_spread(const JobPlan& plan, CaptureMode mode, const Path& target);
 
 // The roll that this task's step uses. For an srun of its own, the first node is no part.
-RollTerms terms_of(const JobPlan& plan);
+StepParameters terms_of(const JobPlan& plan);
 
 // If this is the first node of an srun, and has failed before the others could join, tells them to give up.
 void dismiss_other_nodes(const JobPlan& plan) noexcept;

@@ -35,7 +35,7 @@ std::vector<Found> search(const Invocation& invocation, const std::string& name)
   if (targets.empty()) targets.insert(resolve("."));
 
   for (const Path& path : targets) {
-    const Target target = make_target(invocation.settings, path);
+    const TargetOptions target = make_target(invocation.settings, path);
     for (StoredTransaction& stored : transactions_in(target)) {
       if (!is_called(name, stored.id, slurm_job_of(stored.job))) continue;
       Found& found = matches[stored.id];
@@ -46,7 +46,7 @@ std::vector<Found> search(const Invocation& invocation, const std::string& name)
   }
   const std::optional<Path> from =
       invocation.has("from") ? std::optional(resolve(*invocation.value("from"))) : std::nullopt;
-  if (matches.empty() && from && is_kept_in(*from, name))
+  if (matches.empty() && from && is_saved_in(*from, name))
     matches[name] = {name, make_target(invocation.settings, *targets.begin())};
   for (auto& [id, found] : matches) look_for_kept_output(found, from);
 
@@ -99,14 +99,14 @@ Receipt Found::as_receipt() const {
   result.host = stored->host;
   result.is_undo_incomplete = stored->is_undo_incomplete;
   // A full target takes no more of the manifest either, so the figures there may be old.
-  if (result.standing != Standing::stalled) result.statistics = stored->statistics;
-  result.is_counted = stored->state != State::stalled || result.standing == Standing::stalled;
+  if (result.standing != TransactionStatus::stalled) result.statistics = stored->statistics;
+  result.is_counted = stored->state != State::stalled || result.standing == TransactionStatus::stalled;
   if (!receipt) result.began = stored->began;
   return result;
 }
 
 std::string Found::reference() const {
-  if (kept_without_manifest && (!receipt || receipt->kept_in != *kept_without_manifest))
+  if (kept_without_manifest && (!receipt || receipt->saved_in != *kept_without_manifest))
     return fmt::format("{} -t {} --from {}", id, shell_word(target.path.string()),
                        shell_word(kept_without_manifest->string()));
   return receipt ? id : fmt::format("{} -t {}", id, shell_word(target.path.string()));
@@ -116,9 +116,9 @@ void look_for_kept_output(Found& found, const std::optional<Path>& from) {
   if (found.stored && (found.stored->has_manifest || !found.stored->is_mine || !found.stored->damage.empty()))
     return;
   const Receipt receipt = found.receipt.value_or(Receipt{});
-  const Path kept_in = from.value_or(receipt.kept_in);
-  if (!is_kept_in(kept_in, found.id)) return;
-  found.kept_without_manifest = kept_in;
+  const Path saved_in = from.value_or(receipt.saved_in);
+  if (!is_saved_in(saved_in, found.id)) return;
+  found.kept_without_manifest = saved_in;
   found.stored = {.id = found.id,
                   .uid = ::geteuid(),
                   .is_mine = true,
@@ -128,10 +128,10 @@ void look_for_kept_output(Found& found, const std::optional<Path>& from) {
                   .job = receipt.job,
                   .statistics = receipt.statistics,
                   .host = receipt.host,
-                  .scratch = kept_in};
+                  .scratch = saved_in};
 }
 
-std::vector<StoredTransaction> transactions_in(const Target& target) {
+std::vector<StoredTransaction> transactions_in(const TargetOptions& target) {
   // An open, so that an NFS client does not answer from its cache.
   if (!Descriptor(::open(target.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) &&
       (errno == ENOENT || errno == ESTALE))
@@ -139,7 +139,7 @@ std::vector<StoredTransaction> transactions_in(const Target& target) {
   return list_transactions(target);
 }
 
-Found found_on(const Target& target, const StoredTransaction& stored, const Records& records) {
+Found found_on(const TargetOptions& target, const StoredTransaction& stored, const Records& records) {
   std::vector<Receipt> receipts = records.called(stored.id);
   if (receipts.empty()) return {stored.id, target, stored};
   return {stored.id, target, stored, std::move(receipts.back())};
@@ -172,42 +172,43 @@ std::vector<Output> outputs_of(const Found& found) {
   return found.stored ? list_outputs(found.target, found.id) : Records(Records::Mode::read).outputs(found.id);
 }
 
-std::optional<Standing> standing_after_failure(const Found& found) {
+std::optional<TransactionStatus> standing_after_failure(const Found& found) {
   try {
     const std::vector<StoredTransaction> all = transactions_in(found.target);
     const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
     if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
     const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run);
     if (!is_ours) return std::nullopt;
-    if (stored->state == State::ready) return Standing::held;
-    if (stored->state == State::stalled) return Standing::stalled;
-    return is_half_published(stored->state) ? std::optional(Standing::half_published) : std::nullopt;
+    if (stored->state == State::ready) return TransactionStatus::held;
+    if (stored->state == State::stalled) return TransactionStatus::stalled;
+    return is_half_published(stored->state) ? std::optional(TransactionStatus::half_published) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-Receipt receipt_of_failure(const Found& found, Standing standing, const Error& error) {
+Receipt receipt_of_failure(const Found& found, TransactionStatus standing, const Error& error) {
   Receipt receipt = found.as_receipt();
   receipt.standing = standing;
   receipt.reason.clear();
-  if (standing == Standing::stalled && receipt.kept_in.empty()) receipt.kept_in = found.stored->scratch;
+  if (standing == TransactionStatus::stalled && receipt.saved_in.empty())
+    receipt.saved_in = found.stored->scratch;
   receipt.mishap.reset();
   receipt.note_failure(error);
   return receipt;
 }
 
-Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs) {
+Receipt record_ending(Receipt receipt, TransactionStatus standing, const std::vector<Output>& outputs) {
   receipt.standing = standing;
   receipt.status = 0;
-  if (standing == Standing::committed) receipt.fail_for_leftovers();
-  if (standing == Standing::rolled_back && receipt.is_undo_incomplete)
+  if (standing == TransactionStatus::committed) receipt.fail_for_leftovers();
+  if (standing == TransactionStatus::rolled_back && receipt.is_undo_incomplete)
     receipt.status = static_cast<int>(Failure::io);
   receipt.mishap.reset();
-  receipt.kept_in.clear();
+  receipt.saved_in.clear();
   receipt.statistics.backlog_entries = receipt.statistics.backlog_bytes = 0;
   receipt.statistics.drain_estimate = {};
-  receipt.statistics.trouble.clear();
+  receipt.statistics.shipping_error.clear();
   Records(Records::Mode::write).save(receipt, [&](const auto& visit) {
     for (const Output& output : outputs) visit(output);
   });
@@ -215,15 +216,15 @@ Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Outp
   return receipt;
 }
 
-Receipt roll_back_found(const Found& found, Takeover takeover, const std::optional<Path>& kept_in) {
+Receipt roll_back_found(const Found& found, Takeover takeover, const std::optional<Path>& saved_in) {
   if (found.kept_without_manifest) {
-    discard_kept_output(found.target, found.id, *found.kept_without_manifest);
+    discard_saved_output(found.target, found.id, *found.kept_without_manifest);
   } else {
-    roll_back(found.target, found.id, takeover, kept_in);
-    if (found.is_only_remains() && found.as_receipt().standing != Standing::rolled_back)
+    roll_back(found.target, found.id, takeover, saved_in);
+    if (found.is_only_remains() && found.as_receipt().standing != TransactionStatus::rolled_back)
       throw no_longer_there(found);
   }
-  return record_ending(found.as_receipt(), Standing::rolled_back, {});
+  return record_ending(found.as_receipt(), TransactionStatus::rolled_back, {});
 }
 
 }  // namespace canny

@@ -14,7 +14,7 @@ namespace canny {
 // At least one of `stored` and `receipt` is there.
 struct Found {
   std::string id;
-  Target target;
+  TargetOptions target;
   std::optional<StoredTransaction> stored;  // if it is still on the target
   std::optional<Receipt> receipt;           // if the caller's records know it
   // Where a stalled transaction's output is, if its manifest is gone. `stored` is then made up from the
@@ -38,9 +38,9 @@ struct Found {
 void look_for_kept_output(Found& found, const std::optional<Path>& from = std::nullopt);
 
 // None if the target does not exist.
-std::vector<StoredTransaction> transactions_in(const Target& target);
+std::vector<StoredTransaction> transactions_in(const TargetOptions& target);
 
-Found found_on(const Target& target, const StoredTransaction& stored, const Records& records);
+Found found_on(const TargetOptions& target, const StoredTransaction& stored, const Records& records);
 
 // Takes the id of one of the caller's transactions, a prefix of it, or a Slurm job id. Of a job's several it
 // takes the only one still on a target, or else the latest. Throws a usage Error if there is none, or a
@@ -50,14 +50,14 @@ Found find_transaction(const Invocation& invocation, const std::string& name);
 std::vector<Output> outputs_of(const Found& found);
 
 // What a failed commit or rollback has left to decide on. Nothing if it never got hold of the transaction.
-std::optional<Standing> standing_after_failure(const Found& found);
-Receipt receipt_of_failure(const Found& found, Standing standing, const Error& error);
+std::optional<TransactionStatus> standing_after_failure(const Found& found);
+Receipt receipt_of_failure(const Found& found, TransactionStatus standing, const Error& error);
 
 // Records that a transaction has been committed or rolled back. Returns the receipt, unprinted.
-Receipt record_ending(Receipt receipt, Standing standing, const std::vector<Output>& outputs);
+Receipt record_ending(Receipt receipt, TransactionStatus standing, const std::vector<Output>& outputs);
 
 // Discards a transaction that is still on its target, and records that. Returns the receipt, unprinted.
 Receipt roll_back_found(const Found& found, Takeover takeover,
-                        const std::optional<Path>& kept_in = std::nullopt);
+                        const std::optional<Path>& saved_in = std::nullopt);
 
 }  // namespace canny

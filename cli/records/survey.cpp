@@ -21,7 +21,8 @@ std::map<Path, Indexed> index_by_target(const Records& records) {
   return targets;
 }
 
-void add(Survey& survey, const Target& target, std::vector<StoredTransaction> present, Indexed& indexed) {
+void add(Survey& survey, const TargetOptions& target, std::vector<StoredTransaction> present,
+         Indexed& indexed) {
   for (StoredTransaction& stored : present) {
     Found found{stored.id, target, std::move(stored)};
     if (const auto entry = indexed.extract(found.id)) found.receipt = entry.mapped();
@@ -36,7 +37,7 @@ void add(Survey& survey, const Target& target, std::vector<StoredTransaction> pr
   });
 }
 
-void add_indexed(Survey& survey, const Target& target, Indexed& indexed, const Records& records) {
+void add_indexed(Survey& survey, const TargetOptions& target, Indexed& indexed, const Records& records) {
   try {
     add(survey, target, transactions_in(target), indexed);
   } catch (const Error& error) {
@@ -55,7 +56,7 @@ void add_indexed(Survey& survey, const Target& target, Indexed& indexed, const R
 Survey survey_of(const Settings& settings, const Path& directory, Reach reach) {
   const Records records(Records::Mode::read);
   std::map<Path, Indexed> targets = index_by_target(records);
-  const Target top = make_target(settings, directory);
+  const TargetOptions top = make_target(settings, directory);
   Survey survey;
   add(survey, top, list_transactions(top), targets[top.path]);
   for (auto& [path, indexed] : targets) {

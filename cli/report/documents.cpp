@@ -62,8 +62,8 @@ Statistics statistics_from(const Json& json) {
   Statistics statistics;
   for (const auto& [name, field] : counters) statistics.*field = json[name].count();
   statistics.drain_estimate = duration_from(json["drain_seconds"]);
-  statistics.stalled = duration_from(json["stalled_seconds"]);
-  statistics.trouble = json["trouble"].text();
+  statistics.scratch_wait_time = duration_from(json["stalled_seconds"]);
+  statistics.shipping_error = json["trouble"].text();
   return statistics;
 }
 
@@ -106,8 +106,8 @@ Json to_json(const Statistics& statistics) {
   Json json = Json::object();
   for (const auto& [name, field] : counters) json.set(name, statistics.*field);
   return json.set("drain_seconds", to_json(statistics.drain_estimate))
-      .set("stalled_seconds", to_json(statistics.stalled))
-      .set("trouble", text_or_null(statistics.trouble));
+      .set("stalled_seconds", to_json(statistics.scratch_wait_time))
+      .set("trouble", text_or_null(statistics.shipping_error));
 }
 
 Json to_json(const Mishap& mishap) {
@@ -135,7 +135,7 @@ Json to_json(const Receipt& receipt) {
                          {"exit_status", receipt.status},
                          {"reason", text_or_null(receipt.reason)},
                          {"error", receipt.mishap ? to_json(*receipt.mishap) : Json()},
-                         {"kept_in", text_or_null(escape(receipt.kept_in.string()))},
+                         {"kept_in", text_or_null(escape(receipt.saved_in.string()))},
                          {"job", to_json(receipt.job)},
                          {"host", escape(receipt.host)},
                          {"began", to_json(receipt.began)},
@@ -158,10 +158,10 @@ std::optional<Receipt> receipt_from(const Json& json) {
                   .job = job_from(json["job"]),
                   .host = unescape(json["host"].text()),
                   .began = time_from(json["began"]),
-                  .standing = static_cast<Standing>(standing - standings.begin()),
+                  .standing = static_cast<TransactionStatus>(standing - standings.begin()),
                   .reason = json["reason"].text(),
                   .status = static_cast<int>(json["exit_status"].count()),
-                  .kept_in = unescape(json["kept_in"].text()),
+                  .saved_in = unescape(json["kept_in"].text()),
                   .statistics = statistics_from(json["statistics"]),
                   .elapsed = duration_from(json["elapsed_seconds"]),
                   .waited = duration_from(json["waited_seconds"]),
@@ -175,7 +175,7 @@ std::optional<Receipt> receipt_from(const Json& json) {
   return receipt;
 }
 
-std::string name_of(Standing standing) { return standings.at(static_cast<size_t>(standing)); }
+std::string name_of(TransactionStatus standing) { return standings.at(static_cast<size_t>(standing)); }
 
 std::string name_of(OutputKind kind) { return output_kinds.at(static_cast<size_t>(kind)); }
 

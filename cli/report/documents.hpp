@@ -28,7 +28,7 @@ Json to_json(const Receipt& receipt);
 // Its inverse. Nothing if the document is no receipt, or is of a later version.
 std::optional<Receipt> receipt_from(const Json& json);
 
-std::string name_of(Standing standing);
+std::string name_of(TransactionStatus standing);
 std::string name_of(OutputKind kind);
 std::string name_of_type(uint32_t type);
 

@@ -96,7 +96,8 @@ std::string describe_progress(const Statistics& statistics) {
     text += fmt::format(", {} ({}) to ship", format_count(statistics.backlog_entries),
                         format_size(statistics.backlog_bytes));
   }
-  if (!statistics.trouble.empty()) return fmt::format("{}; retrying: {}", text, statistics.trouble);
+  if (!statistics.shipping_error.empty())
+    return fmt::format("{}; retrying: {}", text, statistics.shipping_error);
   if (statistics.drain_estimate < 1s) return text;
   return fmt::format("{}, about {} left", text, format_duration(statistics.drain_estimate));
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "txn/report.hpp"
+#include "txn/api/report.hpp"
 
 namespace canny {
 

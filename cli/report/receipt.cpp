@@ -65,25 +65,26 @@ std::string outcome(const Receipt& receipt) {
     as_before = target + " could not be wholly restored";
   const bool rules_out_commit = receipt.mishap && receipt.mishap->rules_out_commit;
   switch (receipt.standing) {
-    case Standing::committed: return committed(receipt);
-    case Standing::held: return fmt::format("{} held as {}, {}", contents, receipt.id, as_before);
-    case Standing::rolled_back:
+    case TransactionStatus::committed: return committed(receipt);
+    case TransactionStatus::held: return fmt::format("{} held as {}, {}", contents, receipt.id, as_before);
+    case TransactionStatus::rolled_back:
       return fmt::format("rolled back {} of {}, {}", contents, receipt.id, as_before);
-    case Standing::stalled:
-      if (receipt.kept_in.empty())
+    case TransactionStatus::stalled:
+      if (receipt.saved_in.empty())
         return fmt::format("only what had shipped is kept, as {}, {}", receipt.id, as_before);
       if (rules_out_commit) {
         return fmt::format(
             "nothing was published; what is left of {} is kept as {}\n  part of it is only in {} on {}",
-            contents, receipt.id, escape(receipt.kept_in.string()), escape(receipt.host));
+            contents, receipt.id, escape(receipt.saved_in.string()), escape(receipt.host));
       }
       return fmt::format("{} kept as {}, {}\n  part of it is only in {} on {}", contents, receipt.id,
-                         as_before, escape(receipt.kept_in.string()), escape(receipt.host));
-    case Standing::half_published: return fmt::format("{} is half published in {}", receipt.id, target);
-    case Standing::taken_over:
+                         as_before, escape(receipt.saved_in.string()), escape(receipt.host));
+    case TransactionStatus::half_published:
+      return fmt::format("{} is half published in {}", receipt.id, target);
+    case TransactionStatus::taken_over:
       return fmt::format("this process no longer has {}, and cannot say what became of it in {}", receipt.id,
                          target);
-    case Standing::open: break;
+    case TransactionStatus::open: break;
   }
   return fmt::format("{} could not be ended, and remains hidden in {}", receipt.id, target);
 }
@@ -97,20 +98,20 @@ std::string next_steps(const Receipt& receipt) {
   const std::string target = shell_word(receipt.target.string());
   const std::string id = receipt.is_indexed ? receipt.id : fmt::format("{} -t {}", receipt.id, target);
   switch (receipt.standing) {
-    case Standing::committed:
-    case Standing::rolled_back: return "";
-    case Standing::stalled:
-      if (receipt.kept_in.empty() || (receipt.mishap && receipt.mishap->rules_out_commit)) {
-        const bool needs_from = !receipt.is_indexed && !receipt.kept_in.empty();
+    case TransactionStatus::committed:
+    case TransactionStatus::rolled_back: return "";
+    case TransactionStatus::stalled:
+      if (receipt.saved_in.empty() || (receipt.mishap && receipt.mishap->rules_out_commit)) {
+        const bool needs_from = !receipt.is_indexed && !receipt.saved_in.empty();
         return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}",
-                           needs_from ? id + " --from " + shell_word(receipt.kept_in.string()) : id);
+                           needs_from ? id + " --from " + shell_word(receipt.saved_in.string()) : id);
       }
       if (!receipt.is_indexed) {
         return fmt::format("\n  keep: canny commit {0} --from {1}    discard: canny rollback {0}", id,
-                           shell_word(receipt.kept_in.string()));
+                           shell_word(receipt.saved_in.string()));
       }
       [[fallthrough]];
-    case Standing::held:
+    case TransactionStatus::held:
       if (has_conflict(receipt, lost_replacement))
         return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}", id);
       if (receipt.mishap && !receipt.mishap->conflicts.empty() && !has_conflict(receipt, lost_new_version)) {
@@ -121,10 +122,10 @@ std::string next_steps(const Receipt& receipt) {
         return fmt::format(
             "\n  keep the rest: canny commit {0} --on-conflict=theirs    discard: canny rollback {0}", id);
       return fmt::format("\n  keep: canny commit {0}    discard: canny rollback {0}", id);
-    case Standing::taken_over: return fmt::format("\n  see: canny status {}", target);
-    case Standing::half_published:
+    case TransactionStatus::taken_over: return fmt::format("\n  see: canny status {}", target);
+    case TransactionStatus::half_published:
       return fmt::format("\n  finish: canny recover {}    undo: canny rollback {}", target, id);
-    case Standing::open: break;
+    case TransactionStatus::open: break;
   }
   return fmt::format("\n  clean up: canny recover {}", target);
 }

@@ -40,11 +40,11 @@ struct Receipt {
   Timestamp began;
   PrivateNotes notes;
 
-  Standing standing = Standing::open;
+  TransactionStatus standing = TransactionStatus::open;
   std::string reason;  // why it ended so, if that is not plain success
   int status = 0;
   std::optional<Mishap> mishap;
-  Path kept_in;  // if stalled
+  Path saved_in;  // if stalled
 
   Statistics statistics;
   Duration elapsed{};                   // from the beginning
@@ -63,7 +63,7 @@ struct Receipt {
   // The first failure is the cause, and gives the status. A later one is only mentioned.
   void note_failure(const std::exception& error);
   [[nodiscard]] bool has_ended() const {
-    return standing == Standing::committed || standing == Standing::rolled_back;
+    return standing == TransactionStatus::committed || standing == TransactionStatus::rolled_back;
   }
   // A tool that leaves what it was to remove has failed. A job's leftovers are only hidden litter.
   void fail_for_leftovers();

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "txn/report.hpp"
+#include "txn/api/report.hpp"
 
 namespace canny {
 

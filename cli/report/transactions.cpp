@@ -11,15 +11,17 @@
 namespace canny {
 namespace {
 
-const char* verb_for(Standing wanted) { return wanted == Standing::committed ? "commit" : "roll back"; }
+const char* verb_for(TransactionStatus wanted) {
+  return wanted == TransactionStatus::committed ? "commit" : "roll back";
+}
 
 // How commit_held() or roll_back() would fail, as far as the state tells.
-std::optional<Failure> refusal_of(const StoredTransaction& stored, Standing wanted) {
+std::optional<Failure> refusal_of(const StoredTransaction& stored, TransactionStatus wanted) {
   if (!stored.damage.empty()) return Failure::bad_data;
   if (stored.owner && stored.liveness != Liveness::dead) return Failure::busy;
   const bool is_too_late =
-      wanted == Standing::committed ? stored.state == State::dropped : stored.state == State::done;
-  const bool is_dead = wanted == Standing::committed && stored.state == State::open;
+      wanted == TransactionStatus::committed ? stored.state == State::dropped : stored.state == State::done;
+  const bool is_dead = wanted == TransactionStatus::committed && stored.state == State::open;
   return is_too_late || is_dead ? std::optional(Failure::usage) : std::nullopt;
 }
 
@@ -49,13 +51,13 @@ Json to_json(const Found& found) {
 
 std::string user_of(const StoredTransaction& stored) { return escape(user_name(stored.uid)); }
 
-std::string describe_plan(const Found& found, Standing wanted) {
+std::string describe_plan(const Found& found, TransactionStatus wanted) {
   return fmt::format("would {} {} of {} in {}", verb_for(wanted),
                      describe_contents(found.as_receipt().statistics), found.id,
                      escape(found.target.path.string()));
 }
 
-int print_plan(const Found& found, Standing wanted, Takeover takeover, Format format) {
+int print_plan(const Found& found, TransactionStatus wanted, Takeover takeover, Format format) {
   StoredTransaction stored = found.stored.value();
   if (takeover == Takeover::forced && stored.liveness == Liveness::unknown) stored.liveness = Liveness::dead;
   if (const std::optional<Failure> failure = refusal_of(stored, wanted)) {
@@ -85,18 +87,18 @@ Error cannot_commit_without_manifest(const Found& found) {
 Error no_longer_there(const Found& found) {
   const Receipt receipt = found.as_receipt();
   const std::string target = escape(found.target.path.string());
-  if (receipt.standing == Standing::committed) {
+  if (receipt.standing == TransactionStatus::committed) {
     return {Failure::usage, fmt::format("{} has been committed to {}", found.id, target),
             fmt::format("a commit cannot be undone; 'canny show {}' lists what it published", found.id)};
   }
-  if (receipt.standing == Standing::rolled_back) {
+  if (receipt.standing == TransactionStatus::rolled_back) {
     return {Failure::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};
   }
   return {Failure::usage, fmt::format("{} is no longer in {}", found.id, target),
           "it has ended, its manifest was deleted, or the directory has moved; -t DIR looks in another"};
 }
 
-int answer_for_ended(const Found& found, Standing wanted, Format format) {
+int answer_for_ended(const Found& found, TransactionStatus wanted, Format format) {
   Receipt receipt = found.as_receipt();
   if (receipt.standing != wanted) throw no_longer_there(found);
   receipt.status = 0;
@@ -104,7 +106,7 @@ int answer_for_ended(const Found& found, Standing wanted, Format format) {
     print_line(to_json(receipt).dump());
   } else {
     log::notice("{} has been {} already", found.id,
-                wanted == Standing::committed ? "committed" : "rolled back");
+                wanted == TransactionStatus::committed ? "committed" : "rolled back");
   }
   return 0;
 }

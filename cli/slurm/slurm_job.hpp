@@ -7,7 +7,7 @@
 #include <string>
 
 #include "cli/slurm/scontrol.hpp"
-#include "txn/manifest/owner.hpp"
+#include "txn/api/owner.hpp"
 
 namespace canny {
 
@@ -35,7 +35,7 @@ struct SlurmJob {
   [[nodiscard]] Fate fate(const JobRecord& record) const;
 };
 
-// A LivenessOracle. An owner is dead once Slurm has finished with its attempt of the job.
+// A LivenessCheck. An owner is dead once Slurm has finished with its attempt of the job.
 Liveness ask_slurm_about(const Owner& owner);
 
 }  // namespace canny

@@ -67,9 +67,9 @@ OtherTasks::OtherTasks(const std::optional<PluginTask>& task, const Settings& se
 }
 
 void OtherTasks::gather() {
-  const Deadline patience = Clock::now() + gathering_patience;
+  const Deadline retry_timeout = Clock::now() + gathering_patience;
   while (listener_ && running_.size() < count_ && !Signals::cancel_flag()) {
-    if (has_passed(patience)) {
+    if (has_passed(retry_timeout)) {
       throw Error(Failure::io, fmt::format("only {} of {} tasks started", running_.size() + 1, count_ + 1));
     }
     Waiter().on(listener_->fd()).until(Clock::now() + 100ms).wait();

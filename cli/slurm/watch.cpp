@@ -89,8 +89,8 @@ Fate SlurmWatch::fate() {
 
 void SlurmWatch::await_time_limit() const {
   // The controller looks for jobs past their limit twice a minute.
-  const Deadline patience = Clock::now() + limit_margin + 1min;
-  while (stopped_early_ && !Signals::has_seen(SIGTERM) && !has_passed(patience)) {
+  const Deadline retry_timeout = Clock::now() + limit_margin + 1min;
+  while (stopped_early_ && !Signals::has_seen(SIGTERM) && !has_passed(retry_timeout)) {
     Waiter().until(Clock::now() + 100ms).wait();
   }
 }

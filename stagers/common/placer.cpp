@@ -7,7 +7,7 @@
 namespace canny {
 namespace {
 
-NewNode creation_of(const NewEntry& entry) {
+NewInode creation_of(const NewEntry& entry) {
   // Set-id bits come with the owner, or a file would for a moment be set-id to the wrong one.
   return {entry.mode & ~uint32_t{S_ISUID | S_ISGID}, entry.umask.value_or(0), entry.device, entry.link_text};
 }
@@ -30,36 +30,36 @@ AttributeChange difference(const NewEntry& entry, const Attributes& now) {
 
 }  // namespace
 
-Place Placer::find(NodeId directory, std::string_view name) const {
+Place Placer::find(InodeId directory, std::string_view name) const {
   return {directory, name, sink_.lookup(directory, name)};
 }
 
 std::string Placer::path_of(const Place& place) const { return sink_.path_in(place.directory, place.name); }
 
-NodeId Placer::make_path(const std::vector<std::string>& names) {
-  NodeId directory = root_node;
+InodeId Placer::make_path(const std::vector<std::string>& names) {
+  InodeId directory = root_inode;
   for (const std::string& name : names) directory = implied_directory(find(directory, name));
   return directory;
 }
 
-NodeId Placer::implied_directory(const Place& place) {
+InodeId Placer::implied_directory(const Place& place) {
   if (!place.occupant) return sink_.make(place.directory, place.name, {S_IFDIR | ACCESSPERMS, umask_}).id;
   if (!place.has_directory()) throw IoError(ENOTDIR, "enter", path_of(place));
   return place.occupant->id;
 }
 
-NodeId Placer::directory(const Place& place, const NewEntry& entry) {
+InodeId Placer::directory(const Place& place, const NewEntry& entry) {
   if (place.has_directory()) {
     describe(*place.occupant, entry);
     return place.occupant->id;
   }
   vacate(place);
-  const NodeInfo made = sink_.make(place.directory, place.name, creation_of(entry));
+  const InodeInfo made = sink_.make(place.directory, place.name, creation_of(entry));
   postponed_[made.id] = difference(entry, made.attributes);
   return made.id;
 }
 
-void Placer::describe(const NodeInfo& directory, const NewEntry& entry) {
+void Placer::describe(const InodeInfo& directory, const NewEntry& entry) {
   const Attributes& now = directory.attributes;
   if (!directory.is_new && user_ != 0 && now.uid != user_) return;
   unlock(directory);
@@ -70,7 +70,7 @@ void Placer::describe(const NodeInfo& directory, const NewEntry& entry) {
   if (mode_differs) postponed.permissions = permissions;
 }
 
-void Placer::unlock(const NodeInfo& directory) {
+void Placer::unlock(const InodeInfo& directory) {
   const uint32_t permissions = directory.attributes.permissions();
   if (directory.is_new || user_ == 0 || directory.attributes.uid != user_) return;
   if ((permissions & S_IRWXU) == S_IRWXU) return;
@@ -78,26 +78,26 @@ void Placer::unlock(const NodeInfo& directory) {
   postponed_[directory.id].permissions = permissions;
 }
 
-NodeId Placer::file(const Place& place, const NewEntry& entry, const Fill& fill) {
+InodeId Placer::file(const Place& place, const NewEntry& entry, const Fill& fill) {
   vacate(place);
   const NewFile file = sink_.create(place.directory, place.name, creation_of(entry));
   complete(file, entry, fill);
   return file.id;
 }
 
-void Placer::refill(NodeId id, const NewEntry& entry, const Fill& fill) {
+void Placer::refill(InodeId id, const NewEntry& entry, const Fill& fill) {
   complete(sink_.rewrite(id), entry, fill);
 }
 
-NodeId Placer::special(const Place& place, const NewEntry& entry) {
+InodeId Placer::special(const Place& place, const NewEntry& entry) {
   vacate(place);
-  const NodeInfo made = sink_.make(place.directory, place.name, creation_of(entry));
+  const InodeInfo made = sink_.make(place.directory, place.name, creation_of(entry));
   const AttributeChange change = difference(entry, made.attributes);
   if (!change.empty()) sink_.set_attributes(made.id, change);
   return made.id;
 }
 
-void Placer::link(const Place& place, NodeId id) {
+void Placer::link(const Place& place, InodeId id) {
   if (place.occupant && place.occupant->id == id) return;
   vacate(place);
   sink_.link(id, place.directory, place.name);

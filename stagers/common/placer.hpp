@@ -23,9 +23,9 @@ struct NewEntry {
 
 // A name in a directory, and what has it now.
 struct Place {
-  NodeId directory = no_node;
+  InodeId directory = no_inode;
   std::string_view name;
-  std::optional<NodeInfo> occupant;
+  std::optional<InodeInfo> occupant;
 
   [[nodiscard]] bool has_directory() const { return occupant && occupant->attributes.is_directory(); }
 };
@@ -40,26 +40,26 @@ class Placer {
   Placer(Sink& sink, uint32_t umask) : sink_(sink), umask_(umask) {}
 
   [[nodiscard]] Sink& sink() const { return sink_; }
-  [[nodiscard]] Place find(NodeId directory, std::string_view name) const;
+  [[nodiscard]] Place find(InodeId directory, std::string_view name) const;
   [[nodiscard]] std::string path_of(const Place& place) const;
 
   // As `mkdir -p` from the target.
-  NodeId make_path(const std::vector<std::string>& names);
+  InodeId make_path(const std::vector<std::string>& names);
   // Makes it if the place is free.
-  NodeId implied_directory(const Place& place);
+  InodeId implied_directory(const Place& place);
 
-  NodeId directory(const Place& place, const NewEntry& entry);
+  InodeId directory(const Place& place, const NewEntry& entry);
   // Gives a directory the entry's attributes, unless it is another user's.
-  void describe(const NodeInfo& directory, const NewEntry& entry);
+  void describe(const InodeInfo& directory, const NewEntry& entry);
   // Lets its owner add to a read-only directory until finish().
-  void unlock(const NodeInfo& directory);
+  void unlock(const InodeInfo& directory);
 
-  NodeId file(const Place& place, const NewEntry& entry, const Fill& fill);
+  InodeId file(const Place& place, const NewEntry& entry, const Fill& fill);
   // New contents for a file, under all its names.
-  void refill(NodeId id, const NewEntry& entry, const Fill& fill);
+  void refill(InodeId id, const NewEntry& entry, const Fill& fill);
   // A symlink, FIFO, socket or device.
-  NodeId special(const Place& place, const NewEntry& entry);
-  void link(const Place& place, NodeId id);
+  InodeId special(const Place& place, const NewEntry& entry);
+  void link(const Place& place, InodeId id);
 
   // Sets the directories' attributes, which adding entries would have disturbed.
   void finish();
@@ -71,7 +71,7 @@ class Placer {
   Sink& sink_;
   uint32_t umask_;
   uint32_t user_ = ::geteuid();
-  std::map<NodeId, AttributeChange> postponed_;
+  std::map<InodeId, AttributeChange> postponed_;
 };
 
 }  // namespace canny

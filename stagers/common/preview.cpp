@@ -16,15 +16,15 @@ namespace canny {
 Preview::Preview(Path target) : target_(std::move(target)) {
   if (::access(target_.c_str(), W_OK | X_OK) != 0) throw IoError(errno, "write in", target_.string());
   const Descriptor root = open_long_path(target_.string(), O_PATH);
-  add({.info = {.attributes = attributes_of(root, "", target_.string())}, .parent = root_node});
+  add({.info = {.attributes = attributes_of(root, "", target_.string())}, .parent = root_inode});
 }
 
 std::vector<Output> Preview::outputs() {
   std::vector<Output> outputs;
-  for (const auto& [id, directory] : nodes_) {
+  for (const auto& [id, directory] : inodes_) {
     for (const auto& [name, state] : directory.names) {
-      if (!state.is_changed || state.id == no_node) continue;
-      const Attributes& attributes = node(state.id).info.attributes;
+      if (!state.is_changed || state.id == no_inode) continue;
+      const Attributes& attributes = inode(state.id).info.attributes;
       outputs.push_back({.path = path_in(id, name),
                          .kind = state.existed ? OutputKind::changed : OutputKind::added,
                          .type = attributes.type(),
@@ -35,47 +35,47 @@ std::vector<Output> Preview::outputs() {
   return outputs;
 }
 
-std::optional<NodeInfo> Preview::lookup(NodeId directory, std::string_view name) {
-  const NodeId id = entry(directory, name).id;
-  if (id == no_node) return std::nullopt;
+std::optional<InodeInfo> Preview::lookup(InodeId directory, std::string_view name) {
+  const InodeId id = entry(directory, name).id;
+  if (id == no_inode) return std::nullopt;
   return stat(id);
 }
 
-std::string Preview::path_of(NodeId id) {
-  std::vector<NodeId> chain;
-  for (; id != root_node; id = node(id).parent) chain.push_back(id);
+std::string Preview::path_of(InodeId id) {
+  std::vector<InodeId> chain;
+  for (; id != root_inode; id = inode(id).parent) chain.push_back(id);
   std::string path;
-  for (const NodeId step : boost::adaptors::reverse(chain)) {
+  for (const InodeId step : boost::adaptors::reverse(chain)) {
     if (!path.empty()) path += '/';
-    path += node(step).name;
+    path += inode(step).name;
   }
   return path;
 }
 
-NodeInfo Preview::make(NodeId directory, std::string_view name, const NewNode& what) {
+InodeInfo Preview::make(InodeId directory, std::string_view name, const NewInode& what) {
   const Attributes attributes{.mode = what.mode & ~what.umask, .uid = ::geteuid(), .gid = ::getegid()};
-  const NodeId id = add({.info = {.attributes = attributes, .is_new = true},
-                         .parent = directory,
-                         .name = std::string(name),
-                         .link_text = what.link_text});
+  const InodeId id = add({.info = {.attributes = attributes, .is_new = true},
+                          .parent = directory,
+                          .name = std::string(name),
+                          .link_text = what.link_text});
   rebind(directory, name, id);
   return stat(id);
 }
 
-void Preview::link(NodeId id, NodeId directory, std::string_view name) { rebind(directory, name, id); }
+void Preview::link(InodeId id, InodeId directory, std::string_view name) { rebind(directory, name, id); }
 
-void Preview::remove(NodeId directory, std::string_view name, const NodeInfo& removed) {
+void Preview::remove(InodeId directory, std::string_view name, const InodeInfo& removed) {
   if (removed.attributes.is_directory() && !is_empty(removed.id)) {
     throw IoError(ENOTEMPTY, "remove", path_in(directory, name));
   }
-  rebind(directory, name, no_node);
+  rebind(directory, name, no_inode);
 }
 
-void Preview::set_attributes(NodeId id, const AttributeChange& change) {
-  if (change.permissions && (*change.permissions & S_IWUSR) != 0) node(id).is_writable = true;
+void Preview::set_attributes(InodeId id, const AttributeChange& change) {
+  if (change.permissions && (*change.permissions & S_IWUSR) != 0) inode(id).is_writable = true;
 }
 
-NewFile Preview::create(NodeId directory, std::string_view name, const NewNode& what) {
+NewFile Preview::create(InodeId directory, std::string_view name, const NewInode& what) {
   return {make(directory, name, what).id, std::nullopt};
 }
 
@@ -88,17 +88,17 @@ void Preview::fill_from(const NewFile& file, SourceFile source) {
   resize(file, source.size);
 }
 
-NodeId Preview::add(Node added) {
-  const NodeId id = root_node + nodes_.size();
+InodeId Preview::add(Inode added) {
+  const InodeId id = root_inode + inodes_.size();
   added.info.id = id;
-  nodes_.emplace(id, std::move(added));
+  inodes_.emplace(id, std::move(added));
   return id;
 }
 
-NodeId Preview::load(NodeId directory, std::string_view name) {
+InodeId Preview::load(InodeId directory, std::string_view name) {
   const std::string path = (target_ / path_in(directory, name)).string();
   const Descriptor found = open_long_path(path, O_PATH | O_NOFOLLOW);
-  if (!found && errno == ENOENT) return no_node;
+  if (!found && errno == ENOENT) return no_inode;
   if (!found) throw IoError(errno, "look at", path);
   const Attributes attributes = attributes_of(found, "", path);
   return add(
@@ -109,32 +109,32 @@ NodeId Preview::load(NodeId directory, std::string_view name) {
        .is_writable = attributes.is_directory() && ::faccessat(found.get(), ".", W_OK | X_OK, 0) == 0});
 }
 
-Preview::Name& Preview::entry(NodeId directory, std::string_view name) {
+Preview::Name& Preview::entry(InodeId directory, std::string_view name) {
   if (name.size() > NAME_MAX) throw IoError(ENAMETOOLONG, "look at", path_in(directory, name));
-  Node& parent = node(directory);
+  Inode& parent = inode(directory);
   if (const auto known = parent.names.find(name); known != parent.names.end()) return known->second;
-  const NodeId id = parent.info.is_new ? no_node : load(directory, name);
-  return parent.names.emplace(name, Name{.id = id, .existed = id != no_node}).first->second;
+  const InodeId id = parent.info.is_new ? no_inode : load(directory, name);
+  return parent.names.emplace(name, Name{.id = id, .existed = id != no_inode}).first->second;
 }
 
-void Preview::rebind(NodeId directory, std::string_view name, NodeId id) {
-  if (!node(directory).is_writable) throw IoError(EACCES, "write", path_in(directory, name));
+void Preview::rebind(InodeId directory, std::string_view name, InodeId id) {
+  if (!inode(directory).is_writable) throw IoError(EACCES, "write", path_in(directory, name));
   Name& state = entry(directory, name);
   state.id = id;
   state.is_changed = true;
 }
 
-bool Preview::is_empty(NodeId directory) {
-  if (!node(directory).info.is_new) {
+bool Preview::is_empty(InodeId directory) {
+  if (!inode(directory).info.is_new) {
     const std::string path = (target_ / path_of(directory)).string();
     const Descriptor opened = open_long_path(path, O_RDONLY | O_DIRECTORY);
     if (!opened) throw IoError(errno, "list", path);
     for (const std::string& name : names_in(opened, path)) {
-      if (entry(directory, name).id != no_node) return false;
+      if (entry(directory, name).id != no_inode) return false;
     }
   }
-  const auto& names = node(directory).names;
-  return std::all_of(names.begin(), names.end(), [](const auto& name) { return name.second.id == no_node; });
+  const auto& names = inode(directory).names;
+  return std::all_of(names.begin(), names.end(), [](const auto& name) { return name.second.id == no_inode; });
 }
 
 }  // namespace canny

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "stagers/common/sink.hpp"
-#include "txn/report.hpp"
+#include "txn/api/report.hpp"
 
 namespace canny {
 
@@ -18,47 +18,47 @@ class Preview final : public Sink {
   // The names that would be added or replaced, by path.
   [[nodiscard]] std::vector<Output> outputs();
 
-  std::optional<NodeInfo> lookup(NodeId directory, std::string_view name) override;
-  NodeInfo stat(NodeId id) override { return node(id).info; }
-  NodeId parent_of(NodeId directory) override { return node(directory).parent; }
-  std::string read_link(NodeId id) override { return node(id).link_text; }
-  std::string path_of(NodeId id) override;
+  std::optional<InodeInfo> lookup(InodeId directory, std::string_view name) override;
+  InodeInfo stat(InodeId id) override { return inode(id).info; }
+  InodeId parent_of(InodeId directory) override { return inode(directory).parent; }
+  std::string read_link(InodeId id) override { return inode(id).link_text; }
+  std::string path_of(InodeId id) override;
 
-  NodeInfo make(NodeId directory, std::string_view name, const NewNode& what) override;
-  void link(NodeId id, NodeId directory, std::string_view name) override;
-  void remove(NodeId directory, std::string_view name, const NodeInfo& removed) override;
-  void set_attributes(NodeId id, const AttributeChange& change) override;
+  InodeInfo make(InodeId directory, std::string_view name, const NewInode& what) override;
+  void link(InodeId id, InodeId directory, std::string_view name) override;
+  void remove(InodeId directory, std::string_view name, const InodeInfo& removed) override;
+  void set_attributes(InodeId id, const AttributeChange& change) override;
 
-  NewFile create(NodeId directory, std::string_view name, const NewNode& what) override;
-  NewFile rewrite(NodeId id) override { return {id, std::nullopt}; }
+  NewFile create(InodeId directory, std::string_view name, const NewInode& what) override;
+  NewFile rewrite(InodeId id) override { return {id, std::nullopt}; }
   void write(const NewFile& file, uint64_t offset, std::string_view bytes) override;
-  void resize(const NewFile& file, uint64_t size) override { node(file.id).info.attributes.size = size; }
+  void resize(const NewFile& file, uint64_t size) override { inode(file.id).info.attributes.size = size; }
   void fill_from(const NewFile& file, SourceFile source) override;
 
  private:
   struct Name {
-    NodeId id = no_node;
+    InodeId id = no_inode;
     bool existed = false;
     bool is_changed = false;
   };
-  struct Node {
-    NodeInfo info;
-    NodeId parent = no_node;
+  struct Inode {
+    InodeInfo info;
+    InodeId parent = no_inode;
     std::string name;
     std::string link_text;
     bool is_writable = true;
     std::map<std::string, Name, std::less<>> names;  // those looked up so far
   };
 
-  Node& node(NodeId id) { return nodes_.at(id); }
-  NodeId add(Node added);
-  NodeId load(NodeId directory, std::string_view name);
-  Name& entry(NodeId directory, std::string_view name);
-  void rebind(NodeId directory, std::string_view name, NodeId id);
-  bool is_empty(NodeId directory);
+  Inode& inode(InodeId id) { return inodes_.at(id); }
+  InodeId add(Inode added);
+  InodeId load(InodeId directory, std::string_view name);
+  Name& entry(InodeId directory, std::string_view name);
+  void rebind(InodeId directory, std::string_view name, InodeId id);
+  bool is_empty(InodeId directory);
 
   Path target_;
-  std::map<NodeId, Node> nodes_;
+  std::map<InodeId, Inode> inodes_;
 };
 
 }  // namespace canny

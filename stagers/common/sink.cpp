@@ -7,31 +7,31 @@
 
 namespace canny {
 
-std::string Sink::path_in(NodeId directory, std::string_view name) {
-  return (directory == root_node ? "" : path_of(directory) + '/').append(name);
+std::string Sink::path_in(InodeId directory, std::string_view name) {
+  return (directory == root_inode ? "" : path_of(directory) + '/').append(name);
 }
 
-std::optional<NodeInfo> WorkspaceSink::lookup(NodeId directory, std::string_view name) {
+std::optional<InodeInfo> WorkspaceSink::lookup(InodeId directory, std::string_view name) {
   return workspace_.lookup(directory, name);
 }
 
-NodeInfo WorkspaceSink::make(NodeId directory, std::string_view name, const NewNode& what) {
+InodeInfo WorkspaceSink::make(InodeId directory, std::string_view name, const NewInode& what) {
   return workspace_.make(directory, name, what);
 }
 
-void WorkspaceSink::link(NodeId id, NodeId directory, std::string_view name) {
+void WorkspaceSink::link(InodeId id, InodeId directory, std::string_view name) {
   workspace_.link(id, directory, name);
 }
 
-void WorkspaceSink::remove(NodeId directory, std::string_view name, const NodeInfo& node) {
-  if (node.attributes.is_directory()) {
+void WorkspaceSink::remove(InodeId directory, std::string_view name, const InodeInfo& inode) {
+  if (inode.attributes.is_directory()) {
     workspace_.remove_directory(directory, name);
   } else {
     workspace_.unlink(directory, name);
   }
 }
 
-void WorkspaceSink::set_attributes(NodeId id, const AttributeChange& change) {
+void WorkspaceSink::set_attributes(InodeId id, const AttributeChange& change) {
   try {
     workspace_.set_attributes(id, change);
   } catch (const IoError& error) {
@@ -42,13 +42,13 @@ void WorkspaceSink::set_attributes(NodeId id, const AttributeChange& change) {
   }
 }
 
-NewFile WorkspaceSink::create(NodeId directory, std::string_view name, const NewNode& what) {
+NewFile WorkspaceSink::create(InodeId directory, std::string_view name, const NewInode& what) {
   OpenFile file = workspace_.create(directory, name, what, Access::write);
-  const NodeId id = file.id();
+  const InodeId id = file.id();
   return {id, std::move(file)};
 }
 
-NewFile WorkspaceSink::rewrite(NodeId id) {
+NewFile WorkspaceSink::rewrite(InodeId id) {
   OpenFile file = workspace_.open(id, Access::write);
   workspace_.resize(id, 0);
   return {id, std::move(file)};

@@ -7,7 +7,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
-#include "txn/work/pool.hpp"
+#include "txn/exec/worker_pool.hpp"
 
 namespace canny {
 namespace {
@@ -27,11 +27,11 @@ void check_replaceable(const Placer& placer, const SourceEntry& source, const Pl
 bool is_same_directory(const Descriptor& opened, const Path& path) {
   const Attributes one = attributes_of(opened, "", path.native());
   const Attributes other = attributes_of(opened, path.native(), path.native());
-  return one.device == other.device && one.inode == other.inode;
+  return one.device == other.device && one.inode_number == other.inode_number;
 }
 
 // A cached size may be a minute old. Each look is a round trip on a network, so there they go in parallel.
-std::vector<Attributes> fresh_attributes_of(Pool& pool, const Descriptor& directory,
+std::vector<Attributes> fresh_attributes_of(WorkerPool& pool, const Descriptor& directory,
                                             const std::vector<std::string>& names, const std::string& path) {
   constexpr Duration local_call = std::chrono::microseconds(100);
   std::vector<Attributes> found(names.size());
@@ -56,7 +56,7 @@ Copy::Copy(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>&
 
 void Copy::stage(Sink& sink) {
   Placer placer(sink, umask_);
-  const NodeId destination = placer.make_path(plan_.destination.below);
+  const InodeId destination = placer.make_path(plan_.destination.below);
   for (const CopyItem& item : plan_.items) {
     copy_item(placer, item, destination);
     while (!unlisted_.empty()) {
@@ -68,7 +68,7 @@ void Copy::stage(Sink& sink) {
   placer.finish();
 }
 
-void Copy::copy_item(Placer& placer, const CopyItem& item, NodeId destination) {
+void Copy::copy_item(Placer& placer, const CopyItem& item, InodeId destination) {
   const Descriptor here = start_of(item.source);
   const Attributes attributes = attributes_of(here, item.source, item.source, Freshness::fresh);
   const Found found{sources_.emplace_back(nullptr, item.source, attributes), attributes, here, item.source};
@@ -77,7 +77,7 @@ void Copy::copy_item(Placer& placer, const CopyItem& item, NodeId destination) {
   unlisted_.emplace_back(&found.entry, destination);
 }
 
-void Copy::copy_children(Placer& placer, const SourceEntry& directory, NodeId copy) {
+void Copy::copy_children(Placer& placer, const SourceEntry& directory, InodeId copy) {
   const Descriptor opened = directory.open();
   const std::string path = directory.path();
   std::vector<std::string> names = names_in(opened, path);
@@ -99,7 +99,7 @@ void Copy::copy_entry(Placer& placer, const Found& found, const Place& place) {
   if (cancel_) throw Cancelled();
   check_replaceable(placer, found.entry, place);
   const Attributes& source = found.attributes;
-  const std::pair identity(source.device, source.inode);
+  const std::pair identity(source.device, source.inode_number);
   if (const auto first = linked_.find(identity); first != linked_.end())
     return placer.link(place, first->second);
 
@@ -113,11 +113,11 @@ void Copy::copy_entry(Placer& placer, const Found& found, const Place& place) {
                                    .size = source.size,
                                    .may_have_holes = source.blocks * block_size < source.size});
   };
-  const NodeId copy = source.is_file() ? placer.file(place, entry, fill) : placer.special(place, entry);
+  const InodeId copy = source.is_file() ? placer.file(place, entry, fill) : placer.special(place, entry);
   if (source.links > 1) linked_.emplace(identity, copy);
 }
 
-NewEntry Copy::entry_for(Sink& sink, const Found& found, NodeId directory) const {
+NewEntry Copy::entry_for(Sink& sink, const Found& found, InodeId directory) const {
   const Attributes& source = found.attributes;
   NewEntry entry{.mode = source.mode,
                  .attributes = {.accessed = source.accessed, .modified = source.modified}};

@@ -9,7 +9,7 @@
 #include "stagers/common/placer.hpp"
 #include "stagers/copy/plan.hpp"
 #include "stagers/copy/source.hpp"
-#include "txn/work/pool.hpp"
+#include "txn/exec/worker_pool.hpp"
 
 namespace canny {
 
@@ -34,10 +34,10 @@ class Copy : Immovable {
     const std::string& name;
   };
 
-  void copy_item(Placer& placer, const CopyItem& item, NodeId destination);
-  void copy_children(Placer& placer, const SourceEntry& directory, NodeId copy);
+  void copy_item(Placer& placer, const CopyItem& item, InodeId destination);
+  void copy_children(Placer& placer, const SourceEntry& directory, InodeId copy);
   void copy_entry(Placer& placer, const Found& found, const Place& place);
-  [[nodiscard]] NewEntry entry_for(Sink& sink, const Found& found, NodeId directory) const;
+  [[nodiscard]] NewEntry entry_for(Sink& sink, const Found& found, InodeId directory) const;
 
   CopyPlan plan_;
   uint32_t umask_;
@@ -45,9 +45,9 @@ class Copy : Immovable {
   const std::atomic<bool>& cancel_;
   uint32_t user_ = ::geteuid();
   SourceTree sources_;
-  std::vector<std::pair<const SourceEntry*, NodeId>> unlisted_;  // directories, and their copies
-  std::map<std::pair<uint64_t, uint64_t>, NodeId> linked_;       // by device and inode
-  Pool pool_{16};                                                // for looking at sources on a network
+  std::vector<std::pair<const SourceEntry*, InodeId>> unlisted_;  // directories, and their copies
+  std::map<std::pair<uint64_t, uint64_t>, InodeId> linked_;       // by device and inode
+  WorkerPool pool_{16};                                           // for looking at sources on a network
 };
 
 }  // namespace canny

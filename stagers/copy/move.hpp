@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "stagers/copy/source.hpp"
-#include "txn/report.hpp"
+#include "txn/api/report.hpp"
 
 namespace canny {
 

@@ -17,7 +17,7 @@ namespace canny {
 SourceEntry::SourceEntry(const SourceEntry* parent, std::string name, const Attributes& attributes)
     : parent_(parent),
       name_(std::move(name)),
-      inode_(attributes.inode),
+      inode_(attributes.inode_number),
       size_(attributes.size),
       modified_(attributes.modified),
       changed_(attributes.changed),
@@ -36,7 +36,7 @@ std::string SourceEntry::path() const {
 }
 
 bool SourceEntry::is_unchanged(const Attributes& now) const {
-  if (now.inode != inode_ || now.type() != (mode_ & S_IFMT)) return false;
+  if (now.inode_number != inode_ || now.type() != (mode_ & S_IFMT)) return false;
   if (now.is_directory()) return true;
   // Adding or removing another of its names moves a file's change time too.
   return now.size == size_ && now.modified == modified_ && (now.changed == changed_ || now.links != links_);

@@ -18,26 +18,26 @@ class Resolver {
   using Names = std::span<const std::string_view>;
 
   // `on_made` hears of each directory that it makes.
-  Resolver(Placer& placer, NodeId destination, std::function<void()> on_made);
+  Resolver(Placer& placer, InodeId destination, std::function<void()> on_made);
 
   // The names are neither `.` nor `..`. Missing directories are made.
-  NodeId make_directories(Names names);
+  InodeId make_directories(Names names);
   // What has the name now, which may be a symlink. Makes nothing.
-  std::optional<NodeInfo> find(Names names);
+  std::optional<InodeInfo> find(Names names);
   // Call it when a directory or symlink is replaced.
   void forget() { recent_.clear(); }
 
  private:
   struct Step {
     std::string name;
-    NodeId directory;
+    InodeId directory;
   };
 
-  NodeId enter(const Place& place);
-  NodeId follow(const Place& link);
+  InodeId enter(const Place& place);
+  InodeId follow(const Place& link);
 
   Placer& placer_;
-  NodeId destination_;
+  InodeId destination_;
   std::function<void()> on_made_;
   std::vector<Step> recent_;  // the last path, which the next most likely shares
 };

@@ -108,7 +108,7 @@ void Unpacker::put(const Member& member, const Names& names, const Placer::Fill&
     return placer_.describe(placer_.sink().stat(destination_), rules_.entry_for(member));
   }
   count_entry();
-  const NodeId parent = resolver_.make_directories(std::span(names).first(names.size() - 1));
+  const InodeId parent = resolver_.make_directories(std::span(names).first(names.size() - 1));
   const Place place = placer_.find(parent, names.back());
   if (place.occupant && !place.occupant->attributes.is_file()) resolver_.forget();
 
@@ -153,7 +153,7 @@ void Unpacker::put_link(const Member& member, const Place& place, const Placer::
   }
 }
 
-std::optional<NodeInfo> Unpacker::original_of(const Member& link) {
+std::optional<InodeInfo> Unpacker::original_of(const Member& link) {
   const auto names = names_for(link.hard_link);
   return names ? resolver_.find(*names) : std::nullopt;
 }

@@ -32,7 +32,7 @@ class Unpacker : Immovable {
   void put(const Member& member, const Names& names, const Placer::Fill& fill);
   void put_directory(const Member& member, const Names& names, const Place& place);
   void put_link(const Member& member, const Place& place, const Placer::Fill& fill);
-  std::optional<NodeInfo> original_of(const Member& link);
+  std::optional<InodeInfo> original_of(const Member& link);
   void copy_contents(const Member& member, Reader& reader, const Input& input, const NewFile& file);
   void check_entries(uint64_t more) const;
   void check_bytes(uint64_t more) const;
@@ -40,7 +40,7 @@ class Unpacker : Immovable {
 
   const ExtractOptions& options_;
   Placer placer_;
-  NodeId destination_;
+  InodeId destination_;
   Resolver resolver_;
   Selection selection_;
   MetadataRules rules_;

@@ -110,7 +110,7 @@ RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveO
 void stage_removal(const RemovalPlan& plan, Workspace& workspace) {
   for (const Output& item : plan.items) {
     const auto names = components(item.path);
-    NodeId directory = root_node;
+    InodeId directory = root_inode;
     for (const std::string_view name : std::span(names).first(names.size() - 1)) {
       const auto found = workspace.lookup(directory, name);
       if (!found) throw IoError(ENOENT, "remove", item.path);
@@ -125,7 +125,7 @@ void stage_removal(const RemovalPlan& plan, Workspace& workspace) {
   }
 }
 
-CommitReport remove_one_by_one(const RemovalPlan& plan, Target target) {
+CommitReport remove_one_by_one(const RemovalPlan& plan, TargetOptions target) {
   CommitReport report;
   for (const Output& item : plan.items) {
     const Path path(item.path);

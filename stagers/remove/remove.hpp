@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "txn/report.hpp"
-#include "txn/target.hpp"
-#include "txn/workspace.hpp"
+#include "txn/api/report.hpp"
+#include "txn/api/target_options.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 
@@ -26,6 +26,6 @@ RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveO
 void stage_removal(const RemovalPlan& plan, Workspace& workspace);
 
 // For a target with no room for a manifest. Each item vanishes in one rename, but one after another.
-CommitReport remove_one_by_one(const RemovalPlan& plan, Target target);
+CommitReport remove_one_by_one(const RemovalPlan& plan, TargetOptions target);
 
 }  // namespace canny

@@ -9,8 +9,8 @@
 namespace canny::view {
 namespace {
 
-void get_attributes(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
-  answer(request, [&](Server& server) { server.reply_attributes(request, server.workspace.stat(node)); });
+void get_attributes(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*info*/) {
+  answer(request, [&](Server& server) { server.reply_attributes(request, server.workspace.stat(inode)); });
 }
 
 AttributeChange change_from(const struct stat& wanted, int fields) {
@@ -24,25 +24,25 @@ AttributeChange change_from(const struct stat& wanted, int fields) {
   return change;
 }
 
-void set_attributes(fuse_req_t request, fuse_ino_t node, struct stat* wanted, int fields,
+void set_attributes(fuse_req_t request, fuse_ino_t inode, struct stat* wanted, int fields,
                     fuse_file_info* info) {
   answer(request, [&](Server& server) {
     // A truncate by name may keep old bytes without an open.
     if ((fields & FUSE_SET_ATTR_SIZE) != 0 && info == nullptr)
-      server.workspace.revalidate(node, Access::write);
+      server.workspace.revalidate(inode, Access::write);
     if ((fields & FUSE_SET_ATTR_SIZE) != 0)
-      server.workspace.resize(node, static_cast<uint64_t>(wanted->st_size));
-    if (Connection::clears_set_id()) server.clear_set_id(node);
-    server.reply_attributes(request, server.workspace.set_attributes(node, change_from(*wanted, fields)));
+      server.workspace.resize(inode, static_cast<uint64_t>(wanted->st_size));
+    if (Connection::clears_set_id()) server.clear_set_id(inode);
+    server.reply_attributes(request, server.workspace.set_attributes(inode, change_from(*wanted, fields)));
   });
 }
 
-void read_link(fuse_req_t request, fuse_ino_t node) {
+void read_link(fuse_req_t request, fuse_ino_t inode) {
   answer(request,
-         [&](Server& server) { fuse_reply_readlink(request, server.workspace.read_link(node).c_str()); });
+         [&](Server& server) { fuse_reply_readlink(request, server.workspace.read_link(inode).c_str()); });
 }
 
-void stat_file_system(fuse_req_t request, fuse_ino_t /*node*/) {
+void stat_file_system(fuse_req_t request, fuse_ino_t /*inode*/) {
   answer(request, [&](Server& server) {
     const struct statvfs status = server.workspace.stat_file_system();
     fuse_reply_statfs(request, &status);
@@ -59,36 +59,36 @@ void reply_sized(fuse_req_t request, const std::string& bytes, size_t room) {
   }
 }
 
-void get_xattr(fuse_req_t request, fuse_ino_t node, const char* key, size_t room) {
+void get_xattr(fuse_req_t request, fuse_ino_t inode, const char* key, size_t room) {
   answer(request, [&](Server& server) {
-    const std::optional<std::string> value = server.workspace.get_xattr(node, key);
+    const std::optional<std::string> value = server.workspace.get_xattr(inode, key);
     value ? reply_sized(request, *value, room) : void(fuse_reply_err(request, ENODATA));
   });
 }
 
-void list_xattrs(fuse_req_t request, fuse_ino_t node, size_t room) {
+void list_xattrs(fuse_req_t request, fuse_ino_t inode, size_t room) {
   answer(request, [&](Server& server) {
     std::string keys;
-    for (const std::string& key : server.workspace.list_xattrs(node)) keys.append(key).push_back('\0');
+    for (const std::string& key : server.workspace.list_xattrs(inode)) keys.append(key).push_back('\0');
     reply_sized(request, keys, room);
   });
 }
 
-void set_xattr(fuse_req_t request, fuse_ino_t node, const char* key, const char* value, size_t size,
+void set_xattr(fuse_req_t request, fuse_ino_t inode, const char* key, const char* value, size_t size,
                int flags) {
   answer(request, [&](Server& server) {
-    const bool exists = server.workspace.get_xattr(node, key).has_value();
+    const bool exists = server.workspace.get_xattr(inode, key).has_value();
     if ((flags & (exists ? XATTR_CREATE : XATTR_REPLACE)) != 0)
       throw IoError(exists ? EEXIST : ENODATA, "set", key);
-    server.workspace.set_attributes(node, {.xattrs = {{key, std::string(value, size)}}});
+    server.workspace.set_attributes(inode, {.xattrs = {{key, std::string(value, size)}}});
     fuse_reply_err(request, 0);
   });
 }
 
-void remove_xattr(fuse_req_t request, fuse_ino_t node, const char* key) {
+void remove_xattr(fuse_req_t request, fuse_ino_t inode, const char* key) {
   answer(request, [&](Server& server) {
-    const bool exists = server.workspace.get_xattr(node, key).has_value();
-    if (exists) server.workspace.set_attributes(node, {.xattrs = {{key, std::nullopt}}});
+    const bool exists = server.workspace.get_xattr(inode, key).has_value();
+    if (exists) server.workspace.set_attributes(inode, {.xattrs = {{key, std::nullopt}}});
     fuse_reply_err(request, exists || std::string_view(key).starts_with("system.posix_acl_") ? 0 : ENODATA);
   });
 }

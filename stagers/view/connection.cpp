@@ -33,9 +33,9 @@ std::span<const char>& current_request() {
   return request;
 }
 
-template <class Part>
-Part part_of_request(size_t offset) {
-  Part part{};
+template <class PartWriter>
+PartWriter part_of_request(size_t offset) {
+  PartWriter part{};
   const std::span<const char> request = current_request();
   if (offset < request.size())
     std::memcpy(&part, &request[offset], std::min(sizeof part, request.size() - offset));
@@ -117,7 +117,7 @@ void Connection::hand_over() {
 void Connection::serve() {
   static const bool shares_backlog = has_spare_processors();
   bool is_serving = false;
-  set_waiting_hook([&] {
+  set_blocking_hook([&] {
     if (std::exchange(is_serving, false)) hand_over();
   });
   // Not cleared, so that a thread that never sees a large request never touches most of it.
@@ -131,12 +131,12 @@ void Connection::serve() {
       is_serving = std::exchange(is_vacant_, false);
     }
     const size_t size = is_over_ ? 0 : receive({buffer.get(), buffer_size});
-    if (size == 0) return set_waiting_hook({});
+    if (size == 0) return set_blocking_hook({});
     current_request() = {buffer.get(), size};
     // A write is counted before the next request can be read.
     const uint64_t write = current_opcode() == FUSE_WRITE ? begin_write() : 0;
     ++requests_in_progress_;
-    if (size >= large_request || (shares_backlog && backlog_streak_ >= long_streak)) about_to_wait();
+    if (size >= large_request || (shares_backlog && backlog_streak_ >= long_streak)) before_blocking();
     const fuse_buf request{.size = size, .mem = buffer.get()};
     fuse_session_process_buf(session_, &request);
     --requests_in_progress_;

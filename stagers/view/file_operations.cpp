@@ -37,23 +37,23 @@ void keep_open(Server& server, OpenFile file, fuse_file_info* info) {
 void let_go(Server& server, uint64_t number) {
   std::unique_ptr<FileHandle> handle = server.files.take(number);
   if (!handle->writes) return;
-  const NodeId node = handle->file.id();
+  const InodeId inode = handle->file.id();
   std::unique_lock lock(server.mutex);
-  const Writing last = server.writing[node];
-  if (--server.writing[node].handles > 0) return;
-  server.writing.erase(node);
+  const Writing last = server.writing[inode];
+  if (--server.writing[inode].handles > 0) return;
+  server.writing.erase(inode);
   lock.unlock();
   handle.reset();
-  if (last.is_dropping) server.page_cache->stop_dropping(node);
+  if (last.is_dropping) server.page_cache->stop_dropping(inode);
   // A close has the kernel ask for st_blocks, but a mapping outlasts it, and an empty file has shown one
   // block.
-  if (last.is_news || !last.has_data) server.forget_attributes(node);
+  if (last.is_news || !last.has_data) server.forget_attributes(inode);
 }
 
 void create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* info) {
   answer(request, [&](Server& server) {
     const Access access = (info->flags & O_TRUNC) != 0 ? Access::write : access_of(info->flags);
-    OpenFile file = server.workspace.create(parent, name, new_node_for(request, S_IFREG | mode), access);
+    OpenFile file = server.workspace.create(parent, name, new_inode_for(request, S_IFREG | mode), access);
     const fuse_entry_param entry = server.entry_for(server.workspace.stat(file.id()));
     keep_open(server, std::move(file), info);
     if (fuse_reply_create(request, &entry, info) == 0) return;
@@ -62,18 +62,18 @@ void create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode
   });
 }
 
-void open(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
   answer(request, [&](Server& server) {
     const Access access = access_of(info->flags);
-    if (access != Access::read) server.workspace.revalidate(node, access);
-    const bool had_no_blocks = access != Access::read && server.workspace.stat(node).attributes.blocks == 0;
-    keep_open(server, server.workspace.open(node, access), info);
-    if (had_no_blocks) server.forget_attributes(node);
+    if (access != Access::read) server.workspace.revalidate(inode, access);
+    const bool had_no_blocks = access != Access::read && server.workspace.stat(inode).attributes.blocks == 0;
+    keep_open(server, server.workspace.open(inode, access), info);
+    if (had_no_blocks) server.forget_attributes(inode);
     if (fuse_reply_open(request, info) != 0) let_go(server, info->fh);
   });
 }
 
-void read(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t offset, fuse_file_info* info) {
+void read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t offset, fuse_file_info* info) {
   answer(request, [&](Server& /*server*/) {
     thread_local std::vector<char> buffer;
     if (buffer.size() < size) buffer.resize(size);
@@ -85,25 +85,25 @@ void read(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t offset, fu
   });
 }
 
-void note_write(Server& server, NodeId node, const fuse_file_info& info, int error) {
+void note_write(Server& server, InodeId inode, const fuse_file_info& info, int error) {
   std::unique_lock lock(server.mutex);
   // The job's own write has long since succeeded, and it may never look at what close says.
-  if (error != 0 && info.writepage) server.lost_writes.try_emplace(node, error);
-  const auto found = server.writing.find(node);
+  if (error != 0 && info.writepage) server.lost_writes.try_emplace(inode, error);
+  const auto found = server.writing.find(inode);
   if (found == server.writing.end()) return;
   found->second.is_news = true;
   // Most files get one write, from their close, after which the kernel asks for st_blocks by itself.
   const bool is_second = std::exchange(found->second.has_data, true);
   lock.unlock();
-  if (is_second) server.forget_attributes(node);
+  if (is_second) server.forget_attributes(inode);
 }
 
 // A long stream would fill the job's memory with pages that scratch or the target holds too.
-void drop_behind(Server& server, NodeId node, Extent written) {
+void drop_behind(Server& server, InodeId inode, Extent written) {
   constexpr uint64_t stride = 16 * mib;
   constexpr uint64_t kept = 32 * mib;
   std::unique_lock lock(server.mutex);
-  const auto found = server.writing.find(node);
+  const auto found = server.writing.find(inode);
   if (found == server.writing.end()) return;
   Extent& stream = found->second.stream;
   // Writes that are served at once may end a little out of order.
@@ -114,52 +114,52 @@ void drop_behind(Server& server, NodeId node, Extent written) {
   stream = {behind.end(), kept};
   found->second.is_dropping = true;
   lock.unlock();
-  server.page_cache->drop_later(node, server.workspace.path_of(node), behind);
+  server.page_cache->drop_later(inode, server.workspace.path_of(inode), behind);
 }
 
-void write(fuse_req_t request, fuse_ino_t node, const char* bytes, size_t size, off_t offset,
+void write(fuse_req_t request, fuse_ino_t inode, const char* bytes, size_t size, off_t offset,
            fuse_file_info* info) {
   answer(request, [&](Server& server) {
     const FileHandle& handle = handle_of(info);
     try {
       handle.file.write(static_cast<uint64_t>(offset), {bytes, size});
     } catch (const std::exception& error) {
-      note_write(server, node, *info, errno_for(error));
+      note_write(server, inode, *info, errno_for(error));
       throw;
     }
-    note_write(server, node, *info, 0);
-    if (Connection::clears_set_id() && handle.writes) server.clear_set_id(node);
+    note_write(server, inode, *info, 0);
+    if (Connection::clears_set_id() && handle.writes) server.clear_set_id(inode);
 
-    if (handle.writes) drop_behind(server, node, {static_cast<uint64_t>(offset), size});
+    if (handle.writes) drop_behind(server, inode, {static_cast<uint64_t>(offset), size});
     fuse_reply_write(request, size);
   });
 }
 
-void flush(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+void flush(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
   answer(request, [&](Server& server) {
     const FileHandle& handle = handle_of(info);
-    server.locks.release_records(node, info->lock_owner);
+    server.locks.release_records(inode, info->lock_owner);
     if (const File* direct = handle.file.direct()) {
-      about_to_wait();
+      before_blocking();
       direct->flush();
     }
     if (handle.writes) {
       std::unique_lock lock(server.mutex);
-      Writing& writing = server.writing.at(node);
+      Writing& writing = server.writing.at(inode);
       const Writing before = writing;
       writing.is_news = false;
       lock.unlock();
       // Each child that inherited a log closes it too, and that must not make it the file closed last.
       if (before.is_news) handle.file.note_close();
       if (before.has_data && server.events.file_finished) {
-        server.events.file_finished(server.workspace.path_of(node), fuse_req_ctx(request)->pid);
+        server.events.file_finished(server.workspace.path_of(inode), fuse_req_ctx(request)->pid);
       }
     }
     fuse_reply_err(request, 0);
   });
 }
 
-void release(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+void release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
   answer(request, [&](Server& server) {
     server.locks.release_taken_through(handle_of(info).file);
     let_go(server, info->fh);
@@ -168,36 +168,36 @@ void release(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
 }
 
 // It is the commit that makes output durable.
-void sync(fuse_req_t request, fuse_ino_t node, int /*data_only*/, fuse_file_info* info) {
+void sync(fuse_req_t request, fuse_ino_t inode, int /*data_only*/, fuse_file_info* info) {
   answer(request, [&](Server& server) {
-    server.forget_attributes(node);
+    server.forget_attributes(inode);
     if (const File* direct = handle_of(info).file.direct()) {
-      about_to_wait();
+      before_blocking();
       direct->sync();
     }
     fuse_reply_err(request, 0);
   });
 }
 
-void allocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t length,
+void allocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_t length,
               fuse_file_info* info) {
   answer(request, [&](Server& server) {
     constexpr int erases = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
     if ((mode & ~(erases | FALLOC_FL_KEEP_SIZE)) != 0) throw IoError(EOPNOTSUPP, "allocate", "room");
     const Extent extent{static_cast<uint64_t>(offset), static_cast<uint64_t>(length)};
     if ((mode & erases) != 0) handle_of(info).file.punch(extent.offset, extent.length);
-    if ((mode & FALLOC_FL_KEEP_SIZE) == 0) server.workspace.grow(node, extent.end());
+    if ((mode & FALLOC_FL_KEEP_SIZE) == 0) server.workspace.grow(inode, extent.end());
     fuse_reply_err(request, 0);
   });
 }
 
-void seek(fuse_req_t request, fuse_ino_t node, off_t offset, int whence, fuse_file_info* info) {
+void seek(fuse_req_t request, fuse_ino_t inode, off_t offset, int whence, fuse_file_info* info) {
   answer(request, [&](Server& server) {
     // The kernel asks without sending its dirty pages first, and they must not be taken for a hole.
     std::unique_lock lock(server.mutex);
-    const bool may_be_dirty = server.writing.contains(node);
+    const bool may_be_dirty = server.writing.contains(inode);
     lock.unlock();
-    if (may_be_dirty) server.page_cache->write_back({node});
+    if (may_be_dirty) server.page_cache->write_back({inode});
     const auto found =
         offset < 0 ? std::nullopt : handle_of(info).file.seek(static_cast<uint64_t>(offset), whence);
     found ? fuse_reply_lseek(request, static_cast<off_t>(*found)) : fuse_reply_err(request, ENXIO);

@@ -8,8 +8,8 @@
 
 #include "stagers/view/server.hpp"
 #include "txn/base/process.hpp"
+#include "txn/exec/retry.hpp"
 #include "txn/storage/handle.hpp"
-#include "txn/work/retry.hpp"
 
 namespace canny::view {
 namespace {
@@ -27,31 +27,31 @@ void take_lock(fuse_req_t request, fuse_file_info* info, Locks::Kind kind, bool 
                const std::function<int(int)>& try_once) {
   answer(request, [&](Server& server) {
     const OpenFile& file = Handles<FileHandle>::of(info).file;
-    if (file.direct() != nullptr) about_to_wait();
+    if (file.direct() != nullptr) before_blocking();
     Backoff backoff(std::chrono::microseconds(200), std::chrono::milliseconds(20));
     while (try_once(server.locks.descriptor_for(file, kind, info->lock_owner)->get()) != 0) {
       if (!waits || (errno != EAGAIN && errno != EACCES)) throw IoError(errno, "lock", "a file");
       if (fuse_req_interrupted(request) != 0 || server.is_stopping) throw IoError(EINTR, "lock", "a file");
-      about_to_wait();
+      before_blocking();
       backoff.sleep();
     }
     fuse_reply_err(request, 0);
   });
 }
 
-void set_record_lock(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, struct flock* lock,
+void set_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, struct flock* lock,
                      int waits) {
   lock->l_pid = 0;
   take_lock(request, info, Locks::Kind::record, waits != 0,
             [&](int fd) { return ::fcntl(fd, F_OFD_SETLK, lock); });
 }
 
-void set_whole_lock(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, int how) {
+void set_whole_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, int how) {
   take_lock(request, info, Locks::Kind::whole, (how & LOCK_NB) == 0,
             [&](int fd) { return ::flock(fd, how | LOCK_NB); });
 }
 
-void test_record_lock(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, struct flock* lock) {
+void test_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, struct flock* lock) {
   answer(request, [&](Server& server) {
     const auto own = server.locks.descriptor_for(Handles<FileHandle>::of(info).file, Locks::Kind::record,
                                                  info->lock_owner);
@@ -75,9 +75,9 @@ std::shared_ptr<const Descriptor> Locks::descriptor_for(const OpenFile& file, Ki
   return (owners[{kind, owner}] = {std::make_shared<const Descriptor>(std::move(opened)), &file}).descriptor;
 }
 
-void Locks::release_records(NodeId node, uint64_t owner) {
+void Locks::release_records(InodeId inode, uint64_t owner) {
   const std::lock_guard lock(mutex_);
-  const auto found = owners_.find(node);
+  const auto found = owners_.find(inode);
   if (found == owners_.end()) return;
   found->second.erase({Kind::record, owner});
   if (found->second.empty()) owners_.erase(found);

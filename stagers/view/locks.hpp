@@ -9,7 +9,7 @@
 #include <memory>
 #include <mutex>
 
-#include "txn/workspace.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny::view {
 
@@ -20,7 +20,7 @@ class Locks {
 
   std::shared_ptr<const Descriptor> descriptor_for(const OpenFile& file, Kind kind, uint64_t owner);
   // At each close: a process loses its record locks on the file.
-  void release_records(NodeId node, uint64_t owner);
+  void release_records(InodeId inode, uint64_t owner);
   // At the last close of a handle. The kernel sends no unlock for an open file's own record locks (OFD).
   void release_taken_through(const OpenFile& file);
 
@@ -31,7 +31,7 @@ class Locks {
   };
 
   std::mutex mutex_;
-  std::map<NodeId, std::map<std::pair<Kind, uint64_t>, Holder>> owners_;
+  std::map<InodeId, std::map<std::pair<Kind, uint64_t>, Holder>> owners_;
 };
 
 }  // namespace canny::view

@@ -17,35 +17,35 @@ void look_up(fuse_req_t request, fuse_ino_t parent, const char* name) {
   });
 }
 
-void forget(fuse_req_t request, fuse_ino_t node, uint64_t count) {
-  Server::of(request).workspace.unpin(node, count);
+void forget(fuse_req_t request, fuse_ino_t inode, uint64_t count) {
+  Server::of(request).workspace.unpin(inode, count);
   fuse_reply_none(request);
 }
 
-void make(fuse_req_t request, fuse_ino_t parent, const char* name, const NewNode& what) {
+void make(fuse_req_t request, fuse_ino_t parent, const char* name, const NewInode& what) {
   answer(request,
          [&](Server& server) { server.reply_entry(request, server.workspace.make(parent, name, what)); });
 }
 
 void make_directory(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
-  make(request, parent, name, new_node_for(request, S_IFDIR | mode));
+  make(request, parent, name, new_inode_for(request, S_IFDIR | mode));
 }
 
 void make_special(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
-  NewNode what = new_node_for(request, mode);
+  NewInode what = new_inode_for(request, mode);
   what.device = device;
   make(request, parent, name, what);
 }
 
 void make_symlink(fuse_req_t request, const char* text, fuse_ino_t parent, const char* name) {
-  NewNode what = new_node_for(request, S_IFLNK);
+  NewInode what = new_inode_for(request, S_IFLNK);
   what.link_text = text;
   make(request, parent, name, what);
 }
 
-void link(fuse_req_t request, fuse_ino_t node, fuse_ino_t parent, const char* name) {
+void link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
   answer(request,
-         [&](Server& server) { server.reply_entry(request, server.workspace.link(node, parent, name)); });
+         [&](Server& server) { server.reply_entry(request, server.workspace.link(inode, parent, name)); });
 }
 
 void unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
@@ -75,28 +75,28 @@ void rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t 
     const auto moved = server.events.file_finished ? workspace.lookup(new_parent, new_name) : std::nullopt;
     if (moved && moved->attributes.is_file()) {
       server.events.file_finished(
-          (new_parent == root_node ? "" : workspace.path_of(new_parent) + "/") + new_name, 0);
+          (new_parent == root_inode ? "" : workspace.path_of(new_parent) + "/") + new_name, 0);
     }
     fuse_reply_err(request, 0);
   });
 }
 
-void open_directory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+void open_directory(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
   answer(request, [&](Server& server) {
     info->fh = server.directories.add({});
     if (fuse_reply_open(request, info) != 0) server.directories.take(info->fh);
   });
 }
 
-void release_directory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+void release_directory(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
   if ((info->flags & PageCache::marker_flags) == PageCache::marker_flags)
     Server::of(request).page_cache->note_marker();
   Server::of(request).directories.take(info->fh);
   fuse_reply_err(request, 0);
 }
 
-std::vector<NamedNode> listing_of(Workspace& workspace, NodeId directory) {
-  std::vector<NamedNode> entries = workspace.list(directory);
+std::vector<NamedInode> listing_of(Workspace& workspace, InodeId directory) {
+  std::vector<NamedInode> entries = workspace.list(directory);
   entries.insert(entries.begin(),
                  {{".", workspace.stat(directory)}, {"..", workspace.stat(workspace.parent_of(directory))}});
   return entries;
@@ -108,7 +108,7 @@ template <Listing listing>
 void read_directory(fuse_req_t request, fuse_ino_t directory, size_t size, off_t offset,
                     fuse_file_info* info) {
   answer(request, [&](Server& server) {
-    std::vector<NamedNode>& entries = Handles<DirectoryHandle>::of(info).entries;
+    std::vector<NamedInode>& entries = Handles<DirectoryHandle>::of(info).entries;
     if (offset == 0 || entries.empty()) entries = listing_of(server.workspace, directory);
     std::string reply(size, '\0');
     size_t filled = 0;
@@ -117,12 +117,13 @@ void read_directory(fuse_req_t request, fuse_ino_t directory, size_t size, off_t
       if (fuse_add_direntry_plus(request, nullptr, 0, name, nullptr, 0) > size - filled) break;
       // The kernel caches what it is told here, so it must be told what is true now.
       const bool is_dot = next < 2;
-      const auto node = is_dot ? entries[next].node : server.workspace.lookup(directory, entries[next].name);
-      if (!node) continue;
+      const auto inode =
+          is_dot ? entries[next].inode : server.workspace.lookup(directory, entries[next].name);
+      if (!inode) continue;
       fuse_entry_param entry{};
-      entry.attr.st_ino = node->attributes.inode;
-      entry.attr.st_mode = node->attributes.mode;
-      if (listing == Listing::with_attributes && !is_dot) entry = server.entry_for(*node);
+      entry.attr.st_ino = inode->attributes.inode_number;
+      entry.attr.st_mode = inode->attributes.mode;
+      if (listing == Listing::with_attributes && !is_dot) entry = server.entry_for(*inode);
       const auto after = static_cast<off_t>(next + 1);
       filled += listing == Listing::names
                     ? fuse_add_direntry(request, &reply[filled], size - filled, name, &entry.attr, after)

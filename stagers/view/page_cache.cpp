@@ -73,8 +73,8 @@ void PageCache::note_marker() {
   marker_passed_.notify_all();
 }
 
-void PageCache::write_back(const std::vector<NodeId>& files) {
-  about_to_wait();
+void PageCache::write_back(const std::vector<InodeId>& files) {
+  before_blocking();
   const auto is_done = std::make_shared<std::promise<bool>>();
   const bool is_submitted = writer_.submit([this, is_done](int root) {
     // Errors reach the job, and Server::lost_writes.
@@ -87,13 +87,13 @@ void PageCache::write_back(const std::vector<NodeId>& files) {
   if (!is_submitted || is_done->get_future().get()) return;
   // The view's root may not be read, so only the notification is left.
   const std::shared_lock lock(notifying_);
-  for (const NodeId file : files) {
+  for (const InodeId file : files) {
     if (!is_stopped_) fuse_lowlevel_notify_inval_inode(connection_.session(), file, 0, 0);
   }
 }
 
 // The file stays open, since each close would make the kernel wait for all its dirty pages.
-void PageCache::drop_later(NodeId file, std::string path, Extent extent) {
+void PageCache::drop_later(InodeId file, std::string path, Extent extent) {
   dropper_.submit([this, file, path = std::move(path), extent](int root) {
     Descriptor& opened = dropping_[file];
     if (!opened) opened.reset(::openat(root, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
@@ -102,7 +102,7 @@ void PageCache::drop_later(NodeId file, std::string path, Extent extent) {
   });
 }
 
-void PageCache::stop_dropping(NodeId file) {
+void PageCache::stop_dropping(InodeId file) {
   dropper_.submit([this, file](int) { dropping_.erase(file); });
 }
 

@@ -53,14 +53,14 @@ class PageCache : Immovable {
 
   // On return the workspace has all that was written to these files before the call. It takes no lock on a
   // file, so the handler of a request may call it.
-  void write_back(const std::vector<NodeId>& files);
+  void write_back(const std::vector<InodeId>& files);
   // The kernel has released a directory that was opened with the marker flags.
   void note_marker();
 
   // Soon has the kernel forget these clean pages, if the file can be read.
-  void drop_later(NodeId file, std::string path, Extent extent);
+  void drop_later(InodeId file, std::string path, Extent extent);
   // The file's last writer has closed it.
-  void stop_dropping(NodeId file);
+  void stop_dropping(InodeId file);
 
   // It needs the serving threads. Later calls do nothing.
   void stop();
@@ -76,7 +76,7 @@ class PageCache : Immovable {
   std::condition_variable marker_passed_;
   uint64_t markers_ = 0;
 
-  std::map<NodeId, Descriptor> dropping_;  // in the dropper's table
+  std::map<InodeId, Descriptor> dropping_;  // in the dropper's table
   // Dropping waits for locks that a request may hold while its handler waits for the writer, so they are two.
   ViewClient writer_;
   ViewClient dropper_;

@@ -11,7 +11,7 @@ namespace {
 
 struct stat status_of(const Attributes& attributes) {
   struct stat status {};
-  status.st_ino = attributes.inode;
+  status.st_ino = attributes.inode_number;
   status.st_mode = attributes.mode;
   status.st_nlink = attributes.links;
   status.st_uid = attributes.uid;
@@ -25,40 +25,40 @@ struct stat status_of(const Attributes& attributes) {
   return status;
 }
 
-double timeout_for(const NodeInfo& node) { return node.is_direct ? 0 : for_ever; }
+double timeout_for(const InodeInfo& inode) { return inode.is_direct ? 0 : for_ever; }
 
 // With a writeback cache the kernel takes no size from a reply, but it does from storing no bytes there.
-void tell_of_growth(fuse_session* session, const NodeInfo& node) {
+void tell_of_growth(fuse_session* session, const InodeInfo& inode) {
   fuse_bufvec nothing{.count = 1};
-  if (node.is_direct)
-    fuse_lowlevel_notify_store(session, node.id, static_cast<off_t>(node.attributes.size), &nothing, {});
+  if (inode.is_direct)
+    fuse_lowlevel_notify_store(session, inode.id, static_cast<off_t>(inode.attributes.size), &nothing, {});
 }
 
 }  // namespace
 
-fuse_entry_param Server::entry_for(const NodeInfo& node) {
-  if (!workspace.pin(node.id)) throw IoError(ENOENT, "find", "an entry that was removed");
-  tell_of_growth(session, node);
-  return {.ino = node.id,
-          .attr = status_of(node.attributes),
-          .attr_timeout = timeout_for(node),
-          .entry_timeout = timeout_for(node)};
+fuse_entry_param Server::entry_for(const InodeInfo& inode) {
+  if (!workspace.pin(inode.id)) throw IoError(ENOENT, "find", "an entry that was removed");
+  tell_of_growth(session, inode);
+  return {.ino = inode.id,
+          .attr = status_of(inode.attributes),
+          .attr_timeout = timeout_for(inode),
+          .entry_timeout = timeout_for(inode)};
 }
 
-void Server::reply_entry(fuse_req_t request, const NodeInfo& node) {
-  const fuse_entry_param entry = entry_for(node);
-  if (fuse_reply_entry(request, &entry) != 0) workspace.unpin(node.id, 1);
+void Server::reply_entry(fuse_req_t request, const InodeInfo& inode) {
+  const fuse_entry_param entry = entry_for(inode);
+  if (fuse_reply_entry(request, &entry) != 0) workspace.unpin(inode.id, 1);
 }
 
-void Server::reply_attributes(fuse_req_t request, const NodeInfo& node) const {
-  tell_of_growth(session, node);
-  const struct stat status = status_of(node.attributes);
-  fuse_reply_attr(request, &status, timeout_for(node));
+void Server::reply_attributes(fuse_req_t request, const InodeInfo& inode) const {
+  tell_of_growth(session, inode);
+  const struct stat status = status_of(inode.attributes);
+  fuse_reply_attr(request, &status, timeout_for(inode));
 }
 
-void Server::forget_attributes(NodeId id) const { fuse_lowlevel_notify_inval_inode(session, id, -1, 0); }
+void Server::forget_attributes(InodeId id) const { fuse_lowlevel_notify_inval_inode(session, id, -1, 0); }
 
-void Server::clear_set_id(NodeId id) const {
+void Server::clear_set_id(InodeId id) const {
   const Attributes attributes = workspace.stat(id).attributes;
   // Without leave to execute, the set-group bit means something else, and stays.
   const uint32_t bits = attributes.mode & (S_ISUID | ((attributes.mode & S_IXGRP) != 0 ? S_ISGID : 0));
@@ -82,7 +82,7 @@ void reply_failure(fuse_req_t request, const std::exception& error) {
   fuse_reply_err(request, errno_for(error));
 }
 
-NewNode new_node_for(fuse_req_t request, uint32_t mode) {
+NewInode new_inode_for(fuse_req_t request, uint32_t mode) {
   const fuse_ctx& caller = *fuse_req_ctx(request);
   return {.mode = mode, .umask = caller.umask, .uid = caller.uid, .gid = caller.gid};
 }

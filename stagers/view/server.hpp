@@ -20,7 +20,7 @@ struct FileHandle {
 };
 
 struct DirectoryHandle {
-  std::vector<NamedNode> entries;  // as of the first read, so that an offset keeps its meaning
+  std::vector<NamedInode> entries;  // as of the first read, so that an offset keeps its meaning
 };
 
 // Owns the handles that the kernel holds, by their addresses. It does not release them all before it goes.
@@ -62,12 +62,12 @@ struct Server : Immovable {
   static Server& of(fuse_req_t request) { return *static_cast<Server*>(fuse_req_userdata(request)); }
 
   // For a reply that gives the kernel a reference to the node, which this pins.
-  fuse_entry_param entry_for(const NodeInfo& node);
-  void reply_entry(fuse_req_t request, const NodeInfo& node);
-  void reply_attributes(fuse_req_t request, const NodeInfo& node) const;
+  fuse_entry_param entry_for(const InodeInfo& inode);
+  void reply_entry(fuse_req_t request, const InodeInfo& inode);
+  void reply_attributes(fuse_req_t request, const InodeInfo& inode) const;
   // Has the kernel ask for the node's attributes again. It never waits.
-  void forget_attributes(NodeId id) const;
-  void clear_set_id(NodeId id) const;
+  void forget_attributes(InodeId id) const;
+  void clear_set_id(InodeId id) const;
 
   Workspace& workspace;
   const ViewEvents events;
@@ -80,8 +80,8 @@ struct Server : Immovable {
   std::optional<PageCache> page_cache;
 
   std::mutex mutex;  // guards the rest
-  std::unordered_map<NodeId, Writing> writing;
-  std::map<NodeId, int> lost_writes;  // with their errnos
+  std::unordered_map<InodeId, Writing> writing;
+  std::map<InodeId, int> lost_writes;  // with their errnos
 };
 
 int errno_for(const std::exception& error);
@@ -97,7 +97,7 @@ void answer(fuse_req_t request, const Handler& handler) {
   }
 }
 
-NewNode new_node_for(fuse_req_t request, uint32_t mode);
+NewInode new_inode_for(fuse_req_t request, uint32_t mode);
 
 void add_name_operations(fuse_lowlevel_ops& operations);
 void add_attribute_operations(fuse_lowlevel_ops& operations);

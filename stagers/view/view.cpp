@@ -50,7 +50,7 @@ class View::Session : Immovable {
     server_.files.clear();
   }
 
-  void forget(NodeId id, const std::string& name) const {
+  void forget(InodeId id, const std::string& name) const {
     name.empty() ? fuse_lowlevel_notify_inval_inode(server_.session, id, 0, 0)
                  : fuse_lowlevel_notify_inval_entry(server_.session, id, name.c_str(), name.size());
   }
@@ -59,14 +59,14 @@ class View::Session : Immovable {
 
   void flush() {
     Workspace& workspace = server_.workspace;
-    if (const std::vector<NodeId> files = workspace.files_being_written(); !files.empty())
+    if (const std::vector<InodeId> files = workspace.files_being_written(); !files.empty())
       server_.page_cache->write_back(files);
     std::unique_lock lock(server_.mutex);
-    const std::map<NodeId, int> lost_writes = server_.lost_writes;
+    const std::map<InodeId, int> lost_writes = server_.lost_writes;
     lock.unlock();
     for (const auto& [id, error] : lost_writes) {
       if (!workspace.pin(id)) continue;
-      const Finally unpinned([&, node = id] { workspace.unpin(node, 1); });
+      const ScopeExit unpinned([&, inode = id] { workspace.unpin(inode, 1); });
       // A file that the job has since deleted is no loss.
       if (workspace.stat(id).attributes.links > 0)
         throw IoError(error, "keep all that the job wrote to", workspace.path_of(id));
@@ -85,7 +85,7 @@ View::~View() = default;
 
 void View::flush() { session_->flush(); }
 
-void View::forget(NodeId directory, const std::string& name) { session_->forget(directory, name); }
+void View::forget(InodeId directory, const std::string& name) { session_->forget(directory, name); }
 
 bool View::is_answering() const { return session_->is_answering(); }
 void View::stop() { session_->stop(); }

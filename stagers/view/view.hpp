@@ -6,7 +6,7 @@
 #include <string>
 
 #include "txn/base/descriptor.hpp"
-#include "txn/workspace.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 
@@ -35,7 +35,7 @@ class View : Immovable {
 
   // Has the kernel forget an entry that changed other than through the mount, or with no name the node
   // itself.
-  void forget(NodeId directory, const std::string& name);
+  void forget(InodeId directory, const std::string& name);
 
   // True while some call of the job's waits for its answer. For any thread, until stop().
   [[nodiscard]] bool is_answering() const;

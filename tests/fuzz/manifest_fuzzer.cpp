@@ -1,8 +1,8 @@
 // A libFuzzer target for the manifest reader. tests/fuzz/run builds and runs it.
 #include <string>
 
-#include "txn/manifest/frame.hpp"
-#include "txn/manifest/records.hpp"
+#include "txn/format/frame.hpp"
+#include "txn/format/records.hpp"
 
 namespace {
 
@@ -27,7 +27,7 @@ void read(const std::string& bytes) {
 // length and a payload, again and again.
 std::string framed(std::string_view input) {
   std::string bytes = manifest_signature();
-  encode(Header{.id = "abcdef012345"}, bytes);
+  encode(ManifestHeader{.id = "abcdef012345"}, bytes);
   while (input.size() >= 2) {
     const std::string_view payload = input.substr(2, static_cast<unsigned char>(input[1]));
     const size_t start = bytes.size();

@@ -13,7 +13,7 @@ namespace canny {
 
 // What stat says of an entry.
 struct Attributes {
-  uint64_t inode = 0;
+  uint64_t inode_number = 0;
   uint64_t size = 0;
   uint64_t blocks = 0;  // of 512 bytes
   uint64_t device = 0;  // the file system; for a device node, the device that it stands for

@@ -20,9 +20,9 @@ constexpr uint64_t gib = 1024 * mib;
 constexpr uint64_t page_size = 4 * kib;
 
 // Names a file, directory or link within one transaction. Never reused.
-using NodeId = uint64_t;
-constexpr NodeId no_node = 0;
-constexpr NodeId root_node = 1;
+using InodeId = uint64_t;
+constexpr InodeId no_inode = 0;
+constexpr InodeId root_inode = 1;
 
 // A time on the calendar, with the range and precision of a file's timestamps.
 struct Timestamp {
@@ -58,10 +58,10 @@ class Immovable {
 
 // Runs an action when the scope ends, however it does.
 template <class Action>
-class Finally : Immovable {
+class ScopeExit : Immovable {
  public:
-  explicit Finally(Action action) : action_(std::move(action)) {}
-  ~Finally() { action_(); }
+  explicit ScopeExit(Action action) : action_(std::move(action)) {}
+  ~ScopeExit() { action_(); }
 
  private:
   Action action_;

@@ -72,9 +72,9 @@ bool run_with_umask(uint32_t umask, const std::function<void()>& action) {
   return task.get_future().get();
 }
 
-void set_waiting_hook(std::function<void()> hook) { waiting_hook() = std::move(hook); }
+void set_blocking_hook(std::function<void()> hook) { waiting_hook() = std::move(hook); }
 
-void about_to_wait() {
+void before_blocking() {
   if (waiting_hook()) waiting_hook()();
 }
 

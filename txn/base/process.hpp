@@ -25,7 +25,7 @@ std::thread start_thread(std::function<void()> body);
 bool run_with_umask(uint32_t umask, const std::function<void()>& action);
 
 // A thread that serves a job's calls sets this, to let another take over while it waits for something slow.
-void set_waiting_hook(std::function<void()> hook);
-void about_to_wait();
+void set_blocking_hook(std::function<void()> hook);
+void before_blocking();
 
 }  // namespace canny

@@ -5,7 +5,7 @@
 
 namespace canny {
 
-ExportReport ExportWriter::write(Pool& pool, size_t count,
+ExportReport ExportWriter::write(WorkerPool& pool, size_t count,
                                  const std::function<std::optional<ExportItem>(size_t)>& item_at) {
   pool.for_each(count, [&](size_t i) {
     if (const std::optional<ExportItem> item = item_at(i)) write_item(*item);
@@ -15,11 +15,11 @@ ExportReport ExportWriter::write(Pool& pool, size_t count,
   return std::move(report_);
 }
 
-NodeId ExportWriter::make_directories(const Path& path) {
+InodeId ExportWriter::make_directories(const Path& path) {
   const std::lock_guard lock(mutex_);
-  NodeId directory = top_;
+  InodeId directory = top_;
   for (const Path& name : path) {
-    const std::optional<NodeInfo> found = workspace_.lookup(directory, name.native());
+    const std::optional<InodeInfo> found = workspace_.lookup(directory, name.native());
     directory =
         found ? found->id
               : workspace_.make(directory, name.native(), {S_IFDIR | ACCESSPERMS, S_IWGRP | S_IWOTH}).id;
@@ -31,7 +31,7 @@ void ExportWriter::write_item(const ExportItem& item) {
   constexpr std::string_view mark = ".incomplete";
   const Attributes& attributes = item.attributes;
   const Path path(item.path);
-  const NodeId directory = make_directories(attributes.is_directory() ? path : path.parent_path());
+  const InodeId directory = make_directories(attributes.is_directory() ? path : path.parent_path());
   std::string name = path.filename().native();
   if (!item.is_complete) name = name.substr(0, NAME_MAX - mark.size()).append(mark);
   const AttributeChange same{.permissions = attributes.mode & ACCESSPERMS, .modified = attributes.modified};

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
+#include "txn/exec/worker_pool.hpp"
 #include "txn/stored.hpp"
-#include "txn/work/pool.hpp"
 
 namespace canny {
 
@@ -18,20 +18,20 @@ struct ExportItem {
 // Puts items into a directory of a workspace, in any order, making the directories above them.
 class ExportWriter {
  public:
-  ExportWriter(Workspace& workspace, NodeId top) : workspace_(workspace), top_(top) {}
+  ExportWriter(Workspace& workspace, InodeId top) : workspace_(workspace), top_(top) {}
 
-  ExportReport write(Pool& pool, size_t count,
+  ExportReport write(WorkerPool& pool, size_t count,
                      const std::function<std::optional<ExportItem>(size_t)>& item_at);
 
  private:
-  NodeId make_directories(const Path& path);
+  InodeId make_directories(const Path& path);
   void write_item(const ExportItem& item);
 
   Workspace& workspace_;
-  const NodeId top_;
+  const InodeId top_;
   std::mutex mutex_;  // guards the rest, and the making of directories
   ExportReport report_;
-  std::vector<std::pair<NodeId, AttributeChange>> directories_;
+  std::vector<std::pair<InodeId, AttributeChange>> directories_;
 };
 
 }  // namespace canny

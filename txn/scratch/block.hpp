@@ -35,7 +35,7 @@ class Block : Immovable {
   [[nodiscard]] virtual std::optional<Address> address(uint64_t /*offset*/, uint64_t /*length*/) const {
     return std::nullopt;
   }
-  [[nodiscard]] bool is_borrowed() const { return !address(0, 0); }
+  [[nodiscard]] bool is_external() const { return !address(0, 0); }
 };
 
 using BlockRef = std::shared_ptr<const Block>;

@@ -141,7 +141,7 @@ Scratch::~Scratch() {
   if (reclaimer_.joinable()) reclaimer_.join();
   if (keep_) return;
   for (const std::string& name : file_names()) ::unlinkat(directory_.get(), name.c_str(), 0);
-  shelves_.clear();
+  segments_.clear();
   remove_if_empty();
 }
 
@@ -167,7 +167,7 @@ void Scratch::restore_directory() {
 
 bool Scratch::has_segment(uint64_t number) const {
   const std::lock_guard lock(mutex_);
-  return shelves_.at(number).segment->has_name();
+  return segments_.at(number).segment->has_name();
 }
 
 void Scratch::remove_if_empty() { ::unlinkat(parent_.get(), path_.filename().c_str(), AT_REMOVEDIR); }
@@ -175,9 +175,9 @@ void Scratch::remove_if_empty() { ::unlinkat(parent_.get(), path_.filename().c_s
 std::vector<std::string> Scratch::file_names() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
-  names.reserve(shelves_.size());
-  for (const auto& [number, shelf] : shelves_) {
-    if (shelf.segment->has_name()) names.push_back(shelf.segment->file_name());
+  names.reserve(segments_.size());
+  for (const auto& [number, segment_state] : segments_) {
+    if (segment_state.segment->has_name()) names.push_back(segment_state.segment->file_name());
   }
   return names;
 }
@@ -203,7 +203,7 @@ std::shared_ptr<Scratch::DiskBlock> Scratch::allocate(uint64_t length, std::vect
   if (usage_.bytes + room > capacity_) return nullptr;
 
   const uint64_t segment_size = std::clamp(capacity_ / 16, 256 * kib, 64 * gib);
-  if (!shelves_.contains(current_) || shelves_[current_].end >= segment_size) {
+  if (!segments_.contains(current_) || segments_[current_].end >= segment_size) {
     restore_directory();
     auto segment = std::make_shared<Segment>(directory_.get(), current_ + 1);
     if (!reclaimer_.joinable()) {
@@ -212,16 +212,17 @@ std::shared_ptr<Scratch::DiskBlock> Scratch::allocate(uint64_t length, std::vect
                  can_punch_ ? "frees" : "does not free");
       reclaimer_ = start_thread([this] { reclaim_in_background(); });
     }
-    shelves_[++current_].segment = std::move(segment);
+    segments_[++current_].segment = std::move(segment);
   }
-  Shelf& shelf = shelves_[current_];
-  shelf.live += room;
-  shelf.allocated += room;
+  SegmentState& segment_state = segments_[current_];
+  segment_state.live += room;
+  segment_state.allocated += room;
   live_ += room;
   usage_.bytes += room;
   usage_.peak = std::max(usage_.peak, usage_.bytes);
-  return std::make_shared<DiskBlock>(*this, *shelf.segment, std::exchange(shelf.end, shelf.end + room),
-                                     length, std::move(checksums));
+  return std::make_shared<DiskBlock>(*this, *segment_state.segment,
+                                     std::exchange(segment_state.end, segment_state.end + room), length,
+                                     std::move(checksums));
 }
 
 BlockRef Scratch::store(std::string_view bytes) {
@@ -253,23 +254,24 @@ BlockRef Scratch::restore(const Block::Address& address) {
     memory_bytes_ += address.bytes.size();
     return std::make_shared<MemoryBlock>(*this, address.bytes);
   }
-  Shelf& shelf = shelves_[address.segment];
-  if (!shelf.segment) shelf.segment = std::make_shared<Segment>(directory_.get(), address.segment);
+  SegmentState& segment_state = segments_[address.segment];
+  if (!segment_state.segment)
+    segment_state.segment = std::make_shared<Segment>(directory_.get(), address.segment);
   const uint64_t length = address.bytes_before + address.length + address.bytes_after;
   if (!address.checksums.empty() && address.checksums.size() != round_up(length, chunk_size) / chunk_size)
     throw Error(Failure::bad_data, "a record makes no sense");
-  return std::make_shared<DiskBlock>(*this, *shelf.segment, address.offset - address.bytes_before, length,
-                                     address.checksums);
+  return std::make_shared<DiskBlock>(*this, *segment_state.segment, address.offset - address.bytes_before,
+                                     length, address.checksums);
 }
 
 void Scratch::release(uint64_t segment, uint64_t offset, uint64_t length) {
   const uint64_t room = round_up(length, block_size_);
   const std::lock_guard lock(mutex_);
   if (keep_) return;
-  Shelf& shelf = shelves_.at(segment);
-  shelf.live -= room;
+  SegmentState& segment_state = segments_.at(segment);
+  segment_state.live -= room;
   live_ -= room;
-  if (can_punch_) shelf.dead.emplace_back(offset, room);
+  if (can_punch_) segment_state.dead.emplace_back(offset, room);
   released_ += room;
   if (released_ == room || released_ >= capacity_ / 16) wake_.notify_all();
 }
@@ -292,7 +294,7 @@ bool Scratch::reclaim() {
   std::unique_lock lock(mutex_);
   if (std::exchange(released_, 0) == 0) return false;
   std::vector<uint64_t> numbers;
-  for (const auto& [number, shelf] : shelves_) numbers.push_back(number);
+  for (const auto& [number, segment_state] : segments_) numbers.push_back(number);
   for (const uint64_t number : numbers) {
     const uint64_t freed = keep_ ? 0 : reclaim_from(number, lock);
     usage_.bytes -= freed;
@@ -302,9 +304,9 @@ bool Scratch::reclaim() {
 }
 
 uint64_t Scratch::reclaim_from(uint64_t number, std::unique_lock<std::mutex>& lock) {
-  Shelf& shelf = shelves_.at(number);
-  if (shelf.live == 0) {
-    Shelf emptied = std::move(shelves_.extract(number).mapped());
+  SegmentState& segment_state = segments_.at(number);
+  if (segment_state.live == 0) {
+    SegmentState emptied = std::move(segments_.extract(number).mapped());
     lock.unlock();
     ::unlinkat(directory_.get(), emptied.segment->file_name().c_str(), 0);
     emptied.segment.reset();
@@ -312,17 +314,17 @@ uint64_t Scratch::reclaim_from(uint64_t number, std::unique_lock<std::mutex>& lo
     return emptied.allocated;
   }
 
-  auto dead = std::exchange(shelf.dead, {});
+  auto dead = std::exchange(segment_state.dead, {});
   lock.unlock();
   std::sort(dead.begin(), dead.end());
   uint64_t freed = 0;
   for (auto next = dead.begin(); next != dead.end();) {
     auto [offset, length] = *next;
     for (++next; next != dead.end() && next->first == offset + length; ++next) length += next->second;
-    if (shelf.segment->punch(offset, length)) freed += length;
+    if (segment_state.segment->punch(offset, length)) freed += length;
   }
   lock.lock();
-  shelf.allocated -= freed;
+  segment_state.allocated -= freed;
   return freed;
 }
 
@@ -344,13 +346,18 @@ ScratchUsage Scratch::usage() const {
 
 Block::Address Scratch::keep_copy(std::string_view bytes) {
   const std::lock_guard lock(mutex_);
-  if (copies_ == 0 || !shelves_.at(copies_).segment->has_name()) {
-    copies_ = current_ = std::max(current_, shelves_.empty() ? 0 : shelves_.rbegin()->first) + 1;
-    shelves_[copies_] = {.segment = std::make_shared<Segment>(directory_.get(), copies_), .live = 1};
+  if (copies_ == 0 || !segments_.at(copies_).segment->has_name()) {
+    copies_ = current_ = std::max(current_, segments_.empty() ? 0 : segments_.rbegin()->first) + 1;
+    segments_[copies_] = {.segment = std::make_shared<Segment>(directory_.get(), copies_), .live = 1};
   }
-  Shelf& shelf = shelves_.at(copies_);
-  if (!shelf.segment->write(shelf.end, bytes)) throw IoError(ENOSPC, "write to", path_.native());
-  return {copies_, std::exchange(shelf.end, shelf.end + bytes.size()), bytes.size(), {}, checksums_of(bytes)};
+  SegmentState& segment_state = segments_.at(copies_);
+  if (!segment_state.segment->write(segment_state.end, bytes))
+    throw IoError(ENOSPC, "write to", path_.native());
+  return {copies_,
+          std::exchange(segment_state.end, segment_state.end + bytes.size()),
+          bytes.size(),
+          {},
+          checksums_of(bytes)};
 }
 
 bool Scratch::is_kept() const {

@@ -68,7 +68,7 @@ class Scratch : Immovable {
   class DiskBlock;
   class MemoryBlock;
 
-  struct Shelf {
+  struct SegmentState {
     std::shared_ptr<Segment> segment;
     uint64_t end = 0;                                 // where the next block goes
     uint64_t live = 0;                                // bytes of blocks that exist
@@ -93,7 +93,7 @@ class Scratch : Immovable {
   std::mutex reclaim_mutex_;  // one reclaimer at a time; taken before mutex_
   mutable std::mutex mutex_;  // guards the rest
   std::condition_variable wake_;
-  std::map<uint64_t, Shelf> shelves_;
+  std::map<uint64_t, SegmentState> segments_;
   uint64_t current_ = 0;  // the segment being appended to
   uint64_t copies_ = 0;   // the segment of keep_copy()
   uint64_t capacity_ = 0;

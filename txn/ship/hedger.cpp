@@ -7,8 +7,8 @@
 
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
-#include "txn/ship/orders.hpp"
-#include "txn/tree/borrowed_block.hpp"
+#include "txn/ship/next_action.hpp"
+#include "txn/tree/external_block.hpp"
 
 namespace canny {
 namespace {
@@ -28,24 +28,24 @@ constexpr uint64_t budget_divisor = 8;
 
 double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
-double size_of(const Transfer& transfer) {
+double size_of(const FileTransfer& transfer) {
   return static_cast<double>(std::max(transfer.bytes_in_all(), smallest_size));
 }
 
-size_t class_of(const Transfer& transfer) {
+size_t class_of(const FileTransfer& transfer) {
   return std::bit_width(std::max(transfer.bytes_in_all(), smallest_size)) / 2;
 }
 
 // By the progress so far, with the request in flight taken to be about to end.
-double expected_seconds(const Transfer& transfer) {
+double expected_seconds(const FileTransfer& transfer) {
   const auto sent = static_cast<double>(transfer.bytes_sent() + smallest_size);
   return seconds(transfer.age()) * std::max(1.0, size_of(transfer) / sent);
 }
 
 }  // namespace
 
-void Hedger::end(const Transfer& transfer) {
-  running_.erase(transfer.node().id);
+void Hedger::end(const FileTransfer& transfer) {
+  running_.erase(transfer.inode().id);
   if (transfer.is_abandoned() || transfer.bytes_sent() != transfer.bytes_in_all()) return;
   std::deque<Pace>& recent = recent_[class_of(transfer)];
   recent.push_back(seconds(transfer.age()) / size_of(transfer));
@@ -60,7 +60,7 @@ void Hedger::abandon_all() {
 std::optional<Hedger::Pace> Hedger::usual_pace(SizeClass size_class) const {
   std::vector<Pace> in_flight;
   for (const auto& [id, transfer] : running_) {
-    if (class_of(*transfer) == size_class && transfer->node().staging.rival == no_node) {
+    if (class_of(*transfer) == size_class && transfer->inode().hedge_partner() == no_inode) {
       in_flight.push_back(expected_seconds(*transfer) / size_of(*transfer));
     }
   }
@@ -75,96 +75,99 @@ std::optional<Hedger::Pace> Hedger::usual_pace(SizeClass size_class) const {
 }
 
 void Hedger::look_for_stragglers() {
-  std::vector<Node*> stragglers;
+  std::vector<Inode*> stragglers;
   for (const auto& [id, transfer] : running_) {
-    Node& node = transfer->node();
-    if (transfer->age() < shortest_wait || transfer->is_abandoned() || node.staging.rival != no_node)
+    Inode& inode = transfer->inode();
+    if (transfer->age() < shortest_wait || transfer->is_abandoned() || inode.hedge_partner() != no_inode)
       continue;
-    if (node.is_old() || node.writers > 0 || node.lasting_name() == nullptr || !node.content) continue;
+    if (inode.is_old() || inode.references.writers > 0 || inode.committed_name() == nullptr || !inode.content)
+      continue;
     const std::optional<Pace> usual = usual_pace(class_of(*transfer));
     if (!usual) continue;
 
     const double expected = expected_seconds(*transfer);
     const double left = std::max(expected - seconds(transfer->age()), seconds(transfer->age()));
-    const auto punched = static_cast<double>(node.content->bytes(Where::staged));
+    const auto punched = static_cast<double>(inode.content->bytes(RangeLocation::staged));
     const double afresh =
-        *usual * std::max(size_of(*transfer), static_cast<double>(node.content->data_bytes())) +
+        *usual * std::max(size_of(*transfer), static_cast<double>(inode.content->data_bytes())) +
         expected * punched / size_of(*transfer);
-    if (left >= slow * afresh && left - afresh >= least_gain_seconds) stragglers.push_back(&node);
+    if (left >= slow * afresh && left - afresh >= least_gain_seconds) stragglers.push_back(&inode);
   }
-  for (Node* node : stragglers) {
-    if (hedged_bytes_ <= model_.tree.totals().bytes / budget_divisor) start_race(*node);
+  for (Inode* inode : stragglers) {
+    if (hedged_bytes_ <= context_.tree.totals().bytes / budget_divisor) start_race(*inode);
   }
 }
 
-void Hedger::start_race(Node& node) {
-  log::debug("{} is slow; staging it again", escape(ChangeTree::path_of(node)));
-  Node& rival = model_.tree.add_node(node.attributes.mode);
-  rival.attributes = node.attributes;
-  rival.creation_mode = node.creation_mode;
-  rival.wanted = node.wanted;
-  if (node.extras) rival.extra().xattr_changes = node.extras->xattr_changes;
-  rival.content = std::make_unique<Content>();
-  for (Range& range : node.content->all()) {
-    if (range.block) range.where = Where::local;
-    if (range.where != Where::erased) rival.content->assign(std::move(range));
+void Hedger::start_race(Inode& inode) {
+  log::debug("{} is slow; staging it again", escape(ChangeTree::path_of(inode)));
+  Inode& rival = context_.tree.add_inode(inode.attributes.mode);
+  rival.attributes = inode.attributes;
+  rival.change.creation_mode = inode.change.creation_mode;
+  rival.change.dirty = inode.change.dirty;
+  if (inode.rare) rival.rare_fields().xattr_changes = inode.rare->xattr_changes;
+  rival.content = std::make_unique<FileContent>();
+  for (FileRange& range : inode.content->all()) {
+    if (range.block) range.where = RangeLocation::local;
+    if (range.where != RangeLocation::erased) rival.content->assign(std::move(range));
   }
-  rival.staging.rival = node.id;
-  node.staging.rival = rival.id;
-  node.staging.was_hedged = true;
+  rival.rare_fields().hedge_partner = inode.id;
+  inode.rare_fields().hedge_partner = rival.id;
+  inode.transfer_stats.was_hedged = true;
   ++hedges_;
-  hedged_bytes_ += node.content->data_bytes();
+  hedged_bytes_ += inode.content->data_bytes();
   wake_(rival);
 }
 
-void Hedger::equip(TreeLock& lock, Node& rival) {
-  Node* node = model_.tree.find(rival.staging.rival);
-  if (node == nullptr || rival.names != nullptr || rival.content->bytes(Where::staged) == 0) return;
-  const Pinned pinned(model_.tree, *node);
-  const auto slow_copy = std::make_shared<const File>(model_.locator.open_staged(lock, *node, O_RDONLY));
-  for (const Range& range : rival.content->all()) {
-    if (range.where == Where::staged) rival.content->assign(borrow_whole(slow_copy, range));
+void Hedger::equip(TreeLock& lock, Inode& rival) {
+  Inode* inode = context_.tree.find(rival.hedge_partner());
+  if (inode == nullptr || rival.names != nullptr || rival.content->bytes(RangeLocation::staged) == 0) return;
+  const InodePin pinned(context_.tree, *inode);
+  const auto slow_copy = std::make_shared<const File>(context_.opener.open_staged(lock, *inode, O_RDONLY));
+  for (const FileRange& range : rival.content->all()) {
+    if (range.where == RangeLocation::staged) rival.content->assign(external_range(slow_copy, range));
   }
 }
 
-void Hedger::judge(Node& node) {
-  Node* other = model_.tree.find(node.staging.rival);
+void Hedger::judge(Inode& inode) {
+  Inode* other = context_.tree.find(inode.hedge_partner());
   if (other == nullptr) return;
-  Node& first = node.names != nullptr ? node : *other;
-  Node& rival = node.names != nullptr ? *other : node;
-  if (!first.staging.is_busy && !is_behind(first)) return call_off(first);
-  if (rival.staging.is_busy || is_behind(rival)) return;
+  Inode& first = inode.names != nullptr ? inode : *other;
+  Inode& rival = inode.names != nullptr ? *other : inode;
+  if (!first.schedule.is_busy && !has_unshipped_changes(first)) return call_off(first);
+  if (rival.schedule.is_busy || has_unshipped_changes(rival)) return;
   if (const auto slow_one = running_.find(first.id); slow_one != running_.end()) slow_one->second->abandon();
-  if (first.staging.is_busy || first.staging.destination || rival.staging.destination) return;
+  if (first.schedule.is_busy || first.staging.pending_rename || rival.staging.pending_rename) return;
 
-  std::swap(first.staging.place, rival.staging.place);
+  std::swap(first.staging.location, rival.staging.location);
   std::swap(first.content, rival.content);
-  for (Node* each : {&first, &rival}) {
-    each->staging.place.directory->folder->occupants[each->staging.place.name] = each;
-    each->staging.moves += 2;
+  for (Inode* each : {&first, &rival}) {
+    each->staging.location.directory->dir->staged.occupants[each->staging.location.name] = each;
+    each->staging.generation += 2;
   }
   if (first.content) first.content->evict({0, first.attributes.size});
-  if (first.extras) first.extras->staged.reset();
+  if (first.rare) first.rare->open_staged.reset();
   first.staging.is_stale = false;
   ++hedges_won_;
-  model_.tree.recount(first);
+  context_.tree.recount(first);
   call_off(first);
   wake_(first);
 }
 
-void Hedger::call_off(Node& node) {
-  Node* other = model_.tree.find(std::exchange(node.staging.rival, no_node));
+void Hedger::call_off(Inode& inode) {
+  if (inode.hedge_partner() == no_inode) return;
+  Inode* other = context_.tree.find(inode.hedge_partner());
+  inode.rare->hedge_partner = no_inode;
   if (other == nullptr) return;
-  other->staging.rival = no_node;
-  Node& rival = node.id > other->id ? node : *other;
+  other->rare_fields().hedge_partner = no_inode;
+  Inode& rival = inode.id > other->id ? inode : *other;
   if (const auto transfer = running_.find(rival.id); transfer != running_.end()) transfer->second->abandon();
-  if (&rival != &node) wake_(rival);
+  if (&rival != &inode) wake_(rival);
 }
 
 void Hedger::call_off_all() {
   if (hedges_ > 0)
-    model_.tree.for_each([&](Node& node) {
-      if (node.names != nullptr) call_off(node);
+    context_.tree.for_each([&](Inode& inode) {
+      if (inode.names != nullptr) call_off(inode);
     });
 }
 

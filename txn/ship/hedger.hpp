@@ -8,27 +8,28 @@
 #include <deque>
 #include <map>
 
-#include "txn/ship/transfer.hpp"
+#include "txn/ship/file_transfer.hpp"
 
 namespace canny {
 
 // The tree must be locked.
 class Hedger {
  public:
-  Hedger(Model& model, std::function<void(Node&)> wake) : model_(model), wake_(std::move(wake)) {}
+  Hedger(TreeContext& context, std::function<void(Inode&)> wake)
+      : context_(context), wake_(std::move(wake)) {}
 
-  void begin(Transfer& transfer) { running_[transfer.node().id] = &transfer; }
-  void end(const Transfer& transfer);
+  void begin(FileTransfer& transfer) { running_[transfer.inode().id] = &transfer; }
+  void end(const FileTransfer& transfer);
   void abandon_all();
 
   // Gives each straggler a rival.
   void look_for_stragglers();
   // Before a rival is created: lets it read what has already left scratch from the slow copy.
-  void equip(TreeLock& lock, Node& rival);
+  void equip(TreeLock& lock, Inode& rival);
   // After a visit to either node: decides the race, if it is over.
-  void judge(Node& node);
+  void judge(Inode& inode);
   // The node has changed, or failed.
-  void call_off(Node& node);
+  void call_off(Inode& inode);
   void call_off_all();
 
   void describe(Statistics& statistics) const;
@@ -39,11 +40,11 @@ class Hedger {
   using Pace = double;  // seconds per byte
 
   [[nodiscard]] std::optional<Pace> usual_pace(SizeClass size_class) const;
-  void start_race(Node& node);
+  void start_race(Inode& inode);
 
-  Model& model_;
-  const std::function<void(Node&)> wake_;
-  std::map<NodeId, Transfer*> running_;
+  TreeContext& context_;
+  const std::function<void(Inode&)> wake_;
+  std::map<InodeId, FileTransfer*> running_;
   std::map<SizeClass, std::deque<Pace>> recent_;
   uint64_t hedges_ = 0;
   uint64_t hedges_won_ = 0;

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "txn/base/log.hpp"
-#include "txn/commit/location.hpp"
-#include "txn/commit/publisher.hpp"
+#include "txn/publish/publisher.hpp"
+#include "txn/publish/target_location.hpp"
 #include "txn/ship/audit.hpp"
 #include "txn/ship/shipper.hpp"
 #include "txn/tree/staged_copy.hpp"
@@ -35,12 +35,12 @@ void Shipper::repair_if_due(TreeLock& lock) {
 }
 
 void Shipper::repair(TreeLock& lock) {
-  std::vector<NodeId> affected = restage_unmovable_directories();
+  std::vector<InodeId> affected = restage_unmovable_directories();
   if (start_ != Start::part) {
-    const bool is_deleted = (Unlocked(lock), is_target_deleted(model_.site));
-    if (!is_deleted) logbook_.restore_manifest(lock);
+    const bool is_deleted = (TreeUnlock(lock), is_target_deleted(context_.target));
+    if (!is_deleted) manifest_writer_.restore_manifest(lock);
     hedger_.call_off_all();
-    const std::vector<NodeId> vanished = audit_staged_entries(model_, lock, placement_);
+    const std::vector<InodeId> vanished = audit_staged_entries(context_, lock, name_operations_);
     repairs_.is_target_deleted = is_deleted;
     if (!vanished.empty() && repairs_.rounds++ == 0 && !is_deleted)
       log::warning(
@@ -49,29 +49,29 @@ void Shipper::repair(TreeLock& lock) {
   }
   if (affected.empty()) return;
   if (step_log_ != nullptr) step_log_->record_all();
-  for (const NodeId id : affected) {
-    if (Node* node = tree_.find(id)) logbook_.record(*node);
+  for (const InodeId id : affected) {
+    if (Inode* inode = tree_.find(id)) manifest_writer_.record(*inode);
   }
   repairs_.has_found_work = true;
-  troubles_.hurry();
-  tree_.for_each([&](Node& node) { wake(node); });
+  retry_queue_.hurry();
+  tree_.for_each([&](Inode& inode) { wake(inode); });
 }
 
 // Each directory of the tree is made afresh at its new place. The files then follow one by one, as copies.
-std::vector<NodeId> Shipper::restage_unmovable_directories() {
-  std::vector<NodeId> restaged;
-  for (const NodeId id : std::exchange(repairs_.unmovable, {})) {
+std::vector<InodeId> Shipper::restage_unmovable_directories() {
+  std::vector<InodeId> restaged;
+  for (const InodeId id : std::exchange(repairs_.unmovable, {})) {
     if (tree_.find(id) != nullptr) restaged.push_back(id);
   }
   for (size_t i = 0; i < restaged.size(); ++i) {
-    Node& directory = tree_.get(restaged[i]);
-    for (const auto& [text, name] : directory.folder->names) {
-      if (name.node->folder && name.node->staging.place.directory == &directory)
-        restaged.push_back(name.node->id);
+    Inode& directory = tree_.get(restaged[i]);
+    for (const auto& [text, name] : directory.dir->children) {
+      if (name.inode->dir && name.inode->staging.location.directory == &directory)
+        restaged.push_back(name.inode->id);
     }
   }
-  for (const NodeId id : restaged) {
-    if (Node* directory = tree_.find(id)) abandon_staged_copy(model_, *directory);
+  for (const InodeId id : restaged) {
+    if (Inode* directory = tree_.find(id)) abandon_staged_copy(context_, *directory);
   }
   return restaged;
 }
@@ -84,12 +84,12 @@ void Shipper::request_repair() {
 void Shipper::drain_and_verify(TreeLock& lock) {
   constexpr unsigned most_rounds_in_drain = 5;
   repairs_.most_rounds = repairs_.rounds + most_rounds_in_drain;
-  const Finally unlimited([&] { repairs_.most_rounds = UINT_MAX; });
+  const ScopeExit unlimited([&] { repairs_.most_rounds = UINT_MAX; });
   const Clock::time_point start = Clock::now();
   do {
     drain(lock);
     is_draining_ = true;
-    const Finally over([&] { is_draining_ = false; });
+    const ScopeExit over([&] { is_draining_ = false; });
     repairs_.has_found_work = false;
     repairs_.not_before = {};
     request_repair();
@@ -99,12 +99,12 @@ void Shipper::drain_and_verify(TreeLock& lock) {
   } while (repairs_.has_found_work || !is_idle());
 
   std::vector<Problem> lost;
-  tree_.for_each([&](const Node& node) {
-    const bool is_output =
-        node.is_old() ? node.is_edited && node.attributes.links > 0 : node.lasting_name() != nullptr;
-    if (is_output && is_behind(node))
+  tree_.for_each([&](const Inode& inode) {
+    const bool is_output = inode.is_old() ? inode.change.is_edited && inode.attributes.links > 0
+                                          : inode.committed_name() != nullptr;
+    if (is_output && has_unshipped_changes(inode))
       lost.push_back(
-          {ChangeTree::path_of(node), node.has_lost_bytes() ? lost_new_version : "was damaged in scratch"});
+          {ChangeTree::path_of(inode), inode.has_lost_bytes() ? lost_new_version : "was damaged in scratch"});
   });
   std::ranges::sort(lost, {}, &Problem::path);
   if (!lost.empty()) throw DataLoss(std::move(lost));
@@ -112,7 +112,7 @@ void Shipper::drain_and_verify(TreeLock& lock) {
 
 void Shipper::throw_if_hopeless() const {
   if (fatal_) std::rethrow_exception(fatal_);
-  const std::string path = model_.site.target().path.native();
+  const std::string path = context_.target.options().path.native();
   if (repairs_.is_target_deleted) throw TargetDeleted(path);
   if (repairs_.rounds > repairs_.most_rounds)
     throw IoError(ENOENT, "write to", path, "something keeps deleting canny's hidden names there");

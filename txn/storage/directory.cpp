@@ -14,8 +14,8 @@ namespace {
 // O_PATH costs no round trip and needs no permission to read.
 constexpr int directory_flags = O_PATH | O_DIRECTORY;
 
-bool has_type(const Inode& inode, uint32_t type) {
-  const auto found = inode.find(Freshness::fresh);
+bool has_type(const MetadataHandle& metadata, uint32_t type) {
+  const auto found = metadata.find(Freshness::fresh);
   return found && found->type() == type;
 }
 
@@ -100,7 +100,7 @@ File Directory::open_own_file(const std::string& entry, int flags) const {
   at(entry).set_permissions(permissions | S_IRUSR | S_IWUSR);
   try {
     File file = open_file(entry, flags);
-    file.inode().set_permissions(permissions);
+    file.metadata().set_permissions(permissions);
     return file;
   } catch (const IoError&) {
     at(entry).set_permissions(permissions);
@@ -147,7 +147,7 @@ void Directory::copy(const std::string& entry, const Directory& to, const std::s
     File file = to.open_file(new_entry, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
     file.copy_from(open_own_file(entry, O_RDONLY), {0, source.size}, 0);
     file.truncate(source.size);
-    file.inode().apply(same);
+    file.metadata().apply(same);
     file.sync();
     return file.close();
   }

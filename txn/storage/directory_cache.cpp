@@ -6,12 +6,12 @@
 
 namespace canny {
 
-DirectoryCache::DirectoryCache(Key root_key, SharedDirectory root)
+DirectoryCache::DirectoryCache(Key root_key, DirectoryRef root)
     : root_key_(root_key),
       root_(std::move(root)),
       capacity_(std::clamp<size_t>(spare_descriptors() / 8, 2, 2048)) {}
 
-SharedDirectory DirectoryCache::find(Key key) {
+DirectoryRef DirectoryCache::find(Key key) {
   if (key == root_key_) return root_;
   const std::lock_guard lock(mutex_);
   const auto found = index_.find(key);
@@ -20,7 +20,7 @@ SharedDirectory DirectoryCache::find(Key key) {
   return found->second->second;
 }
 
-SharedDirectory DirectoryCache::insert(Key key, Directory directory) {
+DirectoryRef DirectoryCache::insert(Key key, Directory directory) {
   auto shared = std::make_shared<const Directory>(std::move(directory));
   const std::lock_guard lock(mutex_);
   if (index_.contains(key)) return shared;
@@ -47,11 +47,11 @@ void DirectoryCache::clear() {
   recent_.clear();
 }
 
-SharedDirectory DirectoryCache::open(
+DirectoryRef DirectoryCache::open(
     Key key, const std::function<Key(Key)>& parent_of,
     const std::function<std::optional<Directory>(const Directory&, Key)>& open_in) {
   std::vector<Key> closed;
-  SharedDirectory directory;
+  DirectoryRef directory;
   for (; (directory = find(key)) == nullptr; key = parent_of(key)) closed.push_back(key);
   for (; !closed.empty(); closed.pop_back()) {
     std::optional<Directory> child = open_in(*directory, closed.back());

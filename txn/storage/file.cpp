@@ -56,7 +56,7 @@ size_t File::read(uint64_t offset, std::span<char> buffer) const {
 std::string File::read_all() const {
   std::string bytes;
   size_t filled = 0;
-  for (size_t room = inode().stat(Freshness::fresh).size + 1; filled == bytes.size(); room *= 2) {
+  for (size_t room = metadata().stat(Freshness::fresh).size + 1; filled == bytes.size(); room *= 2) {
     bytes.resize(room);
     filled += read(filled, std::span(bytes).subspan(filled));
   }
@@ -107,7 +107,7 @@ void File::erase(Extent extent) const {
   if (result != -ENOTSUP && result != -ENOSYS) throw IoError(-result, "make a hole in", name());
 
   const std::string zeros(std::min(copy_size, extent.length), '\0');
-  const uint64_t end = std::min(extent.end(), inode().stat().size);
+  const uint64_t end = std::min(extent.end(), metadata().stat().size);
   if (end <= extent.offset) return;
   for (const Extent data : data_within({extent.offset, end - extent.offset})) {
     for (uint64_t at = data.offset; at < data.end(); at += zeros.size()) {
@@ -136,7 +136,7 @@ void File::sync() const {
 }
 
 // With a flag to wait, this call would report a lost write, and the next sync would not.
-void File::start_sending() const {
+void File::start_writeback() const {
   const activity::WatchedCall watched;
   ::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
 }

@@ -23,9 +23,10 @@ struct Extent {
 using Xattrs = std::map<std::string, std::string>;
 
 // The attributes of an open file, or of one entry of an open directory. It borrows the descriptor.
-class Inode {
+class MetadataHandle {
  public:
-  Inode(Storage& storage, int fd, std::string name) : storage_(&storage), fd_(fd), name_(std::move(name)) {}
+  MetadataHandle(Storage& storage, int fd, std::string name)
+      : storage_(&storage), fd_(fd), name_(std::move(name)) {}
 
   [[nodiscard]] std::optional<Attributes> find(Freshness freshness = Freshness::cached) const;
   [[nodiscard]] Attributes stat(Freshness freshness = Freshness::cached) const;
@@ -41,7 +42,7 @@ class Inode {
   void apply(const AttributeChange& change) const;
   // The same, but a refused change of owner or group is only a warning. The job's own call would have failed,
   // as on a target that squashes root, and that is no reason to lose its output.
-  void apply_as_far_as_allowed(AttributeChange change) const;
+  void apply_if_permitted(AttributeChange change) const;
 
  private:
   void apply_ownership_and_access(const AttributeChange& change) const;
@@ -82,7 +83,7 @@ class File : public Handle {
  public:
   using Handle::Handle;
 
-  [[nodiscard]] Inode inode() const { return {storage(), fd(), ""}; }
+  [[nodiscard]] MetadataHandle metadata() const { return {storage(), fd(), ""}; }
   // Short only at the end of the file.
   [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
   [[nodiscard]] std::string read_all() const;
@@ -102,7 +103,7 @@ class File : public Handle {
   void overwrite_from(const File& source, Extent extent, uint64_t offset) const;
   void sync() const;
   // Asks a client that holds written bytes back to start sending them. It proves nothing.
-  void start_sending() const;
+  void start_writeback() const;
   // Lets the client forget its copy of synced bytes, which would count against the job's memory.
   void drop_cache(Extent extent) const;
   // Reports what a close would, and stays open.
@@ -119,8 +120,8 @@ class Directory : public Handle {
   static Directory open(Storage& storage, const Path& path);
 
   [[nodiscard]] Directory reopen(Storage& through) const;
-  [[nodiscard]] Inode inode() const { return at("."); }
-  [[nodiscard]] Inode at(const std::string& entry) const { return {storage(), fd(), entry}; }
+  [[nodiscard]] MetadataHandle metadata() const { return at("."); }
+  [[nodiscard]] MetadataHandle at(const std::string& entry) const { return {storage(), fd(), entry}; }
   [[nodiscard]] std::vector<DirectoryItem> list() const;
   [[nodiscard]] std::optional<std::string> read_link(const std::string& entry) const;
   [[nodiscard]] struct statvfs stat_file_system() const;

@@ -45,7 +45,7 @@ int read_sized(std::string& result, Call call) {
 Attributes attributes_from(const struct statx& status) {
   const bool is_device = S_ISCHR(status.stx_mode) || S_ISBLK(status.stx_mode);
   const auto time = [](const statx_timestamp& stamp) { return Timestamp{stamp.tv_sec, stamp.tv_nsec}; };
-  return {.inode = status.stx_ino,
+  return {.inode_number = status.stx_ino,
           .size = status.stx_size,
           .blocks = status.stx_blocks,
           .device = is_device ? makedev(status.stx_rdev_major, status.stx_rdev_minor)

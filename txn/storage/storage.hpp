@@ -26,7 +26,7 @@ enum class Freshness {
 };
 
 // A client of any file system may go on showing a name, or its absence, for this long after a change.
-constexpr Duration longest_caching = std::chrono::seconds(4);
+constexpr Duration max_cache_lifetime = std::chrono::seconds(4);
 
 // Each call is one system call on a descriptor, or on one name in a directory descriptor; an empty name
 // means the descriptor itself. No call follows a symlink in the last component. A failure is returned as
@@ -37,6 +37,7 @@ class Storage : Immovable {
 
   virtual ~Storage() = default;
   static Storage& real();
+  static Storage& or_real(Storage* storage) { return storage != nullptr ? *storage : real(); }
 
   virtual int open(int directory, Name name, int flags, uint32_t permissions);
   virtual int duplicate(int fd);

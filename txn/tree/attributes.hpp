@@ -1,22 +1,22 @@
 // What a file system does to attributes: what a new entry inherits, and what one change does to the others.
 #pragma once
 
-#include "txn/tree/model.hpp"
-#include "txn/workspace.hpp"
+#include "txn/tree/tree_context.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 
 // Makes a node, with no name yet, as the probed directory would.
-Node& make_node(ChangeTree& tree, const Node& directory, const NewNode& what);
+Inode& make_inode(ChangeTree& tree, const Inode& directory, const NewInode& what);
 
-void change_attributes(Model& model, TreeLock& lock, Node& node, const AttributeChange& change);
+void change_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const AttributeChange& change);
 
 // Notes that an entry came into or left the directory.
-void stamp_directory(ChangeTree& tree, Node& directory, int subdirectories);
+void touch_directory(ChangeTree& tree, Inode& directory, int subdirectories);
 
 // True if the time of its last entry must reach the target, though nobody set it.
-bool keeps_implied_time(const ChangeTree& tree, const Node& directory);
+bool keeps_implied_time(const ChangeTree& tree, const Inode& directory);
 
-NodeInfo info_of(const Node& node);
+InodeInfo info_of(const Inode& inode);
 
 }  // namespace canny

@@ -10,83 +10,84 @@ namespace {
 // Above the inode numbers of most file systems, and within what a double holds exactly.
 constexpr uint64_t first_new_inode = uint64_t{1} << 48U;
 
-Name& insert(Names& names, Node& directory, std::string_view text, Node& node) {
+Dentry& insert(DentryMap& names, Inode& directory, std::string_view text, Inode& inode) {
   auto& [key, name] = *names.try_emplace(std::string(text)).first;
-  return name = {.directory = &directory, .text = key, .node = &node};
+  return name = {.directory = &directory, .text = key, .inode = &inode};
 }
 
-void attach(Name& name) {
-  Name*& link = name.node->names == nullptr ? name.node->names : name.node->names->next;
+void attach(Dentry& name) {
+  Dentry*& link = name.inode->names == nullptr ? name.inode->names : name.inode->names->next;
   name.next = std::exchange(link, &name);
 }
 
-Names::node_type detach(Name& name) {
-  Name** link = &name.node->names;
+DentryMap::node_type detach(Dentry& name) {
+  Dentry** link = &name.inode->names;
   while (*link != &name) link = &(*link)->next;
   *link = std::exchange(name.next, nullptr);
-  Names& names = name.directory->folder->names;
+  DentryMap& names = name.directory->dir->children;
   return names.extract(names.find(name.text));
 }
 
-Share share_of(const Node& node) {
-  Share share;
-  if (node.is_direct || node.id == root_node) return share;
-  const Name* name = node.lasting_name();
+InodeTotals share_of(const Inode& inode) {
+  InodeTotals share;
+  if (inode.change.is_direct || inode.id == root_inode) return share;
+  const Dentry* name = inode.committed_name();
   if (name == nullptr) {
-    share.is_removed = node.is_old() && node.origin->on_disk &&
-                       ChangeTree::find_name(*node.origin->directory, node.origin->text) == nullptr;
+    share.is_removed =
+        inode.is_old() && inode.original.dentry->is_original &&
+        ChangeTree::find_name(*inode.original.dentry->directory, inode.original.dentry->text) == nullptr;
     return share;
   }
-  if (node.is_old()) {
-    const bool has_new_name = !name->on_disk || (name->next != nullptr && !name->next->on_disk);
-    share.entries = node.is_edited || has_new_name || !node.wanted_attributes().empty() ? 1 : 0;
+  if (inode.is_old()) {
+    const bool has_new_name = !name->is_original || (name->next != nullptr && !name->next->is_original);
+    share.entries = inode.change.is_edited || has_new_name || !inode.dirty_attributes().empty() ? 1 : 0;
   } else {
-    share.entries = node.is_directory() ? 1 : node.attributes.links;
+    share.entries = inode.is_directory() ? 1 : inode.attributes.links;
   }
-  if (node.content) {
-    share.bytes = node.content->data_bytes() - node.content->bytes(Where::original);
-    share.backlog_bytes = node.content->bytes(Where::local);
-  } else if (node.is_file() && !node.is_old()) {
-    share.bytes = node.attributes.size;
+  if (inode.content) {
+    share.bytes = inode.content->data_bytes() - inode.content->bytes(RangeLocation::original);
+    share.backlog_bytes = inode.content->bytes(RangeLocation::local);
+  } else if (inode.is_file() && !inode.is_old()) {
+    share.bytes = inode.attributes.size;
   }
   return share;
 }
 
 }  // namespace
 
-Unlocked::Unlocked(TreeLock& lock) : lock_(lock) {
+TreeUnlock::TreeUnlock(TreeLock& lock) : lock_(lock) {
   lock.unlock();
-  about_to_wait();
+  before_blocking();
 }
 
-ChangeTree::Call::Call(ChangeTree& tree) : lock(tree.mutex_), tree_(tree) {
+ChangeTree::Operation::Operation(ChangeTree& tree) : lock(tree.mutex_), tree_(tree) {
   if (tree.is_frozen_) tree.wait(lock, [&] { return !tree.is_frozen_; });
-  ++tree.calls_;
+  ++tree.operations_;
 }
 
-ChangeTree::Call::~Call() {
+ChangeTree::Operation::~Operation() {
   if (!lock.owns_lock()) lock.lock();
-  if (--tree_.calls_ == 0 && tree_.is_frozen_) tree_.signal();
+  if (--tree_.operations_ == 0 && tree_.is_frozen_) tree_.signal();
 }
 
 ChangeTree::ChangeTree(const Attributes& root, const TransactionOptions& options)
-    : options_(options), nodes_(root_node) {
-  Node& node = add_node(root.mode);
-  node.attributes = root;
-  node.seen = std::make_unique<Attributes>(root);
-  node.origin = &root_origin_;
-  node.folder->is_logged = node.folder->is_announced = true;
+    : options_(options), inodes_(root_inode) {
+  Inode& inode = add_inode(root.mode);
+  inode.attributes = root;
+  inode.original.attributes = std::make_unique<Attributes>(root);
+  inode.original.dentry = &root_origin_;
+  inode.dir->manifest.is_logged = inode.dir->manifest.may_hold_slots = true;
 }
 
 void ChangeTree::wait(TreeLock& lock, const std::function<bool()>& is_over) {
   if (is_over()) return;
-  about_to_wait();
+  before_blocking();
   signal_.wait(lock, is_over);
 }
 
 void ChangeTree::freeze(TreeLock& lock) {
   is_frozen_ = true;
-  wait(lock, [&] { return calls_ == 0; });
+  wait(lock, [&] { return operations_ == 0; });
 }
 
 void ChangeTree::thaw() {
@@ -94,140 +95,141 @@ void ChangeTree::thaw() {
   signal();
 }
 
-Node& ChangeTree::get(NodeId id) const {
-  Node* node = find(id);
-  if (node == nullptr) throw IoError(ESTALE, "find", "an entry that was removed");
-  return *node;
+Inode& ChangeTree::get(InodeId id) const {
+  Inode* inode = find(id);
+  if (inode == nullptr) throw IoError(ESTALE, "find", "an entry that was removed");
+  return *inode;
 }
 
-Node& ChangeTree::directory(NodeId id) const {
-  Node& node = get(id);
-  if (!node.is_directory()) throw IoError(ENOTDIR, "enter", path_of(node));
-  return node;
+Inode& ChangeTree::directory(InodeId id) const {
+  Inode& inode = get(id);
+  if (!inode.is_directory()) throw IoError(ENOTDIR, "enter", path_of(inode));
+  return inode;
 }
 
-void ChangeTree::for_each(const std::function<void(Node&)>& visit) const {
-  for (NodeId id = root_node; id < nodes_.size(); ++id) {
-    if (nodes_[id]) visit(*nodes_[id]);
+void ChangeTree::for_each(const std::function<void(Inode&)>& visit) const {
+  for (InodeId id = root_inode; id < inodes_.size(); ++id) {
+    if (inodes_[id]) visit(*inodes_[id]);
   }
 }
 
-NodeId ChangeTree::reserve_id() {
-  nodes_.emplace_back();
-  return nodes_.size() - 1;
+InodeId ChangeTree::reserve_id() {
+  inodes_.emplace_back();
+  return inodes_.size() - 1;
 }
 
-Node& ChangeTree::add_node(uint32_t mode, NodeId id) {
-  if (id == no_node) id = reserve_id();
-  if (id >= nodes_.size()) nodes_.resize(id + 1);
-  Node& node = *(nodes_[id] = std::make_unique<Node>());
-  node.id = id;
-  node.attributes = {.inode = first_new_inode + id, .mode = mode};
-  if (S_ISDIR(mode)) node.folder = std::make_unique<Folder>();
-  return node;
+Inode& ChangeTree::add_inode(uint32_t mode, InodeId id) {
+  if (id == no_inode) id = reserve_id();
+  if (id >= inodes_.size()) inodes_.resize(id + 1);
+  Inode& inode = *(inodes_[id] = std::make_unique<Inode>());
+  inode.id = id;
+  inode.attributes = {.inode_number = first_new_inode + id, .mode = mode};
+  if (S_ISDIR(mode)) inode.dir = std::make_unique<DirectoryState>();
+  return inode;
 }
 
-void ChangeTree::renumber(Node& node) {
-  const NodeId old_id = std::exchange(node.id, reserve_id());
-  nodes_[node.id] = std::move(nodes_[old_id]);
-  Node& stale = add_node(node.attributes.mode, old_id);
-  stale.attributes = node.attributes;
-  stale.seen = std::make_unique<Attributes>(*node.seen);
-  stale.pins = std::exchange(node.pins, 0);
-  stale.changed_as = ++changes;
-  stale.staging.is_queued = std::exchange(node.staging.is_queued, false);
+void ChangeTree::renumber(Inode& inode) {
+  const InodeId old_id = std::exchange(inode.id, reserve_id());
+  inodes_[inode.id] = std::move(inodes_[old_id]);
+  Inode& stale = add_inode(inode.attributes.mode, old_id);
+  stale.attributes = inode.attributes;
+  stale.original.attributes = std::make_unique<Attributes>(*inode.original.attributes);
+  stale.references.pins = std::exchange(inode.references.pins, 0);
+  stale.change.sequence = ++changes;
+  stale.schedule.is_queued = std::exchange(inode.schedule.is_queued, false);
   forget_name(add_old_name(root(), "", stale));
 }
 
-void ChangeTree::unpin(Node& node, uint64_t count) {
-  node.pins -= std::min(count, node.pins);
-  if (node.pins == 0 && node.names == nullptr && node.is_file() && !is_frozen_) {
-    tell_courier(node);
+void ChangeTree::unpin(Inode& inode, uint64_t count) {
+  inode.references.pins -= std::min(count, inode.references.pins);
+  if (inode.references.pins == 0 && inode.names == nullptr && inode.is_file() && !is_frozen_) {
+    notify_listener(inode);
   } else {
-    release_if_dead(node);
+    release_if_dead(inode);
   }
 }
 
-void ChangeTree::release_if_dead(Node& node) {
-  const Staging& staging = node.staging;
-  if (node.is_old() || node.names != nullptr || node.pins > 0 || node.opens > 0) return;
-  if (staging.place || staging.is_queued || staging.is_busy ||
-      (node.folder && node.folder->pen_of != nullptr))
+void ChangeTree::release_if_dead(Inode& inode) {
+  if (inode.is_old() || inode.names != nullptr || inode.references.pins > 0 || inode.references.opens > 0)
     return;
-  nodes_[node.id].reset();
+  if (inode.staging.location || inode.schedule.is_queued || inode.schedule.is_busy ||
+      (inode.dir && inode.dir->sharding.shard_of != nullptr))
+    return;
+  inodes_[inode.id].reset();
 }
 
-Name* ChangeTree::find_name(const Node& directory, std::string_view text) {
-  const auto found = directory.folder->names.find(text);
-  return found == directory.folder->names.end() ? nullptr : &found->second;
+Dentry* ChangeTree::find_name(const Inode& directory, std::string_view text) {
+  const auto found = directory.dir->children.find(text);
+  return found == directory.dir->children.end() ? nullptr : &found->second;
 }
 
-Name& ChangeTree::add_old_name(Node& directory, std::string_view text, Node& node, bool is_gone) {
-  Name& name = insert(is_gone ? directory.folder->gone : directory.folder->names, directory, text, node);
-  name.on_disk = true;
+Dentry& ChangeTree::add_old_name(Inode& directory, std::string_view text, Inode& inode, bool is_gone) {
+  Dentry& name = insert(is_gone ? directory.dir->removed : directory.dir->children, directory, text, inode);
+  name.is_original = true;
   if (!is_gone) attach(name);
-  if (node.origin == nullptr) node.origin = &name;
+  if (inode.original.dentry == nullptr) inode.original.dentry = &name;
   return name;
 }
 
-Name& ChangeTree::add_name(Node& directory, std::string_view text, Node& node) {
-  Folder& folder = *directory.folder;
-  const auto gone = folder.gone.find(text);
-  Node* const earlier = gone == folder.gone.end() ? nullptr : gone->second.node;
-  Name& name = earlier == &node ? folder.names.insert(folder.gone.extract(gone)).position->second
-                                : insert(folder.names, directory, text, node);
+Dentry& ChangeTree::add_name(Inode& directory, std::string_view text, Inode& inode) {
+  DirectoryState& dir = *directory.dir;
+  const auto gone = dir.removed.find(text);
+  Inode* const earlier = gone == dir.removed.end() ? nullptr : gone->second.inode;
+  Dentry& name = earlier == &inode ? dir.children.insert(dir.removed.extract(gone)).position->second
+                                   : insert(dir.children, directory, text, inode);
   attach(name);
   if (earlier != nullptr) recount(*earlier);
   return name;
 }
 
-void ChangeTree::remove_name(Name& name) {
-  Folder& folder = *name.directory->folder;
-  const StagedPlace& place = name.node->staging.place;
-  if (place.directory == name.directory && place.name == name.text) folder.occupants[place.name] = name.node;
+void ChangeTree::remove_name(Dentry& name) {
+  DirectoryState& dir = *name.directory->dir;
+  const StagedLocation& place = name.inode->staging.location;
+  if (place.directory == name.directory && place.name == name.text)
+    dir.staged.occupants[place.name] = name.inode;
 
-  Names::node_type detached = detach(name);
-  if (name.on_disk) {
-    folder.gone.insert(std::move(detached));
-  } else if (const auto gone = folder.gone.find(name.text); gone != folder.gone.end()) {
-    recount(*gone->second.node);
+  DentryMap::node_type detached = detach(name);
+  if (name.is_original) {
+    dir.removed.insert(std::move(detached));
+  } else if (const auto gone = dir.removed.find(name.text); gone != dir.removed.end()) {
+    recount(*gone->second.inode);
   }
 }
 
-void ChangeTree::forget_name(Name& name) {
-  name.on_disk = false;
+void ChangeTree::forget_name(Dentry& name) {
+  name.is_original = false;
   forgotten_.push_back(detach(name));
 }
 
-void ChangeTree::changed(Node& node) {
-  node.changed_as = ++changes;
-  tell_courier(node);
+void ChangeTree::changed(Inode& inode) {
+  inode.change.sequence = ++changes;
+  notify_listener(inode);
 }
 
 // A descriptor that was opened with O_PATH only pins a removed file, and can still be reopened through /proc.
-void ChangeTree::tell_courier(Node& node) {
-  const bool is_unreachable =
-      node.names == nullptr && node.opens == 0 && node.pins == 0 && node.attributes.links == 0;
-  if (is_unreachable && node.is_file()) {
-    node.content.reset();
-    node.is_edited = false;
+void ChangeTree::notify_listener(Inode& inode) {
+  const bool is_unreachable = inode.names == nullptr && inode.references.opens == 0 &&
+                              inode.references.pins == 0 && inode.attributes.links == 0;
+  if (is_unreachable && inode.is_file()) {
+    inode.content.reset();
+    inode.change.is_edited = false;
   }
-  recount(node);
-  courier_->notice(node);
+  recount(inode);
+  listener_->on_changed(inode);
 }
 
-void ChangeTree::recount(Node& node) {
-  const Share before = std::exchange(node.share, share_of(node));
-  totals_.entries += uint64_t{node.share.entries} - before.entries;
-  totals_.removed += uint64_t{node.share.is_removed} - uint64_t{before.is_removed};
-  totals_.bytes += node.share.bytes - before.bytes;
-  totals_.backlog_bytes += node.share.backlog_bytes - before.backlog_bytes;
+void ChangeTree::recount(Inode& inode) {
+  const InodeTotals before = std::exchange(inode.totals, share_of(inode));
+  totals_.entries += uint64_t{inode.totals.entries} - before.entries;
+  totals_.removed += uint64_t{inode.totals.is_removed} - uint64_t{before.is_removed};
+  totals_.bytes += inode.totals.bytes - before.bytes;
+  totals_.backlog_bytes += inode.totals.backlog_bytes - before.backlog_bytes;
 }
 
-std::string ChangeTree::path_of(const Node& directory, std::string_view text) {
+std::string ChangeTree::path_of(const Inode& directory, std::string_view text) {
   std::vector<std::string_view> parts{text};
-  for (const Node* at = &directory; at->id != root_node;) {
-    const Name* name = at->names != nullptr ? at->names : at->origin;
+  for (const Inode* at = &directory; at->id != root_inode;) {
+    const Dentry* name = at->names != nullptr ? at->names : at->original.dentry;
     if (name == nullptr) break;
     parts.push_back(name->text);
     at = name->directory;
@@ -237,9 +239,9 @@ std::string ChangeTree::path_of(const Node& directory, std::string_view text) {
   return path;
 }
 
-std::string ChangeTree::path_of(const Node& node) {
-  if (node.id == root_node) return ".";
-  const Name* name = node.names != nullptr ? node.names : node.origin;
+std::string ChangeTree::path_of(const Inode& inode) {
+  if (inode.id == root_inode) return ".";
+  const Dentry* name = inode.names != nullptr ? inode.names : inode.original.dentry;
   return name == nullptr ? "(a removed file)" : path_of(*name->directory, name->text);
 }
 

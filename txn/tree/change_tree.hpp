@@ -6,8 +6,8 @@
 #include <functional>
 #include <mutex>
 
-#include "txn/transaction.hpp"
-#include "txn/tree/node.hpp"
+#include "txn/api/transaction_options.hpp"
+#include "txn/tree/inode.hpp"
 
 namespace canny {
 
@@ -15,43 +15,43 @@ namespace canny {
 using TreeLock = std::unique_lock<std::mutex>;
 
 // Releases the lock for a wait.
-class Unlocked : Immovable {
+class TreeUnlock : Immovable {
  public:
-  explicit Unlocked(TreeLock& lock);
-  ~Unlocked() { lock_.lock(); }
+  explicit TreeUnlock(TreeLock& lock);
+  ~TreeUnlock() { lock_.lock(); }
 
  private:
   TreeLock& lock_;
 };
 
 // What the tree needs of whoever carries its changes to the target.
-class Courier : Immovable {
+class ChangeListener : Immovable {
  public:
-  virtual ~Courier() = default;
+  virtual ~ChangeListener() = default;
 
   // A node that is dead may be freed by this.
-  virtual void notice(Node& node) = 0;
+  virtual void on_changed(Inode& inode) = 0;
   // Keeps some of the bytes, from their start, and leaves only those in `bytes`. Waits while there is no
   // room.
   virtual BlockRef store(TreeLock& lock, std::string_view& bytes) = 0;
   // Waits while too many entries are unshipped.
-  virtual void admit(TreeLock& lock) = 0;
+  virtual void wait_for_backlog(TreeLock& lock) = 0;
   // On return, nothing is on its way to the target until the lock is next released.
-  virtual void wait_for_lull(TreeLock& lock) = 0;
+  virtual void quiesce(TreeLock& lock) = 0;
   // Makes a hidden directory in an old one under a full umask, and returns the permissions that it got.
-  virtual uint32_t probe_umask(TreeLock& lock, Node& directory) = 0;
+  virtual uint32_t probe_umask(TreeLock& lock, Inode& directory) = 0;
 };
 
 // All but the constructor and lock() need the lock.
 class ChangeTree : Immovable {
  public:
   // A writer's call: it holds the lock, and a checkpoint waits for it to end.
-  class Call : Immovable {
+  class Operation : Immovable {
    public:
-    explicit Call(ChangeTree& tree);
+    explicit Operation(ChangeTree& tree);
     // Does not wait for a frozen tree to thaw.
-    Call(ChangeTree& tree, TreeLock held) : lock(std::move(held)), tree_(tree) { ++tree.calls_; }
-    ~Call();
+    Operation(ChangeTree& tree, TreeLock held) : lock(std::move(held)), tree_(tree) { ++tree.operations_; }
+    ~Operation();
     TreeLock lock;
 
    private:
@@ -71,80 +71,80 @@ class ChangeTree : Immovable {
   void thaw();
   [[nodiscard]] bool is_frozen() const { return is_frozen_; }
 
-  void set_courier(Courier* courier) { courier_ = courier; }
-  [[nodiscard]] Courier& courier() const { return *courier_; }
+  void set_listener(ChangeListener* listener) { listener_ = listener; }
+  [[nodiscard]] ChangeListener& listener() const { return *listener_; }
   [[nodiscard]] const TransactionOptions& options() const { return options_; }
 
-  [[nodiscard]] Node* find(NodeId id) const { return id < nodes_.size() ? nodes_[id].get() : nullptr; }
+  [[nodiscard]] Inode* find(InodeId id) const { return id < inodes_.size() ? inodes_[id].get() : nullptr; }
   // Throw ESTALE if it is gone, and ENOTDIR.
-  [[nodiscard]] Node& get(NodeId id) const;
-  [[nodiscard]] Node& directory(NodeId id) const;
-  [[nodiscard]] Node& root() const { return *nodes_[root_node]; }
+  [[nodiscard]] Inode& get(InodeId id) const;
+  [[nodiscard]] Inode& directory(InodeId id) const;
+  [[nodiscard]] Inode& root() const { return *inodes_[root_inode]; }
   // The visitor may free the node that it is given.
-  void for_each(const std::function<void(Node&)>& visit) const;
+  void for_each(const std::function<void(Inode&)>& visit) const;
 
   // Ids are never reused, and also number the slots.
-  [[nodiscard]] NodeId next_id() const { return nodes_.size(); }
-  NodeId reserve_id();
+  [[nodiscard]] InodeId next_id() const { return inodes_.size(); }
+  InodeId reserve_id();
   // A new node with no name.
-  Node& add_node(uint32_t mode, NodeId id = no_node);
+  Inode& add_inode(uint32_t mode, InodeId id = no_inode);
   // Gives an old file a new id, so that the kernel takes it for another file. The old id then gives ESTALE.
-  void renumber(Node& node);
+  void renumber(Inode& inode);
   // This may free the node.
-  void unpin(Node& node, uint64_t count);
+  void unpin(Inode& inode, uint64_t count);
   // Frees a node that nothing refers to.
-  void release_if_dead(Node& node);
+  void release_if_dead(Inode& inode);
 
-  [[nodiscard]] static Name* find_name(const Node& directory, std::string_view text);
+  [[nodiscard]] static Dentry* find_name(const Inode& directory, std::string_view text);
   // Takes in an entry that the target has.
-  static Name& add_old_name(Node& directory, std::string_view text, Node& node, bool is_gone = false);
+  static Dentry& add_old_name(Inode& directory, std::string_view text, Inode& inode, bool is_gone = false);
   // These leave link counts and times to the caller, who then calls changed() for the node.
-  Name& add_name(Node& directory, std::string_view text, Node& node);
-  void remove_name(Name& name);
+  Dentry& add_name(Inode& directory, std::string_view text, Inode& inode);
+  void remove_name(Dentry& name);
   // Drops an old name as though it had never been looked up.
-  void forget_name(Name& name);
+  void forget_name(Dentry& name);
 
-  void changed(Node& node);
-  void recount(Node& node);
+  void changed(Inode& inode);
+  void recount(Inode& inode);
   [[nodiscard]] const Statistics& totals() const { return totals_; }
 
-  [[nodiscard]] static std::string path_of(const Node& directory, std::string_view text);
-  [[nodiscard]] static std::string path_of(const Node& node);
+  [[nodiscard]] static std::string path_of(const Inode& directory, std::string_view text);
+  [[nodiscard]] static std::string path_of(const Inode& inode);
 
   // By the clock that the kernel stamps the job's writes with.
   [[nodiscard]] static Timestamp now();
 
-  std::set<NodeId> open_files;
+  std::set<InodeId> open_files;
   uint64_t closes = 0;
   uint64_t changes = 0;
   Timestamp started;  // see Header::started
 
  private:
-  void tell_courier(Node& node);
+  void notify_listener(Inode& inode);
 
   const TransactionOptions& options_;
-  Courier* courier_ = nullptr;
+  ChangeListener* listener_ = nullptr;
 
   std::mutex mutex_;
   std::condition_variable signal_;
-  size_t calls_ = 0;
+  size_t operations_ = 0;
   bool is_frozen_ = false;
 
-  std::deque<std::unique_ptr<Node>> nodes_;
-  Name root_origin_;
-  std::deque<Names::node_type> forgotten_;  // still the origins of their nodes
+  std::deque<std::unique_ptr<Inode>> inodes_;
+  Dentry root_origin_;
+  std::deque<DentryMap::node_type> forgotten_;  // still the origins of their nodes
   Statistics totals_;
 };
 
 // Keeps a node from being freed. It must end with the tree locked.
-class Pinned : Immovable {
+class InodePin : Immovable {
  public:
-  Pinned(ChangeTree& tree, Node& node) : tree_(tree), node_(node) { ++node.pins; }
-  ~Pinned() { tree_.unpin(node_, 1); }
+  InodePin(ChangeTree& tree, Inode& inode) : tree_(tree), inode_(inode) { ++inode.references.pins; }
+  ~InodePin() { tree_.unpin(inode_, 1); }
 
  private:
   ChangeTree& tree_;
-  Node& node_;
+  Inode& inode_;
 };
 
 }  // namespace canny

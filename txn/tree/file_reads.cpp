@@ -6,26 +6,26 @@
 #include <cerrno>
 
 #include "txn/base/process.hpp"
+#include "txn/exec/retry.hpp"
 #include "txn/scratch/segment.hpp"
-#include "txn/work/retry.hpp"
 
 namespace canny {
 namespace {
 
-std::vector<Range> ranges_within(const Node& node, Extent extent) {
-  if (node.content) return node.content->within(extent);
-  return {{extent, node.is_old() ? Where::original : Where::staged}};
+std::vector<FileRange> ranges_within(const Inode& inode, Extent extent) {
+  if (inode.content) return inode.content->within(extent);
+  return {{extent, inode.is_old() ? RangeLocation::original : RangeLocation::staged}};
 }
 
 // The first data at or after the offset. Only an original can have holes that the tree does not know of.
-std::optional<Extent> next_data(Model& model, TreeLock& lock, Node& node, uint64_t offset) {
-  while (offset < node.attributes.size) {
-    const std::optional<Range> range =
-        node.content ? node.content->next_data(offset)
-                     : ranges_within(node, {offset, node.attributes.size - offset}).front();
-    if (!range || range->where != Where::original) return range;
-    const auto file = file_behind(model, lock, node, Where::original);
-    const Unlocked unlocked(lock);
+std::optional<Extent> next_data(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset) {
+  while (offset < inode.attributes.size) {
+    const std::optional<FileRange> range =
+        inode.content ? inode.content->next_data(offset)
+                      : ranges_within(inode, {offset, inode.attributes.size - offset}).front();
+    if (!range || range->where != RangeLocation::original) return range;
+    const auto file = backing_file(context, lock, inode, RangeLocation::original);
+    const TreeUnlock unlocked(lock);
     if (const auto data = file->first_data_within(*range)) return data;
     offset = range->end();
   }
@@ -34,35 +34,39 @@ std::optional<Extent> next_data(Model& model, TreeLock& lock, Node& node, uint64
 
 }  // namespace
 
-std::shared_ptr<const File> file_behind(Model& model, TreeLock& lock, Node& node, Where where) {
-  const auto kept = where == Where::original ? &Extras::original : &Extras::staged;
-  if (node.extra().*kept) return node.extra().*kept;
-  auto file = std::make_shared<const File>(where == Where::original
-                                               ? model.locator.open_original(lock, node, O_RDONLY)
-                                               : model.locator.open_staged(lock, node, O_RDONLY));
-  if (node.opens > 0) node.extra().*kept = file;
+std::shared_ptr<const File> backing_file(TreeContext& context, TreeLock& lock, Inode& inode,
+                                         RangeLocation where) {
+  const auto kept = where == RangeLocation::original ? &RareFields::open_original : &RareFields::open_staged;
+  if (inode.rare_fields().*kept) return inode.rare_fields().*kept;
+  auto file = std::make_shared<const File>(where == RangeLocation::original
+                                               ? context.opener.open_original(lock, inode, O_RDONLY)
+                                               : context.opener.open_staged(lock, inode, O_RDONLY));
+  if (inode.references.opens > 0) inode.rare_fields().*kept = file;
   return file;
 }
 
 namespace {
 
-size_t read_ranges(Model& model, TreeLock& lock, Node& node, uint64_t offset, std::span<char> buffer) {
-  if (offset >= node.attributes.size) return 0;
-  buffer = buffer.first(std::min<uint64_t>(buffer.size(), node.attributes.size - offset));
-  const std::vector<Range> ranges = ranges_within(node, {offset, buffer.size()});
+size_t read_ranges(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset,
+                   std::span<char> buffer) {
+  if (offset >= inode.attributes.size) return 0;
+  buffer = buffer.first(std::min<uint64_t>(buffer.size(), inode.attributes.size - offset));
+  const std::vector<FileRange> ranges = ranges_within(inode, {offset, buffer.size()});
   std::shared_ptr<const File> original;
   std::shared_ptr<const File> staged;
-  for (const Range& range : ranges) {
-    if (range.where == Where::original && !original) original = file_behind(model, lock, node, range.where);
-    if (range.where == Where::staged && !staged) staged = file_behind(model, lock, node, range.where);
+  for (const FileRange& range : ranges) {
+    if (range.where == RangeLocation::original && !original)
+      original = backing_file(context, lock, inode, range.where);
+    if (range.where == RangeLocation::staged && !staged)
+      staged = backing_file(context, lock, inode, range.where);
   }
 
   lock.unlock();
-  const Finally relock([&] { lock.lock(); });
-  if (original || staged) about_to_wait();
+  const ScopeExit relock([&] { lock.lock(); });
+  if (original || staged) before_blocking();
   size_t filled = 0;
-  for (const Range& range : ranges) {
-    if (range.where == Where::erased) continue;
+  for (const FileRange& range : ranges) {
+    if (range.where == RangeLocation::erased) continue;
     const std::span<char> part = buffer.subspan(range.offset - offset, range.length);
     std::fill(buffer.begin() + static_cast<ptrdiff_t>(filled), part.begin(), '\0');
     filled = range.end() - offset;
@@ -70,8 +74,8 @@ size_t read_ranges(Model& model, TreeLock& lock, Node& node, uint64_t offset, st
       range.block->read(range.block_offset, part);
       continue;
     }
-    const File& file = range.where == Where::original ? *original : *staged;
-    persist_unless_stale(model.site.target(), [&] {
+    const File& file = range.where == RangeLocation::original ? *original : *staged;
+    retry_transient_unless_stale(context.target.options(), [&] {
       if (file.read(range.offset, part) != part.size())
         throw IoError(ENODATA, "read", "a file that has shrunk");
     });
@@ -82,21 +86,23 @@ size_t read_ranges(Model& model, TreeLock& lock, Node& node, uint64_t offset, st
 
 }  // namespace
 
-size_t read_node(Model& model, TreeLock& lock, Node& node, uint64_t offset, std::span<char> buffer) {
+size_t read_inode(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset,
+                  std::span<char> buffer) {
   try {
-    return read_ranges(model, lock, node, offset, buffer);
+    return read_ranges(context, lock, inode, offset, buffer);
   } catch (const ScratchDamage&) {
-    if (!node.content) throw;
-    node.content->evict({offset, buffer.size()});  // What has shipped is still whole on the target.
+    if (!inode.content) throw;
+    inode.content->evict({offset, buffer.size()});  // What has shipped is still whole on the target.
   }
-  return read_ranges(model, lock, node, offset, buffer);
+  return read_ranges(context, lock, inode, offset, buffer);
 }
 
-std::optional<uint64_t> seek_in_node(Model& model, TreeLock& lock, Node& node, uint64_t offset, int whence) {
-  if (offset >= node.attributes.size) return std::nullopt;
-  std::optional<Extent> data = next_data(model, lock, node, offset);
+std::optional<uint64_t> seek_in_inode(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset,
+                                      int whence) {
+  if (offset >= inode.attributes.size) return std::nullopt;
+  std::optional<Extent> data = next_data(context, lock, inode, offset);
   if (whence == SEEK_DATA) return data ? std::optional(data->offset) : std::nullopt;
-  for (; data && data->offset == offset; data = next_data(model, lock, node, offset)) offset = data->end();
+  for (; data && data->offset == offset; data = next_data(context, lock, inode, offset)) offset = data->end();
   return offset;
 }
 

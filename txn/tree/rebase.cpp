@@ -3,85 +3,88 @@
 #include <unistd.h>
 
 #include "txn/base/log.hpp"
-#include "txn/tree/borrowed_block.hpp"
+#include "txn/exec/retry.hpp"
+#include "txn/tree/external_block.hpp"
 #include "txn/tree/file_reads.hpp"
-#include "txn/work/retry.hpp"
 
 namespace canny {
 namespace {
 
 // Where scratch has no room, the open descriptor keeps the bytes alive, as it would in a direct run.
-void bring_home(Model& model, TreeLock& lock, Scratch& scratch, Node& node) {
-  for (Range& range : node.ranges().all()) {
-    if (range.where == Where::both) {
-      range.where = Where::local;
-      node.content->assign(range);
+void bring_home(TreeContext& context, TreeLock& lock, Scratch& scratch, Inode& inode) {
+  for (FileRange& range : inode.file_content().all()) {
+    if (range.where == RangeLocation::both) {
+      range.where = RangeLocation::local;
+      inode.content->assign(range);
     }
-    if (range.where != Where::original && range.where != Where::staged) continue;
-    std::vector<Range> parts;
-    const auto file = file_behind(model, lock, node, range.where);
+    if (range.where != RangeLocation::original && range.where != RangeLocation::staged) continue;
+    std::vector<FileRange> parts;
+    const auto file = backing_file(context, lock, inode, range.where);
     {
-      const Unlocked unlocked(lock);
-      for (const Range& data : borrow(file, range)) {
+      const TreeUnlock unlocked(lock);
+      for (const FileRange& data : external_ranges(file, range)) {
         for (uint64_t at = data.offset; at < data.end(); at += 1 * mib) {
-          Range& part = parts.emplace_back(data.clipped_to({at, 1 * mib}));
+          FileRange& part = parts.emplace_back(data.clipped_to({at, 1 * mib}));
           std::string bytes(part.length, '\0');
           part.block->read(part.block_offset, bytes);
           if (BlockRef block = scratch.excess() == 0 ? scratch.store(bytes) : nullptr)
-            part = {part, Where::local, block};
+            part = {part, RangeLocation::local, block};
         }
       }
     }
-    node.content->punch(range);
-    for (Range& part : parts) node.content->assign(std::move(part));
+    inode.content->punch(range);
+    for (FileRange& part : parts) inode.content->assign(std::move(part));
   }
 }
 
-void remember_tail(Model& model, TreeLock& lock, Node& node) {
-  std::string tail(node.attributes.size % page_size, '\0');
-  read_node(model, lock, node, node.attributes.size - tail.size(), tail);
-  node.extra().tail = std::move(tail);
+void remember_tail(TreeContext& context, TreeLock& lock, Inode& inode) {
+  std::string tail(inode.attributes.size % page_size, '\0');
+  read_inode(context, lock, inode, inode.attributes.size - tail.size(), tail);
+  inode.rare_fields().tail = std::move(tail);
 }
 
-bool was_published(const Node& node) {
+bool was_published(const Inode& inode) {
   bool has_new_name = false;
-  for (const Name* name = node.names; name != nullptr; name = name->next)
-    has_new_name = has_new_name || !name->on_disk;
-  return has_new_name || node.is_edited || !node.wanted_attributes().empty() ||
-         node.attributes.links != node.seen->links;
+  for (const Dentry* name = inode.names; name != nullptr; name = name->next)
+    has_new_name = has_new_name || !name->is_original;
+  return has_new_name || inode.change.is_edited || !inode.dirty_attributes().empty() ||
+         inode.attributes.links != inode.original.attributes->links;
 }
 
-void make_old(Node& node) {
-  for (Name* name = node.names; name != nullptr; name = name->next) name->on_disk = !name->is_temp;
-  node.origin = node.lasting_name();
-  if (!node.seen) node.seen = std::make_unique<Attributes>(node.attributes);
-  node.content.reset();
-  if (node.folder && node.wanted.modified) node.folder->has_set_time = true;
-  node.wanted = {};
-  if (node.extras) node.extras->xattr_changes.clear();
-  node.is_edited = false;
-  node.was_overwritten = node.overwriters > 0;
-  node.closed_as = 0;
+void make_old(Inode& inode) {
+  for (Dentry* name = inode.names; name != nullptr; name = name->next) name->is_original = !name->is_temp;
+  inode.original.dentry = inode.committed_name();
+  if (!inode.original.attributes) inode.original.attributes = std::make_unique<Attributes>(inode.attributes);
+  inode.content.reset();
+  if (inode.dir && inode.change.dirty.modified) inode.dir->has_set_time = true;
+  inode.change.dirty = {};
+  if (inode.rare) inode.rare->xattr_changes.clear();
+  inode.change.is_edited = false;
+  inode.change.was_overwritten = inode.references.overwriters > 0;
+  inode.change.close_order = 0;
 
-  if (!node.folder || !node.folder->is_probed) return;
-  Folder& folder = *node.folder;
+  if (!inode.dir || !inode.dir->properties.is_probed) return;
+  DirectoryState& dir = *inode.dir;
   const uint32_t needed = S_IWUSR | S_IXUSR;
-  if (node.attributes.uid == ::geteuid() && ::geteuid() != 0)
-    folder.is_writable = (node.attributes.mode & needed) == needed;
-  folder.sets_group = folder.sets_acl = !folder.is_writable;
+  if (inode.attributes.uid == ::geteuid() && ::geteuid() != 0)
+    dir.properties.is_writable = (inode.attributes.mode & needed) == needed;
+  dir.properties.sets_group = dir.properties.sets_acl = !dir.properties.is_writable;
 }
 
-void forget_staging(Node& node) {
-  node.staging = {.moves = node.staging.moves + 2};
-  if (!node.folder) return;
-  Folder& folder = *node.folder;
-  folder.gone.clear();
-  folder.occupants.clear();
-  folder.pens.clear();
-  folder.staged_count = 0;
-  folder.pen_of = nullptr;
-  folder.needs_sync = folder.is_missing = false;
-  folder.is_logged = folder.is_announced = node.id == root_node;
+void forget_staging(Inode& inode) {
+  inode.staging = {.generation = inode.staging.generation + 2};
+  inode.schedule = {};
+  inode.transfer_stats = {};
+  if (inode.rare) inode.rare->hedge_partner = no_inode;
+  if (!inode.dir) return;
+  DirectoryState& dir = *inode.dir;
+  dir.removed.clear();
+  dir.staged.occupants.clear();
+  dir.sharding.shards.clear();
+  dir.staged.count = 0;
+  dir.sharding.shard_of = nullptr;
+  dir.staged.needs_sync = dir.staged.is_directory_missing = false;
+  dir.manifest.is_logged = dir.manifest.may_hold_slots = inode.id == root_inode;
 }
 
 // What the target made of the job's file, if that is still the job's file: its inode, and its grain of time.
@@ -97,23 +100,24 @@ Attributes as_published(const Attributes& expected, Attributes found, bool was_w
   return found;
 }
 
-void look_again(Model& model, TreeLock& lock, const std::vector<std::pair<Node*, bool>>& published) {
-  const Unlocked unlocked(lock);
-  model.site.pool().for_each(published.size(), [&](size_t i) {
-    Node& node = *published[i].first;
-    TreeLock held = model.tree.lock();
+void look_again(TreeContext& context, TreeLock& lock, const std::vector<std::pair<Inode*, bool>>& published) {
+  const TreeUnlock unlocked(lock);
+  context.target.pool().for_each(published.size(), [&](size_t i) {
+    Inode& inode = *published[i].first;
+    TreeLock held = context.tree.lock();
     const bool was_written = published[i].second;
     // The view's time may differ from the one that an earlier checkpoint left on the target.
-    Attributes expected = node.attributes;
-    if (!was_written) expected.modified = node.seen->modified;
-    *node.seen = expected;
-    node.is_revalidated = node.is_revalidated || was_written;
+    Attributes expected = inode.attributes;
+    if (!was_written) expected.modified = inode.original.attributes->modified;
+    *inode.original.attributes = expected;
+    inode.original.is_revalidated = inode.original.is_revalidated || was_written;
     const auto stat = [](const Directory& parent, const std::string& name) {
       return parent.at(name).stat(Freshness::fresh);
     };
     try {
-      persist(model.site.target(), [&] {
-        *node.seen = as_published(expected, model.locator.at_origin(held, node, stat), was_written);
+      retry_transient(context.target.options(), [&] {
+        *inode.original.attributes =
+            as_published(expected, context.opener.at_origin(held, inode, stat), was_written);
       });
     } catch (const IoError& error) {
       log::debug("{}", error.what());  // A later change to it will count as a conflict.
@@ -123,45 +127,47 @@ void look_again(Model& model, TreeLock& lock, const std::vector<std::pair<Node*,
 
 }  // namespace
 
-void prepare_rebase(Model& model, TreeLock& lock, Scratch& scratch) {
-  model.tree.for_each([&](Node& node) {
-    if (!node.is_file() || node.is_direct) return;
-    const bool is_held_unlinked =
-        node.pins > 0 && node.attributes.links == 0 && (node.content || node.is_old() || node.staging.place);
-    const bool is_in_use = node.opens > 0 || node.names != nullptr || is_held_unlinked;
-    const Pinned pinned(model.tree, node);
-    if (node.lasting_name() == nullptr && is_in_use) {
-      bring_home(model, lock, scratch, node);
-    } else if (!node.was_overwritten && node.staging.place && node.lasting_name() != nullptr) {
-      remember_tail(model, lock, node);
+void prepare_rebase(TreeContext& context, TreeLock& lock, Scratch& scratch) {
+  context.tree.for_each([&](Inode& inode) {
+    if (!inode.is_file() || inode.change.is_direct) return;
+    const bool is_held_unlinked = inode.references.pins > 0 && inode.attributes.links == 0 &&
+                                  (inode.content || inode.is_old() || inode.staging.location);
+    const bool is_in_use = inode.references.opens > 0 || inode.names != nullptr || is_held_unlinked;
+    const InodePin pinned(context.tree, inode);
+    if (inode.committed_name() == nullptr && is_in_use) {
+      bring_home(context, lock, scratch, inode);
+    } else if (!inode.change.was_overwritten && inode.staging.location && inode.committed_name() != nullptr) {
+      remember_tail(context, lock, inode);
     }
-    if (node.extras) node.extras->original = node.extras->staged = nullptr;
+    if (inode.rare) inode.rare->open_original = inode.rare->open_staged = nullptr;
   });
 }
 
-void rebase(Model& model, TreeLock& lock) {
-  ChangeTree& tree = model.tree;
-  tree.for_each([&](const Node& node) {
-    if (node.is_old() && node.lasting_name() == nullptr && node.id != root_node) model.originals.disown(node);
+void rebase(TreeContext& context, TreeLock& lock) {
+  ChangeTree& tree = context.tree;
+  tree.for_each([&](const Inode& inode) {
+    if (inode.is_old() && inode.committed_name() == nullptr && inode.id != root_inode)
+      context.loader.disown(inode);
   });
-  std::vector<std::pair<Node*, bool>> published;  // and whether it was written
-  tree.for_each([&](Node& node) {
-    if (node.id == root_node || (node.is_direct && node.names != nullptr)) return;
-    if (node.lasting_name() == nullptr) {
-      node.origin = nullptr;
-      node.is_edited = false;
+  std::vector<std::pair<Inode*, bool>> published;  // and whether it was written
+  tree.for_each([&](Inode& inode) {
+    if (inode.id == root_inode || (inode.change.is_direct && inode.names != nullptr)) return;
+    if (inode.committed_name() == nullptr) {
+      inode.original.dentry = nullptr;
+      inode.change.is_edited = false;
       return;
     }
-    if (was_published(node)) published.emplace_back(&node, node.is_edited || node.wanted.modified);
-    make_old(node);
+    if (was_published(inode))
+      published.emplace_back(&inode, inode.change.is_edited || inode.change.dirty.modified);
+    make_old(inode);
   });
   tree.for_each(forget_staging);
-  tree.for_each([&](Node& node) {
-    tree.recount(node);
-    tree.release_if_dead(node);
+  tree.for_each([&](Inode& inode) {
+    tree.recount(inode);
+    tree.release_if_dead(inode);
   });
-  model.locator.forget_all();
-  look_again(model, lock, published);
+  context.opener.forget_all();
+  look_again(context, lock, published);
 }
 
 }  // namespace canny

@@ -6,8 +6,8 @@
 
 #include <iostream>
 
-#include "txn/parts/part.hpp"
-#include "txn/parts/round.hpp"
+#include "txn/multinode/job_step.hpp"
+#include "txn/multinode/part_writer.hpp"
 
 namespace canny {
 namespace {
@@ -15,30 +15,31 @@ namespace {
 constexpr Duration node_timeout = std::chrono::minutes(5);
 
 void lead(TransactionOptions options, uint32_t parts, const std::string& mode) {
-  options.has_stage = mode == "shared";
+  options.has_shared_directory = mode == "shared";
   Transaction transaction(std::move(options));
-  Round round(transaction, 1, parts, node_timeout);
+  JobStep round(transaction, 1, parts, node_timeout);
   std::cout << transaction.id() << std::endl;
   std::cin.get();
-  round.muster().poll();
-  if (!std::ranges::all_of(round.muster().seats(), &Seat::is_whole) || !round.finish().conflicts.empty())
+  round.coordinator().poll();
+  if (!std::ranges::all_of(round.coordinator().seats(), &PeerState::is_whole) ||
+      !round.finish().conflicts.empty())
     throw Error(Failure::io, "a part has failed");
   transaction.commit();
 }
 
-void take_part(const TransactionOptions& options, const RollTerms& terms, uint32_t seat) {
+void take_part(const TransactionOptions& options, const StepParameters& terms, uint32_t seat) {
   const std::string name = "rank." + std::to_string(seat);
-  RollMember member(options.target, terms, seat, name, [] {});
+  StepParticipant member(options.target, terms, seat, name, [] {});
   if (member.has_own_view()) {
-    Part part(member, options);
-    part.workspace().create(root_node, name, {.mode = S_IFREG | S_IRWXU}, Access::write).write(0, name);
+    PartWriter part(member, options);
+    part.workspace().create(root_inode, name, {.mode = S_IFREG | S_IRWXU}, Access::write).write(0, name);
     part.finish();
   } else {
-    const auto stage = Stage::find(member.site(), terms.transaction);
+    const auto stage = SharedDirectory::find(member.target(), terms.transaction);
     stage->directory().open_file(name, O_WRONLY | O_CREAT, S_IRWXU).write(0, name);
     stage->flush();
   }
-  member.leave(Mark::Phase::ended);
+  member.leave(Heartbeat::Phase::ended);
 }
 
 }  // namespace

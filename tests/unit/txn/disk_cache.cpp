@@ -60,7 +60,7 @@ DiskCache::Place DiskCache::place_of(int directory, const std::string& name) {
 int DiskCache::record(NameChange pending, const std::function<int()>& change) {
   const int result = change();
   for (const Place* place : {&pending.from, &pending.to}) {
-    if (place->directory) pending.unsynced.insert(place->inode);
+    if (place->directory) pending.unsynced.insert(place->inode_number);
   }
   if (result >= 0) changes_.push_back(std::move(pending));
   return result;
@@ -75,7 +75,7 @@ int DiskCache::rename(int directory, const std::string& name, int new_directory,
                       const std::function<int()>& change) {
   NameChange pending{place_of(directory, name), place_of(new_directory, new_name)};
   pending.moves_directory =
-      S_ISDIR(status_of(directory, name).st_mode) && pending.from.inode != pending.to.inode;
+      S_ISDIR(status_of(directory, name).st_mode) && pending.from.inode_number != pending.to.inode_number;
   const std::string spare = std::to_string(++attic_names_);
   if (::linkat(new_directory, new_name.c_str(), attic_.get(), spare.c_str(), 0) == 0)
     pending.displaced = spare;
@@ -125,10 +125,11 @@ void DiskCache::sync_all() {
 }
 
 void DiskCache::sync(int fd) {
-  const ino_t inode = status_of(fd, "").st_ino;
-  std::erase_if(images_, [&](const auto& image) { return image.second.synced_with == inode; });
+  const ino_t inode_number = status_of(fd, "").st_ino;
+  std::erase_if(images_, [&](const auto& image) { return image.second.synced_with == inode_number; });
   for (size_t index = 0; index < changes_.size(); ++index) {
-    if (changes_[index].unsynced.erase(inode) > 0 && changes_[index].unsynced.empty()) make_durable(index);
+    if (changes_[index].unsynced.erase(inode_number) > 0 && changes_[index].unsynced.empty())
+      make_durable(index);
   }
 }
 
@@ -136,8 +137,9 @@ void DiskCache::make_durable(size_t index) {
   NameChange& change = changes_[index];
   if (std::exchange(change.is_durable, true)) return;
   const auto concerns = [&](const Place& other) {
-    return other.directory && ((other.inode == change.from.inode && other.name == change.from.name) ||
-                               (other.inode == change.to.inode && other.name == change.to.name));
+    return other.directory &&
+           ((other.inode_number == change.from.inode_number && other.name == change.from.name) ||
+            (other.inode_number == change.to.inode_number && other.name == change.to.name));
   };
   for (size_t earlier = 0; earlier < index; ++earlier) {
     const NameChange& other = changes_[earlier];
@@ -191,7 +193,7 @@ void DiskCache::cut_power(const std::function<bool()>& survives) {
     if (!changes_[index].is_durable) take_back(changes_[index]);
   }
   for (const auto& [fd, status] : directories) set_times(fd, status);
-  for (const auto& [inode, image] : images_) {
+  for (const auto& [inode_number, image] : images_) {
     if (survives()) continue;
     restore_bytes(image);
     ::chmod(path_of(image.entry.get()).c_str(), image.status.st_mode);

@@ -43,7 +43,7 @@ class DiskCache {
  private:
   struct Place {
     Descriptor directory;
-    ino_t inode = 0;
+    ino_t inode_number = 0;
     std::string name;
   };
 

@@ -48,7 +48,7 @@ class SlowDrive final : public Storage {
   uint64_t inode_of(int fd) {
     Attributes attributes;
     Storage::stat(fd, "", Freshness::cached, attributes);
-    return attributes.inode;
+    return attributes.inode_number;
   }
 
   std::atomic<uint64_t> slow_inode_ = 0;
@@ -71,7 +71,7 @@ struct Race {
   TransactionOptions options() {
     TransactionOptions all = playground.options(drive);
     all.target.workers.fixed = 4;
-    all.target.patience = 10s;  // The refusal of a second copy may come during the drain.
+    all.target.retry_timeout = 10s;  // The refusal of a second copy may come during the drain.
     return all;
   }
 

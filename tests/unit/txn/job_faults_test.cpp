@@ -47,7 +47,7 @@ Stakes job_stakes() {
                        {"state", "100644 finished"},
                        {"used", "40755 "},
                        {"used/a", "100644 old input/a"}},
-          .writer = Writer::job,
+          .writer = WriterKind::job,
           .workers = 4,
           .stride = 3};
 }
@@ -55,7 +55,7 @@ Stakes job_stakes() {
 // A job's files wait a moment before they ship. The shipper does not wait once it is asked to drain.
 void ship_now(Transaction& transaction) {
   const Works works = transaction.engine().works();
-  TreeLock lock = works.model.tree.lock();
+  TreeLock lock = works.context.tree.lock();
   works.shipper.drain(lock);
 }
 
@@ -64,7 +64,7 @@ void end_job(Transaction& transaction, Told& told, const std::function<void()>& 
   try {
     ending();
   } catch (const Error&) {
-    told.stalled = transaction.standing() == Standing::stalled && !transaction.kept_in().empty();
+    told.stalled = transaction.status() == TransactionStatus::stalled && !transaction.saved_in().empty();
     throw;
   }
 }
@@ -76,7 +76,7 @@ void checkpoint_and_commit(const Playground& playground, FaultyStorage& storage,
     transaction.checkpoint();
     told.checkpointed = true;
   } catch (const Error&) {
-    if (transaction.standing() != Standing::open) throw;
+    if (transaction.status() != TransactionStatus::open) throw;
   }
   compute_second_part(Script(transaction));
   end_job(transaction, told, [&] { transaction.commit(); });
@@ -97,7 +97,8 @@ void stall_job(const Playground& playground, FaultyStorage& storage, Told& told)
   std::atomic<bool> is_full = false;
   storage.refuses = [&](Storage::Name name) { return is_full && is_hidden(name); };
   TransactionOptions options = playground.options(storage);
-  options.target.patience = std::min<Duration>(options.target.patience, std::chrono::milliseconds(15));
+  options.target.retry_timeout =
+      std::min<Duration>(options.target.retry_timeout, std::chrono::milliseconds(15));
   Transaction transaction(options);
   compute_first_part(Script(transaction));
   ship_now(transaction);
@@ -108,15 +109,15 @@ void stall_job(const Playground& playground, FaultyStorage& storage, Told& told)
 
 // The faults hit the calls to the kept output too.
 void commit_the_stalled(const Playground& playground, FaultyStorage& storage, Told& told) {
-  Target target = playground.where(storage);
-  target.keeping_storage = &storage;
+  TargetOptions target = playground.where(storage);
+  target.local_storage = &storage;
   commit_held(target, only_id(playground), {});
   told.committed = true;
 }
 
 TEST_CASE("a job that the target refuses is stalled, and can be committed later") {
   Playground playground;
-  playground.writer = Writer::job;
+  playground.writer = WriterKind::job;
   make_job_inputs(playground);
   REQUIRE(then(Fault::kill, playground, stall_job).stalled);
   REQUIRE(then(Fault::kill, playground, commit_the_stalled).committed);

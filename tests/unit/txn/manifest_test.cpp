@@ -2,10 +2,10 @@
 #include <random>
 
 #include "txn/base/names.hpp"
-#include "txn/manifest/frame.hpp"
-#include "txn/manifest/record_members.hpp"
-#include "txn/manifest/records.hpp"
-#include "txn/manifest/state.hpp"
+#include "txn/format/frame.hpp"
+#include "txn/format/record_fields.hpp"
+#include "txn/format/records.hpp"
+#include "txn/format/state.hpp"
 
 namespace canny {
 namespace {
@@ -18,11 +18,11 @@ struct Sample {
   size_t sealed = 0;  // and ends
 
   Sample() {
-    encode(Header{.id = sample_id, .job = {"run", {"a\n\xff"}}}, bytes);
-    encode(OutputRecord{.id = 2, .parent = root_node, .name = "first \xfe"}, bytes);
+    encode(ManifestHeader{.id = sample_id, .job = {"run", {"a\n\xff"}}}, bytes);
+    encode(OutputRecord{.id = 2, .parent = root_inode, .name = "first \xfe"}, bytes);
     encode_seal(synced = bytes.size(), bytes);
     sealed = bytes.size();
-    encode(OutputRecord{.id = 3, .parent = root_node, .name = "second"}, bytes);
+    encode(OutputRecord{.id = 3, .parent = root_inode, .name = "second"}, bytes);
   }
 };
 
@@ -73,7 +73,7 @@ TEST_CASE("a manifest of a later version is refused") {
 TEST_CASE("an unknown record is skipped if it is marked as optional, and refused otherwise") {
   std::string optional = Sample().bytes;
   append_frame(optional, 'z', std::string("from a later release"));
-  encode(OutputRecord{.id = 4, .parent = root_node, .name = "after"}, optional);
+  encode(OutputRecord{.id = 4, .parent = root_inode, .name = "after"}, optional);
   REQUIRE(decode_manifest(optional, WithOutputs::yes).outputs.at(4).name == "after");
 
   std::string required = Sample().bytes;
@@ -87,18 +87,19 @@ struct LongerSpot {
   std::string name;
   std::string note = "none";
 };
-auto members(MaybeConst<LongerSpot> auto& v) { return std::tie(v.directory, v.name); }
-auto later_members(MaybeConst<LongerSpot> auto& v) { return std::tie(v.note); }
+auto stored_fields(MaybeConst<LongerSpot> auto& v) { return std::tie(v.directory, v.name); }
+auto added_fields(MaybeConst<LongerSpot> auto& v) { return std::tie(v.note); }
 
 TEST_CASE(
     "fields that a reader does not know are ignored, and those that a writer did not know keep their "
     "defaults") {
   std::string longer;
   Encoder(longer).put(std::vector<LongerSpot>{{1, "a", std::string(300, 'x')}, {2, "b", "y"}});
-  REQUIRE(Decoder(longer, format_version).take<std::vector<Spot>>() == std::vector<Spot>{{1, "a"}, {2, "b"}});
+  REQUIRE(Decoder(longer, format_version).take<std::vector<EntryLocation>>() ==
+          std::vector<EntryLocation>{{1, "a"}, {2, "b"}});
 
   std::string shorter;
-  Encoder(shorter).put(std::vector<Spot>{{1, "a"}, {2, "b"}});
+  Encoder(shorter).put(std::vector<EntryLocation>{{1, "a"}, {2, "b"}});
   const auto read = Decoder(shorter, format_version).take<std::vector<LongerSpot>>();
   REQUIRE(read.at(0).note == "none");
   REQUIRE(read.at(1).name == "b");
@@ -128,7 +129,7 @@ TEST_CASE("a plan can name nothing outside its target, and delete only its own s
     encode_plan(plan, bytes);
     return bytes;
   };
-  const Spot slot{0, slot_name(sample_id, 7)};
+  const EntryLocation slot{0, slot_name(sample_id, 7)};
   REQUIRE(!is_refused(manifest_with({.action = Action::remove, .from = {0, "f"}, .slot = slot})));
   for (const char* name : {"..", ".", "../f", "/etc", ""}) {
     REQUIRE(is_refused(manifest_with({.action = Action::remove, .from = {0, name}, .slot = slot})));

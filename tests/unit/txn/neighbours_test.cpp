@@ -43,14 +43,15 @@ class Caching final : public Storage {
   int stat(int directory, Name name, Freshness freshness, Attributes& result) override {
     const int status = Storage::stat(directory, name, freshness, result);
     const std::lock_guard lock(mutex_);
-    if (status == 0 && result.is_file()) result = cache_.try_emplace(result.inode, result).first->second;
+    if (status == 0 && result.is_file())
+      result = cache_.try_emplace(result.inode_number, result).first->second;
     return status;
   }
   int sync(int fd) override {
     Attributes synced;
     Storage::stat(fd, "", Freshness::fresh, synced);
     const std::lock_guard lock(mutex_);
-    cache_.erase(synced.inode);
+    cache_.erase(synced.inode_number);
     return 0;
   }
 

@@ -5,8 +5,8 @@
 #include <catch2/catch.hpp>
 
 #include "tests/unit/txn/trials.hpp"
-#include "txn/parts/part.hpp"
-#include "txn/parts/round.hpp"
+#include "txn/multinode/job_step.hpp"
+#include "txn/multinode/part_writer.hpp"
 
 namespace canny::test {
 namespace {
@@ -21,18 +21,18 @@ Duration node_timeout(const TransactionOptions& options) {
 
 // One step of the job, on one other node.
 void run_step(Transaction& transaction, const TransactionOptions& options, PartNumber number,
-              const std::function<Mark::Phase(RollMember&)>& node) {
-  Round round(transaction, number, 1, node_timeout(options));
-  RollMember member(options.target, round.muster().terms(), 0, "node", [] {});
+              const std::function<Heartbeat::Phase(StepParticipant&)>& node) {
+  JobStep round(transaction, number, 1, node_timeout(options));
+  StepParticipant member(options.target, round.coordinator().terms(), 0, "node", [] {});
   member.leave(node(member));
-  round.muster().poll();
-  if (!round.muster().is_over()) throw Error(Failure::io, "the node was not heard");
+  round.coordinator().poll();
+  if (!round.coordinator().is_over()) throw Error(Failure::io, "the node was not heard");
   round.finish();
 }
 
-void write_in_part(Part& part, const std::string& directory) {
+void write_in_part(PartWriter& part, const std::string& directory) {
   Workspace& workspace = part.workspace();
-  const NodeId parent = workspace.lookup(root_node, directory).value().id;
+  const InodeId parent = workspace.lookup(root_inode, directory).value().id;
   workspace.create(parent, "result", {S_IFREG | 0644}, Access::write).write(0, directory);
   part.finish();
 }
@@ -47,10 +47,10 @@ void hold_with_views(const Playground& playground, FaultyStorage& storage, Told&
   storage.close_drops_unsynced = true;
   const TransactionOptions options = playground.options(storage);
   Transaction transaction(options);
-  for (const Mark::Phase end : {Mark::Phase::ended, Mark::Phase::broken}) {
-    run_step(transaction, options, static_cast<PartNumber>(end), [&](RollMember& member) {
-      Part part(member, options);
-      write_in_part(part, end == Mark::Phase::ended ? "whole" : "lost");
+  for (const Heartbeat::Phase end : {Heartbeat::Phase::ended, Heartbeat::Phase::broken}) {
+    run_step(transaction, options, static_cast<PartNumber>(end), [&](StepParticipant& member) {
+      PartWriter part(member, options);
+      write_in_part(part, end == Heartbeat::Phase::ended ? "whole" : "lost");
       return end;
     });
   }
@@ -59,12 +59,12 @@ void hold_with_views(const Playground& playground, FaultyStorage& storage, Told&
 }
 
 TransactionOptions with_stage(TransactionOptions options) {
-  options.has_stage = true;
+  options.has_shared_directory = true;
   return options;
 }
 
 // As a job does: with no sync.
-void write_on_stage(const Stage& stage) {
+void write_on_stage(const SharedDirectory& stage) {
   stage.directory().make_directory("d", 0755);
   File file = stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644);
   file.write(0, "shared");
@@ -126,19 +126,19 @@ TEST_CASE("a stage that is gathered twice keeps the mode that the job gave to th
   Transaction transaction(with_stage(playground.options()));
   const Works works = transaction.engine().works();
   write_on_stage(*works.stage);
-  works.stage->directory().inode().set_permissions(0550);
-  Stage::find(works.site, transaction.id())->gather(works.manifest);
+  works.stage->directory().metadata().set_permissions(0550);
+  SharedDirectory::find(works.target, transaction.id())->gather(works.manifest);
   transaction.commit();
   REQUIRE(playground.visible() == staged_tree);
-  REQUIRE(Directory::open(Storage::real(), playground.target).inode().stat().permissions() == 0550);
+  REQUIRE(Directory::open(Storage::real(), playground.target).metadata().stat().permissions() == 0550);
 }
 
 TEST_CASE("a node that has flushed the stage may lose its power") {
   const Playground playground;
   then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& node_storage, Told&) {
     Transaction transaction(with_stage(here.options()));
-    Site site(here.where(node_storage));
-    const auto stage = Stage::find(site, transaction.id());
+    OpenTarget target(here.where(node_storage));
+    const auto stage = SharedDirectory::find(target, transaction.id());
     write_on_stage(*stage);
     stage->flush();
     transaction.hold();
@@ -152,8 +152,8 @@ TEST_CASE("what a node has handed in is listed after a power cut") {
   playground.put("whole/old", "");
   then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
     Transaction transaction(here.options(storage));
-    run_step(transaction, here.options(storage), 1, [&](RollMember& member) -> Mark::Phase {
-      Part part(member, here.options(storage));
+    run_step(transaction, here.options(storage), 1, [&](StepParticipant& member) -> Heartbeat::Phase {
+      PartWriter part(member, here.options(storage));
       write_in_part(part, "whole");
       storage.end();
     });

@@ -76,11 +76,11 @@ Playground::~Playground() {
   act_as(0);
 }
 
-Target Playground::where(Storage& storage) const {
+TargetOptions Playground::where(Storage& storage) const {
   return {.path = target,
           .workers = {.fixed = workers},
-          .patience = patience,
-          .lock_patience = {},
+          .retry_timeout = retry_timeout,
+          .lock_timeout = {},
           .storage = &storage};
 }
 
@@ -162,19 +162,19 @@ std::vector<std::string> Playground::hidden() const {
   return paths;
 }
 
-NodeId Script::id(const Path& path) const {
-  NodeId id = root_node;
+InodeId Script::id(const Path& path) const {
+  InodeId id = root_inode;
   for (const Path& name : path) id = workspace_.lookup(id, name.native()).value().id;
   return id;
 }
 
-void Script::make(const Path& path, const NewNode& what) const {
+void Script::make(const Path& path, const NewInode& what) const {
   workspace_.make(id(path.parent_path()), path.filename().native(), what);
 }
 
 void Script::write(const Path& path, const std::string& bytes, Access access) const {
-  const NodeId directory = id(path.parent_path());
-  const std::optional<NodeInfo> found = workspace_.lookup(directory, path.filename().native());
+  const InodeId directory = id(path.parent_path());
+  const std::optional<InodeInfo> found = workspace_.lookup(directory, path.filename().native());
   const OpenFile file =
       found ? workspace_.open(found->id, access)
             : workspace_.create(directory, path.filename().native(), {S_IFREG | 0644}, access);
@@ -207,7 +207,7 @@ void Script::set(const Path& path, const AttributeChange& change) const {
 }
 
 void Script::wait_for_shipper() const {
-  for (Statistics now; (now = transaction_.statistics()).backlog_entries > 0 && now.trouble.empty();) {
+  for (Statistics now; (now = transaction_.statistics()).backlog_entries > 0 && now.shipping_error.empty();) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
 }

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "txn/storage/storage.hpp"
 #include "txn/stored.hpp"
 
 namespace canny::test {
@@ -19,14 +20,14 @@ class Playground : Immovable {
   Playground();
   ~Playground();
 
-  Duration patience{};
-  Writer writer = Writer::tool;
+  Duration retry_timeout{};
+  WriterKind writer = WriterKind::tool;
   unsigned workers = 1;
   const Path top;
   const Path target = top / "above" / "target";
   const Path scratch = top / "scratch";
 
-  [[nodiscard]] Target where(Storage& storage = Storage::real()) const;
+  [[nodiscard]] TargetOptions where(Storage& storage = Storage::real()) const;
   [[nodiscard]] TransactionOptions options(Storage& storage = Storage::real()) const;
 
   // Makes the directories above it too.
@@ -46,8 +47,8 @@ class Script {
   explicit Script(Transaction& transaction)
       : transaction_(transaction), workspace_(transaction.workspace()) {}
 
-  [[nodiscard]] NodeId id(const Path& path) const;
-  void make(const Path& path, const NewNode& what) const;
+  [[nodiscard]] InodeId id(const Path& path) const;
+  void make(const Path& path, const NewInode& what) const;
   void write(const Path& path, const std::string& bytes, Access access = Access::write) const;
   void write_at(const Path& path, uint64_t offset, const std::string& bytes) const;
   void link(const Path& path, const Path& new_path) const;

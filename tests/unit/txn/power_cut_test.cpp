@@ -18,8 +18,8 @@ std::set<std::string> listed_outputs(const Playground& playground) {
   return paths;
 }
 
-Target keeping_too(Target target) {
-  target.keeping_storage = target.storage;
+TargetOptions keeping_too(TargetOptions target) {
+  target.local_storage = target.storage;
   return target;
 }
 
@@ -41,7 +41,7 @@ void stall(const Playground& playground, FaultyStorage& storage, Told& told) {
   try {
     transaction.commit();
   } catch (const IoError&) {
-    told.held = transaction.standing() == Standing::stalled;
+    told.held = transaction.status() == TransactionStatus::stalled;
   }
 }
 

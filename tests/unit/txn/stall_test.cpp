@@ -34,13 +34,13 @@ TEST_CASE("what has shipped is kept for export even if scratch cannot keep the r
   const Playground playground;
   FailingDisk disk;
   TransactionOptions options = playground.options(disk);
-  options.writer = Writer::job;
-  options.target.keeping_storage = &disk;
+  options.writer = WriterKind::job;
+  options.target.local_storage = &disk;
   {
     Transaction transaction(options);
     write_until_the_target_fails(transaction, disk);
     REQUIRE_THROWS_AS(transaction.commit(), IoError);
-    REQUIRE((transaction.standing() == Standing::stalled && transaction.kept_in().empty()));
+    REQUIRE((transaction.status() == TransactionStatus::stalled && transaction.saved_in().empty()));
   }
   const Recovery recovery = recover(playground.where(), Takeover::on_proof).at(0);
   REQUIRE(recovery.result == Recovery::Result::held);
@@ -49,7 +49,7 @@ TEST_CASE("what has shipped is kept for export even if scratch cannot keep the r
   REQUIRE(playground.visible().empty());
 
   Transaction copy(playground.options());
-  export_outputs(playground.where(), id, std::nullopt, copy.workspace(), root_node);
+  export_outputs(playground.where(), id, std::nullopt, copy.workspace(), root_inode);
   copy.commit();
   REQUIRE(playground.visible() == Tree{{"early", "100644 shipped"}});
 }

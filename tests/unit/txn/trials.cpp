@@ -18,11 +18,11 @@ size_t stride_for(const Stakes& stakes) {
 }
 
 // Returns false if the action ended before that call.
-bool try_one_call(Fault fault, size_t call, Duration patience, const Stakes& stakes, const Action& before,
-                  const Action& action) {
+bool try_one_call(Fault fault, size_t call, Duration retry_timeout, const Stakes& stakes,
+                  const Action& before, const Action& action) {
   INFO("fault " << static_cast<int>(fault) << " at call " << call);
   Playground playground;
-  playground.patience = patience;
+  playground.retry_timeout = retry_timeout;
   playground.writer = stakes.writer;
   playground.workers = stakes.workers;
   stakes.make_old_tree(playground);
@@ -56,7 +56,7 @@ bool try_one_call(Fault fault, size_t call, Duration patience, const Stakes& sta
   return has_fired;
 }
 
-void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const Action& before,
+void try_each_call(Fault fault, Duration retry_timeout, const Stakes& stakes, const Action& before,
                    const Action& action) {
   const size_t stride = stride_for(stakes);
   // The power also goes just after the end, and what survives that is worth several draws.
@@ -64,7 +64,7 @@ void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const A
   size_t points = 0;
   // Each fault starts at another call, so that together they leave none out.
   for (size_t call = static_cast<size_t>(fault) % stride, ended = 0; ended < endings; call += stride)
-    ++(try_one_call(fault, call, patience, stakes, before, action) ? points : ended);
+    ++(try_one_call(fault, call, retry_timeout, stakes, before, action) ? points : ended);
   REQUIRE((points + 1) * stride > 20);
   fmt::print("{} fault points: {}\n", points, Catch::getResultCapture().getCurrentTestName());
 }
@@ -73,7 +73,7 @@ void try_each_call(Fault fault, Duration patience, const Stakes& stakes, const A
 
 Told in_another_process(const Playground& playground, Fault fault, size_t call, const Action& action) {
   void* shared = ::mmap(nullptr, sizeof(Told), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  const Finally unmapped([&] { ::munmap(shared, sizeof(Told)); });
+  const ScopeExit unmapped([&] { ::munmap(shared, sizeof(Told)); });
   Told& told = *new (shared) Told;
   const pid_t child = ::fork();
   if (child == 0) {

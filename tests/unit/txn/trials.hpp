@@ -38,7 +38,7 @@ struct Stakes {
   std::function<void(const Playground&)> make_old_tree;
   Tree new_tree;
   std::optional<Tree> checkpoint_tree;  // what a checkpoint on the way publishes
-  Writer writer = Writer::tool;
+  WriterKind writer = WriterKind::tool;
   unsigned workers = 1;
   bool needs_scratch = false;  // `before` has kept output there, so no fault erases it
   size_t stride = 1;           // only every so many calls fail, unless FAULT_STRIDE says otherwise

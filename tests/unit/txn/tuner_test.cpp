@@ -1,5 +1,5 @@
 // The tuners against models of a server, on a clock of the test's own.
-#include "txn/work/tuner.hpp"
+#include "txn/exec/tuner.hpp"
 
 #include <catch2/catch.hpp>
 #include <functional>
@@ -23,7 +23,7 @@ class Simulation {
 
   void pause() { now_ += std::chrono::seconds(5); }
 
-  Tuner tuner{8, 128};
+  WorkerTuner tuner{8, 128};
 
  private:
   static constexpr std::chrono::milliseconds round_trip{2};

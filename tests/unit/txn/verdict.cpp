@@ -6,7 +6,7 @@
 #include <catch2/catch.hpp>
 
 #include "txn/base/names.hpp"
-#include "txn/commit/publisher.hpp"
+#include "txn/publish/publisher.hpp"
 
 namespace canny::test {
 
@@ -84,7 +84,7 @@ void Verdict::check_after_recovery(const Told& told, bool has_scratch) const {
   const std::vector<StoredTransaction> kept = list_transactions(playground_.where());
   REQUIRE(kept.size() <= (found != versions_.back() && !told.rolled_back ? 1 : 0));
   // A job that is killed on its way to a hold is stalled too, but has kept nothing.
-  const bool has_snapshot = !kept.empty() && has_scratch && is_kept_in(kept[0].scratch, kept[0].id);
+  const bool has_snapshot = !kept.empty() && has_scratch && is_saved_in(kept[0].scratch, kept[0].id);
   if (!kept.empty() && (kept[0].state == State::ready || has_snapshot)) {
     const std::optional<size_t> before = version_found();
     commit_kept(kept[0].id, told);

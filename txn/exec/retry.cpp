@@ -1,0 +1,84 @@
+#include "txn/exec/retry.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <random>
+#include <thread>
+
+#include "txn/base/log.hpp"
+
+namespace canny {
+
+using namespace std::chrono_literals;
+
+Duration Backoff::next() {
+  thread_local std::minstd_rand generator{std::random_device{}()};
+  const Duration delay{std::uniform_int_distribution(step_.count() / 2, step_.count())(generator)};
+  step_ = std::min(2 * step_, ceiling_);
+  return delay;
+}
+
+void Backoff::sleep() { std::this_thread::sleep_for(next()); }
+
+bool is_transient(const IoError& error) {
+  switch (error.code()) {
+    case EIO:
+    case ESTALE:
+    case ETIMEDOUT:
+    case EAGAIN:
+    case ENOMEM:
+    case EMFILE:
+    case ENFILE:
+    case ENOTCONN:
+    case ECONNABORTED:
+    case ECONNRESET:
+    case ESHUTDOWN:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case EREMOTEIO: return true;
+    default: return false;
+  }
+}
+
+bool is_gone(const IoError& error) { return error.code() == ENOENT || error.code() == ESTALE; }
+
+bool ignore_missing(const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const IoError& error) {
+    if (!is_gone(error)) throw;
+    return false;
+  }
+}
+
+void retry_transient(const TargetOptions& target, const std::function<void()>& action) {
+  Backoff backoff(2ms, 1s);
+  std::optional<Clock::time_point> failing_since;
+  for (;;) {
+    try {
+      return action();
+    } catch (const IoError& error) {
+      failing_since = failing_since.value_or(Clock::now());
+      if (!is_transient(error) || since(*failing_since) >= target.current_retry_timeout()) throw;
+      log::debug("{}; trying again", error.what());
+    }
+    backoff.sleep();
+  }
+}
+
+void retry_transient_unless_stale(const TargetOptions& target, const std::function<void()>& action) {
+  std::exception_ptr stale;
+  retry_transient(target, [&] {
+    try {
+      action();
+    } catch (const IoError& error) {
+      if (error.code() != ESTALE) throw;
+      stale = std::current_exception();
+    }
+  });
+  if (stale) std::rethrow_exception(stale);
+}
+
+}  // namespace canny

@@ -1,0 +1,51 @@
+// The stored order of each record's fields. It is part of the format: see doc/manifest.md before changing it.
+#pragma once
+
+#include "txn/format/codec.hpp"
+#include "txn/format/records.hpp"
+
+namespace canny {
+
+auto stored_fields(MaybeConst<JobDescription> auto& v) {
+  return std::tie(v.kind, v.command, v.directory, v.labels);
+}
+auto stored_fields(MaybeConst<ManifestHeader> auto& v) {
+  return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.made_levels);
+}
+auto added_fields(MaybeConst<ManifestHeader> auto& v) {
+  return std::tie(v.started, v.file_owner, v.rescue_inode, v.has_shared_directory);
+}
+auto stored_fields(MaybeConst<DirectoryRecord> auto& v) {
+  return std::tie(v.id, v.parent, v.name, v.holds_slots);
+}
+auto stored_fields(MaybeConst<OutputRecord> auto& v) {
+  return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.same_as,
+                  v.is_patch, v.complete, v.shipped_at, v.transfer_time, v.hedged);
+}
+auto stored_fields(MaybeConst<Statistics> auto& v) {
+  return std::tie(v.entries, v.removed, v.bytes, v.backlog_entries, v.backlog_bytes, v.drain_estimate,
+                  v.scratch_bytes, v.peak_scratch_bytes, v.reclaimed_bytes, v.scratch_wait_time, v.workers,
+                  v.hedges, v.hedges_won, v.hedged_bytes, v.shipping_error);
+}
+auto stored_fields(MaybeConst<ProgressRecord> auto& v) { return std::tie(v.time, v.statistics); }
+
+auto stored_fields(MaybeConst<Extent> auto& v) { return std::tie(v.offset, v.length); }
+auto stored_fields(MaybeConst<EntryLocation> auto& v) { return std::tie(v.directory, v.name); }
+auto stored_fields(MaybeConst<Patch> auto& v) {
+  return std::tie(v.data, v.written, v.erased, v.size, v.is_append, v.shift, v.old_size, v.saved);
+}
+auto added_fields(MaybeConst<Patch> auto& v) { return std::tie(v.is_undo_sized); }
+auto stored_fields(MaybeConst<FileTimes> auto& v) { return std::tie(v.modified, v.changed); }
+auto stored_fields(MaybeConst<TimeChange> auto& v) { return std::tie(v.inode_number, v.before, v.after); }
+auto stored_fields(MaybeConst<EntryDetails> auto& v) {
+  return std::tie(v.seen, v.set, v.patch, v.restore, v.widened);
+}
+auto added_fields(MaybeConst<EntryDetails> auto& v) {
+  return std::tie(v.checked, v.seen_is_cached, v.sample_names);
+}
+auto stored_fields(MaybeConst<Entry> auto& v) {
+  return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.unseen, v.appendable, v.details);
+}
+auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last, v.next_slot); }
+
+}  // namespace canny

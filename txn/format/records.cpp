@@ -1,0 +1,119 @@
+#include "txn/format/records.hpp"
+
+#include "txn/base/names.hpp"
+#include "txn/format/frame.hpp"
+#include "txn/format/record_fields.hpp"
+
+namespace canny {
+namespace {
+
+enum RecordType : uint8_t {
+  header_record = 'H',
+  directory_record = 'D',
+  output_record = 'O',
+  progress_record = 'G',
+  changes_record = 'C',
+  plan_record = 'P',
+  seal_record = 'S',
+  upgrade_record = 'V',
+  undo_record = 'u',
+};
+
+constexpr std::string_view file_kind = "manifest";
+
+// True if some seal after `offset` says that the bytes at `offset` had been synced.
+bool is_sealed(std::string_view bytes, size_t offset) {
+  constexpr size_t longest_seal = frame_header_size + 10;
+  for (size_t type = offset + frame_header_size;
+       (type = bytes.find(seal_record, type)) != std::string_view::npos; ++type) {
+    const size_t start = type + 1 - frame_header_size;
+    const auto frame = read_frame(bytes.substr(start, longest_seal));
+    if (frame && Decoder(frame->payload, format_version).take<uint64_t>() == start) return true;
+  }
+  return false;
+}
+
+void add_directory(const DirectoryRecord& directory, ManifestContents& contents) {
+  // A parent is logged before its children and never changes, so the records form a tree.
+  Decoder::require(directory.id > root_inode && is_plain_name(directory.name));
+  Decoder::require(directory.parent == root_inode || contents.directories.contains(directory.parent));
+  contents.directories.try_emplace(directory.id, directory).first->second.holds_slots |=
+      directory.holds_slots;
+}
+
+void add_output(OutputRecord output, ManifestContents& contents) {
+  if (output.parent == no_inode && output.staged_in == no_inode) {
+    contents.outputs.erase(output.id);
+  } else {
+    Decoder::require(output.id > root_inode && is_plain_name(output.name) &&
+                     output.kind <= OutputKind::moved);
+    Decoder::require(output.staged_name.empty() || is_plain_name(output.staged_name));
+    contents.outputs[output.id] = std::move(output);
+  }
+}
+
+void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& contents) {
+  Decoder payload(frame.payload, contents.version);
+  Decoder::require(contents.header.has_value() != (frame.type == header_record));
+  switch (frame.type) {
+    case header_record: contents.header = payload.take<ManifestHeader>(); break;
+    case directory_record: add_directory(payload.take<DirectoryRecord>(), contents); break;
+    case output_record:
+      if (with_outputs == WithOutputs::yes) add_output(payload.take<OutputRecord>(), contents);
+      break;
+    case progress_record: contents.progress = payload.take<ProgressRecord>(); break;
+    case changes_record: contents.changes.emplace(payload.take<Plan>()).validate(contents.header->id); break;
+    case plan_record:
+      contents.plan.emplace(payload.take<Plan>()).validate(contents.header->id);
+      contents.undo_history.note_plan();
+      break;
+    case undo_record: contents.undo_history.note_undo(payload.take<std::vector<TimeChange>>()); break;
+    case upgrade_record: contents.version = 2; break;
+    case seal_record: break;
+    default: skip_unknown(frame);
+  }
+}
+
+}  // namespace
+
+void encode(const ManifestHeader& header, std::string& bytes) { append_frame(bytes, header_record, header); }
+void encode(const DirectoryRecord& directory, std::string& bytes) {
+  append_frame(bytes, directory_record, directory);
+}
+void encode(const OutputRecord& output, std::string& bytes) { append_frame(bytes, output_record, output); }
+void encode(const ProgressRecord& progress, std::string& bytes) {
+  append_frame(bytes, progress_record, progress);
+}
+void encode_changes(const Plan& changes, std::string& bytes) { append_frame(bytes, changes_record, changes); }
+void encode_plan(const Plan& plan, std::string& bytes) { append_frame(bytes, plan_record, plan); }
+void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {
+  append_frame(bytes, undo_record, changes);
+}
+
+void encode_seal(uint64_t offset, std::string& bytes) { append_frame(bytes, seal_record, offset); }
+
+void encode_upgrade(std::string& bytes) { append_frame(bytes, upgrade_record, 2); }
+
+std::string manifest_signature() { return signature_of(file_kind); }
+
+ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_outputs) {
+  ManifestContents contents{.version = version_of(file_kind, bytes)};
+  if (contents.version != 0) {
+    contents.length = signature_of(file_kind, contents.version).size();
+    while (const auto frame = read_frame(bytes.substr(contents.length))) {
+      add_record(*frame, with_outputs, contents);
+      contents.length += frame->size();
+    }
+  }
+  if (is_sealed(bytes, contents.length)) {
+    throw Error(Failure::bad_data, fmt::format("it is damaged at byte {}", contents.length));
+  }
+  return contents;
+}
+
+Output output_of(const OutputRecord& record, std::string path) {
+  return {std::move(path), record.kind,       record.mode & S_IFMT, record.size,
+          record.complete, record.shipped_at, record.transfer_time, record.hedged};
+}
+
+}  // namespace canny

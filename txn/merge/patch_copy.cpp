@@ -1,0 +1,51 @@
+#include "txn/merge/patch_copy.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "txn/exec/retry.hpp"
+
+namespace canny {
+namespace {
+
+void copy_extent(const TargetOptions& target, const File& from, Extent extent, const OpenFile& to) {
+  std::string bytes;
+  for (uint64_t at = extent.offset; at < extent.end(); at += bytes.size()) {
+    bytes.resize(std::min(1 * mib, extent.end() - at));
+    retry_transient(target, [&] {
+      if (from.read(at, bytes) != bytes.size()) throw IoError(ENODATA, "read", "what another node wrote");
+    });
+    to.write(at, bytes);
+  }
+}
+
+}  // namespace
+
+void copy_patch(TreeContext& context, TreeLock& lock, const Inode& theirs, const Inode& data,
+                const Inode& ours) {
+  std::optional<File> staged;
+  retry_transient(context.target.options(),
+                  [&] { staged = context.opener.open_staged(lock, data, O_RDONLY); });
+  const TreeUnlock unlocked(lock);
+  Workspace workspace(context);
+  const uint64_t size = theirs.attributes.size;
+  const uint64_t old_size = theirs.original.attributes->size;
+  const OpenFile file =
+      workspace.open(ours.id, theirs.change.was_overwritten ? Access::write : Access::append);
+  if (theirs.change.was_overwritten) workspace.resize(ours.id, size);
+
+  uint64_t covered = theirs.change.was_overwritten ? 0 : old_size;
+  const auto erase_up_to = [&](uint64_t end) {
+    if (covered < std::min(end, old_size)) file.punch(covered, std::min(end, old_size) - covered);
+  };
+  for (const FileRange& range : theirs.content->within({covered, size - covered})) {
+    erase_up_to(range.offset);
+    if (range.where != RangeLocation::original) copy_extent(context.target.options(), *staged, range, file);
+    covered = range.end();
+  }
+  erase_up_to(size);
+  file.note_close();
+}
+
+}  // namespace canny

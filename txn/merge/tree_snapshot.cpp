@@ -1,0 +1,160 @@
+#include "txn/merge/tree_snapshot.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "txn/base/names.hpp"
+#include "txn/snapshot/snapshot.hpp"
+#include "txn/tree/external_block.hpp"
+
+namespace canny {
+namespace {
+
+std::vector<bool> find_relevant(const ChangeTree& tree) {
+  std::vector<bool> is_relevant(tree.next_id());
+  std::vector<const Inode*> left;
+  const auto include = [&](const Inode* inode) {
+    if (inode == nullptr || is_relevant[inode->id]) return;
+    is_relevant[inode->id] = true;
+    left.push_back(inode);
+  };
+  include(&tree.root());
+  tree.for_each([&](const Inode& inode) {
+    if (inode.change.sequence > 0 || inode.staging.location || (inode.dir && !inode.dir->removed.empty()))
+      include(&inode);
+  });
+  while (!left.empty()) {
+    const Inode& inode = *left.back();
+    left.pop_back();
+    for (const Dentry* name = inode.names; name != nullptr; name = name->next) include(name->directory);
+    include(inode.staging.location.directory);
+    if (inode.is_old()) include(inode.original.dentry->directory);
+    if (!inode.dir) continue;
+    include(inode.dir->sharding.shard_of);
+    for (const auto& [text, name] : inode.dir->removed) include(name.inode);
+  }
+  return is_relevant;
+}
+
+// They may lie where nobody has looked yet.
+bool has_other_names(const Inode& inode) {
+  return inode.is_old() && !inode.dir && inode.original.attributes->links > 1 && inode.attributes.links > 0;
+}
+
+class Inheritance {
+ public:
+  Inheritance(const ChangeTree& base, std::string_view transaction, TreeContext& context)
+      : base_(base), transaction_(transaction), context_(context), tree_(context.tree) {}
+
+  void run() {
+    tree_.started = base_.started;
+    while (tree_.next_id() < base_.next_id()) tree_.reserve_id();
+    base_.for_each([&](const Inode& theirs) {
+      // A directory without a name may still hold what others need.
+      const bool is_needed = theirs.dir || ((theirs.committed_name() != nullptr || has_other_names(theirs)) &&
+                                            !theirs.change.is_direct);
+      if (is_needed && (theirs.is_old() || theirs.staging.location)) add(theirs);
+    });
+    base_.for_each([&](const Inode& theirs) {
+      if (Inode* ours = tree_.find(theirs.id); ours != nullptr && theirs.id != root_inode)
+        connect(theirs, *ours);
+    });
+  }
+
+ private:
+  void add(const Inode& theirs) {
+    Inode& ours = theirs.id == root_inode ? tree_.root() : tree_.add_inode(theirs.attributes.mode, theirs.id);
+    ours.attributes = theirs.attributes;
+    // Each client numbers its file systems as it likes.
+    const bool is_on_root_device =
+        !theirs.is_old() || theirs.attributes.device == base_.root().attributes.device;
+    if (theirs.dir && is_on_root_device) ours.attributes.device = device_;
+    ours.original.attributes = std::make_unique<Attributes>(ours.attributes);
+    if (theirs.rare) {
+      ours.rare_fields().link_text = theirs.rare->link_text;
+      ours.rare_fields().xattrs = theirs.rare->xattrs;
+    }
+    if (!theirs.dir) return;
+    DirectoryState& dir = *ours.dir;
+    copy_traits(*theirs.dir, dir);
+    dir.properties.device = ours.attributes.device;
+    for (const auto& [text, name] : theirs.dir->removed) dir.lookup.absent.insert(text);
+    // A rollback deletes a staged directory with all that it holds, so it need not be told of slots there.
+    if (!theirs.is_old()) dir.lookup.is_listed = dir.manifest.is_logged = dir.manifest.may_hold_slots = true;
+  }
+
+  void connect(const Inode& theirs, Inode& ours) {
+    for (const Dentry* name = theirs.names; name != nullptr; name = name->next) {
+      if (!name->is_temp) ChangeTree::add_old_name(tree_.get(name->directory->id), name->text, ours);
+    }
+    if (has_other_names(theirs)) context_.loader.expect_links(ours, device_);
+    if (ours.names == nullptr) {
+      // It needs an origin to count as old. A merge passes over a hidden one.
+      Dentry& origin =
+          ChangeTree::add_old_name(tree_.root(), slot_name(transaction_, ours.id), ours, !ours.dir);
+      if (ours.dir) tree_.forget_name(origin);
+    }
+    const bool is_whole_copy = !theirs.is_old() || (theirs.change.is_edited && theirs.will_be_replaced());
+    ours.rare_fields().base_location =
+        here(is_whole_copy ? theirs.staging.location : theirs.current_location());
+    if (!is_whole_copy && theirs.change.is_edited) overlay_patch(theirs, ours);
+  }
+
+  [[nodiscard]] StagedLocation here(const StagedLocation& place) const {
+    return {&tree_.get(place.directory->id), place.name};
+  }
+
+  // The patch is opened only if it is read, since most nodes never look at most files.
+  void overlay_patch(const Inode& theirs, Inode& ours) {
+    const auto open = [&context = context_, place = here(theirs.staging.location)] {
+      TreeLock lock = context.tree.lock();
+      const DirectoryRef parent = context.opener.directory(lock, place.directory->id);
+      lock.unlock();
+      Descriptor copy(::fcntl(parent->open_own_file(place.name, O_RDONLY).fd(), F_DUPFD_CLOEXEC, 0));
+      if (!copy) throw IoError(errno, "open", place.name);
+      return copy;
+    };
+    const std::vector<FileRange> patch =
+        external_ranges(SourceFile{open, std::max<uint64_t>(theirs.attributes.size, 1)});
+    ours.content = std::make_unique<FileContent>();
+    for (const FileRange& range : theirs.content->all())
+      ours.content->assign(range.where == RangeLocation::original ? range : patch.front().clipped_to(range));
+  }
+
+  const ChangeTree& base_;
+  const std::string_view transaction_;
+  TreeContext& context_;
+  ChangeTree& tree_;
+  const uint64_t device_ = tree_.root().attributes.device;
+};
+
+}  // namespace
+
+std::string encode_tree_snapshot(const ChangeTree& tree, std::string_view transaction) {
+  const std::vector<bool> is_relevant = find_relevant(tree);
+  return encode_snapshot(
+      tree, {transaction}, [](const FileRange&) { return std::vector<Block::Address>{}; },
+      [&](const Inode& inode) { return is_relevant[inode.id]; });
+}
+
+TreeSnapshot::TreeSnapshot(std::string_view bytes, std::string_view transaction, Scratch& scratch) {
+  decode_snapshot(bytes, transaction, tree, scratch);
+}
+
+void start_from(const ChangeTree& base, std::string_view transaction, TreeContext& context) {
+  const TreeLock lock = context.tree.lock();
+  Inheritance(base, transaction, context).run();
+}
+
+void copy_traits(const DirectoryState& from, DirectoryState& to) {
+  to.properties.is_probed = from.properties.is_probed;
+  to.properties.is_writable = from.properties.is_writable;
+  to.properties.has_default_acl = from.properties.has_default_acl;
+  to.properties.inherited_permissions = from.properties.inherited_permissions;
+  to.properties.is_umask_probed = from.properties.inherited_permissions.has_value();
+  to.properties.sets_group = from.properties.sets_group;
+  to.properties.sets_acl = from.properties.sets_acl;
+}
+
+}  // namespace canny

@@ -1,0 +1,100 @@
+#include "txn/publish/part_logs.hpp"
+
+#include "txn/exec/retry.hpp"
+#include "txn/format/multinode_layout.hpp"
+#include "txn/shared/shared_directory.hpp"
+
+namespace canny {
+namespace {
+
+// A roll may go at any moment, if its transaction is running.
+void unless_deleted(const OpenTarget& target, const std::function<void()>& action) {
+  ignore_missing([&] { retry_transient(target.options(), action); });
+}
+
+std::vector<ManifestContents> read_logs(OpenTarget& target, std::string_view transaction,
+                                        WithOutputs with_outputs) {
+  std::vector<std::pair<DirectoryRef, std::string>> files;
+  unless_deleted(target, [&] {
+    files.clear();
+    const std::optional<Directory> rolls =
+        rendezvous::find_uncached(target.root(), rendezvous_root_name(transaction));
+    for (const DirectoryItem& step : rolls ? rolls->list() : std::vector<DirectoryItem>{}) {
+      const std::optional<Directory> directory = rolls->find_directory(step.name);
+      std::optional<Directory> found = directory ? directory->find_directory(rendezvous::logs) : std::nullopt;
+      if (!found) continue;
+      const auto logs = std::make_shared<const Directory>(std::move(*found));
+      for (DirectoryItem& item : logs->list()) files.emplace_back(logs, std::move(item.name));
+    }
+  });
+  std::vector<ManifestContents> logs(files.size());
+  target.pool().for_each(files.size(), [&](size_t i) {
+    unless_deleted(target, [&] {
+      logs[i] = decode_manifest(rendezvous::read_file(*files[i].first, files[i].second), with_outputs);
+    });
+  });
+  return logs;
+}
+
+// Gives each log's ids a range of their own, and each directory one id.
+class Renumbering {
+ public:
+  explicit Renumbering(ManifestContents& contents) : contents_(contents) {
+    for (const auto& [id, record] : contents.directories) known_[{record.parent, record.name}] = id;
+  }
+
+  void add(const ManifestContents& log) {
+    offset_ += first_slot_of(1);
+    ids_.clear();
+    for (const auto& [id, record] : log.directories) {
+      const InodeId number = directory(log, id);
+      contents_.directories[number].holds_slots |= record.holds_slots;
+    }
+    for (const auto& [id, record] : log.outputs) ids_.try_emplace(id, offset_ + id);
+    for (auto [id, record] : log.outputs) {
+      for (InodeId* each : {&record.id, &record.parent, &record.staged_in, &record.same_as})
+        *each = renumbered(*each);
+      contents_.outputs[record.id] = record;
+    }
+  }
+
+ private:
+  // Any other id is of a directory that the coordinator has staged.
+  [[nodiscard]] InodeId renumbered(InodeId id) const { return ids_.contains(id) ? ids_.at(id) : id; }
+
+  InodeId directory(const ManifestContents& log, InodeId id) {
+    std::vector<const DirectoryRecord*> chain;
+    for (InodeId at = id; at != root_inode && !ids_.contains(at); at = chain.back()->parent)
+      chain.push_back(&log.directories.at(at));
+    for (; !chain.empty(); chain.pop_back()) {
+      const DirectoryRecord& record = *chain.back();
+      const InodeId parent = renumbered(record.parent);
+      const InodeId number = known_.try_emplace({parent, record.name}, offset_ + record.id).first->second;
+      contents_.directories.try_emplace(number, DirectoryRecord{number, parent, record.name});
+      ids_[record.id] = number;
+    }
+    return ids_.at(id);
+  }
+
+  ManifestContents& contents_;
+  std::map<std::pair<InodeId, std::string>, InodeId> known_;
+  std::map<InodeId, InodeId> ids_;
+  InodeId offset_ = 0;
+};
+
+}  // namespace
+
+void add_other_nodes(OpenTarget& target, std::string_view transaction, WithOutputs with_outputs,
+                     ManifestContents& contents) {
+  const std::vector<ManifestContents> logs = read_logs(target, transaction, with_outputs);
+  if (!logs.empty()) {
+    Renumbering renumbering(contents);
+    for (const ManifestContents& log : logs) renumbering.add(log);
+  }
+  if (with_outputs == WithOutputs::no || contents.changes) return;
+  if (const auto stage = SharedDirectory::find(target, std::string(transaction))) {
+    for (OutputRecord& record : stage->look()) contents.outputs[record.id] = std::move(record);
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,99 @@
+#include "txn/publish/saved_output.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "txn/base/activity.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+#include "txn/format/snapshot_records.hpp"
+
+namespace canny {
+
+namespace {
+
+std::optional<uint32_t> owner_of_snapshot(const Path& directory, std::string_view transaction) {
+  struct stat status {};
+  if (directory.empty() || ::lstat((directory / snapshot_name(transaction)).c_str(), &status) != 0)
+    return std::nullopt;
+  return status.st_uid;
+}
+
+}  // namespace
+
+std::string snapshot_name(std::string_view transaction) { return "snapshot-" + std::string(transaction); }
+
+std::optional<Path> find_saved_output(const ManifestHeader& header, const std::optional<Path>& hint) {
+  for (const Path& directory : {hint.value_or(Path()), Path(header.rescue), Path(header.scratch)}) {
+    const std::optional<uint32_t> owner = owner_of_snapshot(directory, header.id);
+    if (owner && (owner == ::geteuid() || owner == header.file_owner)) return directory;
+  }
+  return std::nullopt;
+}
+
+bool is_stalled(State state, const std::optional<ManifestHeader>& header) {
+  return state == State::stalled ||
+         (state == State::open && header && find_saved_output(*header, std::nullopt));
+}
+
+bool holds_snapshot(const Path& directory, std::string_view transaction) {
+  return owner_of_snapshot(directory, transaction) == ::geteuid();
+}
+
+bool has_stopped_shipping(const Owner& owner, const Path& saved_in, std::string_view transaction) {
+  try {
+    std::string start(4 * kib, '\0');
+    start.resize(Directory::open(Storage::real(), saved_in)
+                     .open_file(snapshot_name(transaction), O_RDONLY)
+                     .read(0, start));
+    return snapshot::decode_abandoned_by(start) == owner.token();
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+    return false;
+  }
+}
+
+uint64_t rescue_parent_inode_number(const Path& rescue) {
+  struct stat status {};
+  return ::stat(rescue.parent_path().c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+// Each node may have a directory of its own under the same path.
+bool can_see_rescue(const ManifestHeader& header) {
+  if (header.rescue.empty()) return true;
+  const uint64_t inode_number = rescue_parent_inode_number(header.rescue);
+  return inode_number != 0 && (header.rescue_inode == 0 || header.rescue_inode == inode_number);
+}
+
+void delete_saved_output(const Path& path, std::string_view transaction) {
+  const activity::RoleScope local(activity::Role::local);
+  try {
+    const Directory directory = Directory::open(Storage::real(), path);
+    for (const DirectoryItem& item : directory.list()) {
+      const bool is_segment = item.name.find_first_not_of("0123456789") == std::string::npos;
+      if (is_segment || item.name == "draft" || item.name == snapshot_name(transaction))
+        directory.unlink(item.name);
+    }
+    ::rmdir(path.c_str());
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+  }
+}
+
+void discard_dead_scratch(const Path& path, std::string_view transaction) {
+  // The path comes from a manifest, so it must be a private directory with a name that canny gives.
+  struct stat status {};
+  if (!transaction_of("." + path.filename().native()) || ::lstat(path.c_str(), &status) != 0) return;
+  if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() || (status.st_mode & S_IRWXO) != 0) return;
+  try {
+    // After a checkpoint, one scratch directory has served several transactions.
+    for (const DirectoryItem& item : Directory::open(Storage::real(), path).list()) {
+      if (item.name.starts_with(snapshot_name(""))) return;
+    }
+    delete_saved_output(path, transaction);
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,60 @@
+#include "txn/publish/target_location.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <boost/filesystem/operations.hpp>
+
+#include "txn/api/report.hpp"
+#include "txn/base/names.hpp"
+#include "txn/exec/retry.hpp"
+
+namespace canny {
+namespace {
+
+// Nothing if the path leads nowhere.
+std::optional<Attributes> attributes_at(const OpenTarget& target, const Path& path, Freshness freshness) {
+  try {
+    return MetadataHandle(Storage::or_real(target.options().storage), AT_FDCWD, path.native())
+        .find(freshness);
+  } catch (const IoError& error) {
+    if (is_transient(error) && !is_gone(error)) throw;
+    return std::nullopt;
+  }
+}
+
+// The kernel follows a rename on this node. It marks the path as deleted if another client made the change.
+Path path_of_descriptor(const Directory& directory) {
+  boost::system::error_code unknown;
+  return boost::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", directory.fd()), unknown);
+}
+
+}  // namespace
+
+void require_in_place(const OpenTarget& target, std::string_view transaction) {
+  const Path& path = target.options().path;
+  retry_transient(target.options(), [&] {
+    // On NFS this makes the client doubt the name that it has cached for the target.
+    if (path.has_relative_path()) attributes_at(target, path.parent_path(), Freshness::fresh);
+    const std::optional<Attributes> there = attributes_at(target, path, Freshness::cached_only);
+    const Attributes opened = target.root().at("").stat(Freshness::cached_only);
+    if (there && there->device == opened.device && there->inode_number == opened.inode_number) return;
+    const Path known_as = path_of_descriptor(target.root());
+    if (there && known_as == path) return;  // The job's own view covers it.
+    const auto holds_manifest = [&](const Path& directory) {
+      return directory.is_absolute() &&
+             attributes_at(target, directory / manifest_directory_name(transaction), Freshness::fresh);
+    };
+    // An automounter may have mounted the same file system again.
+    if (!holds_manifest(path)) throw TargetMoved(path, holds_manifest(known_as) ? known_as : Path());
+  });
+}
+
+bool is_target_deleted(const OpenTarget& target) {
+  std::optional<Attributes> root;
+  retry_transient(target.options(),
+                  [&] { ignore_missing([&] { root = target.root().at("").find(Freshness::fresh); }); });
+  return !root || root->links == 0;
+}
+
+}  // namespace canny

@@ -1,0 +1,157 @@
+#include "txn/snapshot/save_output.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "txn/base/activity.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+#include "txn/scratch/segment.hpp"
+#include "txn/snapshot/snapshot.hpp"
+
+namespace canny {
+namespace {
+
+Directory directory_of(const ChangeTree& tree, const Scratch& scratch) {
+  Storage& storage = Storage::or_real(tree.options().target.local_storage);
+  return {storage, storage.duplicate(scratch.directory()), scratch.path().native()};
+}
+
+std::vector<Block::Address> copy_range(const FileRange& range, Scratch& destination) {
+  std::vector<Block::Address> addresses;
+  std::string bytes;
+  for (uint64_t done = 0; done < range.length; done += bytes.size()) {
+    bytes.resize(std::min(1 * mib, range.length - done));
+    range.block->read(range.block_offset + done, bytes);
+    addresses.push_back(destination.keep_copy(bytes));
+    activity::note_progress();
+  }
+  return addresses;
+}
+
+// Bytes that have shipped are worth keeping too, in case their staged copy vanishes, but not worth copying.
+RangeSaver copying_to(Scratch& destination) {
+  return [&](const FileRange& range) {
+    return range.where == RangeLocation::local ? copy_range(range, destination)
+                                               : std::vector<Block::Address>{};
+  };
+}
+
+RangeSaver referring_to(Scratch& scratch) {
+  return [&](const FileRange& range) -> std::vector<Block::Address> {
+    std::optional<Block::Address> address = range.block->address(range.block_offset, range.length);
+    if (address && (address->segment == 0 || scratch.has_segment(address->segment)))
+      return {std::move(*address)};
+    return copying_to(scratch)(range);
+  };
+}
+
+enum class Durability { survives_kill, survives_power_cut };
+
+// Returns its length.
+uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scratch& scratch,
+                        const RangeSaver& save_range, Durability durability) {
+  const activity::RoleScope local(activity::Role::local);
+  scratch.restore_directory();
+  const std::string bytes = encode_snapshot(tree, label, save_range);
+  const Directory directory = directory_of(tree, scratch);
+  const bool syncs = durability == Durability::survives_power_cut;
+  for (const std::string& name : syncs ? scratch.file_names() : std::vector<std::string>{}) {
+    directory.open_file(name, O_RDONLY).sync();
+    activity::note_progress();
+  }
+  const std::string draft = "draft";
+  try {
+    File file = directory.open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
+    file.write(0, bytes);
+    if (syncs) file.sync();
+    file.close();
+  } catch (const IoError&) {
+    directory.unlink(draft);
+    throw;
+  }
+  directory.rename(draft, directory, snapshot_name(label.transaction));
+  scratch.keep();
+  if (syncs) {
+    directory.sync();
+    directory.open_directory("..").sync();
+  }
+  return bytes.size();
+}
+
+// Copying takes long, and the rescue directory may hang as the target does, so scratch gets a snapshot first.
+Path rescue_output(const ChangeTree& tree, const ManifestHeader& header, const SnapshotLabel& label,
+                   Scratch& scratch) {
+  try {
+    write_snapshot(tree, label, scratch, referring_to(scratch), Durability::survives_kill);
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  Scratch rescue(header.rescue, std::nullopt, Scratch::Start::create);
+  write_snapshot(tree, label, rescue, copying_to(rescue), Durability::survives_power_cut);
+  ::unlinkat(scratch.directory(), snapshot_name(header.id).c_str(), 0);
+  scratch.stop_keeping();
+  return rescue.path();
+}
+
+}  // namespace
+
+bool is_worth_saving(const ChangeTree& tree) {
+  bool has_sources = false;
+  tree.for_each([&](const Inode& inode) {
+    const std::vector<FileRange> ranges = inode.content ? inode.content->all() : std::vector<FileRange>{};
+    for (const FileRange& range : ranges)
+      has_sources = has_sources || (range.where == RangeLocation::local && range.block->is_external());
+  });
+  return tree.options().writer == WriterKind::job || !has_sources;
+}
+
+Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner) {
+  const SnapshotLabel label{header.id, owner.token()};
+  if (!header.rescue.empty() && header.rescue != scratch.path() && !scratch.is_kept()) {
+    try {
+      return rescue_output(tree, header, label, scratch);
+    } catch (const Error& error) {
+      log::warning("cannot rescue the output to {}: {}", escape(header.rescue), error.what());
+    }
+  }
+  write_snapshot(tree, label, scratch, referring_to(scratch), Durability::survives_power_cut);
+  return scratch.path();
+}
+
+void load_saved_output(Scratch& kept, std::string_view transaction, ChangeTree& tree) {
+  const std::string bytes =
+      directory_of(tree, kept).open_file(snapshot_name(transaction), O_RDONLY).read_all();
+  try {
+    decode_snapshot(bytes, transaction, tree, kept);
+  } catch (const Error& error) {
+    throw Error(Failure::bad_data,
+                "cannot use the output kept in " + escape(kept.path().native()) + ": " + error.what());
+  }
+}
+
+SnapshotJournal::SnapshotJournal(const ChangeTree& tree, std::string transaction, Scratch& kept)
+    : tree_(tree), transaction_(std::move(transaction)), kept_(kept) {}
+
+// The file that was found may be of an earlier version or have a torn tail, so the first step rewrites it.
+void SnapshotJournal::record(const Inode& inode) {
+  if (!length_) return record_all();
+  const activity::RoleScope local(activity::Role::local);
+  const uint64_t offset = *std::exchange(length_, std::nullopt);
+  const std::string bytes = encode_step(inode);
+  File file = directory_of(tree_, kept_).open_file(snapshot_name(transaction_), O_WRONLY);
+  file.write(offset, bytes);
+  file.sync();
+  file.close();
+  length_ = offset + bytes.size();
+}
+
+void SnapshotJournal::record_all() {
+  length_.reset();
+  length_ = write_snapshot(tree_, {transaction_}, kept_, referring_to(kept_), Durability::survives_power_cut);
+}
+
+}  // namespace canny

@@ -1,0 +1,136 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+
+#include "txn/base/error.hpp"
+#include "txn/base/log.hpp"
+#include "txn/storage/handle.hpp"
+
+namespace canny {
+namespace {
+
+bool means_no_xattr(int result) { return result == -ENODATA || result == -ENOTSUP || result == -ENOSYS; }
+
+}  // namespace
+
+void MetadataHandle::check(int result, std::string_view action) const {
+  if (result < 0) throw IoError(-result, action, name_.empty() ? "an open file" : name_);
+}
+
+std::optional<Attributes> MetadataHandle::find(Freshness freshness) const {
+  Attributes attributes;
+  const int result = storage_->stat(fd_, name_, freshness, attributes);
+  if (result == -ENOENT) return std::nullopt;
+  check(result, "look at");
+  return attributes;
+}
+
+Attributes MetadataHandle::stat(Freshness freshness) const {
+  Attributes attributes;
+  check(storage_->stat(fd_, name_, freshness, attributes), "look at");
+  return attributes;
+}
+
+bool MetadataHandle::allows(int access) const {
+  const int result = storage_->access(fd_, name_, access);
+  if (result == -EACCES || result == -EPERM || result == -EROFS) return false;
+  check(result, "look at");
+  return true;
+}
+
+std::optional<std::string> MetadataHandle::xattr(const std::string& key) const {
+  std::string value;
+  const int result = storage_->get_xattr(fd_, name_, key, value);
+  if (means_no_xattr(result)) return std::nullopt;
+  check(result, "read the extended attributes of");
+  return value;
+}
+
+Xattrs MetadataHandle::xattrs() const {
+  std::vector<std::string> keys;
+  const int listed = storage_->list_xattrs(fd_, name_, keys);
+  if (!means_no_xattr(listed)) check(listed, "list the extended attributes of");
+  Xattrs all;
+  for (const std::string& key : keys) {
+    std::string value;
+    const int result = storage_->get_xattr(fd_, name_, key, value);
+    if (means_no_xattr(result) || result == -EACCES) continue;
+    check(result, "read the extended attributes of");
+    all.emplace(key, std::move(value));
+  }
+  return all;
+}
+
+bool MetadataHandle::supports_xattr(const std::string& key) const {
+  std::string value;
+  const int result = storage_->get_xattr(fd_, name_, key, value);
+  if (result == -ENOTSUP || result == -ENOSYS) return false;
+  if (result != -ENODATA && result != -EACCES) check(result, "read the extended attributes of");
+  return true;
+}
+
+void MetadataHandle::set_permissions(uint32_t permissions) const {
+  check(storage_->set_permissions(fd_, name_, permissions), "set the mode of");
+}
+
+void MetadataHandle::apply(const AttributeChange& change) const {
+  // Times come first for a directory's sake: its new mode may forbid looking up its own ".".
+  if (change.accessed || change.modified) apply_times(change);
+  if (change.permissions || change.uid || change.gid || !change.xattrs.empty())
+    apply_ownership_and_access(change);
+}
+
+void MetadataHandle::apply_if_permitted(AttributeChange change) const {
+  try {
+    return apply(change);
+  } catch (const IoError& error) {
+    if ((error.code() != EPERM && error.code() != EINVAL) || (!change.uid && !change.gid)) throw;
+  }
+  static std::once_flag once;
+  std::call_once(once, [] {
+    log::warning("the target refuses a change of owner or group, so the output keeps its own");
+  });
+  change.uid.reset();
+  change.gid.reset();
+  apply(change);
+}
+
+void MetadataHandle::apply_ownership_and_access(const AttributeChange& change) const {
+  Attributes now = stat();
+  const auto uid = change.uid == now.uid ? std::nullopt : change.uid;
+  const auto gid = change.gid == now.gid ? std::nullopt : change.gid;
+  if (uid || gid) {
+    check(storage_->set_owner(fd_, name_, uid, gid), "set the owner of");
+    if ((now.mode & (S_ISUID | S_ISGID)) != 0) now = stat();
+  }
+
+  std::optional<uint32_t> permissions = change.permissions;
+  // An ACL may take away the permission to write, which the other attributes need.
+  std::vector<XattrChanges::const_pointer> xattrs;
+  for (const auto& xattr : change.xattrs) xattrs.push_back(&xattr);
+  std::stable_partition(xattrs.begin(), xattrs.end(),
+                        [](const auto* xattr) { return !xattr->first.starts_with("system."); });
+  for (const auto* xattr : xattrs) {
+    const auto& [key, value] = *xattr;
+    int result = storage_->set_xattr(fd_, name_, key, value);
+    if (result == -EACCES && (now.mode & S_IWUSR) == 0) {
+      permissions = permissions.value_or(now.permissions());
+      set_permissions(now.permissions() | S_IWUSR);
+      result = storage_->set_xattr(fd_, name_, key, value);
+    }
+    if (value || !means_no_xattr(result)) check(result, "set the extended attributes of");
+  }
+  if (!change.xattrs.empty()) now = stat();  // An ACL sets the mode too.
+
+  if (permissions && *permissions != now.permissions() && !now.is_symlink()) set_permissions(*permissions);
+}
+
+void MetadataHandle::apply_times(const AttributeChange& change) const {
+  int result = storage_->set_times(fd_, name_, change.accessed, change.modified);
+  // Of a colleague's file, the present is the only time that the job itself could have set.
+  if (result == -EPERM && stat().uid != ::geteuid()) result = storage_->set_times(fd_, name_, {}, {});
+  check(result, "set the times of");
+}
+
+}  // namespace canny
