@@ -51,7 +51,7 @@ def hedging(results):
               if "hedged" in figures.get("canny", {})}
     healthy = [share for key, share in shares.items() if "tail_every" not in SCENARIOS[key].settings]
     return (f"On the healthy targets of this page, hedging sent at most {max(healthy, default=0):.1%} of a run's bytes "
-            f"twice; on the one with slow drives, {shares.get('tail', 0):.1%}.")
+            f"twice. On the target with slow drives, it sent {shares.get('tail', 0):.1%} twice.")
 
 
 def draw_chart(path, results):

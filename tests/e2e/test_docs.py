@@ -51,7 +51,8 @@ def test_every_command_that_is_mentioned_parses(alice):
 
 def test_the_settings_page_has_every_setting_and_its_files_load(alice, prefix, site_file):
     sample = (prefix / "share/doc/canny/canny.toml").read_text()
-    assert sorted(re.findall(r"(?m)^\| `([a-z-]+)` \|", PAGES["settings.md"])) == sorted(
+    limits = PAGES["administration.md"].partition("## Site limits")[2].partition("\n## ")[0]
+    assert sorted(re.findall(r"(?m)^\| `([a-z-]+)` \|", PAGES["settings.md"] + limits)) == sorted(
         re.findall(r"(?m)^#([a-z-]+) =", sample))
     for text in PAGES.values():
         for block in blocks(text, "toml"):
