@@ -1,4 +1,5 @@
-// What the transaction manager tells its callers. Paths are raw bytes, relative to the target.
+// The plain data types that describe a transaction, its outputs and the result of its commit. Each path in
+// them is relative to the target, and consists of raw bytes that have not been escaped.
 #pragma once
 
 #include <cstdint>
@@ -8,122 +9,82 @@
 #include <vector>
 
 #include "txn/base/basics.hpp"
-#include "txn/base/error.hpp"
 
 namespace canny {
 
-// The job as its caller describes it. It is stored on the target, so it must hold no secrets.
+// Describes the command that a transaction belongs to. It is stored on the target, so it must hold no
+// secrets.
 struct JobDescription {
-  std::string kind;  // "run", "extract", "cp" or "rm"
+  std::string kind;  // The kind is "run", "extract", "cp" or "rm".
   std::vector<std::string> command;
   std::string directory;
-  // Anything else worth finding later, such as a scheduler's job id. It means nothing to txn/.
+  // The labels hold anything else that the caller wants to find later, such as a scheduler's job id. The code
+  // in txn/ only stores them.
   std::map<std::string, std::string> labels;
 };
 
+// Holds the counters of a transaction at one moment.
 struct Statistics {
-  uint64_t entries = 0;  // names added or changed
-  uint64_t removed = 0;  // names removed
-  uint64_t bytes = 0;    // shipped and to be shipped
+  uint64_t entries = 0;  // This counts the names that are added or changed.
+  uint64_t removed = 0;  // This counts the names that are removed.
+  uint64_t bytes = 0;    // This counts both the bytes that have shipped and those that have not.
+
+  // The backlog is the output that has not shipped yet.
   uint64_t backlog_entries = 0;
   uint64_t backlog_bytes = 0;
-  Duration drain_estimate{};  // zero if there is no backlog, or no measure of speed yet
+  // This is the estimated time to ship the backlog. It is zero if there is no backlog, or if the speed has
+  // not been measured yet.
+  Duration drain_estimate{};
 
   uint64_t scratch_bytes = 0;
   uint64_t peak_scratch_bytes = 0;
   uint64_t reclaimed_bytes = 0;
-  Duration scratch_wait_time{};  // how long writers waited for room in scratch
+  Duration scratch_wait_time{};  // This is how long writers waited for free space in scratch.
 
   uint64_t workers = 0;
-  uint64_t hedges = 0;  // slow transfers that were started again elsewhere
+  uint64_t hedges = 0;  // This counts the slow transfers for which canny started a hedge copy.
   uint64_t hedges_won = 0;
   uint64_t hedged_bytes = 0;
 
-  std::string shipping_error;  // why shipping is failing at present, ready to print; or empty
+  // This printable text says why shipping is failing at present. It is empty if shipping works.
+  std::string shipping_error;
 
   bool operator==(const Statistics&) const = default;
 };
 
 enum class OutputKind : uint8_t { added, changed, removed, moved };
 
+// Describes one path that the transaction changes.
 struct Output {
   std::string path;
   OutputKind kind = OutputKind::added;
-  uint32_t type = 0;  // S_IFREG and so on
+  uint32_t type = 0;  // The type is S_IFREG, S_IFDIR or another S_IF constant.
   uint64_t size = 0;
-  bool complete = false;  // closed, and synced on the target
-  Duration shipped_at{};  // since the transaction began
+  bool complete = false;  // A complete output is closed, and synced on the target.
+  Duration shipped_at{};  // This time counts from the beginning of the transaction.
   Duration transfer_time{};
   bool hedged = false;
 };
 
 using OutputVisitor = std::function<void(const Output&)>;
 
-// Something that could not be done to one path.
+// Describes something that canny could not do to one path.
 struct Problem {
   std::string path;
-  std::string reason;  // ready to print
+  std::string reason;  // The reason is printable text.
 };
 
-// The reasons of a Problem that something other than canny has caused by deleting hidden names.
+// These are the reasons of a Problem when another program has deleted hidden names of the transaction.
 inline const std::string lost_new_version = "has lost its staged copy";
 inline const std::string lost_old_version = "has lost its old version";
 inline const std::string lost_replacement =
     "has lost its staged copy, and a commit would delete its old version";
 
+// Lists the problems that did not stop a commit.
 struct CommitReport {
-  std::vector<Problem> leftovers;  // were to be removed, and remain
-  std::vector<Problem> copied;     // hard links that the target refused, made as copies
-  std::vector<Problem> skipped;    // conflicts in which the transaction gave way
-};
-
-// The target changed under the transaction. Nothing was published, and the transaction is held.
-class Conflict : public Error {
- public:
-  explicit Conflict(std::vector<Problem> problems);
-  [[nodiscard]] const std::vector<Problem>& problems() const { return problems_; }
-
- private:
-  std::vector<Problem> problems_;
-};
-
-// Something other than canny has deleted or damaged bytes of which canny has no other copy. Trying again
-// cannot help.
-class DataLoss : public Error {
- public:
-  explicit DataLoss(std::vector<Problem> problems, std::string hint = {});
-  [[nodiscard]] const std::vector<Problem>& problems() const { return problems_; }
-
- private:
-  std::vector<Problem> problems_;
-};
-
-// A commit has been undone but for these paths, whose old versions something has deleted.
-class UndoIncomplete : public DataLoss {
- public:
-  explicit UndoIncomplete(std::vector<Problem> problems)
-      : DataLoss(
-            std::move(problems),
-            "all other paths are as before the commit; where the new version had been published, it stays") {}
-};
-
-// The target itself is gone, with all that had shipped.
-class TargetDeleted : public IoError {
- public:
-  explicit TargetDeleted(const Path& path)
-      : IoError(ENOENT, "write to", path.native(),
-                "something has deleted that directory, with all that had shipped") {}
-};
-
-// The target's path no longer leads to the directory that holds the transaction. Nothing was published.
-class TargetMoved : public Error {
- public:
-  TargetMoved(const Path& path, Path new_path);
-  // Empty if it is not known.
-  [[nodiscard]] const Path& new_path() const { return new_path_; }
-
- private:
-  Path new_path_;
+  std::vector<Problem> leftovers;  // The commit should have deleted these entries, but could not.
+  std::vector<Problem> copied;     // The target refused these hard links, so the commit made copies.
+  std::vector<Problem> skipped;    // These paths had a conflict, and the commit left them unchanged.
 };
 
 }  // namespace canny

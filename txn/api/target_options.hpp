@@ -1,47 +1,59 @@
+// The options that every operation on a target needs: the target's path, the number of workers, and how long
+// to wait when the target fails.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <string>
 
 #include "txn/api/owner.hpp"
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/basics.hpp"
 
 namespace canny {
 
 class Storage;
 
+// Says how many workers make calls to the target in parallel.
 struct WorkerCount {
-  unsigned fixed = 0;   // 0 lets canny find the best number
-  unsigned most = 128;  // bounds both
-  unsigned hint = 0;    // where the search starts: what was best on this file system last time
+  // canny uses this number of workers. If it is 0, canny searches for the best number.
+  unsigned fixed = 0;
+  // This maximum applies both to a fixed number and to the search.
+  unsigned most = tuning::default_max_workers;
+  // The search starts at this number, unless it is 0. Pass the number that was best on this file system last
+  // time.
+  unsigned hint = 0;
 };
 
-// Where a transaction's output goes, and how to behave there.
 struct TargetOptions {
-  Path path;  // absolute, with no symlinks
+  Path path;  // The path must be absolute, and contain no symlinks.
   WorkerCount workers;
-  std::string run;  // see Owner::run
+  std::string run;  // See Owner::run_id.
   LivenessCheck liveness_check;
 
-  // How long to go on retrying a failing target once somebody is waiting for the result.
-  Duration retry_timeout = std::chrono::seconds(10);
-  // How long to wait for another commit whose owner cannot be shown to be alive or dead.
-  Duration lock_timeout = std::chrono::seconds(120);
-  // Once it is set, perhaps by a signal handler, waits end in Cancelled. Publishing is never cut short.
-  const std::atomic<bool>* cancel = nullptr;
+  // canny retries a failing call to the target for this long, once somebody is waiting for the result.
+  Duration retry_timeout = tuning::default_retry_timeout;
+  // canny waits this long for the lock of another commit whose owner is not known to be alive or dead.
+  Duration lock_timeout = tuning::default_lock_timeout;
 
-  // Once it is set, this process is about to be killed, so the patience is a few seconds at most.
+  // When this flag becomes true, waits end by throwing Cancelled. Publishing is never interrupted. A signal
+  // handler may set the flag. The pointer may be null.
+  const std::atomic<bool>* cancel = nullptr;
+  // When this flag becomes true, the process is about to be killed, so retries last a few seconds at most.
+  // The pointer may be null.
   const std::atomic<bool>* hurry = nullptr;
-  // Tests put a double here. Null stands for the real system calls.
+
+  // All calls to the target go through this interface. Null means the real system calls. Tests pass a double.
   Storage* storage = nullptr;
-  // For the output that is kept in scratch or in the rescue directory, when the target cannot take it.
+  // This interface is used in the same way to write saved output in scratch or in the rescue directory.
   Storage* local_storage = nullptr;
 
   [[nodiscard]] bool cancelled() const { return cancel != nullptr && *cancel; }
+
+  // Returns `retry_timeout`, or a shorter time if `cancel` or `kill_imminent` is set.
   [[nodiscard]] Duration current_retry_timeout() const {
-    if (cancelled()) return std::min<Duration>(retry_timeout, std::chrono::seconds(1));
-    if (hurry != nullptr && *hurry) return std::min<Duration>(retry_timeout, std::chrono::seconds(5));
+    if (cancelled()) return std::min(retry_timeout, tuning::max_retry_timeout_after_cancel);
+    if (hurry != nullptr && *hurry) return std::min(retry_timeout, tuning::max_retry_timeout_before_kill);
     return retry_timeout;
   }
 };

@@ -1,8 +1,9 @@
-// What a caller chooses when it starts or commits a transaction.
+// The options that a caller chooses when it starts or commits a transaction.
 #pragma once
 
 #include <sys/stat.h>
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,36 +11,54 @@
 
 #include "txn/api/report.hpp"
 #include "txn/api/target_options.hpp"
+#include "txn/base/basics.hpp"
 
 namespace canny {
 
-// Asked about a path relative to the target. Called with the tree locked, so it must not call back.
+// Selects entries by their path, which is relative to the target. canny calls the filter while it holds the
+// tree's lock, so the filter must not call the transaction.
 using PathFilter = std::function<bool(std::string_view path, bool is_directory)>;
 
+// Says what kind of program writes the output.
 enum class WriterKind {
-  job,   // may reread, rewrite or delete what it wrote, so files wait a moment and stay in scratch
-  tool,  // writes each file once, so files ship at once and small ones stay in memory
+  // A job may read, rewrite or delete what it has written. So its files ship after a short delay, and stay in
+  // scratch afterwards.
+  job,
+  // A tool, such as `canny cp`, writes each file once. So its files ship at once, and small files wait in
+  // memory instead of in scratch.
+  tool,
 };
 
 struct TransactionOptions {
-  TargetOptions target;  // made if it is missing, and then removed by a rollback that leaves it empty
+  // If the target does not exist, canny creates it. A rollback then removes it again, if it is empty.
+  TargetOptions target;
   JobDescription job;
   WriterKind writer = WriterKind::job;
-  uint32_t umask = S_IWGRP | S_IWOTH;  // for a target that has to be made
+  // This umask applies if canny has to create the target.
+  uint32_t umask = S_IWGRP | S_IWOTH;
 
-  Path scratch;                           // must exist, outside the target; a private directory is made in it
-  std::optional<uint64_t> scratch_limit;  // the free space bounds it in any case
-  std::optional<Path> rescue;             // where output goes that cannot reach the target
+  // canny creates a private directory in this directory, which must exist and lie outside the target.
+  Path scratch;
+  // This limits the bytes in scratch. The free space of the disk is a limit in any case.
+  std::optional<uint64_t> scratch_limit;
+  // Output that cannot reach the target is saved in this directory.
+  std::optional<Path> rescue;
 
-  PathFilter is_direct;  // files that bypass the transaction
-  PathFilter is_temp;    // entries that never ship
+  PathFilter is_direct;  // The selected files bypass the transaction, and are written straight to the target.
+  PathFilter is_temp;    // The selected entries never ship.
 
-  // For a job on several nodes; see txn/parts.
-  std::string id;                     // if the other nodes know it beforehand
-  bool has_shared_directory = false;  // the job writes to a stage, and not to the workspace
-  uint64_t first_slot = 0;            // of a part
+  // The remaining options are for a job on several nodes. See doc/multinode-protocol.md.
+
+  // Set the transaction's id here if the other nodes must know it in advance.
+  std::string id;
+  // If this is true, the job writes to the shared directory instead of to the workspace.
+  bool has_shared_directory = false;
+  // The slot numbers of a part begin at this number, so that different parts never use the same slot.
+  uint64_t first_slot = 0;
 };
 
+// Says what a commit does with a path that somebody else has also changed: it throws Conflict (`fail`),
+// publishes the transaction's version (`mine`), or keeps the other version (`theirs`).
 enum class OnConflict { fail, mine, theirs };
 
 }  // namespace canny

@@ -1,17 +1,25 @@
+// The status of a transaction as its caller sees it. After an exception, the status says what to tell the
+// user about where the output is. doc/commit-protocol.md describes the more detailed states of the manifest.
 #pragma once
 
 namespace canny {
 
-// Where a transaction stands. Ask after an exception, to tell the user what is kept and where.
 enum class TransactionStatus {
-  open,            // still being written
-  stalled,         // some output exists only in saved_in(); commit_held() goes on from there.
-                   // If that is empty, the rest is lost, and what has shipped can only be exported.
-  held,            // whole on the target, and hidden
-  half_published,  // the target failed during the commit and the undo; recover() ends it
-  committed,       // new and synced, though hidden leftovers may await recover()
+  // The output is still being written.
+  open,
+  // Some output exists only in the directory saved_in(), and commit_held() can continue from there. If
+  // saved_in() is empty, that output is lost, and the output that has shipped can only be exported.
+  stalled,
+  // All output is on the target, under hidden names.
+  held,
+  // The target failed during the commit, and again during the undo. recover() ends this status.
+  half_published,
+  // The output is published and synced. Some hidden names may remain until recover() deletes them.
+  committed,
+  // The output is discarded.
   rolled_back,
-  taken_over,  // its manifest is another process's now, or gone, so this process cannot say what became of it
+  // The manifest belongs to another process or no longer exists, so this process does not know the outcome.
+  taken_over,
 };
 
 }  // namespace canny

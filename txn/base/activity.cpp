@@ -36,9 +36,9 @@ void note_progress() { ++counters().progress; }
 
 void stop_all_calls() { counters().is_stopped = true; }
 
-RoleScope::RoleScope(Role role) : before_(std::exchange(role_of_this_thread(), role)) {}
+RoleScope::RoleScope(Role role) : previous_role_(std::exchange(role_of_this_thread(), role)) {}
 
-RoleScope::~RoleScope() { role_of_this_thread() = before_; }
+RoleScope::~RoleScope() { role_of_this_thread() = previous_role_; }
 
 WatchedCall::WatchedCall() {
   if (role_of_this_thread() == Role::local) return;

@@ -1,5 +1,5 @@
-// Counts this process's calls to storage, so that a watchdog can tell a target that hangs from one that is
-// slow. Any thread may call.
+// Counts this process's calls to the target, so that a watchdog can tell a target that hangs from one that is
+// only slow. Any thread may call these functions.
 #pragma once
 
 #include <cstdint>
@@ -9,35 +9,45 @@
 namespace canny::activity {
 
 struct Counts {
+  // This is the number of watched calls that have begun and have not returned.
   uint64_t in_flight = 0;
-  uint64_t progress = 0;  // grows whenever a call that somebody waits for returns
+  // This counter grows whenever a foreground call returns, and with each note_progress().
+  uint64_t progress = 0;
 };
 
 Counts counts();
-// For long work that makes no watched call, such as saving output to a local disk.
+
+// Reports progress during long work that makes no watched call, such as saving output to a local disk.
 void note_progress();
 
-// From now on no thread begins a watched call or returns from one. This is for a process that has given up on
-// its target and is about to exit: what it has told the user must stay true even if the target comes back.
+// Blocks, for ever, each thread that begins a watched call or returns from one.
+//
+// A process calls this when it has stopped waiting for its target and is about to exit. What the process has
+// told the user about the transaction must stay true even if the target begins to answer again.
 void stop_all_calls();
 
+// A thread's role says how its calls are counted.
 enum class Role {
+  // Somebody waits for the call, so its return counts as progress.
   foreground,
-  heartbeat,  // it can hang, but it recurs, so its return is no progress
-  local,      // it does not go to the target, and is not watched
+  // The call is periodic. It counts as in flight, because it can hang, but its return is not progress.
+  heartbeat,
+  // The call does not go to the target. It is not counted, and stop_all_calls() does not block it.
+  local,
 };
 
-// Sets the role of this thread's calls while it lives.
+// Sets the role of the calling thread until the end of the scope. The default role is `foreground`.
 class RoleScope : Immovable {
  public:
   explicit RoleScope(Role role);
   ~RoleScope();
 
  private:
-  const Role before_;
+  const Role previous_role_;
 };
 
-// Lives for as long as one system call takes, or the few that look up one path.
+// Counts as one call in flight until the end of the scope. The scope should cover one system call, or the few
+// system calls that resolve one path.
 class WatchedCall : Immovable {
  public:
   WatchedCall();

@@ -1,3 +1,4 @@
+// The attributes of a file, directory or other entry, and requests to change them.
 #pragma once
 
 #include <sys/stat.h>
@@ -11,13 +12,14 @@
 
 namespace canny {
 
-// What stat says of an entry.
+// Holds the result of a stat call.
 struct Attributes {
   uint64_t inode_number = 0;
   uint64_t size = 0;
-  uint64_t blocks = 0;  // of 512 bytes
-  uint64_t device = 0;  // the file system; for a device node, the device that it stands for
-  uint32_t mode = 0;    // type and permissions
+  uint64_t blocks = 0;  // The unit is 512 bytes.
+  // This is st_rdev for a character or block device, and st_dev (the file system) for any other entry.
+  uint64_t device = 0;
+  uint32_t mode = 0;  // The mode includes both the type and the permissions.
   uint32_t links = 0;
   uint32_t uid = 0;
   uint32_t gid = 0;
@@ -32,10 +34,10 @@ struct Attributes {
   [[nodiscard]] bool is_symlink() const { return S_ISLNK(mode); }
 };
 
-// Extended attributes by name. No value means "remove it".
+// Maps the name of an extended attribute to its new value. std::nullopt means that the attribute is removed.
 using XattrChanges = std::map<std::string, std::optional<std::string>>;
 
-// The attributes that somebody asked for. The others are left to the file system.
+// Lists the attributes to set on an entry. The file system decides the attributes that have no value here.
 struct AttributeChange {
   std::optional<uint32_t> permissions;
   std::optional<uint32_t> uid;

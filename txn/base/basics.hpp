@@ -1,4 +1,4 @@
-// Small types that every part of canny shares.
+// Small types, units and scope helpers that all layers of canny use.
 #pragma once
 
 #include <boost/filesystem/path.hpp>
@@ -19,12 +19,13 @@ constexpr uint64_t mib = 1024 * kib;
 constexpr uint64_t gib = 1024 * mib;
 constexpr uint64_t page_size = 4 * kib;
 
-// Names a file, directory or link within one transaction. Never reused.
+// Identifies an inode (a file, directory or other entry) within one transaction. An id is never reused. It is
+// unrelated to the inode number that the entry has on the target.
 using InodeId = uint64_t;
 constexpr InodeId no_inode = 0;
 constexpr InodeId root_inode = 1;
 
-// A time on the calendar, with the range and precision of a file's timestamps.
+// Holds a wall-clock time, with the range and precision of a file's timestamps.
 struct Timestamp {
   int64_t seconds = 0;
   uint32_t nanoseconds = 0;
@@ -39,11 +40,13 @@ struct Timestamp {
   auto operator<=>(const Timestamp&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
+// Returns the time that has passed since `start`.
 inline Duration since(Clock::time_point start) {
   return std::chrono::duration_cast<Duration>(Clock::now() - start);
 }
 
-// A base for objects that others point into, such as those that own threads.
+// Forbids copying and moving. Derive from this class if other code keeps pointers to the object, for example
+// because the object owns threads.
 class Immovable {
  public:
   Immovable(const Immovable&) = delete;
@@ -56,7 +59,7 @@ class Immovable {
   ~Immovable() = default;
 };
 
-// Runs an action when the scope ends, however it does.
+// Runs an action at the end of the scope, also if an exception ends the scope.
 template <class Action>
 class ScopeExit : Immovable {
  public:

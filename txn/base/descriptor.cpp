@@ -10,6 +10,7 @@
 namespace canny {
 namespace {
 
+// Closes the descriptors from `first` to `last`, including both.
 void close_between(int first, int last) noexcept {
   if (first > last) return;
 #ifdef SYS_close_range
@@ -26,12 +27,16 @@ void close_all_but(std::initializer_list<int> kept) noexcept {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (std::ranges::find(kept, fd) == kept.end()) ::dup2(null, fd);
   }
-  for (int first = STDERR_FILENO + 1;;) {
-    int next = INT_MAX;
-    for (const int fd : kept) next = fd >= first ? std::min(next, fd) : next;
-    close_between(first, next - 1);
-    if (next == INT_MAX) return;
-    first = next + 1;
+  // Sorting a copy of `kept` would allocate memory, which is not safe after fork().
+  int first = STDERR_FILENO + 1;
+  while (true) {
+    int next_kept = INT_MAX;
+    for (const int fd : kept) {
+      if (fd >= first) next_kept = std::min(next_kept, fd);
+    }
+    close_between(first, next_kept - 1);
+    if (next_kept == INT_MAX) return;
+    first = next_kept + 1;
   }
 }
 

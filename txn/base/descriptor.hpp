@@ -1,3 +1,5 @@
+// An owner for a file descriptor, and helpers for descriptors that do not lead to the target. Files on the
+// target use txn/storage/handle.hpp instead.
 #pragma once
 
 #include <unistd.h>
@@ -8,7 +10,8 @@
 
 namespace canny {
 
-// Owns a file descriptor whose close cannot lose data: a pipe, a socket, a directory, a file being read.
+// Owns a file descriptor, and ignores any error from closing it. So use this class only where a failed close
+// cannot lose data, such as for a pipe, a socket, a directory or a file that is being read.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -34,10 +37,12 @@ class Descriptor {
   int fd_ = -1;
 };
 
-// Safe after fork(). Standard descriptors that are not kept then lead to /dev/null.
+// Closes all file descriptors except those in `kept`. Standard input, output and error are redirected to
+// /dev/null instead of being closed, unless they are in `kept`. It is safe to call this function after
+// fork().
 void close_all_but(std::initializer_list<int> kept) noexcept;
 
-// False, with errno set, if not all could be written.
+// Writes all of the bytes. Returns false, with errno set, if that fails.
 [[nodiscard]] bool write_all(int fd, std::string_view bytes);
 
 }  // namespace canny

@@ -1,4 +1,6 @@
-// The exceptions that canny throws. Each says what happened and, where it can, what to do about it.
+// The basic exceptions of canny. Each one has a message that says what happened, and may have a hint that
+// says what the user can do. txn/api/transaction_errors.hpp has the exceptions that are specific to
+// transactions.
 #pragma once
 
 #include <stdexcept>
@@ -7,12 +9,12 @@
 
 namespace canny {
 
-// The values are the program's exit statuses.
+// Classifies an error. Each value is the exit status of canny for that class.
 enum class Failure { usage = 64, bad_data = 65, io = 74, busy = 75 };
 
 class Error : public std::runtime_error {
  public:
-  // Both texts are printed as they are, so names in them have been through escape().
+  // The message and the hint are printed unchanged, so the caller must pass any file name through escape().
   Error(Failure failure, const std::string& message, std::string hint = {});
 
   [[nodiscard]] Failure failure() const { return failure_; }
@@ -23,10 +25,10 @@ class Error : public std::runtime_error {
   std::string hint_;
 };
 
-// A failed system call, or a change that a file system would refuse with this errno.
+// Reports a failed system call, or a change that canny refuses with the errno that a file system would give.
 class IoError : public Error {
  public:
-  // Reads "cannot ACTION NAME: REASON". The name is raw bytes.
+  // `code` is an errno. The message is "cannot ACTION NAME: REASON". The constructor escapes `name` itself.
   IoError(int code, std::string_view action, std::string_view name, std::string hint = {});
 
   [[nodiscard]] int code() const { return code_; }
@@ -36,13 +38,13 @@ class IoError : public Error {
   int code_;
 };
 
-// A wait was cut short on request.
+// Reports that a wait or a long operation ended early, because the caller asked to cancel it.
 class Cancelled : public Error {
  public:
   Cancelled() : Error(Failure::io, "interrupted") {}
 };
 
-// The system's words for an errno.
+// Returns the system's message for an errno, like strerror.
 std::string describe_errno(int code);
 
 }  // namespace canny

@@ -16,7 +16,8 @@ bool is_printable(char32_t code) {
   return !control && !surrogate && !reorders_text && code <= 0x10ffff;
 }
 
-// The length of the printable UTF-8 character at the start of the text, or 0.
+// Returns the length in bytes of the UTF-8 character that begins the text, or 0 if that character is invalid
+// or not printable.
 size_t printable_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   const auto length = static_cast<size_t>(std::countl_one(lead));
@@ -29,8 +30,9 @@ size_t printable_length(std::string_view text) {
     if (std::countl_one(next) != 1) return 0;
     code = code << 6U | (next & 0x3fU);
   }
-  constexpr std::array<char32_t, 5> smallest_code{0, 0, 0x80, 0x800, 0x10000};
-  return code >= smallest_code.at(length) && is_printable(code) ? length : 0;
+  // UTF-8 forbids an encoding that is longer than necessary.
+  constexpr std::array<char32_t, 5> min_code_for_length{0, 0, 0x80, 0x800, 0x10000};
+  return code >= min_code_for_length.at(length) && is_printable(code) ? length : 0;
 }
 
 std::string escape_byte(char byte) {
@@ -49,8 +51,13 @@ std::string escape(std::string_view bytes) {
   text.reserve(bytes.size());
   while (!bytes.empty()) {
     const size_t length = bytes[0] == '\\' ? 0 : printable_length(bytes);
-    text += length > 0 ? std::string(bytes.substr(0, length)) : escape_byte(bytes[0]);
-    bytes.remove_prefix(length > 0 ? length : 1);
+    if (length > 0) {
+      text += bytes.substr(0, length);
+      bytes.remove_prefix(length);
+    } else {
+      text += escape_byte(bytes[0]);
+      bytes.remove_prefix(1);
+    }
   }
   return text;
 }
@@ -62,8 +69,10 @@ std::string unescape(std::string_view text) {
     bytes += text.substr(0, at);
     auto byte = static_cast<unsigned char>(text[at + 1]);
     text.remove_prefix(at + 2);
-    if (byte == 'n' || byte == 't') {
-      byte = byte == 'n' ? '\n' : '\t';
+    if (byte == 'n') {
+      byte = '\n';
+    } else if (byte == 't') {
+      byte = '\t';
     } else if (byte == 'x' && text.size() >= 2) {
       std::from_chars(text.begin(), text.begin() + 2, byte, 16);
       text.remove_prefix(2);

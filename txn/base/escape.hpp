@@ -1,3 +1,4 @@
+// Converts file names, which can contain any bytes, to text that is safe to print, and back.
 #pragma once
 
 #include <string>
@@ -5,9 +6,12 @@
 
 namespace canny {
 
-// Makes any bytes safe for a terminal, a log line or JSON, and loses none of them. Printable UTF-8 stays;
-// a backslash, newline and tab become \\, \n and \t; every other byte becomes \xNN.
+// Returns text that is safe for a terminal, a log line or JSON, and from which unescape() can restore the
+// bytes. Printable UTF-8 is unchanged. A backslash, a newline and a tab become \\, \n and \t. Every other
+// byte becomes \xNN.
 std::string escape(std::string_view bytes);
+
+// Reverses escape().
 std::string unescape(std::string_view text);
 
 }  // namespace canny

@@ -32,10 +32,10 @@ void write(Level level, std::string_view message) {
   static spdlog::logger notices = make_logger("%n: %v");
   static spdlog::logger warnings = make_logger("%n: %l: %v");
   switch (level) {
-    case Level::trace: return diagnostics.log(spdlog::level::trace, message);
-    case Level::debug: return diagnostics.log(spdlog::level::debug, message);
-    case Level::notice: return notices.log(spdlog::level::info, message);
-    default: return warnings.log(spdlog::level::warn, message);
+    case Level::trace: diagnostics.log(spdlog::level::trace, message); break;
+    case Level::debug: diagnostics.log(spdlog::level::debug, message); break;
+    case Level::notice: notices.log(spdlog::level::info, message); break;
+    default: warnings.log(spdlog::level::warn, message); break;
   }
 }
 

@@ -1,4 +1,5 @@
-// Diagnostics on stderr, from any thread. spdlog does the work, behind a header that is cheap to include.
+// Writes log messages to stderr. Any thread may call these functions. Only log.cpp includes spdlog, so that
+// this header is quick to compile.
 #pragma once
 
 #include <fmt/core.h>
@@ -10,9 +11,10 @@ namespace canny::log {
 
 enum class Level { trace, debug, notice, warning, silent };
 
-// Messages below the level are dropped. It starts at `notice`.
+// Sets the lowest level that is printed. The initial level is `notice`.
 void set_level(Level level);
 bool enabled(Level level);
+// Prints the message whatever the current level is.
 void write(Level level, std::string_view message);
 
 template <class... Args>
@@ -30,7 +32,7 @@ void debug(fmt::format_string<Args...> format, Args&&... args) {
   at(Level::debug, format, std::forward<Args>(args)...);
 }
 
-// Something that a user wants to know, unless they asked for quiet.
+// Logs a message that users see unless they have asked for quiet output.
 template <class... Args>
 void notice(fmt::format_string<Args...> format, Args&&... args) {
   at(Level::notice, format, std::forward<Args>(args)...);

@@ -25,7 +25,7 @@ std::string new_transaction_id() {
   return transaction_id_from(std::uniform_int_distribution<uint64_t>()(source));
 }
 
-// It starts with a letter, so that no prefix of it can be taken for a Slurm job id.
+// The id begins with a letter, so that no prefix of the id can be mistaken for a Slurm job id.
 std::string transaction_id_from(uint64_t random) {
   return fmt::format("{:012x}", 0xa000'0000'0000 + random % 0x6000'0000'0000);
 }

@@ -1,4 +1,4 @@
-// The names that canny keeps for itself on a target.
+// Builds and recognises the hidden names that canny reserves on a target. doc/manifest.md lists these names.
 #pragma once
 
 #include <cstdint>
@@ -8,33 +8,40 @@
 
 namespace canny {
 
+// This is the name of the commit lock.
 constexpr std::string_view lock_name = ".canny-lock";
 
-// Twelve random hexadecimal digits.
+// Returns a random transaction id, which consists of twelve hexadecimal digits.
 std::string new_transaction_id();
+// Derives a transaction id from a random number. The same number always gives the same id.
 std::string transaction_id_from(uint64_t random);
 
-// `.canny-<id>`, the directory that holds the manifest.
+// Returns `.canny-<id>`, the name of the directory that holds the manifest.
 std::string manifest_directory_name(std::string_view id);
 
-// `.canny-<id>-<number>`: an entry on its way in or out.
+// Returns `.canny-<id>-<number>`, the name of a slot. A slot holds a new entry before the commit publishes
+// it, or an old entry that the commit moves or removes.
 std::string slot_name(std::string_view id, uint64_t number);
 
-// `.canny-<id>-trash`: an entry removed where there was no room for a manifest.
+// Returns `.canny-<id>-trash`. That name hides removed entries when the target has no space for a manifest.
 std::string trash_name(std::string_view id);
 
-// The transaction that a manifest directory, slot or trash name belongs to.
+// Returns the transaction id in the name of a manifest directory, a slot or the trash. Returns std::nullopt
+// for any other name. The result points into `name`.
 std::optional<std::string_view> transaction_of(std::string_view name);
 
+// Returns true if `name` is a slot of the transaction `id`.
 bool is_slot_of(std::string_view name, std::string_view id);
 
-// True for the names above. A user's own `.canny-notes` is not one of them.
+// Returns true for all of the names above. A user's own file such as `.canny-notes` is not a hidden name.
 bool is_hidden(std::string_view name);
 
-// True for what canny makes in a scratch directory: `canny-<id>`, and the mount point `canny-view-<id>`.
+// Returns true for the names that canny creates in a scratch directory: `canny-<id>`, and the mount point
+// `canny-view-<id>`.
 bool is_scratch_name(std::string_view name);
 
-// True for one path component that stays inside its directory.
+// Returns true if `name` is a single path component that cannot lead out of its directory. Such a name is not
+// empty, "." or "..", and contains no slash and no null byte.
 bool is_plain_name(std::string_view name);
 
 }  // namespace canny

@@ -14,13 +14,13 @@ Path resolve(const Path& path) {
   boost::system::error_code error;
   Path resolved = path.is_absolute() ? Path("/") : boost::filesystem::current_path(error);
   if (error) throw IoError(error.value(), "find", "the working directory");
-  for (const Path& part : path.relative_path()) {
-    if (part.empty() || part == ".") continue;
-    if (part == "..") {
+  for (const Path& component : path.relative_path()) {
+    if (component.empty() || component == ".") continue;
+    if (component == "..") {
       if (resolved.has_relative_path()) resolved.remove_filename();
       continue;
     }
-    resolved /= part;
+    resolved /= component;
     if (!boost::filesystem::is_symlink(boost::filesystem::symlink_status(resolved, error))) continue;
     const Path real = boost::filesystem::canonical(resolved, error);
     if (error) throw IoError(error.value(), "follow the symlink", resolved.string());

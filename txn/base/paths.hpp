@@ -1,14 +1,15 @@
-// Paths as users give them, which need not exist.
+// Resolves and compares the paths that users give. These paths need not exist.
 #pragma once
 
 #include "txn/base/basics.hpp"
 
 namespace canny {
 
-// Absolute and free of symlinks, as far as it exists.
+// Returns the absolute form of the path, with no ".", no ".." and no symlinks. Components that do not exist
+// are kept as they are. Throws if the path is empty, or if a symlink in it cannot be followed.
 Path resolve(const Path& path);
 
-// Both are resolved. True also if they are the same.
+// Returns true if `path` is `directory` or lies below it. Both paths must already be resolved.
 bool is_within(const Path& path, const Path& directory);
 
 }  // namespace canny

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <csignal>
 #include <future>
+#include <utility>
 #include <vector>
 
 #include "txn/base/basics.hpp"
@@ -16,31 +17,34 @@
 namespace canny {
 namespace {
 
-std::function<void()>& waiting_hook() {
+std::function<void()>& blocking_hook() {
   thread_local std::function<void()> hook;
   return hook;
 }
 
+// Blocks all signals in the calling thread until the end of the scope.
 class SignalsBlocked : Immovable {
  public:
   SignalsBlocked() {
     sigset_t all;
     ::sigfillset(&all);
-    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+    ::pthread_sigmask(SIG_BLOCK, &all, &previous_mask_);
   }
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &previous_mask_, nullptr); }
 
  private:
-  sigset_t before_{};
+  sigset_t previous_mask_{};
 };
 
 }  // namespace
 
 size_t spare_descriptors() {
+  // The reserve is for the descriptors that no cache or worker counts, such as the standard streams.
   constexpr rlim_t reserved = 20;
+  constexpr rlim_t max_limit = 1 << 20;
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur, reserved, 1 << 20) - reserved;
+  return std::clamp<rlim_t>(limit.rlim_cur, reserved, max_limit) - reserved;
 }
 
 bool has_spare_processors() {
@@ -51,13 +55,14 @@ bool has_spare_processors() {
 bool is_in_group(uint32_t gid) {
   if (gid == ::getegid()) return true;
   std::vector<gid_t> groups(static_cast<size_t>(std::max(::getgroups(0, nullptr), 0)));
-  groups.resize(
-      static_cast<size_t>(std::max(::getgroups(static_cast<int>(groups.size()), groups.data()), 0)));
+  const int count = ::getgroups(static_cast<int>(groups.size()), groups.data());
+  groups.resize(static_cast<size_t>(std::max(count, 0)));
   return std::find(groups.begin(), groups.end(), gid) != groups.end();
 }
 
 std::thread start_thread(std::function<void()> body) {
-  const SignalsBlocked inherited;
+  // The new thread inherits the signal mask of this thread.
+  const SignalsBlocked blocked;
   return std::thread(std::move(body));
 }
 
@@ -72,10 +77,10 @@ bool run_with_umask(uint32_t umask, const std::function<void()>& action) {
   return task.get_future().get();
 }
 
-void set_blocking_hook(std::function<void()> hook) { waiting_hook() = std::move(hook); }
+void set_blocking_hook(std::function<void()> hook) { blocking_hook() = std::move(hook); }
 
 void before_blocking() {
-  if (waiting_hook()) waiting_hook()();
+  if (blocking_hook()) blocking_hook()();
 }
 
 }  // namespace canny

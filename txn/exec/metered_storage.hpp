@@ -1,18 +1,22 @@
+// A wrapper of Storage that measures the calls to the target for the WorkerTuner.
 #pragma once
 
 #include <functional>
+#include <utility>
 
-#include "txn/exec/tuner.hpp"
-#include "txn/storage/storage.hpp"
+#include "txn/exec/worker_tuner.hpp"
+#include "txn/storage/forwarding_storage.hpp"
 
 namespace canny {
 
-// The real storage, telling how long each call took that is likely to wait for the server.
-class MeteredStorage final : public Storage {
+// Measures each call that is likely to wait for the server, and reports it to the observer if it succeeds.
+class MeteredStorage final : public ForwardingStorage {
  public:
-  using Observer = std::function<void(CallKind kind, double units, Duration took)>;
+  // The observer runs on the thread that made the call. WorkerTuner::observe() describes the arguments.
+  using Observer = std::function<void(CallKind kind, double units, Duration latency)>;
 
-  explicit MeteredStorage(Observer observer) : observer_(std::move(observer)) {}
+  MeteredStorage(Storage& wrapped, Observer observer)
+      : ForwardingStorage(wrapped), observer_(std::move(observer)) {}
 
   int open(int directory, Name name, int flags, uint32_t permissions) override;
   int sync(int fd) override;

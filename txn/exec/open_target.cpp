@@ -3,7 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <chrono>
+#include <string>
+#include <utility>
 
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
@@ -13,15 +18,15 @@ namespace canny {
 namespace {
 
 WorkerTuner tuner_for(const WorkerCount& workers) {
-  constexpr size_t descriptors_per_worker = 6;
-  constexpr unsigned cold_start = 16;
-  const auto affordable = static_cast<unsigned>(spare_descriptors() / descriptors_per_worker);
-  const unsigned most = std::max(1U, std::min(workers.most, affordable));
-  return {std::min(workers.fixed > 0  ? workers.fixed
-                   : workers.hint > 0 ? workers.hint
-                                      : cold_start,
-                   most),
-          most};
+  const auto descriptor_limit = static_cast<unsigned>(spare_descriptors() / tuning::descriptors_per_worker);
+  const unsigned max_workers = std::max(1U, std::min(workers.most, descriptor_limit));
+  unsigned initial_workers = tuning::default_initial_workers;
+  if (workers.fixed > 0) {
+    initial_workers = workers.fixed;
+  } else if (workers.hint > 0) {
+    initial_workers = workers.hint;
+  }
+  return {std::min(initial_workers, max_workers), max_workers};
 }
 
 bool is_tuned(const TargetOptions& options) {
@@ -36,34 +41,39 @@ OpenTarget::OpenTarget(const TargetOptions& options)
 OpenTarget::OpenTarget(TargetOptions options, const Directory& root)
     : options_(std::move(options)),
       this_process_(Owner::this_process(options_.run)),
-      tuner_(tuner_for(options_.workers)),
-      metered_([this](CallKind kind, double units, Duration took) { observe(kind, units, took); }),
+      worker_tuner_(tuner_for(options_.workers)),
+      metered_storage_(
+          Storage::or_real(options_.storage),
+          [this](CallKind kind, double units, Duration latency) { observe_call(kind, units, latency); }),
       root_(std::make_shared<const Directory>(
-          root.reopen(is_tuned(options_) ? metered_ : Storage::or_real(options_.storage)))),
-      pool_(tuner_.limit()) {}
+          root.reopen(is_tuned(options_) ? metered_storage_ : Storage::or_real(options_.storage)))),
+      pool_(worker_tuner_.limit()) {}
 
-void OpenTarget::observe(CallKind kind, double units, Duration took) {
-  const std::lock_guard lock(mutex_);
-  const unsigned before = tuner_.limit();
-  tuner_.observe(kind, units, took, Clock::now(), pool_.is_saturated());
-  if (tuner_.limit() == before) return;
-  log::trace("trying {} workers; the best so far is {}", tuner_.limit(), tuner_.best());
-  pool_.set_limit(tuner_.limit());
+void OpenTarget::observe_call(CallKind kind, double units, Duration latency) {
+  const MutexLock lock(tuner_mutex_);
+  const unsigned previous_limit = worker_tuner_.limit();
+  worker_tuner_.observe(kind, units, latency, Clock::now(), pool_.is_saturated());
+  if (worker_tuner_.limit() == previous_limit) return;
+  log::trace("trying {} workers; the best so far is {}", worker_tuner_.limit(), worker_tuner_.best());
+  pool_.set_limit(worker_tuner_.limit());
 }
 
 bool OpenTarget::owns(const MetadataHandle& directory, uint32_t uid) {
   if (uid == ::geteuid()) return true;
-  // Root may enter everybody's directories, and should not write a probe into each target that it looks at.
+  // A private directory that the caller can use may belong to the caller's mapped user, and a probe then
+  // decides. But root can use everybody's directories, and should not write a probe into each target that it
+  // inspects. So root probes only if the owner is one of the ids that servers use for an anonymous user.
   constexpr std::array<uint32_t, 5> anonymous_users{99, 60001, 65534, 65535, UINT32_MAX - 1};
   const bool is_anonymous = std::ranges::count(anonymous_users, uid) > 0;
   if ((::geteuid() == 0 && !is_anonymous) || !directory.allows(R_OK | W_OK | X_OK)) return false;
-  const std::lock_guard lock(probe_mutex_);
-  if (!file_owner_) file_owner_ = probe_file_owner();
-  return file_owner_ == uid;
+  const MutexLock lock(probe_mutex_);
+  if (!mapped_uid_) mapped_uid_ = probe_mapped_uid();
+  return mapped_uid_ == uid;
 }
 
-// The probe has the name of a trash directory, so `canny recover` removes one that a crash leaves.
-std::optional<uint32_t> OpenTarget::probe_file_owner() const {
+// The probe has the name of a trash directory, so that `canny recover` removes it if a crash leaves it
+// behind.
+std::optional<uint32_t> OpenTarget::probe_mapped_uid() const {
   const std::string name = trash_name(new_transaction_id());
   try {
     root_->make_directory(name, S_IRWXU);
@@ -77,18 +87,18 @@ std::optional<uint32_t> OpenTarget::probe_file_owner() const {
 }
 
 unsigned OpenTarget::workers() const {
-  const std::lock_guard lock(mutex_);
-  return tuner_.best();
+  const MutexLock lock(tuner_mutex_);
+  return worker_tuner_.best();
 }
 
 unsigned OpenTarget::streams_for_batch() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(tuner_mutex_);
   return stream_tuner_.next();
 }
 
-void OpenTarget::note_batch(unsigned streams, uint64_t bytes, Duration took) {
-  const std::lock_guard lock(mutex_);
-  stream_tuner_.observe(streams, static_cast<double>(bytes) / std::chrono::duration<double>(took).count());
+void OpenTarget::note_batch(unsigned streams, uint64_t bytes, Duration elapsed) {
+  const MutexLock lock(tuner_mutex_);
+  stream_tuner_.observe(streams, static_cast<double>(bytes) / std::chrono::duration<double>(elapsed).count());
 }
 
 }  // namespace canny

@@ -1,18 +1,33 @@
+// An open target directory, together with the workers that make calls to it. Every step of a transaction
+// reaches the target through an OpenTarget.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
+#include "txn/api/owner.hpp"
 #include "txn/api/target_options.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/exec/metered_storage.hpp"
+#include "txn/exec/stream_tuner.hpp"
 #include "txn/exec/worker_pool.hpp"
+#include "txn/exec/worker_tuner.hpp"
 #include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
-// An open target and the workers that serve it: what every step of a transaction works with. It must outlive
-// all that is opened through it. Any thread may call.
+// Measures the calls that are made through root(), and adjusts the number of workers to the results. It does
+// not do that if the options fix the number of workers or supply a test double of Storage.
+//
+// An OpenTarget must outlive all files and directories that are opened through it. Any thread may call these
+// functions.
 class OpenTarget : Immovable {
  public:
+  // Opens the directory `options.path`.
   explicit OpenTarget(const TargetOptions& options);
-  // For a directory that was reached without its path, which a view may cover.
+  // Uses a directory that is already open. That is necessary if a view is mounted over the target's path.
   OpenTarget(TargetOptions options, const Directory& root);
 
   [[nodiscard]] const TargetOptions& options() const { return options_; }
@@ -21,29 +36,38 @@ class OpenTarget : Immovable {
   [[nodiscard]] WorkerPool& pool() { return pool_; }
   [[nodiscard]] const Owner& this_process() const { return this_process_; }
 
-  // Whether a private directory belongs to the caller, also where the server maps the caller to another user,
-  // as it does with root under root squash.
+  // Returns true if a private directory, whose owner is `uid`, belongs to the calling user. The result is
+  // also right if the server maps the caller to another user, as it does with root under root squash. To
+  // detect such a mapping, the function may create and remove a hidden directory in the target.
   [[nodiscard]] bool owns(const MetadataHandle& directory, uint32_t uid);
 
-  // The best number of workers found so far.
+  // Returns the best number of workers that has been found so far.
   [[nodiscard]] unsigned workers() const;
-  // How many ranges of a large file to write at once next, and how that went.
+
+  // Returns how many ranges of a large file the caller should write in parallel in its next batch.
   [[nodiscard]] unsigned streams_for_batch();
-  void note_batch(unsigned streams, uint64_t bytes, Duration took);
+  // Reports how long such a batch took.
+  void note_batch(unsigned streams, uint64_t bytes, Duration elapsed);
 
  private:
-  [[nodiscard]] std::optional<uint32_t> probe_file_owner() const;
-  void observe(CallKind kind, double units, Duration took);
+  [[nodiscard]] std::optional<uint32_t> probe_mapped_uid() const;
+  void observe_call(CallKind kind, double units, Duration latency) EXCLUDES(tuner_mutex_);
 
   const TargetOptions options_;
   const Owner this_process_;
-  mutable std::mutex mutex_;  // guards the tuners
-  WorkerTuner tuner_;
-  StreamTuner stream_tuner_;
-  std::mutex probe_mutex_;  // guards file_owner_
-  std::optional<uint32_t> file_owner_;
-  MeteredStorage metered_;
+
+  mutable Mutex tuner_mutex_;
+  WorkerTuner worker_tuner_ GUARDED_BY(tuner_mutex_);
+  StreamTuner stream_tuner_ GUARDED_BY(tuner_mutex_);
+
+  // The probe makes measured calls, so take this mutex before `tuner_mutex_`.
+  Mutex probe_mutex_;
+  // The target records this user as the owner of the entries that this process creates.
+  std::optional<uint32_t> mapped_uid_ GUARDED_BY(probe_mutex_);
+
+  MeteredStorage metered_storage_;
   const DirectoryRef root_;
+  // The pool is the last field, so that its threads end before the other fields are destroyed.
   WorkerPool pool_;
 };
 

@@ -2,20 +2,20 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <exception>
 #include <optional>
 #include <random>
 #include <thread>
 
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
 
-using namespace std::chrono_literals;
-
 Duration Backoff::next() {
   thread_local std::minstd_rand generator{std::random_device{}()};
-  const Duration delay{std::uniform_int_distribution(step_.count() / 2, step_.count())(generator)};
-  step_ = std::min(2 * step_, ceiling_);
+  const Duration delay{std::uniform_int_distribution(bound_.count() / 2, bound_.count())(generator)};
+  bound_ = std::min(2 * bound_, max_delay_);
   return delay;
 }
 
@@ -54,13 +54,14 @@ bool ignore_missing(const std::function<void()>& action) {
 }
 
 void retry_transient(const TargetOptions& target, const std::function<void()>& action) {
-  Backoff backoff(2ms, 1s);
+  Backoff backoff(tuning::transient_retry_initial_delay, tuning::transient_retry_max_delay);
   std::optional<Clock::time_point> failing_since;
   for (;;) {
     try {
-      return action();
+      action();
+      return;
     } catch (const IoError& error) {
-      failing_since = failing_since.value_or(Clock::now());
+      if (!failing_since) failing_since = Clock::now();
       if (!is_transient(error) || since(*failing_since) >= target.current_retry_timeout()) throw;
       log::debug("{}; trying again", error.what());
     }

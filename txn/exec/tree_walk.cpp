@@ -1,255 +1,313 @@
 #include "txn/exec/tree_walk.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <exception>
 #include <map>
+#include <memory>
 #include <queue>
 #include <utility>
 
+#include "txn/api/tuning_low.hpp"
+#include "txn/base/error.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/exec/retry.hpp"
 
 namespace canny {
 namespace {
 
-using namespace std::chrono_literals;
-
-// A directory on the walk, or the parent of some tops, which has no parent itself.
-struct DirectoryState {
-  std::shared_ptr<DirectoryState> parent;
-  uint64_t key = 0;
-  size_t top = 0;
+// Holds the state of one directory in a walk. The directory that contains some of the roots also has such a
+// state. That state has no `parent`, and its directory is neither listed nor removed.
+struct WalkDirectory {
+  std::shared_ptr<WalkDirectory> parent;
+  uint64_t cache_key = 0;
+  size_t root_index = 0;
   std::string name;
   uint64_t device = 0;
-  std::vector<std::pair<std::string, size_t>> files;  // to delete, with their tops
-  size_t unfinished = 1;                              // its own work, and its subdirectories
-  bool entered = false;
-  bool stays = false;  // something below it could not be deleted
-};
-using FolderRef = std::shared_ptr<DirectoryState>;
+  // Each pair is the name of a file to delete, and the index of the root that the file belongs to.
+  std::vector<std::pair<std::string, size_t>> files;
+  bool was_entered = false;
 
-// Lists ahead of deleting, and then empties the fullest directories first: a directory takes one unlink at
-// a time, so the fullest decides when the whole ends.
-class Walk : Immovable {
+  // The walk's mutex guards the next two fields until `unfinished` reaches 0. After that, only the thread
+  // that finishes the directory uses them.
+
+  // This counts the unfinished subdirectories, plus one until the directory's own files have been handled.
+  size_t unfinished = 1;
+  // This is true if something below the directory could not be deleted.
+  bool has_leftovers = false;
+};
+using WalkDirectoryRef = std::shared_ptr<WalkDirectory>;
+
+// Runs one deletion or one search. Each task on the worker pool either lists one directory, or deletes the
+// files of one directory.
+//
+// A directory accepts only one unlink at a time, so the directory with the most files decides when a deletion
+// ends. The walk therefore lists ahead of deleting, and then deletes in the largest directories first.
+class TreeWalk : Immovable {
  public:
-  Walk(OpenTarget& target, const std::vector<WalkRoot>& tops, ReadOnly read_only,
-       std::function<bool(const std::string&)> matches)
+  // The walk searches if `matches` is set, and deletes if `matches` is empty.
+  TreeWalk(OpenTarget& target, const std::vector<WalkRoot>& roots, ReadOnly read_only,
+           std::function<bool(const std::string&)> matches)
       : target_(target),
-        tops_(tops),
+        roots_(roots),
         read_only_(read_only),
         matches_(std::move(matches)),
         cache_(0, nullptr) {}
 
   std::vector<WalkResult> run() {
-    std::map<uint64_t, FolderRef> parents;
-    for (size_t top = 0; top < tops_.size(); ++top) {
-      FolderRef& parent = parents[tops_[top].parent];
-      if (!parent) parent = std::make_shared<DirectoryState>(DirectoryState{.key = next_key_++, .top = top});
-      parent->files.emplace_back(tops_[top].name, top);
+    std::map<uint64_t, WalkDirectoryRef> parents;
+    for (size_t index = 0; index < roots_.size(); ++index) {
+      WalkDirectoryRef& parent = parents[roots_[index].parent];
+      if (!parent)
+        parent = std::make_shared<WalkDirectory>(
+            WalkDirectory{.cache_key = next_cache_key_++, .root_index = index});
+      parent->files.emplace_back(roots_[index].name, index);
     }
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     for (const auto& [key, parent] : parents) schedule_listing(parent);
-    idle_.wait(lock, [&] { return tasks_ == 0; });
+    all_tasks_done_.wait(lock, [&]() REQUIRES(mutex_) { return unfinished_tasks_ == 0; });
     if (error_) std::rethrow_exception(error_);
-    return std::move(findings_);
+    return std::move(results_);
   }
 
  private:
-  static constexpr size_t most_names_ahead = 200'000;
+  [[nodiscard]] bool is_deleting() const { return !matches_; }
 
-  [[nodiscard]] bool deletes() const { return !matches_; }
-
-  void schedule_listing(FolderRef folder) {
-    unlisted_.push_back(std::move(folder));
-    add_task();
+  void schedule_listing(WalkDirectoryRef directory) REQUIRES(mutex_) {
+    to_list_.push_back(std::move(directory));
+    submit_task();
   }
 
-  void add_task() {
-    ++tasks_;
-    target_.pool().submit([this] { work(); });
+  // Call this function once for each directory that is added to `to_list_` or `to_empty_`.
+  void submit_task() REQUIRES(mutex_) {
+    ++unfinished_tasks_;
+    target_.pool().submit([this] { run_task(); });
   }
 
-  void work() {
-    std::unique_lock lock(mutex_);
-    const bool lists = !unlisted_.empty() && (full_.empty() || names_ahead_ < most_names_ahead);
-    FolderRef folder = lists ? unlisted_.back() : full_.top().second;
-    lists ? unlisted_.pop_back() : full_.pop();
+  void run_task() {
+    MutexLock lock(mutex_);
+    const bool should_list =
+        !to_list_.empty() && (to_empty_.empty() || pending_unlinks_ < tuning::max_walk_pending_unlinks);
+    WalkDirectoryRef directory;
+    if (should_list) {
+      directory = to_list_.back();
+      to_list_.pop_back();
+    } else {
+      directory = to_empty_.top().second;
+      to_empty_.pop();
+    }
     lock.unlock();
+
     std::exception_ptr error;
     try {
-      lists ? list(folder) : empty(std::move(folder));
+      if (should_list) {
+        list(directory);
+      } else {
+        delete_files(std::move(directory));
+      }
     } catch (...) {
       error = std::current_exception();
     }
+
     lock.lock();
     if (!error_) error_ = std::move(error);
-    if (--tasks_ == 0) idle_.notify_all();
+    --unfinished_tasks_;
+    if (unfinished_tasks_ == 0) all_tasks_done_.notify_all();
   }
 
-  DirectoryRef open(const DirectoryState& folder) {
-    std::vector<const DirectoryState*> closed;
-    const DirectoryState* at = &folder;
-    DirectoryRef directory;
-    for (; at->parent && (directory = cache_.find(at->key)) == nullptr; at = at->parent.get())
-      closed.push_back(at);
-    if (!directory) directory = tops_[at->top].open_parent();
-    if (!directory) throw IoError(ENOENT, "open", folder.name);
-    for (; !closed.empty(); closed.pop_back()) {
-      directory = cache_.insert(closed.back()->key, directory->open_directory(closed.back()->name));
+  // Opens the directory, starting from its nearest ancestor in the cache.
+  DirectoryRef open(const WalkDirectory& directory) {
+    std::vector<const WalkDirectory*> to_open;
+    const WalkDirectory* ancestor = &directory;
+    DirectoryRef opened;
+    while (ancestor->parent) {
+      opened = cache_.find(ancestor->cache_key);
+      if (opened) break;
+      to_open.push_back(ancestor);
+      ancestor = ancestor->parent.get();
     }
-    return directory;
+    if (!opened) opened = roots_[ancestor->root_index].open_parent();
+    if (!opened) throw IoError(ENOENT, "open", directory.name);
+    while (!to_open.empty()) {
+      opened = cache_.insert(to_open.back()->cache_key, opened->open_directory(to_open.back()->name));
+      to_open.pop_back();
+    }
+    return opened;
   }
 
-  // Runs a step on one entry, and notes its failure. What is already gone is no failure.
-  bool attempt(DirectoryState& folder, const std::string& name, size_t top,
-               const std::function<void()>& step) {
+  // Runs an action on the entry `name` of `directory`, with retries. Returns false if the action fails
+  // permanently. A deletion then reports the entry, unless the entry no longer exists.
+  bool attempt(WalkDirectory& directory, const std::string& name, size_t root_index,
+               const std::function<void()>& action) {
     try {
-      retry_transient(target_.options(), step);
+      retry_transient(target_.options(), action);
       return true;
     } catch (const IoError& error) {
       if (is_transient(error)) throw;
-      if (error.code() != ENOENT && deletes()) note(folder, name, top, error.code());
+      if (error.code() != ENOENT && is_deleting()) add_result(directory, name, root_index, error.code());
       return false;
     }
   }
 
-  void note(DirectoryState& folder, const std::string& name, size_t top, int error) {
-    std::string path = folder.parent ? name : "";
-    for (const DirectoryState* at = &folder; at->parent && at->parent->parent; at = at->parent.get()) {
-      path.insert(0, at->name + "/");
+  void add_result(WalkDirectory& directory, const std::string& name, size_t root_index, int error) {
+    // The path is relative to the root, so it does not include the root's own name.
+    std::string path = directory.parent ? name : "";
+    for (const WalkDirectory* ancestor = &directory; ancestor->parent && ancestor->parent->parent;
+         ancestor = ancestor->parent.get()) {
+      path.insert(0, ancestor->name + "/");
     }
-    const std::lock_guard lock(mutex_);
-    folder.stays = true;
-    findings_.push_back({top, std::move(path), error});
+    const MutexLock lock(mutex_);
+    directory.has_leftovers = true;
+    results_.push_back({root_index, std::move(path), error});
   }
 
-  std::vector<DirectoryItem> enter(DirectoryState& folder) {
-    const DirectoryRef parent = open(*folder.parent);
-    const Attributes attributes = parent->at(folder.name).stat();
-    folder.device = attributes.device;
-    const uint64_t above = folder.parent->parent ? folder.parent->device : parent->metadata().stat().device;
-    if (attributes.device != above) throw IoError(EXDEV, "enter", folder.name);
+  // Returns the entries of the directory. Throws EXDEV if the directory is on another file system.
+  std::vector<DirectoryItem> enter(WalkDirectory& directory) {
+    const DirectoryRef parent = open(*directory.parent);
+    const Attributes attributes = parent->at(directory.name).stat();
+    directory.device = attributes.device;
+    const bool is_root = !directory.parent->parent;
+    const uint64_t parent_device = is_root ? parent->metadata().stat().device : directory.parent->device;
+    if (attributes.device != parent_device) throw IoError(EXDEV, "enter", directory.name);
     if (read_only_ == ReadOnly::override && (attributes.mode & S_IRWXU) != S_IRWXU &&
         attributes.uid == ::geteuid()) {
-      parent->at(folder.name).set_permissions(attributes.permissions() | S_IRWXU);
+      parent->at(directory.name).set_permissions(attributes.permissions() | S_IRWXU);
     }
     try {
-      return open(folder)->list();
+      return open(directory)->list();
     } catch (const IoError& error) {
       if (error.code() != EACCES) throw;
-      return {};  // It may be empty, and then it can go.
+      // An unreadable directory may be empty, and then it can still be removed.
+      return {};
     }
   }
 
-  void list(const FolderRef& folder) {
-    std::vector<FolderRef> subdirectories;
-    const auto sort_in = [&](std::string name, uint32_t type, size_t top) {
-      if (type == 0) attempt(*folder, name, top, [&] { type = open(*folder)->at(name).stat().type(); });
-      if (!deletes() && folder->parent && matches_(name)) return note(*folder, name, top, 0);
-      if (type == S_IFDIR) {
-        subdirectories.push_back(
-            std::make_shared<DirectoryState>(DirectoryState{folder, next_key_++, top, std::move(name)}));
-      } else if (type != 0 && deletes()) {
-        folder->files.emplace_back(std::move(name), top);
-      }
-    };
-    if (folder->parent) {
+  // Adds one entry of `directory` to the results, to `subdirectories`, or to the files to delete.
+  void classify(const WalkDirectoryRef& directory, DirectoryItem item, size_t root_index,
+                std::vector<WalkDirectoryRef>& subdirectories) {
+    if (item.type == 0) {
+      attempt(*directory, item.name, root_index,
+              [&] { item.type = open(*directory)->at(item.name).stat().type(); });
+    }
+    if (!is_deleting() && directory->parent && matches_(item.name)) {
+      add_result(*directory, item.name, root_index, 0);
+    } else if (item.type == S_IFDIR) {
+      subdirectories.push_back(std::make_shared<WalkDirectory>(
+          WalkDirectory{directory, next_cache_key_++, root_index, std::move(item.name)}));
+    } else if (item.type != 0 && is_deleting()) {
+      directory->files.emplace_back(std::move(item.name), root_index);
+    }
+  }
+
+  void list(const WalkDirectoryRef& directory) {
+    std::vector<WalkDirectoryRef> subdirectories;
+    if (directory->parent) {
       std::vector<DirectoryItem> items;
-      folder->entered = attempt(*folder->parent, folder->name, folder->top, [&] { items = enter(*folder); });
-      if (!deletes() && target_.options().cancelled()) throw Cancelled();
-      for (DirectoryItem& item : items) sort_in(std::move(item.name), item.type, folder->top);
+      directory->was_entered = attempt(*directory->parent, directory->name, directory->root_index,
+                                       [&] { items = enter(*directory); });
+      if (!is_deleting() && target_.options().cancelled()) throw Cancelled();
+      for (DirectoryItem& item : items)
+        classify(directory, std::move(item), directory->root_index, subdirectories);
     } else {
-      for (auto& [name, top] : std::exchange(folder->files, {}))
-        sort_in(std::move(name), tops_[top].type, top);
+      // For the parent of some roots, run() has put those roots in `files`, whatever their types are.
+      for (auto& [name, index] : std::exchange(directory->files, {}))
+        classify(directory, {std::move(name), roots_[index].type}, index, subdirectories);
     }
 
-    std::unique_lock lock(mutex_);
-    folder->unfinished += subdirectories.size();
-    for (FolderRef& subdirectory : subdirectories) schedule_listing(std::move(subdirectory));
-    if (folder->files.empty()) {
+    MutexLock lock(mutex_);
+    directory->unfinished += subdirectories.size();
+    for (WalkDirectoryRef& subdirectory : subdirectories) schedule_listing(std::move(subdirectory));
+    if (directory->files.empty()) {
       lock.unlock();
-      return finish(folder);
+      finish(directory);
+      return;
     }
-    names_ahead_ += folder->files.size();
-    full_.emplace(folder->files.size(), folder);
-    add_task();
+    pending_unlinks_ += directory->files.size();
+    to_empty_.emplace(directory->files.size(), directory);
+    submit_task();
   }
 
-  void empty(FolderRef folder) {
-    const auto files = std::exchange(folder->files, {});
+  void delete_files(WalkDirectoryRef directory) {
+    const auto files = std::exchange(directory->files, {});
     for (const auto& file : files) {
-      attempt(*folder, file.first, file.second, [&] { open(*folder)->unlink(file.first); });
+      attempt(*directory, file.first, file.second, [&] { open(*directory)->unlink(file.first); });
       target_.pool().pace();
     }
-    names_ahead_ -= files.size();
-    finish(std::move(folder));
+    pending_unlinks_ -= files.size();
+    finish(std::move(directory));
   }
 
-  // Removes each directory whose last piece of work this was. A loop, since the chain may be very long.
-  void finish(FolderRef folder) {
-    for (; folder->parent; folder = FolderRef(folder->parent)) {
+  // Records that the directory's own files have been handled. If it has no unfinished subdirectories, the
+  // directory is finished, and that may finish its parent too. This is a loop and not a recursion, because a
+  // tree may be very deep.
+  void finish(WalkDirectoryRef directory) {
+    for (; directory->parent; directory = WalkDirectoryRef(directory->parent)) {
       {
-        const std::lock_guard lock(mutex_);
-        if (--folder->unfinished > 0) return;
-        if (folder->stays) folder->parent->stays = true;
+        const MutexLock lock(mutex_);
+        --directory->unfinished;
+        if (directory->unfinished > 0) return;
+        if (directory->has_leftovers) directory->parent->has_leftovers = true;
       }
-      if (deletes() && folder->entered && !folder->stays) remove_emptied(*folder);
-      cache_.erase(folder->key);
+      if (is_deleting() && directory->was_entered && !directory->has_leftovers) remove_emptied(*directory);
+      cache_.erase(directory->cache_key);
     }
   }
 
-  // A file that is open elsewhere lingers under another name, as .nfsXXXX. A reader may be about to close it.
-  void remove_emptied(DirectoryState& folder) {
-    constexpr int tries = 4;
-    Backoff backoff(100ms, 1s);
-    std::vector<DirectoryItem> lingering;
-    for (int i = 0; i < tries; ++i) {
+  // A deleted file that is still open can remain in the directory under another name, such as .nfsXXXX. Its
+  // reader may be about to close it, so the removal is tried several times.
+  void remove_emptied(WalkDirectory& directory) {
+    Backoff backoff(tuning::walk_rmdir_initial_delay, tuning::walk_rmdir_max_delay);
+    std::vector<DirectoryItem> remaining;
+    for (int i = 0; i < tuning::walk_rmdir_attempts; ++i) {
       if (i > 0) backoff.sleep();
-      attempt(*folder.parent, folder.name, folder.top, [&] {
-        lingering.clear();
+      attempt(*directory.parent, directory.name, directory.root_index, [&] {
+        remaining.clear();
         try {
-          open(*folder.parent)->remove_directory(folder.name);
+          open(*directory.parent)->remove_directory(directory.name);
         } catch (const IoError& error) {
           if (error.code() != ENOTEMPTY && error.code() != EEXIST) throw;
-          lingering = open(folder)->list();
-          if (lingering.empty()) open(*folder.parent)->remove_directory(folder.name);
+          remaining = open(directory)->list();
+          if (remaining.empty()) open(*directory.parent)->remove_directory(directory.name);
         }
       });
-      if (lingering.empty()) return;
+      if (remaining.empty()) return;
     }
-    for (const DirectoryItem& item : lingering) note(folder, item.name, folder.top, EBUSY);
-    const std::lock_guard lock(mutex_);
-    folder.parent->stays = true;
+    for (const DirectoryItem& item : remaining) add_result(directory, item.name, directory.root_index, EBUSY);
+    const MutexLock lock(mutex_);
+    directory.parent->has_leftovers = true;
   }
 
   OpenTarget& target_;
-  const std::vector<WalkRoot>& tops_;
+  const std::vector<WalkRoot>& roots_;
   const ReadOnly read_only_;
-  const std::function<bool(const std::string&)> matches_;  // empty when deleting
+  const std::function<bool(const std::string&)> matches_;
   DirectoryCache cache_;
-  std::atomic<uint64_t> next_key_ = 1;
-  std::atomic<size_t> names_ahead_ = 0;
+  std::atomic<uint64_t> next_cache_key_ = 1;
+  std::atomic<size_t> pending_unlinks_ = 0;  // This counts the files that are listed and not yet deleted.
 
-  std::mutex mutex_;  // guards the rest, and each folder's `unfinished` and `stays`
-  std::condition_variable idle_;
-  std::vector<FolderRef> unlisted_;
-  std::priority_queue<std::pair<size_t, FolderRef>> full_;
-  size_t tasks_ = 0;
-  std::vector<WalkResult> findings_;
-  std::exception_ptr error_;
+  Mutex mutex_;
+  ConditionVariable all_tasks_done_;
+  std::vector<WalkDirectoryRef> to_list_ GUARDED_BY(mutex_);
+  // This queue is ordered by the number of files in each directory.
+  std::priority_queue<std::pair<size_t, WalkDirectoryRef>> to_empty_ GUARDED_BY(mutex_);
+  size_t unfinished_tasks_ GUARDED_BY(mutex_) = 0;
+  std::vector<WalkResult> results_ GUARDED_BY(mutex_);
+  std::exception_ptr error_ GUARDED_BY(mutex_);  // This is the first exception of any task.
 };
 
 }  // namespace
 
-std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& tops,
+std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
                                      ReadOnly read_only) {
-  return Walk(target, tops, read_only, nullptr).run();
+  return TreeWalk(target, roots, read_only, nullptr).run();
 }
 
-std::vector<WalkResult> search_trees(OpenTarget& target, const std::vector<WalkRoot>& tops,
+std::vector<WalkResult> search_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
                                      const std::function<bool(const std::string&)>& matches) {
-  return Walk(target, tops, ReadOnly::respect, matches).run();
+  return TreeWalk(target, roots, ReadOnly::respect, matches).run();
 }
 
 }  // namespace canny

@@ -1,43 +1,56 @@
-// Parallel work on whole trees, of any depth and width. Neither follows a symlink or enters another file
-// system.
+// Deletes or searches whole directory trees on the target, in parallel on the target's workers. The trees may
+// have any depth and width. A walk never follows a symlink, and never enters another file system.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "txn/exec/open_target.hpp"
+#include "txn/storage/directory_cache.hpp"
 
 namespace canny {
 
+// Names the entry at which a walk starts. The entry may be a directory or any other file.
 struct WalkRoot {
-  // Called from any thread. Null if the directory is gone.
+  // Opens the directory that contains the entry, or returns null if that directory no longer exists. The walk
+  // may call this function from any thread.
   std::function<DirectoryRef()> open_parent;
-  uint64_t parent = 0;  // the same for all tops in one directory
+  // This number identifies the parent directory. Roots have the same number if they have the same parent.
+  uint64_t parent = 0;
   std::string name;
-  uint32_t type = 0;  // 0 if unknown
+  uint32_t type = 0;  // The type is an S_IF constant, or 0 if the caller does not know it.
 };
 
+// Describes an entry that could not be deleted, or an entry that a search has found.
 struct WalkResult {
-  size_t top = 0;    // an index into the tops
-  std::string path;  // below the top; empty for the top itself
-  int error = 0;
+  size_t top = 0;    // This is the index of the entry's root in `roots`.
+  std::string path;  // The path is relative to that root. It is empty for the root itself.
+  int error = 0;     // This errno says why the entry could not be deleted. It is 0 in a search.
 
-  [[nodiscard]] std::string path_from(const std::string& top_path) const {
-    return path.empty() ? top_path : top_path + "/" + path;
+  // Returns the entry's full path, given the path of its root.
+  [[nodiscard]] std::string path_from(const std::string& root_path) const {
+    return path.empty() ? root_path : root_path + "/" + path;
   }
 };
 
-// What to do with a directory of the caller's whose mode forbids emptying it.
+// Says what a deletion does with a directory that the caller owns, but whose mode forbids emptying it.
+// `respect` leaves the mode unchanged, so the deletion fails there. `override` gives the owner all
+// permissions first.
 enum class ReadOnly { respect, override };
 
-// Deletes what it can, and returns what it could not: the causes, not the directories above them.
-std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& tops,
+// Deletes as much of the trees as it can, and syncs nothing. Returns the entries that it could not delete,
+// but not the directories above them, which also remain. Throws if a transient error outlasts the retry
+// timeout.
+std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
                                      ReadOnly read_only);
 
-// Returns the entries whose name matches, without looking below them. It skips what it may not read.
-std::vector<WalkResult> search_trees(OpenTarget& target, const std::vector<WalkRoot>& tops,
+// Returns the entries below the roots whose names match. The search does not enter a directory that matches,
+// and skips directories that it has no permission to read. Several threads may call `matches` at once. Throws
+// if a transient error outlasts the retry timeout, or if the caller cancels.
+std::vector<WalkResult> search_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
                                      const std::function<bool(const std::string& name)>& matches);
 
 }  // namespace canny

@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -18,29 +19,31 @@ WorkerPool*& pool_of_this_thread() {
   return pool;
 }
 
-// A worker wakes for every reply, and would each time push the job off its processor. Its share stays the
-// same.
-void never_preempt() {
+// A worker wakes up for every reply from the target, and would preempt the job each time. SCHED_BATCH
+// prevents that, and does not reduce the worker's share of the processor.
+void use_batch_scheduling() {
   const sched_param none{};
   if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &none);
 }
 
-// One call of for_each. Helpers that start late find nothing to do, and keep it alive until then.
-class Loop {
+// Holds the state of one call of for_each(). A task may start after that call has returned, so the tasks
+// share the ownership of this object. Such a task finds no index left, and so never uses `body_`.
+class ParallelLoop {
  public:
-  Loop(size_t count, const std::function<void(size_t)>& body) : count_(count), body_(body) {}
+  ParallelLoop(size_t count, const std::function<void(size_t)>& body) : count_(count), body_(body) {}
 
-  void help(WorkerPool& pool) {
-    std::unique_lock lock(mutex_);
-    while (next_ < count_) {
-      const size_t index = next_++;
-      ++active_;
+  void run_iterations(WorkerPool& pool) {
+    MutexLock lock(mutex_);
+    while (next_index_ < count_) {
+      const size_t index = next_index_++;
+      ++active_calls_;
       lock.unlock();
-      const std::exception_ptr error = attempt(index);
+      const std::exception_ptr error = call_body(index);
       lock.lock();
-      if (error) next_ = count_;
+      if (error) next_index_ = count_;
       if (!error_) error_ = error;
-      if (--active_ == 0 && next_ == count_) finished_.notify_all();
+      --active_calls_;
+      if (is_finished()) finished_.notify_all();
       lock.unlock();
       pool.pace();
       lock.lock();
@@ -48,13 +51,17 @@ class Loop {
   }
 
   void wait() {
-    std::unique_lock lock(mutex_);
-    finished_.wait(lock, [&] { return active_ == 0 && next_ == count_; });
+    MutexLock lock(mutex_);
+    finished_.wait(lock, [&]() REQUIRES(mutex_) { return is_finished(); });
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
  private:
-  [[nodiscard]] std::exception_ptr attempt(size_t index) const {
+  [[nodiscard]] bool is_finished() const REQUIRES(mutex_) {
+    return active_calls_ == 0 && next_index_ == count_;
+  }
+
+  [[nodiscard]] std::exception_ptr call_body(size_t index) const {
     try {
       body_(index);
       return nullptr;
@@ -65,39 +72,40 @@ class Loop {
 
   const size_t count_;
   const std::function<void(size_t)>& body_;
-  std::mutex mutex_;
-  std::condition_variable finished_;
-  size_t next_ = 0;
-  size_t active_ = 0;
-  std::exception_ptr error_;
+  Mutex mutex_;
+  ConditionVariable finished_;
+  size_t next_index_ GUARDED_BY(mutex_) = 0;
+  size_t active_calls_ GUARDED_BY(mutex_) = 0;
+  std::exception_ptr error_ GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 WorkerPool::~WorkerPool() {
   {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-    for (std::condition_variable* sleeper : idle_) sleeper->notify_one();
-    resumed_.notify_all();
+    const MutexLock lock(mutex_);
+    is_stopping_ = true;
+    for (ConditionVariable* worker : idle_) worker->notify_one();
+    may_resume_.notify_all();
   }
   for (std::thread& thread : threads_) thread.join();
 }
 
 void WorkerPool::submit(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   tasks_.push_back(std::move(task));
-  wake_one();
+  maybe_wake_worker();
 }
 
-void WorkerPool::wake_one() {
-  if (stopping_ || running_ + paused_ >= limit_ || waking_ >= tasks_.size()) return;
+void WorkerPool::maybe_wake_worker() {
+  if (is_stopping_ || running_ + paused_ >= limit_ || waking_ >= tasks_.size()) return;
   if (idle_.empty()) {
     try {
-      threads_.push_back(start_thread([this] { serve(); }));
+      threads_.push_back(start_thread([this] { run_worker(); }));
     } catch (const std::system_error&) {
       if (threads_.empty()) throw;
-      return;  // At the job's limit of processes, the threads that exist do the work.
+      // The job has reached its limit of processes, so the existing threads must do the work.
+      return;
     }
   } else {
     idle_.back()->notify_one();
@@ -107,84 +115,93 @@ void WorkerPool::wake_one() {
   ++waking_;
 }
 
-void WorkerPool::serve() {
+void WorkerPool::run_worker() {
   pool_of_this_thread() = this;
-  never_preempt();
-  std::condition_variable woken;
-  std::unique_lock lock(mutex_);
-  while (!stopping_) {
+  use_batch_scheduling();
+  ConditionVariable woken;
+  MutexLock lock(mutex_);
+  while (!is_stopping_) {
     --waking_;
-    while (!stopping_ && !tasks_.empty() && running_ + paused_ <= limit_) {
+    while (!is_stopping_ && !tasks_.empty() && running_ + paused_ <= limit_) {
       std::function<void()> task = std::move(tasks_.front());
       tasks_.pop_front();
       lock.unlock();
       task();
+      // The destructors of the task's captures must run without the lock.
       task = nullptr;
       lock.lock();
     }
     --running_;
-    if (paused_ > 0) resumed_.notify_one();
+    if (paused_ > 0) may_resume_.notify_one();
     idle_.push_back(&woken);
-    woken.wait(lock,
-               [&] { return stopping_ || std::find(idle_.rbegin(), idle_.rend(), &woken) == idle_.rend(); });
+    woken.wait(lock, [&]() REQUIRES(mutex_) {
+      return is_stopping_ || std::find(idle_.rbegin(), idle_.rend(), &woken) == idle_.rend();
+    });
   }
   std::erase(idle_, &woken);
 }
 
+void WorkerPool::adjust_running(int change) {
+  const MutexLock lock(mutex_);
+  running_ += static_cast<unsigned>(change);
+  if (paused_ > 0) may_resume_.notify_one();
+  maybe_wake_worker();
+}
+
 void WorkerPool::for_each(size_t count, const std::function<void(size_t)>& body) {
   if (count == 0) return;
-  if (count == 1) return body(0);
-  constexpr size_t most_helpers = 1024;
-  const auto loop = std::make_shared<Loop>(count, body);
-  for (size_t i = 1; i < std::min(count, most_helpers); ++i) submit([this, loop] { loop->help(*this); });
+  if (count == 1) {
+    body(0);
+    return;
+  }
+  const auto loop = std::make_shared<ParallelLoop>(count, body);
+  for (size_t i = 1; i < std::min(count, tuning::max_for_each_threads); ++i)
+    submit([this, loop] { loop->run_iterations(*this); });
 
-  // The caller helps, and so never waits for a task that has no thread. It counts as running only meanwhile.
+  // The calling thread runs iterations too, so it never waits for a task that cannot get a thread. It counts
+  // as running while it does that, but not while it waits for the other threads.
   const bool is_task = pool_of_this_thread() == this;
-  const auto count_as_running = [&](int change) {
-    const std::lock_guard lock(mutex_);
-    running_ += static_cast<unsigned>(change);
-    if (paused_ > 0) resumed_.notify_one();
-    wake_one();
-  };
-  WorkerPool* const own_pool = std::exchange(pool_of_this_thread(), this);
-  if (!is_task) count_as_running(1);
-  loop->help(*this);
-  count_as_running(-1);
-  pool_of_this_thread() = own_pool;
+  WorkerPool* const previous_pool = pool_of_this_thread();
+  pool_of_this_thread() = this;
+  if (!is_task) adjust_running(1);
+  loop->run_iterations(*this);
+  adjust_running(-1);
+  pool_of_this_thread() = previous_pool;
   try {
     loop->wait();
   } catch (...) {
-    if (is_task) count_as_running(1);
+    if (is_task) adjust_running(1);
     throw;
   }
-  if (is_task) count_as_running(1);
+  if (is_task) adjust_running(1);
 }
 
 void WorkerPool::pace() {
   if (pool_of_this_thread() != this) return;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (running_ <= limit_) return;
   --running_;
   ++paused_;
-  resumed_.wait(lock, [&] { return stopping_ || running_ < limit_; });
+  may_resume_.wait(lock, [&]() REQUIRES(mutex_) { return is_stopping_ || running_ < limit_; });
   --paused_;
   ++running_;
 }
 
 void WorkerPool::set_limit(unsigned limit) {
-  const std::lock_guard lock(mutex_);
-  const unsigned before = std::exchange(limit_, limit);
-  if (limit > before) resumed_.notify_all();
-  for (unsigned i = before; i < limit; ++i) wake_one();
+  const MutexLock lock(mutex_);
+  const unsigned previous_limit = limit_;
+  limit_ = limit;
+  if (limit > previous_limit) may_resume_.notify_all();
+  for (unsigned i = previous_limit; i < limit; ++i) maybe_wake_worker();
 }
 
 unsigned WorkerPool::limit() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return limit_;
 }
 
 bool WorkerPool::is_saturated() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return paused_ > 0 || (running_ >= limit_ && !tasks_.empty());
 }
 

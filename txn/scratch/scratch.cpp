@@ -1,15 +1,18 @@
 #include "txn/scratch/scratch.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -18,31 +21,39 @@
 namespace canny {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr uint64_t memory_allowance = 32 * mib;
-// Shipped data is kept for rereading, but not at any price where scratch counts as the job's memory.
-constexpr uint64_t most_kept_in_memory = 256 * mib;
-
 uint64_t round_up(uint64_t length, uint64_t unit) { return (length + unit - 1) / unit * unit; }
 
-// Each chunk of this size has a checksum, so that a small read need not check a large block. It is part of
-// the snapshot's format.
+// Each chunk of this size has its own checksum, so that a small read need not verify a whole large block. The
+// size is fixed by the format of the snapshot; see doc/manifest.md.
 constexpr uint64_t chunk_size = 16 * kib;
 
 std::vector<uint64_t> checksums_of(std::string_view bytes) {
   std::vector<uint64_t> checksums;
   checksums.reserve(round_up(bytes.size(), chunk_size) / chunk_size);
-  for (size_t at = 0; at < bytes.size(); at += chunk_size)
-    checksums.push_back(XXH3_64bits(&bytes[at], std::min(chunk_size, bytes.size() - at)));
+  for (size_t offset = 0; offset < bytes.size(); offset += chunk_size)
+    checksums.push_back(XXH3_64bits(&bytes[offset], std::min(chunk_size, bytes.size() - offset)));
   return checksums;
+}
+
+// Punches one hole for each run of adjacent ranges. A range is an offset and a length. Returns the bytes
+// freed.
+uint64_t punch_holes(const Segment& segment, std::vector<std::pair<uint64_t, uint64_t>> ranges) {
+  std::sort(ranges.begin(), ranges.end());
+  uint64_t freed = 0;
+  for (auto next = ranges.begin(); next != ranges.end();) {
+    auto [offset, length] = *next;
+    for (++next; next != ranges.end() && next->first == offset + length; ++next) length += next->second;
+    if (segment.punch_hole(offset, length)) freed += length;
+  }
+  return freed;
 }
 
 }  // namespace
 
+// Holds a range of a segment, and verifies the checksums on each read.
 class Scratch::DiskBlock final : public Block {
  public:
-  // A block that release 0.1.0 kept has no checksums.
+  // `checksums` is empty for a block that canny 0.1.0 saved. Such a block is read without verification.
   DiskBlock(Scratch& scratch, const Segment& segment, uint64_t offset, uint64_t length,
             std::vector<uint64_t> checksums)
       : scratch_(scratch),
@@ -54,12 +65,18 @@ class Scratch::DiskBlock final : public Block {
 
   [[nodiscard]] bool write(std::string_view bytes) const { return segment_.write(offset_, bytes); }
   void read(uint64_t offset, std::span<char> buffer) const override {
-    if (checksums_.empty()) return segment_.read(offset_ + offset, buffer);
+    if (checksums_.empty()) {
+      segment_.read(offset_ + offset, buffer);
+      return;
+    }
     const auto [start, end] = chunks_around(offset, buffer.size());
-    if (end - start == buffer.size()) return read_chunks(start, buffer);
-    const auto whole = std::make_unique_for_overwrite<char[]>(end - start);
-    read_chunks(start, {whole.get(), end - start});
-    std::copy_n(&whole[offset - start], buffer.size(), buffer.begin());
+    if (end - start == buffer.size()) {
+      read_chunks(start, buffer);
+      return;
+    }
+    const auto chunks = std::make_unique_for_overwrite<char[]>(end - start);
+    read_chunks(start, {chunks.get(), end - start});
+    std::copy_n(&chunks[offset - start], buffer.size(), buffer.begin());
   }
   [[nodiscard]] std::optional<Address> address(uint64_t offset, uint64_t length) const override {
     Address address{segment_.number(), offset_ + offset, length};
@@ -73,17 +90,20 @@ class Scratch::DiskBlock final : public Block {
   }
 
  private:
+  // Returns the start and the end of the whole chunks that contain the range.
   [[nodiscard]] std::pair<uint64_t, uint64_t> chunks_around(uint64_t offset, uint64_t length) const {
     return {offset / chunk_size * chunk_size, std::min(round_up(offset + length, chunk_size), length_)};
   }
 
-  // A file that is emptied and written again reads as zeros where it was cut, with no error.
+  // A successful read does not prove that the data is intact. If something truncates the segment and canny
+  // then appends to it, the lost range reads as zeros without an error.
   void read_chunks(uint64_t start, std::span<char> buffer) const {
     segment_.read(offset_ + start, buffer);
     const std::vector<uint64_t> found = checksums_of({buffer.data(), buffer.size()});
     if (!std::equal(found.begin(), found.end(), checksums_.begin() + start / chunk_size))
       throw ScratchDamage("something has changed the bytes that canny wrote there");
   }
+
   Scratch& scratch_;
   const Segment& segment_;
   const uint64_t offset_;
@@ -91,11 +111,12 @@ class Scratch::DiskBlock final : public Block {
   const std::vector<uint64_t> checksums_;
 };
 
+// Holds bytes in this process's memory. Its creator adds their size to `memory_bytes_`.
 class Scratch::MemoryBlock final : public Block {
  public:
   MemoryBlock(Scratch& scratch, std::string_view bytes) : scratch_(scratch), bytes_(bytes) {}
   ~MemoryBlock() override {
-    const std::lock_guard lock(scratch_.mutex_);
+    const MutexLock lock(scratch_.mutex_);
     scratch_.memory_bytes_ -= bytes_.size();
   }
 
@@ -115,7 +136,7 @@ Scratch::Scratch(Path directory, std::optional<uint64_t> limit, Start start)
     : path_(std::move(directory)),
       limit_(limit.value_or(UINT64_MAX)),
       parent_(::open(path_.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)),
-      keep_(start == Start::resume) {
+      is_preserved_(start == Start::resume) {
   const std::string name = path_.filename().native();
   if (parent_ && (start == Start::resume || ::mkdirat(parent_.get(), name.c_str(), S_IRWXU) == 0)) {
     directory_.reset(::openat(parent_.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
@@ -127,57 +148,60 @@ Scratch::Scratch(Path directory, std::optional<uint64_t> limit, Start start)
   struct statfs status {};
   if (::fstatfs(directory_.get(), &status) == 0) {
     is_in_memory_ = status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC;
-    if (start == Start::create) block_size_ = std::clamp<uint64_t>(status.f_bsize, 4 * kib, 64 * kib);
+    if (start == Start::create)
+      alignment_ =
+          std::clamp<uint64_t>(status.f_bsize, tuning::min_scratch_alignment, tuning::max_scratch_alignment);
   }
+  const MutexLock lock(mutex_);
   measure_free_space();
 }
 
 Scratch::~Scratch() {
   {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-    wake_.notify_all();
+    const MutexLock lock(mutex_);
+    is_stopping_ = true;
+    wake_reclaimer_.notify_all();
   }
   if (reclaimer_.joinable()) reclaimer_.join();
-  if (keep_) return;
+  if (is_preserved_) return;
   for (const std::string& name : file_names()) ::unlinkat(directory_.get(), name.c_str(), 0);
   segments_.clear();
   remove_if_empty();
 }
 
-// A cleaner of temporary files takes an empty directory for an abandoned one.
+// A program that cleans up temporary files may delete the directory while it is empty.
 void Scratch::restore_directory() {
   struct stat status {};
   if (::fstat(directory_.get(), &status) == 0 && status.st_nlink > 0) return;
   ::mkdir(path_.parent_path().c_str(), S_IRWXU);
   const Descriptor parent(::open(path_.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  Descriptor made;
+  Descriptor created;
   if (parent && ::mkdirat(parent.get(), path_.filename().c_str(), S_IRWXU) == 0)
-    made.reset(
+    created.reset(
         ::openat(parent.get(), path_.filename().c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  if (!made) {
+  if (!created) {
     throw Error(Failure::io,
                 fmt::format("something has deleted the scratch directory {}, and it cannot be made again: {}",
                             escape(path_.native()), describe_errno(errno)));
   }
-  // Other threads may be using the numbers of these two.
+  // Other threads may be using the two descriptors, so dup3 replaces them without changing their numbers.
   ::dup3(parent.get(), parent_.get(), O_CLOEXEC);
-  ::dup3(made.get(), directory_.get(), O_CLOEXEC);
+  ::dup3(created.get(), directory_.get(), O_CLOEXEC);
 }
 
 bool Scratch::has_segment(uint64_t number) const {
-  const std::lock_guard lock(mutex_);
-  return segments_.at(number).segment->has_name();
+  const MutexLock lock(mutex_);
+  return segments_.at(number).segment->is_linked();
 }
 
 void Scratch::remove_if_empty() { ::unlinkat(parent_.get(), path_.filename().c_str(), AT_REMOVEDIR); }
 
 std::vector<std::string> Scratch::file_names() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::string> names;
   names.reserve(segments_.size());
-  for (const auto& [number, segment_state] : segments_) {
-    if (segment_state.segment->has_name()) names.push_back(segment_state.segment->file_name());
+  for (const auto& [number, state] : segments_) {
+    if (state.segment->is_linked()) names.push_back(state.segment->file_name());
   }
   return names;
 }
@@ -189,40 +213,49 @@ void Scratch::measure_free_space() {
     capacity_ = limit_;
     return;
   }
-  // The job has other uses for this disk, and so have its neighbours.
+  // Leave a reserve, because the job and other jobs on the node also use this disk.
   const auto unit = static_cast<uint64_t>(status.f_frsize);
-  const uint64_t reserve = std::min(status.f_blocks * unit / 10, 1 * gib);
+  const uint64_t reserve =
+      std::min(status.f_blocks * unit / tuning::scratch_reserve_disk_divisor, tuning::max_scratch_reserve);
   const uint64_t available = usage_.bytes + status.f_bavail * unit;
-  capacity_ = std::min(limit_, available - std::min(reserve, available / 2));
+  capacity_ =
+      std::min(limit_, available - std::min(reserve, available / tuning::scratch_reserve_available_divisor));
+}
+
+void Scratch::start_segment() {
+  restore_directory();
+  auto segment = std::make_shared<Segment>(directory_.get(), current_segment_ + 1);
+  if (!reclaimer_.joinable()) {
+    can_punch_ = segment->punching_frees_space();
+    log::debug("scratch has room for {} bytes; punching {} space", capacity_,
+               can_punch_ ? "frees" : "does not free");
+    reclaimer_ = start_thread([this] { reclaim_in_background(); });
+  }
+  ++current_segment_;
+  segments_[current_segment_].segment = std::move(segment);
 }
 
 std::shared_ptr<Scratch::DiskBlock> Scratch::allocate(uint64_t length, std::vector<uint64_t> checksums) {
-  const uint64_t room = round_up(length, block_size_);
-  const std::lock_guard lock(mutex_);
-  if (since(measured_at_) > 50ms) measure_free_space();
-  if (usage_.bytes + room > capacity_) return nullptr;
+  const uint64_t aligned_length = round_up(length, alignment_);
+  const MutexLock lock(mutex_);
+  if (since(measured_at_) > tuning::scratch_free_space_interval) measure_free_space();
+  if (usage_.bytes + aligned_length > capacity_) return nullptr;
 
-  const uint64_t segment_size = std::clamp(capacity_ / 16, 256 * kib, 64 * gib);
-  if (!segments_.contains(current_) || segments_[current_].end >= segment_size) {
-    restore_directory();
-    auto segment = std::make_shared<Segment>(directory_.get(), current_ + 1);
-    if (!reclaimer_.joinable()) {
-      can_punch_ = segment->punching_frees_space();
-      log::debug("scratch has room for {} bytes; punching {} space", capacity_,
-                 can_punch_ ? "frees" : "does not free");
-      reclaimer_ = start_thread([this] { reclaim_in_background(); });
-    }
-    segments_[++current_].segment = std::move(segment);
-  }
-  SegmentState& segment_state = segments_[current_];
-  segment_state.live += room;
-  segment_state.allocated += room;
-  live_ += room;
-  usage_.bytes += room;
+  const uint64_t segment_size =
+      std::clamp(capacity_ / tuning::scratch_segment_size_divisor, tuning::min_scratch_segment_size,
+                 tuning::max_scratch_segment_size);
+  if (!segments_.contains(current_segment_) || segments_[current_segment_].end >= segment_size)
+    start_segment();
+
+  SegmentState& state = segments_[current_segment_];
+  const uint64_t offset = state.end;
+  state.end += aligned_length;
+  state.live_bytes += aligned_length;
+  state.allocated_bytes += aligned_length;
+  live_bytes_ += aligned_length;
+  usage_.bytes += aligned_length;
   usage_.peak = std::max(usage_.peak, usage_.bytes);
-  return std::make_shared<DiskBlock>(*this, *segment_state.segment,
-                                     std::exchange(segment_state.end, segment_state.end + room), length,
-                                     std::move(checksums));
+  return std::make_shared<DiskBlock>(*this, *state.segment, offset, length, std::move(checksums));
 }
 
 BlockRef Scratch::store(std::string_view bytes) {
@@ -232,57 +265,63 @@ BlockRef Scratch::store(std::string_view bytes) {
   } catch (const IoError& error) {
     if (!error.is_out_of_space()) throw;
   }
-  // Somebody else took the room, or a quota that statfs does not show is used up.
-  const std::lock_guard lock(mutex_);
-  capacity_ = live_;
+  // Another program has taken the space, or a quota that statfs does not show is full. So assume that scratch
+  // is full until the next measurement.
+  const MutexLock lock(mutex_);
+  capacity_ = live_bytes_;
   measured_at_ = Clock::now();
   return nullptr;
 }
 
 BlockRef Scratch::store_in_memory(std::string_view bytes) {
   {
-    const std::lock_guard lock(mutex_);
-    if (memory_bytes_ + bytes.size() > memory_allowance) return nullptr;
+    const MutexLock lock(mutex_);
+    if (memory_bytes_ + bytes.size() > tuning::max_memory_block_bytes) return nullptr;
     memory_bytes_ += bytes.size();
   }
   return std::make_shared<MemoryBlock>(*this, bytes);
 }
 
 BlockRef Scratch::restore(const Block::Address& address) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (address.segment == 0) {
     memory_bytes_ += address.bytes.size();
     return std::make_shared<MemoryBlock>(*this, address.bytes);
   }
-  SegmentState& segment_state = segments_[address.segment];
-  if (!segment_state.segment)
-    segment_state.segment = std::make_shared<Segment>(directory_.get(), address.segment);
+  SegmentState& state = segments_[address.segment];
+  if (!state.segment) state.segment = std::make_shared<Segment>(directory_.get(), address.segment);
   const uint64_t length = address.bytes_before + address.length + address.bytes_after;
   if (!address.checksums.empty() && address.checksums.size() != round_up(length, chunk_size) / chunk_size)
     throw Error(Failure::bad_data, "a record makes no sense");
-  return std::make_shared<DiskBlock>(*this, *segment_state.segment, address.offset - address.bytes_before,
-                                     length, address.checksums);
+  return std::make_shared<DiskBlock>(*this, *state.segment, address.offset - address.bytes_before, length,
+                                     address.checksums);
 }
 
 void Scratch::release(uint64_t segment, uint64_t offset, uint64_t length) {
-  const uint64_t room = round_up(length, block_size_);
-  const std::lock_guard lock(mutex_);
-  if (keep_) return;
-  SegmentState& segment_state = segments_.at(segment);
-  segment_state.live -= room;
-  live_ -= room;
-  if (can_punch_) segment_state.dead.emplace_back(offset, room);
-  released_ += room;
-  if (released_ == room || released_ >= capacity_ / 16) wake_.notify_all();
+  const uint64_t aligned_length = round_up(length, alignment_);
+  const MutexLock lock(mutex_);
+  if (is_preserved_) return;
+  SegmentState& state = segments_.at(segment);
+  state.live_bytes -= aligned_length;
+  live_bytes_ -= aligned_length;
+  if (can_punch_) state.released.emplace_back(offset, aligned_length);
+  released_bytes_ += aligned_length;
+  const bool is_first_since_reclaim = released_bytes_ == aligned_length;
+  if (is_first_since_reclaim || is_reclaim_urgent()) wake_reclaimer_.notify_all();
+}
+
+bool Scratch::is_reclaim_urgent() const {
+  return released_bytes_ >= capacity_ / tuning::scratch_reclaim_threshold_divisor;
 }
 
 void Scratch::reclaim_in_background() {
-  std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    wake_.wait(lock, [&] { return stopping_ || released_ > 0; });
-    // Waiting lets neighbouring blocks die too, so that one call frees them all.
-    if (wake_.wait_for(lock, 200ms, [&] { return stopping_ || released_ >= capacity_ / 16; }) && stopping_)
-      return;
+  MutexLock lock(mutex_);
+  while (!is_stopping_) {
+    wake_reclaimer_.wait(lock, [&]() REQUIRES(mutex_) { return is_stopping_ || released_bytes_ > 0; });
+    // Adjacent blocks may be released during this delay, and one call can then free all of them.
+    wake_reclaimer_.wait_for(lock, tuning::scratch_reclaim_delay,
+                             [&]() REQUIRES(mutex_) { return is_stopping_ || is_reclaim_urgent(); });
+    if (is_stopping_) return;
     lock.unlock();
     reclaim();
     lock.lock();
@@ -290,89 +329,94 @@ void Scratch::reclaim_in_background() {
 }
 
 bool Scratch::reclaim() {
-  const std::lock_guard one_at_a_time(reclaim_mutex_);
-  std::unique_lock lock(mutex_);
-  if (std::exchange(released_, 0) == 0) return false;
+  const MutexLock reclaim_lock(reclaim_mutex_);
+  const MutexLock lock(mutex_);
+  if (released_bytes_ == 0) return false;
+  released_bytes_ = 0;
+  // The numbers are copied, because `segments_` changes during the loop.
   std::vector<uint64_t> numbers;
-  for (const auto& [number, segment_state] : segments_) numbers.push_back(number);
+  for (const auto& [number, state] : segments_) numbers.push_back(number);
   for (const uint64_t number : numbers) {
-    const uint64_t freed = keep_ ? 0 : reclaim_from(number, lock);
+    const uint64_t freed = is_preserved_ ? 0 : reclaim_segment(number);
     usage_.bytes -= freed;
     usage_.reclaimed += freed;
   }
   return true;
 }
 
-uint64_t Scratch::reclaim_from(uint64_t number, std::unique_lock<std::mutex>& lock) {
-  SegmentState& segment_state = segments_.at(number);
-  if (segment_state.live == 0) {
+uint64_t Scratch::reclaim_segment(uint64_t number) {
+  SegmentState& state = segments_.at(number);
+  if (state.live_bytes == 0) {
     SegmentState emptied = std::move(segments_.extract(number).mapped());
-    lock.unlock();
+    const MutexUnlock unlock(mutex_);
     ::unlinkat(directory_.get(), emptied.segment->file_name().c_str(), 0);
     emptied.segment.reset();
-    lock.lock();
-    return emptied.allocated;
+    return emptied.allocated_bytes;
   }
 
-  auto dead = std::exchange(segment_state.dead, {});
-  lock.unlock();
-  std::sort(dead.begin(), dead.end());
+  auto released = std::exchange(state.released, {});
   uint64_t freed = 0;
-  for (auto next = dead.begin(); next != dead.end();) {
-    auto [offset, length] = *next;
-    for (++next; next != dead.end() && next->first == offset + length; ++next) length += next->second;
-    if (segment_state.segment->punch(offset, length)) freed += length;
+  {
+    // `state` stays valid, because only the holder of `reclaim_mutex_` removes segments.
+    const MutexUnlock unlock(mutex_);
+    freed = punch_holes(*state.segment, std::move(released));
   }
-  lock.lock();
-  segment_state.allocated -= freed;
+  state.allocated_bytes -= freed;
   return freed;
 }
 
 uint64_t Scratch::excess() const {
-  const std::lock_guard lock(mutex_);
-  const uint64_t wanted = is_in_memory_ ? std::min(capacity_ / 2, most_kept_in_memory) : capacity_ / 2;
-  return live_ - std::min(live_, wanted);
+  const MutexLock lock(mutex_);
+  uint64_t threshold = capacity_ / tuning::scratch_eviction_divisor;
+  if (is_in_memory_) threshold = std::min(threshold, tuning::max_tmpfs_eviction_threshold);
+  return live_bytes_ - std::min(live_bytes_, threshold);
 }
 
 uint64_t Scratch::capacity() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return capacity_;
 }
 
 ScratchUsage Scratch::usage() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return usage_;
 }
 
 Block::Address Scratch::keep_copy(std::string_view bytes) {
-  const std::lock_guard lock(mutex_);
-  if (copies_ == 0 || !segments_.at(copies_).segment->has_name()) {
-    copies_ = current_ = std::max(current_, segments_.empty() ? 0 : segments_.rbegin()->first) + 1;
-    segments_[copies_] = {.segment = std::make_shared<Segment>(directory_.get(), copies_), .live = 1};
+  const MutexLock lock(mutex_);
+  if (saved_segment_ == 0 || !segments_.at(saved_segment_).segment->is_linked()) {
+    const uint64_t highest_number = segments_.empty() ? 0 : segments_.rbegin()->first;
+    current_segment_ = std::max(current_segment_, highest_number) + 1;
+    saved_segment_ = current_segment_;
+    // The segment counts one live byte that is never released, so that the reclaimer never deletes it.
+    segments_[saved_segment_] = {.segment = std::make_shared<Segment>(directory_.get(), saved_segment_),
+                                 .live_bytes = 1};
   }
-  SegmentState& segment_state = segments_.at(copies_);
-  if (!segment_state.segment->write(segment_state.end, bytes))
-    throw IoError(ENOSPC, "write to", path_.native());
-  return {copies_,
-          std::exchange(segment_state.end, segment_state.end + bytes.size()),
-          bytes.size(),
-          {},
-          checksums_of(bytes)};
+  SegmentState& state = segments_.at(saved_segment_);
+  const uint64_t offset = state.end;
+  if (!state.segment->write(offset, bytes)) throw IoError(ENOSPC, "write to", path_.native());
+  state.end += bytes.size();
+  return {
+      .segment = saved_segment_, .offset = offset, .length = bytes.size(), .checksums = checksums_of(bytes)};
 }
 
 bool Scratch::is_kept() const {
-  const std::lock_guard lock(mutex_);
-  return keep_;
+  const MutexLock lock(mutex_);
+  return is_preserved_;
 }
 
 void Scratch::stop_keeping() {
-  const std::scoped_lock lock(reclaim_mutex_, mutex_);
-  keep_ = false;
+  const MutexLock reclaim_lock(reclaim_mutex_);
+  const MutexLock lock(mutex_);
+  is_preserved_ = false;
 }
 
+// Taking `reclaim_mutex_` waits for a reclaim that is in progress, so nothing is freed after this function
+// returns.
 void Scratch::keep() {
-  const std::scoped_lock lock(reclaim_mutex_, mutex_);
-  keep_ = true;
+  const MutexLock reclaim_lock(reclaim_mutex_);
+  const MutexLock lock(mutex_);
+  is_preserved_ = true;
 }
 
 }  // namespace canny

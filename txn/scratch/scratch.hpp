@@ -1,67 +1,90 @@
-// The scratch store: where written bytes wait on a local disk until they are synced on the target.
+// The scratch store, in which written data waits on a local disk until it is synced on the target.
 //
-// All files' bytes are appended to a few segment files, so a small file costs no inode. A background thread
-// punches out the blocks that nothing refers to any more, and deletes a segment when none is left. Where
-// punching frees nothing, deleting segments alone keeps scratch bounded.
+// The data of all files is appended to a few segment files, so a small file needs no inode of its own. A
+// background thread, the reclaimer, punches holes where blocks have been released, and deletes each segment
+// that has no blocks left. On a file system where holes free no space, deleting segments is enough to bound
+// the size.
+//
+// Scratch syncs nothing. The code that saves output syncs the files that file_names() lists.
 #pragma once
 
-#include <condition_variable>
+#include <cstdint>
 #include <map>
-#include <mutex>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "txn/api/tuning_low.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/descriptor.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/scratch/block.hpp"
 #include "txn/scratch/segment.hpp"
 
 namespace canny {
 
 struct ScratchUsage {
-  uint64_t bytes = 0;
-  uint64_t peak = 0;
-  uint64_t reclaimed = 0;
+  uint64_t bytes = 0;  // This is the disk space in use, including released blocks that are not yet reclaimed.
+  uint64_t peak = 0;   // This is the highest value that `bytes` has had.
+  uint64_t reclaimed = 0;  // This is the total space that has been freed.
 };
 
-// Any thread may call. It must outlive its blocks.
+// Any thread may call these functions. A Scratch must outlive all of its blocks.
 class Scratch : Immovable {
  public:
+  // `create` makes a new directory. `resume` opens the directory of saved output, and implies preserve().
   enum class Start { create, resume };
 
-  // Owns the directory: it is deleted with all in it, unless keep() was called.
+  // `limit` is the maximum number of bytes on the disk. The free space of the disk may lower it.
   Scratch(Path directory, std::optional<uint64_t> limit, Start start);
+  // Deletes the segments and the directory, unless they are preserved.
   ~Scratch();
 
   [[nodiscard]] const Path& path() const { return path_; }
+  // Returns a file descriptor of the directory, which remains owned by this object.
   [[nodiscard]] int directory() const { return directory_.get(); }
+  // Returns true if the directory is on tmpfs or ramfs.
   [[nodiscard]] bool is_in_memory() const { return is_in_memory_; }
 
-  // Null if there is no room at present.
+  // Writes the bytes to a new block on the disk. Returns null if there is not enough space at present.
   [[nodiscard]] BlockRef store(std::string_view bytes);
-  // The same, within a small allowance of this process's memory.
+  // Copies the bytes to a new block in this process's memory. Returns null if such blocks would exceed their
+  // limit.
   [[nodiscard]] BlockRef store_in_memory(std::string_view bytes);
-  // Takes up a block that an earlier process left. The wanted bytes start at `bytes_before` in it.
+  // Returns a block for data that an earlier process saved. In the returned block, the range that the address
+  // describes begins at the offset `address.bytes_before`.
   [[nodiscard]] BlockRef restore(const Block::Address& address);
 
-  // How many bytes of shipped data should make way, to leave room for what comes next.
+  // Returns how many bytes of shipped data the caller should release, to leave space for new writes.
   [[nodiscard]] uint64_t excess() const;
+  // Returns how many bytes scratch may use, according to the limit and the latest measurement of the free
+  // space.
   [[nodiscard]] uint64_t capacity() const;
   [[nodiscard]] ScratchUsage usage() const;
-  // Frees the room of the blocks that are gone. False if there were none.
+  // Frees the space of released blocks without waiting for the reclaimer. Returns false if there were none.
   bool reclaim();
-
-  // For when nothing more will be stored: deletes the directory now if it holds no data.
+  // Deletes the directory if it is empty. Call this function only when nothing more will be stored.
   void remove_if_empty();
-  // From now on nothing is freed, and the directory stays.
+
+  // The remaining functions are for saving output, so that another process can ship it.
+
+  // Preserves the contents: no space is freed any more, and the destructor deletes nothing.
   void keep();
-  // Takes that back, once the output is kept elsewhere.
+  // Reverses preserve(). Call this function when the output has been saved somewhere else.
   void stop_keeping();
   [[nodiscard]] bool is_kept() const;
-  // Makes the directory again if something has deleted it.
+  // Creates the directory again if something has deleted it.
   void restore_directory();
-  // False if something has deleted the segment, so that another process would not find it.
+  // Returns false if something has deleted the segment's file, so that another process could not open it.
   [[nodiscard]] bool has_segment(uint64_t number) const;
-  // Stores bytes for another process, past the limit if need be, in a segment that is never freed.
+  // Appends the bytes to a segment that is never reclaimed, and returns their address. The limit does not
+  // apply. Throws if the disk is full.
   [[nodiscard]] Block::Address keep_copy(std::string_view bytes);
+  // Returns the names of the segment files that exist in the directory.
   [[nodiscard]] std::vector<std::string> file_names() const;
 
  private:
@@ -70,41 +93,47 @@ class Scratch : Immovable {
 
   struct SegmentState {
     std::shared_ptr<Segment> segment;
-    uint64_t end = 0;                                 // where the next block goes
-    uint64_t live = 0;                                // bytes of blocks that exist
-    uint64_t allocated = 0;                           // bytes that take room on the disk
-    std::vector<std::pair<uint64_t, uint64_t>> dead;  // offsets and lengths, not yet punched
+    uint64_t end = 0;              // The next block is appended at this offset.
+    uint64_t live_bytes = 0;       // This counts the blocks that have not been released.
+    uint64_t allocated_bytes = 0;  // This also counts released blocks that still use disk space.
+    // Each pair is the offset and the length of a released block for which no hole has been punched yet.
+    std::vector<std::pair<uint64_t, uint64_t>> released;
   };
 
-  std::shared_ptr<DiskBlock> allocate(uint64_t length, std::vector<uint64_t> checksums);
-  void release(uint64_t segment, uint64_t offset, uint64_t length);
-  void measure_free_space();
+  std::shared_ptr<DiskBlock> allocate(uint64_t length, std::vector<uint64_t> checksums) EXCLUDES(mutex_);
+  void start_segment() REQUIRES(mutex_);
+  void release(uint64_t segment, uint64_t offset, uint64_t length) EXCLUDES(mutex_);
+  void measure_free_space() REQUIRES(mutex_);
+  [[nodiscard]] bool is_reclaim_urgent() const REQUIRES(mutex_);
   void reclaim_in_background();
-  uint64_t reclaim_from(uint64_t number, std::unique_lock<std::mutex>& lock);
+  // Returns the number of bytes freed. It releases `mutex_` during the system calls.
+  uint64_t reclaim_segment(uint64_t number) REQUIRES(reclaim_mutex_, mutex_);
 
+  // Only the constructor sets these fields.
   const Path path_;
   const uint64_t limit_;
   Descriptor parent_;
   Descriptor directory_;
   bool is_in_memory_ = false;
-  bool can_punch_ = false;
-  uint64_t block_size_ = 4 * kib;
+  uint64_t alignment_ = tuning::min_scratch_alignment;
 
-  std::mutex reclaim_mutex_;  // one reclaimer at a time; taken before mutex_
-  mutable std::mutex mutex_;  // guards the rest
-  std::condition_variable wake_;
-  std::map<uint64_t, SegmentState> segments_;
-  uint64_t current_ = 0;  // the segment being appended to
-  uint64_t copies_ = 0;   // the segment of keep_copy()
-  uint64_t capacity_ = 0;
-  Clock::time_point measured_at_;
-  ScratchUsage usage_;
-  uint64_t live_ = 0;
-  uint64_t released_ = 0;  // since the last reclaim
-  uint64_t memory_bytes_ = 0;
-  bool keep_ = false;
-  bool stopping_ = false;
-  std::thread reclaimer_;
+  // This mutex lets only one thread reclaim at a time. Take it before `mutex_`.
+  Mutex reclaim_mutex_;
+  mutable Mutex mutex_;
+  ConditionVariable wake_reclaimer_;
+  std::map<uint64_t, SegmentState> segments_ GUARDED_BY(mutex_);
+  uint64_t current_segment_ GUARDED_BY(mutex_) = 0;  // New blocks are appended to this segment.
+  uint64_t saved_segment_ GUARDED_BY(mutex_) = 0;    // save_copy() appends to this segment.
+  uint64_t capacity_ GUARDED_BY(mutex_) = 0;
+  Clock::time_point measured_at_ GUARDED_BY(mutex_);
+  ScratchUsage usage_ GUARDED_BY(mutex_);
+  uint64_t live_bytes_ GUARDED_BY(mutex_) = 0;
+  uint64_t released_bytes_ GUARDED_BY(mutex_) = 0;  // This counts from the last reclaim().
+  uint64_t memory_bytes_ GUARDED_BY(mutex_) = 0;
+  bool can_punch_ GUARDED_BY(mutex_) = false;
+  bool is_preserved_ GUARDED_BY(mutex_) = false;
+  bool is_stopping_ GUARDED_BY(mutex_) = false;
+  std::thread reclaimer_ GUARDED_BY(mutex_);  // The thread starts when the first block is allocated.
 };
 
 }  // namespace canny

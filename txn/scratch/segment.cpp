@@ -5,16 +5,19 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
 namespace {
 
-// The argument of XFS_IOC_UNRESVSP64, whose header comes only with xfsprogs.
+// This is the argument of the ioctl XFS_IOC_UNRESVSP64. It is declared here because its header is available
+// only with xfsprogs.
 struct XfsRange {
   int16_t type = 0;
   int16_t whence = SEEK_SET;
@@ -34,7 +37,7 @@ Segment::Segment(int directory, uint64_t number)
   if (::fstatfs(fd_.get(), &status) == 0) file_system_type_ = static_cast<uint64_t>(status.f_type);
 }
 
-bool Segment::has_name() const {
+bool Segment::is_linked() const {
   struct stat status {};
   return ::fstat(fd_.get(), &status) == 0 && status.st_nlink > 0;
 }
@@ -61,24 +64,26 @@ void Segment::read(uint64_t offset, std::span<char> buffer) const {
   }
 }
 
-bool Segment::punch(uint64_t offset, uint64_t length) const {
-  // On older XFS each fallocate punch syncs the log, and this call does not.
+bool Segment::punch_hole(uint64_t offset, uint64_t length) const {
+  // On older versions of XFS, each hole that fallocate punches syncs the file system's log. The ioctl does
+  // not.
   XfsRange range{.start = static_cast<int64_t>(offset), .length = static_cast<int64_t>(length)};
   if (file_system_type_ == XFS_SUPER_MAGIC && ::ioctl(fd_.get(), xfs_unreserve, &range) == 0) return true;
   return ::fallocate(fd_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.start, range.length) == 0;
 }
 
 bool Segment::punching_frees_space() const {
-  // btrfs shows fewer blocks after a punch, yet keeps an extent for as long as any part of it is in use.
+  // btrfs would pass the test below, because it reports fewer blocks after a punch. But it keeps a whole
+  // extent allocated while any byte of that extent is in use.
   if (file_system_type_ == BTRFS_SUPER_MAGIC) return false;
   const auto blocks = [&] {
     struct stat status {};
     return ::fstat(fd_.get(), &status) == 0 ? status.st_blocks : 0;
   };
-  const std::string sample(16 * kib, 'p');
+  const std::string sample(tuning::hole_punch_probe_size, 'p');
   if (!write(0, sample)) return false;
   const auto before = blocks();
-  return punch(0, sample.size()) && blocks() < before;
+  return punch_hole(0, sample.size()) && blocks() < before;
 }
 
 }  // namespace canny

@@ -1,17 +1,17 @@
 #include <fcntl.h>
-#include <sys/vfs.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 
-#include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-// O_PATH costs no round trip and needs no permission to read.
+// Opening with O_PATH costs no round trip to the server, and needs no read permission.
 constexpr int directory_flags = O_PATH | O_DIRECTORY;
 
 bool has_type(const MetadataHandle& metadata, uint32_t type) {
@@ -65,16 +65,16 @@ std::optional<Directory> Directory::find_directory(const std::string& entry) con
   return Directory(storage(), opened, entry);
 }
 
-// GlusterFS, a FUSE client, keeps an answer for a second, and the kernel keeps that for another. BeeGFS goes
-// by time too. No probe from one client can show this.
+// The client of GlusterFS, which uses FUSE, caches a result for one second, and the kernel caches the
+// client's result for another second. The cache of BeeGFS also expires by time. A probe from a single client
+// cannot detect such a cache, so the type of the file system decides.
 Duration Directory::cache_lifetime() const {
-  constexpr auto fuse = 0x65735546;
-  constexpr auto beegfs = 0x19830326;
-  const activity::WatchedCall watched;
-  struct statfs status {};
-  const bool goes_by_time =
-      ::fstatfs(fd(), &status) == 0 && (status.f_type == fuse || status.f_type == beegfs);
-  return std::chrono::milliseconds(goes_by_time ? 2100 : 0);
+  constexpr uint64_t fuse_magic = 0x65735546;
+  constexpr uint64_t beegfs_magic = 0x19830326;
+  uint64_t type = 0;
+  const bool expires_by_time =
+      storage().file_system_type(fd(), type) == 0 && (type == fuse_magic || type == beegfs_magic);
+  return std::chrono::milliseconds(expires_by_time ? 2100 : 0);
 }
 
 Directory Directory::open_directory(const std::string& entry) const {
@@ -84,7 +84,7 @@ Directory Directory::open_directory(const std::string& entry) const {
 }
 
 File Directory::open_file(const std::string& entry, int flags, uint32_t permissions) const {
-  // Without O_NONBLOCK, a FIFO put in the file's place would hang the caller.
+  // Without O_NONBLOCK, the call would hang if somebody had replaced the file with a FIFO.
   const int opened = storage().open(fd(), entry, flags | O_NONBLOCK, permissions);
   if (opened < 0) throw IoError(-opened, (flags & O_CREAT) != 0 ? "create" : "open", entry);
   return {storage(), opened, entry};
@@ -141,22 +141,23 @@ Directory::Renamed Directory::rename(const std::string& entry, const Directory& 
 
 void Directory::copy(const std::string& entry, const Directory& to, const std::string& new_entry) const {
   const Attributes source = at(entry).stat();
-  const AttributeChange same{
+  const AttributeChange mode_and_times{
       .permissions = source.permissions(), .accessed = source.accessed, .modified = source.modified};
   if (source.is_file()) {
     File file = to.open_file(new_entry, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
     file.copy_from(open_own_file(entry, O_RDONLY), {0, source.size}, 0);
     file.truncate(source.size);
-    file.metadata().apply(same);
+    file.metadata().apply(mode_and_times);
     file.sync();
-    return file.close();
+    file.close();
+    return;
   }
   if (source.is_symlink()) {
     to.make_symlink(new_entry, read_link(entry).value_or(""));
   } else {
     to.make_special(new_entry, source.mode, source.device);
   }
-  to.at(new_entry).apply(same);
+  to.at(new_entry).apply(mode_and_times);
 }
 
 void Directory::unlink(const std::string& entry) const {
@@ -175,8 +176,9 @@ void Directory::sync_file_system() const {
 }
 
 void Directory::sync() const {
-  // A drop box cannot be opened for this, and some file systems have no such call. Those on a network
-  // make each change to a directory durable before they answer.
+  // A directory without read permission cannot be opened for a sync, and some file systems cannot sync a
+  // directory. Neither is an error: a network file system makes each change to a directory durable before it
+  // replies.
   const int opened = storage().open(fd(), ".", O_RDONLY | O_DIRECTORY, 0);
   if (opened == -EACCES) return;
   if (opened < 0) throw IoError(-opened, "sync", name());

@@ -1,7 +1,9 @@
 #include "txn/storage/directory_cache.hpp"
 
 #include <algorithm>
+#include <vector>
 
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -9,54 +11,60 @@ namespace canny {
 DirectoryCache::DirectoryCache(Key root_key, DirectoryRef root)
     : root_key_(root_key),
       root_(std::move(root)),
-      capacity_(std::clamp<size_t>(spare_descriptors() / 8, 2, 2048)) {}
+      capacity_(std::clamp(spare_descriptors() / tuning::directory_cache_descriptor_divisor,
+                           tuning::min_directory_cache_capacity, tuning::max_directory_cache_capacity)) {}
 
 DirectoryRef DirectoryCache::find(Key key) {
   if (key == root_key_) return root_;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = index_.find(key);
   if (found == index_.end()) return nullptr;
-  recent_.splice(recent_.begin(), recent_, found->second);
+  lru_.splice(lru_.begin(), lru_, found->second);
   return found->second->second;
 }
 
 DirectoryRef DirectoryCache::insert(Key key, Directory directory) {
-  auto shared = std::make_shared<const Directory>(std::move(directory));
-  const std::lock_guard lock(mutex_);
-  if (index_.contains(key)) return shared;
-  recent_.emplace_front(key, shared);
-  index_.emplace(key, recent_.begin());
-  if (recent_.size() > capacity_) {
-    index_.erase(recent_.back().first);
-    recent_.pop_back();
+  auto reference = std::make_shared<const Directory>(std::move(directory));
+  const MutexLock lock(mutex_);
+  if (index_.contains(key)) return reference;
+  lru_.emplace_front(key, reference);
+  index_.emplace(key, lru_.begin());
+  if (lru_.size() > capacity_) {
+    index_.erase(lru_.back().first);
+    lru_.pop_back();
   }
-  return shared;
+  return reference;
 }
 
 void DirectoryCache::erase(Key key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = index_.find(key); found != index_.end()) {
-    recent_.erase(found->second);
+    lru_.erase(found->second);
     index_.erase(found);
   }
 }
 
 void DirectoryCache::clear() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   index_.clear();
-  recent_.clear();
+  lru_.clear();
 }
 
 DirectoryRef DirectoryCache::open(
     Key key, const std::function<Key(Key)>& parent_of,
     const std::function<std::optional<Directory>(const Directory&, Key)>& open_in) {
-  std::vector<Key> closed;
-  DirectoryRef directory;
-  for (; (directory = find(key)) == nullptr; key = parent_of(key)) closed.push_back(key);
-  for (; !closed.empty(); closed.pop_back()) {
-    std::optional<Directory> child = open_in(*directory, closed.back());
+  std::vector<Key> to_open;
+  DirectoryRef directory = find(key);
+  while (!directory) {
+    to_open.push_back(key);
+    key = parent_of(key);
+    directory = find(key);
+  }
+  while (!to_open.empty()) {
+    std::optional<Directory> child = open_in(*directory, to_open.back());
     if (!child) return nullptr;
-    directory = insert(closed.back(), std::move(*child));
+    directory = insert(to_open.back(), std::move(*child));
+    to_open.pop_back();
   }
   return directory;
 }

@@ -1,45 +1,13 @@
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
-#include "txn/base/activity.hpp"
+#include "txn/api/tuning_low.hpp"
 #include "txn/base/error.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
-namespace {
-
-constexpr uint64_t copy_size = 1 * mib;
-
-}  // namespace
-
-Handle::Handle(Handle&& other) noexcept
-    : storage_(other.storage_), fd_(std::exchange(other.fd_, -1)), name_(std::move(other.name_)) {}
-
-Handle& Handle::operator=(Handle&& other) noexcept {
-  std::swap(storage_, other.storage_);
-  std::swap(fd_, other.fd_);
-  std::swap(name_, other.name_);
-  return *this;
-}
-
-Handle::~Handle() {
-  if (fd_ >= 0) storage_->close(fd_);
-}
-
-void Handle::close() {
-  if (const int result = storage_->close(std::exchange(fd_, -1)); result < 0)
-    throw IoError(-result, "write", name_);
-}
-
-void Handle::sync_attributes() const {
-  const int result = storage_->sync(fd_);
-  if (result < 0 && result != -EINVAL && result != -ENOSYS && result != -ENOTSUP)
-    throw IoError(-result, "sync", name_);
-}
 
 size_t File::read(uint64_t offset, std::span<char> buffer) const {
   size_t filled = 0;
@@ -52,12 +20,14 @@ size_t File::read(uint64_t offset, std::span<char> buffer) const {
   return filled;
 }
 
-// To the end, rather than trust a size that this client may have cached.
+// The size from stat may come from the client's cache, so the function reads until it reaches the end of the
+// file.
 std::string File::read_all() const {
   std::string bytes;
   size_t filled = 0;
-  for (size_t room = metadata().stat(Freshness::fresh).size + 1; filled == bytes.size(); room *= 2) {
-    bytes.resize(room);
+  for (size_t buffer_size = metadata().stat(Freshness::fresh).size + 1; filled == bytes.size();
+       buffer_size *= 2) {
+    bytes.resize(buffer_size);
     filled += read(filled, std::span(bytes).subspan(filled));
   }
   bytes.resize(filled);
@@ -102,16 +72,16 @@ void File::truncate(uint64_t size) const {
 
 void File::erase(Extent extent) const {
   if (write_guard_) write_guard_();
-  const int result = storage().punch(fd(), extent.offset, extent.length);
+  const int result = storage().punch_hole(fd(), extent.offset, extent.length);
   if (result == 0) return;
   if (result != -ENOTSUP && result != -ENOSYS) throw IoError(-result, "make a hole in", name());
 
-  const std::string zeros(std::min(copy_size, extent.length), '\0');
+  const std::string zeros(std::min(tuning::file_copy_buffer_size, extent.length), '\0');
   const uint64_t end = std::min(extent.end(), metadata().stat().size);
   if (end <= extent.offset) return;
   for (const Extent data : data_within({extent.offset, end - extent.offset})) {
-    for (uint64_t at = data.offset; at < data.end(); at += zeros.size()) {
-      write(at, std::string_view(zeros).substr(0, data.end() - at));
+    for (uint64_t offset = data.offset; offset < data.end(); offset += zeros.size()) {
+      write(offset, std::string_view(zeros).substr(0, data.end() - offset));
     }
   }
 }
@@ -124,7 +94,7 @@ void File::copy_from(const File& source, Extent extent, uint64_t offset) const {
 void File::overwrite_from(const File& source, Extent extent, uint64_t offset) const {
   std::string buffer;
   for (uint64_t done = 0; done < extent.length; done += buffer.size()) {
-    buffer.resize(std::min(copy_size, extent.length - done));
+    buffer.resize(std::min(tuning::file_copy_buffer_size, extent.length - done));
     if (source.read(extent.offset + done, buffer) != buffer.size())
       throw IoError(ENODATA, "read", source.name());
     write(offset + done, buffer);
@@ -135,18 +105,11 @@ void File::sync() const {
   if (const int result = storage().sync(fd()); result < 0) throw IoError(-result, "write", name());
 }
 
-// With a flag to wait, this call would report a lost write, and the next sync would not.
-void File::start_writeback() const {
-  const activity::WatchedCall watched;
-  ::sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
-}
+void File::start_writeback() const { storage().start_writeback(fd()); }
 
-void File::drop_cache(Extent extent) const {
-  const activity::WatchedCall watched;
-  ::posix_fadvise(fd(), static_cast<off_t>(extent.offset), static_cast<off_t>(extent.length),
-                  POSIX_FADV_DONTNEED);
-}
+void File::drop_cache(Extent extent) const { storage().drop_cache(fd(), extent.offset, extent.length); }
 
+// The kernel flushes a file whenever any of its descriptors is closed, so closing a duplicate is enough.
 void File::flush() const {
   const int copy = storage().duplicate(fd());
   if (copy < 0) throw IoError(-copy, "write", name());

@@ -1,18 +1,25 @@
-// Open files and directories on the target. Every failure is an IoError; any thread may call.
+// Open files and directories on the target. These classes call Storage, and throw an IoError for each
+// failure. Any thread may call them. Nothing that they write is durable before a sync, unless a comment says
+// so.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/storage/storage.hpp"
 
 namespace canny {
 
+// Describes a range of bytes in a file.
 struct Extent {
   uint64_t offset = 0;
   uint64_t length = 0;
@@ -20,42 +27,54 @@ struct Extent {
   [[nodiscard]] uint64_t end() const { return offset + length; }
 };
 
+// Maps the name of each extended attribute to its value.
 using Xattrs = std::map<std::string, std::string>;
 
-// The attributes of an open file, or of one entry of an open directory. It borrows the descriptor.
+// Reads and sets the attributes of one entry of an open directory, or of an open file if the name is empty.
+// The handle does not own the file descriptor, which must stay open while the handle is used.
 class MetadataHandle {
  public:
   MetadataHandle(Storage& storage, int fd, std::string name)
       : storage_(&storage), fd_(fd), name_(std::move(name)) {}
 
+  // If the entry does not exist, find() returns std::nullopt and stat() throws.
   [[nodiscard]] std::optional<Attributes> find(Freshness freshness = Freshness::cached) const;
   [[nodiscard]] Attributes stat(Freshness freshness = Freshness::cached) const;
+  // Tests with a fresh stat whether the entry exists.
   [[nodiscard]] bool exists() const { return find(Freshness::fresh).has_value(); }
+  // Returns true if the effective user has all permissions in `access` (R_OK, W_OK and X_OK).
   [[nodiscard]] bool allows(int access) const;
-  // A file system without xattrs has none.
+
+  // Returns std::nullopt if the attribute is not set, or if the file system has no extended attributes.
   [[nodiscard]] std::optional<std::string> xattr(const std::string& key) const;
+  // Returns all extended attributes that the caller has permission to read.
   [[nodiscard]] Xattrs xattrs() const;
+  // Returns true if the file system supports this attribute, whether or not it is set.
   [[nodiscard]] bool supports_xattr(const std::string& key) const;
 
   void set_permissions(uint32_t permissions) const;
-  // Makes the calls that the change needs, in an order in which none undoes another. Safe to repeat.
+  // Sets the attributes in such an order that no call undoes an earlier one. For example, it sets the mode
+  // after the owner, because a chown clears the setuid bit. It is safe to repeat this function.
   void apply(const AttributeChange& change) const;
-  // The same, but a refused change of owner or group is only a warning. The job's own call would have failed,
-  // as on a target that squashes root, and that is no reason to lose its output.
+  // Works like apply(), but only warns if the target refuses a change of owner or group, as it does under
+  // root squash. Without canny, the job's own chown would have failed. That is no reason to lose the job's
+  // output.
   void apply_if_permitted(AttributeChange change) const;
 
  private:
   void apply_ownership_and_access(const AttributeChange& change) const;
   void apply_times(const AttributeChange& change) const;
-  void check(int result, std::string_view action) const;
+  void throw_if_failed(int result, std::string_view action) const;
 
   Storage* storage_;
   int fd_;
   std::string name_;
 };
 
+// Owns a file descriptor that was opened through a Storage. The destructor closes it, and ignores any error.
 class Handle {
  public:
+  // The name is used only in error messages.
   Handle(Storage& storage, int fd, std::string name) : storage_(&storage), fd_(fd), name_(std::move(name)) {}
   Handle(Handle&& other) noexcept;
   Handle& operator=(Handle&& other) noexcept;
@@ -64,9 +83,11 @@ class Handle {
   ~Handle();
 
   [[nodiscard]] int fd() const { return fd_; }
-  // Writers call this rather than rely on the destructor: NFS may report a lost write only now.
+  // Closes the descriptor, and throws if that fails. A writer must call this function and not rely on the
+  // destructor, because NFS may report a lost write only when the file is closed.
   void close();
-  // For a directory, or a file that was not written. A file system that has no such call needs none.
+  // Syncs a directory, or a file whose data was not written. If the file system does not support that sync,
+  // canny assumes that it needs none, and the function succeeds.
   void sync_attributes() const;
 
  protected:
@@ -76,82 +97,113 @@ class Handle {
  private:
   Storage* storage_;
   int fd_;
-  std::string name_;  // for messages
+  std::string name_;
 };
 
+// Reads and writes an open file. Each call gives its own offset.
 class File : public Handle {
  public:
   using Handle::Handle;
 
   [[nodiscard]] MetadataHandle metadata() const { return {storage(), fd(), ""}; }
-  // Short only at the end of the file.
+
+  // Returns the number of bytes read, which is less than the buffer's size only at the end of the file.
   [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
   [[nodiscard]] std::string read_all() const;
-  // The parts of the extent that are not holes.
+  // Returns the ranges within `extent` that are not holes. If the file system cannot report holes, the whole
+  // extent counts as data.
   [[nodiscard]] std::vector<Extent> data_within(Extent extent) const;
+  // Returns only the first of those ranges, or std::nullopt if there is none.
   [[nodiscard]] std::optional<Extent> first_data_within(Extent extent) const;
 
-  // The guard runs before each call that changes the file's bytes or size, and may throw to prevent it.
+  // Sets a function that runs before each call that changes the file's data or size. The function may throw
+  // to prevent the call.
   void set_write_guard(std::function<void()> guard) { write_guard_ = std::move(guard); }
+  // Writes all of the bytes.
   void write(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
-  // Makes a hole, or writes zeros where the file system cannot. The size stays.
+  // Punches a hole, or writes zeros if the file system cannot punch holes. The file's size does not change.
   void erase(Extent extent) const;
-  // Copies the data in an extent of another file to `offset`, skipping its holes.
+  // Copies an extent of `source` to `offset` in this file. Where the source has a hole, this file is
+  // unchanged.
   void copy_from(const File& source, Extent extent, uint64_t offset) const;
-  // The same for every byte, since a file system may report written zeros as a hole.
+  // Works like copy_from(), but also writes the zeros of holes. Use it where this file already has data,
+  // because a file system may report zeros that were written to the source as a hole.
   void overwrite_from(const File& source, Extent extent, uint64_t offset) const;
+
+  // Makes the file's data and attributes durable.
   void sync() const;
-  // Asks a client that holds written bytes back to start sending them. It proves nothing.
+  // Asks the client to start sending the writes that it has buffered. This does not make them durable.
   void start_writeback() const;
-  // Lets the client forget its copy of synced bytes, which would count against the job's memory.
+  // Lets the client drop synced data from its page cache, where the data would count as the job's memory.
   void drop_cache(Extent extent) const;
-  // Reports what a close would, and stays open.
+  // Throws any error that close() would report, but leaves the file open.
   void flush() const;
 
  private:
   std::function<void()> write_guard_;
 };
 
-// A call that changes a name and reports failure may still have happened, so these look before they throw.
+// Lists and changes the entries of an open directory.
+//
+// On a network file system, a call that changes a name may take effect and still report an error. So after an
+// error, each function that changes a name checks the result on the target, and throws only if the change is
+// not there. For example, unlink() succeeds after any error if the name no longer exists.
 class Directory : public Handle {
  public:
   using Handle::Handle;
   static Directory open(Storage& storage, const Path& path);
 
+  // Returns a second handle for this directory, whose calls go to another Storage.
   [[nodiscard]] Directory reopen(Storage& through) const;
   [[nodiscard]] MetadataHandle metadata() const { return at("."); }
   [[nodiscard]] MetadataHandle at(const std::string& entry) const { return {storage(), fd(), entry}; }
   [[nodiscard]] std::vector<DirectoryItem> list() const;
+  // Returns the text of a symlink, or std::nullopt if the entry does not exist.
   [[nodiscard]] std::optional<std::string> read_link(const std::string& entry) const;
   [[nodiscard]] struct statvfs stat_file_system() const;
-  // How long this client may answer from its cache even when asked for fresh facts. Zero for most.
+  // Returns how long this file system's client may answer from its cache even for Freshness::fresh. The time
+  // is zero for most file systems.
   [[nodiscard]] Duration cache_lifetime() const;
 
-  // Nothing if there is no directory of that name.
+  // If the entry is missing or is not a directory, find_directory() returns std::nullopt and open_directory()
+  // throws.
   [[nodiscard]] std::optional<Directory> find_directory(const std::string& entry) const;
   [[nodiscard]] Directory open_directory(const std::string& entry) const;
   [[nodiscard]] File open_file(const std::string& entry, int flags, uint32_t permissions = 0) const;
-  // Opens a file of the caller's whatever its mode says, and leaves the mode as it was.
+  // Opens a file that the caller owns, even if the file's mode forbids that. The function then adds the
+  // missing permissions, opens the file, and restores the mode.
   [[nodiscard]] File open_own_file(const std::string& entry, int flags) const;
 
-  // An existing directory, or a symlink with the same text, counts as success.
+  // These three functions also succeed if the entry already exists with the same type, and for a symlink with
+  // the same text.
   void make_directory(const std::string& entry, uint32_t permissions) const;
   void make_symlink(const std::string& entry, const std::string& text) const;
   void make_special(const std::string& entry, uint32_t mode, uint64_t device) const;
-  // The new name must be one that nobody else would make. False if the file system refuses such a link.
+
+  // Creates a hard link. Returns false if the file system refuses such a link. Any existing entry with the
+  // new name counts as success, so the new name must be one that no other program would create.
   [[nodiscard]] bool link(const std::string& entry, const Directory& to, const std::string& new_entry) const;
-  // `presumed` means that the call failed, but the old name is gone and the new one exists. That is also how
-  // things look if somebody deleted the entry, and the new name is still another file's.
+
+  // `presumed` means that the call reported an error, but the old name is missing and the new name exists.
+  // The rename has then probably happened. But it is also possible that somebody deleted the entry, and that
+  // the new name still belongs to another file.
   enum class Renamed { certainly, presumed };
   Renamed rename(const std::string& entry, const Directory& to, const std::string& new_entry) const;
-  // Copies anything but a directory to a name that is free, with its mode and times. A file is synced.
+
+  // Copies an entry that is not a directory, with its mode and times. The new name must not exist. The copy
+  // of a regular file is synced, but the directory `to` is not.
   void copy(const std::string& entry, const Directory& to, const std::string& new_entry) const;
-  // An absent name counts as success.
+
+  // These two functions also succeed if the entry does not exist.
   void unlink(const std::string& entry) const;
   void remove_directory(const std::string& entry) const;
+
+  // Makes the changes to the directory's entries durable. It does nothing if the caller has no permission to
+  // read the directory.
   void sync() const;
-  // Sends off all that this client has cached for the file system. It is no proof of arrival.
+  // Sends all writes that this client has cached for the file system. Success does not prove that they
+  // arrived.
   void sync_file_system() const;
 };
 

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <mutex>
 
@@ -14,7 +15,7 @@ bool means_no_xattr(int result) { return result == -ENODATA || result == -ENOTSU
 
 }  // namespace
 
-void MetadataHandle::check(int result, std::string_view action) const {
+void MetadataHandle::throw_if_failed(int result, std::string_view action) const {
   if (result < 0) throw IoError(-result, action, name_.empty() ? "an open file" : name_);
 }
 
@@ -22,20 +23,20 @@ std::optional<Attributes> MetadataHandle::find(Freshness freshness) const {
   Attributes attributes;
   const int result = storage_->stat(fd_, name_, freshness, attributes);
   if (result == -ENOENT) return std::nullopt;
-  check(result, "look at");
+  throw_if_failed(result, "look at");
   return attributes;
 }
 
 Attributes MetadataHandle::stat(Freshness freshness) const {
   Attributes attributes;
-  check(storage_->stat(fd_, name_, freshness, attributes), "look at");
+  throw_if_failed(storage_->stat(fd_, name_, freshness, attributes), "look at");
   return attributes;
 }
 
 bool MetadataHandle::allows(int access) const {
   const int result = storage_->access(fd_, name_, access);
   if (result == -EACCES || result == -EPERM || result == -EROFS) return false;
-  check(result, "look at");
+  throw_if_failed(result, "look at");
   return true;
 }
 
@@ -43,20 +44,20 @@ std::optional<std::string> MetadataHandle::xattr(const std::string& key) const {
   std::string value;
   const int result = storage_->get_xattr(fd_, name_, key, value);
   if (means_no_xattr(result)) return std::nullopt;
-  check(result, "read the extended attributes of");
+  throw_if_failed(result, "read the extended attributes of");
   return value;
 }
 
 Xattrs MetadataHandle::xattrs() const {
   std::vector<std::string> keys;
   const int listed = storage_->list_xattrs(fd_, name_, keys);
-  if (!means_no_xattr(listed)) check(listed, "list the extended attributes of");
+  if (!means_no_xattr(listed)) throw_if_failed(listed, "list the extended attributes of");
   Xattrs all;
   for (const std::string& key : keys) {
     std::string value;
     const int result = storage_->get_xattr(fd_, name_, key, value);
     if (means_no_xattr(result) || result == -EACCES) continue;
-    check(result, "read the extended attributes of");
+    throw_if_failed(result, "read the extended attributes of");
     all.emplace(key, std::move(value));
   }
   return all;
@@ -66,16 +67,16 @@ bool MetadataHandle::supports_xattr(const std::string& key) const {
   std::string value;
   const int result = storage_->get_xattr(fd_, name_, key, value);
   if (result == -ENOTSUP || result == -ENOSYS) return false;
-  if (result != -ENODATA && result != -EACCES) check(result, "read the extended attributes of");
+  if (result != -ENODATA && result != -EACCES) throw_if_failed(result, "read the extended attributes of");
   return true;
 }
 
 void MetadataHandle::set_permissions(uint32_t permissions) const {
-  check(storage_->set_permissions(fd_, name_, permissions), "set the mode of");
+  throw_if_failed(storage_->set_permissions(fd_, name_, permissions), "set the mode of");
 }
 
 void MetadataHandle::apply(const AttributeChange& change) const {
-  // Times come first for a directory's sake: its new mode may forbid looking up its own ".".
+  // The times are set first, because the new mode of a directory may forbid the lookup of its own ".".
   if (change.accessed || change.modified) apply_times(change);
   if (change.permissions || change.uid || change.gid || !change.xattrs.empty())
     apply_ownership_and_access(change);
@@ -83,7 +84,8 @@ void MetadataHandle::apply(const AttributeChange& change) const {
 
 void MetadataHandle::apply_if_permitted(AttributeChange change) const {
   try {
-    return apply(change);
+    apply(change);
+    return;
   } catch (const IoError& error) {
     if ((error.code() != EPERM && error.code() != EINVAL) || (!change.uid && !change.gid)) throw;
   }
@@ -97,16 +99,17 @@ void MetadataHandle::apply_if_permitted(AttributeChange change) const {
 }
 
 void MetadataHandle::apply_ownership_and_access(const AttributeChange& change) const {
-  Attributes now = stat();
-  const auto uid = change.uid == now.uid ? std::nullopt : change.uid;
-  const auto gid = change.gid == now.gid ? std::nullopt : change.gid;
+  Attributes current = stat();
+  const auto uid = change.uid == current.uid ? std::nullopt : change.uid;
+  const auto gid = change.gid == current.gid ? std::nullopt : change.gid;
   if (uid || gid) {
-    check(storage_->set_owner(fd_, name_, uid, gid), "set the owner of");
-    if ((now.mode & (S_ISUID | S_ISGID)) != 0) now = stat();
+    throw_if_failed(storage_->set_owner(fd_, name_, uid, gid), "set the owner of");
+    if ((current.mode & (S_ISUID | S_ISGID)) != 0) current = stat();
   }
 
   std::optional<uint32_t> permissions = change.permissions;
-  // An ACL may take away the permission to write, which the other attributes need.
+  // The "system." attributes are set last. They include the ACLs, and an ACL may remove the write permission
+  // that is needed to set the other attributes.
   std::vector<XattrChanges::const_pointer> xattrs;
   for (const auto& xattr : change.xattrs) xattrs.push_back(&xattr);
   std::stable_partition(xattrs.begin(), xattrs.end(),
@@ -114,23 +117,27 @@ void MetadataHandle::apply_ownership_and_access(const AttributeChange& change) c
   for (const auto* xattr : xattrs) {
     const auto& [key, value] = *xattr;
     int result = storage_->set_xattr(fd_, name_, key, value);
-    if (result == -EACCES && (now.mode & S_IWUSR) == 0) {
-      permissions = permissions.value_or(now.permissions());
-      set_permissions(now.permissions() | S_IWUSR);
+    if (result == -EACCES && (current.mode & S_IWUSR) == 0) {
+      // Add write permission for a moment. The end of this function sets the final mode.
+      permissions = permissions.value_or(current.permissions());
+      set_permissions(current.permissions() | S_IWUSR);
       result = storage_->set_xattr(fd_, name_, key, value);
     }
-    if (value || !means_no_xattr(result)) check(result, "set the extended attributes of");
+    if (value || !means_no_xattr(result)) throw_if_failed(result, "set the extended attributes of");
   }
-  if (!change.xattrs.empty()) now = stat();  // An ACL sets the mode too.
+  // Setting an ACL also changes the mode.
+  if (!change.xattrs.empty()) current = stat();
 
-  if (permissions && *permissions != now.permissions() && !now.is_symlink()) set_permissions(*permissions);
+  if (permissions && *permissions != current.permissions() && !current.is_symlink())
+    set_permissions(*permissions);
 }
 
 void MetadataHandle::apply_times(const AttributeChange& change) const {
   int result = storage_->set_times(fd_, name_, change.accessed, change.modified);
-  // Of a colleague's file, the present is the only time that the job itself could have set.
+  // Only a file's owner may set arbitrary times. So on another user's file, the job itself can only have set
+  // the current time.
   if (result == -EPERM && stat().uid != ::geteuid()) result = storage_->set_times(fd_, name_, {}, {});
-  check(result, "set the times of");
+  throw_if_failed(result, "set the times of");
 }
 
 }  // namespace canny

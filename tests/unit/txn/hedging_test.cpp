@@ -6,6 +6,7 @@
 
 #include "tests/unit/txn/playground.hpp"
 #include "txn/base/names.hpp"
+#include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
 namespace {
@@ -13,8 +14,10 @@ namespace {
 using namespace std::chrono_literals;
 
 // The file that is created as "slow" lies on a drive that stays slow until it is healed.
-class SlowDrive final : public Storage {
+class SlowDrive final : public ForwardingStorage {
  public:
+  SlowDrive() : ForwardingStorage(Storage::real()) {}
+
   std::atomic<bool> is_sick = true;
   std::atomic<bool> refuses_rivals = false;
   std::atomic<bool> saw_rival = false;
@@ -24,16 +27,16 @@ class SlowDrive final : public Storage {
     const bool is_rival = (flags & O_CREAT) != 0 && is_hidden(name);
     if (is_rival) saw_rival = true;
     if (is_rival && refuses_rivals) return -EDQUOT;
-    const int fd = Storage::open(directory, name, flags, permissions);
+    const int fd = ForwardingStorage::open(directory, name, flags, permissions);
     if ((flags & O_CREAT) != 0 && name == "slow") slow_inode_ = inode_of(fd);
     return fd;
   }
   int64_t write(int fd, uint64_t offset, std::string_view bytes) override {
     if (is_sick && inode_of(fd) == slow_inode_) std::this_thread::sleep_for(500ms);
-    return Storage::write(fd, offset, bytes);
+    return ForwardingStorage::write(fd, offset, bytes);
   }
   int64_t read(int fd, uint64_t offset, std::span<char> buffer) override {
-    const int64_t count = Storage::read(fd, offset, buffer);
+    const int64_t count = ForwardingStorage::read(fd, offset, buffer);
     if (inode_of(fd) == slow_inode_) bytes_read_back += count;
     return count;
   }
@@ -47,7 +50,7 @@ class SlowDrive final : public Storage {
  private:
   uint64_t inode_of(int fd) {
     Attributes attributes;
-    Storage::stat(fd, "", Freshness::cached, attributes);
+    ForwardingStorage::stat(fd, "", Freshness::cached, attributes);
     return attributes.inode_number;
   }
 

@@ -3,14 +3,17 @@
 #include <thread>
 
 #include "tests/unit/txn/playground.hpp"
+#include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
 namespace {
 
 using namespace std::chrono_literals;
 
-class SlowLookups final : public Storage {
+class SlowLookups final : public ForwardingStorage {
  public:
+  SlowLookups() : ForwardingStorage(Storage::real()) {}
+
   std::atomic<size_t> of_wanted = 0;
   std::atomic<size_t> of_others = 0;
 
@@ -18,7 +21,7 @@ class SlowLookups final : public Storage {
     std::this_thread::sleep_for(1ms);
     if (name.starts_with("wanted")) ++of_wanted;
     if (name.starts_with("other")) ++of_others;
-    return Storage::stat(directory, name, freshness, result);
+    return ForwardingStorage::stat(directory, name, freshness, result);
   }
 
   void wait_for_others(size_t count) const {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "tests/unit/txn/playground.hpp"
+#include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
 namespace {
@@ -24,11 +25,11 @@ void publish(const Playground& playground, const std::string& id, OnConflict pol
 }
 
 // Refuses the last rename of a commit, once somebody has appended to the log.
-class Interrupted final : public Storage {
+class Interrupted final : public ForwardingStorage {
  public:
-  explicit Interrupted(Path log) : log_(std::move(log)) {}
+  explicit Interrupted(Path log) : ForwardingStorage(Storage::real()), log_(std::move(log)) {}
   int rename(int directory, Name name, int new_directory, Name new_name) override {
-    if (new_name != "marker") return Storage::rename(directory, name, new_directory, new_name);
+    if (new_name != "marker") return ForwardingStorage::rename(directory, name, new_directory, new_name);
     std::ofstream(log_.native(), std::ios::app) << " theirs";
     return -EPERM;
   }
@@ -38,10 +39,12 @@ class Interrupted final : public Storage {
 };
 
 // Like GlusterFS, answers even a forced stat of a file from its cache, until the file is synced.
-class Caching final : public Storage {
+class Caching final : public ForwardingStorage {
  public:
+  Caching() : ForwardingStorage(Storage::real()) {}
+
   int stat(int directory, Name name, Freshness freshness, Attributes& result) override {
-    const int status = Storage::stat(directory, name, freshness, result);
+    const int status = ForwardingStorage::stat(directory, name, freshness, result);
     const std::lock_guard lock(mutex_);
     if (status == 0 && result.is_file())
       result = cache_.try_emplace(result.inode_number, result).first->second;
@@ -49,7 +52,7 @@ class Caching final : public Storage {
   }
   int sync(int fd) override {
     Attributes synced;
-    Storage::stat(fd, "", Freshness::fresh, synced);
+    ForwardingStorage::stat(fd, "", Freshness::fresh, synced);
     const std::lock_guard lock(mutex_);
     cache_.erase(synced.inode_number);
     return 0;

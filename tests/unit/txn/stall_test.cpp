@@ -4,21 +4,25 @@
 #include <catch2/catch.hpp>
 
 #include "tests/unit/txn/playground.hpp"
+#include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
 namespace {
 
-class FailingDisk final : public Storage {
+class FailingDisk final : public ForwardingStorage {
  public:
+  FailingDisk() : ForwardingStorage(Storage::real()) {}
+
   std::atomic<bool> refuses_files = false;
   std::atomic<bool> refuses_renames = false;
 
   int open(int directory, Name name, int flags, uint32_t permissions) override {
-    return refuses_files && (flags & O_CREAT) != 0 ? -EDQUOT
-                                                   : Storage::open(directory, name, flags, permissions);
+    return refuses_files && (flags & O_CREAT) != 0
+               ? -EDQUOT
+               : ForwardingStorage::open(directory, name, flags, permissions);
   }
   int rename(int directory, Name name, int new_directory, Name new_name) override {
-    return refuses_renames ? -EIO : Storage::rename(directory, name, new_directory, new_name);
+    return refuses_renames ? -EIO : ForwardingStorage::rename(directory, name, new_directory, new_name);
   }
 };
 

@@ -3,13 +3,16 @@
 #include <thread>
 
 #include "tests/unit/txn/playground.hpp"
+#include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
 namespace {
 
 // As on NFS, writes return at once, and the wait comes in the sync. Only the first is slow.
-class SlowFirstSync final : public Storage {
+class SlowFirstSync final : public ForwardingStorage {
  public:
+  SlowFirstSync() : ForwardingStorage(Storage::real()) {}
+
   std::vector<uint64_t> batches;  // one worker changes it
 
   int64_t write(int fd, uint64_t offset, std::string_view bytes) override {
@@ -17,14 +20,14 @@ class SlowFirstSync final : public Storage {
       file_ = fd;
       unsynced_ += bytes.size();
     }
-    return Storage::write(fd, offset, bytes);
+    return ForwardingStorage::write(fd, offset, bytes);
   }
   int sync(int fd) override {
     if (fd == file_ && unsynced_ > 0) {
       batches.push_back(unsynced_.exchange(0));
       if (batches.size() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(2100));
     }
-    return Storage::sync(fd);
+    return ForwardingStorage::sync(fd);
   }
 
  private:

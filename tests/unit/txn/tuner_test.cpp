@@ -1,22 +1,27 @@
-// The tuners against models of a server, on a clock of the test's own.
-#include "txn/exec/tuner.hpp"
-
+// Tests the two tuners against models of a server, with a simulated clock.
+#include <algorithm>
 #include <catch2/catch.hpp>
+#include <chrono>
 #include <functional>
+
+#include "txn/exec/stream_tuner.hpp"
+#include "txn/exec/worker_tuner.hpp"
 
 namespace canny {
 namespace {
 
-using Latency = std::function<double(double workers)>;  // in round trips
+// Returns the latency of one call, in round trips, when this many workers are running.
+using Latency = std::function<double(double workers)>;
 
 class Simulation {
  public:
-  // Returns the throughput, in calls for each round trip.
+  // Simulates the calls, and returns their throughput in calls per round trip.
   double run(const Latency& latency, int calls, bool is_saturated = true) {
     const Clock::time_point start = now_;
     for (int i = 0; i < calls; ++i) {
-      const auto took = std::chrono::duration_cast<Duration>(round_trip * latency(tuner.limit()));
-      tuner.observe(CallKind::create, 1, took, now_ += Clock::duration(took) / tuner.limit(), is_saturated);
+      const auto call_time = std::chrono::duration_cast<Duration>(round_trip * latency(tuner.limit()));
+      now_ += Clock::duration(call_time) / tuner.limit();
+      tuner.observe(CallKind::create, 1, call_time, now_, is_saturated);
     }
     return calls * std::chrono::duration<double>(round_trip) / (now_ - start);
   }
@@ -30,8 +35,9 @@ class Simulation {
   Clock::time_point now_;
 };
 
-Latency collapsing_above(double slots) {
-  return [slots](double workers) { return std::max(1.0, workers * workers / (slots * slots)); };
+// Models a server whose throughput falls when it gets more than `capacity` calls at once.
+Latency collapsing_above(double capacity) {
+  return [capacity](double workers) { return std::max(1.0, workers * workers / (capacity * capacity)); };
 }
 
 TEST_CASE("the tuner goes to the limit where more workers always help") {
@@ -40,8 +46,8 @@ TEST_CASE("the tuner goes to the limit where more workers always help") {
 }
 
 TEST_CASE("the tuner stays near the knee of a server that slows under load") {
-  const double slots = GENERATE(3, 8, 20, 50);
-  REQUIRE(Simulation().run(collapsing_above(slots), 50'000) > 0.85 * slots);
+  const double capacity = GENERATE(3, 8, 20, 50);
+  REQUIRE(Simulation().run(collapsing_above(capacity), 50'000) > 0.85 * capacity);
 }
 
 TEST_CASE("the tuner takes the fewest workers that fill the server") {

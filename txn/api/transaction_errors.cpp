@@ -1,6 +1,8 @@
-#include "txn/api/report.hpp"
+#include "txn/api/transaction_errors.hpp"
 
 #include <fmt/core.h>
+
+#include <string_view>
 
 #include "txn/base/escape.hpp"
 
