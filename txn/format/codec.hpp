@@ -1,9 +1,12 @@
-// Values to bytes and back, as doc/manifest.md describes. A struct takes part by naming its members, in
-// order, in an overload of `members`. Members that version 1 of the formats lacked go at the end of an
-// overload of `added_fields`, and their default values must mean "not known".
+// Converts values to bytes and back, in the encoding that doc/manifest.md describes.
+//
+// To make a struct storable, write an overload of stored_fields() that lists its fields in their stored
+// order. A field that version 1 of the formats does not have goes at the end of an overload of
+// added_fields(), and its default value must mean "not known".
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,6 +17,7 @@
 #include <vector>
 
 #include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -30,10 +34,10 @@ auto stored_fields(MaybeConst<AttributeChange> auto& v) {
   return std::tie(v.permissions, v.uid, v.gid, v.accessed, v.modified, v.xattrs);
 }
 
-// The manifest and the snapshot have the same version, since they share this encoding.
+// The manifest and the snapshot have the same version, because they share this encoding.
 constexpr unsigned format_version = 2;
 
-// Always writes the current version.
+// An Encoder appends values to a string. It always writes the current version.
 class Encoder {
  public:
   explicit Encoder(std::string& bytes) : bytes_(bytes) {}
@@ -82,7 +86,7 @@ class Encoder {
 
  private:
   void put_each(const auto& tuple) {
-    std::apply([&](const auto&... member) { (put(member), ...); }, tuple);
+    std::apply([&](const auto&... field) { (put(field), ...); }, tuple);
   }
   void put_number(uint64_t number) {
     for (; number >= 0x80; number >>= 7U) bytes_ += static_cast<char>(number | 0x80U);
@@ -92,7 +96,9 @@ class Encoder {
   std::string& bytes_;
 };
 
-// Takes any bytes. What makes no sense is an Error, and memory grows only with the bytes that were read.
+// A Decoder reads values from bytes that need not be trusted. If the bytes are invalid, it throws an Error
+// with Failure::bad_data. Its memory use grows only with the bytes that it has read, and never with a count
+// that the input claims.
 class Decoder {
  public:
   Decoder(std::string_view bytes, unsigned version) : bytes_(bytes), version_(version) {}
@@ -111,13 +117,13 @@ class Decoder {
       value = static_cast<T>(number);
       require(static_cast<uint64_t>(value) == number);
     } else if (version_ == 1) {
-      std::apply([&](auto&... member) { (get(member), ...); }, stored_fields(value));
+      std::apply([&](auto&... field) { (get(field), ...); }, stored_fields(value));
     } else {
-      // A later release may have written more members than this one knows, and an earlier one fewer.
+      // A later release may have written more fields than this release knows, and an earlier release fewer.
       Decoder fields(take_counted_bytes(), version_);
-      std::apply([&](auto&... member) { (fields.get(member), ...); }, stored_fields(value));
+      std::apply([&](auto&... field) { (fields.get(field), ...); }, stored_fields(value));
       if constexpr (requires { added_fields(value); })
-        std::apply([&](auto&... member) { (fields.get_if_present(member), ...); }, added_fields(value));
+        std::apply([&](auto&... field) { (fields.get_if_present(field), ...); }, added_fields(value));
     }
   }
   void get(Duration& duration) { duration = Duration(take<Duration::rep>()); }
@@ -139,8 +145,9 @@ class Decoder {
     for (uint64_t left = take_number(); left > 0; --left) get(map[take<std::string>()]);
   }
 
-  static void require(bool sensible) {
-    if (!sensible) throw Error(Failure::bad_data, "a record makes no sense");
+  // Throws the Error for an invalid record if the condition is false.
+  static void require(bool condition) {
+    if (!condition) throw Error(Failure::bad_data, "a record makes no sense");
   }
 
  private:
@@ -150,7 +157,9 @@ class Decoder {
   std::string_view take_counted_bytes() {
     const uint64_t length = take_number();
     require(length <= bytes_.size());
-    return std::exchange(bytes_, bytes_.substr(length)).substr(0, length);
+    const std::string_view counted = bytes_.substr(0, length);
+    bytes_.remove_prefix(length);
+    return counted;
   }
   uint64_t take_number() {
     uint64_t number = 0;

@@ -1,4 +1,5 @@
-// The envelope of a record: a checksum, a length and a type.
+// The frame around each record of a manifest or snapshot: a checksum, a length and a type. doc/manifest.md
+// gives the bytes.
 #pragma once
 
 #include <cstdint>
@@ -17,13 +18,15 @@ struct Frame {
   std::string_view payload;
 
   [[nodiscard]] size_t size() const { return frame_header_size + payload.size(); }
-  // A reader that does not know the type skips the record if this is true, and otherwise refuses the file.
+  // A reader that does not know the record's type skips an optional record. Otherwise it refuses the file.
   [[nodiscard]] bool is_optional() const { return type >= 'a' && type <= 'z'; }
 };
 
-// Fills in the header that was left blank at `start`. The payload is all that follows it.
+// Fills in the frame header that was left blank at offset `start`. All bytes after that header are the
+// payload.
 void close_frame(std::string& bytes, size_t start, uint8_t type);
 
+// Appends one record whose payload is the encoded value.
 template <class T>
 void append_frame(std::string& bytes, uint8_t type, const T& value) {
   const size_t start = bytes.size();
@@ -32,16 +35,17 @@ void append_frame(std::string& bytes, uint8_t type, const T& value) {
   close_frame(bytes, start, type);
 }
 
-// The frame at the start of the bytes, if it is whole and its checksum is right.
+// Returns the frame at the start of the bytes. Returns nothing if the frame is incomplete or its checksum is
+// wrong.
 std::optional<Frame> read_frame(std::string_view bytes);
 
-// Throws an Error with Failure::bad_data, unless the record is optional.
+// Handles a record of an unknown type. Throws an Error with Failure::bad_data unless the record is optional.
 void skip_unknown(const Frame& frame);
 
-// The first line of a file of this kind, such as "canny manifest 2".
+// Returns the first line of a file of this kind, such as "canny manifest 2".
 std::string signature_of(std::string_view kind, unsigned version = format_version);
-// The version that the file's first line names, or 0 if there is no such line. Throws an Error with
-// Failure::bad_data if this canny cannot read that version.
+// Returns the version in the file's first line, or 0 if the file has no such line. Throws an Error with
+// Failure::bad_data if this release cannot read that version.
 unsigned version_of(std::string_view kind, std::string_view bytes);
 
 }  // namespace canny

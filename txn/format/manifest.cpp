@@ -2,12 +2,18 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <ctime>
 #include <thread>
 #include <utility>
 
+#include "txn/api/tuning_format.hpp"
+#include "txn/base/attributes.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
@@ -26,16 +32,18 @@ std::optional<ManifestName> parse_name(std::string_view text) {
   return ManifestName{*state, std::move(owner)};
 }
 
-// An owner renames entries only within this time of confirming its ownership, and whoever displaces an owner
-// that may be alive waits this long.
-constexpr Duration lease = std::chrono::seconds(1);
-// Whoever displaces such an owner sets this bit. The owner can see it even after the file is deleted.
-constexpr uint32_t takeover_mark = S_IXUSR;
+// An owner renames entries only within this time after it has confirmed its ownership. A process that takes
+// over a half-published commit from an owner that may be alive waits this long before it acts.
+constexpr Duration ownership_lease = std::chrono::seconds(1);
 
-// This bit is on the manifest's directory.
-constexpr uint32_t incomplete_undo_mark = S_ISVTX;
+// A process that takes over from an owner that may be alive sets this mode bit on the manifest. The old owner
+// can read the bit through its file descriptor even after the file has been deleted.
+constexpr uint32_t takeover_bit = S_IXUSR;
 
-// This clock also counts a suspension of the machine.
+// This mode bit on the manifest's directory says that an undo could not restore all old versions.
+constexpr uint32_t incomplete_undo_bit = S_ISVTX;
+
+// The lease uses this clock because it keeps running while the machine is suspended.
 Duration time_since_boot() {
   timespec time{};
   ::clock_gettime(CLOCK_BOOTTIME, &time);
@@ -44,12 +52,13 @@ Duration time_since_boot() {
 
 bool others_may_write(const Attributes& attributes) { return (attributes.mode & (S_IWGRP | S_IWOTH)) != 0; }
 
-// An inherited NFSv4 ACL can override the mode that an entry is made with.
-Attributes make_private(const MetadataHandle& inode_number, uint32_t permissions) {
-  const Attributes made = inode_number.stat();
-  if (!others_may_write(made)) return made;
-  inode_number.set_permissions(permissions);
-  return inode_number.stat(Freshness::fresh);
+// Removes the write permission of other users, and returns the resulting attributes. An inherited NFSv4 ACL
+// can override the mode that an entry is created with.
+Attributes make_private(const MetadataHandle& entry, uint32_t permissions) {
+  const Attributes created = entry.stat();
+  if (!others_may_write(created)) return created;
+  entry.set_permissions(permissions);
+  return entry.stat(Freshness::fresh);
 }
 
 Directory make_manifest_directory(OpenTarget& target, const std::string& id) {
@@ -65,21 +74,22 @@ Directory make_manifest_directory(OpenTarget& target, const std::string& id) {
   return std::move(*directory);
 }
 
-// Recovery acts on a manifest with the caller's rights, so nobody else may have been able to write it.
+// Recovery carries out a manifest's plan with the caller's permissions, so no other user may have been able
+// to write the manifest.
 bool is_trusted(const Attributes& directory, const MetadataHandle& manifest) {
   if (!others_may_write(directory)) return true;
   const std::optional<Attributes> file = manifest.find();
   return !file || (file->uid == directory.uid && !others_may_write(*file));
 }
 
-// Empty if the directory has been deleted.
+// Returns an empty list if the directory has been deleted.
 std::vector<DirectoryItem> entries_of(const Directory& directory) {
   std::vector<DirectoryItem> items;
   ignore_missing([&] { items = directory.list(); });
   return items;
 }
 
-void require_all_that_state_needs(const ManifestContents& contents, State state, std::string_view id) {
+void require_records_for_state(const ManifestContents& contents, State state, std::string_view id) {
   const bool needs_plan = is_half_published(state) || state == State::done;
   const bool needs_header = state != State::open && state != State::dropped;
   if ((needs_header && !contents.header) || (state == State::ready && !contents.changes) ||
@@ -97,8 +107,9 @@ std::string ManifestName::text() const {
 }
 
 std::optional<ManifestName> ManifestName::find_in(const Directory& directory) {
-  // A listing can miss a name that is being changed.
-  for (int tries = 0; tries < 3; ++tries) {
+  // A listing can miss a name that is being renamed at the same time.
+  constexpr int max_listings = 3;
+  for (int listings = 0; listings < max_listings; ++listings) {
     for (const DirectoryItem& item : entries_of(directory)) {
       if (auto name = parse_name(item.name)) return name;
     }
@@ -130,11 +141,12 @@ void Manifest::create_file() {
       const Attributes directory = make_private(directory_.metadata(), S_IRWXU);
       if (header_.started == Timestamp{}) header_.started = directory.changed;
       header_.file_owner = directory.uid;
-      File file = directory_.open_file(name_.text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+      File file = directory_.open_file(name().text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
       make_private(file.metadata(), S_IRUSR | S_IWUSR);
       is_recoverable =
           target_.owns(directory_.metadata(), directory.uid) && is_trusted(directory, file.metadata());
-      const std::scoped_lock lock(file_mutex_, pending_mutex_);
+      const MutexLock file_lock(file_mutex_);
+      const MutexLock pending_lock(pending_mutex_);
       file_ = std::move(file);
       length_ = 0;
       pending_ = manifest_signature();
@@ -142,8 +154,15 @@ void Manifest::create_file() {
       ++appended_;
     });
     retry_transient(target_.options(), [&] {
-      target_.pool().for_each(3, [&](size_t part) {
-        part == 0 ? sync() : part == 1 ? directory_.sync() : target_.root().sync();
+      // The three syncs run in parallel, so together they cost one round trip.
+      target_.pool().for_each(3, [&](size_t task) {
+        if (task == 0) {
+          sync();
+        } else if (task == 1) {
+          directory_.sync();
+        } else {
+          target_.root().sync();
+        }
       });
     });
   } catch (const IoError& error) {
@@ -159,7 +178,7 @@ void Manifest::create_file() {
 void Manifest::recreate() {
   Directory directory = make_manifest_directory(target_, id_);
   {
-    const std::lock_guard lock(file_mutex_);
+    const MutexLock lock(file_mutex_);
     file_.reset();
     directory_ = std::move(directory);
   }
@@ -168,16 +187,20 @@ void Manifest::recreate() {
 }
 
 Manifest::Manifest(OpenTarget& target, std::string id, Directory directory, ManifestName name)
-    : target_(target), id_(std::move(id)), directory_(std::move(directory)), name_(std::move(name)) {}
+    : target_(target),
+      id_(std::move(id)),
+      directory_(std::move(directory)),
+      name_(std::move(name)),
+      state_(name_.state) {}
 
 ManifestContents Manifest::read(WithOutputs with_outputs) {
-  const std::lock_guard lock(file_mutex_);
+  const MutexLock lock(file_mutex_);
   std::string bytes;
   retry_transient(target_.options(),
-                  [&] { bytes = directory_.open_file(name_.text(), O_RDONLY).read_all(); });
+                  [&] { bytes = directory_.open_file(name().text(), O_RDONLY).read_all(); });
   try {
     ManifestContents contents = decode_manifest(bytes, with_outputs);
-    require_all_that_state_needs(contents, name_.state, id_);
+    require_records_for_state(contents, state(), id_);
     length_ = contents.length;
     if (contents.header) header_ = *contents.header;
     undo_history_ = contents.undo_history;
@@ -212,32 +235,48 @@ std::unique_ptr<Manifest> Manifest::find(OpenTarget& target, std::string_view id
                   "other users can write to it; if you trust them, run `chmod -R go-w` on it and try again");
     }
     manifest = std::make_unique<Manifest>(target, std::string(id), std::move(*directory), std::move(*name));
-    manifest->is_undo_incomplete_ = (attributes->mode & incomplete_undo_mark) != 0;
+    manifest->is_undo_incomplete_ = (attributes->mode & incomplete_undo_bit) != 0;
   });
   return manifest;
 }
 
+ManifestName Manifest::name() const {
+  const MutexLock lock(name_mutex_);
+  return name_;
+}
+
+void Manifest::set_name(const ManifestName& new_name) {
+  const MutexLock lock(name_mutex_);
+  name_ = new_name;
+  state_ = new_name.state;
+}
+
 Liveness Manifest::liveness() const {
-  return name_.owner ? liveness_of(*name_.owner, target_.options().liveness_check) : Liveness::dead;
+  const std::optional<Owner> current = owner();
+  return current ? liveness_of(*current, target_.options().liveness_check) : Liveness::dead;
 }
 
 void Manifest::take_over(Takeover takeover) {
-  const Liveness seen = liveness();
-  if (seen == Liveness::dead || (seen == Liveness::unknown && takeover == Takeover::forced)) {
-    const bool may_wake = name_.owner && !(seen == Liveness::dead && is_visible_from_here(*name_.owner));
+  const std::optional<Owner> old_owner = owner();
+  const Liveness verdict = liveness();
+  if (verdict == Liveness::dead || (verdict == Liveness::unknown && takeover == Takeover::forced)) {
+    // A verdict of death is certain only if the old owner ran on this kernel, in this pid namespace.
+    const bool may_be_alive = old_owner && !(verdict == Liveness::dead && is_visible_from_here(*old_owner));
     enter(state());
-    if (may_wake) {
+    if (may_be_alive) {
       retry_transient(target_.options(), [&] {
-        directory_.at(name_.text()).set_permissions(S_IRUSR | S_IWUSR | takeover_mark);
+        directory_.at(name().text()).set_permissions(S_IRUSR | S_IWUSR | takeover_bit);
       });
     }
-    // The last owner may have been on another client, and this one must see all that it did.
+    // The old owner may have run on another client. This client's cache must expire, so that this process
+    // sees every rename that the old owner made.
     if (is_half_published(state()))
-      std::this_thread::sleep_for(directory_.cache_lifetime() + (may_wake ? lease : Duration()));
+      std::this_thread::sleep_for(directory_.cache_lifetime() +
+                                  (may_be_alive ? ownership_lease : Duration()));
     return;
   }
-  const std::string who = fmt::format("process {} on {}", name_.owner->pid, name_.owner->host);
-  if (seen == Liveness::alive) {
+  const std::string who = fmt::format("process {} on {}", old_owner->pid, old_owner->host);
+  if (verdict == Liveness::alive) {
     throw Error(Failure::busy, fmt::format("transaction {} is still running, as {}", id_, who),
                 "wait for it to end, or end the job");
   }
@@ -247,31 +286,30 @@ void Manifest::take_over(Takeover takeover) {
 }
 
 ManifestPresence Manifest::look() {
-  const std::lock_guard lock(file_mutex_);
-  retry_transient(target_.options(), [&] { look_locked(); });
+  const MutexLock lock(file_mutex_);
+  retry_transient(target_.options(), [&]() REQUIRES(file_mutex_) { presence_ = read_presence(); });
   return presence_;
 }
 
-// A listing, since a client may answer a stat of the old name from its cache.
-ManifestPresence Manifest::look_locked() {
+// This lists the directory, because a client may answer a stat of the old name from its cache.
+ManifestPresence Manifest::read_presence() {
   if (const std::optional<ManifestName> found = ManifestName::find_in(directory_)) {
-    // A rename of this process's that reported a failure may have happened.
-    if (found->text() != name_.text() && found->owner == target_.this_process()) set_name(*found);
-    return presence_ =
-               found->text() == name_.text() ? ManifestPresence::present : ManifestPresence::taken_over;
+    // One of this process's own renames may have taken effect although it reported a failure.
+    if (found->text() != name().text() && found->owner == target_.this_process()) set_name(*found);
+    return found->text() == name().text() ? ManifestPresence::present : ManifestPresence::taken_over;
   }
   std::optional<Attributes> file;
-  if (file_) ignore_missing([&] { file = file_->metadata().find(Freshness::fresh); });
-  if (!file) return presence_ = ManifestPresence::missing;
-  return presence_ =
-             (file->mode & takeover_mark) != 0 ? ManifestPresence::taken_over : ManifestPresence::deleted;
+  if (file_) ignore_missing([&]() REQUIRES(file_mutex_) { file = file_->metadata().find(Freshness::fresh); });
+  if (!file) return ManifestPresence::missing;
+  return (file->mode & takeover_bit) != 0 ? ManifestPresence::taken_over : ManifestPresence::deleted;
 }
 
 void Manifest::require_presence(ManifestPresence presence) const {
-  // Nobody else can finish or undo a commit whose manifest was deleted, so this process goes on without one.
-  const bool goes_on =
+  // No other process can finish or undo a commit whose manifest was deleted, so this process continues
+  // without a manifest.
+  const bool may_continue =
       presence == ManifestPresence::deleted && (is_half_published(state()) || state() == State::done);
-  if (presence == ManifestPresence::present || goes_on) return;
+  if (presence == ManifestPresence::present || may_continue) return;
   if (presence == ManifestPresence::deleted)
     throw Error(Failure::io, fmt::format("something has deleted the manifest of transaction {}", id_));
   throw Error(Failure::busy,
@@ -282,10 +320,10 @@ void Manifest::require_presence(ManifestPresence presence) const {
 
 void Manifest::confirm() { confirm_unless_within(Duration()); }
 
-void Manifest::confirm_after_pause() { confirm_unless_within(lease); }
+void Manifest::confirm_ownership_if_expired() { confirm_unless_within(ownership_lease); }
 
 void Manifest::confirm_unless_within(Duration age) {
-  const std::lock_guard lock(confirm_mutex_);
+  const MutexLock lock(confirm_mutex_);
   if (time_since_boot() - confirmed_at_ < age) return;
   const Duration asked_at = time_since_boot();
   require_presence(look());
@@ -297,76 +335,75 @@ void Manifest::enter(State state) { rename_to({state, target_.this_process()}); 
 void Manifest::release(State state) { rename_to({state, std::nullopt}); }
 
 void Manifest::mark_undo_incomplete() {
-  if (std::exchange(is_undo_incomplete_, true)) return;
+  if (is_undo_incomplete_) return;
+  is_undo_incomplete_ = true;
   try {
     retry_transient(target_.options(), [&] {
-      directory_.metadata().set_permissions(S_IRWXU | incomplete_undo_mark);
+      directory_.metadata().set_permissions(S_IRWXU | incomplete_undo_bit);
       directory_.sync();
     });
   } catch (const IoError& error) {
-    log::debug("{}", error.what());  // The undo must go on, and this process still reports the loss.
+    // The undo must continue, and this process still reports the loss.
+    log::debug("{}", error.what());
   }
 }
 
-void Manifest::set_name(const ManifestName& name) {
-  name_ = name;
-  state_ = name.state;
-}
-
-void Manifest::rename_to(const ManifestName& name) {
-  const std::lock_guard lock(file_mutex_);
-  log::debug("transaction {} is {}", id_, name_of(name.state));
-  retry_transient(target_.options(), [&] {
-    require_allowed_change(id_, state(), name.state);
+void Manifest::rename_to(const ManifestName& new_name) {
+  const MutexLock lock(file_mutex_);
+  log::debug("transaction {} is {}", id_, name_of(new_name.state));
+  retry_transient(target_.options(), [&]() REQUIRES(file_mutex_) {
+    require_allowed_change(id_, state(), new_name.state);
     try {
-      if (name_.text() != name.text()) directory_.rename(name_.text(), directory_, name.text());
-      set_name(name);
+      if (name().text() != new_name.text()) directory_.rename(name().text(), directory_, new_name.text());
+      set_name(new_name);
       directory_.sync();
     } catch (const IoError& error) {
-      if (!is_gone(error) || (look_locked() == ManifestPresence::present && name_.text() != name.text()))
-        throw;
+      if (!is_gone(error)) throw;
+      presence_ = read_presence();
+      if (presence_ == ManifestPresence::present && name().text() != new_name.text()) throw;
       require_presence(presence_);
-      set_name(name);
+      set_name(new_name);
     }
   });
 }
 
 void Manifest::append(std::string_view records) {
-  const std::lock_guard lock(pending_mutex_);
+  const MutexLock lock(pending_mutex_);
   pending_ += records;
   ++appended_;
 }
 
 void Manifest::sync() {
-  std::unique_lock pending_lock(pending_mutex_);
+  MutexLock pending_lock(pending_mutex_);
   const uint64_t needed = appended_;
   pending_lock.unlock();
 
-  const std::lock_guard file_lock(file_mutex_);
+  const MutexLock file_lock(file_mutex_);
   pending_lock.lock();
-  if (durable_ >= needed) return;
+  if (durable_ >= needed) return;  // Another thread has synced these records meanwhile.
   std::string bytes = std::exchange(pending_, {});
-  const uint64_t covered = appended_;
+  const uint64_t included = appended_;
   pending_lock.unlock();
   try {
-    write_out(bytes);
+    write_and_sync(bytes);
   } catch (...) {
-    pending_lock.lock();
+    const MutexLock lock(pending_mutex_);
     pending_.insert(0, bytes);
     throw;
   }
   pending_lock.lock();
-  durable_ = covered;
+  durable_ = included;
 }
 
-void Manifest::write_out(const std::string& bytes) {
+void Manifest::write_and_sync(const std::string& bytes) {
   try {
-    if (!file_) file_ = directory_.open_file(name_.text(), O_WRONLY);
+    if (!file_) file_ = directory_.open_file(name().text(), O_WRONLY);
     if (has_torn_tail_) file_->truncate(length_);
     file_->write(length_, bytes);
     file_->sync();
   } catch (const IoError& error) {
-    // A failed fsync may drop the data and report it only once, so the next try writes all of it again.
+    // A failed fsync may discard the data and report that only once, so the next try writes all of the data
+    // again.
     has_torn_tail_ = true;
     file_.reset();
     throw IoError(error.code(), "write the manifest in", target_.options().path.native());
@@ -374,16 +411,17 @@ void Manifest::write_out(const std::string& bytes) {
   has_torn_tail_ = false;
   length_ += bytes.size();
 
-  // The seal need not be durable itself. It is written again with the next records, in case it is lost.
-  std::string seal;
-  encode_seal(length_, seal);
+  // The sync marker itself need not be durable. It is written again with the next records, in case it is
+  // lost.
+  std::string marker;
+  encode_seal(length_, marker);
   try {
-    file_->write(length_, seal);
+    file_->write(length_, marker);
   } catch (const IoError& error) {
     log::debug("{}", error.what());
   }
-  const std::lock_guard lock(pending_mutex_);
-  pending_.insert(0, seal);
+  const MutexLock lock(pending_mutex_);
+  pending_.insert(0, marker);
 }
 
 void Manifest::log_plan(const Plan& plan) {
@@ -403,7 +441,8 @@ void Manifest::log_undo(const std::vector<TimeChange>& changes) {
 }
 
 void Manifest::forget_unsynced() {
-  const std::scoped_lock lock(file_mutex_, pending_mutex_);
+  const MutexLock file_lock(file_mutex_);
+  const MutexLock pending_lock(pending_mutex_);
   pending_.clear();
   encode_seal(length_, pending_);
   pending_ += upgrade_;
@@ -411,7 +450,7 @@ void Manifest::forget_unsynced() {
 }
 
 void Manifest::close() {
-  const std::lock_guard lock(file_mutex_);
+  const MutexLock lock(file_mutex_);
   file_.reset();
 }
 
@@ -424,19 +463,22 @@ void Manifest::tidy() {
 }
 
 void Manifest::destroy() {
-  const std::lock_guard lock(file_mutex_);
-  file_.reset();  // NFS keeps a removed file while it is open, and then the directory cannot go.
+  const MutexLock lock(file_mutex_);
+  // NFS keeps a deleted file for as long as it is open, and the directory could then not be removed.
+  file_.reset();
   tidy();
-  // Or a power cut could leave undo data with no manifest to say whose it is.
+  // Without this sync, a power cut could leave undo data that no manifest accounts for.
   retry_transient(target_.options(), [&] { ignore_missing([&] { directory_.sync(); }); });
-  Backoff backoff(std::chrono::milliseconds(2), std::chrono::milliseconds(500));
-  retry_transient(target_.options(), [&] { ignore_missing([&] { directory_.unlink(name_.text()); }); });
-  for (int tries_left = 10;; --tries_left) {
+  Backoff backoff(tuning::manifest_removal_first_delay, tuning::manifest_removal_max_delay);
+  retry_transient(target_.options(), [&] { ignore_missing([&] { directory_.unlink(name().text()); }); });
+  for (int tries_left = tuning::max_manifest_removal_retries;; --tries_left) {
     try {
-      return retry_transient(target_.options(),
-                             [&] { target_.root().remove_directory(manifest_directory_name(id_)); });
+      retry_transient(target_.options(),
+                      [&] { target_.root().remove_directory(manifest_directory_name(id_)); });
+      return;
     } catch (const IoError& error) {
-      if (error.code() != ENOTEMPTY || tries_left == 0) throw;  // `canny status` may be reading it.
+      // Another process, such as `canny status`, may still have the manifest open.
+      if (error.code() != ENOTEMPTY || tries_left == 0) throw;
     }
     backoff.sleep();
   }

@@ -1,11 +1,12 @@
 #include "txn/format/multinode_layout.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 namespace canny {
 
 std::optional<Directory> rendezvous::find_uncached(const Directory& parent, const std::string& name) {
-  // On NFS this makes the client forget an earlier miss.
+  // On NFS, this stat makes the client forget a cached failure of an earlier lookup.
   if (!parent.metadata().find(Freshness::fresh)) return std::nullopt;
   return parent.find_directory(name);
 }

@@ -8,18 +8,21 @@
 namespace canny {
 namespace {
 
-bool are_sound(const std::vector<Extent>& extents) {
+bool are_in_range(const std::vector<Extent>& extents) {
   return std::all_of(extents.begin(), extents.end(),
                      [](Extent extent) { return extent.offset <= INT64_MAX && extent.length <= INT64_MAX; });
 }
 
-// Following `location_of` upwards from any entry must reach the target.
+// Requires that the chain of parents from each entry reaches the target, and so contains no loop.
 void require_tree(const Plan& plan, const EntryLocation& (Entry::*location_of)() const) {
-  std::vector<size_t> visit(plan.entries.size(), 0);
+  std::vector<size_t> reached_from(plan.entries.size(), 0);
   for (size_t start = 1; start < plan.entries.size(); ++start) {
     size_t at = start;
-    for (; at != 0 && visit[at] == 0; at = (plan.entries[at].*location_of)().directory) visit[at] = start;
-    Decoder::require(at == 0 || visit[at] != start);
+    while (at != 0 && reached_from[at] == 0) {
+      reached_from[at] = start;
+      at = (plan.entries[at].*location_of)().directory;
+    }
+    Decoder::require(at == 0 || reached_from[at] != start);
   }
 }
 
@@ -55,8 +58,8 @@ std::vector<uint32_t> Plan::depths(const EntryLocation& (Entry::*location_of)() 
 std::string Plan::path_of(const EntryLocation& location) const {
   std::vector<const std::string*> names{&location.name};
   for (EntryIndex at = location.directory; at != 0 && names.size() <= entries.size();
-       at = entries[at].home().directory) {
-    names.push_back(&entries[at].home().name);
+       at = entries[at].final_location().directory) {
+    names.push_back(&entries[at].final_location().name);
   }
   std::string path;
   for (; !names.empty(); names.pop_back()) path += (path.empty() ? "" : "/") + *names.back();
@@ -65,31 +68,33 @@ std::string Plan::path_of(const EntryLocation& location) const {
 
 void Plan::validate(std::string_view id) const {
   const auto require = Decoder::require;
-  const auto require_spot = [&](const EntryLocation& location, bool used) {
+  const auto require_location = [&](const EntryLocation& location, bool used) {
     require(location.directory < entries.size() && entries[location.directory].is_directory());
     require(is_plain_name(location.name) || (!used && location.name.empty()));
   };
-  // A merge of directories takes entries out of a staged one, where they have their real names.
+  // A staged entry has a slot name, or its real name inside a staged directory. The check plans steps for the
+  // second kind when it merges two directories.
   const auto require_staged = [&](const EntryLocation& location, bool used) {
-    require_spot(location, used);
-    const Action around = entries[location.directory].action;
-    require(!used || is_slot_of(location.name, id) || around == Action::discard || around == Action::staged);
+    require_location(location, used);
+    const Action parent_action = entries[location.directory].action;
+    require(!used || is_slot_of(location.name, id) || parent_action == Action::discard ||
+            parent_action == Action::staged);
   };
 
   require(!entries.empty() && last < entries.size());
   require(entries[0].action == Action::keep && entries[0].is_directory() && !entries[0].patch());
   for (const Entry& entry : entries) {
     require(entry.action <= Action::discard && entry.source < entries.size());
-    const bool has_slot = entry.arrives() || entry.departs() || entry.action == Action::discard;
-    require_spot(entry.from, &entry != entries.data() && (!has_slot || entry.departs()));
+    const bool has_slot = entry.gets_new_name() || entry.departs() || entry.action == Action::discard;
+    require_location(entry.from, &entry != entries.data() && (!has_slot || entry.departs()));
     require_staged(entry.slot, has_slot);
-    require_spot(entry.to, entry.arrives());
+    require_location(entry.to, entry.gets_new_name());
     if (const Patch* patch = entry.patch()) {
       require_staged(patch->data, !patch->written.empty() || !patch->data.name.empty());
-      require(are_sound(patch->written) && are_sound(patch->erased) && are_sound(patch->saved));
+      require(are_in_range(patch->written) && are_in_range(patch->erased) && are_in_range(patch->saved));
     }
   }
-  require_tree(*this, &Entry::home);
+  require_tree(*this, &Entry::final_location);
   require_tree(*this, &Entry::start);
 }
 

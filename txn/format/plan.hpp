@@ -1,56 +1,69 @@
-// What a commit does to the target. Each step names one entry in one directory, and each directory is an
-// entry of the same plan. So a plan holds no paths, stays right while directories move, and cannot
-// name anything outside the target.
+// The plan, which lists what a commit does to the target.
+//
+// Each location in a plan is one name in one directory, and that directory is another entry of the same plan.
+// So a plan contains no paths, stays correct while directories move, and cannot name anything outside the
+// target.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
 
-// An index into Plan::entries. The first entry is the target itself.
+// This is an index into Plan::entries. Entry 0 is the target itself.
 using EntryIndex = uint32_t;
 
 struct EntryLocation {
   EntryIndex directory = 0;
-  std::string name;  // empty if the spot is not used
+  std::string name;  // This is empty if the location is not used.
 
   auto operator<=>(const EntryLocation&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
+// The numeric values are stored in the manifest, so their order must not change.
 enum class Action : uint8_t {
-  keep,     // exists at `from` and stays there
-  staged,   // lies at `from`, inside a staged directory
-  add,      // slot → to
-  move,     // from → slot → to
-  link,     // the entry `source` gets a new name: slot → to
-  remove,   // from → slot, which is then deleted
-  replace,  // as remove, but linked to its slot, so that the name is never missing
-  covered,  // lies at `from`, inside a directory that is removed
-  discard,  // a slot that is only deleted
+  keep,     // The old entry stays at `from`. The commit may still patch it or set its attributes.
+  staged,   // The new entry is at `from` inside a staged directory, and is published with that directory.
+  add,      // The new entry is renamed from `slot` to `to`.
+  move,     // The old entry is renamed from `from` to `slot`, and then to `to`.
+  link,     // A hard link to the entry `source` is created at `slot`, and is then renamed to `to`.
+  remove,   // The old entry is renamed from `from` to `slot`, and the slot is then deleted.
+  replace,  // This is like `remove`, but the slot is a hard link, so the name `from` is never missing.
+  covered,  // The old entry is at `from`, inside a directory that is removed.
+  discard,  // The entry at `slot` is not published, but only deleted.
 };
 
-// Changes to a file that keeps its inode.
+// A patch changes an old file in place, so that the file keeps its inode number.
 struct Patch {
-  EntryLocation data;  // a staged file with the written bytes at their own offsets; unused if there are none
+  // This staged file holds the written bytes at their own offsets. It may be unused if no bytes were written.
+  EntryLocation data;
   std::vector<Extent> written;
-  std::vector<Extent> erased;
-  uint64_t size = 0;
-  bool is_append = false;  // only adds to the end, wherever that is by now
+  std::vector<Extent> erased;  // These extents become holes.
+  uint64_t size = 0;           // This is the file's size after the patch.
+  bool is_append = false;      // The patch only adds bytes, at whatever offset the file ends at the commit.
 
-  // Found by the check.
-  uint64_t shift = 0;  // added to each offset and to the size, modulo 2^64
+  // The check fills in the remaining fields.
+  // An append moves by this many bytes if the file's size has changed since the job saw it. The value is
+  // added to each offset and to the size, modulo 2^64.
+  uint64_t shift = 0;
   uint64_t old_size = 0;
-  std::vector<Extent> saved;  // what the patch destroys; the bytes are in the manifest's directory
-  bool is_undo_sized =
-      false;  // the saved file is made as long as `saved`, so what it lacks has been restored
+  // The patch overwrites or cuts off these extents. Their bytes are in an undo file in the manifest's
+  // directory.
+  std::vector<Extent> saved;
+  // The undo file was created long enough for all of `saved`. So if it is shorter, an undo has already
+  // restored the missing end.
+  bool is_undo_sized = false;
 };
 
 struct FileTimes {
@@ -60,41 +73,51 @@ struct FileTimes {
   bool operator==(const FileTimes&) const = default;
 };
 
-// What a commit and its undoing did to the times of an old file.
+// This records how a commit and its undo changed the times of an old file.
 struct TimeChange {
   uint64_t inode_number = 0;
   FileTimes before;
   FileTimes after;
 };
 
+// Few entries need these fields, so they are allocated on first use.
 struct EntryDetails {
-  std::optional<Attributes> seen;  // an existing entry as the job saw it
-  AttributeChange set;
+  // These are the attributes of an old entry as the job saw them. The check compares them with the target.
+  std::optional<Attributes> seen;
+  AttributeChange set;  // The commit sets these attributes.
   std::optional<Patch> patch;
 
-  // Found by the check.
-  AttributeChange restore;
-  std::optional<uint32_t> widened;    // a directory's mode while the commit works in it
-  std::optional<TimeChange> checked;  // of a file; only the undoing knows `after`
-
-  // Of a new directory that takes an old entry's name: a few of the names in it, by which it is recognized.
+  // The check fills in the next four fields.
+  AttributeChange undo_attributes;  // An undo sets these attributes.
+  // A directory whose mode denies access to its owner has this mode while the commit works in it.
+  std::optional<uint32_t> temporary_permissions;
+  // These are the inode number and times of an old file at the check. Only an undo finds out `after`.
+  std::optional<TimeChange> checked_times;
+  // A new directory that takes an old entry's name lists a few of the names in it here. Recovery recognizes
+  // the directory by these names.
   std::vector<std::string> sample_names;
 
-  // `seen` may have come from the client's cache, and the job has used none of the file's bytes.
+  // The `expected` attributes may have come from the client's cache, and the job has used none of the file's
+  // bytes.
   bool seen_is_cached = false;
 };
 
+// One file, directory or link that a commit changes, or a directory on the way to one.
 struct Entry {
   Action action = Action::keep;
-  uint32_t type = 0;
+  uint32_t type = 0;  // This is the file type, as in st_mode.
   EntryLocation from;
   EntryLocation slot;
   EntryLocation to;
-  EntryIndex source = 0;
-  bool unseen = false;      // remove: whatever lies below goes too
-  bool appendable = false;  // a new file that was only appended to, so it merges with another of its name
+  EntryIndex source = 0;  // Only the action `link` uses this.
+  // The removal includes everything below the entry, also entries that the plan does not list.
+  bool unseen = false;
+  // The job only appended to this new file. So the file can be appended to a conflicting file of the same
+  // name.
+  bool appendable = false;
   std::unique_ptr<EntryDetails> details;
 
+  // Allocates `details` if it is null.
   EntryDetails& detail() {
     if (!details) details = std::make_unique<EntryDetails>();
     return *details;
@@ -102,39 +125,45 @@ struct Entry {
   [[nodiscard]] const Patch* patch() const { return details && details->patch ? &*details->patch : nullptr; }
   [[nodiscard]] bool has_attributes() const { return details && !details->set.empty(); }
   [[nodiscard]] bool is_directory() const { return type == S_IFDIR; }
-  [[nodiscard]] bool arrives() const {
+  // Returns true if the attach phase renames the entry from `slot` to `to`.
+  [[nodiscard]] bool gets_new_name() const {
     return action == Action::add || action == Action::move || action == Action::link;
   }
+  // Returns true if the detach phase takes the entry from `from` to `slot`.
   [[nodiscard]] bool departs() const {
     return action == Action::move || action == Action::remove || action == Action::replace;
   }
+  // Returns true if the clean phase deletes the entry's slot.
   [[nodiscard]] bool is_deleted() const {
     return action == Action::remove || action == Action::replace || action == Action::discard;
   }
-  // Where it is before the commit.
+  // Returns where the entry is before the commit.
   [[nodiscard]] const EntryLocation& start() const { return from.name.empty() ? slot : from; }
-  // Where it is after the commit; or, if it goes, where it was.
-  [[nodiscard]] const EntryLocation& home() const {
-    return !to.name.empty() ? to : !from.name.empty() ? from : slot;
-  }
+  // Returns where the entry is after the commit. For an entry that is deleted, it returns where the entry
+  // was.
+  [[nodiscard]] const EntryLocation& final_location() const { return to.name.empty() ? start() : to; }
 };
 
 struct Plan {
   std::vector<Entry> entries;
-  EntryIndex last = 0;     // the file that the job closed last, or 0
-  uint64_t next_slot = 0;  // this number and all above it are unused
+  EntryIndex last = 0;     // This is the file that the job closed last, or 0. It is published last.
+  uint64_t next_slot = 0;  // This slot number and all higher ones are unused.
 
   [[nodiscard]] Plan clone() const;
-  // For each entry, how many of it and its ancestors count, going up by `location_of`.
+  // Returns for each entry how many entries satisfy `counts`, among the entry itself and its ancestors below
+  // the target. `location_of` selects whether these are the ancestors before or after the commit.
   [[nodiscard]] std::vector<uint32_t> depths(const EntryLocation& (Entry::*location_of)() const,
                                              const std::function<bool(const Entry&)>& counts) const;
 
-  // For messages: relative to the target, by each entry's home.
+  // Returns a path for messages. The path is relative to the target, and uses the final location of each
+  // directory.
   [[nodiscard]] std::string path_of(const EntryLocation& location) const;
-  [[nodiscard]] std::string path_of(EntryIndex index) const { return path_of(entries[index].home()); }
+  [[nodiscard]] std::string path_of(EntryIndex index) const {
+    return path_of(entries[index].final_location());
+  }
 
-  // Throws an Error unless all names are plain, all slots are this transaction's, and nothing contains
-  // itself.
+  // Throws an Error unless all names are plain names, all slots belong to the transaction `id`, and no
+  // directory contains itself.
   void validate(std::string_view id) const;
 };
 

@@ -1,8 +1,14 @@
-// The stored order of each record's fields. It is part of the format: see doc/manifest.md before changing it.
+// The stored order of the fields in each manifest record. The order is part of the format, so read
+// doc/manifest.md before you change it.
 #pragma once
 
+#include <tuple>
+
+#include "txn/api/report.hpp"
 #include "txn/format/codec.hpp"
+#include "txn/format/plan.hpp"
 #include "txn/format/records.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
@@ -38,10 +44,10 @@ auto added_fields(MaybeConst<Patch> auto& v) { return std::tie(v.is_undo_sized);
 auto stored_fields(MaybeConst<FileTimes> auto& v) { return std::tie(v.modified, v.changed); }
 auto stored_fields(MaybeConst<TimeChange> auto& v) { return std::tie(v.inode_number, v.before, v.after); }
 auto stored_fields(MaybeConst<EntryDetails> auto& v) {
-  return std::tie(v.seen, v.set, v.patch, v.restore, v.widened);
+  return std::tie(v.seen, v.set, v.patch, v.undo_attributes, v.temporary_permissions);
 }
 auto added_fields(MaybeConst<EntryDetails> auto& v) {
-  return std::tie(v.checked, v.seen_is_cached, v.sample_names);
+  return std::tie(v.checked_times, v.seen_is_cached, v.sample_names);
 }
 auto stored_fields(MaybeConst<Entry> auto& v) {
   return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.unseen, v.appendable, v.details);

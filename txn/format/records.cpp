@@ -1,6 +1,13 @@
 #include "txn/format/records.hpp"
 
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <utility>
+
+#include "txn/base/error.hpp"
 #include "txn/base/names.hpp"
+#include "txn/format/codec.hpp"
 #include "txn/format/frame.hpp"
 #include "txn/format/record_fields.hpp"
 
@@ -14,27 +21,27 @@ enum RecordType : uint8_t {
   progress_record = 'G',
   changes_record = 'C',
   plan_record = 'P',
-  seal_record = 'S',
+  sync_marker_record = 'S',
   upgrade_record = 'V',
   undo_record = 'u',
 };
 
 constexpr std::string_view file_kind = "manifest";
 
-// True if some seal after `offset` says that the bytes at `offset` had been synced.
-bool is_sealed(std::string_view bytes, size_t offset) {
-  constexpr size_t longest_seal = frame_header_size + 10;
-  for (size_t type = offset + frame_header_size;
-       (type = bytes.find(seal_record, type)) != std::string_view::npos; ++type) {
-    const size_t start = type + 1 - frame_header_size;
-    const auto frame = read_frame(bytes.substr(start, longest_seal));
+// Returns true if a sync marker at or after `offset` proves that the bytes at `offset` had been synced.
+bool has_sync_marker_after(std::string_view bytes, size_t offset) {
+  constexpr size_t max_marker_size = frame_header_size + 10;  // A 64-bit number needs at most 10 bytes.
+  for (size_t type_at = bytes.find(sync_marker_record, offset + frame_header_size);
+       type_at != std::string_view::npos; type_at = bytes.find(sync_marker_record, type_at + 1)) {
+    const size_t start = type_at + 1 - frame_header_size;
+    const auto frame = read_frame(bytes.substr(start, max_marker_size));
     if (frame && Decoder(frame->payload, format_version).take<uint64_t>() == start) return true;
   }
   return false;
 }
 
 void add_directory(const DirectoryRecord& directory, ManifestContents& contents) {
-  // A parent is logged before its children and never changes, so the records form a tree.
+  // A parent is logged before its children and never changes, so the records always form a tree.
   Decoder::require(directory.id > root_inode && is_plain_name(directory.name));
   Decoder::require(directory.parent == root_inode || contents.directories.contains(directory.parent));
   contents.directories.try_emplace(directory.id, directory).first->second.holds_slots |=
@@ -69,7 +76,7 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
       break;
     case undo_record: contents.undo_history.note_undo(payload.take<std::vector<TimeChange>>()); break;
     case upgrade_record: contents.version = 2; break;
-    case seal_record: break;
+    case sync_marker_record: break;
     default: skip_unknown(frame);
   }
 }
@@ -90,7 +97,7 @@ void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {
   append_frame(bytes, undo_record, changes);
 }
 
-void encode_seal(uint64_t offset, std::string& bytes) { append_frame(bytes, seal_record, offset); }
+void encode_seal(uint64_t offset, std::string& bytes) { append_frame(bytes, sync_marker_record, offset); }
 
 void encode_upgrade(std::string& bytes) { append_frame(bytes, upgrade_record, 2); }
 
@@ -105,7 +112,7 @@ ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_output
       contents.length += frame->size();
     }
   }
-  if (is_sealed(bytes, contents.length)) {
+  if (has_sync_marker_after(bytes, contents.length)) {
     throw Error(Failure::bad_data, fmt::format("it is damaged at byte {}", contents.length));
   }
   return contents;

@@ -1,52 +1,63 @@
-// What a manifest holds. doc/manifest.md gives the bytes.
+// The records of a manifest, and the functions that encode and decode them. doc/manifest.md gives the bytes.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "txn/api/report.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/format/plan.hpp"
 #include "txn/format/undo_history.hpp"
 
 namespace canny {
 
+// This is the first record of each manifest.
 struct ManifestHeader {
   std::string id;
-  Timestamp began;
+  Timestamp began;  // This is when the transaction began, by the clock of its host.
   JobDescription job;
   std::string host;
   std::string scratch;
-  std::string rescue;        // where output that cannot ship is to be kept, if not in scratch
-  uint32_t made_levels = 0;  // how many of the last directories of the target's path were made for it
-  // When the job began, by the target's clock. Checkpoints keep it. Zero if it is not known.
+  // Output that cannot ship is saved in this directory. If this is empty, such output stays in scratch.
+  std::string rescue;
+  // canny created this many directories at the end of the target's path. A rollback removes them.
+  uint32_t made_levels = 0;
+  // This is when the job began, by the target's clock. A checkpoint keeps the value. Zero means "not known".
   Timestamp started;
-  std::optional<uint32_t> file_owner;  // the user that the target makes of the job's
-  uint64_t rescue_inode = 0;           // of the directory that `rescue` lies in, or 0
-  bool has_shared_directory = false;   // the output is in a stage, so a stage that is not found has been lost
+  std::optional<uint32_t> file_owner;  // The target maps the job's user to this user id.
+  uint64_t rescue_inode = 0;           // This is the inode number of the parent of `rescue`, or 0.
+  // The output is in a shared directory. If that directory is missing, the output has been lost.
+  bool has_shared_directory = false;
 };
 
-// A directory that existed before, at the place it had then.
+// This record gives the location that an old directory had before the transaction.
 struct DirectoryRecord {
   InodeId id = no_inode;
   InodeId parent = no_inode;
   std::string name;
-  bool holds_slots = false;  // synced before the first slot appears there, so that a rollback finds them all
+  // A record with this flag is synced before the first slot is created in the directory, so that a rollback
+  // finds all slots.
+  bool holds_slots = false;
 };
 
-// An output as it stands on the target. A later record with the same id replaces it.
+// This record describes an output as it is on the target. A later record with the same id replaces it.
 struct OutputRecord {
   InodeId id = no_inode;
-  InodeId parent = no_inode;  // none if it is no output, and then it is withdrawn unless it is still staged
+  // This is no_inode if the inode is not an output. If it has no staged copy either, the record cancels the
+  // earlier records with the same id.
+  InodeId parent = no_inode;
   std::string name;
   OutputKind kind = OutputKind::added;
   uint32_t mode = 0;
   uint64_t size = 0;
-  InodeId staged_in = no_inode;  // none if it has no staged copy
-  std::string staged_name;       // empty if it is the same as `name`
-  InodeId same_as = no_inode;    // for a further name of a file
-  bool is_patch = false;         // the staged copy holds only what changed
+  InodeId staged_in = no_inode;  // This directory holds the staged copy, if there is one.
+  std::string staged_name;       // This is empty if the staged copy's name is `name`.
+  InodeId same_as = no_inode;    // If the output is a further hard link, this is the id of the file.
+  bool is_patch = false;         // The staged copy holds only the bytes that changed.
   bool complete = false;
   Duration shipped_at{};
   Duration transfer_time{};
@@ -58,43 +69,45 @@ struct ProgressRecord {
   Statistics statistics;
 };
 
-// Each appends one framed record.
+// Each of the encode functions appends one framed record to `bytes`.
 void encode(const ManifestHeader& header, std::string& bytes);
 void encode(const DirectoryRecord& directory, std::string& bytes);
 void encode(const OutputRecord& output, std::string& bytes);
 void encode(const ProgressRecord& progress, std::string& bytes);
-// What the job changed, as of `ready`.
+// This record holds the job's changes at the time when the transaction became `ready`.
 void encode_changes(const Plan& changes, std::string& bytes);
-// What one attempt to commit does about it.
+// This record holds the checked plan of one attempt to commit.
 void encode_plan(const Plan& plan, std::string& bytes);
-// What that attempt has left behind, now that it is undone.
+// This record says how that attempt and its undo have changed the times of old files.
 void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes);
-// Says that all bytes before `offset`, where this record lies, were synced before it was written.
+// This record is stored at `offset`. It says that all earlier bytes had been synced when it was written.
 void encode_seal(uint64_t offset, std::string& bytes);
 
-// In a manifest that began in version 1, says that the records which follow are in version 2.
+// In a manifest that began in version 1, this record says that the following records are in version 2.
 void encode_upgrade(std::string& bytes);
-// The line that a manifest starts with.
+// Returns the line that a manifest starts with.
 std::string manifest_signature();
 
-// Outputs are by far the most records, and only reports need them.
+// Most records of a manifest are output records, and a reader that does not need them can skip them.
 enum class WithOutputs { no, yes };
 
 struct ManifestContents {
-  std::optional<ManifestHeader> header;  // none if its writer died before the first sync
+  std::optional<ManifestHeader> header;  // This is empty if the writer died before its first sync.
   std::map<InodeId, DirectoryRecord> directories;
   std::map<InodeId, OutputRecord> outputs;
   ProgressRecord progress;
   std::optional<Plan> changes;
-  std::optional<Plan> plan;  // of the latest attempt
+  std::optional<Plan> plan;  // This belongs to the latest attempt to commit.
   UndoHistory undo_history;
-  uint64_t length = 0;   // without a torn tail
-  unsigned version = 0;  // of the last records; 0 if even the first line is missing
+  uint64_t length = 0;   // This many bytes are valid. An incomplete last write is not included.
+  unsigned version = 0;  // This is the version of the last records, or 0 if even the first line is missing.
 };
 
-// Ignores a torn tail. Damage elsewhere, or a newer version, is an Error with Failure::bad_data.
+// Decodes a whole manifest, and ignores an incomplete last write. Throws an Error with Failure::bad_data if
+// synced bytes are damaged, or if the manifest has a later version.
 ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_outputs);
 
+// Converts a record to the form that reports use.
 Output output_of(const OutputRecord& record, std::string path);
 
 }  // namespace canny

@@ -11,7 +11,7 @@ void UndoHistory::note_undo(const std::vector<TimeChange>& changes) {
   awaits_undo_ = false;
   for (const TimeChange& change : changes) {
     std::vector<TimeChange>& known = changes_[change.inode_number];
-    // An undo that was cut short is run again from its start.
+    // An interrupted undo is run again from its start, so its latest record replaces the earlier one.
     if (!known.empty() && known.back().before == change.before) known.pop_back();
     known.push_back(change);
   }

@@ -1,44 +1,62 @@
 #include "txn/publish/check.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
 
+#include "txn/base/attributes.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/compare.hpp"
 #include "txn/publish/foreign_slots.hpp"
 #include "txn/publish/plan_edits.hpp"
+#include "txn/publish/plan_progress.hpp"
 #include "txn/publish/target_stat_cache.hpp"
 #include "txn/publish/undo_plan.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-bool goes(const Entry& entry) { return entry.departs() || entry.action == Action::covered; }
+// Returns true if the commit moves or removes the old entry, either by itself or together with its parent.
+bool is_moved_or_removed(const Entry& entry) { return entry.departs() || entry.action == Action::covered; }
 
+// Returns true for a directory that the job emptied entry by entry, and then removed.
 bool is_emptied(const Entry& entry) {
   return entry.is_directory() && !entry.unseen &&
          (entry.action == Action::remove || entry.action == Action::covered);
 }
 
-// True if somebody else has given another value to an attribute that the plan sets.
-bool has_rival_attributes(const EntryDetails& details, const Attributes& now) {
-  const auto is_rival = [](std::optional<uint32_t> ours, uint32_t seen, uint32_t theirs) {
+// Returns true if another process has given a different value to an attribute that the plan sets.
+bool has_conflicting_attributes(const EntryDetails& details, const Attributes& now) {
+  const auto conflicts = [](std::optional<uint32_t> ours, uint32_t seen, uint32_t theirs) {
     return ours && theirs != seen && theirs != *ours;
   };
-  return is_rival(details.set.permissions, details.seen->permissions(), now.permissions()) ||
-         is_rival(details.set.uid, details.seen->uid, now.uid) ||
-         is_rival(details.set.gid, details.seen->gid, now.gid);
+  return conflicts(details.set.permissions, details.seen->permissions(), now.permissions()) ||
+         conflicts(details.set.uid, details.seen->uid, now.uid) ||
+         conflicts(details.set.gid, details.seen->gid, now.gid);
 }
 
-// An edit of part of a file makes sense only on the bytes that the job saw.
-bool stands_alone(const Patch& patch) {
+// Returns true if the patch also makes sense on a version of the file that the job never saw. An edit of a
+// part of the file does not.
+bool fits_any_version(const Patch& patch) {
   return patch.is_append || patch.size == 0 ||
          (patch.written.size() == 1 && patch.written[0].length == patch.size);
 }
 
-// Each round looks at every entry and amends the plan where it can; amendments may raise new questions.
+// The Checker works in passes. Each pass compares every entry with the target, and edits the plan where that
+// resolves a conflict. An edit can cause new conflicts, so the passes repeat until one makes no edit.
 class Checker {
  public:
   Checker(OpenTarget& target, const Manifest& manifest, Plan plan, OnConflict policy)
@@ -48,21 +66,22 @@ class Checker {
     do {
       if (target_.options().cancelled()) throw Cancelled();
       problems_.clear();
-      is_amended_ = false;
-      gather();
+      is_edited_ = false;
+      index_and_fetch();
       const size_t count = plan_.entries.size();
       for (EntryIndex index = 0; index < count; ++index)
-        retry_transient(target_.options(), [&] { judge_departure(index); });
-      if (is_amended_) continue;
+        retry_transient(target_.options(), [&] { check_old_entry(index); });
+      if (is_edited_) continue;
       for (EntryIndex index = 0; index < count; ++index)
-        retry_transient(target_.options(), [&] { judge_arrival(index); });
-      merge_directories(plan_, transaction_, std::exchange(merges_, {}));
-      if (!is_amended_ && problems_.empty()) judge_strangers();
-    } while (is_amended_);
+        retry_transient(target_.options(), [&] { check_new_name(index); });
+      merge_directories(plan_, transaction_, merges_);
+      merges_.clear();
+      if (!is_edited_ && problems_.empty()) check_foreign_slots();
+    } while (is_edited_);
 
     std::ranges::sort(problems_, {}, &Problem::path);
     if (!problems_.empty()) throw Conflict(std::move(problems_));
-    // A replaced file is two entries, and both may have given way.
+    // A replaced file has two entries in the plan, and both may have been skipped.
     std::ranges::stable_sort(skipped_, {}, &Problem::path);
     const auto is_same = [](const Problem& a, const Problem& b) { return a.path == b.path; };
     skipped_.erase(std::unique(skipped_.begin(), skipped_.end(), is_same), skipped_.end());
@@ -71,70 +90,82 @@ class Checker {
   }
 
  private:
-  void gather() {
-    departures_.clear();
-    arrivals_.clear();
+  // Indexes the plan by name, and fetches all that this pass needs to know about the target.
+  void index_and_fetch() {
+    by_old_name_.clear();
+    by_new_name_.clear();
     for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
       const Entry& entry = plan_.entries[index];
-      if (goes(entry)) departures_[entry.from] = index;
-      if (entry.arrives()) arrivals_[entry.to] = index;
-      if (is_old_and_touched(index)) stat_cache_.ask(entry.from, TargetStatCache::Need::attributes);
-      if (entry.action == Action::add) stat_cache_.ask(entry.slot, TargetStatCache::Need::existence);
-      if (entry.arrives()) stat_cache_.ask(entry.to, TargetStatCache::Need::attributes);
+      if (is_moved_or_removed(entry)) by_old_name_[entry.from] = index;
+      if (entry.gets_new_name()) by_new_name_[entry.to] = index;
+      if (is_old_and_touched(index)) stat_cache_.request(entry.from, TargetStatCache::Need::attributes);
+      if (entry.action == Action::add) stat_cache_.request(entry.slot, TargetStatCache::Need::existence);
+      if (entry.gets_new_name()) stat_cache_.request(entry.to, TargetStatCache::Need::attributes);
       if (entry.action == Action::link)
-        stat_cache_.ask(plan_.entries[entry.source].start(), TargetStatCache::Need::existence);
+        stat_cache_.request(plan_.entries[entry.source].start(), TargetStatCache::Need::existence);
       if (entry.patch() != nullptr && !entry.patch()->written.empty())
-        stat_cache_.ask(entry.patch()->data, TargetStatCache::Need::existence);
-      if (is_emptied(entry)) stat_cache_.ask_for_listing(index);
+        stat_cache_.request(entry.patch()->data, TargetStatCache::Need::existence);
+      if (is_emptied(entry)) stat_cache_.request_listing(index);
     }
-    stat_cache_.ask_for_directory(0);
+    stat_cache_.request_directory(0);
     stat_cache_.fetch();
   }
 
   [[nodiscard]] bool is_old_and_touched(EntryIndex index) const {
     const Entry& entry = plan_.entries[index];
-    return index != 0 && (goes(entry) || (entry.action == Action::keep && entry.details));
+    return index != 0 && (is_moved_or_removed(entry) || (entry.action == Action::keep && entry.details));
   }
 
-  // `insist` is what --on-conflict=mine does about it, if anything can be done.
-  void conflict(EntryIndex index, std::string reason, const std::function<void()>& insist = {}) {
+  // Handles a conflict as --on-conflict says. `overwrite` is the edit that resolves it for
+  // --on-conflict=mine, and is empty if no such edit is possible.
+  void handle_conflict(EntryIndex index, std::string reason, const std::function<void()>& overwrite = {}) {
     const Entry& entry = plan_.entries[index];
     Problem problem{plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)};
-    if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !insist))
-      return problems_.push_back(std::move(problem));
-    if (policy_ == OnConflict::theirs) skipped_.push_back(std::move(problem));
-    policy_ == OnConflict::mine ? insist() : give_way(index);
-    is_amended_ = true;
+    if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !overwrite)) {
+      problems_.push_back(std::move(problem));
+      return;
+    }
+    if (policy_ == OnConflict::mine) {
+      overwrite();
+    } else {
+      skipped_.push_back(std::move(problem));
+      skip(index);
+    }
+    is_edited_ = true;
   }
 
-  // What an entry was to take the place of stays, with all that is in it.
-  void give_way(EntryIndex index) {
-    const auto displaced =
-        plan_.entries[index].arrives() ? departures_.find(plan_.entries[index].to) : departures_.end();
-    drop(index);
-    if (displaced == departures_.end() || !plan_.entries[displaced->second].is_deleted()) return;
-    spared_.insert(displaced->second);
-    drop(displaced->second);
+  // Skips an entry's change. It also skips the removal of the old entry that it would have replaced, and of
+  // everything below that old entry.
+  void skip(EntryIndex index) {
+    const auto displaced = plan_.entries[index].gets_new_name() ? by_old_name_.find(plan_.entries[index].to)
+                                                                : by_old_name_.end();
+    cancel(index);
+    if (displaced == by_old_name_.end() || !plan_.entries[displaced->second].is_deleted()) return;
+    kept_.insert(displaced->second);
+    cancel(displaced->second);
   }
 
-  void drop(EntryIndex index) {
-    drop_change(plan_, index);
-    is_amended_ = has_dropped_ = true;
+  void cancel(EntryIndex index) {
+    cancel_change(plan_, index);
+    is_edited_ = true;
+    has_cancelled_ = true;
   }
 
-  [[nodiscard]] bool is_as_seen(const Entry& entry, const Attributes& now) const {
+  // Returns true if the old entry is still as the job saw it, in all respects that matter for its change.
+  [[nodiscard]] bool is_as_expected(const Entry& entry, const Attributes& now) const {
     if (now.type() != entry.type) return false;
     if (!entry.details || !entry.details->seen) return true;
     const Attributes& seen = *entry.details->seen;
-    // The file was changed before the job began, and the job was shown an old entry of the client's cache.
+    // The file last changed before the job began, so any difference comes from a stale entry in the client's
+    // cache that the job was shown.
     if (entry.details->seen_is_cached && now.inode_number == seen.inode_number &&
         now.changed < manifest_.header().started)
       return true;
-    if (has_rival_attributes(*entry.details, now)) return false;
-    if (entry.is_directory()) return !goes(entry) || now.inode_number == seen.inode_number;
+    if (has_conflicting_attributes(*entry.details, now)) return false;
+    if (entry.is_directory()) return !is_moved_or_removed(entry) || now.inode_number == seen.inode_number;
     if (now.inode_number != seen.inode_number) return false;
-    if (!goes(entry) && entry.patch() == nullptr) return now.size == seen.size;
-    if (!goes(entry) && entry.patch()->is_append) return now.size >= seen.size;
+    if (!is_moved_or_removed(entry) && entry.patch() == nullptr) return now.size == seen.size;
+    if (!is_moved_or_removed(entry) && entry.patch()->is_append) return now.size >= seen.size;
 
     const UndoHistory& history = manifest_.undo_history();
     const FileTimes expected = history.expected_times(seen);
@@ -143,151 +174,180 @@ class Checker {
            now.modified == expected.modified && (!knows_change_time || now.changed == expected.changed);
   }
 
-  // Undoing a patch cannot put back the time of somebody else's file. If that undo was not recorded, only the
-  // user can say whether the difference is canny's own.
+  // The undo of a patch cannot restore the mtime of another user's file. If that undo was not recorded, only
+  // the user can decide whether canny itself caused the difference.
   [[nodiscard]] bool may_differ_by_own_undo(const Entry& entry, const Attributes& now) const {
     if (manifest_.undo_history().is_complete() || !entry.details->seen) return false;
     return now.uid != ::geteuid() && now.inode_number == entry.details->seen->inode_number &&
            now.size == entry.details->seen->size;
   }
 
-  void judge_departure(EntryIndex index) {
+  void check_old_entry(EntryIndex index) {
     if (!is_old_and_touched(index)) return;
     const Entry& entry = plan_.entries[index];
-    const Action above = plan_.entries[entry.from.directory].action;
-    if (entry.action == Action::covered && above != Action::remove && above != Action::covered) {
-      is_amended_ = true;
-      if (!spared_.contains(entry.from.directory)) return uncover(plan_, transaction_, index);
-      spared_.insert(index);
-      return drop(index);
+    const Action parent_action = plan_.entries[entry.from.directory].action;
+    if (entry.action == Action::covered && parent_action != Action::remove &&
+        parent_action != Action::covered) {
+      // The entry was to be removed with its parent, but an edit of the plan has cancelled that removal.
+      is_edited_ = true;
+      if (kept_.contains(entry.from.directory)) {
+        kept_.insert(index);
+        cancel(index);
+      } else {
+        remove_separately(plan_, transaction_, index);
+      }
+      return;
     }
     const Attributes* now = stat_cache_.attributes(entry.from);
-    if (now == nullptr) return judge_missing(index);
-    if (!is_as_seen(entry, *now)) return judge_changed(index, *now);
-    if (entry.patch() != nullptr && !entry.patch()->written.empty() &&
-        !stat_cache_.exists(entry.patch()->data)) {
-      return conflict(index, "has lost its staged copy");
+    if (now == nullptr) {
+      handle_missing(index);
+    } else if (!is_as_expected(entry, *now)) {
+      handle_changed(index, *now);
+    } else if (entry.patch() != nullptr && !entry.patch()->written.empty() &&
+               !stat_cache_.exists(entry.patch()->data)) {
+      handle_conflict(index, "has lost its staged copy");
+    } else if (is_emptied(entry)) {
+      check_emptied_directory(index);
     }
-    if (is_emptied(entry)) judge_emptied(index);
   }
 
-  void judge_missing(EntryIndex index) {
+  void handle_missing(EntryIndex index) {
     const Entry& entry = plan_.entries[index];
-    const bool is_removal = goes(entry) && entry.action != Action::move;
-    const auto heir = arrivals_.find(entry.from);
-    if (is_removal && (heir == arrivals_.end() || entry.is_directory())) return drop(index);
+    const bool is_removal = is_moved_or_removed(entry) && entry.action != Action::move;
+    const auto replacement = by_new_name_.find(entry.from);
+    if (is_removal && (replacement == by_new_name_.end() || entry.is_directory())) {
+      cancel(index);  // The other process has done what the job wanted.
+      return;
+    }
     const bool has_data = entry.action == Action::move || entry.patch() != nullptr;
-    if (is_removal && policy_ == OnConflict::theirs) drop(heir->second);
-    conflict(
-        index, "was removed by somebody else", has_data ? std::function<void()>() : [&] { drop(index); });
+    if (is_removal && policy_ == OnConflict::theirs) cancel(replacement->second);
+    handle_conflict(
+        index, "was removed by somebody else", has_data ? std::function<void()>() : [&] { cancel(index); });
   }
 
-  void judge_changed(EntryIndex index, const Attributes& now) {
+  void handle_changed(EntryIndex index, const Attributes& now) {
     const Entry& entry = plan_.entries[index];
-    const auto heir = arrivals_.find(entry.from);
-    const bool is_overwritten = entry.action == Action::replace && heir != arrivals_.end();
-    if (is_overwritten && plan_.entries[heir->second].action == Action::add &&
-        are_identical(progress_, plan_.entries[heir->second].slot, entry.from)) {
-      drop(heir->second);
-      return drop(index);
+    const auto replacement = by_new_name_.find(entry.from);
+    const bool is_overwritten = entry.action == Action::replace && replacement != by_new_name_.end();
+    // There is no conflict if the other process has produced the same result as the job.
+    if (is_overwritten && plan_.entries[replacement->second].action == Action::add &&
+        are_identical(progress_, plan_.entries[replacement->second].slot, entry.from)) {
+      cancel(replacement->second);
+      cancel(index);
+      return;
     }
-    if (!goes(entry) && entry.patch() != nullptr && !entry.patch()->is_append &&
+    if (!is_moved_or_removed(entry) && entry.patch() != nullptr && !entry.patch()->is_append &&
         is_already_applied(progress_, *entry.patch(), entry.from)) {
       const EntryDetails agreed{.set = entry.details->set};
-      drop(index);
+      cancel(index);
       if (agreed.set.permissions || !agreed.set.xattrs.empty()) plan_.entries[index].detail() = agreed;
       return;
     }
-    const bool is_removal = goes(entry) && entry.action != Action::move;
-    const bool can_insist =
+    const bool is_removal = is_moved_or_removed(entry) && entry.action != Action::move;
+    const bool can_overwrite =
         (is_removal || now.type() == entry.type) &&
-        (entry.patch() == nullptr || stands_alone(*entry.patch()) || may_differ_by_own_undo(entry, now));
-    const auto insist = [&] {
+        (entry.patch() == nullptr || fits_any_version(*entry.patch()) || may_differ_by_own_undo(entry, now));
+    const auto overwrite = [&] {
       Entry& mine = plan_.entries[index];
       mine.detail().seen.reset();
       mine.unseen = is_removal;
       mine.type = now.type();
-      if (mine.action == Action::replace && mine.is_directory()) uncover(plan_, transaction_, index);
+      if (mine.action == Action::replace && mine.is_directory())
+        remove_separately(plan_, transaction_, index);
     };
-    conflict(index, "was changed by somebody else", can_insist ? insist : std::function<void()>());
+    handle_conflict(index, "was changed by somebody else",
+                    can_overwrite ? overwrite : std::function<void()>());
   }
 
-  void judge_emptied(EntryIndex index) {
+  // A directory that the job emptied must contain nothing that the plan does not remove.
+  void check_emptied_directory(EntryIndex index) {
     const std::vector<std::string>* names = stat_cache_.listing(index);
-    for (size_t i = 0; names != nullptr && i < names->size(); ++i) {
-      const std::string& name = (*names)[i];
-      if (is_slot_of(name, transaction_) || departures_.contains({index, name})) continue;
-      if (is_hidden(name)) return conflict(index, "holds the output of another transaction");
-      return conflict(index, "has entries that somebody else added or changed",
-                      [&] { plan_.entries[index].unseen = true; });
+    if (names == nullptr) return;
+    for (const std::string& name : *names) {
+      if (is_slot_of(name, transaction_) || by_old_name_.contains({index, name})) continue;
+      if (is_hidden(name)) {
+        handle_conflict(index, "holds the output of another transaction");
+      } else {
+        handle_conflict(index, "has entries that somebody else added or changed",
+                        [&] { plan_.entries[index].unseen = true; });
+      }
+      return;
     }
   }
 
+  // Returns true if the plan discards this directory, or a staged directory that contains it.
   [[nodiscard]] bool is_discarded(EntryIndex directory) const {
-    while (has_dropped_ && plan_.entries[directory].action == Action::staged)
+    while (has_cancelled_ && plan_.entries[directory].action == Action::staged)
       directory = plan_.entries[directory].from.directory;
     return plan_.entries[directory].action == Action::discard;
   }
 
-  void judge_arrival(EntryIndex index) {
+  void check_new_name(EntryIndex index) {
     const Entry& entry = plan_.entries[index];
-    if (!entry.arrives()) return;
+    if (!entry.gets_new_name()) return;
     if (stat_cache_.directory(entry.to.directory) == nullptr || is_discarded(entry.to.directory)) {
-      return conflict(index, "has lost its directory");
+      handle_conflict(index, "has lost its directory");
+      return;
     }
-    if (entry.action == Action::add && !stat_cache_.exists(entry.slot))
-      return conflict(index, "has lost its staged copy");
-    if (entry.action == Action::link && !is_amended_ &&
+    if (entry.action == Action::add && !stat_cache_.exists(entry.slot)) {
+      handle_conflict(index, "has lost its staged copy");
+      return;
+    }
+    if (entry.action == Action::link && !is_edited_ &&
         !stat_cache_.exists(plan_.entries[entry.source].start())) {
-      return conflict(index, "is a link to a file that somebody else removed");
+      handle_conflict(index, "is a link to a file that somebody else removed");
+      return;
     }
-    const Attributes* occupant = stat_cache_.attributes(entry.to);
-    if (occupant == nullptr || departures_.contains(entry.to)) return;
-    if (entry.action == Action::add && try_to_merge(index, *occupant)) return;
-    conflict(index, "was made by somebody else",
-             [&] { clear_way(plan_, transaction_, index, occupant->type()); });
+    const Attributes* existing = stat_cache_.attributes(entry.to);
+    if (existing == nullptr || by_old_name_.contains(entry.to)) return;
+    if (entry.action == Action::add && try_to_merge(index, *existing)) return;
+    handle_conflict(index, "was made by somebody else",
+                    [&] { remove_conflicting_entry(plan_, transaction_, index, existing->type()); });
   }
 
-  bool try_to_merge(EntryIndex index, const Attributes& occupant) {
+  // Another process has created `existing` under the name of a new entry. Returns true if the plan can be
+  // edited so that neither result is lost.
+  bool try_to_merge(EntryIndex index, const Attributes& existing) {
     const Entry& entry = plan_.entries[index];
-    const bool is_mine = occupant.uid == ::geteuid();
-    // A directory that was made private is not merged into one that cannot be.
+    const bool is_mine = existing.uid == ::geteuid();
+    // A private directory is not merged into another user's directory, which canny could not make private.
     if (entry.is_directory() && !is_mine &&
         (progress_.open(index)->metadata().stat().mode & (S_IRWXG | S_IRWXO)) == 0)
       return false;
     const auto may_write = [&] {
       return is_mine || progress_.open(entry.to.directory)->at(entry.to.name).allows(W_OK);
     };
-    if (entry.is_directory() && occupant.is_directory() && may_write()) {
+    if (entry.is_directory() && existing.is_directory() && may_write()) {
       const DirectoryRef staged = progress_.open(index);
       std::vector<DirectoryItem> items = staged->list();
       for (DirectoryItem& item : items) {
         if (item.type == 0) item.type = staged->at(item.name).stat().type();
       }
       merges_.push_back({index, std::move(items), is_mine});
-      // The output must not become more open than it was written to be.
-      const uint32_t closed = occupant.mode & ACCESSPERMS & ~staged->metadata().stat().mode;
+      // The merged directory must not grant permissions that the job's own directory denied.
+      const uint32_t denied = existing.mode & ACCESSPERMS & ~staged->metadata().stat().mode;
       const bool sets_mode = entry.details && entry.details->set.permissions;
-      if (is_mine && closed != 0 && !sets_mode)
-        plan_.entries[index].detail().set.permissions = occupant.permissions() & ~closed;
-    } else if (entry.appendable && occupant.is_file() && may_write()) {
+      if (is_mine && denied != 0 && !sets_mode)
+        plan_.entries[index].detail().set.permissions = existing.permissions() & ~denied;
+    } else if (entry.appendable && existing.is_file() && may_write()) {
       merge_by_appending(plan_, index, progress_.open(entry.slot.directory)->at(entry.slot.name).stat().size);
     } else if (are_identical(progress_, entry.slot, entry.to)) {
-      drop_change(plan_, index);
+      cancel_change(plan_, index);
     } else {
       return false;
     }
-    return is_amended_ = true;
+    is_edited_ = true;
+    return true;
   }
 
-  void judge_strangers() {
+  void check_foreign_slots() {
     try {
       plan_.validate(transaction_);
     } catch (const Error&) {
       throw Conflict({Problem{".", "has directories that were moved in ways that do not fit together"}});
     }
     for (const EntryIndex index : find_foreign_slots(target_, transaction_, plan_, progress_)) {
-      conflict(index, "holds the output of another transaction");
+      handle_conflict(index, "holds the output of another transaction");
     }
   }
 
@@ -300,14 +360,14 @@ class Checker {
   PlanProgress progress_{target_, plan_};
   TargetStatCache stat_cache_{target_, progress_};
 
-  std::map<EntryLocation, EntryIndex> departures_;
-  std::map<EntryLocation, EntryIndex> arrivals_;
-  std::vector<Merge> merges_;
-  std::set<EntryIndex> spared_;
-  std::vector<Problem> problems_;
+  std::map<EntryLocation, EntryIndex> by_old_name_;  // These entries are moved or removed. The key is `from`.
+  std::map<EntryLocation, EntryIndex> by_new_name_;  // These entries get a new name. The key is `to`.
+  std::vector<DirectoryMerge> merges_;               // These merges are applied at the end of the pass.
+  std::set<EntryIndex> kept_;      // These old entries stay, because their replacement was skipped.
+  std::vector<Problem> problems_;  // These conflicts make the commit fail.
   std::vector<Problem> skipped_;
-  bool is_amended_ = false;
-  bool has_dropped_ = false;
+  bool is_edited_ = false;      // The current pass has edited the plan.
+  bool has_cancelled_ = false;  // Some pass has called cancel().
 };
 
 }  // namespace

@@ -1,6 +1,11 @@
-// Compares a transaction's changes with the target as it is now, under the lock, and changes nothing there.
+// The check phase of a commit. It compares the transaction's changes with the current target, and finds
+// conflicts with the changes of other processes. The caller holds the commit lock. The check changes nothing
+// on the target.
 #pragma once
 
+#include <vector>
+
+#include "txn/api/report.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
@@ -9,11 +14,11 @@
 namespace canny {
 
 struct CheckedPlan {
-  Plan plan;  // publishes the changes, and has what is needed to undo it
-  std::vector<Problem> skipped;
+  Plan plan;  // This plan publishes the changes, and has the information that is needed to undo them.
+  std::vector<Problem> skipped;  // --on-conflict=theirs has skipped these changes.
 };
 
-// Throws Conflict.
+// Throws Conflict if there are conflicts that `on_conflict` does not resolve.
 CheckedPlan check_changes(OpenTarget& target, const Manifest& manifest, const Plan& changes,
                           OnConflict on_conflict);
 

@@ -1,37 +1,57 @@
 #include "txn/publish/clean.hpp"
 
+#include <sys/stat.h>
+
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
 
+#include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/exec/tree_walk.hpp"
 #include "txn/format/multinode_layout.hpp"
+#include "txn/format/state.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/logged_directories.hpp"
 #include "txn/publish/new_target.hpp"
 #include "txn/publish/publisher.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
+// Deletes the slots of a committed plan: old versions, discarded entries and the data of patches.
 class SlotDeleter {
  public:
   SlotDeleter(OpenTarget& target, std::string_view transaction, const Plan& plan, PlanProgress& progress)
       : target_(target), transaction_(transaction), plan_(plan), progress_(progress) {}
 
   void run() {
-    const auto deleted = plan_.depths(&Entry::home, [](const Entry& entry) { return entry.is_deleted(); });
-    // A tool's removal is refused where rm's would be. The rest was the job's to remove, or is canny's own.
+    const auto deleted =
+        plan_.depths(&Entry::final_location, [](const Entry& entry) { return entry.is_deleted(); });
+    // The recursive removal of a tool such as `canny rm` respects read-only directories, as rm does. Every
+    // other slot belongs to canny, or holds entries that the job was already allowed to remove.
     for (const ReadOnly read_only : {ReadOnly::override, ReadOnly::respect}) {
       std::vector<WalkRoot> tops;
-      std::vector<EntryIndex> owners;
-      const auto add = [&](EntryIndex owner, const EntryLocation& location, uint32_t type) {
+      std::vector<EntryIndex> entry_of_top;
+      const auto add = [&](EntryIndex entry_index, const EntryLocation& location, uint32_t type) {
         if (location.name.empty() || deleted[location.directory] > 0) return;
         tops.push_back({[this, parent = location.directory] { return progress_.find(parent); },
                         location.directory, location.name, type});
-        owners.push_back(owner);
+        entry_of_top.push_back(entry_index);
         parents_.insert(location.directory);
       };
       for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
@@ -40,8 +60,8 @@ class SlotDeleter {
           add(index, entry.slot, entry.type);
         if (entry.patch() != nullptr && read_only == ReadOnly::override) add(0, entry.patch()->data, S_IFREG);
       }
-      for (const WalkResult& finding : delete_trees(target_, tops, read_only)) {
-        note_leftover(owners[finding.top], tops[finding.top], finding);
+      for (const WalkResult& result : delete_trees(target_, tops, read_only)) {
+        note_leftover(entry_of_top[result.top], tops[result.top], result);
       }
     }
     const std::vector<EntryIndex> parents(parents_.begin(), parents_.end());
@@ -52,27 +72,33 @@ class SlotDeleter {
     });
   }
 
-  std::vector<Problem> leftovers;
-  bool has_hidden_leftovers = false;
-  bool has_locked = false;
+  std::vector<Problem> leftovers;     // These entries could not be deleted.
+  bool has_hidden_leftovers = false;  // Some of those entries are still in slots.
+  bool has_locked = false;            // restore_name() has tried to take the commit lock.
 
  private:
-  void note_leftover(EntryIndex owner, const WalkRoot& top, const WalkResult& finding) {
-    const Entry& entry = plan_.entries[owner];
-    // As with rm, what a tool cannot delete keeps its name. A job was told that its removals had succeeded.
-    const bool may_return = entry.action == Action::remove && entry.unseen;
-    if (may_return && !put_back_.contains(owner)) put_back_[owner] = put_back(entry);
-    const bool is_back = may_return && put_back_[owner];
-    has_hidden_leftovers = has_hidden_leftovers || !is_back;
+  void note_leftover(EntryIndex entry_index, const WalkRoot& top, const WalkResult& result) {
+    const Entry& entry = plan_.entries[entry_index];
+    // As with rm, an entry that a tool cannot delete keeps its name. What a job removed stays hidden, because
+    // the job was told that the removal had succeeded.
+    const bool may_restore_name = entry.action == Action::remove && entry.unseen;
+    if (may_restore_name && !restored_names_.contains(entry_index))
+      restored_names_[entry_index] = restore_name(entry);
+    const bool has_old_name = may_restore_name && restored_names_[entry_index];
+    has_hidden_leftovers = has_hidden_leftovers || !has_old_name;
     const EntryLocation location =
-        is_back ? entry.from : EntryLocation{static_cast<EntryIndex>(top.parent), top.name};
-    leftovers.push_back({finding.path_from(plan_.path_of(location)), describe_errno(finding.error)});
+        has_old_name ? entry.from : EntryLocation{static_cast<EntryIndex>(top.parent), top.name};
+    leftovers.push_back({result.path_from(plan_.path_of(location)), describe_errno(result.error)});
   }
 
-  bool put_back(const Entry& entry) {
+  // Renames a slot back to its old name. Returns false if another entry has taken that name.
+  bool restore_name(const Entry& entry) {
     try {
-      // Without the lock, the next commit could take the name between the look and the rename.
-      if (!std::exchange(has_locked, true)) acquire_lock(target_, transaction_, OwnLocks::ignore);
+      // Without the lock, another commit could take the name between the stat and the rename.
+      if (!has_locked) {
+        has_locked = true;
+        acquire_lock(target_, transaction_, OwnLocks::ignore);
+      }
     } catch (const Error& error) {
       log::debug("{}", error.what());
     }
@@ -92,14 +118,16 @@ class SlotDeleter {
   const Plan& plan_;
   PlanProgress& progress_;
   std::set<EntryIndex> parents_;
-  std::map<EntryIndex, bool> put_back_;
+  std::map<EntryIndex, bool> restored_names_;  // This remembers the result of restore_name() for each entry.
 };
 
-AttributeChange last_attributes(const Entry& entry) {
+// Returns the attributes of a directory that can be set only after its slots are deleted. These are its
+// times, which a deletion would change, and a mode that denies access to the owner.
+AttributeChange final_attributes(const Entry& entry) {
   if (!entry.is_directory() || !entry.details) return {};
   const AttributeChange& set = entry.details->set;
-  const bool shuts_out = set.permissions && (*set.permissions & S_IRWXU) != S_IRWXU;
-  return {.permissions = shuts_out ? set.permissions : std::nullopt,
+  const bool denies_owner = set.permissions && (*set.permissions & S_IRWXU) != S_IRWXU;
+  return {.permissions = denies_owner ? set.permissions : std::nullopt,
           .accessed = set.accessed,
           .modified = set.modified};
 }
@@ -109,7 +137,7 @@ void finish_directory(OpenTarget& target, const Plan& plan, PlanProgress& progre
   try {
     retry_transient(target.options(), [&] { apply_durably(progress, plan, index, change); });
   } catch (const IoError& error) {
-    // It was deleted, or an earlier run got as far as closing a directory above it.
+    // The directory has been deleted, or an earlier run has already made a directory above it inaccessible.
     if (error.code() != ENOENT && error.code() != EACCES) throw;
   }
 }
@@ -118,60 +146,69 @@ void finish_directory(OpenTarget& target, const Plan& plan, PlanProgress& progre
 
 std::vector<Problem> clean_up(OpenTarget& target, Manifest& manifest, const Plan& plan,
                               PlanProgress& progress) {
-  const auto depth = plan.depths(&Entry::home, [](const Entry&) { return true; });
+  const auto depth = plan.depths(&Entry::final_location, [](const Entry&) { return true; });
   std::map<uint32_t, std::vector<EntryIndex>> unfinished;
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
-    if (!last_attributes(plan.entries[index]).empty()) unfinished[depth[index]].push_back(index);
+    if (!final_attributes(plan.entries[index]).empty()) unfinished[depth[index]].push_back(index);
   }
-  // Deleting a large tree takes long, and need not keep others waiting.
+  // Deleting a large tree takes a long time. Other commits need not wait for it, unless directories still
+  // need their attributes afterwards.
   if (unfinished.empty()) release_lock(target, manifest.id());
   SlotDeleter deleter(target, manifest.id(), plan, progress);
   deleter.run();
-  for (const auto& wave : boost::adaptors::reverse(unfinished)) {
-    target.pool().for_each(wave.second.size(), [&](size_t i) {
-      finish_directory(target, plan, progress, wave.second[i], last_attributes(plan.entries[wave.second[i]]));
+  // The deepest directories come first, because a new mode may deny access to everything below.
+  for (const auto& level : boost::adaptors::reverse(unfinished)) {
+    const std::vector<EntryIndex>& batch = level.second;
+    target.pool().for_each(batch.size(), [&](size_t i) {
+      finish_directory(target, plan, progress, batch[i], final_attributes(plan.entries[batch[i]]));
     });
   }
   if (!unfinished.empty() || deleter.has_locked) release_lock(target, manifest.id());
 
-  // The target's own times are set on both sides of the manifest's deletion, which changes them.
-  const AttributeChange root = last_attributes(plan.entries[0]);
+  // Deleting the manifest changes the target's own times, so they are set both before and after it.
+  const AttributeChange root = final_attributes(plan.entries[0]);
   finish_directory(target, plan, progress, 0, {.accessed = root.accessed, .modified = root.modified});
-  deleter.has_hidden_leftovers ? manifest.release(State::done) : manifest.destroy();
-  if (!deleter.has_hidden_leftovers) finish_directory(target, plan, progress, 0, root);
+  if (deleter.has_hidden_leftovers) {
+    manifest.release(State::done);
+  } else {
+    manifest.destroy();
+    finish_directory(target, plan, progress, 0, root);
+  }
   return std::move(deleter.leftovers);
 }
 
 void sweep(OpenTarget& target, Manifest& manifest, const ManifestContents& contents) {
   LoggedDirectories directories(target, contents);
-  std::vector<InodeId> announced{root_inode};
+  std::vector<InodeId> with_slots{root_inode};
   for (const auto& [id, record] : contents.directories) {
-    if (record.holds_slots) announced.push_back(id);
+    if (record.holds_slots) with_slots.push_back(id);
   }
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<WalkRoot> tops;
   const auto in_each = [&](const std::function<void(InodeId, const Directory&)>& action) {
-    target.pool().for_each(announced.size(), [&](size_t i) {
+    target.pool().for_each(with_slots.size(), [&](size_t i) {
       retry_transient(target.options(), [&] {
-        // A directory that somebody has deleted holds no slots any more.
+        // A directory that has been deleted holds no slots any more.
         ignore_missing([&] {
-          if (const DirectoryRef directory = directories.find(announced[i])) action(announced[i], *directory);
+          if (const DirectoryRef directory = directories.find(with_slots[i]))
+            action(with_slots[i], *directory);
         });
       });
     });
   };
   in_each([&](InodeId id, const Directory& directory) {
     for (const std::string& name : slots_in(id, directory, manifest)) {
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       tops.push_back({[&directories, id] { return directories.find(id); }, id, name});
     }
   });
-  // Only the rolls say where other nodes' slots are, so they go last.
-  const size_t rolls = std::erase_if(
+  // Only the logs in the rendezvous directory say where the slots of other nodes are, so that directory is
+  // deleted last.
+  const size_t rendezvous_roots = std::erase_if(
       tops, [&](const WalkRoot& top) { return top.name == rendezvous_root_name(manifest.id()); });
   std::vector<WalkResult> leftovers = delete_trees(target, tops, ReadOnly::override);
   in_each([](InodeId, const Directory& directory) { directory.sync(); });
-  if (rolls > 0 && leftovers.empty()) {
+  if (rendezvous_roots > 0 && leftovers.empty()) {
     tops = {{[&] { return target.shared_root(); }, root_inode, rendezvous_root_name(manifest.id())}};
     leftovers = delete_trees(target, tops, ReadOnly::override);
   }

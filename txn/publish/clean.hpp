@@ -1,19 +1,29 @@
-// The two ends of a transaction, and the only code that deletes data. Both are safe to repeat.
+// The last phase of a commit and of a rollback, which deletes the transaction's hidden names. Both functions
+// are safe to repeat.
 #pragma once
 
+#include <vector>
+
+#include "txn/api/report.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/format/plan.hpp"
+#include "txn/format/records.hpp"
 #include "txn/publish/plan_progress.hpp"
 
 namespace canny {
 
-// For state `done`: deletes the slots, gives directories their last attributes, and deletes the lock and the
-// manifest. It returns what cannot be deleted. That gets its real name back if `canny rm` removed it, and
-// otherwise stays hidden for `canny recover`.
+// Cleans up in the state `done`. It deletes the slots, sets the final attributes of directories, and deletes
+// the lock and the manifest.
+//
+// It returns the entries that it cannot delete. Such an entry gets its real name back if `canny rm` removed
+// it. Otherwise the entry stays hidden, and the manifest remains so that `canny recover` can try again.
 std::vector<Problem> clean_up(OpenTarget& target, Manifest& manifest, const Plan& plan,
                               PlanProgress& progress);
 
-// For state `dropped`: deletes all that was staged, then the manifest, and the target if it was made for
-// this.
+// Cleans up in the state `dropped`. It deletes all staged entries, the lock and the manifest. It also removes
+// the target if canny created it for this transaction. If a slot cannot be deleted, it leaves the manifest
+// without an owner and throws an IoError.
 void sweep(OpenTarget& target, Manifest& manifest, const ManifestContents& contents);
 
 }  // namespace canny

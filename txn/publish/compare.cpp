@@ -4,6 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "txn/api/tuning_format.hpp"
+#include "txn/base/attributes.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
@@ -12,7 +20,7 @@ bool have_same_bytes(const File& one, const File& other, Extent extent) {
   std::string ours;
   std::string theirs;
   for (uint64_t at = extent.offset; at < extent.end(); at += ours.size()) {
-    ours.resize(std::min(1 * mib, extent.end() - at));
+    ours.resize(std::min(tuning::file_comparison_size, extent.end() - at));
     theirs.resize(ours.size());
     if (one.read(at, ours) != ours.size() || other.read(at, theirs) != ours.size() || ours != theirs)
       return false;

@@ -1,20 +1,29 @@
 #include "txn/publish/foreign_slots.hpp"
 
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/exec/tree_walk.hpp"
 #include "txn/publish/lock.hpp"
+#include "txn/publish/uncached_reads.hpp"
 
 namespace canny {
 namespace {
 
-// One whose target lies inside a directory moves with it unharmed. So a move is worth a search only if there
-// is another at this target or above.
-bool has_neighbours(OpenTarget& target, std::string_view transaction) {
-  std::vector<Ancestor> places = ancestors_of(target);
-  places.push_back({target.shared_root(), target.options().path});
-  for (const Ancestor& place : places) {
-    const auto names = fresh_listing(*place.directory, place.directory->metadata().stat(), SIZE_MAX);
+// Returns true if this target, or a directory above it, has hidden names of another transaction. Only such a
+// transaction can lose slots when a directory moves. A transaction whose target is inside the directory moves
+// with it, and is not harmed.
+bool has_other_transactions(OpenTarget& target, std::string_view transaction) {
+  std::vector<DirectoryWithPath> directories = ancestors_of(target);
+  directories.push_back({target.shared_root(), target.options().path});
+  for (const DirectoryWithPath& each : directories) {
+    const auto names = fresh_listing(*each.directory, each.directory->metadata().stat(), SIZE_MAX);
     for (const std::string& name : names.value_or(std::vector<std::string>{})) {
       if (transaction_of(name).value_or(transaction) != transaction) return true;
     }
@@ -26,7 +35,7 @@ bool has_neighbours(OpenTarget& target, std::string_view transaction) {
 
 std::set<EntryIndex> find_foreign_slots(OpenTarget& target, std::string_view transaction, const Plan& plan,
                                         PlanProgress& progress) {
-  std::optional<bool> searches_moves;
+  std::optional<bool> searches_moves;  // This is found out when the first moved directory needs it.
   std::vector<WalkRoot> tops;
   std::vector<EntryIndex> indices;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
@@ -34,19 +43,22 @@ std::set<EntryIndex> find_foreign_slots(OpenTarget& target, std::string_view tra
     if (!entry.is_directory()) continue;
     const bool is_moved = entry.action == Action::move;
     if (is_moved && !searches_moves)
-      retry_transient(target.options(), [&] { searches_moves = has_neighbours(target, transaction); });
-    const bool is_unseen =
-        entry.unseen && (entry.action == Action::remove || !plan.entries[entry.from.directory].unseen);
-    if (is_moved ? !*searches_moves : !is_unseen || entry.action == Action::keep) continue;
+      retry_transient(target.options(),
+                      [&] { searches_moves = has_other_transactions(target, transaction); });
+    const bool is_top_of_recursive_removal =
+        entry.unseen && entry.action != Action::keep &&
+        (entry.action == Action::remove || !plan.entries[entry.from.directory].unseen);
+    const bool needs_search = is_moved ? *searches_moves : is_top_of_recursive_removal;
+    if (!needs_search) continue;
     const EntryIndex parent = entry.from.directory;
     tops.push_back({[&progress, parent] { return progress.find(parent); }, parent, entry.from.name, S_IFDIR});
     indices.push_back(index);
   }
   std::set<EntryIndex> found;
-  const auto is_strange = [&](const std::string& name) {
+  const auto is_foreign = [&](const std::string& name) {
     return is_hidden(name) && transaction_of(name) != transaction;
   };
-  for (const WalkResult& finding : search_trees(target, tops, is_strange)) found.insert(indices[finding.top]);
+  for (const WalkResult& result : search_trees(target, tops, is_foreign)) found.insert(indices[result.top]);
   return found;
 }
 

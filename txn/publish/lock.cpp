@@ -2,33 +2,48 @@
 
 #include <fmt/core.h>
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <functional>
+#include <memory>
 #include <sstream>
+#include <thread>
+#include <utility>
 
+#include "txn/api/owner.hpp"
+#include "txn/api/report.hpp"
+#include "txn/api/tuning_format.hpp"
+#include "txn/base/attributes.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/format/manifest.hpp"
+#include "txn/format/state.hpp"
 #include "txn/publish/commit.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-using namespace std::chrono_literals;
-
 const std::string lock_entry(lock_name);
 
-struct Holder {
+// This is what a lock's symlink says about the transaction that holds the lock.
+struct LockHolder {
   std::string text;
   std::string transaction;
   uint32_t uid = 0;
-  std::optional<Owner> owner;
+  std::optional<Owner> owner;  // This is empty if the text is not one that canny writes.
 };
 
-std::optional<Holder> holder_in(const OpenTarget& target, const Directory& directory) {
+// Returns nothing if the directory has no lock that this user can read.
+std::optional<LockHolder> read_lock(const OpenTarget& target, const Directory& directory) {
   std::optional<std::string> text;
   retry_transient(target.options(), [&] {
     try {
@@ -38,7 +53,7 @@ std::optional<Holder> holder_in(const OpenTarget& target, const Directory& direc
     }
   });
   if (!text) return std::nullopt;
-  Holder holder{*text};
+  LockHolder holder{*text};
   std::string token;
   std::istringstream(*text) >> holder.transaction >> holder.uid >> token;
   holder.owner = Owner::parse(token);
@@ -46,14 +61,17 @@ std::optional<Holder> holder_in(const OpenTarget& target, const Directory& direc
   return holder;
 }
 
-// Anybody can put a lock in /tmp, and that must not stop all commits below it.
-std::optional<Holder> holder_around(const OpenTarget& target, const Directory& directory) {
+// Does the same as read_lock(), but bypasses the client's cache and ignores a lock that cannot be trusted.
+// Any user can create a lock in a sticky, world-writable directory such as /tmp, and that must not stop all
+// commits below it. A lock there counts only if it belongs to this user or to the directory's owner.
+std::optional<LockHolder> read_trusted_lock(const OpenTarget& target, const Directory& directory) {
   std::optional<Attributes> attributes;
-  // On NFS this also makes the client forget an earlier miss. The name "." would need leave to search.
+  // On NFS, this stat also makes the client forget a cached failure of an earlier lookup. It uses the empty
+  // name because "." would need search permission.
   retry_transient(target.options(),
                   [&] { ignore_missing([&] { attributes = directory.at("").find(Freshness::fresh); }); });
   if (!attributes) return std::nullopt;
-  std::optional<Holder> holder = holder_in(target, directory);
+  std::optional<LockHolder> holder = read_lock(target, directory);
   if (!holder || (attributes->mode & (S_ISVTX | S_IWOTH)) != (S_ISVTX | S_IWOTH)) return holder;
   std::optional<Attributes> lock;
   retry_transient(target.options(), [&] { lock = directory.at(lock_entry).find(); });
@@ -68,59 +86,73 @@ std::string user_name(uint32_t uid) {
   return found != nullptr ? escape(found->pw_name) : fmt::format("user {}", uid);
 }
 
-// One wait for the locks in one directory.
-class Wait {
+// A LockWaiter waits for the lock in one directory. It recovers a dead holder if it can, and otherwise
+// decides when to stop waiting.
+class LockWaiter {
  public:
-  Wait(OpenTarget& target, Ancestor place) : target_(target), place_(std::move(place)) {}
+  LockWaiter(OpenTarget& target, DirectoryWithPath location)
+      : target_(target), location_(std::move(location)) {}
 
-  // Returns when it is worth looking again.
-  void for_a_while(const Holder& holder) {
+  // Returns when the caller should read the lock again. Throws an Error if there is no point in waiting
+  // longer.
+  void wait_once(const LockHolder& holder) {
     if (target_.options().cancelled()) throw Cancelled();
-    if (std::exchange(text_, holder.text) != holder.text) {
+    if (text_ != holder.text) {
+      text_ = holder.text;
       held_since_ = Clock::now();
-      next_inquiry_ = held_since_;
+      next_check_ = held_since_;
       dead_since_.reset();
-      has_told_ = false;
+      has_logged_wait_ = false;
     }
-    if (Clock::now() >= next_inquiry_ && inquire(holder)) return;
+    if (Clock::now() >= next_check_ && check_holder(holder)) return;
     backoff_.sleep();
   }
 
  private:
-  // True if the holder was dead and has been recovered. The scheduler is asked only about a long wait.
-  bool inquire(const Holder& holder) {
+  // Finds out whether the holder is alive. Returns true if the holder was dead and has been recovered. Slurm
+  // is asked only after a long wait.
+  bool check_holder(const LockHolder& holder) {
     const bool is_long =
         since(held_since_) >= std::min<Duration>(max_cache_lifetime, target_.options().lock_timeout);
-    next_inquiry_ = Clock::now() + (is_long ? 5s : 1s);
-    TargetOptions target = target_.options();
-    target.path = place_.path;
-    if (!is_long) target.liveness_check = nullptr;
-    OpenTarget there(target, *place_.directory);
+    next_check_ = Clock::now() +
+                  (is_long ? tuning::lock_holder_slurm_check_interval : tuning::lock_holder_check_interval);
+    TargetOptions options = target_.options();
+    options.path = location_.path;
+    if (!is_long) options.liveness_check = nullptr;
+    OpenTarget holder_target(options, *location_.directory);
 
-    const auto manifest =
-        holder.owner && holder.uid == ::geteuid() ? Manifest::find(there, holder.transaction) : nullptr;
-    const Liveness liveness = manifest       ? manifest->liveness()
-                              : holder.owner ? liveness_of(*holder.owner, target.liveness_check)
-                                             : Liveness::dead;
-    if (manifest && liveness == Liveness::dead) return recover(there, *manifest);
-    if (liveness == Liveness::dead && is_abandoned(holder)) refuse(holder, "died while committing");
+    const auto manifest = holder.owner && holder.uid == ::geteuid()
+                              ? Manifest::find(holder_target, holder.transaction)
+                              : nullptr;
+    Liveness liveness = Liveness::dead;
+    if (manifest) {
+      liveness = manifest->liveness();
+    } else if (holder.owner) {
+      liveness = liveness_of(*holder.owner, options.liveness_check);
+    }
+    if (manifest && liveness == Liveness::dead) return recover(holder_target, *manifest);
+    if (liveness == Liveness::dead && is_abandoned(holder)) throw_busy(holder, "died while committing");
     if (!is_long) return false;
-    if (liveness == Liveness::unknown && since(held_since_) >= target.lock_timeout)
-      refuse(holder, "is not known to be alive");
-    if (!std::exchange(has_told_, true))
+    if (liveness == Liveness::unknown && since(held_since_) >= options.lock_timeout)
+      throw_busy(holder, "is not known to be alive");
+    if (!has_logged_wait_) {
+      has_logged_wait_ = true;
       log::notice("waiting for transaction {} to commit", holder.transaction);
+    }
     return false;
   }
 
-  // A holder also ends by finishing, and on a loaded node it may do so between any two of these looks. So the
-  // lock must still be there once no cache can remember it from before the holder's end.
-  bool is_abandoned(const Holder& holder) {
+  // A holder that has finished normally is dead too, and on a busy node it may finish between any two of
+  // these calls. So the lock counts as abandoned only if it is still there after all caches from before the
+  // holder's end have expired.
+  bool is_abandoned(const LockHolder& holder) {
     dead_since_ = dead_since_.value_or(Clock::now());
     return since(*dead_since_) >= std::min<Duration>(max_cache_lifetime, target_.options().lock_timeout) &&
-           holder_in(target_, *place_.directory).value_or(Holder{}).text == holder.text;
+           read_lock(target_, *location_.directory).value_or(LockHolder{}).text == holder.text;
   }
 
-  static bool recover(OpenTarget& there, Manifest& manifest) {
+  // Finishes or undoes the dead holder's commit. Returns false if another process has taken it over first.
+  static bool recover(OpenTarget& holder_target, Manifest& manifest) {
     try {
       manifest.take_over(Takeover::on_proof);
     } catch (const Error& error) {
@@ -131,7 +163,7 @@ class Wait {
     const bool was_half_published = is_half_published(manifest.state());
     TransactionStatus status = TransactionStatus::held;
     try {
-      status = recover_dead_transaction(there, manifest);
+      status = recover_dead_transaction(holder_target, manifest);
     } catch (const DataLoss& loss) {
       if (manifest.state() != State::ready) throw;
       log::warning("in transaction {}: {}", id, loss.what());
@@ -143,8 +175,8 @@ class Wait {
     return true;
   }
 
-  [[noreturn]] void refuse(const Holder& holder, std::string_view why) const {
-    const std::string where = escape(place_.path.native());
+  [[noreturn]] void throw_busy(const LockHolder& holder, std::string_view why) const {
+    const std::string where = escape(location_.path.native());
     if (!holder.owner)
       throw Error(Failure::busy, fmt::format("{} has a {} that canny did not make", where, lock_name),
                   "remove it");
@@ -155,36 +187,42 @@ class Wait {
   }
 
   OpenTarget& target_;
-  const Ancestor place_;
-  Backoff backoff_{2ms, 400ms};
-  std::optional<std::string> text_;  // empty if the lock had gone before it could be read
+  const DirectoryWithPath location_;
+  Backoff backoff_{tuning::lock_poll_first_delay, tuning::lock_poll_max_delay};
+  // This is the lock's text at the last call. The string is empty if the lock disappeared before it was read.
+  std::optional<std::string> text_;
   Clock::time_point held_since_;
-  Clock::time_point next_inquiry_;
+  Clock::time_point next_check_;
   std::optional<Clock::time_point> dead_since_;
-  bool has_told_ = false;
+  bool has_logged_wait_ = false;
 };
 
-using Locked = std::vector<std::pair<Ancestor, Holder>>;
+using FoundLocks = std::vector<std::pair<DirectoryWithPath, LockHolder>>;
 
-Locked find_locked(OpenTarget& target, size_t count, const std::function<Ancestor(size_t)>& place_at) {
-  std::mutex mutex;
-  Locked locked;
+// Reads the locks in `count` directories in parallel, and returns those that exist.
+FoundLocks find_locks(OpenTarget& target, size_t count,
+                      const std::function<DirectoryWithPath(size_t)>& location_at) {
+  Mutex mutex;
+  FoundLocks locked;
   target.pool().for_each(count, [&](size_t i) {
-    Ancestor place = place_at(i);
-    std::optional<Holder> holder = place.directory ? holder_around(target, *place.directory) : std::nullopt;
-    const std::lock_guard lock(mutex);
-    if (holder) locked.emplace_back(std::move(place), std::move(*holder));
+    DirectoryWithPath location = location_at(i);
+    std::optional<LockHolder> holder =
+        location.directory ? read_trusted_lock(target, *location.directory) : std::nullopt;
+    const MutexLock lock(mutex);
+    if (holder) locked.emplace_back(std::move(location), std::move(*holder));
   });
   return locked;
 }
 
-// Only for the holders that were found, or a busy directory would keep the caller out for ever.
-void wait_out(OpenTarget& target, const Locked& locked) {
-  for (const auto& [place, holder] : locked) {
-    Wait wait(target, place);
-    for (auto now = std::optional(holder); now && now->text == holder.text;
-         now = holder_around(target, *place.directory)) {
-      wait.for_a_while(holder);
+// This waits only for the holders that were found. If it also waited for later holders, a busy directory
+// could block the caller for ever.
+void wait_for_release(OpenTarget& target, const FoundLocks& locked) {
+  for (const auto& [location, holder] : locked) {
+    LockWaiter waiter(target, location);
+    std::optional<LockHolder> current = holder;
+    while (current && current->text == holder.text) {
+      waiter.wait_once(holder);
+      current = read_trusted_lock(target, *location.directory);
     }
   }
 }
@@ -201,12 +239,12 @@ bool try_to_lock(OpenTarget& target, const std::string& text) {
 
 }  // namespace
 
-std::vector<Ancestor> ancestors_of(const OpenTarget& target) {
-  std::vector<Ancestor> ancestors;
+std::vector<DirectoryWithPath> ancestors_of(const OpenTarget& target) {
+  std::vector<DirectoryWithPath> ancestors;
   retry_transient(target.options(), [&] {
     ancestors.clear();
     const uint64_t device = target.root().metadata().stat().device;
-    for (Ancestor at{target.shared_root(), target.options().path}; at.path.has_relative_path();
+    for (DirectoryWithPath at{target.shared_root(), target.options().path}; at.path.has_relative_path();
          ancestors.push_back(at)) {
       try {
         at = {std::make_shared<const Directory>(at.directory->open_directory("..")), at.path.parent_path()};
@@ -222,20 +260,21 @@ std::vector<Ancestor> ancestors_of(const OpenTarget& target) {
 
 void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLocks own_locks) {
   const std::string text = fmt::format("{} {} {}", transaction, ::geteuid(), target.this_process().token());
-  const std::vector<Ancestor> above = ancestors_of(target);
+  const std::vector<DirectoryWithPath> above = ancestors_of(target);
   for (;;) {
-    for (Wait wait(target, {target.shared_root(), target.options().path}); !try_to_lock(target, text);) {
-      const Holder holder = holder_in(target, target.root()).value_or(Holder{});
+    LockWaiter waiter(target, {target.shared_root(), target.options().path});
+    while (!try_to_lock(target, text)) {
+      const LockHolder holder = read_lock(target, target.root()).value_or(LockHolder{});
       if (holder.transaction == transaction) break;  // An earlier owner of this transaction took it.
-      wait.for_a_while(holder);
+      waiter.wait_once(holder);
     }
-    Locked locked = find_locked(target, above.size(), [&](size_t i) { return above[i]; });
+    FoundLocks locked = find_locks(target, above.size(), [&](size_t i) { return above[i]; });
     // A commit that recovers a dead one below its target already holds the lock above.
     if (own_locks == OwnLocks::ignore)
       std::erase_if(locked, [&](const auto& found) { return found.second.owner == target.this_process(); });
     if (locked.empty()) break;
     release_lock(target, transaction);
-    wait_out(target, locked);
+    wait_for_release(target, locked);
   }
   retry_transient(target.options(), [&] { target.root().sync(); });
 }
@@ -248,41 +287,44 @@ bool wait_for_locks_below(OpenTarget& target, const Plan& plan) {
       directories.push_back(index);
   }
   PlanProgress progress(target, plan);
-  Locked locked = find_locked(target, directories.size(), [&](size_t i) {
-    Ancestor place;
+  FoundLocks locked = find_locks(target, directories.size(), [&](size_t i) {
+    DirectoryWithPath location;
     retry_transient(target.options(),
-                    [&] { ignore_missing([&] { place.directory = progress.find(directories[i]); }); });
-    place.path = target.options().path / plan.path_of(plan.entries[directories[i]].from);
-    return place;
+                    [&] { ignore_missing([&] { location.directory = progress.find(directories[i]); }); });
+    location.path = target.options().path / plan.path_of(plan.entries[directories[i]].from);
+    return location;
   });
-  wait_out(target, locked);
+  wait_for_release(target, locked);
   return !locked.empty();
 }
 
 void release_lock(OpenTarget& target, std::string_view transaction) {
-  // The unlink is tried only just after a look, since the name may be somebody else's once it has happened.
+  // Each try reads the lock again before the unlink. An unlink that reported a failure may have taken effect,
+  // and the name may then be another transaction's lock.
   retry_transient(target.options(), [&] {
-    if (holder_in(target, target.root()).value_or(Holder{}).transaction == transaction)
+    if (read_lock(target, target.root()).value_or(LockHolder{}).transaction == transaction)
       target.root().unlink(lock_entry);
   });
   retry_transient(target.options(), [&] { target.root().sync(); });
 }
 
 std::optional<OrphanedLock> find_orphaned_lock(OpenTarget& target) {
-  const std::optional<Holder> holder = holder_in(target, target.root());
+  const std::optional<LockHolder> holder = read_lock(target, target.root());
   if (!holder || !holder->owner || holder->uid != ::geteuid()) return std::nullopt;
   if (Manifest::find(target, holder->transaction) || liveness_of(*holder->owner, nullptr) == Liveness::alive)
     return std::nullopt;
-  // A holder that has just finished has deleted both, and a cache may remember the lock.
+  // A holder that has just finished has deleted both its manifest and its lock, but this client may still
+  // have the lock in its cache.
   std::this_thread::sleep_for(target.root().cache_lifetime());
-  if (holder_around(target, target.root()).value_or(Holder{}).text != holder->text) return std::nullopt;
+  if (read_trusted_lock(target, target.root()).value_or(LockHolder{}).text != holder->text)
+    return std::nullopt;
   return OrphanedLock{holder->transaction, holder->uid};
 }
 
 void wait_for_commits(OpenTarget& target) {
-  std::vector<Ancestor> places = ancestors_of(target);
-  places.push_back({target.shared_root(), target.options().path});
-  wait_out(target, find_locked(target, places.size(), [&](size_t i) { return places[i]; }));
+  std::vector<DirectoryWithPath> locations = ancestors_of(target);
+  locations.push_back({target.shared_root(), target.options().path});
+  wait_for_release(target, find_locks(target, locations.size(), [&](size_t i) { return locations[i]; }));
 }
 
 }  // namespace canny

@@ -1,43 +1,58 @@
-// The commit lock: a symlink in the target that names a transaction. It is never broken, only released by
-// finishing or undoing that transaction.
+// The commit lock, which is a symlink in the target that names a transaction. canny never breaks a lock. It
+// releases one only by finishing or undoing that transaction.
 //
-// Targets may nest. Each commit takes its own lock and then looks for others, so of two at least one sees the
-// other. The inner one then lets go and waits, and the outer one waits holding on.
+// One target may be inside another. Each commit takes its own lock, and then searches for locks above and
+// below. So of two such commits, at least one sees the other. The inner commit then releases its lock and
+// waits, and the outer commit waits while it keeps its lock.
 //
-// Each wait goes on while the holder lives, recovers a dead one of the caller's, and otherwise ends in an
-// Error with Failure::busy.
+// Each function that waits does so for as long as the holder is alive. If the holder is dead and belongs to
+// the calling user, the function recovers the holder's transaction. If it cannot do that, or if the holder's
+// liveness stays unknown until the lock timeout, it throws an Error with Failure::busy.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "txn/base/basics.hpp"
+#include "txn/exec/open_target.hpp"
+#include "txn/format/plan.hpp"
 #include "txn/publish/plan_progress.hpp"
+#include "txn/storage/directory_cache.hpp"
 
 namespace canny {
 
-// Whether to wait for a lock above the target that this process holds for another transaction.
+// This says whether to wait for a lock above the target that this process holds for another transaction.
 enum class OwnLocks { wait, ignore };
 
-// On return the lock is synced, and there is none above.
+// Takes the target's lock. On return, the lock is synced, and no directory above the target was locked when
+// this one was taken.
 void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLocks own_locks = OwnLocks::wait);
-// Waits for the locks in the old directories that a plan touches. Returns whether there were any.
+// Waits for the locks in the old directories that a plan touches. Returns true if there were any.
 bool wait_for_locks_below(OpenTarget& target, const Plan& plan);
-// Does nothing unless the lock names this transaction, whose manifest the caller must own.
+// Deletes the lock if it names this transaction, and syncs the target. The caller must own the transaction's
+// manifest.
 void release_lock(OpenTarget& target, std::string_view transaction);
 
 struct OrphanedLock {
   std::string transaction;
   uint32_t uid = 0;
 };
-// The target's lock, if its holder is not known to be alive and something has deleted the holder's manifest.
+// Returns the target's lock if it belongs to the calling user, its holder is not known to be alive, and
+// something has deleted the holder's manifest.
 std::optional<OrphanedLock> find_orphaned_lock(OpenTarget& target);
 
-// Waits for the commits that are in progress now, here or above.
+// Waits for the commits that are in progress now, in the target or in a directory above it.
 void wait_for_commits(OpenTarget& target);
 
-struct Ancestor {
+struct DirectoryWithPath {
   DirectoryRef directory;
   Path path;
 };
 
-// The directories above the target on its file system, nearest first.
-std::vector<Ancestor> ancestors_of(const OpenTarget& target);
+// Returns the directories above the target that are on the same file system, with the nearest one first.
+std::vector<DirectoryWithPath> ancestors_of(const OpenTarget& target);
 
 }  // namespace canny

@@ -1,7 +1,10 @@
 #include "txn/publish/logged_directories.hpp"
 
 #include <cerrno>
+#include <optional>
+#include <utility>
 
+#include "txn/base/error.hpp"
 #include "txn/base/names.hpp"
 
 namespace canny {
@@ -11,7 +14,7 @@ const std::string& staged_name_of(const OutputRecord& output) {
 }
 
 DirectoryRef LoggedDirectories::find(InodeId id) {
-  const auto place_of = [&](InodeId each) -> std::pair<InodeId, const std::string*> {
+  const auto location_of = [&](InodeId each) -> std::pair<InodeId, const std::string*> {
     if (const auto old = contents_.directories.find(each); old != contents_.directories.end()) {
       return {old->second.parent, &old->second.name};
     }
@@ -20,13 +23,17 @@ DirectoryRef LoggedDirectories::find(InodeId id) {
       return {root_inode, nullptr};
     return {staged->second.staged_in, &staged_name_of(staged->second)};
   };
-  // Records from different moments of a running transaction may go round in a circle.
+  // Records from different moments of a running transaction may form a loop, so the number of steps is
+  // limited.
   size_t hops_left = contents_.directories.size() + contents_.outputs.size() + 2;
   return cache_.open(
       id,
-      [&](InodeId each) { return hops_left == 0 || --hops_left == 0 ? root_inode : place_of(each).first; },
+      [&](InodeId each) {
+        if (hops_left > 0) --hops_left;
+        return hops_left == 0 ? root_inode : location_of(each).first;
+      },
       [&](const Directory& parent, InodeId each) {
-        const std::string* name = hops_left == 0 ? nullptr : place_of(each).second;
+        const std::string* name = hops_left == 0 ? nullptr : location_of(each).second;
         return name != nullptr ? parent.find_directory(*name) : std::nullopt;
       });
 }

@@ -1,17 +1,27 @@
-// Opens the directories that a manifest names, by way of the target and never through a symlink.
+// Opens the directories that a manifest's records name. Each is opened step by step from the target, and
+// never through a symlink.
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "txn/base/basics.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/format/records.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
-// Any thread may call.
+// Any thread may use this class.
 class LoggedDirectories {
  public:
   LoggedDirectories(OpenTarget& target, const ManifestContents& contents)
       : contents_(contents), cache_(root_inode, target.shared_root()) {}
 
-  // An old directory at its old place, or the staged copy of a new one. Null if it is not there.
+  // Opens an old directory at its old location, or the staged copy of a new directory. Returns null if the
+  // directory is not there.
   DirectoryRef find(InodeId id);
 
  private:
@@ -19,10 +29,11 @@ class LoggedDirectories {
   DirectoryCache cache_;
 };
 
-// The name of an output's staged copy.
+// Returns the name of an output's staged copy.
 const std::string& staged_name_of(const OutputRecord& output);
 
-// The transaction's slots in one old directory. If that may not be listed, they are those that were logged.
+// Returns the names of the transaction's slots in one old directory. If the user has no permission to list
+// the directory, it returns the slots that the manifest has logged there.
 std::vector<std::string> slots_in(InodeId id, const Directory& directory, Manifest& manifest);
 
 }  // namespace canny

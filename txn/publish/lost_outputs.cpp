@@ -1,21 +1,32 @@
 #include "txn/publish/lost_outputs.hpp"
 
-#include <algorithm>
-#include <map>
-#include <mutex>
-#include <set>
+#include <sys/stat.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "txn/base/basics.hpp"
+#include "txn/base/error.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/logged_directories.hpp"
-#include "txn/publish/publisher.hpp"
+#include "txn/publish/uncached_reads.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-class Search {
+class LostOutputSearch {
  public:
-  Search(OpenTarget& target, const ManifestContents& contents, const Plan& plan, PlanProgress& progress)
+  LostOutputSearch(OpenTarget& target, const ManifestContents& contents, const Plan& plan,
+                   PlanProgress& progress)
       : target_(target), plan_(plan), progress_(progress), transaction_(contents.header->id) {
     for (const auto& [id, output] : contents.outputs) {
       if (output.staged_in == no_inode) continue;
@@ -38,6 +49,7 @@ class Search {
       }
     }
     target_.pool().for_each(directories_.size() - 1, [&](size_t i) { compare(i + 1); });
+    const MutexLock lock(mutex_);
     std::ranges::sort(lost_, {}, &Problem::path);
     return std::move(lost_);
   }
@@ -45,11 +57,12 @@ class Search {
  private:
   struct StagedDirectory {
     const OutputRecord* record = nullptr;
-    size_t parent = 0;     // an index into directories_, or 0 for the top of a tree
-    EntryIndex entry = 0;  // of a top
+    size_t parent = 0;     // This is an index into directories_, or 0 for the top of a staged tree.
+    EntryIndex entry = 0;  // For the top of a staged tree, this is its entry in the plan.
   };
 
-  // A slot's name is unique. Any other name is one in the staged directory above it.
+  // Returns the record of the entry that is staged at this location, or null. A slot's name is unique, but
+  // any other name must be looked up in the staged directory above it.
   const OutputRecord* record_at(EntryLocation location) {
     std::vector<std::string> names{location.name};
     for (; !is_slot_of(location.name, transaction_); names.push_back(location.name)) {
@@ -78,12 +91,13 @@ class Search {
           const StagedDirectory& directory = directories_[each];
           if (directory.parent != 0) return parent.find_directory(staged_name_of(*directory.record));
           const EntryLocation& slot = plan_.entries[directory.entry].slot;
-          const DirectoryRef around = progress_.find(slot.directory);
-          return around ? around->find_directory(slot.name) : std::nullopt;
+          const DirectoryRef slot_parent = progress_.find(slot.directory);
+          return slot_parent ? slot_parent->find_directory(slot.name) : std::nullopt;
         });
   }
 
-  // A directory that is missing is reported by the one above it, and one that the job has closed is skipped.
+  // This skips a missing directory, which the comparison of its parent reports. It also skips a directory
+  // that the job has made unreadable.
   void compare(size_t index) {
     std::optional<std::vector<std::string>> names;
     try {
@@ -93,7 +107,7 @@ class Search {
     } catch (const IoError& error) {
       if (error.code() != EACCES) throw;
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [name, output] : logged_[directories_[index].record->id]) {
       if (names && output->parent != no_inode && !std::ranges::binary_search(*names, name))
         lost_.push_back({path_of(index, output->name), lost_new_version});
@@ -104,19 +118,21 @@ class Search {
   const Plan& plan_;
   PlanProgress& progress_;
   const std::string transaction_;
-  // By the directory that they are staged in, and their name there. All slots are under no_inode.
+  // The keys are the directory that an output is staged in, and its name there. All slots are under no_inode.
+  // A lookup may insert a key, so the parallel comparisons hold mutex_ to use this map. The other uses come
+  // before those start.
   std::map<InodeId, std::map<std::string, const OutputRecord*>> logged_;
-  std::vector<StagedDirectory> directories_{1};  // the first stands for the target
+  std::vector<StagedDirectory> directories_{1};  // The first element stands for the target.
   DirectoryCache cache_{0, target_.shared_root()};
-  std::mutex mutex_;  // guards lost_ and logged_ during the comparison
-  std::vector<Problem> lost_;
+  Mutex mutex_;
+  std::vector<Problem> lost_ GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 std::vector<Problem> lost_outputs(OpenTarget& target, const ManifestContents& contents, const Plan& plan,
                                   PlanProgress& progress) {
-  return Search(target, contents, plan, progress).run();
+  return LostOutputSearch(target, contents, plan, progress).run();
 }
 
 }  // namespace canny

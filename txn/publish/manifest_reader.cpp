@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "txn/api/tuning_format.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/part_logs.hpp"
@@ -12,7 +14,7 @@
 namespace canny {
 namespace {
 
-// Nothing if a directory above it has been withdrawn.
+// Returns nothing if a directory above the output has no record any more, or if the records form a loop.
 std::optional<std::string> path_of(const ManifestContents& contents, const OutputRecord& output) {
   std::vector<const std::string*> names{&output.name};
   for (InodeId at = output.parent; at != root_inode;) {
@@ -34,7 +36,7 @@ std::optional<std::string> path_of(const ManifestContents& contents, const Outpu
 }  // namespace
 
 ManifestReading read_manifest(OpenTarget& target, std::string_view id, WithOutputs with_outputs) {
-  for (int tries_left = 20;; --tries_left) {
+  for (int tries_left = tuning::max_manifest_read_retries;; --tries_left) {
     ManifestReading reading;
     try {
       reading.manifest = Manifest::find(target, id);
@@ -66,7 +68,7 @@ std::vector<std::pair<std::string, const OutputRecord*>> outputs_by_path(const M
   for (const auto& [id, output] : contents.outputs) {
     if (auto path = path_of(contents, output)) outputs.emplace_back(std::move(*path), &output);
   }
-  // Several nodes may have staged the same path, and then the last one's stands for it.
+  // Several nodes may have staged the same path. The record of the last node is the one that is kept.
   std::reverse(outputs.begin(), outputs.end());
   std::ranges::stable_sort(outputs, {},
                            [](const auto& output) -> const std::string& { return output.first; });

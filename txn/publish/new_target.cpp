@@ -1,11 +1,19 @@
 #include "txn/publish/new_target.hpp"
 
+#include <sys/stat.h>
+
 #include <cerrno>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "txn/base/acl.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
@@ -46,7 +54,7 @@ void remove_made_directories(const OpenTarget& target, uint32_t levels) {
       parent->remove_directory(path.filename().native());
     }
   } catch (const IoError& error) {
-    log::debug("{}", error.what());  // Others have put it to use.
+    log::debug("{}", error.what());  // Other processes may have put entries in the directory.
   }
 }
 

@@ -1,14 +1,17 @@
-// A target that is missing: the start makes it, and a rollback removes it again.
+// Handles a target that does not exist yet. The start of a transaction creates it, and a rollback removes it
+// again.
 #pragma once
+
+#include <cstdint>
 
 #include "txn/exec/open_target.hpp"
 
 namespace canny {
 
-// Makes the directories that are missing, durably, and returns how many there were.
+// Creates the missing directories of the target's path, syncs them, and returns how many it created.
 uint32_t make_target(const TargetOptions& target, uint32_t umask);
 
-// Removes that many, as far as they are empty.
+// Removes the last `levels` directories of the target's path. It stops at the first one that is not empty.
 void remove_made_directories(const OpenTarget& target, uint32_t levels);
 
 }  // namespace canny

@@ -1,13 +1,24 @@
 #include "txn/publish/part_logs.hpp"
 
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "txn/base/basics.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/multinode_layout.hpp"
 #include "txn/shared/shared_directory.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-// A roll may go at any moment, if its transaction is running.
+// If the transaction is still running, its rendezvous directory may be deleted at any moment.
 void unless_deleted(const OpenTarget& target, const std::function<void()>& action) {
   ignore_missing([&] { retry_transient(target.options(), action); });
 }
@@ -17,10 +28,11 @@ std::vector<ManifestContents> read_logs(OpenTarget& target, std::string_view tra
   std::vector<std::pair<DirectoryRef, std::string>> files;
   unless_deleted(target, [&] {
     files.clear();
-    const std::optional<Directory> rolls =
+    const std::optional<Directory> rendezvous_root =
         rendezvous::find_uncached(target.root(), rendezvous_root_name(transaction));
-    for (const DirectoryItem& step : rolls ? rolls->list() : std::vector<DirectoryItem>{}) {
-      const std::optional<Directory> directory = rolls->find_directory(step.name);
+    if (!rendezvous_root) return;
+    for (const DirectoryItem& step : rendezvous_root->list()) {
+      const std::optional<Directory> directory = rendezvous_root->find_directory(step.name);
       std::optional<Directory> found = directory ? directory->find_directory(rendezvous::logs) : std::nullopt;
       if (!found) continue;
       const auto logs = std::make_shared<const Directory>(std::move(*found));
@@ -36,10 +48,11 @@ std::vector<ManifestContents> read_logs(OpenTarget& target, std::string_view tra
   return logs;
 }
 
-// Gives each log's ids a range of their own, and each directory one id.
-class Renumbering {
+// Adds the logs of parts to a manifest's contents. The ids in different logs overlap, so each log gets its
+// own range of ids. An old directory that several logs name gets a single id.
+class PartLogMerger {
  public:
-  explicit Renumbering(ManifestContents& contents) : contents_(contents) {
+  explicit PartLogMerger(ManifestContents& contents) : contents_(contents) {
     for (const auto& [id, record] : contents.directories) known_[{record.parent, record.name}] = id;
   }
 
@@ -59,9 +72,11 @@ class Renumbering {
   }
 
  private:
-  // Any other id is of a directory that the coordinator has staged.
+  // An id that the log does not define belongs to the root, or to a directory that the coordinator has
+  // staged.
   [[nodiscard]] InodeId renumbered(InodeId id) const { return ids_.contains(id) ? ids_.at(id) : id; }
 
+  // Adds an old directory and its ancestors to the contents, and returns the directory's new id.
   InodeId directory(const ManifestContents& log, InodeId id) {
     std::vector<const DirectoryRecord*> chain;
     for (InodeId at = id; at != root_inode && !ids_.contains(at); at = chain.back()->parent)
@@ -77,8 +92,8 @@ class Renumbering {
   }
 
   ManifestContents& contents_;
-  std::map<std::pair<InodeId, std::string>, InodeId> known_;
-  std::map<InodeId, InodeId> ids_;
+  std::map<std::pair<InodeId, std::string>, InodeId> known_;  // This finds a directory by parent and name.
+  std::map<InodeId, InodeId> ids_;  // This maps the ids of the current log to their new values.
   InodeId offset_ = 0;
 };
 
@@ -88,12 +103,12 @@ void add_other_nodes(OpenTarget& target, std::string_view transaction, WithOutpu
                      ManifestContents& contents) {
   const std::vector<ManifestContents> logs = read_logs(target, transaction, with_outputs);
   if (!logs.empty()) {
-    Renumbering renumbering(contents);
-    for (const ManifestContents& log : logs) renumbering.add(log);
+    PartLogMerger merger(contents);
+    for (const ManifestContents& log : logs) merger.add(log);
   }
   if (with_outputs == WithOutputs::no || contents.changes) return;
-  if (const auto stage = SharedDirectory::find(target, std::string(transaction))) {
-    for (OutputRecord& record : stage->look()) contents.outputs[record.id] = std::move(record);
+  if (const auto shared = SharedDirectory::find(target, std::string(transaction))) {
+    for (OutputRecord& record : shared->current_outputs()) contents.outputs[record.id] = std::move(record);
   }
 }
 

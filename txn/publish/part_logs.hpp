@@ -1,12 +1,19 @@
-// What other nodes have staged and the manifest does not yet know of.
+// Reads what other nodes have written to the target, but the manifest does not list yet.
 #pragma once
 
+#include <string_view>
+
+#include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/format/records.hpp"
 
 namespace canny {
 
-// Adds the directories, and on request the outputs, of the parts that have not been merged and of a stage
-// that has not been gathered. With them a rollback finds every slot from the target alone.
+// Adds the directory records of the parts that have not been merged yet. With those records, a rollback can
+// find every slot from the target alone.
+//
+// With WithOutputs::yes, it also adds the outputs of those parts, and the entries of a shared directory whose
+// changes have not been logged yet.
 void add_other_nodes(OpenTarget& target, std::string_view transaction, WithOutputs with_outputs,
                      ManifestContents& contents);
 

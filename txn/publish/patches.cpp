@@ -1,23 +1,36 @@
 #include "txn/publish/patches.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
 
+#include "txn/api/report.hpp"
+#include "txn/api/tuning_format.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-// On a full target, saved bytes move back in steps of this size, through the space that the reserve frees.
-constexpr uint64_t restore_step = 64 * kib;
-constexpr uint64_t reserve_size = 2 * restore_step;
+// On a full target, an undo deletes the reserve file. It then moves the saved bytes back in pieces of this
+// size, which fit in the freed space.
+constexpr uint64_t restore_piece_size = 64 * kib;
+constexpr uint64_t reserve_size = 2 * restore_piece_size;
 const std::string reserve_name = "reserve";
 
 std::string undo_name(EntryIndex index) { return "undo-" + std::to_string(index); }
@@ -26,10 +39,11 @@ File open_entry(PlanProgress& progress, const EntryLocation& location, int flags
   return progress.open(location.directory)->open_own_file(location.name, flags);
 }
 
-// A patch may take many calls, and an owner that was displaced meanwhile must make no more of them.
+// A patch may need many writes. If another process takes over meanwhile, this process must make no further
+// write.
 File open_to_patch(Manifest& manifest, PlanProgress& progress, EntryIndex index) {
   File file = open_entry(progress, progress.location(index), O_WRONLY);
-  file.set_write_guard([&manifest] { manifest.confirm_after_pause(); });
+  file.set_write_guard([&manifest] { manifest.confirm_ownership_if_expired(); });
   return file;
 }
 
@@ -39,10 +53,17 @@ bool has_lost_data(PlanProgress& progress, const Patch& patch) {
   return !staged || !staged->at(patch.data.name).exists();
 }
 
-// Somebody who does not use canny may append too, above all between a crash and its recovery.
-enum class Tail { absent, ours, ours_then_theirs, theirs };
+// This says what a file holds from the offset where an append starts. A process that does not use canny may
+// append to the file too, especially between a crash and its recovery.
+enum class Tail {
+  absent,            // The file ends at the offset.
+  ours,              // The file ends with some or all of the patch's bytes.
+  ours_then_theirs,  // All of the patch's bytes are there, and other bytes follow them.
+  theirs,            // The file has other bytes there, or it ends before the offset.
+};
 
-// Zeros count as ours: a power cut may keep a file's length and lose its bytes.
+// A zero byte counts as one of the patch's bytes, because a power cut may keep a file's length but lose its
+// data.
 Tail tail_of(PlanProgress& progress, const EntryLocation& location, const Patch& patch, uint64_t start) {
   const uint64_t size = progress.open(location.directory)->at(location.name).stat(Freshness::fresh).size;
   if (size <= start) return size == start ? Tail::absent : Tail::theirs;
@@ -55,7 +76,7 @@ Tail tail_of(PlanProgress& progress, const EntryLocation& location, const Patch&
   std::string found;
   std::string ours;
   for (uint64_t done = 0; done < std::min(length, size - start); done += found.size()) {
-    found.assign(std::min(1 * mib, std::min(length, size - start) - done), '\0');
+    found.assign(std::min(tuning::file_comparison_size, std::min(length, size - start) - done), '\0');
     ours = found;
     static_cast<void>(file.read(start + done, found) + data.read(patch.old_size - patch.shift + done, ours));
     if (!std::equal(found.begin(), found.end(), ours.begin(),
@@ -65,7 +86,8 @@ Tail tail_of(PlanProgress& progress, const EntryLocation& location, const Patch&
   return size - start <= length ? Tail::ours : Tail::ours_then_theirs;
 }
 
-// Where an append is to go on, or nothing if it is whole.
+// Returns the offset at which to write an append. Returns nothing if the append is complete and other bytes
+// follow it.
 std::optional<uint64_t> start_of_append(PlanProgress& progress, const EntryLocation& location,
                                         const Patch& patch) {
   const Tail tail = tail_of(progress, location, patch, patch.old_size);
@@ -78,7 +100,8 @@ std::optional<uint64_t> start_of_append(PlanProgress& progress, const EntryLocat
   return ends_with_ours ? size - length : size;
 }
 
-// A file that cannot be opened for the patch could not be opened for undoing it either.
+// This finds a file that cannot be opened for writing before publishing begins, because the undo could not
+// open it either. The mode of the user's own file is no obstacle, because open_own_file() overrides it.
 void require_patchable(PlanProgress& progress, const Plan& plan, EntryIndex index) {
   const EntryLocation& location = plan.entries[index].from;
   const DirectoryRef parent = progress.open(location.directory);
@@ -94,9 +117,14 @@ void write_patch(const File& file, PlanProgress& progress, const Patch& patch, u
   uint64_t size = start;
   const uint64_t shift = patch.shift + (start - patch.old_size);
   for (const Extent extent : patch.erased) {
-    // Cutting makes a true hole even where punching cannot.
+    // A truncation makes a real hole even on a file system that cannot punch holes.
     const bool is_tail = extent.end() >= std::min(patch.size, patch.old_size);
-    is_tail ? file.truncate(size = extent.offset) : file.erase(extent);
+    if (is_tail) {
+      size = extent.offset;
+      file.truncate(size);
+    } else {
+      file.erase(extent);
+    }
   }
   if (!patch.written.empty()) {
     const File data = open_entry(progress, patch.data, O_RDONLY);
@@ -126,13 +154,13 @@ void restore_size(Manifest& manifest, const Plan& plan, PlanProgress& progress, 
   }
   File file = open_entry(progress, progress.location(index),
                          tail == Tail::absent || tail == Tail::ours ? O_WRONLY : O_RDONLY);
-  manifest.confirm_after_pause();
+  manifest.confirm_ownership_if_expired();
   if (tail == Tail::ours) file.truncate(patch.old_size);
   file.sync();
   file.close();
 }
 
-// The saved file has a hole, or has ended, where the original had a hole.
+// Where the original had a hole, the undo file has a hole too, or has already ended.
 void restore_extent(const File& file, const File& saved, Extent extent) {
   uint64_t restored = extent.offset;
   const uint64_t end = std::clamp(saved.metadata().stat().size, extent.offset, extent.end());
@@ -144,7 +172,8 @@ void restore_extent(const File& file, const File& saved, Extent extent) {
   if (restored < extent.end()) file.erase({restored, extent.end() - restored});
 }
 
-// Goes from the end backwards, and cuts off the saved file what is safely back in the original.
+// Restores an extent on a full target. It works backwards from the end. After each piece is synced in the
+// original, it truncates the undo file, which frees the space for the next piece.
 void move_extent_back(const File& file, const File& saved, Extent extent) {
   uint64_t end = extent.end();
   const auto move_from = [&](uint64_t start) {
@@ -153,10 +182,10 @@ void move_extent_back(const File& file, const File& saved, Extent extent) {
     saved.truncate(start);
     end = start;
   };
-  const std::vector<Extent> parts = saved.data_within(extent);
-  for (const Extent data : boost::adaptors::reverse(parts)) {
+  const std::vector<Extent> data_extents = saved.data_within(extent);
+  for (const Extent data : boost::adaptors::reverse(data_extents)) {
     for (uint64_t left = data.length; left > 0;) {
-      left -= std::min(left, restore_step);
+      left -= std::min(left, restore_piece_size);
       move_from(data.offset + left);
     }
   }
@@ -273,7 +302,7 @@ void revert_patches(OpenTarget& target, Manifest& manifest, const Plan& plan, Pl
   const auto restore_with = [&](FreeSpace space) {
     return [&, space](EntryIndex index) { restore_bytes(manifest, plan, progress, index, space); };
   };
-  // The files that grew give their space back before those that shrank need theirs.
+  // The sizes come first, so that the files that grew free their space before the files that shrank need it.
   target.pool().for_each(patched.size(), [&](size_t i) {
     on_entry(i, [&](EntryIndex index) { restore_size(manifest, plan, progress, index); });
   });

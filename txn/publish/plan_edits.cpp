@@ -1,7 +1,10 @@
 #include "txn/publish/plan_edits.hpp"
 
+#include <sys/stat.h>
+
 #include <map>
 #include <set>
+#include <utility>
 
 #include "txn/base/names.hpp"
 
@@ -14,7 +17,7 @@ EntryLocation new_slot(Plan& plan, std::string_view transaction, EntryIndex dire
 
 }  // namespace
 
-void drop_change(Plan& plan, EntryIndex index) {
+void cancel_change(Plan& plan, EntryIndex index) {
   Entry& entry = plan.entries[index];
   const EntryLocation data = entry.patch() != nullptr ? entry.patch()->data : EntryLocation{};
   entry.action = entry.from.name.empty() && index != 0 ? Action::discard : Action::keep;
@@ -24,29 +27,30 @@ void drop_change(Plan& plan, EntryIndex index) {
   if (!data.name.empty()) plan.entries.push_back({.action = Action::discard, .type = S_IFREG, .slot = data});
 }
 
-void uncover(Plan& plan, std::string_view transaction, EntryIndex index) {
+void remove_separately(Plan& plan, std::string_view transaction, EntryIndex index) {
   Entry& entry = plan.entries[index];
   entry.action = Action::remove;
   entry.slot = new_slot(plan, transaction, entry.from.directory);
 }
 
-void clear_way(Plan& plan, std::string_view transaction, EntryIndex arrival, uint32_t occupants_type) {
-  const EntryLocation location = plan.entries[arrival].to;
-  const bool are_files = occupants_type != S_IFDIR && !plan.entries[arrival].is_directory();
+void remove_conflicting_entry(Plan& plan, std::string_view transaction, EntryIndex index,
+                              uint32_t existing_type) {
+  const EntryLocation location = plan.entries[index].to;
+  const bool are_files = existing_type != S_IFDIR && !plan.entries[index].is_directory();
   plan.entries.push_back({.action = are_files ? Action::replace : Action::remove,
-                          .type = occupants_type,
+                          .type = existing_type,
                           .from = location,
                           .slot = new_slot(plan, transaction, location.directory),
                           .unseen = true});
 }
 
-void merge_directories(Plan& plan, std::string_view transaction, const std::vector<Merge>& merges) {
+void merge_directories(Plan& plan, std::string_view transaction, const std::vector<DirectoryMerge>& merges) {
   if (merges.empty()) return;
   std::map<EntryIndex, EntryIndex> merged_into;
-  for (const Merge& merge : merges) {
+  for (const DirectoryMerge& merge : merges) {
     Entry theirs{.type = S_IFDIR, .from = plan.entries[merge.directory].to};
     if (merge.takes_attributes) theirs.details = std::move(plan.entries[merge.directory].details);
-    drop_change(plan, merge.directory);
+    cancel_change(plan, merge.directory);
     merged_into[merge.directory] = static_cast<EntryIndex>(plan.entries.size());
     plan.entries.push_back(std::move(theirs));
   }
@@ -56,12 +60,14 @@ void merge_directories(Plan& plan, std::string_view transaction, const std::vect
     if (entry.action == Action::staged && merged_into.contains(entry.from.directory)) {
       planned.insert(entry.from);
       entry.action = Action::add;
-      entry.to = entry.slot = std::exchange(entry.from, {});
+      entry.slot = entry.from;
+      entry.to = entry.from;
+      entry.from = {};
     }
-    if (entry.arrives() && merged_into.contains(entry.to.directory))
+    if (entry.gets_new_name() && merged_into.contains(entry.to.directory))
       entry.to.directory = merged_into.at(entry.to.directory);
   }
-  for (const Merge& merge : merges) {
+  for (const DirectoryMerge& merge : merges) {
     for (const DirectoryItem& item : merge.entries) {
       const EntryLocation slot{merge.directory, item.name};
       if (planned.contains(slot) || is_slot_of(item.name, transaction)) continue;

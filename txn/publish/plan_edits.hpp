@@ -1,29 +1,39 @@
-// The ways in which a plan is changed to fit what others have done. Each leaves a valid plan.
+// The edits with which the check adapts a plan to the changes of other processes. Each edit leaves a valid
+// plan, and none touches the target.
 #pragma once
 
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
 #include "txn/format/plan.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
-// The entry's change is given up: what is old stays, and what is staged is discarded.
-void drop_change(Plan& plan, EntryIndex index);
+// Cancels an entry's change. An old entry stays as it is, and a staged entry is discarded.
+void cancel_change(Plan& plan, EntryIndex index);
 
-// An entry that was to go with its directory goes by itself, since that stays.
-void uncover(Plan& plan, std::string_view transaction, EntryIndex index);
+// Gives an old entry a removal step of its own. The check needs this when the entry was to be removed with
+// its parent but the parent stays, or when a file that was to be replaced has become a directory.
+void remove_separately(Plan& plan, std::string_view transaction, EntryIndex index);
 
-// Removes what somebody else has put in an arrival's way.
-void clear_way(Plan& plan, std::string_view transaction, EntryIndex arrival, uint32_t occupants_type);
+// Adds the removal of an entry that another process has created under the new name of the entry `index`.
+void remove_conflicting_entry(Plan& plan, std::string_view transaction, EntryIndex index,
+                              uint32_t existing_type);
 
-struct Merge {
+// This describes a new directory whose name another process has given to a directory of its own.
+struct DirectoryMerge {
   EntryIndex directory = 0;
-  std::vector<DirectoryItem> entries;  // of its staged copy
-  bool takes_attributes = false;
+  std::vector<DirectoryItem> entries;  // This is the listing of the new directory's staged copy.
+  bool takes_attributes = false;       // The commit sets the planned attributes on the existing directory.
 };
 
-// Each new directory's entries go one by one into the directory that somebody else has made.
-void merge_directories(Plan& plan, std::string_view transaction, const std::vector<Merge>& merges);
+// Plans to move the entries of each new directory, one by one, into the existing directory.
+void merge_directories(Plan& plan, std::string_view transaction, const std::vector<DirectoryMerge>& merges);
 
-// A new file's bytes are appended to the one that somebody else has made.
+// Plans to append the `size` bytes of a new file to the file of the same name that another process has
+// created.
 void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size);
 
 }  // namespace canny

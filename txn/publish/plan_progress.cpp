@@ -1,7 +1,5 @@
 #include "txn/publish/plan_progress.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <map>
@@ -9,46 +7,20 @@
 #include <numeric>
 #include <set>
 #include <thread>
+#include <utility>
 
+#include "txn/base/attributes.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-bool has_step(const Entry& entry) { return entry.arrives() || entry.departs(); }
+bool is_renamed(const Entry& entry) { return entry.gets_new_name() || entry.departs(); }
 
 }  // namespace
-
-// A client may answer even a forced stat from its own cache, as GlusterFS's does for a second. An open and a
-// sync go to the server, and fail if the name now means another file.
-std::optional<Attributes> fresh_attributes(const Directory& directory, const std::string& name) {
-  const std::optional<Attributes> found = directory.at(name).find(Freshness::fresh);
-  if (!found || !found->is_file()) return found;
-  try {
-    const File file = directory.open_file(name, O_RDONLY);
-    file.sync();
-    return file.metadata().stat(Freshness::fresh);
-  } catch (const IoError& error) {
-    if (error.code() == ENOENT) throw IoError(ESTALE, "look at", name);
-    if (is_transient(error)) throw;
-    return found;
-  }
-}
-
-std::optional<std::vector<std::string>> fresh_listing(const Directory& directory, const Attributes& fresh,
-                                                      size_t wanted) {
-  if (wanted < SIZE_MAX && fresh.size > 64 * kib + wanted * 2 * kib) return std::nullopt;
-  std::vector<std::string> names;
-  try {
-    for (DirectoryItem& item : directory.list()) names.push_back(std::move(item.name));
-  } catch (const IoError& error) {
-    if (error.code() != EACCES) throw;
-    return std::nullopt;
-  }
-  std::sort(names.begin(), names.end());
-  return names;
-}
 
 PlanProgress::Position PlanProgress::position(EntryIndex index) const {
   if (index < positions_.size() && positions_[index]) return *positions_[index];
@@ -59,7 +31,8 @@ PlanProgress::Position PlanProgress::position(EntryIndex index) const {
 const EntryLocation& PlanProgress::location(EntryIndex index) const {
   const Entry& entry = plan_.entries[index];
   const Position at = position(index);
-  return at == Position::from ? entry.from : at == Position::to ? entry.to : entry.slot;
+  if (at == Position::from) return entry.from;
+  return at == Position::to ? entry.to : entry.slot;
 }
 
 DirectoryRef PlanProgress::find(EntryIndex directory) {
@@ -81,25 +54,27 @@ DirectoryRef PlanProgress::open(EntryIndex directory) {
 
 void PlanProgress::survey(State state) {
   positions_.assign(plan_.entries.size(), std::nullopt);
+  // While detaching, an entry without a slot has not left its old name. While attaching, it has reached its
+  // new name.
   const bool is_detaching = state == State::detaching || state == State::undetaching;
   const Position without_slot = is_detaching ? Position::from : Position::to;
   std::vector<EntryIndex> files;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
     const Entry& entry = plan_.entries[index];
-    if (!has_step(entry) || (is_detaching && entry.action == Action::add)) continue;
-    if (!is_detaching && (!entry.arrives() || state == State::done)) {
-      place(index, entry.arrives() ? Position::to : Position::slot);
+    if (!is_renamed(entry) || (is_detaching && entry.action == Action::add)) continue;
+    if (!is_detaching && (!entry.gets_new_name() || state == State::done)) {
+      set_position(index, entry.gets_new_name() ? Position::to : Position::slot);
     } else if (!entry.is_directory()) {
       files.push_back(index);
-      place(index, Position::slot);
+      set_position(index, Position::slot);
     }
   }
   if (state == State::done) return;
-  survey_directories(without_slot);
-  for (const EntryIndex index : missing_at(&Entry::slot, files)) place(index, without_slot);
-  forget_vacated_names();
-  if (!is_detaching) find_lost_arrivals();
-  if (state == State::unattaching) find_lost_departures();
+  probe_directories(without_slot);
+  for (const EntryIndex index : missing_at(&Entry::slot, files)) set_position(index, without_slot);
+  expire_stale_names();
+  if (!is_detaching) find_lost_new_versions();
+  if (state == State::unattaching) find_lost_old_versions();
 }
 
 std::vector<EntryIndex> PlanProgress::missing_at(EntryLocation Entry::*location,
@@ -110,12 +85,12 @@ std::vector<EntryIndex> PlanProgress::missing_at(EntryLocation Entry::*location,
   std::vector<std::pair<EntryIndex, std::vector<EntryIndex>>> groups(by_directory.begin(),
                                                                      by_directory.end());
   target_.pool().for_each(groups.size(), [&](size_t group) {
-    std::vector<EntryIndex>& stored_fields = groups[group].second;
+    std::vector<EntryIndex>& in_directory = groups[group].second;
     const DirectoryRef directory = find(groups[group].first);
     const auto names = directory ? fresh_listing(*directory, directory->metadata().stat(Freshness::fresh),
-                                                 stored_fields.size())
+                                                 in_directory.size())
                                  : std::vector<std::string>{};
-    std::erase_if(stored_fields, [&](EntryIndex index) {
+    std::erase_if(in_directory, [&](EntryIndex index) {
       const std::string& name = (plan_.entries[index].*location).name;
       return names ? std::ranges::binary_search(*names, name) : directory->at(name).exists();
     });
@@ -125,14 +100,14 @@ std::vector<EntryIndex> PlanProgress::missing_at(EntryLocation Entry::*location,
   return missing;
 }
 
-EntryIndex PlanProgress::displaced_by(EntryIndex arrival) {
-  std::call_once(departures_indexed_, [&] {
+EntryIndex PlanProgress::displaced_by(EntryIndex index) {
+  std::call_once(old_names_indexed_, [&] {
     for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-      if (plan_.entries[index].departs()) departures_[plan_.entries[index].from] = index;
+      if (plan_.entries[index].departs()) by_old_name_[plan_.entries[index].from] = index;
     }
   });
-  const auto found = departures_.find(plan_.entries[arrival].to);
-  return found == departures_.end() ? 0 : found->second;
+  const auto found = by_old_name_.find(plan_.entries[index].to);
+  return found == by_old_name_.end() ? 0 : found->second;
 }
 
 bool PlanProgress::holds_sample_names(const Entry& directory) {
@@ -146,58 +121,63 @@ bool PlanProgress::holds_sample_names(const Entry& directory) {
   });
 }
 
-// A plan of release 0.1.0 has no `checked`, and after --on-conflict=mine it has no `seen` either.
-std::optional<uint64_t> PlanProgress::inode_of_replaced(const Entry& old) {
-  if (old.details && old.details->checked) return old.details->checked->inode_number;
+// A plan of release 0.1.0 has no `checked_times`, and after --on-conflict=mine it has no `expected`
+// attributes either. The hard link in the slot then gives the inode number.
+std::optional<uint64_t> PlanProgress::inode_number_of_replaced(const Entry& old) {
+  if (old.details && old.details->checked_times) return old.details->checked_times->inode_number;
   if (old.details && old.details->seen) return old.details->seen->inode_number;
   const DirectoryRef parent = find(old.slot.directory);
   const std::optional<Attributes> link = parent ? parent->at(old.slot.name).find() : std::nullopt;
   return link ? std::optional(link->inode_number) : std::nullopt;
 }
 
-// A replaced file keeps its name until the new one takes it, so there the name alone proves nothing.
-bool PlanProgress::has_arrived(EntryIndex arrival) {
-  if (plan_.entries[arrival].is_directory()) return holds_sample_names(plan_.entries[arrival]);
-  const Entry& old = plan_.entries[displaced_by(arrival)];
+// A replaced file keeps its name until the new file takes it. So in that case, the existence of the name
+// proves nothing, and the inode number decides.
+bool PlanProgress::is_attached(EntryIndex index) {
+  if (plan_.entries[index].is_directory()) return holds_sample_names(plan_.entries[index]);
+  const Entry& old = plan_.entries[displaced_by(index)];
   if (old.action != Action::replace) return true;
-  const std::optional<uint64_t> old_inode = inode_of_replaced(old);
+  const std::optional<uint64_t> old_inode_number = inode_number_of_replaced(old);
   const auto is_old = [&](const std::optional<Attributes>& found) {
-    return found && found->inode_number == old_inode;
+    return found && found->inode_number == old_inode_number;
   };
   const DirectoryRef parent = open(old.from.directory);
   return !is_old(parent->at(old.from.name).find(Freshness::fresh)) ||
          !is_old(fresh_attributes(*parent, old.from.name));
 }
 
-void PlanProgress::find_lost_arrivals() {
-  std::vector<EntryIndex> arrived;
+void PlanProgress::find_lost_new_versions() {
+  std::vector<EntryIndex> attached;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-    if (plan_.entries[index].arrives() && position(index) == Position::to) arrived.push_back(index);
+    if (plan_.entries[index].gets_new_name() && position(index) == Position::to) attached.push_back(index);
   }
-  std::vector<EntryIndex> lost = missing_at(&Entry::to, arrived);
-  for (const EntryIndex index : lost) place(index, Position::lost);
-  target_.pool().for_each(arrived.size(), [&](size_t i) {
-    if (position(arrived[i]) == Position::to && !has_arrived(arrived[i])) place(arrived[i], Position::lost);
+  std::vector<EntryIndex> lost = missing_at(&Entry::to, attached);
+  for (const EntryIndex index : lost) set_position(index, Position::lost);
+  target_.pool().for_each(attached.size(), [&](size_t i) {
+    if (position(attached[i]) == Position::to && !is_attached(attached[i]))
+      set_position(attached[i], Position::lost);
   });
-  // The survey took a lost directory for one that had arrived, and so the directories above its new place
-  // too.
-  for (bool has_changed = true; std::exchange(has_changed, false);) {
+  // probe_directories() assumed that a lost directory was attached, and so that the moved directories above
+  // its new location were attached too. Those may in fact still be in their slots.
+  bool has_changed = true;
+  while (has_changed) {
+    has_changed = false;
     for (const EntryIndex index : lost) {
       const EntryLocation& slot = plan_.entries[index].slot;
       const DirectoryRef parent = position(index) == Position::lost ? find(slot.directory) : nullptr;
       if (!parent || !parent->at(slot.name).exists()) continue;
-      place(index, Position::slot);
+      set_position(index, Position::slot);
       has_changed = true;
     }
   }
 }
 
-void PlanProgress::find_lost_departures() {
-  std::vector<EntryIndex> departed;
+void PlanProgress::find_lost_old_versions() {
+  std::vector<EntryIndex> detached;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-    if (plan_.entries[index].departs() && !plan_.entries[index].arrives()) departed.push_back(index);
+    if (plan_.entries[index].departs() && !plan_.entries[index].gets_new_name()) detached.push_back(index);
   }
-  for (const EntryIndex index : missing_at(&Entry::slot, departed)) place(index, Position::lost);
+  for (const EntryIndex index : missing_at(&Entry::slot, detached)) set_position(index, Position::lost);
 }
 
 std::vector<Problem> PlanProgress::losses(const std::function<bool(const Entry&)>& is_wanted,
@@ -210,60 +190,65 @@ std::vector<Problem> PlanProgress::losses(const std::function<bool(const Entry&)
   return problems;
 }
 
-// Renaming an entry to a name that this client still takes for the same inode succeeds, and does nothing.
-// GlusterFS believes in a name that another client has vacated for as long as the inode is looked at under
-// any name. So such names are left in peace for a while, and then asked for before anything else is.
-void PlanProgress::forget_vacated_names() {
+// A rename succeeds but does nothing if this client believes that both names refer to the same inode.
+// GlusterFS keeps a name in its cache after another client has renamed it, for as long as the inode is
+// accessed under any name. So this finds such stale names, makes no call until the cache has expired, and
+// then looks them up before anything else.
+void PlanProgress::expire_stale_names() {
   const Duration lifetime = target_.root().cache_lifetime();
   if (lifetime == Duration{}) return;
-  std::map<EntryIndex, std::set<std::string>> names;  // by directory
+  std::map<EntryIndex, std::set<std::string>> names;  // The key is the directory.
   for (const Entry& entry : plan_.entries) {
-    if (has_step(entry)) names[entry.slot.directory].insert(entry.slot.name);
+    if (is_renamed(entry)) names[entry.slot.directory].insert(entry.slot.name);
     if (entry.departs()) names[entry.from.directory].insert(entry.from.name);
-    if (entry.arrives()) names[entry.to.directory].insert(entry.to.name);
+    if (entry.gets_new_name()) names[entry.to.directory].insert(entry.to.name);
   }
-  std::vector<std::pair<DirectoryRef, std::string>> ghosts;
-  std::mutex mutex;
+  std::vector<std::pair<DirectoryRef, std::string>> stale_names;
+  Mutex mutex;
   const std::vector groups(names.begin(), names.end());
   target_.pool().for_each(groups.size(), [&](size_t group) {
     const DirectoryRef directory = find(groups[group].first);
     const auto listed = directory ? fresh_listing(*directory, {}, SIZE_MAX) : std::nullopt;
     for (const std::string& name : groups[group].second) {
       if (!listed || std::ranges::binary_search(*listed, name) || !directory->at(name).find()) continue;
-      const std::lock_guard lock(mutex);
-      ghosts.emplace_back(directory, name);
+      const MutexLock lock(mutex);
+      stale_names.emplace_back(directory, name);
     }
   });
-  if (ghosts.empty()) return;
+  if (stale_names.empty()) return;
   std::this_thread::sleep_for(lifetime);
-  for (const auto& [directory, name] : ghosts) {
+  for (const auto& [directory, name] : stale_names) {
     if (directory->at(name).find()) throw IoError(ESTALE, "look at", name);
   }
 }
 
-// A slot is looked for in its directory, which may have moved itself, so this goes from the old top down. A
-// directory is attached only after all moved ones above its new place, which tells where those are.
-void PlanProgress::survey_directories(Position without_slot) {
+// Finds the position of each directory that the phase renames. A slot's parent may itself have moved, so this
+// goes from the top of the old tree downwards. A directory is attached only after all moved directories above
+// its new location. So an attached directory also proves where those are.
+void PlanProgress::probe_directories(Position without_slot) {
   std::vector<bool> is_known(plan_.entries.size());
-  const auto is_open_question = [&](EntryIndex index) {
+  const auto is_undecided = [&](EntryIndex index) {
     const Entry& entry = plan_.entries[index];
     return entry.is_directory() && !is_known[index] &&
-           (without_slot == Position::to ? entry.arrives() : entry.departs());
+           (without_slot == Position::to ? entry.gets_new_name() : entry.departs());
   };
-  const auto look = [&](EntryIndex index) {
+  const auto probe_slot = [&](EntryIndex index) {
     const EntryLocation& slot = plan_.entries[index].slot;
     const DirectoryRef parent = find(slot.directory);
     is_known[index] = true;
-    place(index, parent && parent->at(slot.name).exists() ? Position::slot : without_slot);
+    set_position(index, parent && parent->at(slot.name).exists() ? Position::slot : without_slot);
   };
-  const auto settle_new_ancestors = [&](EntryIndex index) {
+  const auto infer_new_ancestors = [&](EntryIndex index) {
     std::vector<EntryIndex> above;
-    for (; index != 0; index = plan_.entries[index].home().directory) above.push_back(index);
+    for (; index != 0; index = plan_.entries[index].final_location().directory) above.push_back(index);
     for (; !above.empty(); above.pop_back()) {
-      if (!is_open_question(above.back())) continue;
+      if (!is_undecided(above.back())) continue;
       is_known[above.back()] = true;
-      plan_.entries[above.back()].action == Action::move ? place(above.back(), Position::to)
-                                                         : look(above.back());
+      if (plan_.entries[above.back()].action == Action::move) {
+        set_position(above.back(), Position::to);
+      } else {
+        probe_slot(above.back());
+      }
     }
   };
 
@@ -273,10 +258,10 @@ void PlanProgress::survey_directories(Position without_slot) {
   std::stable_sort(order.begin(), order.end(),
                    [&](EntryIndex a, EntryIndex b) { return depth[a] < depth[b]; });
   for (const EntryIndex index : order) {
-    if (!is_open_question(index)) continue;
-    look(index);
+    if (!is_undecided(index)) continue;
+    probe_slot(index);
     if (position(index) == Position::to && plan_.entries[index].action == Action::move)
-      settle_new_ancestors(index);
+      infer_new_ancestors(index);
   }
 }
 

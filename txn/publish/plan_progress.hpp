@@ -1,69 +1,78 @@
-// Where a plan's entries are on the target at this moment.
+// Tracks where each entry of a plan is on the target at this moment, and opens the plan's directories there.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "txn/api/report.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/format/plan.hpp"
 #include "txn/format/state.hpp"
+#include "txn/publish/uncached_reads.hpp"
+#include "txn/storage/directory_cache.hpp"
 
 namespace canny {
 
-// Any thread may call, as long as no directory is moved while another thread looks below it.
+// Any thread may use this class, as long as no directory is moved while another thread works below it. But
+// probe() and allocate_positions() must not run at the same time as other calls.
 class PlanProgress : Immovable {
  public:
-  enum class Position : uint8_t { from, slot, to, lost };  // `lost` means that something has deleted its slot
+  // An entry is at one of its three locations. It is `lost` if something has deleted it.
+  enum class Position : uint8_t { from, slot, to, lost };
 
-  // As before the first step. The plan may still grow.
+  // At first, each entry is where it is before the commit. The caller may still add entries to the plan.
   PlanProgress(OpenTarget& target, const Plan& plan)
       : target_(target), plan_(plan), cache_(0, target.shared_root()) {}
 
-  // Finds out which steps of the state's phase have happened. Within a phase, a slot's existence tells.
+  // Finds out from the target which renames of the state's phase have happened. Within one phase, the
+  // existence of an entry's slot shows whether the entry has been renamed.
   void survey(State state);
 
-  // Those of the entries that have nothing at this spot of theirs.
+  // Returns those of `entries` for which the target has nothing at the given location.
   [[nodiscard]] std::vector<EntryIndex> missing_at(EntryLocation Entry::*location,
                                                    const std::vector<EntryIndex>& entries);
-  // For an arrival whose slot has gone and whose new name exists: false if that is the old file, or another
-  // directory.
-  [[nodiscard]] bool has_arrived(EntryIndex arrival);
-  // The departure whose name an arrival takes, or 0.
-  [[nodiscard]] EntryIndex displaced_by(EntryIndex arrival);
-  // The entries at Position::lost.
+  // Call this for an entry whose slot is gone and whose new name exists. Returns false if that name still
+  // refers to the old file, or refers to a different directory.
+  [[nodiscard]] bool is_attached(EntryIndex index);
+  // Returns the old entry whose name this entry takes, or 0 if there is none.
+  [[nodiscard]] EntryIndex displaced_by(EntryIndex index);
+  // Returns a Problem with this reason for each wanted entry that is at Position::lost.
   [[nodiscard]] std::vector<Problem> losses(const std::function<bool(const Entry&)>& is_wanted,
                                             const std::string& reason) const;
 
   [[nodiscard]] Position position(EntryIndex index) const;
-  void place(EntryIndex index, Position position) { positions_[index] = position; }
-  // Must come before the first place().
+  void set_position(EntryIndex index, Position position) { positions_[index] = position; }
+  // Call this or probe() before the first call of set_position().
   void allocate_positions() { positions_.resize(plan_.entries.size()); }
+  // Returns the location that belongs to the entry's current position.
   [[nodiscard]] const EntryLocation& location(EntryIndex index) const;
 
-  // Null if it is missing.
+  // These open a directory at its current location. If it is missing, find() returns null, and open() throws
+  // an IoError.
   [[nodiscard]] DirectoryRef find(EntryIndex directory);
   [[nodiscard]] DirectoryRef open(EntryIndex directory);
 
  private:
-  void find_lost_arrivals();
-  void find_lost_departures();
+  void find_lost_new_versions();
+  void find_lost_old_versions();
   bool holds_sample_names(const Entry& directory);
-  std::optional<uint64_t> inode_of_replaced(const Entry& old);
+  std::optional<uint64_t> inode_number_of_replaced(const Entry& old);
 
-  void forget_vacated_names();
-  void survey_directories(Position without_slot);
+  void expire_stale_names();
+  void probe_directories(Position without_slot);
 
   OpenTarget& target_;
   const Plan& plan_;
   DirectoryCache cache_;
   std::vector<std::optional<Position>> positions_;
-  std::once_flag departures_indexed_;
-  std::map<EntryLocation, EntryIndex> departures_;
+  std::once_flag old_names_indexed_;
+  std::map<EntryLocation, EntryIndex> by_old_name_;
 };
-
-// An entry's attributes as the server has them now.
-std::optional<Attributes> fresh_attributes(const Directory& directory, const std::string& name);
-
-// A directory's names as the server has them now, if it may be read and is not vast beside `wanted` names.
-std::optional<std::vector<std::string>> fresh_listing(const Directory& directory, const Attributes& fresh,
-                                                      size_t wanted);
 
 }  // namespace canny

@@ -1,13 +1,19 @@
 #include "txn/publish/publisher.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
+#include <optional>
+#include <string>
+#include <utility>
 
+#include "txn/base/error.hpp"
 #include "txn/publish/patches.hpp"
+#include "txn/storage/directory_cache.hpp"
 
 namespace canny {
 namespace {
@@ -16,14 +22,18 @@ using boost::adaptors::reverse;
 using Position = PlanProgress::Position;
 
 bool is_directory_move(const Entry& entry) { return entry.action == Action::move && entry.is_directory(); }
-bool is_widened(const Entry& entry) { return entry.details && entry.details->widened; }
+bool has_temporary_permissions(const Entry& entry) {
+  return entry.details && entry.details->temporary_permissions;
+}
 bool is_patched(const Entry& entry) { return entry.patch() != nullptr; }
 bool is_link(const Entry& entry) { return entry.action == Action::link; }
 
-// A new tree appears in one rename, so that is the step that counts for a file within it.
+// Returns the entry whose step makes the last closed file appear, or 0. A new tree appears in one rename, so
+// for a file inside a new tree this is the top of that tree.
 EntryIndex last_step_of(const Plan& plan) {
-  EntryIndex last = plan.entries[plan.last].arrives() || is_patched(plan.entries[plan.last]) ? plan.last : 0;
-  for (EntryIndex at = plan.last; at != 0; at = plan.entries[at].home().directory) {
+  EntryIndex last =
+      plan.entries[plan.last].gets_new_name() || is_patched(plan.entries[plan.last]) ? plan.last : 0;
+  for (EntryIndex at = plan.last; at != 0; at = plan.entries[at].final_location().directory) {
     if (plan.entries[at].action == Action::add) last = at;
   }
   return last;
@@ -37,122 +47,135 @@ void apply_durably(PlanProgress& progress, const Plan& plan, EntryIndex index,
   const Entry& entry = plan.entries[index];
   const std::string name = index == 0 ? "." : progress.location(index).name;
   const DirectoryRef parent = progress.open(index == 0 ? 0 : progress.location(index).directory);
-  // Opened first, since the new mode may forbid it. What cannot be opened is synced by way of its directory.
+  // The entry is opened first, because its new mode may forbid that. If it cannot be opened, its parent
+  // directory is synced instead.
   std::optional<File> opened;
   try {
     if (entry.is_directory() || entry.type == S_IFREG) opened = parent->open_file(name, O_RDONLY);
   } catch (const IoError& error) {
     if (error.code() != EACCES) throw;
   }
-  (opened ? opened->metadata() : parent->at(name)).apply_if_permitted(change);
-  opened ? opened->sync_attributes() : parent->sync();
+  if (opened) {
+    opened->metadata().apply_if_permitted(change);
+    opened->sync_attributes();
+  } else {
+    parent->at(name).apply_if_permitted(change);
+    parent->sync();
+  }
 }
 
 Publisher::Publisher(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress)
     : target_(target), manifest_(manifest), plan_(plan), progress_(progress), last_(last_step_of(plan)) {
   progress.allocate_positions();
-  const auto departing = plan.depths(&Entry::start, [](const Entry& entry) { return entry.departs(); });
-  const auto moved = plan.depths(&Entry::home, is_directory_move);
+  const auto detached = plan.depths(&Entry::start, [](const Entry& entry) { return entry.departs(); });
+  const auto moved = plan.depths(&Entry::final_location, is_directory_move);
   const auto added =
-      plan.depths(&Entry::home, [](const Entry& entry) { return entry.action == Action::add; });
+      plan.depths(&Entry::final_location, [](const Entry& entry) { return entry.action == Action::add; });
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
     const Entry& entry = plan.entries[index];
-    if (entry.departs()) departures_[departing[entry.from.directory]].push_back(index);
+    if (entry.departs()) detach_batches_[detached[entry.from.directory]].push_back(index);
     if (is_directory_move(entry)) {
-      directory_moves_[moved[index]].push_back(index);
-    } else if (entry.arrives() && index != last_) {
-      arrivals_[std::max(added[entry.to.directory], added[entry.slot.directory])].push_back(index);
+      directory_move_batches_[moved[index]].push_back(index);
+    } else if (entry.gets_new_name() && index != last_) {
+      attach_batches_[std::max(added[entry.to.directory], added[entry.slot.directory])].push_back(index);
     }
   }
 }
 
 bool Publisher::needs_detaching() const {
   return !select([](const Entry& e) {
-            return e.departs() || is_link(e) || is_patched(e) || is_widened(e);
+            return e.departs() || is_link(e) || is_patched(e) || has_temporary_permissions(e);
           }).empty();
 }
 
 void Publisher::detach() {
-  run_in_parallel(select(is_widened), [&](EntryIndex index) {
-    apply_durably(progress_, plan_, index, {.permissions = plan_.entries[index].details->widened});
+  run_in_parallel(select(has_temporary_permissions), [&](EntryIndex index) {
+    apply_durably(progress_, plan_, index,
+                  {.permissions = plan_.entries[index].details->temporary_permissions});
   });
-  // Links are made after the patches, in case they turn out as copies.
+  // The links are made after the patches, because a link becomes a copy if the target refuses it.
   run_in_parallel(select(is_patched), [&](EntryIndex index) {
     if (!patches_last(index)) apply_patch(manifest_, plan_, progress_, index);
   });
   run_by_directory(select(is_link), &Entry::slot, &Publisher::make_link);
-  for (const auto& [depth, wave] : reverse(departures_))
-    run_by_directory(wave, &Entry::slot, &Publisher::detach_one);
+  for (const auto& [depth, batch] : reverse(detach_batches_))
+    run_by_directory(batch, &Entry::slot, &Publisher::detach_one);
   sync_directories_of(select([](const Entry& entry) { return entry.departs() || is_link(entry); }));
 }
 
 void Publisher::attach() {
   std::vector<Problem> lost =
-      progress_.losses([](const Entry& entry) { return entry.arrives(); }, lost_new_version);
+      progress_.losses([](const Entry& entry) { return entry.gets_new_name(); }, lost_new_version);
   if (!lost.empty()) throw DataLoss(std::move(lost));
-  // A survey takes a directory's arrival as proof of the earlier waves, so each is synced before the next.
-  for (const auto& [depth, wave] : directory_moves_) {
-    run_in_order(wave, &Publisher::attach_one);
-    sync_directories_of(wave);
+  // PlanProgress::probe() takes an attached directory as proof that the earlier batches are complete. So each
+  // batch is synced before the next one starts.
+  for (const auto& [depth, batch] : directory_move_batches_) {
+    run_in_order(batch, &Publisher::attach_one);
+    sync_directories_of(batch);
   }
   run_in_parallel(select([](const Entry& entry) { return entry.has_attributes(); }), [&](EntryIndex index) {
     if (!patches_last(index)) set_attributes(index);
   });
-  Indices arrived;
-  for (const auto& [depth, wave] : reverse(arrivals_)) {
-    run_by_directory(wave, &Entry::to, &Publisher::attach_one);
-    arrived.insert(arrived.end(), wave.begin(), wave.end());
+  Indices attached;
+  for (const auto& [depth, batch] : reverse(attach_batches_)) {
+    run_by_directory(batch, &Entry::to, &Publisher::attach_one);
+    attached.insert(attached.end(), batch.begin(), batch.end());
   }
-  sync_directories_of(arrived);
+  sync_directories_of(attached);
 
   if (patches_last(last_)) {
     manifest_.confirm();
     apply_patch(manifest_, plan_, progress_, last_);
     set_attributes(last_);
   }
-  if (!plan_.entries[last_].arrives()) return;
+  if (!plan_.entries[last_].gets_new_name()) return;
   run_in_order({last_}, &Publisher::attach_one);
   sync_directories_of({last_});
 }
 
 void Publisher::unattach() {
-  Indices withdrawn;
-  if (plan_.entries[last_].arrives()) withdrawn.push_back(last_);
-  run_in_order(withdrawn, &Publisher::unattach_one);
-  for (const auto& [depth, wave] : arrivals_) {
-    run_by_directory(wave, &Entry::to, &Publisher::unattach_one);
-    withdrawn.insert(withdrawn.end(), wave.begin(), wave.end());
+  Indices unattached;
+  if (plan_.entries[last_].gets_new_name()) unattached.push_back(last_);
+  run_in_order(unattached, &Publisher::unattach_one);
+  for (const auto& [depth, batch] : attach_batches_) {
+    run_by_directory(batch, &Entry::to, &Publisher::unattach_one);
+    unattached.insert(unattached.end(), batch.begin(), batch.end());
   }
-  sync_directories_of(withdrawn);
-  for (const auto& [depth, wave] : reverse(directory_moves_)) {
-    run_in_order(wave, &Publisher::unattach_one);
-    sync_directories_of(wave);
+  sync_directories_of(unattached);
+  for (const auto& [depth, batch] : reverse(directory_move_batches_)) {
+    run_in_order(batch, &Publisher::unattach_one);
+    sync_directories_of(batch);
   }
 }
 
 void Publisher::undetach() {
-  for (const auto& [depth, wave] : departures_)
-    run_by_directory(wave, &Entry::slot, &Publisher::undetach_one);
+  for (const auto& [depth, batch] : detach_batches_)
+    run_by_directory(batch, &Entry::slot, &Publisher::undetach_one);
   run_by_directory(select(is_link), &Entry::slot, &Publisher::undetach_one);
   sync_directories_of(select([](const Entry& entry) { return entry.departs() || is_link(entry); }));
-  for (const EntryIndex index :
-       progress_.missing_at(&Entry::from, select([](const Entry& entry) { return entry.departs(); })))
-    unrestored_.insert(index);
+  note_unrestored(
+      progress_.missing_at(&Entry::from, select([](const Entry& entry) { return entry.departs(); })));
   Indices patched = select(is_patched);
   if (!patched.empty()) {
-    for (const EntryIndex index : lost_undo_data(manifest_, plan_)) unrestored_.insert(index);
-    for (const EntryIndex index : progress_.missing_at(&Entry::from, patched)) unrestored_.insert(index);
-    const auto is_unrestored = [&](EntryIndex index) { return unrestored_.contains(index); };
+    note_unrestored(lost_undo_data(manifest_, plan_));
+    note_unrestored(progress_.missing_at(&Entry::from, patched));
+    const auto is_unrestored = [&](EntryIndex index) {
+      const MutexLock lock(mutex_);
+      return unrestored_.contains(index);
+    };
     std::erase_if(patched, is_unrestored);
-    for (const EntryIndex index : unverifiable_appends(plan_, progress_, patched)) unrestored_.insert(index);
+    note_unrestored(unverifiable_appends(plan_, progress_, patched));
     std::erase_if(patched, is_unrestored);
     manifest_.confirm();
     revert_patches(target_, manifest_, plan_, progress_, patched);
   }
-  run_in_parallel(select([](const Entry& entry) { return entry.details && !entry.details->restore.empty(); }),
-                  [&](EntryIndex index) { restore_attributes(index); });
+  run_in_parallel(
+      select([](const Entry& entry) { return entry.details && !entry.details->undo_attributes.empty(); }),
+      [&](EntryIndex index) { restore_attributes(index); });
 }
 
+// Returns true if the entry's patch is the last step of the commit. The source of a new link is patched
+// earlier, because the link may become a copy.
 bool Publisher::patches_last(EntryIndex index) const {
   const auto is_source = [&](const Entry& entry) { return is_link(entry) && entry.source == index; };
   return index == last_ && is_patched(plan_.entries[index]) &&
@@ -160,7 +183,7 @@ bool Publisher::patches_last(EntryIndex index) const {
 }
 
 std::vector<Problem> Publisher::copies() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<Problem> problems;
   problems.reserve(copied_.size());
   for (const EntryIndex index : copied_)
@@ -168,8 +191,13 @@ std::vector<Problem> Publisher::copies() const {
   return problems;
 }
 
+void Publisher::note_unrestored(const Indices& indices) {
+  const MutexLock lock(mutex_);
+  unrestored_.insert(indices.begin(), indices.end());
+}
+
 std::vector<Problem> Publisher::unrestored() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<Problem> problems;
   problems.reserve(unrestored_.size());
   for (const EntryIndex index : unrestored_)
@@ -186,7 +214,7 @@ Publisher::Indices Publisher::select(const std::function<bool(const Entry&)>& is
 }
 
 void Publisher::run_one(EntryIndex index, const std::function<void(EntryIndex)>& step) const {
-  manifest_.confirm_after_pause();
+  manifest_.confirm_ownership_if_expired();
   try {
     step(index);
   } catch (const IoError& error) {
@@ -203,7 +231,8 @@ void Publisher::run_in_order(const Indices& indices, Step step) {
   for (const EntryIndex index : indices) run_one(index, [&](EntryIndex each) { (this->*step)(each); });
 }
 
-// A directory takes one change at a time, so each has one worker, and the fullest starts first.
+// A file system makes one change at a time in a directory. So each directory gets one worker, and the
+// directory with the most entries starts first.
 void Publisher::run_by_directory(const Indices& indices, EntryLocation Entry::*location, Step step) {
   if (!indices.empty()) manifest_.confirm();
   std::map<EntryIndex, Indices> by_directory;
@@ -228,7 +257,7 @@ void Publisher::sync_directories_of(const Indices& indices) {
     const Entry& entry = plan_.entries[index];
     directories.insert(entry.slot.directory);
     if (entry.departs()) directories.insert(entry.from.directory);
-    if (entry.arrives()) directories.insert(entry.to.directory);
+    if (entry.gets_new_name()) directories.insert(entry.to.directory);
   }
   run_in_parallel({directories.begin(), directories.end()}, [&](EntryIndex index) {
     if (const DirectoryRef directory = progress_.find(index)) directory->sync();
@@ -244,14 +273,15 @@ void Publisher::make_link(EntryIndex index) {
   const EntryLocation& source = progress_.location(entry.source);
   const DirectoryRef from = progress_.open(source.directory);
   const DirectoryRef to = progress_.open(entry.slot.directory);
-  if (progress_.position(index) == Position::slot) to->unlink(entry.slot.name);  // It may be half a copy.
-  progress_.place(index, Position::slot);
+  // An earlier try may have left an incomplete copy in the slot.
+  if (progress_.position(index) == Position::slot) to->unlink(entry.slot.name);
+  progress_.set_position(index, Position::slot);
   if (from->link(source.name, *to, entry.slot.name)) return;
   from->copy(source.name, *to, entry.slot.name);
   if (const Entry& original = plan_.entries[entry.source]; original.has_attributes()) {
     apply_durably(progress_, plan_, index, original.details->set);
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   copied_.insert(index);
 }
 
@@ -262,60 +292,64 @@ void Publisher::detach_one(EntryIndex index) {
                          progress_.open(entry.from.directory)
                              ->link(entry.from.name, *progress_.open(entry.slot.directory), entry.slot.name);
   if (!is_linked) rename(entry.from, entry.slot);
-  progress_.place(index, Position::slot);
+  progress_.set_position(index, Position::slot);
 }
 
 void Publisher::undetach_one(EntryIndex index) {
   if (progress_.position(index) != Position::slot) return;
   const Entry& entry = plan_.entries[index];
-  // Renaming one link of a file onto another does nothing.
-  const bool is_spare =
+  // If the old name still exists, the slot is only a second hard link. A rename of one link of a file onto
+  // another does nothing, so the slot is unlinked instead.
+  const bool is_extra_link =
       is_link(entry) ||
       (entry.action == Action::replace && progress_.open(entry.from.directory)->at(entry.from.name).exists());
-  if (is_spare) {
+  if (is_extra_link) {
     progress_.open(entry.slot.directory)->unlink(entry.slot.name);
   } else {
     rename(entry.slot, entry.from);
   }
-  progress_.place(index, Position::from);
+  progress_.set_position(index, Position::from);
 }
 
 void Publisher::attach_one(EntryIndex index) {
   if (progress_.position(index) == Position::to) return;
   const Entry& entry = plan_.entries[index];
-  if (rename(entry.slot, entry.to) == Directory::Renamed::presumed && !progress_.has_arrived(index))
+  if (rename(entry.slot, entry.to) == Directory::Renamed::presumed && !progress_.is_attached(index))
     throw DataLoss({Problem{plan_.path_of(index), lost_new_version}});
-  progress_.place(index, Position::to);
+  progress_.set_position(index, Position::to);
 }
 
 void Publisher::unattach_one(EntryIndex index) {
   if (progress_.position(index) != Position::to) return;
+  // If the old version has been lost, the new version keeps the name.
   if (const EntryIndex old = progress_.displaced_by(index); progress_.position(old) == Position::lost) {
-    const std::lock_guard lock(mutex_);
-    unrestored_.insert(old);
+    note_unrestored({old});
     return;
   }
   try {
     rename(plan_.entries[index].to, plan_.entries[index].slot);
   } catch (const IoError& error) {
-    if (error.code() != ENOENT) throw;  // Somebody has removed it since, and the rest can still be undone.
+    // If another process has removed the entry since, the rest of the commit can still be undone.
+    if (error.code() != ENOENT) throw;
   }
-  progress_.place(index, Position::slot);
+  progress_.set_position(index, Position::slot);
 }
 
 void Publisher::restore_attributes(EntryIndex index) {
   try {
-    apply_durably(progress_, plan_, index, plan_.entries[index].details->restore);
+    apply_durably(progress_, plan_, index, plan_.entries[index].details->undo_attributes);
   } catch (const IoError& error) {
-    if (error.code() != ENOENT) throw;  // As in unattach_one().
+    if (error.code() != ENOENT) throw;  // The reason is the same as in unattach_one().
   }
 }
 
-// A directory's times, and a mode that would shut the commit out, wait until its slots are deleted.
+// The clean phase sets a directory's times, and any mode that denies access to its owner, after it has
+// deleted the slots in the directory.
 void Publisher::set_attributes(EntryIndex index) {
   AttributeChange change = plan_.entries[index].details->set;
   if (plan_.entries[index].is_directory()) {
-    change.accessed = change.modified = std::nullopt;
+    change.accessed.reset();
+    change.modified.reset();
     if (change.permissions) *change.permissions |= S_IRWXU;
   }
   apply_durably(progress_, plan_, index, change);

@@ -1,36 +1,53 @@
-// The phases of a commit, and of its undoing. Each does only the steps that the layout says are still to do,
-// so after a survey it is safe to repeat, and on return all of its steps are synced.
+// The phases of a commit that change the target's visible entries, and the phases that undo them.
+//
+// Each phase makes only the renames that PlanProgress shows as not done yet. So a phase is safe to repeat
+// after PlanProgress::probe(). When a phase returns, all of its changes are synced.
 #pragma once
 
-#include <mutex>
+#include <cstdint>
+#include <functional>
+#include <map>
 #include <set>
+#include <vector>
 
+#include "txn/api/report.hpp"
+#include "txn/base/attributes.hpp"
+#include "txn/base/mutex.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/format/plan.hpp"
 #include "txn/publish/plan_progress.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
+// One thread runs the phases, and the Publisher spreads their work over the target's workers.
 class Publisher {
  public:
   Publisher(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress);
 
-  // False if nothing old is touched before the first new entry appears.
+  // Returns false if the detach phase has nothing to do.
   [[nodiscard]] bool needs_detaching() const;
 
-  // Patches, makes links in their slots, and takes what is moved or removed to its slot.
+  // Applies patches, creates new hard links in their slots, and takes each entry that is moved, removed or
+  // replaced to its slot.
   void detach();
-  // Sets attributes, and gives each slot its name. Throws DataLoss if something has deleted one.
+  // Sets attributes, and renames slots to their new names. Throws DataLoss if something has deleted a slot.
   void attach();
-  // Where something has deleted an old version, these two leave the new one, and unrestored() names it.
+  // These undo attach() and detach(). If something has deleted an old version, they leave the new version in
+  // place, and unrestored() reports the entry.
   void unattach();
   void undetach();
 
+  // Returns the new hard links that were created as copies, because the target refused the link.
   [[nodiscard]] std::vector<Problem> copies() const;
+  // Returns the entries whose old version the undo could not restore.
   [[nodiscard]] std::vector<Problem> unrestored() const;
 
  private:
   using Indices = std::vector<EntryIndex>;
-  using Waves = std::map<uint32_t, Indices>;
+  // The entries of one batch do not depend on each other. The key is a depth, which orders the batches.
+  using Batches = std::map<uint32_t, Indices>;
   using Step = void (Publisher::*)(EntryIndex);
 
   [[nodiscard]] Indices select(const std::function<bool(const Entry&)>& is_wanted) const;
@@ -48,6 +65,7 @@ class Publisher {
   void unattach_one(EntryIndex index);
   Directory::Renamed rename(const EntryLocation& from, const EntryLocation& to);
   void set_attributes(EntryIndex index);
+  void note_unrestored(const Indices& indices);
   void restore_attributes(EntryIndex index);
 
   OpenTarget& target_;
@@ -55,17 +73,21 @@ class Publisher {
   const Plan& plan_;
   PlanProgress& progress_;
 
-  Waves departures_;       // by how many directories above them depart
-  Waves directory_moves_;  // by how many above their new place are moved
-  Waves arrivals_;         // the others, by how many above them are added
-  EntryIndex last_ = 0;    // the step that makes the file closed last appear; it is in no wave
+  // These entries leave their old names. The depth counts the directories above them that do so too.
+  Batches detach_batches_;
+  // These directories are moved. The depth counts the moved directories on the path to their new location.
+  Batches directory_move_batches_;
+  // These are all other entries that get a new name. The depth counts the added directories above them.
+  Batches attach_batches_;
+  // This entry's step makes the file that the job closed last appear. It is not in attach_batches_.
+  EntryIndex last_ = 0;
 
-  mutable std::mutex mutex_;
-  std::set<EntryIndex> copied_;
-  std::set<EntryIndex> unrestored_;
+  mutable Mutex mutex_;
+  std::set<EntryIndex> copied_ GUARDED_BY(mutex_);
+  std::set<EntryIndex> unrestored_ GUARDED_BY(mutex_);
 };
 
-// Gives an entry these attributes where it is now, and syncs them.
+// Sets attributes on an entry at its current location, and syncs them.
 void apply_durably(PlanProgress& progress, const Plan& plan, EntryIndex index, const AttributeChange& change);
 
 }  // namespace canny

@@ -1,12 +1,15 @@
 #include "txn/publish/saved_output.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "txn/base/activity.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/format/snapshot_records.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
@@ -42,7 +45,7 @@ bool holds_snapshot(const Path& directory, std::string_view transaction) {
 
 bool has_stopped_shipping(const Owner& owner, const Path& saved_in, std::string_view transaction) {
   try {
-    std::string start(4 * kib, '\0');
+    std::string start(4 * kib, '\0');  // This is enough for the snapshot's start record.
     start.resize(Directory::open(Storage::real(), saved_in)
                      .open_file(snapshot_name(transaction), O_RDONLY)
                      .read(0, start));
@@ -58,7 +61,7 @@ uint64_t rescue_parent_inode_number(const Path& rescue) {
   return ::stat(rescue.parent_path().c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
-// Each node may have a directory of its own under the same path.
+// This compares inode numbers, because each node may have a local directory under the same path.
 bool can_see_rescue(const ManifestHeader& header) {
   if (header.rescue.empty()) return true;
   const uint64_t inode_number = rescue_parent_inode_number(header.rescue);
@@ -81,12 +84,13 @@ void delete_saved_output(const Path& path, std::string_view transaction) {
 }
 
 void discard_dead_scratch(const Path& path, std::string_view transaction) {
-  // The path comes from a manifest, so it must be a private directory with a name that canny gives.
+  // The path comes from a manifest. To be safe, canny deletes it only if it is a private directory of this
+  // user, with a name that canny gives to scratch directories.
   struct stat status {};
   if (!transaction_of("." + path.filename().native()) || ::lstat(path.c_str(), &status) != 0) return;
   if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() || (status.st_mode & S_IRWXO) != 0) return;
   try {
-    // After a checkpoint, one scratch directory has served several transactions.
+    // After a checkpoint, one scratch directory has served several transactions, so any snapshot protects it.
     for (const DirectoryItem& item : Directory::open(Storage::real(), path).list()) {
       if (item.name.starts_with(snapshot_name(""))) return;
     }

@@ -1,35 +1,46 @@
 // Finds and deletes the output that a stalled transaction has saved in scratch or in a rescue directory.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
 #include "txn/api/owner.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/format/records.hpp"
 #include "txn/format/state.hpp"
 
 namespace canny {
 
+// Returns the name of the snapshot's file in the directory of the saved output.
 std::string snapshot_name(std::string_view transaction);
 
-// The directory that holds a transaction's kept output, if this node can see it.
+// Returns the directory that holds a transaction's saved output, if this node can see it. It tries `hint`,
+// the rescue directory and scratch, in that order.
 std::optional<Path> find_saved_output(const ManifestHeader& header, const std::optional<Path>& hint);
-// An owner who could not reach the target to say `stalled` may still have kept the rest.
+// Returns true for the state `stalled`, and for an `open` transaction that has saved output. An owner that
+// could not reach the target could not rename the manifest, but may still have saved its output.
 bool is_stalled(State state, const std::optional<ManifestHeader>& header);
 
-// True if this owner kept the output there. It has then stopped shipping, whether or not it is known to be
-// dead.
+// Returns true if this owner saved the output in `saved_in`. The owner has then stopped shipping, even if it
+// is not known to be dead.
 bool has_stopped_shipping(const Owner& owner, const Path& saved_in, std::string_view transaction);
 
-// False if the header names a rescue directory, and this node does not have that same directory.
+// Returns false if the header names a rescue directory, and this node does not see that same directory.
 bool can_see_rescue(const ManifestHeader& header);
-// For Header::rescue_inode.
+// Returns the value for ManifestHeader::rescue_parent_inode_number, or 0 if the stat fails.
 uint64_t rescue_parent_inode_number(const Path& rescue);
 
-// Whether the directory holds a complete snapshot of the transaction.
+// Returns true if the directory holds a complete snapshot of the transaction that belongs to the calling
+// user.
 bool holds_snapshot(const Path& directory, std::string_view transaction);
 
-// Deletes it, once the target has all.
+// Deletes the saved output and its directory, when the output is no longer needed. A failure is only logged.
 void delete_saved_output(const Path& path, std::string_view transaction);
 
-// Frees the scratch of a transaction whose process died on this host, unless output is kept there.
+// Deletes the scratch directory of a transaction whose process died on this host, unless it holds saved
+// output.
 void discard_dead_scratch(const Path& path, std::string_view transaction);
 
 }  // namespace canny

@@ -4,15 +4,20 @@
 #include <fmt/core.h>
 
 #include <boost/filesystem/operations.hpp>
+#include <optional>
 
 #include "txn/api/report.hpp"
+#include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-// Nothing if the path leads nowhere.
+// Returns nothing if the path does not exist or cannot be resolved.
 std::optional<Attributes> attributes_at(const OpenTarget& target, const Path& path, Freshness freshness) {
   try {
     return MetadataHandle(Storage::or_real(target.options().storage), AT_FDCWD, path.native())
@@ -23,7 +28,8 @@ std::optional<Attributes> attributes_at(const OpenTarget& target, const Path& pa
   }
 }
 
-// The kernel follows a rename on this node. It marks the path as deleted if another client made the change.
+// The kernel updates this path when the directory is renamed on this node. If another client made the change,
+// the kernel marks the path as deleted.
 Path path_of_descriptor(const Directory& directory) {
   boost::system::error_code unknown;
   return boost::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", directory.fd()), unknown);
@@ -34,13 +40,13 @@ Path path_of_descriptor(const Directory& directory) {
 void require_in_place(const OpenTarget& target, std::string_view transaction) {
   const Path& path = target.options().path;
   retry_transient(target.options(), [&] {
-    // On NFS this makes the client doubt the name that it has cached for the target.
+    // On NFS, this stat makes the client revalidate the name that it has cached for the target.
     if (path.has_relative_path()) attributes_at(target, path.parent_path(), Freshness::fresh);
-    const std::optional<Attributes> there = attributes_at(target, path, Freshness::cached_only);
+    const std::optional<Attributes> at_path = attributes_at(target, path, Freshness::cached_only);
     const Attributes opened = target.root().at("").stat(Freshness::cached_only);
-    if (there && there->device == opened.device && there->inode_number == opened.inode_number) return;
+    if (at_path && at_path->device == opened.device && at_path->inode_number == opened.inode_number) return;
     const Path known_as = path_of_descriptor(target.root());
-    if (there && known_as == path) return;  // The job's own view covers it.
+    if (at_path && known_as == path) return;  // The job's own view is mounted over the target.
     const auto holds_manifest = [&](const Path& directory) {
       return directory.is_absolute() &&
              attributes_at(target, directory / manifest_directory_name(transaction), Freshness::fresh);

@@ -1,14 +1,17 @@
-// Whether the target's path still leads to the directory that was opened.
+// Finds out whether the target's path still leads to the directory that the transaction opened.
 #pragma once
+
+#include <string_view>
 
 #include "txn/exec/open_target.hpp"
 
 namespace canny {
 
-// Throws TargetMoved unless the path leads to this transaction. It is safe while a view covers the path.
+// Throws TargetMoved unless the path still leads to this transaction's target. It is safe to call while a
+// view is mounted over the path.
 void require_in_place(const OpenTarget& target, std::string_view transaction);
 
-// True if something has deleted the target itself.
+// Returns true if something has deleted the target directory itself.
 bool is_target_deleted(const OpenTarget& target);
 
 }  // namespace canny

@@ -4,20 +4,25 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
+#include <utility>
 
+#include "txn/base/error.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/publish/uncached_reads.hpp"
+#include "txn/storage/directory_cache.hpp"
 
 namespace canny {
 
-void TargetStatCache::ask(const EntryLocation& location, Need need) {
-  Fact& fact = directories_[location.directory].entries[location.name];
-  if (need > fact.need) fact = {.need = need};
+void TargetStatCache::request(const EntryLocation& location, Need need) {
+  CachedEntry& cached_entry = directories_[location.directory].entries[location.name];
+  if (need > cached_entry.need) cached_entry = {.need = need};
 }
 
 void TargetStatCache::fetch() {
-  std::vector<std::pair<const EntryIndex, DirectoryFacts>*> unknown;
+  std::vector<std::pair<const EntryIndex, CachedDirectory>*> unknown;
   for (auto& each : directories_) {
-    if (!each.second.is_known || (each.second.wants_listing && !each.second.listing))
+    if (!each.second.is_fetched || (each.second.wants_listing && !each.second.listing))
       unknown.push_back(&each);
   }
   target_.pool().for_each(unknown.size(), [&](size_t i) {
@@ -25,14 +30,17 @@ void TargetStatCache::fetch() {
   });
 
   const Clock::time_point listed_at = Clock::now();
-  std::vector<std::pair<EntryIndex, std::pair<const std::string, Fact>*>> to_stat;
+  std::vector<std::pair<EntryIndex, std::pair<const std::string, CachedEntry>*>> to_stat;
   for (auto& [index, directory] : directories_) {
     for (auto& entry : directory.entries) {
-      Fact& fact = entry.second;
-      if (std::exchange(fact.is_known, true) || !directory.attributes) continue;
+      CachedEntry& cached_entry = entry.second;
+      if (cached_entry.is_fetched) continue;
+      cached_entry.is_fetched = true;
+      if (!directory.attributes) continue;
       const auto& listing = directory.listing;
-      fact.exists = !listing || std::binary_search(listing->begin(), listing->end(), entry.first);
-      if (fact.exists && (!listing || fact.need == Need::attributes)) to_stat.emplace_back(index, &entry);
+      cached_entry.exists = !listing || std::binary_search(listing->begin(), listing->end(), entry.first);
+      if (cached_entry.exists && (!listing || cached_entry.need == Need::attributes))
+        to_stat.emplace_back(index, &entry);
     }
   }
   target_.pool().for_each(to_stat.size(), [&](size_t i) {
@@ -42,28 +50,29 @@ void TargetStatCache::fetch() {
   });
 }
 
-void TargetStatCache::fetch_entry(EntryIndex index, const std::string& name, Fact& fact,
+void TargetStatCache::fetch_entry(EntryIndex index, const std::string& name, CachedEntry& cached_entry,
                                   Clock::time_point listed_at) {
   const DirectoryRef directory = progress_.open(index);
-  const auto found = fact.need == Need::attributes ? fresh_attributes(*directory, name)
-                                                   : directory->at(name).find(Freshness::fresh);
-  // The listing is the fresher of the two, so the client still remembers an earlier miss.
-  const bool is_doubtful = !found && directories_.at(index).listing && since(listed_at) < max_cache_lifetime;
-  if (is_doubtful) throw IoError(ESTALE, "look at", name);
-  fact.exists = found.has_value();
-  if (found) fact.attributes = std::make_unique<Attributes>(*found);
+  const auto found = cached_entry.need == Need::attributes ? fresh_attributes(*directory, name)
+                                                           : directory->at(name).find(Freshness::fresh);
+  // If the listing has the name but the stat does not find it, the client has probably cached the failure of
+  // an earlier lookup. ESTALE makes the caller retry until that cache has expired.
+  const bool may_be_stale = !found && directories_.at(index).listing && since(listed_at) < max_cache_lifetime;
+  if (may_be_stale) throw IoError(ESTALE, "look at", name);
+  cached_entry.exists = found.has_value();
+  if (found) cached_entry.attributes = std::make_unique<Attributes>(*found);
 }
 
-void TargetStatCache::fetch_directory(EntryIndex index, DirectoryFacts& stat_cache) {
+void TargetStatCache::fetch_directory(EntryIndex index, CachedDirectory& cached) {
   const DirectoryRef directory = progress_.find(index);
-  // On NFS this also makes the client doubt the names that it has cached there.
-  stat_cache.attributes = directory ? directory->metadata().find(Freshness::fresh) : std::nullopt;
-  if (stat_cache.attributes && stat_cache.attributes->links == 0) stat_cache.attributes.reset();
-  if (stat_cache.attributes && (stat_cache.wants_listing || !stat_cache.entries.empty())) {
-    stat_cache.listing = fresh_listing(*directory, *stat_cache.attributes,
-                                       stat_cache.wants_listing ? SIZE_MAX : stat_cache.entries.size());
+  // On NFS, this stat also makes the client revalidate the names that it has cached in the directory.
+  cached.attributes = directory ? directory->metadata().find(Freshness::fresh) : std::nullopt;
+  if (cached.attributes && cached.attributes->links == 0) cached.attributes.reset();
+  if (cached.attributes && (cached.wants_listing || !cached.entries.empty())) {
+    cached.listing = fresh_listing(*directory, *cached.attributes,
+                                   cached.wants_listing ? SIZE_MAX : cached.entries.size());
   }
-  stat_cache.is_known = true;
+  cached.is_fetched = true;
 }
 
 const Attributes* TargetStatCache::directory(EntryIndex index) const {

@@ -1,5 +1,8 @@
 #include "txn/publish/trash.hpp"
 
+#include <vector>
+
+#include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
@@ -9,7 +12,7 @@
 namespace canny {
 namespace {
 
-std::vector<WalkRoot> top_for(OpenTarget& target, const std::string& name) {
+std::vector<WalkRoot> walk_root_for(OpenTarget& target, const std::string& name) {
   return {{[&target] { return target.shared_root(); }, 0, name}};
 }
 
@@ -18,8 +21,8 @@ void rename_durably(OpenTarget& target, const std::string& name, const std::stri
   retry_transient(target.options(), [&] { target.root().sync(); });
 }
 
-// The list of leftovers matters more to the user than a failure here.
-void put_back_leftovers(OpenTarget& target, const std::string& trash, const std::string& name) {
+// A failure here is only a warning, because the list of leftovers matters more to the user.
+void restore_name_of_leftovers(OpenTarget& target, const std::string& trash, const std::string& name) {
   try {
     if (!target.root().at(name).exists()) rename_durably(target, trash, name);
   } catch (const IoError& error) {
@@ -31,23 +34,23 @@ void put_back_leftovers(OpenTarget& target, const std::string& trash, const std:
 
 CommitReport remove_by_trash(OpenTarget& target, const std::string& name) {
   wait_for_commits(target);
-  if (!search_trees(target, top_for(target, name), is_hidden).empty()) {
+  if (!search_trees(target, walk_root_for(target, name), is_hidden).empty()) {
     throw Conflict({Problem{name, "holds the output of another transaction"}});
   }
   const std::string trash = trash_name(new_transaction_id());
   rename_durably(target, name, trash);
   CommitReport report;
-  for (const WalkResult& finding : delete_trees(target, top_for(target, trash), ReadOnly::respect)) {
-    report.leftovers.push_back({finding.path_from(name), describe_errno(finding.error)});
+  for (const WalkResult& result : delete_trees(target, walk_root_for(target, trash), ReadOnly::respect)) {
+    report.leftovers.push_back({result.path_from(name), describe_errno(result.error)});
   }
-  if (!report.leftovers.empty()) put_back_leftovers(target, trash, name);
+  if (!report.leftovers.empty()) restore_name_of_leftovers(target, trash, name);
   return report;
 }
 
 void empty_trash(OpenTarget& target, std::string_view id) {
-  const auto findings = delete_trees(target, top_for(target, trash_name(id)), ReadOnly::respect);
-  if (!findings.empty())
-    throw IoError(findings.front().error, "remove", findings.front().path_from(trash_name(id)));
+  const auto results = delete_trees(target, walk_root_for(target, trash_name(id)), ReadOnly::respect);
+  if (!results.empty())
+    throw IoError(results.front().error, "remove", results.front().path_from(trash_name(id)));
 }
 
 }  // namespace canny

@@ -1,17 +1,27 @@
 #include "txn/publish/undo_plan.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
 
+#include "txn/base/attributes.hpp"
 #include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/publish/uncached_reads.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
 
-void fit_patch(Patch& patch, const Attributes& now) {
+// Adapts a patch to the file's current size, and finds the extents that must be saved for an undo.
+void fit_patch_to_file(Patch& patch, const Attributes& now) {
   if (patch.is_append) patch.shift = now.size - patch.old_size;
   patch.old_size = now.size;
   if (patch.is_append) return;
@@ -25,51 +35,57 @@ void fit_patch(Patch& patch, const Attributes& now) {
   if (patch.size < now.size) patch.saved.push_back({patch.size, now.size - patch.size});
 }
 
-void plan_restoring(EntryDetails& details, const Attributes& now) {
+// Records the current value of each attribute that the commit will change, so that an undo can restore it.
+void plan_attribute_undo(EntryDetails& details, const Attributes& now) {
   AttributeChange& set = details.set;
-  AttributeChange& restore = details.restore;
+  AttributeChange& undo = details.undo_attributes;
   const bool is_mine = now.uid == ::geteuid() || ::geteuid() == 0;
   if (details.patch && details.patch->shift != 0 && set.modified)
     set.modified = std::max(*set.modified, now.modified);
-  // The mode is opened up for the work, and a write may clear bits of it. A crash must leave neither so.
-  if (is_mine && (details.patch || details.widened) && !set.permissions) set.permissions = now.permissions();
+  // The commit may add permissions for its own work, and a write may clear the set-ID bits. So the plan sets
+  // the mode explicitly, which also corrects it after a crash.
+  if (is_mine && (details.patch || details.temporary_permissions) && !set.permissions)
+    set.permissions = now.permissions();
   if (!is_mine) set.permissions.reset();
 
   if (is_mine && (set.permissions || set.uid || set.gid || !set.xattrs.empty()))
-    restore.permissions = now.permissions();
-  if (set.uid) restore.uid = now.uid;
-  if (set.gid) restore.gid = now.gid;
-  if (set.accessed && is_mine) restore.accessed = now.accessed;
-  if ((set.modified || details.patch) && is_mine) restore.modified = now.modified;
+    undo.permissions = now.permissions();
+  if (set.uid) undo.uid = now.uid;
+  if (set.gid) undo.gid = now.gid;
+  if (set.accessed && is_mine) undo.accessed = now.accessed;
+  if ((set.modified || details.patch) && is_mine) undo.modified = now.modified;
 }
 
-void plan_restoring_xattrs(PlanProgress& progress, Entry& entry) {
+void plan_xattr_undo(PlanProgress& progress, Entry& entry) {
   const DirectoryRef parent = progress.open(entry.from.directory);
   const Xattrs before = parent->at(entry.from.name.empty() ? "." : entry.from.name).xattrs();
   for (const auto& [key, value] : entry.details->set.xattrs) {
-    entry.details->restore.xattrs[key] = before.contains(key) ? std::optional(before.at(key)) : std::nullopt;
+    entry.details->undo_attributes.xattrs[key] =
+        before.contains(key) ? std::optional(before.at(key)) : std::nullopt;
   }
 }
 
-bool shuts_out_commit(const Attributes& directory) {
+// Returns true if the user owns the directory, but its mode denies the access that the commit needs.
+bool denies_owner_access(const Attributes& directory) {
   return directory.uid == ::geteuid() && directory.uid != 0 && (directory.mode & S_IRWXU) != S_IRWXU;
 }
 
-// The directories that the commit must be able to write to. One that changes parents has its `..` rewritten.
-std::vector<bool> directories_worked_in(const Plan& plan) {
-  std::vector<bool> is_worked_in(plan.entries.size());
+// Returns for each entry whether it is a directory that the commit must write to. That includes a moved
+// directory, because a move to another parent rewrites its `..` entry.
+std::vector<bool> directories_written(const Plan& plan) {
+  std::vector<bool> is_written(plan.entries.size());
   for (size_t index = 0; index < plan.entries.size(); ++index) {
     const Entry& entry = plan.entries[index];
-    if (entry.departs()) is_worked_in[entry.from.directory] = true;
-    if (entry.arrives()) is_worked_in[entry.to.directory] = true;
-    if (entry.action == Action::move && entry.is_directory()) is_worked_in[index] = true;
+    if (entry.departs()) is_written[entry.from.directory] = true;
+    if (entry.gets_new_name()) is_written[entry.to.directory] = true;
+    if (entry.action == Action::move && entry.is_directory()) is_written[index] = true;
   }
-  return is_worked_in;
+  return is_written;
 }
 
-// On a shared stage directories have the job's own modes, which may forbid moving them, or entries out of
-// them.
-void plan_widening_of_staged(OpenTarget& target, Plan& plan, PlanProgress& progress) {
+// The directories in a shared directory have the modes that the job gave them. Such a mode may forbid moving
+// the directory, or moving entries out of it.
+void plan_temporary_permissions_of_staged(OpenTarget& target, Plan& plan, PlanProgress& progress) {
   std::set<EntryIndex> moved_or_emptied;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
     const Entry& entry = plan.entries[index];
@@ -84,16 +100,17 @@ void plan_widening_of_staged(OpenTarget& target, Plan& plan, PlanProgress& progr
     retry_transient(target.options(), [&] {
       now = progress.open(entry.slot.directory)->at(entry.slot.name).stat(Freshness::fresh);
     });
-    if (!shuts_out_commit(now)) return;
+    if (!denies_owner_access(now)) return;
     EntryDetails& details = entry.detail();
-    details.widened = now.permissions() | S_IRWXU;
-    details.restore.permissions = now.permissions();
-    if (entry.arrives() && !details.set.permissions) details.set.permissions = now.permissions();
+    details.temporary_permissions = now.permissions() | S_IRWXU;
+    details.undo_attributes.permissions = now.permissions();
+    if (entry.gets_new_name() && !details.set.permissions) details.set.permissions = now.permissions();
   });
 }
 
-// Recovery must not take a directory that somebody has made since for the new one, and then delete the old
-// one. An inode number would not tell them apart, since file systems reuse it at once.
+// Records a few names from each new directory that replaces an old entry. Otherwise recovery could mistake a
+// directory that another process has created since for the new one, and then delete the old version. The
+// inode number cannot tell the two apart, because file systems reuse inode numbers immediately.
 void sample_new_directories(OpenTarget& target, Plan& plan, PlanProgress& progress) {
   constexpr size_t sample_size = 8;
   std::vector<EntryIndex> replacements;
@@ -117,33 +134,35 @@ void sample_new_directories(OpenTarget& target, Plan& plan, PlanProgress& progre
 }  // namespace
 
 void plan_undo(OpenTarget& target, Plan& plan, PlanProgress& progress, const TargetStatCache& stat_cache) {
-  const std::vector<bool> is_worked_in = directories_worked_in(plan);
+  const std::vector<bool> is_written = directories_written(plan);
   std::vector<EntryIndex> with_xattrs;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
     Entry& entry = plan.entries[index];
-    if (entry.action == Action::replace) entry.detail();  // Recovery needs its inode number.
+    if (entry.action == Action::replace) entry.detail();  // Recovery needs the old file's inode number.
     const bool is_old = entry.action == Action::keep || entry.departs() || entry.action == Action::covered;
-    if (!is_old || (!entry.details && !is_worked_in[index])) continue;
+    if (!is_old || (!entry.details && !is_written[index])) continue;
     const Attributes* now = stat_cache.directory(index) != nullptr ? stat_cache.directory(index)
                                                                    : stat_cache.attributes(entry.from);
-    if (is_worked_in[index] && shuts_out_commit(*now)) entry.detail().widened = now->permissions() | S_IRWXU;
+    if (is_written[index] && denies_owner_access(*now))
+      entry.detail().temporary_permissions = now->permissions() | S_IRWXU;
     if (!entry.details) continue;
-    if (entry.details->patch) fit_patch(*entry.details->patch, *now);
-    plan_restoring(*entry.details, *now);
-    if (!entry.is_directory()) entry.details->checked = {now->inode_number, {now->modified, now->changed}};
+    if (entry.details->patch) fit_patch_to_file(*entry.details->patch, *now);
+    plan_attribute_undo(*entry.details, *now);
+    if (!entry.is_directory())
+      entry.details->checked_times = {now->inode_number, {now->modified, now->changed}};
     if (!entry.details->set.xattrs.empty()) with_xattrs.push_back(index);
   }
   target.pool().for_each(with_xattrs.size(), [&](size_t i) {
-    retry_transient(target.options(), [&] { plan_restoring_xattrs(progress, plan.entries[with_xattrs[i]]); });
+    retry_transient(target.options(), [&] { plan_xattr_undo(progress, plan.entries[with_xattrs[i]]); });
   });
-  plan_widening_of_staged(target, plan, progress);
+  plan_temporary_permissions_of_staged(target, plan, progress);
   sample_new_directories(target, plan, progress);
 }
 
 std::vector<TimeChange> times_after_undo(OpenTarget& target, const Plan& plan, PlanProgress& progress) {
   std::vector<const Entry*> files;
   for (const Entry& entry : plan.entries) {
-    if (entry.details && entry.details->checked) files.push_back(&entry);
+    if (entry.details && entry.details->checked_times) files.push_back(&entry);
   }
   std::vector<TimeChange> changes(files.size());
   target.pool().for_each(files.size(), [&](size_t i) {
@@ -153,13 +172,15 @@ std::vector<TimeChange> times_after_undo(OpenTarget& target, const Plan& plan, P
       if (const DirectoryRef parent = progress.find(entry.from.directory))
         now = fresh_attributes(*parent, entry.from.name);
     });
-    TimeChange& change = changes[i] = *entry.details->checked;
+    TimeChange& change = changes[i];
+    change = *entry.details->checked_times;
     change.after = change.before;
     if (!now || now->inode_number != change.inode_number) return;
     change.after.changed = now->changed;
-    // Wherever the undo could put the modification time back, a different one is somebody else's doing.
+    // If the undo was able to restore the mtime, a different mtime must come from another process. So the new
+    // mtime is recorded only if the undo could not restore it.
     const bool was_written = entry.patch() != nullptr || entry.details->set.modified;
-    if (was_written && !entry.details->restore.modified) change.after.modified = now->modified;
+    if (was_written && !entry.details->undo_attributes.modified) change.after.modified = now->modified;
   });
   return changes;
 }

@@ -1,8 +1,12 @@
 #include "txn/shared/shared_directory.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "txn/base/acl.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/multinode_layout.hpp"
@@ -11,29 +15,32 @@
 namespace canny {
 namespace {
 
-// No more than that, since a second try would take the new mode for the job's. The commit opens it further.
+// This adds only the permissions that a listing needs, because a second try would mistake any other change of
+// the mode for the job's own. The commit adds write permission later.
 void make_readable(const MetadataHandle& directory) {
   constexpr uint32_t readable = S_IRUSR | S_IXUSR;
   const uint32_t permissions = directory.stat(Freshness::fresh).permissions();
   if ((permissions & readable) != readable) directory.set_permissions(permissions | readable);
 }
 
-// What the job did to the stage itself, it meant for the target.
-EntryDetails root_details(const MetadataHandle& stage, const std::optional<Attributes>& made,
+// The job sees the shared directory in place of the target. So the attributes that it changed on the shared
+// directory are meant for the target. `created` holds the shared directory's first attributes, if they are
+// known.
+EntryDetails root_details(const MetadataHandle& shared, const std::optional<Attributes>& created,
                           const MetadataHandle& target) {
-  const Attributes wanted = stage.stat(Freshness::fresh);
+  const Attributes wanted = shared.stat(Freshness::fresh);
   EntryDetails details{.seen = target.stat(Freshness::fresh)};
   if (details.seen->uid != wanted.uid) return details;
-  const Attributes& before = made ? *made : *details.seen;
+  const Attributes& before = created ? *created : *details.seen;
   if (wanted.permissions() != before.permissions()) details.set.permissions = wanted.permissions();
   if (wanted.gid != before.gid) details.set.gid = wanted.gid;
-  for (auto& [key, value] : stage.xattrs()) {
+  for (auto& [key, value] : shared.xattrs()) {
     if (key.starts_with("user.")) details.set.xattrs[key] = std::move(value);
   }
   for (const std::string& key : {acl::access_key, acl::default_key}) {
-    if (stage.xattr(key) != target.xattr(key) &&
+    if (shared.xattr(key) != target.xattr(key) &&
         (details.set.permissions || key == acl::default_key || wanted.mode == details.seen->mode)) {
-      details.set.xattrs[key] = stage.xattr(key);
+      details.set.xattrs[key] = shared.xattr(key);
     }
   }
   return details;
@@ -47,24 +54,24 @@ SharedDirectory::SharedDirectory(OpenTarget& target, std::string transaction, Di
       directory_(std::make_shared<const Directory>(std::move(directory))) {}
 
 std::unique_ptr<SharedDirectory> SharedDirectory::make(OpenTarget& target, const std::string& transaction) {
-  std::unique_ptr<SharedDirectory> stage;
+  std::unique_ptr<SharedDirectory> shared;
   retry_transient(target.options(), [&] {
     const Attributes root = target.root().metadata().stat();
     target.root().make_directory(shared_directory_name(transaction), S_IRWXU);
-    stage = std::make_unique<SharedDirectory>(
+    shared = std::make_unique<SharedDirectory>(
         target, transaction, target.root().open_directory(shared_directory_name(transaction)));
-    const MetadataHandle metadata = stage->directory().metadata();
-    const Attributes made = metadata.stat();
-    // A change of mode by one who is not in the directory's group would cost it the set-group bit.
-    if ((root.mode & S_ISGID) != 0 && root.uid != made.uid) return;
+    const MetadataHandle metadata = shared->directory().metadata();
+    const Attributes created = metadata.stat();
+    // A chmod by a user who is not in the directory's group would clear the set-group-ID bit.
+    if ((root.mode & S_ISGID) != 0 && root.uid != created.uid) return;
     metadata.apply_if_permitted(
         {.permissions = root.permissions() | S_IRWXU,
-         .gid = root.uid == made.uid && root.gid != made.gid ? std::optional(root.gid) : std::nullopt,
+         .gid = root.uid == created.uid && root.gid != created.gid ? std::optional(root.gid) : std::nullopt,
          .xattrs = {{acl::access_key, target.root().metadata().xattr(acl::access_key)}}});
   });
   retry_transient(target.options(),
-                  [&] { stage->made_ = stage->directory().metadata().stat(Freshness::fresh); });
-  return stage;
+                  [&] { shared->created_ = shared->directory().metadata().stat(Freshness::fresh); });
+  return shared;
 }
 
 std::unique_ptr<SharedDirectory> SharedDirectory::find(OpenTarget& target, const std::string& transaction) {
@@ -76,8 +83,9 @@ std::unique_ptr<SharedDirectory> SharedDirectory::find(OpenTarget& target, const
   return directory ? std::make_unique<SharedDirectory>(target, transaction, std::move(*directory)) : nullptr;
 }
 
-// If every node synced every file, the work would grow with the square of their number. But the failure of
-// this call may be another job's, and only the files can tell.
+// This syncs the whole file system, because the work would grow with the square of the number of nodes if
+// each node synced each file. But that call may report the error of another job, and then only a sync of each
+// file can tell whether this job has lost data.
 void SharedDirectory::flush() const {
   try {
     directory_->sync_file_system();
@@ -87,11 +95,11 @@ void SharedDirectory::flush() const {
   }
 }
 
-std::vector<OutputRecord> SharedDirectory::look() const {
+std::vector<OutputRecord> SharedDirectory::current_outputs() const {
   return SharedDirectoryScan(target_, directory_, SharedDirectoryScan::Syncing::no).records(transaction_);
 }
 
-// A directory that was deleted while it is open looks like an empty one.
+// This looks up the name, because a directory that was deleted while it is open lists as empty.
 void SharedDirectory::require_existence() const {
   std::optional<Attributes> found;
   retry_transient(target_.options(), [&] {
@@ -105,23 +113,23 @@ Plan SharedDirectory::gather(Manifest& manifest) {
   Plan plan{.next_slot = shared_directory_inode};
   plan.entries.push_back({.type = S_IFDIR});
   retry_transient(target_.options(), [&] {
-    EntryDetails details = root_details(directory_->metadata(), made_, target_.root().metadata());
+    EntryDetails details = root_details(directory_->metadata(), created_, target_.root().metadata());
     if (!details.set.empty()) plan.entries[0].detail() = std::move(details);
     make_readable(target_.root().at(shared_directory_name(transaction_)));
-    target_.root().sync();  // the stage's own name, on which the plan rests
+    target_.root().sync();  // The plan depends on the shared directory's own name.
   });
   plan.entries.push_back(
       {.action = Action::discard, .type = S_IFDIR, .slot = {0, shared_directory_name(transaction_)}});
 
-  const SharedDirectoryScan survey(target_, directory_, SharedDirectoryScan::Syncing::yes);
+  const SharedDirectoryScan scan(target_, directory_, SharedDirectoryScan::Syncing::yes);
   require_existence();
   const ScannedEntry* newest = nullptr;
-  for (const ScannedEntry& entry : survey.entries()) {
+  for (const ScannedEntry& entry : scan.entries()) {
     const bool is_newer = newest == nullptr || entry.attributes.changed > newest->attributes.changed;
     if (entry.attributes.is_file() && is_newer) newest = &entry;
   }
-  for (size_t i = 1; i < survey.entries().size() && survey.entries()[i].parent == 0; ++i) {
-    const ScannedEntry& top = survey.entries()[i];
+  for (size_t i = 1; i < scan.entries().size() && scan.entries()[i].parent == 0; ++i) {
+    const ScannedEntry& top = scan.entries()[i];
     if (top.attributes.mode == 0) continue;
     if (newest != nullptr && newest->top == i) plan.last = static_cast<EntryIndex>(plan.entries.size());
     plan.entries.push_back(
@@ -131,27 +139,27 @@ Plan SharedDirectory::gather(Manifest& manifest) {
   std::string bytes;
   std::vector<Output> outputs;
   uint64_t total = 0;
-  for (const OutputRecord& record : survey.records(transaction_)) {
+  for (const OutputRecord& record : scan.records(transaction_)) {
     encode(record, bytes);
     total += record.size;
     if (record.id != shared_directory_inode)
-      outputs.push_back(output_of(record, survey.path_of(record.id - shared_directory_inode)));
+      outputs.push_back(output_of(record, scan.path_of(record.id - shared_directory_inode)));
   }
   manifest.append(bytes);
   std::ranges::sort(outputs, {}, &Output::path);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   outputs_ = std::move(outputs);
   bytes_ = total;
   return plan;
 }
 
 std::vector<Output> SharedDirectory::outputs() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return outputs_;
 }
 
 void SharedDirectory::add_to(Statistics& statistics) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   statistics.entries += outputs_.size();
   statistics.bytes += bytes_;
 }

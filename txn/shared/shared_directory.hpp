@@ -1,46 +1,64 @@
-// A hidden directory on the target that a job writes to directly, from any number of nodes. The ordinary
-// commit moves its entries into the target.
+// The shared directory of --capture=shared. It is a hidden directory on the target that a job writes to
+// directly, from any number of nodes. An ordinary commit moves its entries into the target.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
+#include "txn/api/report.hpp"
+#include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/mutex.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/format/plan.hpp"
+#include "txn/format/records.hpp"
+#include "txn/storage/directory_cache.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
 class SharedDirectory : Immovable {
  public:
-  // With the target's own permissions, and whatever the target hands down.
+  // Creates the directory. It gets the target's own permissions, and all that a new directory inherits from
+  // the target.
   static std::unique_ptr<SharedDirectory> make(OpenTarget& target, const std::string& transaction);
-  // Null if the transaction has none.
+  // Returns null if the transaction has no shared directory.
   static std::unique_ptr<SharedDirectory> find(OpenTarget& target, const std::string& transaction);
 
   SharedDirectory(OpenTarget& target, std::string transaction, Directory directory);
 
   [[nodiscard]] const Directory& directory() const { return *directory_; }
 
-  // On return, what this node's processes wrote is on the target.
+  // On return, all that this node's processes have written is on the target.
   void flush() const;
-  // What it holds at this moment, none of it known to be complete.
-  [[nodiscard]] std::vector<OutputRecord> look() const;
-  // Once nobody writes any more: syncs every entry, logs it, and returns the changes. Lost writes are an
-  // Error that is no IoError, since trying again would only hide them.
+  // Returns what the directory holds at this moment. No regular file is reported as complete.
+  [[nodiscard]] std::vector<OutputRecord> current_outputs() const;
+  // Syncs every entry, appends the output records to the manifest, and returns the changes. Call this only
+  // when no process writes any more. If a write has been lost, this throws an Error that is not an IoError,
+  // because a retry would only hide the loss.
   Plan gather(Manifest& manifest);
 
-  // These are empty until gather(), and for any thread.
+  // Any thread may call these two. They report nothing until build_plan() has returned.
   [[nodiscard]] std::vector<Output> outputs() const;
   void add_to(Statistics& statistics) const;
 
  private:
   void require_existence() const;
+
   OpenTarget& target_;
   const std::string transaction_;
   const DirectoryRef directory_;
-  std::optional<Attributes> made_;  // unknown to a process that resumes
+  // These are the directory's attributes just after its creation. A process that resumes the transaction does
+  // not know them.
+  std::optional<Attributes> created_;
 
-  mutable std::mutex mutex_;  // guards the rest
-  std::vector<Output> outputs_;
-  uint64_t bytes_ = 0;
+  mutable Mutex mutex_;
+  std::vector<Output> outputs_ GUARDED_BY(mutex_);
+  uint64_t bytes_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace canny

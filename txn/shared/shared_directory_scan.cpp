@@ -3,26 +3,36 @@
 #include <fcntl.h>
 
 #include <cerrno>
+#include <optional>
+#include <utility>
 
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/multinode_layout.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
-SharedDirectoryScan::SharedDirectoryScan(OpenTarget& target, const DirectoryRef& stage, Syncing syncing)
-    : target_(target), syncing_(syncing), cache_(0, stage) {
+SharedDirectoryScan::SharedDirectoryScan(OpenTarget& target, const DirectoryRef& shared, Syncing syncing)
+    : target_(target), syncing_(syncing), cache_(0, shared) {
   retry_transient(target.options(),
-                  [&] { entries_[0].attributes = stage->metadata().stat(Freshness::fresh); });
-  for (size_t begin = 0, end = 1; begin < end; begin = std::exchange(end, entries_.size())) {
+                  [&] { entries_[0].attributes = shared->metadata().stat(Freshness::fresh); });
+  // Each pass lists the entries of one level, which are those from `begin` to `end`, and so finds the next
+  // level.
+  size_t begin = 0;
+  while (begin < entries_.size()) {
+    const size_t end = entries_.size();
     list(begin, end);
-    target.pool().for_each(entries_.size() - end, [&](size_t i) { examine(end + i); });
+    target.pool().for_each(entries_.size() - end, [&](size_t i) { stat_and_sync(end + i); });
+    begin = end;
   }
 }
 
 std::string SharedDirectoryScan::path_of(size_t index) const {
   std::string path = entries_[index].name;
-  while ((index = entries_[index].parent) != 0) path.insert(0, entries_[index].name + "/");
+  for (size_t at = entries_[index].parent; at != 0; at = entries_[at].parent)
+    path.insert(0, entries_[at].name + "/");
   return path;
 }
 
@@ -51,7 +61,8 @@ DirectoryRef SharedDirectoryScan::open(size_t index) {
   return directory;
 }
 
-// What the job has closed to its own user still moves with its directory.
+// The job may have made an entry inaccessible to its own user. The scan can skip such an entry, because the
+// commit moves it together with its parent directory.
 void SharedDirectoryScan::if_accessible(const std::function<void()>& action) const {
   try {
     retry_transient(target_.options(), action);
@@ -69,8 +80,13 @@ void SharedDirectoryScan::list(size_t begin, size_t end) {
       listings[i] = directory->list();
       if (syncing_ == Syncing::yes) directory->sync();
     };
-    // What is missed in the stage itself would be deleted with it.
-    begin == 0 ? retry_transient(target_.options(), read) : if_accessible(read);
+    // No error is ignored at the top level, because an entry that is missed there would be deleted with the
+    // shared directory.
+    if (begin == 0) {
+      retry_transient(target_.options(), read);
+    } else {
+      if_accessible(read);
+    }
   });
   for (size_t parent = begin; parent < end; ++parent) {
     for (DirectoryItem& item : listings[parent - begin])
@@ -79,11 +95,10 @@ void SharedDirectoryScan::list(size_t begin, size_t end) {
   }
 }
 
-void SharedDirectoryScan::examine(size_t index) {
+void SharedDirectoryScan::stat_and_sync(size_t index) {
   ScannedEntry& entry = entries_[index];
   std::optional<File> file;
-  // An entry of the stage itself that is not seen would be deleted with it, so no refusal is overlooked
-  // there.
+  // As in list(), no error is ignored at the top level.
   if (entry.parent == 0) {
     retry_transient(target_.options(), [&] {
       entry.attributes = open(0)->at(entry.name).find(Freshness::fresh).value_or(Attributes{});

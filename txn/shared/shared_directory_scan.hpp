@@ -1,31 +1,37 @@
-// Finds all that a stage holds, a level at a time and in parallel.
+// Lists everything in a shared directory. The scan handles one level of the tree at a time, in parallel.
 #pragma once
 
 #include <deque>
 #include <functional>
+#include <string>
+#include <vector>
 
+#include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/format/records.hpp"
+#include "txn/storage/directory_cache.hpp"
 
 namespace canny {
 
-// The stage's id in the manifest. Those of its entries follow.
+// This is the shared directory's id in the manifest. The ids of its entries follow it.
 constexpr InodeId shared_directory_inode = root_inode + 1;
 
 struct ScannedEntry {
-  size_t parent = 0;
-  size_t top = 0;  // the entry of the stage that it is, or lies in
+  size_t parent = 0;  // This and `top` are indices into SharedDirectoryScan::entries().
+  size_t top = 0;     // This is the top-level entry that contains this entry, or is this entry.
   std::string name;
-  Attributes attributes;  // with no mode if it has gone
+  Attributes attributes;  // The mode is 0 if the entry has disappeared or is inaccessible.
 };
 
 class SharedDirectoryScan {
  public:
   enum class Syncing { no, yes };
 
-  SharedDirectoryScan(OpenTarget& target, const DirectoryRef& stage, Syncing syncing);
+  // The constructor runs the whole scan. With Syncing::yes, it also syncs each file and directory.
+  SharedDirectoryScan(OpenTarget& target, const DirectoryRef& shared, Syncing syncing);
 
-  // The first is the stage itself, and its own entries come next.
+  // The first entry is the shared directory itself, and its top-level entries come next.
   [[nodiscard]] const std::deque<ScannedEntry>& entries() const { return entries_; }
   [[nodiscard]] std::string path_of(size_t index) const;
   [[nodiscard]] std::vector<OutputRecord> records(const std::string& transaction) const;
@@ -34,7 +40,7 @@ class SharedDirectoryScan {
   DirectoryRef open(size_t index);
   void if_accessible(const std::function<void()>& action) const;
   void list(size_t begin, size_t end);
-  void examine(size_t index);
+  void stat_and_sync(size_t index);
 
   OpenTarget& target_;
   const Syncing syncing_;

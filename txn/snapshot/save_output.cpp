@@ -1,16 +1,23 @@
 #include "txn/snapshot/save_output.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <utility>
+#include <vector>
 
+#include "txn/api/tuning_format.hpp"
 #include "txn/base/activity.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/names.hpp"
 #include "txn/scratch/segment.hpp"
 #include "txn/snapshot/snapshot.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
@@ -24,7 +31,7 @@ std::vector<Block::Address> copy_range(const FileRange& range, Scratch& destinat
   std::vector<Block::Address> addresses;
   std::string bytes;
   for (uint64_t done = 0; done < range.length; done += bytes.size()) {
-    bytes.resize(std::min(1 * mib, range.length - done));
+    bytes.resize(std::min(tuning::saved_output_copy_size, range.length - done));
     range.block->read(range.block_offset + done, bytes);
     addresses.push_back(destination.keep_copy(bytes));
     activity::note_progress();
@@ -32,7 +39,8 @@ std::vector<Block::Address> copy_range(const FileRange& range, Scratch& destinat
   return addresses;
 }
 
-// Bytes that have shipped are worth keeping too, in case their staged copy vanishes, but not worth copying.
+// Copies the bytes that have not shipped. Bytes that have shipped are useful only if their staged copy
+// disappears, which does not justify the time to copy them.
 RangeSaver copying_to(Scratch& destination) {
   return [&](const FileRange& range) {
     return range.where == RangeLocation::local ? copy_range(range, destination)
@@ -40,6 +48,7 @@ RangeSaver copying_to(Scratch& destination) {
   };
 }
 
+// Refers to the bytes where they already are in scratch, and copies only those that are elsewhere.
 RangeSaver referring_to(Scratch& scratch) {
   return [&](const FileRange& range) -> std::vector<Block::Address> {
     std::optional<Block::Address> address = range.block->address(range.block_offset, range.length);
@@ -51,7 +60,7 @@ RangeSaver referring_to(Scratch& scratch) {
 
 enum class Durability { survives_kill, survives_power_cut };
 
-// Returns its length.
+// Writes the snapshot under a temporary name, renames it into place, and returns its length.
 uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scratch& scratch,
                         const RangeSaver& save_range, Durability durability) {
   const activity::RoleScope local(activity::Role::local);
@@ -59,9 +68,11 @@ uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scra
   const std::string bytes = encode_snapshot(tree, label, save_range);
   const Directory directory = directory_of(tree, scratch);
   const bool syncs = durability == Durability::survives_power_cut;
-  for (const std::string& name : syncs ? scratch.file_names() : std::vector<std::string>{}) {
-    directory.open_file(name, O_RDONLY).sync();
-    activity::note_progress();
+  if (syncs) {
+    for (const std::string& name : scratch.file_names()) {
+      directory.open_file(name, O_RDONLY).sync();
+      activity::note_progress();
+    }
   }
   const std::string draft = "draft";
   try {
@@ -82,7 +93,8 @@ uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scra
   return bytes.size();
 }
 
-// Copying takes long, and the rescue directory may hang as the target does, so scratch gets a snapshot first.
+// The copy takes a long time, and the rescue directory may hang just as the target does. So this first writes
+// a snapshot in scratch, which remains usable if the process is killed meanwhile.
 Path rescue_output(const ChangeTree& tree, const ManifestHeader& header, const SnapshotLabel& label,
                    Scratch& scratch) {
   try {
@@ -100,13 +112,14 @@ Path rescue_output(const ChangeTree& tree, const ManifestHeader& header, const S
 }  // namespace
 
 bool is_worth_saving(const ChangeTree& tree) {
-  bool has_sources = false;
+  bool has_external_bytes = false;
   tree.for_each([&](const Inode& inode) {
     const std::vector<FileRange> ranges = inode.content ? inode.content->all() : std::vector<FileRange>{};
     for (const FileRange& range : ranges)
-      has_sources = has_sources || (range.where == RangeLocation::local && range.block->is_external());
+      has_external_bytes =
+          has_external_bytes || (range.where == RangeLocation::local && range.block->is_external());
   });
-  return tree.options().writer == WriterKind::job || !has_sources;
+  return tree.options().writer == WriterKind::job || !has_external_bytes;
 }
 
 Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner) {
@@ -122,27 +135,32 @@ Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& 
   return scratch.path();
 }
 
-void load_saved_output(Scratch& kept, std::string_view transaction, ChangeTree& tree) {
+void load_saved_output(Scratch& saved, std::string_view transaction, ChangeTree& tree) {
   const std::string bytes =
-      directory_of(tree, kept).open_file(snapshot_name(transaction), O_RDONLY).read_all();
+      directory_of(tree, saved).open_file(snapshot_name(transaction), O_RDONLY).read_all();
   try {
-    decode_snapshot(bytes, transaction, tree, kept);
+    decode_snapshot(bytes, transaction, tree, saved);
   } catch (const Error& error) {
     throw Error(Failure::bad_data,
-                "cannot use the output kept in " + escape(kept.path().native()) + ": " + error.what());
+                "cannot use the output kept in " + escape(saved.path().native()) + ": " + error.what());
   }
 }
 
-SnapshotJournal::SnapshotJournal(const ChangeTree& tree, std::string transaction, Scratch& kept)
-    : tree_(tree), transaction_(std::move(transaction)), kept_(kept) {}
+SnapshotJournal::SnapshotJournal(const ChangeTree& tree, std::string transaction, Scratch& saved)
+    : tree_(tree), transaction_(std::move(transaction)), saved_(saved) {}
 
-// The file that was found may be of an earlier version or have a torn tail, so the first step rewrites it.
+// The existing file may have an earlier version or end in an incomplete record, so the first call rewrites
+// the whole snapshot.
 void SnapshotJournal::record(const Inode& inode) {
-  if (!length_) return record_all();
+  if (!length_) {
+    record_all();
+    return;
+  }
   const activity::RoleScope local(activity::Role::local);
-  const uint64_t offset = *std::exchange(length_, std::nullopt);
-  const std::string bytes = encode_step(inode);
-  File file = directory_of(tree_, kept_).open_file(snapshot_name(transaction_), O_WRONLY);
+  const uint64_t offset = *length_;
+  length_.reset();  // If the append fails, the next call must rewrite the snapshot.
+  const std::string bytes = encode_move(inode);
+  File file = directory_of(tree_, saved_).open_file(snapshot_name(transaction_), O_WRONLY);
   file.write(offset, bytes);
   file.sync();
   file.close();
@@ -151,7 +169,8 @@ void SnapshotJournal::record(const Inode& inode) {
 
 void SnapshotJournal::record_all() {
   length_.reset();
-  length_ = write_snapshot(tree_, {transaction_}, kept_, referring_to(kept_), Durability::survives_power_cut);
+  length_ =
+      write_snapshot(tree_, {transaction_}, saved_, referring_to(saved_), Durability::survives_power_cut);
 }
 
 }  // namespace canny

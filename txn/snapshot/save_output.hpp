@@ -1,10 +1,15 @@
-// Keeps the output that could not reach the target, in scratch or in the rescue directory, for a later
-// commit.
+// Saves the output that could not ship to the target, in scratch or in the rescue directory, so that a later
+// commit can load it and ship it.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
 #include "txn/api/owner.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/format/records.hpp"
-#include "txn/format/state.hpp"
 #include "txn/publish/saved_output.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/ship/staging_journal.hpp"
@@ -12,20 +17,26 @@
 
 namespace canny {
 
-// False if some unshipped bytes are in a source file, and so need no keeping.
+// Returns false if the writer is a tool and some unshipped bytes are still in its source files. Such output
+// needs no saving, because the tool can be run again.
 bool is_worth_saving(const ChangeTree& tree);
 
-// Returns the directory that holds it all, synced. The rescue directory is used if the header names one that
-// works. The tree is locked, and the shipper is stopped, though steps may still be in flight.
+// Saves the unshipped bytes and a snapshot, syncs them, and returns the directory that holds them. That is
+// the rescue directory if the header names one and it works, and otherwise scratch.
+//
+// The caller must hold the tree's lock. The shipper must be stopped, but its last calls may still be in
+// flight.
 Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner);
 
-void load_saved_output(Scratch& kept, std::string_view transaction, ChangeTree& tree);
+// Fills a tree that has only its root from the saved snapshot. Throws an Error with Failure::bad_data if the
+// snapshot is invalid.
+void load_saved_output(Scratch& saved, std::string_view transaction, ChangeTree& tree);
 
-// Keeps a snapshot true while a later commit renames and removes what it describes, so that this commit can
-// be killed and run again. The tree is locked.
+// Keeps a snapshot up to date while a later commit renames and removes the staged copies that it describes.
+// That commit can therefore be killed and run again. The caller must hold the tree's lock.
 class SnapshotJournal final : public StagingJournal {
  public:
-  SnapshotJournal(const ChangeTree& tree, std::string transaction, Scratch& kept);
+  SnapshotJournal(const ChangeTree& tree, std::string transaction, Scratch& saved);
 
   void record(const Inode& inode) override;
   void record_all() override;
@@ -33,7 +44,9 @@ class SnapshotJournal final : public StagingJournal {
  private:
   const ChangeTree& tree_;
   const std::string transaction_;
-  Scratch& kept_;
-  std::optional<uint64_t> length_;  // of the snapshot's file, unless it has to be written anew
+  Scratch& saved_;
+  // This is the length of the snapshot's file. It is empty if the file must be rewritten before an append.
+  std::optional<uint64_t> length_;
 };
+
 }  // namespace canny

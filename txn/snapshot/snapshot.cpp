@@ -1,6 +1,17 @@
 #include "txn/snapshot/snapshot.hpp"
 
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "txn/base/attributes.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/base/names.hpp"
+#include "txn/format/codec.hpp"
+#include "txn/format/frame.hpp"
 #include "txn/format/snapshot_records.hpp"
 
 namespace canny {
@@ -19,7 +30,7 @@ RangeRecord::Kind kind_of(RangeLocation where) {
   return std::ranges::find(range_kinds, where, &std::pair<RangeRecord::Kind, RangeLocation>::second)->first;
 }
 
-RangeLocation where_of(RangeRecord::Kind kind) {
+RangeLocation range_location_of(RangeRecord::Kind kind) {
   const auto* found =
       std::ranges::find(range_kinds, kind, &std::pair<RangeRecord::Kind, RangeLocation>::first);
   Decoder::require(found != range_kinds.end());
@@ -32,7 +43,8 @@ ContentRecord content_of(const Inode& inode, const RangeSaver& save_range) {
       {}, content.cut, inode.schedule.is_busy ? FileContent::unknown_size : content.staged_size};
   if (content.cut_in_flight) record.cut = std::min(*content.cut_in_flight, content.cut.value_or(UINT64_MAX));
   for (const FileRange& range : content.all()) {
-    // The rest of an old file that is to be replaced is borrowed from the target, which may be out of reach.
+    // An old file that will be replaced reads its remaining bytes from the original on the target. The target
+    // may be unreachable, so the snapshot refers to those bytes and does not copy them.
     const bool is_original =
         range.where == RangeLocation::local && inode.is_old() && range.block->is_external();
     uint64_t offset = range.offset;
@@ -52,45 +64,46 @@ ContentRecord content_of(const Inode& inode, const RangeSaver& save_range) {
   return record;
 }
 
-StepRecord step_of(const Inode& inode) {
+MoveRecord move_record_of(const Inode& inode) {
   const StagingState& staging = inode.staging;
-  StepRecord record{.id = inode.id, .is_unsure = staging.may_not_exist};
-  if (staging.location) record.place = {staging.location.directory->id, staging.location.name};
+  MoveRecord record{.id = inode.id, .may_not_exist = staging.may_not_exist};
+  if (staging.location) record.location = {staging.location.directory->id, staging.location.name};
   if (staging.pending_rename)
-    record.destination = {staging.pending_rename->directory->id, staging.pending_rename->name};
+    record.pending_rename = {staging.pending_rename->directory->id, staging.pending_rename->name};
   return record;
 }
 
-void apply_step(StepRecord step, InodeRecord& record) {
-  record.place = std::move(step.place);
-  record.destination = std::move(step.destination);
-  record.staging.is_unsure = step.is_unsure;
+void apply_move(MoveRecord staged_move, InodeRecord& record) {
+  record.location = std::move(staged_move.location);
+  record.pending_rename = std::move(staged_move.pending_rename);
+  record.staging.may_not_exist = staged_move.may_not_exist;
 }
 
-// What a step in flight, or one after the snapshot, has set or synced is not known.
-void doubt_attributes(InodeRecord& record) {
+// canny cannot know which attributes a worker has set or synced, if the worker was busy with the inode during
+// the snapshot or after it. So they must be set and synced again.
+void mark_attributes_stale(InodeRecord& record) {
   record.staging.is_stale = true;
   record.staging.is_replacement = false;
   if (record.dir) record.dir->needs_sync = true;
 }
 
-// The fields that refer to no other node.
+// Returns a record with the fields that do not refer to other inodes.
 InodeRecord plain_fields_of(const Inode& inode) {
   const StagingState& staging = inode.staging;
-  const DirtyAttributes& wanted = inode.change.dirty;
+  const DirtyAttributes& dirty = inode.change.dirty;
   InodeRecord record{.id = inode.id,
                      .attributes = inode.attributes,
                      .staging = {staging.may_not_exist, staging.is_stale, staging.is_replacement,
                                  inode.transfer_stats.was_hedged, inode.transfer_stats.shipped_at_ms,
                                  inode.transfer_stats.transfer_time},
-                     .closed_as = inode.change.close_order,
+                     .close_order = inode.change.close_order,
                      .creation_mode = inode.change.creation_mode,
-                     .wanted = {wanted.permissions, wanted.uid, wanted.gid, wanted.accessed, wanted.modified},
+                     .dirty = {dirty.permissions, dirty.uid, dirty.gid, dirty.accessed, dirty.modified},
                      .is_edited = inode.change.is_edited,
                      .was_overwritten = inode.change.was_overwritten,
                      .is_direct = inode.change.is_direct,
                      .is_revalidated = inode.original.is_revalidated};
-  if (inode.original.attributes) record.seen = *inode.original.attributes;
+  if (inode.original.attributes) record.original_attributes = *inode.original.attributes;
   if (const DirectoryState* dir = inode.dir.get()) {
     record.dir = {dir->properties.is_probed,
                   dir->properties.is_writable,
@@ -100,16 +113,17 @@ InodeRecord plain_fields_of(const Inode& inode) {
                   dir->staged.needs_sync,
                   dir->properties.inherited_permissions};
   }
-  if (inode.rare) record.extras = {inode.rare->link_text, inode.rare->xattrs, inode.rare->xattr_changes};
-  if (inode.rare && inode.rare->first_seen) record.extras->first_seen = *inode.rare->first_seen;
-  if (inode.schedule.is_busy) doubt_attributes(record);
+  if (inode.rare) record.rare = {inode.rare->link_text, inode.rare->xattrs, inode.rare->xattr_changes};
+  if (inode.rare && inode.rare->first_seen) record.rare->first_seen = *inode.rare->first_seen;
+  if (inode.schedule.is_busy) mark_attributes_stale(record);
   return record;
 }
 
 void restore_plain_fields(InodeRecord& record, Inode& inode) {
   Decoder::require(record.attributes.is_directory() == record.dir.has_value());
   inode.attributes = record.attributes;
-  if (record.seen) inode.original.attributes = std::make_unique<Attributes>(*record.seen);
+  if (record.original_attributes)
+    inode.original.attributes = std::make_unique<Attributes>(*record.original_attributes);
   if (const auto& dir = record.dir) {
     inode.dir = std::make_unique<DirectoryState>();
     inode.dir->properties = {.is_probed = dir->is_probed,
@@ -120,24 +134,24 @@ void restore_plain_fields(InodeRecord& record, Inode& inode) {
                              .sets_acl = dir->sets_acl};
     inode.dir->staged.needs_sync = dir->needs_sync;
   }
-  if (record.extras) {
-    inode.rare_fields().link_text = std::move(record.extras->link_text);
-    inode.rare_fields().xattrs = std::move(record.extras->xattrs);
-    inode.rare_fields().xattr_changes = std::move(record.extras->xattr_changes);
-    if (record.extras->first_seen)
-      inode.rare_fields().first_seen = std::make_shared<Attributes>(*record.extras->first_seen);
+  if (record.rare) {
+    inode.rare_fields().link_text = std::move(record.rare->link_text);
+    inode.rare_fields().xattrs = std::move(record.rare->xattrs);
+    inode.rare_fields().xattr_changes = std::move(record.rare->xattr_changes);
+    if (record.rare->first_seen)
+      inode.rare_fields().first_seen = std::make_shared<Attributes>(*record.rare->first_seen);
   }
   const StagingRecord& staging = record.staging;
-  inode.staging = {.may_not_exist = staging.is_unsure,
+  inode.staging = {.may_not_exist = staging.may_not_exist,
                    .is_stale = staging.is_stale,
                    .is_replacement = staging.is_replacement};
   inode.transfer_stats = {.transfer_time = staging.transfer_time,
                           .shipped_at_ms = staging.shipped_at_ms,
                           .was_hedged = staging.was_hedged};
-  inode.change.close_order = record.closed_as;
+  inode.change.close_order = record.close_order;
   inode.change.creation_mode = record.creation_mode;
-  const WantedRecord& wanted = record.wanted;
-  inode.change.dirty = {wanted.permissions, wanted.uid, wanted.gid, wanted.accessed, wanted.modified};
+  const DirtyAttributesRecord& dirty = record.dirty;
+  inode.change.dirty = {dirty.permissions, dirty.uid, dirty.gid, dirty.accessed, dirty.modified};
   inode.change.is_edited = record.is_edited;
   inode.change.was_overwritten = record.was_overwritten;
   inode.change.is_direct = record.is_direct;
@@ -146,18 +160,19 @@ void restore_plain_fields(InodeRecord& record, Inode& inode) {
 
 InodeRecord record_of(const Inode& inode, const RangeSaver& save_range) {
   const auto name_record = [](const Dentry& name, const Inode& other) {
-    return NameRecord{other.id,         std::string(name.text),
-                      name.is_original, name.is_temp,
-                      name.unseen,      name.inode->original.dentry == &name};
+    return DentryRecord{other.id,         std::string(name.text),
+                        name.is_original, name.is_temp,
+                        name.unseen,      name.inode->original.dentry == &name};
   };
   InodeRecord record = plain_fields_of(inode);
   for (const Dentry* name = inode.names; name != nullptr; name = name->next)
     record.names.push_back(name_record(*name, *name->directory));
   if (inode.dir) {
-    for (const auto& [text, name] : inode.dir->removed) record.gone.push_back(name_record(name, *name.inode));
+    for (const auto& [text, name] : inode.dir->removed)
+      record.removed.push_back(name_record(name, *name.inode));
     if (inode.dir->sharding.shard_of != nullptr) record.shard_of = inode.dir->sharding.shard_of->id;
   }
-  apply_step(step_of(inode), record);
+  apply_move(move_record_of(inode), record);
   const bool is_output = inode.committed_name() != nullptr || inode.is_old();
   if (inode.content && is_output) record.content = content_of(inode, save_range);
   return record;
@@ -168,16 +183,17 @@ Inode& directory_in(const ChangeTree& tree, InodeId id) {
   return tree.get(id);
 }
 
-void restore_name(ChangeTree& tree, Inode& directory, Inode& inode, const NameRecord& record, bool is_gone) {
+void restore_name(ChangeTree& tree, Inode& directory, Inode& inode, const DentryRecord& record,
+                  bool is_removed) {
   Decoder::require(is_plain_name(record.text) && (!record.is_original || inode.original.attributes));
-  Dentry& name = record.is_original ? ChangeTree::add_old_name(directory, record.text, inode, is_gone)
+  Dentry& name = record.is_original ? ChangeTree::add_old_name(directory, record.text, inode, is_removed)
                                     : tree.add_name(directory, record.text, inode);
   name.is_temp = record.is_temp;
   name.unseen = record.unseen;
-  if (record.is_origin) inode.original.dentry = &name;
+  if (record.is_original_dentry) inode.original.dentry = &name;
 }
 
-StagedLocation restore_place(const ChangeTree& tree, Inode& inode, const PlaceRecord& record) {
+StagedLocation restore_location(const ChangeTree& tree, Inode& inode, const StagedLocationRecord& record) {
   Decoder::require(is_plain_name(record.name));
   Inode& directory = directory_in(tree, record.directory);
   ++directory.dir->staged.count;
@@ -185,22 +201,23 @@ StagedLocation restore_place(const ChangeTree& tree, Inode& inode, const PlaceRe
   return {&directory, record.name};
 }
 
-void restore_links(ChangeTree& tree, Scratch& scratch, Inode& inode, const InodeRecord& record) {
-  // Each later name goes in just after the first.
+// Restores the fields that refer to other inodes or to blocks in scratch.
+void restore_references(ChangeTree& tree, Scratch& scratch, Inode& inode, const InodeRecord& record) {
+  // The tree inserts each further name just after the first one, so those names are added in reverse order.
   for (size_t i = 0; i < record.names.size(); ++i) {
-    const NameRecord& name = record.names[i == 0 ? 0 : record.names.size() - i];
+    const DentryRecord& name = record.names[i == 0 ? 0 : record.names.size() - i];
     restore_name(tree, directory_in(tree, name.other), inode, name, false);
   }
-  if (record.place) inode.staging.location = restore_place(tree, inode, *record.place);
-  if (record.destination)
+  if (record.location) inode.staging.location = restore_location(tree, inode, *record.location);
+  if (record.pending_rename)
     inode.staging.pending_rename =
-        std::make_unique<StagedLocation>(restore_place(tree, inode, *record.destination));
+        std::make_unique<StagedLocation>(restore_location(tree, inode, *record.pending_rename));
   if (record.shard_of != no_inode)
     directory_in(tree, inode.id).dir->sharding.shard_of = &directory_in(tree, record.shard_of);
   if (!record.content) return;
   inode.content = std::make_unique<FileContent>();
   for (const RangeRecord& range : record.content->ranges) {
-    const RangeLocation where = where_of(range.kind);
+    const RangeLocation where = range_location_of(range.kind);
     BlockRef block;
     if (where == RangeLocation::local || where == RangeLocation::both) {
       block = scratch.restore({range.segment, range.segment_offset, range.length, range.bytes,
@@ -214,9 +231,9 @@ void restore_links(ChangeTree& tree, Scratch& scratch, Inode& inode, const Inode
 
 }  // namespace
 
-std::string encode_step(const Inode& inode) {
+std::string encode_move(const Inode& inode) {
   std::string bytes;
-  append_frame(bytes, step_record, step_of(inode));
+  append_frame(bytes, move_record, move_record_of(inode));
   return bytes;
 }
 
@@ -260,24 +277,25 @@ void decode_snapshot(std::string_view bytes, std::string_view transaction, Chang
     Inode& inode = record.id == root_inode ? tree.root() : tree.add_inode(0, record.id);
     records.emplace_back(&inode, std::move(record));
   }
-  // A step whose record is cut short was never begun.
+  // canny syncs a move record before it begins the move. So a move whose record is incomplete was never
+  // begun.
   for (; const std::optional<Frame> frame = read_frame(bytes); bytes.remove_prefix(frame->size())) {
-    if (frame->type != step_record) {
+    if (frame->type != move_record) {
       skip_unknown(*frame);
       continue;
     }
-    auto step = Decoder(frame->payload, version).take<StepRecord>();
-    const auto found =
-        std::ranges::lower_bound(records, step.id, {}, [](const auto& each) { return each.second.id; });
-    Decoder::require(found != records.end() && found->second.id == step.id);
-    apply_step(std::move(step), found->second);
-    doubt_attributes(found->second);
+    auto staged_move = Decoder(frame->payload, version).take<MoveRecord>();
+    const auto found = std::ranges::lower_bound(records, staged_move.id, {},
+                                                [](const auto& each) { return each.second.id; });
+    Decoder::require(found != records.end() && found->second.id == staged_move.id);
+    apply_move(std::move(staged_move), found->second);
+    mark_attributes_stale(found->second);
   }
   for (auto& [inode, record] : records) restore_plain_fields(record, *inode);
   tree.root().dir->manifest.is_logged = tree.root().dir->manifest.may_hold_slots = true;
-  for (auto& [inode, record] : records) restore_links(tree, scratch, *inode, record);
+  for (auto& [inode, record] : records) restore_references(tree, scratch, *inode, record);
   for (auto& [inode, record] : records) {
-    for (const NameRecord& name : record.gone)
+    for (const DentryRecord& name : record.removed)
       restore_name(tree, directory_in(tree, inode->id), tree.get(name.other), name, true);
   }
   tree.for_each([&](Inode& inode) { tree.recount(inode); });
