@@ -102,8 +102,8 @@ std::vector<EntryIndex> PlanProgress::missing_at(EntryLocation Entry::*location,
 
 EntryIndex PlanProgress::displaced_by(EntryIndex index) {
   std::call_once(old_names_indexed_, [&] {
-    for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-      if (plan_.entries[index].departs()) by_old_name_[plan_.entries[index].from] = index;
+    for (EntryIndex old = 0; old < plan_.entries.size(); ++old) {
+      if (plan_.entries[old].departs()) by_old_name_[plan_.entries[old].from] = old;
     }
   });
   const auto found = by_old_name_.find(plan_.entries[index].to);
