@@ -4,7 +4,7 @@
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
 #include "cli/process.hpp"
-#include "stagers/common/preview.hpp"
+#include "stagers/common/dry_run_sink.hpp"
 #include "stagers/copy/copy.hpp"
 #include "stagers/copy/move.hpp"
 
@@ -41,7 +41,7 @@ int run_cp(const Invocation& invocation) {
   Copy copy(std::move(plan), original_umask(), options.scratch, cancel_on_signals());
 
   if (invocation.has("dry-run")) {
-    Preview preview(target);
+    DryRunSink preview(target);
     copy.stage(preview);
     return report_dry_run(invocation, target, preview.outputs());
   }

@@ -9,7 +9,7 @@
 #include "cli/process.hpp"
 #include "cli/settings/values.hpp"
 #include "stagers/common/paths.hpp"
-#include "stagers/common/preview.hpp"
+#include "stagers/common/dry_run_sink.hpp"
 
 namespace canny {
 namespace {
@@ -48,7 +48,7 @@ int run_extract(const Invocation& invocation) {
   TransactionOptions options = tool_options(invocation, destination.target);
 
   if (invocation.has("dry-run")) {
-    Preview preview(destination.target);
+    DryRunSink preview(destination.target);
     extraction.stage(preview, destination.below);
     return report_dry_run(invocation, destination.target, preview.outputs());
   }

@@ -180,7 +180,7 @@ int OtherNodes::finish(JobStep& round) {
   const MergeReport report = round.finish();
   --open_rounds_;
   for (const auto& [directory, name] : report.stale) {
-    if (view_ != nullptr) view_->forget(directory, name);
+    if (view_ != nullptr) view_->invalidate(directory, name);
   }
   show(report.conflicts);
 

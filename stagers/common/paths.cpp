@@ -1,6 +1,7 @@
 #include "stagers/common/paths.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <boost/filesystem/operations.hpp>
@@ -15,10 +16,11 @@ namespace {
 
 bool is_writable(const Path& directory) { return ::access(directory.c_str(), W_OK | X_OK) == 0; }
 
-// A directory that its owner made read-only cannot hold a manifest, but its parent can.
+// Returns true if the user's own directory is read-only and its parent is writable. Such a directory cannot
+// hold a manifest, so the parent must be the target.
 bool needs_parent_as_target(const Path& directory) {
   if (is_writable(directory) || errno != EACCES || directory == "/") return false;
-  const auto found = look_at(directory.string(), 0);
+  const auto found = stat_if_exists(directory.string(), 0);
   return found && found->st_uid == ::geteuid() && is_writable(directory.parent_path());
 }
 
@@ -41,9 +43,9 @@ std::string_view last_component(std::string_view path) {
 
 Descriptor open_long_path(std::string_view path, int flags) {
   Descriptor directory;
-  const auto open_below = [&](std::string_view part, int how) {
-    return Descriptor(
-        ::openat(directory ? directory.get() : AT_FDCWD, std::string(part).c_str(), how | O_CLOEXEC));
+  const auto open_below = [&](std::string_view relative, int open_flags) {
+    return Descriptor(::openat(directory ? directory.get() : AT_FDCWD, std::string(relative).c_str(),
+                               open_flags | O_CLOEXEC));
   };
   while (path.size() >= PATH_MAX) {
     const size_t cut = std::min(path.rfind('/', PATH_MAX - 1), path.size() - 1);
@@ -54,13 +56,13 @@ Descriptor open_long_path(std::string_view path, int flags) {
   return open_below(path, flags);
 }
 
-Descriptor start_of(const std::string& path) {
+Descriptor open_start_directory(const std::string& path) {
   Descriptor start(::open(path.starts_with('/') ? "/" : ".", O_PATH | O_CLOEXEC));
   if (!start) throw IoError(errno, "look at", path);
   return start;
 }
 
-std::optional<struct stat> look_at(const std::string& path, int flags) {
+std::optional<struct stat> stat_if_exists(const std::string& path, int flags) {
   const activity::WatchedCall watched;
   struct stat found {};
   if (::fstatat(AT_FDCWD, path.c_str(), &found, flags) == 0) return found;
@@ -68,7 +70,7 @@ std::optional<struct stat> look_at(const std::string& path, int flags) {
   throw IoError(errno, "look at", path);
 }
 
-Path real_directory(const Path& path) {
+Path canonical_directory(const Path& path) {
   const activity::WatchedCall watched;
   boost::system::error_code error;
   Path real = boost::filesystem::canonical(path, error);
@@ -79,12 +81,12 @@ Path real_directory(const Path& path) {
 
 Destination Destination::find(const Path& directory) {
   const activity::WatchedCall watched;
-  Destination found{real_directory(directory.is_absolute() ? "/" : "."), {}};
+  Destination found{canonical_directory(directory.is_absolute() ? "/" : "."), {}};
   for (const std::string_view view : components(directory.string())) {
     const std::string name(view);
     if (name == ".") continue;
-    if (found.below.empty() && look_at((found.target / name).string(), AT_SYMLINK_NOFOLLOW)) {
-      found.target = real_directory(found.target / name);
+    if (found.below.empty() && stat_if_exists((found.target / name).string(), AT_SYMLINK_NOFOLLOW)) {
+      found.target = canonical_directory(found.target / name);
     } else if (name == ".." && !found.below.empty()) {
       found.below.pop_back();
     } else {

@@ -1,43 +1,56 @@
-// Stages copies of trees. See doc/tools.md for the rules.
+// The stager of `canny cp`. doc/tools.md gives the rules that users see.
+//
+// The caller first calls plan_copy(), which checks the operands and chooses the target. It then begins a
+// transaction on that target, calls Copy::stage() with a WorkspaceSink, and commits. For --move, it calls
+// remove_sources() after the commit.
+//
+// stage() walks the source trees and adds each entry through a TreeBuilder. It reads no file data. Instead,
+// it gives the Workspace a function that opens each source file (see OpenFile::fill_from), and the shipper
+// later reads the data straight from the source.
 #pragma once
+
+#include <unistd.h>
 
 #include <atomic>
 #include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include "stagers/common/placer.hpp"
+#include "stagers/common/tree_builder.hpp"
 #include "stagers/copy/plan.hpp"
 #include "stagers/copy/source.hpp"
+#include "txn/api/tuning_stagers.hpp"
 #include "txn/exec/worker_pool.hpp"
 
 namespace canny {
 
-// The shipper reads the files in place through this object, which must therefore outlive the transaction.
+// The shipper opens the source files through this object, so the object must outlive the transaction.
 class Copy : Immovable {
  public:
-  // The umask is for the missing directories above the copies. A source may hold the scratch directory, and
-  // canny's own files there are left out.
+  // The umask applies to missing directories above the copies. If a source contains the scratch directory,
+  // the copy leaves out canny's own files in it.
   Copy(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel);
 
-  // Call it once. After an exception, what was staged must be discarded.
-  void stage(Sink& sink);
+  // Adds all sources to the sink. Call it only once. If it throws, the caller must discard what was staged.
+  void stage(EntrySink& sink);
 
+  // Returns every source entry that stage() has read.
   [[nodiscard]] const SourceTree& sources() const { return sources_; }
 
  private:
-  // A source entry that has been looked at but not yet copied.
-  struct Found {
+  // A source entry whose attributes have been read, and which is about to be copied.
+  struct ScannedSource {
     const SourceEntry& entry;
     const Attributes& attributes;
-    const Descriptor& directory;  // in which it has that name
+    const Descriptor& directory;  // `name` is relative to this directory.
     const std::string& name;
   };
 
-  void copy_item(Placer& placer, const CopyItem& item, InodeId destination);
-  void copy_children(Placer& placer, const SourceEntry& directory, InodeId copy);
-  void copy_entry(Placer& placer, const Found& found, const Place& place);
-  [[nodiscard]] NewEntry entry_for(Sink& sink, const Found& found, InodeId directory) const;
+  void copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destination);
+  void copy_children(TreeBuilder& builder, const SourceEntry& directory, InodeId copy);
+  void copy_entry(TreeBuilder& builder, const ScannedSource& found, const TreeLocation& location);
+  [[nodiscard]] EntrySpec entry_for(EntrySink& sink, const ScannedSource& found, InodeId directory) const;
 
   CopyPlan plan_;
   uint32_t umask_;
@@ -45,9 +58,11 @@ class Copy : Immovable {
   const std::atomic<bool>& cancel_;
   uint32_t user_ = ::geteuid();
   SourceTree sources_;
-  std::vector<std::pair<const SourceEntry*, InodeId>> unlisted_;  // directories, and their copies
-  std::map<std::pair<uint64_t, uint64_t>, InodeId> linked_;       // by device and inode
-  WorkerPool pool_{16};                                           // for looking at sources on a network
+  // The source directories whose children have not been copied yet, each with its copy.
+  std::vector<std::pair<const SourceEntry*, InodeId>> pending_directories_;
+  // The copy of each source file that has several hard links. The key is the device and the inode number.
+  std::map<std::pair<uint64_t, uint64_t>, InodeId> hard_link_copies_;
+  WorkerPool stat_pool_{tuning::copy_stat_threads};  // These threads stat sources on a network file system.
 };
 
 }  // namespace canny

@@ -1,31 +1,35 @@
 #include "stagers/copy/move.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
+#include <optional>
 #include <set>
 #include <utility>
 
-#include "stagers/common/listing.hpp"
+#include "stagers/common/file_queries.hpp"
 #include "stagers/common/paths.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/names.hpp"
 
 namespace canny {
 namespace {
 
-// A source directory, open, and writable for as long as this lives if its owner can make it so.
+// An open source directory. If the directory is read-only and the user may change its mode, it is writable
+// until this object is destroyed.
 class OpenedDirectory : Immovable {
  public:
   explicit OpenedDirectory(const SourceEntry& entry) : entry_(entry), opened_(entry.open()) {
-    const Attributes attributes = attributes_of(opened_, "", entry.name());
+    const Attributes attributes = stat_at(opened_, "", entry.name());
     if ((attributes.mode & S_IWUSR) == 0 &&
         ::fchmod(opened_.get(), attributes.permissions() | S_IWUSR) == 0) {
-      locked_mode_ = attributes.permissions();
+      original_mode_ = attributes.permissions();
     }
   }
   ~OpenedDirectory() {
-    if (locked_mode_) ::fchmod(opened_.get(), *locked_mode_);
+    if (original_mode_) ::fchmod(opened_.get(), *original_mode_);
   }
 
   [[nodiscard]] const SourceEntry* entry() const { return &entry_; }
@@ -34,17 +38,24 @@ class OpenedDirectory : Immovable {
  private:
   const SourceEntry& entry_;
   Descriptor opened_;
-  std::optional<uint32_t> locked_mode_;
+  std::optional<uint32_t> original_mode_;
 };
 
-class Remover {
+// Removes source entries, children before their parents, and collects the entries that it has to leave.
+class SourceRemover {
  public:
   void remove(const SourceEntry& entry) {
-    if (holds_leftover_.contains(&entry)) return keep(entry);
+    if (directories_to_keep_.contains(&entry)) {
+      keep_parent_of(entry);
+      return;
+    }
     try {
-      if (entry.parent() == nullptr) return remove_operand(entry);
-      if (!directory_ || directory_->entry() != entry.parent()) directory_.emplace(*entry.parent());
-      remove_from(directory_->descriptor(), entry.name(), entry);
+      if (entry.parent() == nullptr) {
+        remove_operand(entry);
+      } else {
+        if (!directory_ || directory_->entry() != entry.parent()) directory_.emplace(*entry.parent());
+        remove_from(directory_->descriptor(), entry.name(), entry);
+      }
     } catch (const IoError& error) {
       if (error.code() != ENOENT) report(entry, describe_errno(error.code()));
     }
@@ -52,37 +63,39 @@ class Remover {
 
   void report(const SourceEntry& entry, std::string reason) {
     leftovers_.push_back({entry.path(), std::move(reason)});
-    keep(entry);
+    keep_parent_of(entry);
   }
 
   std::vector<Problem> take_leftovers() { return std::move(leftovers_); }
 
  private:
-  void keep(const SourceEntry& entry) { holds_leftover_.insert(entry.parent()); }
+  // The parent of an entry that stays must stay too, and needs no report of its own.
+  void keep_parent_of(const SourceEntry& entry) { directories_to_keep_.insert(entry.parent()); }
 
   void remove_operand(const SourceEntry& entry) {
     if (!is_plain_name(last_component(entry.name()))) return;
-    remove_from(start_of(entry.name()), entry.name(), entry);
+    remove_from(open_start_directory(entry.name()), entry.name(), entry);
   }
 
   void remove_from(const Descriptor& directory, const std::string& name, const SourceEntry& entry) {
-    if (!entry.is_unchanged(attributes_of(directory, name, name))) {
-      return report(entry, "it changed after it was copied");
+    if (!entry.is_unchanged(stat_at(directory, name, name))) {
+      report(entry, "it changed after it was copied");
+      return;
     }
     if (::unlinkat(directory.get(), name.c_str(), entry.is_directory() ? AT_REMOVEDIR : 0) == 0) return;
-    if (errno == ENOTEMPTY) return report(entry, "it holds entries that were not copied");
-    throw IoError(errno, "remove", name);
+    if (errno != ENOTEMPTY) throw IoError(errno, "remove", name);
+    report(entry, "it holds entries that were not copied");
   }
 
-  std::optional<OpenedDirectory> directory_;
-  std::set<const SourceEntry*> holds_leftover_;
+  std::optional<OpenedDirectory> directory_;  // The parent of the latest entry stays open for its siblings.
+  std::set<const SourceEntry*> directories_to_keep_;
   std::vector<Problem> leftovers_;
 };
 
 }  // namespace
 
 std::vector<Problem> remove_sources(const SourceTree& sources, const std::atomic<bool>& cancel) {
-  Remover remover;
+  SourceRemover remover;
   for (const SourceEntry& entry : boost::adaptors::reverse(sources)) {
     if (!cancel) {
       remover.remove(entry);

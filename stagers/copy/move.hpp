@@ -1,3 +1,4 @@
+// The second half of `canny cp --move`, which removes the sources. This step is not part of the transaction.
 #pragma once
 
 #include <atomic>
@@ -8,9 +9,11 @@
 
 namespace canny {
 
-// Removes what was copied, once the copy is committed. What is new or has changed since it was read stays, as
-// does a directory given as `dir/.`. Returns what should have gone and did not, with paths as they were
-// given.
+// Removes the sources that were copied. Call it only after the copy has been committed.
+//
+// An entry stays if it appeared or changed after the copy read it. A directory that the user named as `dir/.`
+// also stays. Returns the entries that should have been removed but were not, with their paths as the user
+// gave them.
 std::vector<Problem> remove_sources(const SourceTree& sources, const std::atomic<bool>& cancel);
 
 }  // namespace canny

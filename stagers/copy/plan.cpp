@@ -15,13 +15,14 @@ namespace {
 bool is_directory(const std::optional<struct stat>& status) { return status && S_ISDIR(status->st_mode); }
 
 struct stat source_status(const std::string& source) {
-  const auto status = look_at(source, AT_SYMLINK_NOFOLLOW);
+  const auto status = stat_if_exists(source, AT_SYMLINK_NOFOLLOW);
   if (!status) throw IoError(ENOENT, "copy", source);
   return *status;
 }
 
-// Empty for `dir/.`, `..` and `/`, which have no name to give to a copy.
-std::string own_name(const std::string& path) {
+// Returns the name that a copy of the path gets. It is empty for `dir/.`, `..` and `/`, which have no such
+// name.
+std::string copy_name_of(const std::string& path) {
   const std::string_view name = last_component(path);
   return is_plain_name(name) ? std::string(name) : "";
 }
@@ -31,14 +32,15 @@ bool is_same_file(const struct stat& source, const Path& path) {
   return ::lstat(path.c_str(), &other) == 0 && other.st_dev == source.st_dev && other.st_ino == source.st_ino;
 }
 
-void check_apart(const CopyItem& item, const Destination& destination) {
+// Throws if the item would be copied onto itself, into itself, or to a name that canny reserves.
+void check_no_overlap(const CopyItem& item, const Destination& destination) {
   const Path copy = destination.path() / item.name;
   const auto refuse = [&](std::string_view cause) {
     return Error(Failure::usage,
                  fmt::format("cannot copy {} to {}: {}", escape(item.source), escape(copy.string()), cause));
   };
   const struct stat source = source_status(item.source);
-  // A symlink must not replace the very file that it leads to.
+  // A symlink must not replace the file that it points to.
   struct stat followed {};
   const bool leads_to_copy = ::stat(item.source.c_str(), &followed) == 0 && is_same_file(followed, copy);
   if (is_same_file(source, copy) || leads_to_copy) throw refuse("they are the same file");
@@ -51,7 +53,7 @@ void check_apart(const CopyItem& item, const Destination& destination) {
 
 CopyPlan plan_into(const std::vector<std::string>& sources, const std::string& directory) {
   CopyPlan plan{Destination::find(directory), {}};
-  for (const std::string& source : sources) plan.items.push_back({source, own_name(source)});
+  for (const std::string& source : sources) plan.items.push_back({source, copy_name_of(source)});
   return plan;
 }
 
@@ -61,8 +63,8 @@ CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& l
   if (last.empty()) throw Error(Failure::usage, "the destination is an empty string");
   if (meaning == LastOperand::name && sources.size() > 1) throw Error(Failure::usage, "-T takes one source");
   const bool source_is_directory = S_ISDIR(source_status(sources.front()).st_mode);
-  const auto existing = look_at(last, 0);
-  const bool names_a_directory = last.ends_with('/') || own_name(last).empty();
+  const auto existing = stat_if_exists(last, 0);
+  const bool names_a_directory = last.ends_with('/') || copy_name_of(last).empty();
 
   CopyPlan plan;
   if (meaning == LastOperand::directory_or_name &&
@@ -73,9 +75,9 @@ CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& l
   } else if (names_a_directory) {
     throw IoError(EISDIR, "replace", last);
   } else {
-    plan = {Destination::find(Path(last).parent_path()), {{sources.front(), own_name(last)}}};
+    plan = {Destination::find(Path(last).parent_path()), {{sources.front(), copy_name_of(last)}}};
   }
-  for (const CopyItem& item : plan.items) check_apart(item, plan.destination);
+  for (const CopyItem& item : plan.items) check_no_overlap(item, plan.destination);
   return plan;
 }
 

@@ -1,4 +1,4 @@
-// What cp's operands mean.
+// Works out from the operands of `canny cp` where each source goes. This step changes nothing.
 #pragma once
 
 #include <string>
@@ -9,21 +9,23 @@
 namespace canny {
 
 struct CopyItem {
-  std::string source;  // as given
-  std::string name;    // in the destination; empty if the source's entries go straight into it
+  std::string source;  // The path as the user gave it.
+  // The name of the copy in the destination. If it is empty, the source's children go directly into the
+  // destination.
+  std::string name;
 };
 
 struct CopyPlan {
-  Destination destination;  // a directory
+  Destination destination;  // The directory that receives the items.
   std::vector<CopyItem> items;
 };
 
 enum class LastOperand {
-  directory_or_name,  // the sources go into it if it is a directory
-  name,               // cp -T
+  directory_or_name,  // The sources go into the last operand if it is a directory.
+  name,               // The last operand is the name of the copy, as with cp -T.
 };
 
-// Throws if a source is missing, or would be copied onto or into itself.
+// `last` is the last operand. Throws if a source is missing, or would be copied onto itself or into itself.
 CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last, LastOperand meaning);
 
 }  // namespace canny

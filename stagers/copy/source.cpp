@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "stagers/common/listing.hpp"
+#include "stagers/common/file_queries.hpp"
 #include "stagers/common/paths.hpp"
 #include "txn/base/error.hpp"
 #include "txn/storage/storage.hpp"
@@ -17,7 +17,7 @@ namespace canny {
 SourceEntry::SourceEntry(const SourceEntry* parent, std::string name, const Attributes& attributes)
     : parent_(parent),
       name_(std::move(name)),
-      inode_(attributes.inode_number),
+      inode_number_(attributes.inode_number),
       size_(attributes.size),
       modified_(attributes.modified),
       changed_(attributes.changed),
@@ -35,19 +35,21 @@ std::string SourceEntry::path() const {
   return path;
 }
 
-bool SourceEntry::is_unchanged(const Attributes& now) const {
-  if (now.inode_number != inode_ || now.type() != (mode_ & S_IFMT)) return false;
-  if (now.is_directory()) return true;
-  // Adding or removing another of its names moves a file's change time too.
-  return now.size == size_ && now.modified == modified_ && (now.changed == changed_ || now.links != links_);
+bool SourceEntry::is_unchanged(const Attributes& current) const {
+  if (current.inode_number != inode_number_ || current.type() != (mode_ & S_IFMT)) return false;
+  if (current.is_directory()) return true;
+  // Adding or removing another hard link also updates the change time. So a new change time is ignored if the
+  // link count differs too.
+  return current.size == size_ && current.modified == modified_ &&
+         (current.changed == changed_ || current.links != links_);
 }
 
 Descriptor SourceEntry::open() const {
   const std::string whole = path();
-  // O_NONBLOCK, in case a FIFO has taken its place.
+  // O_NONBLOCK keeps the call from hanging if a FIFO has replaced the file.
   Descriptor opened = open_long_path(whole, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (!opened) throw IoError(errno, "read", whole);
-  if (!is_unchanged(attributes_of(opened, "", whole))) {
+  if (!is_unchanged(stat_at(opened, "", whole))) {
     throw IoError(ESTALE, "copy", whole,
                   "it changed during the copy: stop what writes to it, and copy again");
   }
@@ -57,7 +59,7 @@ Descriptor SourceEntry::open() const {
 XattrChanges user_xattrs(const Descriptor& directory, const std::string& name) {
   XattrChanges xattrs;
   std::vector<std::string> keys;
-  // As with cp -a, attributes that cannot be read do not fail the copy.
+  // As with cp -a, extended attributes that cannot be read do not fail the copy.
   if (Storage::real().list_xattrs(directory.get(), name, keys) < 0) return xattrs;
   for (const std::string& key : keys) {
     std::string value;

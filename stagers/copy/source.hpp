@@ -1,5 +1,7 @@
-// The entries that a copy read, remembered so that it can tell whether they are still the same.
+// Remembers the source entries that a copy has read, so that canny can tell later whether they have changed.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <deque>
 #include <string>
@@ -9,10 +11,11 @@
 
 namespace canny {
 
-// Immutable, so any thread may use it. It holds no descriptor: a tree of any depth needs only a few.
+// A source entry is immutable, so any thread may use it. It holds no file descriptor, so a tree of any depth
+// needs only a few descriptors.
 class SourceEntry {
  public:
-  // One with no parent has its whole path as its name.
+  // For an operand, `parent` is null and `name` is the whole path.
   SourceEntry(const SourceEntry* parent, std::string name, const Attributes& attributes);
 
   [[nodiscard]] const SourceEntry* parent() const { return parent_; }
@@ -20,15 +23,16 @@ class SourceEntry {
   [[nodiscard]] std::string path() const;
   [[nodiscard]] bool is_directory() const { return S_ISDIR(mode_); }
 
-  // For a directory, only whether it is the same one.
-  [[nodiscard]] bool is_unchanged(const Attributes& now) const;
-  // A file or directory, for reading. Throws IoError if it is gone or has changed.
+  // Returns true if `now` shows the same inode, unmodified. For a directory, it checks only that the inode is
+  // the same.
+  [[nodiscard]] bool is_unchanged(const Attributes& current) const;
+  // Opens the file or directory for reading. Throws IoError if it no longer exists or has changed.
   [[nodiscard]] Descriptor open() const;
 
  private:
   const SourceEntry* parent_;
   std::string name_;
-  uint64_t inode_;
+  uint64_t inode_number_;
   uint64_t size_;
   Timestamp modified_;
   Timestamp changed_;
@@ -36,10 +40,11 @@ class SourceEntry {
   uint32_t links_;
 };
 
-// Parents come before their children, and no entry ever moves.
+// Each parent comes before its children. A deque never moves its elements, so pointers to them stay valid.
 using SourceTree = std::deque<SourceEntry>;
 
-// The `user.*` attributes of a file or directory. Others belong to its file system or its permissions.
+// Returns the `user.*` extended attributes of a file or directory. The other namespaces are not copied,
+// because they belong to the source's file system or its permissions.
 XattrChanges user_xattrs(const Descriptor& directory, const std::string& name);
 
 }  // namespace canny

@@ -9,14 +9,16 @@
 #include <vector>
 
 #include "stagers/extract/libarchive.hpp"
+#include "txn/api/tuning_stagers.hpp"
 
 namespace canny {
 namespace {
 
-// libarchive's own gzip filter ignores the checksum, and so would pass on damaged data.
+// Decompresses gzip data with zlib. libarchive's own gzip filter ignores the checksum, so it would accept
+// damaged data.
 class Gunzip : Immovable {
  public:
-  explicit Gunzip(Input& input) : input_(input) {
+  explicit Gunzip(ArchiveInput& input) : input_(input) {
     constexpr int with_gzip_wrapper = 16;
     if (inflateInit2(&stream_, MAX_WBITS + with_gzip_wrapper) != Z_OK) throw std::bad_alloc();
   }
@@ -40,9 +42,10 @@ class Gunzip : Immovable {
   }
 
  private:
+  // Refills zlib's input if necessary. Returns false at the end of the gzip data.
   bool has_input() {
     for (;;) {
-      // Zeros may pad a member to a tape's block size.
+      // Zeros may follow a gzip member, to pad it to the block size of a tape.
       for (; is_between_members_ && stream_.avail_in > 0 && *stream_.next_in == 0; --stream_.avail_in) {
         ++stream_.next_in;
       }
@@ -55,13 +58,13 @@ class Gunzip : Immovable {
     }
   }
 
-  Input& input_;
+  ArchiveInput& input_;
   z_stream stream_{};
-  std::vector<Bytef> output_ = std::vector<Bytef>(256 * kib);
+  std::vector<Bytef> output_ = std::vector<Bytef>(tuning::gunzip_output_size);
   bool is_between_members_ = false;
 };
 
-ByteStream through_libarchive(Input& input) {
+ByteStream through_libarchive(ArchiveInput& input) {
   const std::initializer_list<LibArchive::Support> filters{
       archive_read_support_filter_bzip2, archive_read_support_filter_compress,
       archive_read_support_filter_lz4,   archive_read_support_filter_lzip,
@@ -75,7 +78,7 @@ ByteStream through_libarchive(Input& input) {
 
 }  // namespace
 
-ByteStream decompress(Input& input) {
+ByteStream decompress(ArchiveInput& input) {
   if (!input.head().starts_with("\x1f\x8b\x08")) return through_libarchive(input);
   return [gunzip = std::make_shared<Gunzip>(input)] { return gunzip->next(); };
 }

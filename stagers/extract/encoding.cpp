@@ -21,15 +21,15 @@ Encoding::Encoding(std::string name)
 }
 
 std::optional<std::string> Encoding::decode(std::string bytes) const {
-  constexpr size_t most_growth = 12;  // TSCII has a byte that stands for four characters
-  std::string text(bytes.size() * most_growth, '\0');
+  constexpr size_t max_growth = 12;  // In TSCII, one byte can stand for four characters of three bytes each.
+  std::string text(bytes.size() * max_growth, '\0');
   char* in = bytes.data();
   char* out = text.data();
   size_t in_left = bytes.size();
   size_t out_left = text.size();
   ::iconv(converter_, nullptr, nullptr, nullptr, nullptr);
   if (::iconv(converter_, &in, &in_left, &out, &out_left) == SIZE_MAX) return std::nullopt;
-  // Some converters hold back a letter in case an accent follows.
+  // This call flushes the converter. Some converters hold back a letter in case an accent follows.
   if (::iconv(converter_, nullptr, nullptr, &out, &out_left) == SIZE_MAX) return std::nullopt;
   text.resize(text.size() - out_left);
   return text;

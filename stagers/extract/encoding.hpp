@@ -1,3 +1,4 @@
+// Converts the names in an archive from their stored character encoding to UTF-8.
 #pragma once
 
 #include <iconv.h>
@@ -10,7 +11,7 @@
 
 namespace canny {
 
-// Converts names to UTF-8.
+// Owns an iconv converter from one encoding to UTF-8. Only one thread may use it at a time.
 class Encoding : Immovable {
  public:
   // Throws a usage Error if iconv does not know the name.
@@ -18,7 +19,7 @@ class Encoding : Immovable {
   ~Encoding() { ::iconv_close(converter_); }
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  // Nothing if the bytes are not text in this encoding.
+  // Returns the text in UTF-8, or nullopt if the bytes are not valid in this encoding.
   [[nodiscard]] std::optional<std::string> decode(std::string bytes) const;
 
  private:

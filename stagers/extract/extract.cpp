@@ -1,12 +1,14 @@
 #include "stagers/extract/extract.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
-#include "stagers/extract/reader.hpp"
+#include "stagers/extract/archive_reader.hpp"
 #include "stagers/extract/unpacker.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
@@ -14,14 +16,15 @@
 namespace canny {
 namespace {
 
-// Nothing for a pipe.
+// Checks that the archive can be read, and returns its size. Returns nullopt if it is not a regular file, as
+// with a pipe.
 std::optional<uint64_t> size_of_archive(const std::string& path) {
   const activity::WatchedCall watched;
   struct stat status {};
   if (path == "-") {
     if (::isatty(STDIN_FILENO) != 0)
       throw Error(Failure::usage, "standard input is a terminal, not an archive");
-    if (::fstat(STDIN_FILENO, &status) != 0) throw IoError(errno, "read", Input::name_of(path));
+    if (::fstat(STDIN_FILENO, &status) != 0) throw IoError(errno, "read", ArchiveInput::name_of(path));
   } else if (::stat(path.c_str(), &status) != 0 || ::access(path.c_str(), R_OK) != 0) {
     throw IoError(errno, "open", path,
                   "every operand is an archive: name members with --member, and the destination with -C");
@@ -31,13 +34,13 @@ std::optional<uint64_t> size_of_archive(const std::string& path) {
   return status.st_size;
 }
 
-void unpack_archive(const std::string& path, Input& input, const Encoding* encoding, const Path& scratch,
-                    Unpacker& unpacker) {
-  std::optional<Member> latest;
+void unpack_archive(const std::string& path, ArchiveInput& input, const Encoding* encoding,
+                    const Path& scratch, Unpacker& unpacker) {
+  std::optional<ArchiveMember> latest;
   std::string_view relation;
   try {
-    const auto reader = Reader::open(input, encoding, scratch);
-    if (const auto count = reader->member_count()) unpacker.expect(*count);
+    const auto reader = ArchiveReader::open(input, encoding, scratch);
+    if (const auto count = reader->member_count()) unpacker.check_member_count(*count);
     while (auto member = reader->next_member()) {
       input.check_cancel();
       latest = std::move(member);
@@ -47,9 +50,10 @@ void unpack_archive(const std::string& path, Input& input, const Encoding* encod
     }
   } catch (const BadArchive& error) {
     const std::string where = latest ? fmt::format("{} {}: ", relation, escape(latest->name)) : "";
-    throw Error(Failure::bad_data,
-                fmt::format("cannot extract {}: {}{}", escape(Input::name_of(path)), where, error.what()),
-                error.hint());
+    throw Error(
+        Failure::bad_data,
+        fmt::format("cannot extract {}: {}{}", escape(ArchiveInput::name_of(path)), where, error.what()),
+        error.hint());
   }
 }
 
@@ -57,6 +61,7 @@ void unpack_archive(const std::string& path, Input& input, const Encoding* encod
 
 Extraction::Extraction(ExtractOptions options, const std::atomic<bool>& cancel)
     : options_(std::move(options)), cancel_(cancel) {
+  // The constructor of Encoding throws if the name is unknown.
   if (options_.encoding) const Encoding known(*options_.encoding);
   if (std::count(options_.archives.begin(), options_.archives.end(), "-") > 1) {
     throw Error(Failure::usage, "standard input can be read only once");
@@ -67,12 +72,12 @@ Extraction::Extraction(ExtractOptions options, const std::atomic<bool>& cancel)
   }
 }
 
-void Extraction::stage(Sink& sink, const std::vector<std::string>& destination) {
+void Extraction::stage(EntrySink& sink, const std::vector<std::string>& destination) {
   std::optional<Encoding> encoding;
   if (options_.encoding) encoding.emplace(*options_.encoding);
   Unpacker unpacker(options_, sink, destination);
   for (const std::string& path : options_.archives) {
-    Input input(path, cancel_, bytes_read_);
+    ArchiveInput input(path, cancel_, bytes_read_);
     unpack_archive(path, input, encoding ? &*encoding : nullptr, options_.scratch, unpacker);
   }
   unpacker.finish();

@@ -1,4 +1,12 @@
-// Stages the members of archives. See doc/tools.md for the rules.
+// The stager of `canny extract`. doc/tools.md gives the rules that users see.
+//
+// The caller first creates an Extraction, which checks the archives. It then begins a transaction, calls
+// stage() with a WorkspaceSink, and commits.
+//
+// stage() reads the archives on the calling thread. An ArchiveReader yields one member after another. The
+// Unpacker checks each member, finds its directory with a PathResolver, and adds it through a TreeBuilder.
+// The decompressed data goes to OpenFile::write(), which stores it in scratch. The shipper copies the files
+// to the target while the extraction continues.
 #pragma once
 
 #include <atomic>
@@ -7,43 +15,46 @@
 #include <string>
 #include <vector>
 
-#include "stagers/common/sink.hpp"
+#include "stagers/common/entry_sink.hpp"
 
 namespace canny {
 
-// For all the archives of one command together.
+// These limits stop archive bombs. They apply to all archives of one command together.
 struct ExtractLimits {
   uint64_t entries = 20'000'000;
   uint64_t depth = 10'000;
-  uint64_t bytes = 64 * kib * gib;  // holes do not count
+  uint64_t bytes = 64 * kib * gib;  // Holes do not count.
 };
 
 struct ExtractOptions {
-  std::vector<std::string> archives;  // "-" is standard input
-  std::vector<std::string> members;
-  std::vector<std::string> excluded;
+  std::vector<std::string> archives;  // The name "-" means standard input.
+  std::vector<std::string> members;   // The patterns of --member.
+  std::vector<std::string> excluded;  // The patterns of --exclude.
   uint64_t strip_components = 0;
   std::optional<std::string> encoding;
 
   uint32_t umask = 0;
-  // Without them, it does as tar and unzip would for this user.
+  // If one of these is not set, canny does what tar or unzip would do for this user.
   std::optional<bool> same_permissions;
   std::optional<bool> same_owner;
 
   ExtractLimits limits;
-  Path scratch;  // for a zip or 7z that comes down a pipe
+  Path scratch;  // A zip or 7z archive from a pipe is first copied to this directory.
 };
 
 class Extraction : Immovable {
  public:
-  // Throws for an unreadable archive or an unknown encoding, before any transaction begins.
+  // Throws if an archive is unreadable or the encoding is unknown. So create it before the transaction
+  // begins.
   Extraction(ExtractOptions options, const std::atomic<bool>& cancel);
 
-  // Unpacks into the directory that the names lead to from the target, and makes it if need be. After an
-  // exception, what was staged must be discarded.
-  void stage(Sink& sink, const std::vector<std::string>& destination);
+  // Unpacks the archives into the sink. `destination` holds the names that lead from the target to the
+  // destination directory, which is created if necessary. If the function throws, the caller must discard
+  // what was staged.
+  void stage(EntrySink& sink, const std::vector<std::string>& destination);
 
-  // How much has been read, which is unknown with a pipe. For any thread.
+  // Returns the fraction of the archives' bytes that has been read, or nullopt if their size is unknown, as
+  // with a pipe. Any thread may call it.
   [[nodiscard]] std::optional<double> fraction() const;
 
  private:

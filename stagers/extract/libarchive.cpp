@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "stagers/extract/input.hpp"
+#include "stagers/extract/archive_input.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {
@@ -15,16 +15,17 @@ locale_t make_locale(NameForm names) {
   return locale != nullptr ? locale : ::newlocale(LC_CTYPE_MASK, "C", nullptr);
 }
 
-class UsingLocale : Immovable {
+// Sets the locale of this thread until the end of the scope.
+class ScopedLocale : Immovable {
  public:
-  explicit UsingLocale(locale_t locale) : before_(::uselocale(locale)) {}
-  ~UsingLocale() { ::uselocale(before_); }
+  explicit ScopedLocale(locale_t locale) : before_(::uselocale(locale)) {}
+  ~ScopedLocale() { ::uselocale(before_); }
 
  private:
   locale_t before_;
 };
 
-bool mentions(std::string_view text, std::string_view words) {
+bool contains_text(std::string_view text, std::string_view words) {
   return text.find(words) != std::string_view::npos;
 }
 
@@ -35,7 +36,7 @@ LibArchive::LibArchive(Source source, std::initializer_list<Support> formats, Na
       locale_(make_locale(names), ::freelocale),
       handle_(archive_read_new(), archive_read_free) {
   if (!locale_ || !handle_) throw std::bad_alloc();
-  const UsingLocale using_locale(locale_.get());
+  const ScopedLocale scoped_locale(locale_.get());
   for (const Support support : formats) support(get());
   archive_read_set_callback_data(get(), this);
   archive_read_set_read_callback(get(), on_read);
@@ -44,13 +45,13 @@ LibArchive::LibArchive(Source source, std::initializer_list<Support> formats, Na
 }
 
 archive_entry* LibArchive::next_header() {
-  const UsingLocale using_locale(locale_.get());
+  const ScopedLocale scoped_locale(locale_.get());
   archive_entry* entry = nullptr;
   const int result = archive_read_next_header(get(), &entry);
-  const bool name_is_unconverted = result == ARCHIVE_WARN && mentions(complaint(), "to current locale");
+  const bool name_is_unconverted = result == ARCHIVE_WARN && contains_text(error_text(), "to current locale");
   check(result == ARCHIVE_EOF || name_is_unconverted ? ARCHIVE_OK : result);
   if (result == ARCHIVE_EOF) return nullptr;
-  // The entry converts its names when first asked, which must be under this locale.
+  // The entry converts its names on first use, and that must happen under this locale.
   archive_entry_pathname(entry);
   archive_entry_symlink(entry);
   return entry;
@@ -61,7 +62,7 @@ std::optional<DataBlock> LibArchive::next_block() {
   size_t size = 0;
   la_int64_t offset = 0;
   const int result = archive_read_data_block(get(), &data, &size, &offset);
-  // A wrong checksum is only a warning to libarchive.
+  // libarchive reports a wrong checksum only as a warning, so check() treats warnings as errors.
   check(result == ARCHIVE_EOF ? ARCHIVE_OK : result);
   if (result == ARCHIVE_EOF) return std::nullopt;
   if (offset < 0) throw BadArchive("its data has a negative offset");
@@ -69,7 +70,7 @@ std::optional<DataBlock> LibArchive::next_block() {
 }
 
 template <class Call>
-int64_t LibArchive::guarded(const Call& call) noexcept {
+int64_t LibArchive::catch_exceptions(const Call& call) noexcept {
   try {
     return call();
   } catch (...) {
@@ -80,7 +81,7 @@ int64_t LibArchive::guarded(const Call& call) noexcept {
 
 la_ssize_t LibArchive::on_read(archive* /*handle*/, void* self, const void** buffer) {
   auto& reader = *static_cast<LibArchive*>(self);
-  return reader.guarded([&] {
+  return reader.catch_exceptions([&] {
     const std::string_view bytes = reader.source_.next();
     *buffer = bytes.data();
     return static_cast<int64_t>(bytes.size());
@@ -89,24 +90,24 @@ la_ssize_t LibArchive::on_read(archive* /*handle*/, void* self, const void** buf
 
 la_int64_t LibArchive::on_seek(archive* /*handle*/, void* self, la_int64_t offset, int whence) {
   auto& reader = *static_cast<LibArchive*>(self);
-  return reader.guarded([&] { return reader.source_.seek(offset, whence); });
+  return reader.catch_exceptions([&] { return reader.source_.seek(offset, whence); });
 }
 
 void LibArchive::check(int result) const {
   if (failure_) std::rethrow_exception(failure_);
   if (result == ARCHIVE_OK) return;
-  const std::string_view cause = complaint();
-  if (mentions(cause, "Unrecognized archive format")) {
+  const std::string_view cause = error_text();
+  if (contains_text(cause, "Unrecognized archive format")) {
     throw BadArchive("it is not a zip, tar, 7z or cpio archive, or its start is damaged");
   }
-  if (mentions(cause, "deflation-64-bit")) {
+  if (contains_text(cause, "deflation-64-bit")) {
     throw BadArchive("its compression method, Deflate64, is not supported",
                      "unzip reads it, also as a transaction: canny run -- unzip ARCHIVE");
   }
   throw BadArchive(cause.empty() ? "it is damaged or cut off" : escape(cause));
 }
 
-std::string_view LibArchive::complaint() const {
+std::string_view LibArchive::error_text() const {
   const char* text = archive_error_string(get());
   const std::string_view whole = text != nullptr ? text : "";
   return whole.substr(0, whole.find_last_not_of('\n') + 1);

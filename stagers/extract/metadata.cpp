@@ -9,7 +9,8 @@
 namespace canny {
 namespace {
 
-// The id of a user or group, asking the system once for each name.
+// Returns the id of a user or group name, or `fallback` if the system does not know the name. `known` caches
+// the answers.
 template <class Record, class Ids>
 uint32_t id_of(const std::string& name, uint32_t fallback, Ids& known,
                int (*look_up)(const char*, Record*, char*, size_t, Record**), uint32_t Record::*id) {
@@ -28,8 +29,8 @@ uint32_t id_of(const std::string& name, uint32_t fallback, Ids& known,
 
 }  // namespace
 
-NewEntry MetadataRules::entry_for(const Member& member) {
-  NewEntry entry{.mode = member.mode, .device = member.device, .link_text = member.link_text};
+EntrySpec MetadataRules::entry_for(const ArchiveMember& member) {
+  EntrySpec entry{.mode = member.mode, .device = member.device, .link_text = member.link_text};
   entry.attributes.modified = member.modified;
 
   const bool is_tar = member.convention == Convention::tar;
@@ -40,7 +41,7 @@ NewEntry MetadataRules::entry_for(const Member& member) {
   }
   if (!keeps_mode(member)) entry.umask = options_.umask;
   if (entry.umask || !is_tar) entry.mode &= S_IFMT | ACCESSPERMS;
-  // Somebody else's program must not become one that runs as root.
+  // If root extracts another user's set-id program and becomes its owner, the program must not run as root.
   if (is_root_ && !keeps_owner && !S_ISDIR(entry.mode)) entry.mode &= ~uint32_t{S_ISUID | S_ISGID};
   if (S_ISLNK(entry.mode)) {
     entry.mode = S_IFLNK | ACCESSPERMS;
@@ -49,7 +50,7 @@ NewEntry MetadataRules::entry_for(const Member& member) {
   return entry;
 }
 
-bool MetadataRules::keeps_mode(const Member& member) const {
+bool MetadataRules::keeps_mode(const ArchiveMember& member) const {
   switch (member.convention) {
     case Convention::tar: return options_.same_permissions.value_or(is_root_);
     case Convention::zip: return options_.same_permissions.value_or(true);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "txn/base/log.hpp"
@@ -10,16 +11,18 @@ namespace canny {
 namespace {
 
 constexpr uint64_t tar_block = 512;
-// No program pads an archive by this much, and a bomb of zeros would take hours to read.
-constexpr uint64_t longest_tail = gib;
+// No program pads an archive by this much. Without a limit, a compressed bomb of zeros would take hours to
+// read.
+constexpr uint64_t max_trailing_bytes = gib;
 
+// Returns the last 512 bytes of `bytes` followed by `more`, or all of them if there are fewer.
 std::string last_block_of(std::string bytes, std::string_view more) {
   bytes += more.substr(more.size() - std::min<size_t>(more.size(), tar_block));
   return bytes.substr(bytes.size() - std::min<size_t>(bytes.size(), tar_block));
 }
 
-// In a mode, the mask of an ACL stands for the group.
-std::optional<uint32_t> mask_of(archive_entry* entry) {
+// Returns the mask of the member's ACL, if it has one. The group bits of a mode hold this mask.
+std::optional<uint32_t> acl_mask_of(archive_entry* entry) {
   archive_entry_acl_reset(entry, ARCHIVE_ENTRY_ACL_TYPE_ACCESS);
   int type = 0;
   int permissions = 0;
@@ -35,32 +38,33 @@ std::optional<uint32_t> mask_of(archive_entry* entry) {
 
 }  // namespace
 
-StreamReader::StreamReader(Input& input, const Encoding* encoding)
+StreamReader::StreamReader(ArchiveInput& input, const Encoding* encoding)
     : input_(input),
       encoding_(encoding),
       stream_(decompress(input)),
       archive_({[this] { return next_bytes(); }},
                {archive_read_support_format_tar, archive_read_support_format_cpio}) {}
 
-std::optional<Member> StreamReader::next_member() {
+std::optional<ArchiveMember> StreamReader::next_member() {
   archive_entry* entry = archive_.next_header();
   if (entry == nullptr) {
-    check_ending();
+    check_end_of_archive();
     return std::nullopt;
   }
-  Member member = member_from(entry);
-  // libarchive overwrites the mode with the entries of an ACL, which canny does not extract.
+  ArchiveMember member = member_from(entry);
+  // libarchive overwrites the mode with the entries of the ACL. canny does not extract ACLs, so it needs the
+  // stored mode.
   if (const std::optional<uint32_t> stored = permissions_in_header()) {
     member.mode = (member.mode & ~uint32_t{ACCESSPERMS}) | *stored;
-  } else if (const std::optional<uint32_t> mask = mask_of(entry)) {
+  } else if (const std::optional<uint32_t> mask = acl_mask_of(entry)) {
     member.mode = (member.mode & ~uint32_t{S_IRWXG}) | *mask << 3U;
   }
   for (std::string* name : {&member.name, &member.hard_link, &member.link_text}) decode(*name);
   return member;
 }
 
-// Nothing unless the block that libarchive read last is the member's header, as it is for all but sparse
-// files.
+// Parses the permissions from the raw header of a pax member. Returns nullopt unless the last block that
+// libarchive consumed is that header, which is the case for all members except sparse files.
 std::optional<uint32_t> StreamReader::permissions_in_header() const {
   constexpr size_t mode_at = 100;
   constexpr size_t magic_at = 257;
@@ -78,8 +82,11 @@ std::optional<uint32_t> StreamReader::permissions_in_header() const {
 
 std::string_view StreamReader::next_bytes() {
   input_.check_cancel();
-  before_chunk_ = last_block_of(before_chunk_, std::exchange(chunk_, {}));
-  const std::string_view bytes = chunk_ = stream_();
+  before_chunk_ = last_block_of(before_chunk_, chunk_);
+  // Reading invalidates the previous chunk, even if the read throws.
+  chunk_ = {};
+  chunk_ = stream_();
+  const std::string_view bytes = chunk_;
   const size_t last = bytes.find_last_not_of('\0');
   if (last != std::string_view::npos) data_end_ = position_ + last + 1;
   position_ += bytes.size();
@@ -92,18 +99,20 @@ void StreamReader::decode(std::string& name) const {
   name = decoded(name, *encoding_);
 }
 
-// libarchive takes the end of the input, or a single block of zeros, for the end of a tar, and stops reading
-// before the compression's last checksum.
-void StreamReader::check_ending() {
+// Checks that the archive is complete, because libarchive does not. It accepts the end of the input, or a
+// single block of zeros, as the end of a tar. It also stops reading before the last checksum of the
+// compression.
+void StreamReader::check_end_of_archive() {
   const auto end = static_cast<uint64_t>(archive_filter_bytes(archive_.get(), 0));
-  const uint64_t marker = end - static_cast<uint64_t>(archive_read_header_position(archive_.get()));
+  const uint64_t end_marker_size = end - static_cast<uint64_t>(archive_read_header_position(archive_.get()));
   const bool is_tar = (archive_format(archive_.get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
   while (!next_bytes().empty()) {
-    if (position_ - end > longest_tail) throw BadArchive("more than 1 GiB follows the end of the archive");
+    if (position_ - end > max_trailing_bytes)
+      throw BadArchive("more than 1 GiB follows the end of the archive");
   }
-  if (is_tar && marker < tar_block) throw BadArchive("it is cut off: the end marker is missing");
+  if (is_tar && end_marker_size < tar_block) throw BadArchive("it is cut off: the end marker is missing");
   if (data_end_ <= end) return;
-  if (is_tar && marker < 2 * tar_block) throw BadArchive("a header has been overwritten with zeros");
+  if (is_tar && end_marker_size < 2 * tar_block) throw BadArchive("a header has been overwritten with zeros");
   log::warning("ignoring the data that follows the end of the archive");
 }
 

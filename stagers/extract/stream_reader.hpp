@@ -1,31 +1,36 @@
+// Reads tar and cpio archives, compressed or not. It makes a single pass, so it can read from a pipe.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "stagers/extract/archive_reader.hpp"
 #include "stagers/extract/decompress.hpp"
-#include "stagers/extract/reader.hpp"
 
 namespace canny {
 
-// tar and cpio, compressed or not, in one pass.
-class StreamReader final : public Reader {
+class StreamReader final : public ArchiveReader {
  public:
-  StreamReader(Input& input, const Encoding* encoding);
+  StreamReader(ArchiveInput& input, const Encoding* encoding);
 
-  std::optional<Member> next_member() override;
+  std::optional<ArchiveMember> next_member() override;
   std::optional<DataBlock> next_block() override { return archive_.next_block(); }
 
  private:
   std::string_view next_bytes();
   void decode(std::string& name) const;
-  void check_ending();
+  void check_end_of_archive();
   [[nodiscard]] std::optional<uint32_t> permissions_in_header() const;
 
-  Input& input_;
+  ArchiveInput& input_;
   const Encoding* encoding_;
   ByteStream stream_;
-  std::string_view chunk_;    // the bytes that libarchive was given last
-  std::string before_chunk_;  // up to one block of those before them
-  uint64_t position_ = 0;     // in the decompressed bytes
-  uint64_t data_end_ = 0;     // just past the last of them so far that is not zero
+  std::string_view chunk_;    // The bytes that libarchive received last.
+  std::string before_chunk_;  // Up to one tar block of the bytes before chunk_.
+  uint64_t position_ = 0;     // The number of decompressed bytes so far.
+  uint64_t data_end_ = 0;     // The offset just after the last of those bytes that is not zero.
   LibArchive archive_;
 };
 

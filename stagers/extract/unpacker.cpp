@@ -1,6 +1,9 @@
 #include "stagers/extract/unpacker.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 #include <utility>
 
@@ -20,7 +23,7 @@ void check_name(std::string_view name) {
   if (is_hidden(name)) throw BadArchive("it has a name that canny keeps for itself", exclude_hint);
 }
 
-void check_kind(const Member& member) {
+void check_kind(const ArchiveMember& member) {
   if (member.is_encrypted) throw BadArchive("it is encrypted, which is not supported");
   if (!member.hard_link.empty()) return;
   const uint32_t mode = member.mode;
@@ -35,8 +38,9 @@ void check_kind(const Member& member) {
   }
 }
 
-// cpio stores the contents with a file's last name.
-bool is_link_with_contents(const Member& member) {
+// Returns true for a hard link that carries the file's data. cpio stores the data with the last name of a
+// file.
+bool is_link_with_contents(const ArchiveMember& member) {
   return !member.hard_link.empty() && member.size.value_or(0) > 0 && !S_ISLNK(member.mode);
 }
 
@@ -47,48 +51,51 @@ bool is_link_with_contents(const Member& member) {
 
 }  // namespace
 
-Unpacker::Unpacker(const ExtractOptions& options, Sink& sink, const std::vector<std::string>& destination)
+Unpacker::Unpacker(const ExtractOptions& options, EntrySink& sink,
+                   const std::vector<std::string>& destination)
     : options_(options),
-      placer_(sink, options.umask),
-      destination_(placer_.make_path(destination)),
-      resolver_(placer_, destination_, [this] { count_entry(); }),
-      selection_(options.members, options.excluded),
+      builder_(sink, options.umask),
+      destination_(builder_.make_path(destination)),
+      resolver_(builder_, destination_, [this] { count_entry(); }),
+      filter_(options.members, options.excluded),
       rules_(options) {}
 
-void Unpacker::expect(uint64_t members) const {
+void Unpacker::check_member_count(uint64_t members) const {
   if (options_.members.empty() && options_.excluded.empty()) check_entries(members);
 }
 
-void Unpacker::unpack(const Member& member, Reader& reader, const Input& input) {
+void Unpacker::unpack(const ArchiveMember& member, ArchiveReader& reader, const ArchiveInput& input) {
   if (member.name.empty()) throw BadArchive("it has no name that can be read");
-  const auto fill = [&](const NewFile& file) { copy_contents(member, reader, input, file); };
-  const auto names = selection_.includes(member.name) ? names_for(member.name) : std::nullopt;
+  const auto write_contents = [&](const NewFile& file) { copy_contents(member, reader, input, file); };
+  const auto names = filter_.includes(member.name) ? names_for(member.name) : std::nullopt;
   if (names) {
     check_kind(member);
-    put(member, *names, fill);
-  } else if (is_link_with_contents(member) && selection_.includes(member.hard_link)) {
-    const auto original = original_of(member);
-    if (original && original->is_new && original->attributes.is_file()) {
-      placer_.refill(original->id, rules_.entry_for(member), fill);
+    add_member(member, *names, write_contents);
+  } else if (is_link_with_contents(member) && filter_.includes(member.hard_link)) {
+    // This name is not wanted, but it carries the data for an earlier name that is.
+    const auto linked_file = find_linked_file(member);
+    if (linked_file && linked_file->is_new && linked_file->attributes.is_file()) {
+      builder_.overwrite_file(linked_file->id, rules_.entry_for(member), write_contents);
     }
   }
 }
 
 void Unpacker::finish() {
-  const auto unmatched = selection_.unmatched();
+  const auto unmatched = filter_.unmatched();
   if (!unmatched.empty()) {
     throw Error(Failure::bad_data, fmt::format("no member matches {}", escape(unmatched.front())));
   }
-  placer_.finish();
+  builder_.finish();
 }
 
-// Nothing if the whole path is stripped away.
+// Checks a path and splits it into names. Returns nullopt if --strip-components removes the whole path.
 std::optional<Unpacker::Names> Unpacker::names_for(std::string_view path) {
   Names names = components(path);
   if (std::find(names.begin(), names.end(), "..") != names.end()) {
     throw BadArchive("it has `..` in a path, which may lead out of the destination", exclude_hint);
   }
-  if (path.starts_with('/') && !std::exchange(has_met_absolute_name_, true)) {
+  if (path.starts_with('/') && !has_reported_absolute_name_) {
+    has_reported_absolute_name_ = true;
     log::notice("removing the leading / from names such as {}", escape(path));
   }
   if (options_.strip_components > 0 && names.size() <= options_.strip_components) return std::nullopt;
@@ -100,65 +107,71 @@ std::optional<Unpacker::Names> Unpacker::names_for(std::string_view path) {
   return names;
 }
 
-void Unpacker::put(const Member& member, const Names& names, const Placer::Fill& fill) {
+void Unpacker::add_member(const ArchiveMember& member, const Names& names,
+                          const TreeBuilder::ContentWriter& write_contents) {
   const bool is_directory = S_ISDIR(member.mode) && member.hard_link.empty();
   if (names.empty()) {
     if (!is_directory) throw BadArchive("it would take the place of the destination itself", exclude_hint);
-    if (member.convention != Convention::tar) return;
-    return placer_.describe(placer_.sink().stat(destination_), rules_.entry_for(member));
+    if (member.convention == Convention::tar) {
+      builder_.defer_directory_attributes(builder_.sink().stat(destination_), rules_.entry_for(member));
+    }
+    return;
   }
   count_entry();
   const InodeId parent = resolver_.make_directories(std::span(names).first(names.size() - 1));
-  const Place place = placer_.find(parent, names.back());
-  if (place.occupant && !place.occupant->attributes.is_file()) resolver_.forget();
+  const TreeLocation location = builder_.lookup(parent, names.back());
+  if (location.existing && !location.existing->attributes.is_file()) resolver_.clear_cache();
 
   if (is_directory) {
-    put_directory(member, names, place);
+    add_directory(member, names, location);
   } else if (!member.hard_link.empty()) {
-    put_link(member, place, fill);
+    add_hard_link(member, location, write_contents);
   } else if (S_ISREG(member.mode)) {
-    placer_.file(place, rules_.entry_for(member), fill);
+    builder_.add_file(location, rules_.entry_for(member), write_contents);
   } else {
-    placer_.special(place, rules_.entry_for(member));
+    builder_.add_special_file(location, rules_.entry_for(member));
   }
 }
 
-void Unpacker::put_directory(const Member& member, const Names& names, const Place& place) {
-  // Unlike tar, unzip leaves alone a directory that was there before, or a symlink to one.
-  if (member.convention != Convention::tar && place.occupant && !place.occupant->is_new) {
-    placer_.unlock(placer_.sink().stat(resolver_.make_directories(names)));
+void Unpacker::add_directory(const ArchiveMember& member, const Names& names, const TreeLocation& location) {
+  // Unlike tar, unzip does not change an old directory, or an old symlink to a directory.
+  if (member.convention != Convention::tar && location.existing && !location.existing->is_new) {
+    builder_.make_writable(builder_.sink().stat(resolver_.make_directories(names)));
   } else {
-    placer_.directory(place, rules_.entry_for(member));
+    builder_.add_directory(location, rules_.entry_for(member));
   }
 }
 
-void Unpacker::put_link(const Member& member, const Place& place, const Placer::Fill& fill) {
-  const auto original = original_of(member);
-  const bool is_usable = original && !original->attributes.is_directory();
+void Unpacker::add_hard_link(const ArchiveMember& member, const TreeLocation& location,
+                             const TreeBuilder::ContentWriter& write_contents) {
+  const auto linked_file = find_linked_file(member);
+  const bool is_usable = linked_file && !linked_file->attributes.is_directory();
   if (!is_link_with_contents(member)) {
     if (!is_usable) {
       throw BadArchive(fmt::format("it is a hard link to {}, and no such file is in the destination",
                                    escape(member.hard_link)));
     }
-    return placer_.link(place, original->id);
+    builder_.add_link(location, linked_file->id);
+    return;
   }
-  NewEntry entry = rules_.entry_for(member);
+  EntrySpec entry = rules_.entry_for(member);
   entry.mode = S_IFREG | (entry.mode & ALLPERMS);
-  // An older file may have names outside the destination, so it is never written to.
-  if (is_usable && original->is_new && original->attributes.is_file()) {
-    placer_.link(place, original->id);
-    placer_.refill(original->id, entry, fill);
+  // An old file may have hard links outside the destination, so canny never writes to it.
+  if (is_usable && linked_file->is_new && linked_file->attributes.is_file()) {
+    builder_.add_link(location, linked_file->id);
+    builder_.overwrite_file(linked_file->id, entry, write_contents);
   } else {
-    placer_.file(place, entry, fill);
+    builder_.add_file(location, entry, write_contents);
   }
 }
 
-std::optional<InodeInfo> Unpacker::original_of(const Member& link) {
+std::optional<InodeInfo> Unpacker::find_linked_file(const ArchiveMember& link) {
   const auto names = names_for(link.hard_link);
   return names ? resolver_.find(*names) : std::nullopt;
 }
 
-void Unpacker::copy_contents(const Member& member, Reader& reader, const Input& input, const NewFile& file) {
+void Unpacker::copy_contents(const ArchiveMember& member, ArchiveReader& reader, const ArchiveInput& input,
+                             const NewFile& file) {
   if (!member.is_sparse) check_bytes(member.size.value_or(0));
   uint64_t end = 0;
   while (const auto block = reader.next_block()) {
@@ -169,11 +182,11 @@ void Unpacker::copy_contents(const Member& member, Reader& reader, const Input& 
     if (block->offset < end) throw BadArchive("the map of its holes is damaged");
     end = block->offset + block->bytes.size();
     if (member.size && end > *member.size) throw BadArchive("it holds more than its header says");
-    placer_.sink().write(file, block->offset, block->bytes);
+    builder_.sink().write(file, block->offset, block->bytes);
   }
   if (member.size && end < *member.size) {
     if (member.convention != Convention::tar) throw BadArchive("it holds less than its header says");
-    placer_.sink().resize(file, *member.size);
+    builder_.sink().resize(file, *member.size);
   }
 }
 

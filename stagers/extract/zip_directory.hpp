@@ -1,6 +1,8 @@
-// A zip's central directory. libarchive reads it too, but tells neither a name's stored bytes nor the system
-// that made it: it drops a name that the locale cannot spell, and recomposes the accents of the others.
-// It also keeps all of it in memory, so it is shown one batch of records at a time.
+// Parses the central directory of a zip archive.
+//
+// libarchive parses the directory too, but it reports neither the stored bytes of a name nor the system that
+// made the member. It drops a name that the locale cannot represent, and recomposes the accents in other
+// names. It also keeps the whole directory in memory, so canny gives it one batch of records at a time.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "stagers/extract/input.hpp"
+#include "stagers/extract/archive_input.hpp"
 
 namespace canny {
 
@@ -18,54 +20,58 @@ class ZipDirectory {
  public:
   struct Record {
     std::string name;
-    uint64_t offset = 0;  // of the local header
-    uint64_t packed_size = 0;
+    uint64_t offset = 0;  // The offset of the member's local header.
+    uint64_t compressed_size = 0;
     uint32_t attributes = 0;
     uint32_t checksum = 0;
-    uint32_t size = 0;  // of the record as stored
+    uint32_t size = 0;  // The size of this record in the directory.
     uint8_t system = 0;
     bool is_utf8 = false;
 
-    // Type and permissions, or 0 if it was made on a system that has none.
+    // Returns the file type and permissions, or 0 if the member comes from a system that has no Unix modes.
     [[nodiscard]] uint32_t unix_mode() const;
     [[nodiscard]] bool is_from_dos() const;
   };
 
   struct Batch {
-    std::vector<Record> records;  // in the order of their data, in which libarchive meets them
-    std::string ending;           // makes the bytes from start() to end() a zip of just these members
+    // The records are in the order of their data, which is the order in which libarchive returns the members.
+    std::vector<Record> records;
+    // The input from start() to end(), followed by these bytes, is a zip that has only these members.
+    std::string trailer;
   };
 
-  // Nothing if the input does not end as a zip does. Throws BadArchive if the directory is damaged.
-  static std::optional<ZipDirectory> read(Input& input);
+  // Returns nullopt if the input does not end like a zip. Throws BadArchive if the directory is damaged.
+  static std::optional<ZipDirectory> read(ArchiveInput& input);
 
   [[nodiscard]] uint64_t count() const { return count_; }
-  // The members' data, without a program before it or the directory after it.
+  // These offsets enclose the members' data. They leave out the directory, and anything before the zip, such
+  // as a self-extracting program.
   [[nodiscard]] uint64_t start() const { return start_; }
   [[nodiscard]] uint64_t end() const { return end_; }
 
-  // Has no records once all are taken.
-  Batch take_batch(Input& input);
+  // Returns the next batch. The batch has no records once all records have been taken.
+  Batch take_batch(ArchiveInput& input);
 
  private:
-  // What is kept of a record until its turn.
-  struct Stub {
+  // The few fields of a record that stay in memory until its batch is taken.
+  struct IndexEntry {
     uint64_t offset = 0;
-    uint64_t packed_size = 0;
-    uint64_t position = 0;  // in the input
+    uint64_t compressed_size = 0;
+    uint64_t position = 0;  // The offset of the record in the input.
     uint32_t size = 0;
   };
 
-  void read_stubs(Input& input, uint64_t size);
-  void sort_and_check(Input& input);
+  void read_index(ArchiveInput& input, uint64_t size);
+  // Sorts the records in the order of their data, and refuses members that overlap.
+  void sort_and_check(ArchiveInput& input);
 
-  std::deque<Stub> stubs_;
+  std::deque<IndexEntry> index_;
   uint64_t count_ = 0;
   uint64_t start_ = 0;
   uint64_t end_ = 0;
 };
 
-// The checksum that zip uses.
+// Returns the CRC-32 of the bytes, which is the checksum that zip uses.
 uint32_t zip_checksum(std::string_view bytes);
 
 }  // namespace canny

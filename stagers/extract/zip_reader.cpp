@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "stagers/extract/window.hpp"
+#include "stagers/extract/input_range.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
@@ -15,7 +15,7 @@ namespace {
 constexpr uint32_t dos_read_only = 0x01;
 constexpr uint32_t dos_directory = 0x10;
 
-uint32_t mode_of(const ZipDirectory::Record& record, const Member& member) {
+uint32_t mode_of(const ZipDirectory::Record& record, const ArchiveMember& member) {
   const uint32_t stored = record.unix_mode();
   if (S_ISLNK(stored) && S_ISLNK(member.mode)) return stored;
   const bool is_directory = member.name.ends_with('/') || S_ISDIR(stored) ||
@@ -25,24 +25,25 @@ uint32_t mode_of(const ZipDirectory::Record& record, const Member& member) {
   return S_IFREG | ((record.attributes & dos_read_only) != 0 ? 0444U : 0666U);
 }
 
-// Whether a local header's name, as libarchive gives it, can be that of the directory's record.
-bool agree(std::string_view local, std::string_view central) {
+// Returns true if the name in a local header, as libarchive reports it, can belong to the record in the
+// central directory.
+bool names_agree(std::string_view local, std::string_view central) {
   if (local.empty() || !is_ascii(central) || central.find('\\') != std::string_view::npos) return true;
   return local == central || (local.ends_with('/') && local.substr(0, local.size() - 1) == central);
 }
 
 }  // namespace
 
-ZipReader::ZipReader(Input& input, ZipDirectory directory, const Encoding* encoding)
+ZipReader::ZipReader(ArchiveInput& input, ZipDirectory directory, const Encoding* encoding)
     : input_(input), directory_(std::move(directory)), encoding_(encoding) {}
 
-std::optional<Member> ZipReader::next_member() {
+std::optional<ArchiveMember> ZipReader::next_member() {
   if (next_ == batch_.size()) {
-    auto [records, ending] = directory_.take_batch(input_);
+    auto [records, trailer] = directory_.take_batch(input_);
     if (records.empty()) return std::nullopt;
     batch_ = std::move(records);
     next_ = 0;
-    archive_.emplace(window_on(input_, directory_.start(), directory_.end(), std::move(ending)),
+    archive_.emplace(input_range_source(input_, directory_.start(), directory_.end(), std::move(trailer)),
                      std::initializer_list<LibArchive::Support>{archive_read_support_format_zip_seekable});
   }
   const ZipDirectory::Record& record = batch_[next_++];
@@ -51,8 +52,8 @@ std::optional<Member> ZipReader::next_member() {
   };
   archive_entry* entry = archive_->next_header();
   if (entry == nullptr) throw refuse("is missing");
-  Member member = member_from(entry);
-  if (!agree(member.name, record.name)) throw refuse("has another name in its own header");
+  ArchiveMember member = member_from(entry);
+  if (!names_agree(member.name, record.name)) throw refuse("has another name in its own header");
 
   member.name = name_of(record);
   member.mode = mode_of(record, member);
@@ -75,7 +76,8 @@ std::string ZipReader::name_of(const ZipDirectory::Record& record) {
     }
     name = decoded(name, *fallback_);
   }
-  // Only now: in CP932 and others, a backslash's byte can be half of a character.
+  // This must come after decoding. In CP932 and some other encodings, the byte of a backslash can be half of
+  // a character.
   if (record.is_from_dos()) std::replace(name.begin(), name.end(), '\\', '/');
   return name;
 }

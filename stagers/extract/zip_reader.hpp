@@ -1,29 +1,34 @@
+// Reads zip archives. As in unzip, names and modes come from the central directory. libarchive supplies the
+// other attributes and the data.
 #pragma once
 
-#include "stagers/extract/reader.hpp"
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stagers/extract/archive_reader.hpp"
 #include "stagers/extract/zip_directory.hpp"
 
 namespace canny {
 
-// Names and modes come from the central directory, as for unzip. libarchive does the rest.
-class ZipReader final : public Reader {
+class ZipReader final : public ArchiveReader {
  public:
-  ZipReader(Input& input, ZipDirectory directory, const Encoding* encoding);
+  ZipReader(ArchiveInput& input, ZipDirectory directory, const Encoding* encoding);
 
-  std::optional<Member> next_member() override;
+  std::optional<ArchiveMember> next_member() override;
   std::optional<DataBlock> next_block() override { return archive_.value().next_block(); }
   [[nodiscard]] std::optional<uint64_t> member_count() const override { return directory_.count(); }
 
  private:
   std::string name_of(const ZipDirectory::Record& record);
 
-  Input& input_;
+  ArchiveInput& input_;
   ZipDirectory directory_;
   const Encoding* encoding_;
   std::optional<Encoding> fallback_;
   std::vector<ZipDirectory::Record> batch_;
   size_t next_ = 0;
-  std::optional<LibArchive> archive_;  // knows only of the batch
+  std::optional<LibArchive> archive_;  // This reader sees only the members of the current batch.
 };
 
 }  // namespace canny

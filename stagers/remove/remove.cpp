@@ -2,14 +2,18 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "stagers/common/paths.hpp"
 #include "txn/base/activity.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
 #include "txn/base/paths.hpp"
@@ -19,7 +23,7 @@ namespace canny {
 namespace {
 
 struct Operand {
-  Path path;  // with no symlink before its last name
+  Path path;  // This path is absolute, and only its last name can be a symlink.
   struct stat status {};
 };
 
@@ -33,14 +37,14 @@ bool is_mount_point(const Path& path) {
          (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
-// Nothing if it is missing and that is no error.
-std::optional<Operand> examine(const std::string& operand, const RemoveOptions& options) {
+// Checks that the operand can be removed. Returns nullopt if it is missing and --force allows that.
+std::optional<Operand> check_operand(const std::string& operand, const RemoveOptions& options) {
   const std::string name(last_component(operand));
   if (!operand.empty() && !is_plain_name(name)) throw refusal(operand, "`/`, `.` and `..` are never removed");
   if (is_hidden(name)) {
     throw refusal(operand, "it belongs to a transaction", "canny status says whose, and how to end it");
   }
-  // With its trailing slashes, a symlink would be followed.
+  // lstat would follow a symlink if the path kept its trailing slashes.
   const std::string bare = operand.substr(0, operand.find_last_not_of('/') + 1);
   const activity::WatchedCall watched;
   Operand found;
@@ -54,7 +58,7 @@ std::optional<Operand> examine(const std::string& operand, const RemoveOptions& 
     throw refusal(operand, "it is a directory", "-r removes directories");
 
   const Path parent = Path(bare).parent_path();
-  found.path = real_directory(parent.empty() ? "." : parent) / name;
+  found.path = canonical_directory(parent.empty() ? "." : parent) / name;
   if (::access(found.path.parent_path().c_str(), W_OK | X_OK) != 0) throw IoError(errno, "remove", operand);
   if (is_mount_point(found.path)) throw refusal(operand, "it is a mount point");
   return found;
@@ -86,9 +90,9 @@ Path common_parent(const std::vector<Operand>& operands) {
 RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveOptions& options) {
   std::vector<Operand> found;
   for (const std::string& operand : operands) {
-    if (auto examined = examine(operand, options)) found.push_back(std::move(*examined));
+    if (auto checked = check_operand(operand, options)) found.push_back(std::move(*checked));
   }
-  // Paths compare name by name, so what lies inside a directory comes right after it.
+  // Paths compare name by name, so the contents of a directory sort directly after the directory.
   std::sort(found.begin(), found.end(), [](const Operand& a, const Operand& b) { return a.path < b.path; });
   std::vector<Operand> outermost;
   for (Operand& operand : found) {
@@ -116,7 +120,8 @@ void stage_removal(const RemovalPlan& plan, Workspace& workspace) {
       if (!found) throw IoError(ENOENT, "remove", item.path);
       directory = found->id;
     }
-    // A directory that has taken a file's place meanwhile must not go with all that it holds.
+    // The call depends on the type in the plan. If a directory has replaced a file since then, unlink() fails
+    // instead of removing the whole directory.
     if (S_ISDIR(item.type)) {
       workspace.remove_tree(directory, names.back());
     } else {

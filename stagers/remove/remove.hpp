@@ -1,4 +1,13 @@
-// Stages the removal of files and trees. See doc/tools.md for the rules.
+// The stager of `canny rm`. doc/tools.md gives the rules that users see.
+//
+// This is the smallest stager, so it is a good model for a new one. It works in two steps:
+//
+// 1. plan_removal() checks the operands and chooses the target. It changes nothing, so bad input fails before
+//    any transaction exists, and --dry-run only has to print the plan.
+// 2. The caller begins a transaction on that target. stage_removal() then looks up each path in the
+//    Workspace, starting at root_inode, and calls Workspace::unlink() or Workspace::remove_tree().
+//
+// The stager itself does not change the target. The entries disappear when the caller commits.
 #pragma once
 
 #include <string>
@@ -12,20 +21,23 @@ namespace canny {
 
 struct RemoveOptions {
   bool recursive = false;
-  bool force = false;  // a missing operand is no error
+  bool force = false;  // A missing operand is not an error.
 };
 
 struct RemovalPlan {
-  Path target;                // the operands' common parent
-  std::vector<Output> items;  // none lies inside another
+  Path target;                // The deepest directory that contains all operands.
+  std::vector<Output> items;  // The paths are relative to the target, and no item is inside another.
 };
 
-// Throws if any operand cannot be removed, or if no one transaction can cover them all. Changes nothing.
+// Throws if an operand cannot be removed, or if a single transaction cannot cover all operands.
 RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveOptions& options);
 
+// Records the removals in the Workspace of a transaction on `plan.target`.
 void stage_removal(const RemovalPlan& plan, Workspace& workspace);
 
-// For a target with no room for a manifest. Each item vanishes in one rename, but one after another.
+// Removes the items without a transaction, for a target that has no space for a manifest. Each item
+// disappears in one rename, but the items disappear one after another. The report lists what could not be
+// removed.
 CommitReport remove_one_by_one(const RemovalPlan& plan, TargetOptions target);
 
 }  // namespace canny

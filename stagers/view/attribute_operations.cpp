@@ -1,4 +1,5 @@
-// The requests that read and change attributes. The kernel has checked the caller's permission.
+// The handlers for FUSE requests that read and change attributes. The kernel has already checked the caller's
+// permission, because the view is mounted with `default_permissions`.
 #include <sys/xattr.h>
 
 #include <cerrno>
@@ -10,7 +11,8 @@ namespace canny::view {
 namespace {
 
 void get_attributes(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*info*/) {
-  answer(request, [&](Server& server) { server.reply_attributes(request, server.workspace.stat(inode)); });
+  handle_request(request,
+                 [&](Server& server) { server.reply_attributes(request, server.workspace.stat(inode)); });
 }
 
 AttributeChange change_from(const struct stat& wanted, int fields) {
@@ -18,7 +20,7 @@ AttributeChange change_from(const struct stat& wanted, int fields) {
   if ((fields & FUSE_SET_ATTR_MODE) != 0) change.permissions = wanted.st_mode & ALLPERMS;
   if ((fields & FUSE_SET_ATTR_UID) != 0) change.uid = wanted.st_uid;
   if ((fields & FUSE_SET_ATTR_GID) != 0) change.gid = wanted.st_gid;
-  // Even for "now" the kernel fills in the time, by the clock that it stamps writes with.
+  // If the caller asks for the current time, the kernel fills it in, from the clock that it uses for writes.
   if ((fields & FUSE_SET_ATTR_ATIME) != 0) change.accessed = Timestamp::from(wanted.st_atim);
   if ((fields & FUSE_SET_ATTR_MTIME) != 0) change.modified = Timestamp::from(wanted.st_mtim);
   return change;
@@ -26,8 +28,8 @@ AttributeChange change_from(const struct stat& wanted, int fields) {
 
 void set_attributes(fuse_req_t request, fuse_ino_t inode, struct stat* wanted, int fields,
                     fuse_file_info* info) {
-  answer(request, [&](Server& server) {
-    // A truncate by name may keep old bytes without an open.
+  handle_request(request, [&](Server& server) {
+    // truncate(2) on a path can keep old bytes, and no open has revalidated the file.
     if ((fields & FUSE_SET_ATTR_SIZE) != 0 && info == nullptr)
       server.workspace.revalidate(inode, Access::write);
     if ((fields & FUSE_SET_ATTR_SIZE) != 0)
@@ -38,55 +40,61 @@ void set_attributes(fuse_req_t request, fuse_ino_t inode, struct stat* wanted, i
 }
 
 void read_link(fuse_req_t request, fuse_ino_t inode) {
-  answer(request,
-         [&](Server& server) { fuse_reply_readlink(request, server.workspace.read_link(inode).c_str()); });
+  handle_request(request, [&](Server& server) {
+    fuse_reply_readlink(request, server.workspace.read_link(inode).c_str());
+  });
 }
 
 void stat_file_system(fuse_req_t request, fuse_ino_t /*inode*/) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     const struct statvfs status = server.workspace.stat_file_system();
     fuse_reply_statfs(request, &status);
   });
 }
 
-// A caller with no room asks for the size.
-void reply_sized(fuse_req_t request, const std::string& bytes, size_t room) {
-  if (room == 0) {
+// Replies to getxattr or listxattr. A buffer size of 0 means that the caller asks only for the size.
+void reply_xattr_bytes(fuse_req_t request, const std::string& bytes, size_t buffer_capacity) {
+  if (buffer_capacity == 0) {
     fuse_reply_xattr(request, bytes.size());
+  } else if (buffer_capacity < bytes.size()) {
+    fuse_reply_err(request, ERANGE);
   } else {
-    room < bytes.size() ? fuse_reply_err(request, ERANGE)
-                        : fuse_reply_buf(request, bytes.data(), bytes.size());
+    fuse_reply_buf(request, bytes.data(), bytes.size());
   }
 }
 
-void get_xattr(fuse_req_t request, fuse_ino_t inode, const char* key, size_t room) {
-  answer(request, [&](Server& server) {
+void get_xattr(fuse_req_t request, fuse_ino_t inode, const char* key, size_t buffer_capacity) {
+  handle_request(request, [&](Server& server) {
     const std::optional<std::string> value = server.workspace.get_xattr(inode, key);
-    value ? reply_sized(request, *value, room) : void(fuse_reply_err(request, ENODATA));
+    if (value) {
+      reply_xattr_bytes(request, *value, buffer_capacity);
+    } else {
+      fuse_reply_err(request, ENODATA);
+    }
   });
 }
 
-void list_xattrs(fuse_req_t request, fuse_ino_t inode, size_t room) {
-  answer(request, [&](Server& server) {
+void list_xattrs(fuse_req_t request, fuse_ino_t inode, size_t buffer_capacity) {
+  handle_request(request, [&](Server& server) {
     std::string keys;
     for (const std::string& key : server.workspace.list_xattrs(inode)) keys.append(key).push_back('\0');
-    reply_sized(request, keys, room);
+    reply_xattr_bytes(request, keys, buffer_capacity);
   });
 }
 
 void set_xattr(fuse_req_t request, fuse_ino_t inode, const char* key, const char* value, size_t size,
                int flags) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     const bool exists = server.workspace.get_xattr(inode, key).has_value();
-    if ((flags & (exists ? XATTR_CREATE : XATTR_REPLACE)) != 0)
-      throw IoError(exists ? EEXIST : ENODATA, "set", key);
+    if (exists && (flags & XATTR_CREATE) != 0) throw IoError(EEXIST, "set", key);
+    if (!exists && (flags & XATTR_REPLACE) != 0) throw IoError(ENODATA, "set", key);
     server.workspace.set_attributes(inode, {.xattrs = {{key, std::string(value, size)}}});
     fuse_reply_err(request, 0);
   });
 }
 
 void remove_xattr(fuse_req_t request, fuse_ino_t inode, const char* key) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     const bool exists = server.workspace.get_xattr(inode, key).has_value();
     if (exists) server.workspace.set_attributes(inode, {.xattrs = {{key, std::nullopt}}});
     fuse_reply_err(request, exists || std::string_view(key).starts_with("system.posix_acl_") ? 0 : ENODATA);

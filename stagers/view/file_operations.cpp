@@ -1,9 +1,15 @@
-// The requests on open files.
+// The handlers for FUSE requests that open, read, write and close regular files.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
 
 #include "stagers/view/server.hpp"
+#include "txn/api/tuning_stagers.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 #include "txn/storage/handle.hpp"
@@ -11,73 +17,76 @@
 namespace canny::view {
 namespace {
 
-const FileHandle& handle_of(const fuse_file_info* info) { return Handles<FileHandle>::of(info); }
+const FileHandle& handle_of(const fuse_file_info* info) { return HandleTable<FileHandle>::of(info); }
 
 Access access_of(int flags) {
   if ((flags & O_ACCMODE) == O_RDONLY) return Access::read;
   return (flags & O_APPEND) != 0 ? Access::append : Access::write;
 }
 
-void keep_open(Server& server, OpenFile file, fuse_file_info* info) {
+// Stores the open file in the handle table, and fills in `info` for the reply.
+void add_file_handle(Server& server, OpenFile file, fuse_file_info* info) {
   const bool is_direct = file.direct() != nullptr;
   const bool writes = access_of(info->flags) != Access::read && !is_direct;
   if (writes) {
-    const std::lock_guard lock(server.mutex);
-    Writing& writing = server.writing[file.id()];
-    ++writing.handles;
-    writing.is_news = true;
+    const MutexLock lock(server.mutex);
+    WriteState& state = server.write_states[file.id()];
+    ++state.handles;
+    state.is_changed_since_close = true;
   }
   info->direct_io = is_direct;
   info->keep_cache = !is_direct;
-  // The close of a reader tells us nothing, unless it releases locks.
+  // A flush request for a read-only handle is needed only to release locks, which the view handles only if it
+  // has direct files.
   info->noflush = !writes && !server.workspace.has_direct_files();
   info->fh = server.files.add({std::move(file), writes, (info->flags & O_ACCMODE) != O_WRONLY});
 }
 
-void let_go(Server& server, uint64_t number) {
+void close_file_handle(Server& server, uint64_t number) {
   std::unique_ptr<FileHandle> handle = server.files.take(number);
   if (!handle->writes) return;
   const InodeId inode = handle->file.id();
-  std::unique_lock lock(server.mutex);
-  const Writing last = server.writing[inode];
-  if (--server.writing[inode].handles > 0) return;
-  server.writing.erase(inode);
+  MutexLock lock(server.mutex);
+  const WriteState last = server.write_states[inode];
+  if (--server.write_states[inode].handles > 0) return;
+  server.write_states.erase(inode);
   lock.unlock();
   handle.reset();
   if (last.is_dropping) server.page_cache->stop_dropping(inode);
-  // A close has the kernel ask for st_blocks, but a mapping outlasts it, and an empty file has shown one
-  // block.
-  if (last.is_news || !last.has_data) server.forget_attributes(inode);
+  // After a close the kernel asks for st_blocks again by itself. That is not enough in two cases: a memory
+  // mapping can write after the close, and an empty file has reported one block while it was open.
+  if (last.is_changed_since_close || !last.has_data) server.invalidate_attributes(inode);
 }
 
 void create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* info) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     const Access access = (info->flags & O_TRUNC) != 0 ? Access::write : access_of(info->flags);
     OpenFile file = server.workspace.create(parent, name, new_inode_for(request, S_IFREG | mode), access);
     const fuse_entry_param entry = server.entry_for(server.workspace.stat(file.id()));
-    keep_open(server, std::move(file), info);
+    add_file_handle(server, std::move(file), info);
     if (fuse_reply_create(request, &entry, info) == 0) return;
-    let_go(server, info->fh);
+    close_file_handle(server, info->fh);
     server.workspace.unpin(entry.ino, 1);
   });
 }
 
 void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     const Access access = access_of(info->flags);
     if (access != Access::read) server.workspace.revalidate(inode, access);
     const bool had_no_blocks = access != Access::read && server.workspace.stat(inode).attributes.blocks == 0;
-    keep_open(server, server.workspace.open(inode, access), info);
-    if (had_no_blocks) server.forget_attributes(inode);
-    if (fuse_reply_open(request, info) != 0) let_go(server, info->fh);
+    add_file_handle(server, server.workspace.open(inode, access), info);
+    if (had_no_blocks) server.invalidate_attributes(inode);
+    if (fuse_reply_open(request, info) != 0) close_file_handle(server, info->fh);
   });
 }
 
 void read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t offset, fuse_file_info* info) {
-  answer(request, [&](Server& /*server*/) {
+  handle_request(request, [&](Server& /*server*/) {
     thread_local std::vector<char> buffer;
     if (buffer.size() < size) buffer.resize(size);
-    // Through a descriptor that is only for writing, the kernel reads the rest of a page for itself.
+    // The kernel also reads through a write-only handle, to fill the rest of a page. The job does not see
+    // those bytes.
     if (handle_of(info).may_read && handle_of(info).writes) handle_of(info).file.note_read();
     const size_t count =
         handle_of(info).file.read(static_cast<uint64_t>(offset), std::span(buffer).first(size));
@@ -85,33 +94,38 @@ void read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t offset, f
   });
 }
 
+// Records a write request. `error` is its errno, or 0 if it succeeded.
 void note_write(Server& server, InodeId inode, const fuse_file_info& info, int error) {
-  std::unique_lock lock(server.mutex);
-  // The job's own write has long since succeeded, and it may never look at what close says.
+  MutexLock lock(server.mutex);
+  // For a write from the page cache, the job's own write(2) has already succeeded, and the job may ignore the
+  // result of close(2). So View::flush() must report the error.
   if (error != 0 && info.writepage) server.lost_writes.try_emplace(inode, error);
-  const auto found = server.writing.find(inode);
-  if (found == server.writing.end()) return;
-  found->second.is_news = true;
-  // Most files get one write, from their close, after which the kernel asks for st_blocks by itself.
-  const bool is_second = std::exchange(found->second.has_data, true);
+  const auto found = server.write_states.find(inode);
+  if (found == server.write_states.end()) return;
+  found->second.is_changed_since_close = true;
+  // Most files get a single write request, during their close, and then the kernel asks for st_blocks by
+  // itself. So only later writes need to invalidate the attributes.
+  const bool is_later_write = found->second.has_data;
+  found->second.has_data = true;
   lock.unlock();
-  if (is_second) server.forget_attributes(inode);
+  if (is_later_write) server.invalidate_attributes(inode);
 }
 
-// A long stream would fill the job's memory with pages that scratch or the target holds too.
+// Drops the older pages of a file that is being written sequentially. Otherwise a long file would fill the
+// job's memory with pages that scratch or the target also holds.
 void drop_behind(Server& server, InodeId inode, Extent written) {
-  constexpr uint64_t stride = 16 * mib;
-  constexpr uint64_t kept = 32 * mib;
-  std::unique_lock lock(server.mutex);
-  const auto found = server.writing.find(inode);
-  if (found == server.writing.end()) return;
-  Extent& stream = found->second.stream;
-  // Writes that are served at once may end a little out of order.
-  const bool goes_on = written.offset + stride >= stream.end() && written.offset <= stream.end() + stride;
-  stream = goes_on ? Extent{stream.offset, std::max(stream.end(), written.end()) - stream.offset} : written;
-  if (stream.length < kept + stride) return;
-  const Extent behind{stream.offset, stream.length - kept};
-  stream = {behind.end(), kept};
+  constexpr uint64_t stride = tuning::drop_behind_step;
+  constexpr uint64_t kept = tuning::drop_behind_kept_bytes;
+  MutexLock lock(server.mutex);
+  const auto found = server.write_states.find(inode);
+  if (found == server.write_states.end()) return;
+  Extent& range = found->second.sequential_range;
+  // Writes that several threads handle at the same time can finish slightly out of order.
+  const bool is_sequential = written.offset + stride >= range.end() && written.offset <= range.end() + stride;
+  range = is_sequential ? Extent{range.offset, std::max(range.end(), written.end()) - range.offset} : written;
+  if (range.length < kept + stride) return;
+  const Extent behind{range.offset, range.length - kept};
+  range = {behind.end(), kept};
   found->second.is_dropping = true;
   lock.unlock();
   server.page_cache->drop_later(inode, server.workspace.path_of(inode), behind);
@@ -119,7 +133,7 @@ void drop_behind(Server& server, InodeId inode, Extent written) {
 
 void write(fuse_req_t request, fuse_ino_t inode, const char* bytes, size_t size, off_t offset,
            fuse_file_info* info) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     const FileHandle& handle = handle_of(info);
     try {
       handle.file.write(static_cast<uint64_t>(offset), {bytes, size});
@@ -136,7 +150,7 @@ void write(fuse_req_t request, fuse_ino_t inode, const char* bytes, size_t size,
 }
 
 void flush(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     const FileHandle& handle = handle_of(info);
     server.locks.release_records(inode, info->lock_owner);
     if (const File* direct = handle.file.direct()) {
@@ -144,13 +158,14 @@ void flush(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
       direct->flush();
     }
     if (handle.writes) {
-      std::unique_lock lock(server.mutex);
-      Writing& writing = server.writing.at(inode);
-      const Writing before = writing;
-      writing.is_news = false;
+      MutexLock lock(server.mutex);
+      WriteState& state = server.write_states.at(inode);
+      const WriteState before = state;
+      state.is_changed_since_close = false;
       lock.unlock();
-      // Each child that inherited a log closes it too, and that must not make it the file closed last.
-      if (before.is_news) handle.file.note_close();
+      // Each child process that inherited a log file closes it too. Such a close must not make the log the
+      // file that was closed last, which the commit publishes last.
+      if (before.is_changed_since_close) handle.file.note_close();
       if (before.has_data && server.events.file_finished) {
         server.events.file_finished(server.workspace.path_of(inode), fuse_req_ctx(request)->pid);
       }
@@ -160,17 +175,17 @@ void flush(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
 }
 
 void release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
-  answer(request, [&](Server& server) {
-    server.locks.release_taken_through(handle_of(info).file);
-    let_go(server, info->fh);
+  handle_request(request, [&](Server& server) {
+    server.locks.release_for_handle(handle_of(info).file);
+    close_file_handle(server, info->fh);
     fuse_reply_err(request, 0);
   });
 }
 
-// It is the commit that makes output durable.
+// fsync reaches storage only for a direct file. All other output becomes durable at the commit.
 void sync(fuse_req_t request, fuse_ino_t inode, int /*data_only*/, fuse_file_info* info) {
-  answer(request, [&](Server& server) {
-    server.forget_attributes(inode);
+  handle_request(request, [&](Server& server) {
+    server.invalidate_attributes(inode);
     if (const File* direct = handle_of(info).file.direct()) {
       before_blocking();
       direct->sync();
@@ -181,7 +196,7 @@ void sync(fuse_req_t request, fuse_ino_t inode, int /*data_only*/, fuse_file_inf
 
 void allocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_t length,
               fuse_file_info* info) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     constexpr int erases = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
     if ((mode & ~(erases | FALLOC_FL_KEEP_SIZE)) != 0) throw IoError(EOPNOTSUPP, "allocate", "room");
     const Extent extent{static_cast<uint64_t>(offset), static_cast<uint64_t>(length)};
@@ -192,15 +207,20 @@ void allocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_
 }
 
 void seek(fuse_req_t request, fuse_ino_t inode, off_t offset, int whence, fuse_file_info* info) {
-  answer(request, [&](Server& server) {
-    // The kernel asks without sending its dirty pages first, and they must not be taken for a hole.
-    std::unique_lock lock(server.mutex);
-    const bool may_be_dirty = server.writing.contains(inode);
+  handle_request(request, [&](Server& server) {
+    // The kernel sends this request without writing back its dirty pages first. Those pages must not be
+    // reported as a hole.
+    MutexLock lock(server.mutex);
+    const bool may_be_dirty = server.write_states.contains(inode);
     lock.unlock();
     if (may_be_dirty) server.page_cache->write_back({inode});
     const auto found =
         offset < 0 ? std::nullopt : handle_of(info).file.seek(static_cast<uint64_t>(offset), whence);
-    found ? fuse_reply_lseek(request, static_cast<off_t>(*found)) : fuse_reply_err(request, ENXIO);
+    if (found) {
+      fuse_reply_lseek(request, static_cast<off_t>(*found));
+    } else {
+      fuse_reply_err(request, ENXIO);
+    }
   });
 }
 

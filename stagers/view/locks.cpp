@@ -5,8 +5,13 @@
 #include <sys/mman.h>
 
 #include <cerrno>
+#include <functional>
+#include <string>
+#include <utility>
 
 #include "stagers/view/server.hpp"
+#include "txn/api/tuning_stagers.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/storage/handle.hpp"
@@ -14,6 +19,7 @@
 namespace canny::view {
 namespace {
 
+// Opens the same file again. Unlike a descriptor from dup(2), the result has locks of its own.
 Descriptor reopen(int fd) {
   const std::string path = "/proc/self/fd/" + std::to_string(fd);
   for (const int access : {O_RDWR, O_RDONLY, O_WRONLY}) {
@@ -22,13 +28,13 @@ Descriptor reopen(int fd) {
   throw IoError(ENOLCK, "lock", "a file");
 }
 
-// Polls rather than blocks, so that a signal to the caller ends the wait.
-void take_lock(fuse_req_t request, fuse_file_info* info, Locks::Kind kind, bool waits,
+// Polls for the lock instead of blocking, so that a signal to the calling process can end the wait.
+void take_lock(fuse_req_t request, fuse_file_info* info, FileLocks::Kind kind, bool waits,
                const std::function<int(int)>& try_once) {
-  answer(request, [&](Server& server) {
-    const OpenFile& file = Handles<FileHandle>::of(info).file;
+  handle_request(request, [&](Server& server) {
+    const OpenFile& file = HandleTable<FileHandle>::of(info).file;
     if (file.direct() != nullptr) before_blocking();
-    Backoff backoff(std::chrono::microseconds(200), std::chrono::milliseconds(20));
+    Backoff backoff(tuning::file_lock_first_delay, tuning::file_lock_max_delay);
     while (try_once(server.locks.descriptor_for(file, kind, info->lock_owner)->get()) != 0) {
       if (!waits || (errno != EAGAIN && errno != EACCES)) throw IoError(errno, "lock", "a file");
       if (fuse_req_interrupted(request) != 0 || server.is_stopping) throw IoError(EINTR, "lock", "a file");
@@ -42,19 +48,19 @@ void take_lock(fuse_req_t request, fuse_file_info* info, Locks::Kind kind, bool 
 void set_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, struct flock* lock,
                      int waits) {
   lock->l_pid = 0;
-  take_lock(request, info, Locks::Kind::record, waits != 0,
+  take_lock(request, info, FileLocks::Kind::record, waits != 0,
             [&](int fd) { return ::fcntl(fd, F_OFD_SETLK, lock); });
 }
 
-void set_whole_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, int how) {
-  take_lock(request, info, Locks::Kind::whole, (how & LOCK_NB) == 0,
+void set_whole_file_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, int how) {
+  take_lock(request, info, FileLocks::Kind::whole_file, (how & LOCK_NB) == 0,
             [&](int fd) { return ::flock(fd, how | LOCK_NB); });
 }
 
 void test_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, struct flock* lock) {
-  answer(request, [&](Server& server) {
-    const auto own = server.locks.descriptor_for(Handles<FileHandle>::of(info).file, Locks::Kind::record,
-                                                 info->lock_owner);
+  handle_request(request, [&](Server& server) {
+    const auto own = server.locks.descriptor_for(HandleTable<FileHandle>::of(info).file,
+                                                 FileLocks::Kind::record, info->lock_owner);
     lock->l_pid = 0;
     if (::fcntl(own->get(), F_OFD_GETLK, lock) != 0) throw IoError(errno, "lock", "a file");
     lock->l_pid = 0;
@@ -64,37 +70,44 @@ void test_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* 
 
 }  // namespace
 
-std::shared_ptr<const Descriptor> Locks::descriptor_for(const OpenFile& file, Kind kind, uint64_t owner) {
-  const std::lock_guard lock(mutex_);
+std::shared_ptr<const Descriptor> FileLocks::descriptor_for(const OpenFile& file, Kind kind, uint64_t owner) {
+  const MutexLock lock(mutex_);
   auto& owners = owners_[file.id()];
   if (const auto known = owners.find({kind, owner}); known != owners.end()) return known->second.descriptor;
-  Descriptor opened = file.direct() != nullptr ? reopen(file.direct()->fd())
-                      : owners.empty()         ? Descriptor(::memfd_create("canny locks", MFD_CLOEXEC))
-                                               : reopen(owners.begin()->second.descriptor->get());
+  Descriptor opened;
+  if (file.direct() != nullptr) {
+    opened = reopen(file.direct()->fd());
+  } else if (owners.empty()) {
+    opened = Descriptor(::memfd_create("canny locks", MFD_CLOEXEC));
+  } else {
+    opened = reopen(owners.begin()->second.descriptor->get());
+  }
   if (!opened) throw IoError(ENOLCK, "lock", "a file");
-  return (owners[{kind, owner}] = {std::make_shared<const Descriptor>(std::move(opened)), &file}).descriptor;
+  auto descriptor = std::make_shared<const Descriptor>(std::move(opened));
+  owners[{kind, owner}] = {descriptor, &file};
+  return descriptor;
 }
 
-void Locks::release_records(InodeId inode, uint64_t owner) {
-  const std::lock_guard lock(mutex_);
+void FileLocks::release_records(InodeId inode, uint64_t owner) {
+  const MutexLock lock(mutex_);
   const auto found = owners_.find(inode);
   if (found == owners_.end()) return;
   found->second.erase({Kind::record, owner});
   if (found->second.empty()) owners_.erase(found);
 }
 
-void Locks::release_taken_through(const OpenFile& file) {
-  const std::lock_guard lock(mutex_);
+void FileLocks::release_for_handle(const OpenFile& file) {
+  const MutexLock lock(mutex_);
   const auto found = owners_.find(file.id());
   if (found == owners_.end()) return;
-  std::erase_if(found->second, [&](const auto& owner) { return owner.second.first_through == &file; });
+  std::erase_if(found->second, [&](const auto& owner) { return owner.second.first_handle == &file; });
   if (found->second.empty()) owners_.erase(found);
 }
 
 void add_lock_operations(fuse_lowlevel_ops& operations) {
   operations.setlk = set_record_lock;
   operations.getlk = test_record_lock;
-  operations.flock = set_whole_lock;
+  operations.flock = set_whole_file_lock;
 }
 
 }  // namespace canny::view

@@ -1,37 +1,44 @@
-// File locks, for a view that has direct files. Without any, the kernel keeps all locks by itself.
+// Implements fcntl and flock locks for a view that has direct files. A lock on a direct file must reach the
+// target. If a view has no direct files, the kernel handles all locks by itself and this code is not used.
 //
-// FUSE sends either all locks or none. So each owner of locks on a node gets a descriptor of its own, and the
-// kernel's locks on that do the work: of the file on the target if it is direct, or else of an empty
-// stand-in.
+// FUSE sends either all lock requests or none, so this code must also handle the locks on other files. Each
+// lock owner gets its own file descriptor for each inode, and the kernel's locks on these descriptors do the
+// work. For a direct file, the descriptor refers to the file on the target. For any other file, it refers to
+// an empty memfd that stands in for the inode.
 #pragma once
 
 #include <map>
 #include <memory>
-#include <mutex>
+#include <utility>
 
+#include "txn/base/descriptor.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny::view {
 
-// Any thread may call.
-class Locks {
+// Keeps the file descriptors of the lock owners. Any thread may call its functions.
+class FileLocks {
  public:
-  enum class Kind { record, whole };  // fcntl, flock
+  // fcntl(2) takes record locks, and flock(2) takes locks on a whole file.
+  enum class Kind { record, whole_file };
 
+  // Returns the descriptor that holds this owner's locks on the file, and opens it on first use.
   std::shared_ptr<const Descriptor> descriptor_for(const OpenFile& file, Kind kind, uint64_t owner);
-  // At each close: a process loses its record locks on the file.
+  // Releases the owner's record locks on the inode. Call it at each close(2), as POSIX requires.
   void release_records(InodeId inode, uint64_t owner);
-  // At the last close of a handle. The kernel sends no unlock for an open file's own record locks (OFD).
-  void release_taken_through(const OpenFile& file);
+  // Releases the locks of each owner that first locked through this handle. Call it at the last close of the
+  // handle, because the kernel sends no unlock request for open file description (OFD) locks.
+  void release_for_handle(const OpenFile& file);
 
  private:
   struct Holder {
     std::shared_ptr<const Descriptor> descriptor;
-    const OpenFile* first_through = nullptr;
+    const OpenFile* first_handle = nullptr;
   };
 
-  std::mutex mutex_;
-  std::map<InodeId, std::map<std::pair<Kind, uint64_t>, Holder>> owners_;
+  Mutex mutex_;
+  std::map<InodeId, std::map<std::pair<Kind, uint64_t>, Holder>> owners_ GUARDED_BY(mutex_);
 };
 
 }  // namespace canny::view

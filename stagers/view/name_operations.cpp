@@ -1,4 +1,4 @@
-// The requests that look up, list, add and remove names.
+// The handlers for FUSE requests that look up, list, add and remove names.
 #include <cerrno>
 #include <cstdio>
 
@@ -8,11 +8,15 @@
 namespace canny::view {
 namespace {
 
-void look_up(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  answer(request, [&](Server& server) {
-    if (const auto found = server.workspace.lookup(parent, name)) return server.reply_entry(request, *found);
-    const fuse_entry_param miss{.entry_timeout =
-                                    server.workspace.would_be_direct(parent, name) ? 0 : for_ever};
+void lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  handle_request(request, [&](Server& server) {
+    if (const auto found = server.workspace.lookup(parent, name)) {
+      server.reply_entry(request, *found);
+      return;
+    }
+    // The kernel may cache that the name is missing, unless a direct file could appear under it at any time.
+    const fuse_entry_param miss{
+        .entry_timeout = server.workspace.would_be_direct(parent, name) ? 0 : unlimited_cache_timeout};
     fuse_reply_entry(request, &miss);
   });
 }
@@ -23,8 +27,9 @@ void forget(fuse_req_t request, fuse_ino_t inode, uint64_t count) {
 }
 
 void make(fuse_req_t request, fuse_ino_t parent, const char* name, const NewInode& what) {
-  answer(request,
-         [&](Server& server) { server.reply_entry(request, server.workspace.make(parent, name, what)); });
+  handle_request(request, [&](Server& server) {
+    server.reply_entry(request, server.workspace.make(parent, name, what));
+  });
 }
 
 void make_directory(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
@@ -44,34 +49,39 @@ void make_symlink(fuse_req_t request, const char* text, fuse_ino_t parent, const
 }
 
 void link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
-  answer(request,
-         [&](Server& server) { server.reply_entry(request, server.workspace.link(inode, parent, name)); });
+  handle_request(request, [&](Server& server) {
+    server.reply_entry(request, server.workspace.link(inode, parent, name));
+  });
 }
 
 void unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     server.workspace.unlink(parent, name);
     fuse_reply_err(request, 0);
   });
 }
 
 void remove_directory(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     server.workspace.remove_directory(parent, name);
     fuse_reply_err(request, 0);
   });
 }
 
+RenameMode rename_mode_of(unsigned flags, const char* name) {
+  switch (flags) {
+    case 0: return RenameMode::replace;
+    case RENAME_NOREPLACE: return RenameMode::no_replace;
+    case RENAME_EXCHANGE: return RenameMode::exchange;
+    default: throw IoError(EINVAL, "rename", name);
+  }
+}
+
 void rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
             const char* new_name, unsigned flags) {
-  answer(request, [&](Server& server) {
-    if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
-      throw IoError(EINVAL, "rename", name);
-    const RenameMode mode = flags == 0                  ? RenameMode::replace
-                            : flags == RENAME_NOREPLACE ? RenameMode::no_replace
-                                                        : RenameMode::exchange;
+  handle_request(request, [&](Server& server) {
     Workspace& workspace = server.workspace;
-    workspace.rename(parent, name, new_parent, new_name, mode);
+    workspace.rename(parent, name, new_parent, new_name, rename_mode_of(flags, name));
     const auto moved = server.events.file_finished ? workspace.lookup(new_parent, new_name) : std::nullopt;
     if (moved && moved->attributes.is_file()) {
       server.events.file_finished(
@@ -82,15 +92,15 @@ void rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t 
 }
 
 void open_directory(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
-  answer(request, [&](Server& server) {
+  handle_request(request, [&](Server& server) {
     info->fh = server.directories.add({});
     if (fuse_reply_open(request, info) != 0) server.directories.take(info->fh);
   });
 }
 
 void release_directory(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
-  if ((info->flags & PageCache::marker_flags) == PageCache::marker_flags)
-    Server::of(request).page_cache->note_marker();
+  if ((info->flags & PageCache::barrier_flags) == PageCache::barrier_flags)
+    Server::of(request).page_cache->note_barrier();
   Server::of(request).directories.take(info->fh);
   fuse_reply_err(request, 0);
 }
@@ -107,15 +117,16 @@ enum class Listing { names, with_attributes };
 template <Listing listing>
 void read_directory(fuse_req_t request, fuse_ino_t directory, size_t size, off_t offset,
                     fuse_file_info* info) {
-  answer(request, [&](Server& server) {
-    std::vector<NamedInode>& entries = Handles<DirectoryHandle>::of(info).entries;
+  handle_request(request, [&](Server& server) {
+    std::vector<NamedInode>& entries = HandleTable<DirectoryHandle>::of(info).entries;
     if (offset == 0 || entries.empty()) entries = listing_of(server.workspace, directory);
     std::string reply(size, '\0');
     size_t filled = 0;
     for (auto next = static_cast<size_t>(offset); next < entries.size(); ++next) {
       const char* name = entries[next].name.c_str();
       if (fuse_add_direntry_plus(request, nullptr, 0, name, nullptr, 0) > size - filled) break;
-      // The kernel caches what it is told here, so it must be told what is true now.
+      // The kernel caches the attributes in this reply. The listing may be out of date, so each name is
+      // looked up again.
       const bool is_dot = next < 2;
       const auto inode =
           is_dot ? entries[next].inode : server.workspace.lookup(directory, entries[next].name);
@@ -136,7 +147,7 @@ void read_directory(fuse_req_t request, fuse_ino_t directory, size_t size, off_t
 }  // namespace
 
 void add_name_operations(fuse_lowlevel_ops& operations) {
-  operations.lookup = look_up;
+  operations.lookup = lookup;
   operations.forget = forget;
   operations.mkdir = make_directory;
   operations.mknod = make_special;

@@ -4,28 +4,33 @@
 #include <unistd.h>
 
 #include <future>
+#include <memory>
+#include <mutex>
+#include <utility>
 
+#include "txn/api/tuning_stagers.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny::view {
 
-ViewClient::ViewClient(const Path& root) {
+ClientThread::ClientThread(const Path& root) {
   std::promise<void> has_own_table;
-  // Its copies of the descriptors must be gone before any of them is closed in earnest.
+  // The thread starts with copies of all file descriptors. The constructor waits until the copies are closed,
+  // because a copy would keep a file open after its owner has closed it.
   thread_ = start_thread([this, root, &has_own_table] {
-    const bool is_apart = ::unshare(CLONE_FILES) == 0;
-    if (is_apart) close_all_but({STDERR_FILENO});
+    const bool is_unshared = ::unshare(CLONE_FILES) == 0;
+    if (is_unshared) close_all_but({STDERR_FILENO});
     has_own_table.set_value();
-    serve(is_apart ? root : Path());
+    serve(is_unshared ? root : Path());
   });
   has_own_table.get_future().wait();
 }
 
-void ViewClient::serve(const Path& root) {
+void ClientThread::serve(const Path& root) {
   const Descriptor opened(::open(root.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (;;) {
-    changed_.wait(lock, [&] { return is_stopping_ || !tasks_.empty(); });
+    changed_.wait(lock, [&]() REQUIRES(mutex_) { return is_stopping_ || !tasks_.empty(); });
     if (tasks_.empty()) return;
     const std::function<void(int)> task = std::move(tasks_.front());
     tasks_.pop_front();
@@ -35,17 +40,17 @@ void ViewClient::serve(const Path& root) {
   }
 }
 
-bool ViewClient::submit(std::function<void(int)> task) {
-  const std::lock_guard lock(mutex_);
+bool ClientThread::submit(std::function<void(int)> task) {
+  const MutexLock lock(mutex_);
   if (is_stopping_) return false;
   tasks_.push_back(std::move(task));
   changed_.notify_one();
   return true;
 }
 
-void ViewClient::stop() {
+void ClientThread::stop() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     is_stopping_ = true;
   }
   changed_.notify_one();
@@ -53,49 +58,53 @@ void ViewClient::stop() {
 }
 
 // syncfs puts the dirty pages into the kernel's queue of background requests, but does not wait for them. The
-// release of a directory goes through the same queue, so when that arrives, all of them have.
-bool PageCache::pass_marker(int root) {
-  std::unique_lock lock(mutex_);
-  const uint64_t before = markers_;
+// release of a directory goes through the same queue. So this function opens and closes the root as a
+// barrier: when that release arrives, all earlier writes have arrived too.
+bool PageCache::wait_for_barrier(int root) {
+  MutexLock lock(mutex_);
+  const uint64_t before = barriers_seen_;
   lock.unlock();
-  if (!Descriptor(::openat(root, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC | marker_flags))) return false;
+  if (!Descriptor(::openat(root, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC | barrier_flags))) return false;
   lock.lock();
-  while (markers_ == before && !connection_.is_lost())
-    marker_passed_.wait_for(lock, std::chrono::milliseconds(100));
+  while (barriers_seen_ == before && !connection_.is_lost())
+    barrier_arrived_.wait_for(lock, tuning::fuse_lost_check_interval);
   lock.unlock();
   connection_.wait_for_writes();
   return true;
 }
 
-void PageCache::note_marker() {
-  const std::lock_guard lock(mutex_);
-  ++markers_;
-  marker_passed_.notify_all();
+void PageCache::note_barrier() {
+  const MutexLock lock(mutex_);
+  ++barriers_seen_;
+  barrier_arrived_.notify_all();
 }
 
 void PageCache::write_back(const std::vector<InodeId>& files) {
   before_blocking();
   const auto is_done = std::make_shared<std::promise<bool>>();
-  const bool is_submitted = writer_.submit([this, is_done](int root) {
-    // Errors reach the job, and Server::lost_writes.
+  const bool is_submitted = writeback_thread_.submit([this, is_done](int root) {
+    // The result can be ignored. A failed write is reported to the job, and recorded in Server::lost_writes.
     ::syncfs(root);
-    // A page that was written again while it was on its way is queued only when the first write is answered.
+    // Two barriers are needed. If the job changes a page while a write of it is in flight, the kernel queues
+    // the page again only after the reply to that write.
     bool has_passed = true;
-    for (int round = 0; round < 2 && has_passed; ++round) has_passed = pass_marker(root);
+    for (int round = 0; round < 2 && has_passed; ++round) has_passed = wait_for_barrier(root);
     is_done->set_value(has_passed);
   });
   if (!is_submitted || is_done->get_future().get()) return;
-  // The view's root may not be read, so only the notification is left.
-  const std::shared_lock lock(notifying_);
+  // The barrier failed because the view's root could not be opened for reading. The FUSE notification is the
+  // only way left.
+  const std::shared_lock lock(notification_mutex_);
   for (const InodeId file : files) {
     if (!is_stopped_) fuse_lowlevel_notify_inval_inode(connection_.session(), file, 0, 0);
   }
 }
 
-// The file stays open, since each close would make the kernel wait for all its dirty pages.
+// The dropping thread keeps the file open between calls, because each close would make the kernel wait for
+// all dirty pages of the file.
 void PageCache::drop_later(InodeId file, std::string path, Extent extent) {
-  dropper_.submit([this, file, path = std::move(path), extent](int root) {
-    Descriptor& opened = dropping_[file];
+  drop_thread_.submit([this, file, path = std::move(path), extent](int root) {
+    Descriptor& opened = drop_descriptors_[file];
     if (!opened) opened.reset(::openat(root, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     ::posix_fadvise(opened.get(), static_cast<off_t>(extent.offset), static_cast<off_t>(extent.length),
                     POSIX_FADV_DONTNEED);
@@ -103,15 +112,16 @@ void PageCache::drop_later(InodeId file, std::string path, Extent extent) {
 }
 
 void PageCache::stop_dropping(InodeId file) {
-  dropper_.submit([this, file](int) { dropping_.erase(file); });
+  drop_thread_.submit([this, file](int) { drop_descriptors_.erase(file); });
 }
 
 void PageCache::stop() {
   is_stopped_ = true;
-  dropper_.submit([this](int) { dropping_.clear(); });
-  dropper_.stop();
-  writer_.stop();
-  const std::lock_guard lock(notifying_);
+  drop_thread_.submit([this](int) { drop_descriptors_.clear(); });
+  drop_thread_.stop();
+  writeback_thread_.stop();
+  // Taking the lock waits for any notification that write_back() is still sending.
+  const std::lock_guard lock(notification_mutex_);
 }
 
 }  // namespace canny::view

@@ -1,85 +1,99 @@
-// Makes the kernel send or forget the pages that it caches of the view's files.
+// Makes the kernel write back or drop the pages that it caches for the view's files.
 //
-// FUSE has a notification for this, but it waits, beyond the reach of SIGKILL, for this process to answer the
-// writes, and meanwhile keeps /dev/fuse open. If canny were killed just then, nothing would ever end the
-// wait. So threads that have a descriptor table of their own, without /dev/fuse, use the view as the job
-// does. When the other threads die the kernel closes the device, and that releases these.
+// FUSE has a notification for this purpose, but it is not safe. The notifying thread waits for this process
+// to reply to the writes. SIGKILL cannot interrupt that wait, and the thread keeps /dev/fuse open meanwhile.
+// If canny were killed at that moment, nothing would ever end the wait.
+//
+// So this code uses the mount with ordinary system calls, as the job does. It makes the calls on threads that
+// have their own file descriptor table, without /dev/fuse. If canny is killed, the other threads die, the
+// kernel closes the device, and that ends the calls of these threads.
 #pragma once
 
 #include <fcntl.h>
 
-#include <condition_variable>
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <shared_mutex>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "stagers/view/connection.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny::view {
 
-// A thread that runs tasks on the view's root directory, which is -1 if that could not be opened.
-class ViewClient : Immovable {
+// A thread with its own file descriptor table, which uses the view as a client. It runs tasks in order, and
+// passes each a descriptor of the view's root directory, or -1 if the root could not be opened.
+class ClientThread : Immovable {
  public:
-  explicit ViewClient(const Path& root);
-  ~ViewClient() { stop(); }
+  explicit ClientThread(const Path& root);
+  ~ClientThread() { stop(); }
 
-  // False once it has been stopped.
+  // Queues the task. After stop(), it discards the task and returns false.
   bool submit(std::function<void(int root)> task);
-  // Waits for all tasks.
+  // Waits for all queued tasks, and ends the thread.
   void stop();
 
  private:
   void serve(const Path& root);
 
-  std::mutex mutex_;  // guards the next three
-  std::condition_variable changed_;
-  std::deque<std::function<void(int)>> tasks_;
-  bool is_stopping_ = false;
+  Mutex mutex_;
+  ConditionVariable changed_;
+  std::deque<std::function<void(int)>> tasks_ GUARDED_BY(mutex_);
+  bool is_stopping_ GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 
-// Any thread may call.
+// Controls the kernel's page cache for one view. Any thread may call its functions.
 class PageCache : Immovable {
  public:
-  // No program opens a directory like this.
-  static constexpr int marker_flags = O_APPEND | O_DSYNC;
+  // These open flags identify a barrier. No ordinary program opens a directory with them.
+  static constexpr int barrier_flags = O_APPEND | O_DSYNC;
 
   PageCache(Connection& connection, const Path& root)
-      : connection_(connection), writer_(root), dropper_(root) {}
+      : connection_(connection), writeback_thread_(root), drop_thread_(root) {}
 
-  // On return the workspace has all that was written to these files before the call. It takes no lock on a
-  // file, so the handler of a request may call it.
+  // On return, the Workspace has all data that was written to these files before the call. The function takes
+  // no lock on a file, so a request handler may call it.
   void write_back(const std::vector<InodeId>& files);
-  // The kernel has released a directory that was opened with the marker flags.
-  void note_marker();
+  // Reports that the kernel has released a directory that was opened with barrier_flags.
+  void note_barrier();
 
-  // Soon has the kernel forget these clean pages, if the file can be read.
+  // Asks the kernel, in the background, to drop the clean pages in the extent. This has no effect if the file
+  // cannot be opened for reading. `path` is relative to the view's root.
   void drop_later(InodeId file, std::string path, Extent extent);
-  // The file's last writer has closed it.
+  // Closes the descriptor that drop_later() opened. Call it when the file's last writer has closed it.
   void stop_dropping(InodeId file);
 
-  // It needs the serving threads. Later calls do nothing.
+  // Finishes the queued work, so the connection must still be serving. Later calls of the other functions do
+  // nothing.
   void stop();
 
  private:
-  [[nodiscard]] bool pass_marker(int root);
+  // Waits until the writes that the kernel has queued so far have their replies. Returns false if the root
+  // cannot be opened.
+  [[nodiscard]] bool wait_for_barrier(int root);
 
   Connection& connection_;
-  std::shared_mutex notifying_;  // held while the notification stands in for the writer
+  // write_back() holds this lock in shared mode while it sends FUSE notifications, so that stop() can wait
+  // for them. The lock guards no field.
+  std::shared_mutex notification_mutex_;
   std::atomic<bool> is_stopped_ = false;
 
-  std::mutex mutex_;  // guards the next two
-  std::condition_variable marker_passed_;
-  uint64_t markers_ = 0;
+  Mutex mutex_;
+  ConditionVariable barrier_arrived_;
+  uint64_t barriers_seen_ GUARDED_BY(mutex_) = 0;
 
-  std::map<InodeId, Descriptor> dropping_;  // in the dropper's table
-  // Dropping waits for locks that a request may hold while its handler waits for the writer, so they are two.
-  ViewClient writer_;
-  ViewClient dropper_;
+  // Only drop_thread_ may use these descriptors, because they belong to its descriptor table.
+  std::map<InodeId, Descriptor> drop_descriptors_;
+  // One thread for both purposes could deadlock. Dropping pages waits for kernel locks, and a request can
+  // hold such a lock while its handler waits for writeback.
+  ClientThread writeback_thread_;
+  ClientThread drop_thread_;
 };
 
 }  // namespace canny::view

@@ -1,6 +1,7 @@
 #include "stagers/view/server.hpp"
 
 #include <cerrno>
+#include <new>
 
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
@@ -25,10 +26,12 @@ struct stat status_of(const Attributes& attributes) {
   return status;
 }
 
-double timeout_for(const InodeInfo& inode) { return inode.is_direct ? 0 : for_ever; }
+double timeout_for(const InodeInfo& inode) { return inode.is_direct ? 0 : unlimited_cache_timeout; }
 
-// With a writeback cache the kernel takes no size from a reply, but it does from storing no bytes there.
-void tell_of_growth(fuse_session* session, const InodeInfo& inode) {
+// Tells the kernel the size of a direct file, which may have grown on the target. With a writeback cache, the
+// kernel ignores the size in a reply. But it extends the file if a notification stores zero bytes at the new
+// end.
+void notify_size(fuse_session* session, const InodeInfo& inode) {
   fuse_bufvec nothing{.count = 1};
   if (inode.is_direct)
     fuse_lowlevel_notify_store(session, inode.id, static_cast<off_t>(inode.attributes.size), &nothing, {});
@@ -38,7 +41,7 @@ void tell_of_growth(fuse_session* session, const InodeInfo& inode) {
 
 fuse_entry_param Server::entry_for(const InodeInfo& inode) {
   if (!workspace.pin(inode.id)) throw IoError(ENOENT, "find", "an entry that was removed");
-  tell_of_growth(session, inode);
+  notify_size(session, inode);
   return {.ino = inode.id,
           .attr = status_of(inode.attributes),
           .attr_timeout = timeout_for(inode),
@@ -51,29 +54,29 @@ void Server::reply_entry(fuse_req_t request, const InodeInfo& inode) {
 }
 
 void Server::reply_attributes(fuse_req_t request, const InodeInfo& inode) const {
-  tell_of_growth(session, inode);
+  notify_size(session, inode);
   const struct stat status = status_of(inode.attributes);
   fuse_reply_attr(request, &status, timeout_for(inode));
 }
 
-void Server::forget_attributes(InodeId id) const { fuse_lowlevel_notify_inval_inode(session, id, -1, 0); }
+void Server::invalidate_attributes(InodeId id) const { fuse_lowlevel_notify_inval_inode(session, id, -1, 0); }
 
 void Server::clear_set_id(InodeId id) const {
   const Attributes attributes = workspace.stat(id).attributes;
-  // Without leave to execute, the set-group bit means something else, and stays.
+  // Without execute permission for the group, the setgid bit has another meaning, so it is kept.
   const uint32_t bits = attributes.mode & (S_ISUID | ((attributes.mode & S_IXGRP) != 0 ? S_ISGID : 0));
   if (bits != 0 && !attributes.is_directory())
     workspace.set_attributes(id, {.permissions = attributes.permissions() & ~bits});
 }
 
 int errno_for(const std::exception& error) {
-  const auto* refusal = dynamic_cast<const IoError*>(&error);
-  return refusal != nullptr ? refusal->code() : EIO;
+  const auto* io_error = dynamic_cast<const IoError*>(&error);
+  return io_error != nullptr ? io_error->code() : EIO;
 }
 
 void reply_failure(fuse_req_t request, const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
-    // The tree may be half changed, so the job must not go on.
+    // The tree may be half changed, so the job must not continue.
     if (const auto& lost = Server::of(request).events.lost) lost("out of memory");
     fuse_reply_err(request, ENOMEM);
     return;

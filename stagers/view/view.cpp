@@ -1,23 +1,29 @@
 #include "stagers/view/view.hpp"
 
 #include <cerrno>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "stagers/view/server.hpp"
+#include "txn/api/tuning_stagers.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
 namespace {
 
 void negotiate(void* /*user_data*/, fuse_conn_info* connection) {
-  // With ACLs the umask is not always applied, so the kernel must pass it on rather than apply it.
+  // The umask does not apply in a directory with a default ACL. FUSE_CAP_DONT_MASK makes the kernel pass the
+  // umask on instead of applying it.
   constexpr unsigned wanted =
       FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS;
   constexpr unsigned unwanted =
       FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_SPLICE_READ;
   connection->want = (connection->want | (wanted & connection->capable)) & ~unwanted;
-  connection->max_write = 1 * mib;
-  connection->max_background = 64;
-  connection->congestion_threshold = 48;
+  connection->max_write = tuning::fuse_max_write;
+  connection->max_background = tuning::fuse_max_background;
+  connection->congestion_threshold = tuning::fuse_congestion_threshold;
 }
 
 fuse_lowlevel_ops operations_for(const Workspace& workspace) {
@@ -31,13 +37,15 @@ fuse_lowlevel_ops operations_for(const Workspace& workspace) {
 
 }  // namespace
 
+// The implementation of View. It keeps the libfuse headers out of view.hpp.
 class View::Session : Immovable {
  public:
   Session(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events)
       : server_(workspace, std::move(events)) {
     connection_.emplace(operations_for(workspace), &server_, std::move(device), server_.events.lost);
     server_.session = connection_->session();
-    // The page cache's threads open the view, so they could never be joined if nothing served it.
+    // The connection must start first. The threads of PageCache open the view, so they could never be joined
+    // if nothing served it.
     connection_->start();
     server_.page_cache.emplace(*connection_, root);
   }
@@ -50,24 +58,27 @@ class View::Session : Immovable {
     server_.files.clear();
   }
 
-  void forget(InodeId id, const std::string& name) const {
-    name.empty() ? fuse_lowlevel_notify_inval_inode(server_.session, id, 0, 0)
-                 : fuse_lowlevel_notify_inval_entry(server_.session, id, name.c_str(), name.size());
+  void invalidate(InodeId id, const std::string& name) const {
+    if (name.empty()) {
+      fuse_lowlevel_notify_inval_inode(server_.session, id, 0, 0);
+    } else {
+      fuse_lowlevel_notify_inval_entry(server_.session, id, name.c_str(), name.size());
+    }
   }
 
-  [[nodiscard]] bool is_answering() const { return connection_->is_answering(); }
+  [[nodiscard]] bool has_requests_in_progress() const { return connection_->has_requests_in_progress(); }
 
   void flush() {
     Workspace& workspace = server_.workspace;
     if (const std::vector<InodeId> files = workspace.files_being_written(); !files.empty())
       server_.page_cache->write_back(files);
-    std::unique_lock lock(server_.mutex);
+    MutexLock lock(server_.mutex);
     const std::map<InodeId, int> lost_writes = server_.lost_writes;
     lock.unlock();
     for (const auto& [id, error] : lost_writes) {
       if (!workspace.pin(id)) continue;
       const ScopeExit unpinned([&, inode = id] { workspace.unpin(inode, 1); });
-      // A file that the job has since deleted is no loss.
+      // A lost write does not matter if the job has since deleted the file.
       if (workspace.stat(id).attributes.links > 0)
         throw IoError(error, "keep all that the job wrote to", workspace.path_of(id));
     }
@@ -85,9 +96,9 @@ View::~View() = default;
 
 void View::flush() { session_->flush(); }
 
-void View::forget(InodeId directory, const std::string& name) { session_->forget(directory, name); }
+void View::invalidate(InodeId directory, const std::string& name) { session_->invalidate(directory, name); }
 
-bool View::is_answering() const { return session_->is_answering(); }
+bool View::has_requests_in_progress() const { return session_->has_requests_in_progress(); }
 void View::stop() { session_->stop(); }
 
 }  // namespace canny

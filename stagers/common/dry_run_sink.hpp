@@ -1,21 +1,22 @@
-// A dry run: takes changes as a workspace would, and only reads the target.
+// The sink for --dry-run. It accepts changes as a Workspace would, but records them only in memory. It reads
+// the target and never writes to it.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "stagers/common/sink.hpp"
+#include "stagers/common/entry_sink.hpp"
 #include "txn/api/report.hpp"
 
 namespace canny {
 
-class Preview final : public Sink {
+class DryRunSink final : public EntrySink {
  public:
-  // Throws if no transaction could write there.
-  explicit Preview(Path target);
+  // Throws IoError if no transaction could write in the target.
+  explicit DryRunSink(Path target);
 
-  // The names that would be added or replaced, by path.
+  // Returns the entries that a real run would add or replace, sorted by path.
   [[nodiscard]] std::vector<Output> outputs();
 
   std::optional<InodeInfo> lookup(InodeId directory, std::string_view name) override;
@@ -36,9 +37,9 @@ class Preview final : public Sink {
   void fill_from(const NewFile& file, SourceFile source) override;
 
  private:
-  struct Name {
-    InodeId id = no_inode;
-    bool existed = false;
+  struct Dentry {
+    InodeId id = no_inode;  // The value no_inode means that the name is free.
+    bool existed = false;   // The name exists on the target.
     bool is_changed = false;
   };
   struct Inode {
@@ -47,14 +48,17 @@ class Preview final : public Sink {
     std::string name;
     std::string link_text;
     bool is_writable = true;
-    std::map<std::string, Name, std::less<>> names;  // those looked up so far
+    std::map<std::string, Dentry, std::less<>> names;  // Holds only the names that have been looked up.
   };
 
   Inode& inode(InodeId id) { return inodes_.at(id); }
   InodeId add(Inode added);
+  // Reads an entry from the target. Returns no_inode if the entry does not exist.
   InodeId load(InodeId directory, std::string_view name);
-  Name& entry(InodeId directory, std::string_view name);
-  void rebind(InodeId directory, std::string_view name, InodeId id);
+  // Returns the state of a name, and loads it from the target on first use.
+  Dentry& find_dentry(InodeId directory, std::string_view name);
+  // Makes the name refer to the inode, or removes the name if `id` is no_inode.
+  void set_dentry(InodeId directory, std::string_view name, InodeId id);
   bool is_empty(InodeId directory);
 
   Path target_;

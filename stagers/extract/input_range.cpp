@@ -1,24 +1,29 @@
-#include "stagers/extract/window.hpp"
+#include "stagers/extract/input_range.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <memory>
 #include <utility>
 
+#include "txn/api/tuning_stagers.hpp"
+
 namespace canny {
 
-LibArchive::Source window_on(Input& input, uint64_t start, uint64_t end, std::string ending) {
+LibArchive::Source input_range_source(ArchiveInput& input, uint64_t start, uint64_t end,
+                                      std::string trailer) {
   struct Cursor {
-    std::string ending;
+    std::string trailer;
     int64_t position = 0;
-    std::string buffer = std::string(64 * kib, '\0');
+    std::string buffer = std::string(tuning::archive_seeking_read_size, '\0');
   };
   const auto stored = static_cast<int64_t>(end - start);
-  const auto size = stored + static_cast<int64_t>(ending.size());
-  const auto cursor = std::make_shared<Cursor>(Cursor{std::move(ending)});
+  const auto size = stored + static_cast<int64_t>(trailer.size());
+  const auto cursor = std::make_shared<Cursor>(Cursor{std::move(trailer)});
   const auto next = [&input, start, stored, size, cursor] {
     if (cursor->position >= stored) {
-      return std::string_view(cursor->ending)
-          .substr(static_cast<size_t>(std::exchange(cursor->position, size) - stored));
+      const auto offset = static_cast<size_t>(cursor->position - stored);
+      cursor->position = size;
+      return std::string_view(cursor->trailer).substr(offset);
     }
     const auto wanted = std::min(cursor->buffer.size(), static_cast<size_t>(stored - cursor->position));
     const size_t count = input.read_at(start + static_cast<uint64_t>(cursor->position),

@@ -1,4 +1,4 @@
-#include "stagers/common/listing.hpp"
+#include "stagers/common/file_queries.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +8,7 @@
 
 namespace canny {
 
-std::vector<std::string> names_in(const Descriptor& directory, std::string_view path) {
+std::vector<std::string> list_names(const Descriptor& directory, std::string_view path) {
   std::vector<DirectoryItem> items;
   const int result = Storage::real().list(directory.get(), items);
   if (result < 0) throw IoError(-result, "list", path);
@@ -19,15 +19,15 @@ std::vector<std::string> names_in(const Descriptor& directory, std::string_view 
   return names;
 }
 
-Attributes attributes_of(const Descriptor& directory, const std::string& name, std::string_view path,
-                         Freshness freshness) {
+Attributes stat_at(const Descriptor& directory, const std::string& name, std::string_view path,
+                   Freshness freshness) {
   Attributes attributes;
   const int result = Storage::real().stat(directory.get(), name, freshness, attributes);
   if (result < 0) throw IoError(-result, "look at", path);
   return attributes;
 }
 
-std::string link_text_of(const Descriptor& directory, const std::string& name, std::string_view path) {
+std::string read_link_at(const Descriptor& directory, const std::string& name, std::string_view path) {
   std::string text;
   const int result = Storage::real().read_link(directory.get(), name, text);
   if (result < 0) throw IoError(-result, "read the link", path);

@@ -1,4 +1,4 @@
-#include "stagers/common/sink.hpp"
+#include "stagers/common/entry_sink.hpp"
 
 #include <cerrno>
 #include <utility>
@@ -7,7 +7,7 @@
 
 namespace canny {
 
-std::string Sink::path_in(InodeId directory, std::string_view name) {
+std::string EntrySink::path_in(InodeId directory, std::string_view name) {
   return (directory == root_inode ? "" : path_of(directory) + '/').append(name);
 }
 

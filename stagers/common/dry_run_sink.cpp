@@ -1,6 +1,7 @@
-#include "stagers/common/preview.hpp"
+#include "stagers/common/dry_run_sink.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <boost/range/adaptor/reversed.hpp>
@@ -8,18 +9,19 @@
 #include <climits>
 #include <utility>
 
-#include "stagers/common/listing.hpp"
+#include "stagers/common/file_queries.hpp"
 #include "stagers/common/paths.hpp"
+#include "txn/base/error.hpp"
 
 namespace canny {
 
-Preview::Preview(Path target) : target_(std::move(target)) {
+DryRunSink::DryRunSink(Path target) : target_(std::move(target)) {
   if (::access(target_.c_str(), W_OK | X_OK) != 0) throw IoError(errno, "write in", target_.string());
   const Descriptor root = open_long_path(target_.string(), O_PATH);
-  add({.info = {.attributes = attributes_of(root, "", target_.string())}, .parent = root_inode});
+  add({.info = {.attributes = stat_at(root, "", target_.string())}, .parent = root_inode});
 }
 
-std::vector<Output> Preview::outputs() {
+std::vector<Output> DryRunSink::outputs() {
   std::vector<Output> outputs;
   for (const auto& [id, directory] : inodes_) {
     for (const auto& [name, state] : directory.names) {
@@ -35,13 +37,13 @@ std::vector<Output> Preview::outputs() {
   return outputs;
 }
 
-std::optional<InodeInfo> Preview::lookup(InodeId directory, std::string_view name) {
-  const InodeId id = entry(directory, name).id;
+std::optional<InodeInfo> DryRunSink::lookup(InodeId directory, std::string_view name) {
+  const InodeId id = find_dentry(directory, name).id;
   if (id == no_inode) return std::nullopt;
   return stat(id);
 }
 
-std::string Preview::path_of(InodeId id) {
+std::string DryRunSink::path_of(InodeId id) {
   std::vector<InodeId> chain;
   for (; id != root_inode; id = inode(id).parent) chain.push_back(id);
   std::string path;
@@ -52,85 +54,88 @@ std::string Preview::path_of(InodeId id) {
   return path;
 }
 
-InodeInfo Preview::make(InodeId directory, std::string_view name, const NewInode& what) {
+InodeInfo DryRunSink::make(InodeId directory, std::string_view name, const NewInode& what) {
   const Attributes attributes{.mode = what.mode & ~what.umask, .uid = ::geteuid(), .gid = ::getegid()};
   const InodeId id = add({.info = {.attributes = attributes, .is_new = true},
                           .parent = directory,
                           .name = std::string(name),
                           .link_text = what.link_text});
-  rebind(directory, name, id);
+  set_dentry(directory, name, id);
   return stat(id);
 }
 
-void Preview::link(InodeId id, InodeId directory, std::string_view name) { rebind(directory, name, id); }
+void DryRunSink::link(InodeId id, InodeId directory, std::string_view name) {
+  set_dentry(directory, name, id);
+}
 
-void Preview::remove(InodeId directory, std::string_view name, const InodeInfo& removed) {
+void DryRunSink::remove(InodeId directory, std::string_view name, const InodeInfo& removed) {
   if (removed.attributes.is_directory() && !is_empty(removed.id)) {
     throw IoError(ENOTEMPTY, "remove", path_in(directory, name));
   }
-  rebind(directory, name, no_inode);
+  set_dentry(directory, name, no_inode);
 }
 
-void Preview::set_attributes(InodeId id, const AttributeChange& change) {
+void DryRunSink::set_attributes(InodeId id, const AttributeChange& change) {
   if (change.permissions && (*change.permissions & S_IWUSR) != 0) inode(id).is_writable = true;
 }
 
-NewFile Preview::create(InodeId directory, std::string_view name, const NewInode& what) {
+NewFile DryRunSink::create(InodeId directory, std::string_view name, const NewInode& what) {
   return {make(directory, name, what).id, std::nullopt};
 }
 
-void Preview::write(const NewFile& file, uint64_t offset, std::string_view bytes) {
+void DryRunSink::write(const NewFile& file, uint64_t offset, std::string_view bytes) {
   resize(file, offset + bytes.size());
 }
 
-void Preview::fill_from(const NewFile& file, SourceFile source) {
+void DryRunSink::fill_from(const NewFile& file, SourceFile source) {
+  // A dry run copies no data, but it must fail if the source cannot be opened.
   source.open();
   resize(file, source.size);
 }
 
-InodeId Preview::add(Inode added) {
+InodeId DryRunSink::add(Inode added) {
   const InodeId id = root_inode + inodes_.size();
   added.info.id = id;
   inodes_.emplace(id, std::move(added));
   return id;
 }
 
-InodeId Preview::load(InodeId directory, std::string_view name) {
+InodeId DryRunSink::load(InodeId directory, std::string_view name) {
   const std::string path = (target_ / path_in(directory, name)).string();
   const Descriptor found = open_long_path(path, O_PATH | O_NOFOLLOW);
   if (!found && errno == ENOENT) return no_inode;
   if (!found) throw IoError(errno, "look at", path);
-  const Attributes attributes = attributes_of(found, "", path);
+  const Attributes attributes = stat_at(found, "", path);
   return add(
       {.info = {.attributes = attributes},
        .parent = directory,
        .name = std::string(name),
-       .link_text = attributes.is_symlink() ? link_text_of(found, "", path) : "",
+       .link_text = attributes.is_symlink() ? read_link_at(found, "", path) : "",
        .is_writable = attributes.is_directory() && ::faccessat(found.get(), ".", W_OK | X_OK, 0) == 0});
 }
 
-Preview::Name& Preview::entry(InodeId directory, std::string_view name) {
+DryRunSink::Dentry& DryRunSink::find_dentry(InodeId directory, std::string_view name) {
   if (name.size() > NAME_MAX) throw IoError(ENAMETOOLONG, "look at", path_in(directory, name));
   Inode& parent = inode(directory);
   if (const auto known = parent.names.find(name); known != parent.names.end()) return known->second;
   const InodeId id = parent.info.is_new ? no_inode : load(directory, name);
-  return parent.names.emplace(name, Name{.id = id, .existed = id != no_inode}).first->second;
+  return parent.names.emplace(name, Dentry{.id = id, .existed = id != no_inode}).first->second;
 }
 
-void Preview::rebind(InodeId directory, std::string_view name, InodeId id) {
+void DryRunSink::set_dentry(InodeId directory, std::string_view name, InodeId id) {
   if (!inode(directory).is_writable) throw IoError(EACCES, "write", path_in(directory, name));
-  Name& state = entry(directory, name);
+  Dentry& state = find_dentry(directory, name);
   state.id = id;
   state.is_changed = true;
 }
 
-bool Preview::is_empty(InodeId directory) {
+bool DryRunSink::is_empty(InodeId directory) {
   if (!inode(directory).info.is_new) {
     const std::string path = (target_ / path_of(directory)).string();
     const Descriptor opened = open_long_path(path, O_RDONLY | O_DIRECTORY);
     if (!opened) throw IoError(errno, "list", path);
-    for (const std::string& name : names_in(opened, path)) {
-      if (entry(directory, name).id != no_inode) return false;
+    for (const std::string& name : list_names(opened, path)) {
+      if (find_dentry(directory, name).id != no_inode) return false;
     }
   }
   const auto& names = inode(directory).names;

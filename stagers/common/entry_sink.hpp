@@ -1,4 +1,6 @@
-// Where `extract` and `cp` put entries: a transaction's workspace, or a preview of one.
+// The interface through which `canny extract` and `canny cp` add entries. WorkspaceSink passes the calls to a
+// transaction's Workspace, and DryRunSink only records them. So a stager that writes to an EntrySink supports
+// --dry-run without further code.
 #pragma once
 
 #include <optional>
@@ -9,41 +11,43 @@
 
 namespace canny {
 
-// A regular file being filled. It ships when this is destroyed.
+// A regular file that is open for writing. Destroying this object closes the file, which lets it ship.
 struct NewFile {
   InodeId id = no_inode;
-  std::optional<OpenFile> open;  // none in a preview
+  std::optional<OpenFile> open;  // This is empty in a dry run.
 };
 
-// The calls mean what they do in Workspace. For one thread.
-class Sink : Immovable {
+// Each function means the same as the function of that name in Workspace or OpenFile. Only one thread may use
+// a sink.
+class EntrySink : Immovable {
  public:
-  virtual ~Sink() = default;
+  virtual ~EntrySink() = default;
 
   virtual std::optional<InodeInfo> lookup(InodeId directory, std::string_view name) = 0;
   virtual InodeInfo stat(InodeId id) = 0;
   virtual InodeId parent_of(InodeId directory) = 0;
   virtual std::string read_link(InodeId id) = 0;
   virtual std::string path_of(InodeId id) = 0;
-  // From the target, whether or not anything has that name.
+  // Returns the path of the name relative to the target, whether or not the name exists.
   std::string path_in(InodeId directory, std::string_view name);
 
   virtual InodeInfo make(InodeId directory, std::string_view name, const NewInode& what) = 0;
   virtual void link(InodeId id, InodeId directory, std::string_view name) = 0;
-  // Of a directory, only an empty one.
+  // Removes the name, which refers to `inode`. A directory must be empty.
   virtual void remove(InodeId directory, std::string_view name, const InodeInfo& inode) = 0;
-  // Leaves out extended attributes if the target has none.
+  // Leaves out the extended attributes if the target does not support them.
   virtual void set_attributes(InodeId id, const AttributeChange& change) = 0;
 
   virtual NewFile create(InodeId directory, std::string_view name, const NewInode& what) = 0;
-  // Opens a file and empties it.
+  // Opens an existing file for writing, and truncates it to zero bytes.
   virtual NewFile rewrite(InodeId id) = 0;
   virtual void write(const NewFile& file, uint64_t offset, std::string_view bytes) = 0;
   virtual void resize(const NewFile& file, uint64_t size) = 0;
   virtual void fill_from(const NewFile& file, SourceFile source) = 0;
 };
 
-class WorkspaceSink final : public Sink {
+// Passes each call to the Workspace of a transaction.
+class WorkspaceSink final : public EntrySink {
  public:
   explicit WorkspaceSink(Workspace& workspace) : workspace_(workspace) {}
 
