@@ -53,7 +53,7 @@ def time_scenario(scenario, arguments):
     for run in range(arguments.runs):
         for way in ways:
             if way == "canny" or all(sample and sample.seconds < WORTH_REPEATING for sample in samples[way]):
-                limit = scenario.patience * samples["canny"][0].seconds if samples.get("canny") else 0
+                limit = scenario.max_slowdown * samples["canny"][0].seconds if samples.get("canny") else 0
                 samples[way].append(measure(scenario, way, arguments.tiny, 0 if way == "canny" else limit))
     return {way: summarize([sample for sample in found if sample]) for way, found in samples.items()}
 

@@ -1,4 +1,4 @@
-"""What the scenarios read. Each input is made once, and kept in the build folder."""
+"""What the scenarios read. Each input is made once, and kept in the build directory."""
 import shutil
 import subprocess
 

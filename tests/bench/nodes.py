@@ -23,13 +23,13 @@ def measure(mode, count):
 
         lead = start("lead", first, mode, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         transaction = lead.stdout.readline().strip()
-        parts = [start("part", client, transaction, str(seat)) for seat, client in enumerate(others)]
+        parts = [start("part", client, transaction, str(index)) for index, client in enumerate(others)]
         statuses = [part.wait() for part in parts]
         began = time.monotonic()
         lead.communicate("\n")
         seconds = time.monotonic() - began
         found = {path.name: path.is_file() and path.read_text() for path in first.back.iterdir()}
-        if any([*statuses, lead.returncode]) or found != {f"rank.{seat}": f"rank.{seat}" for seat in range(count)}:
+        if any([*statuses, lead.returncode]) or found != {f"rank.{index}": f"rank.{index}" for index in range(count)}:
             raise RuntimeError(f"{count} nodes failed or left a wrong result in {mode} capture")
         trips = [client.counters()["round_trips"] for client in (first, *others)]
         return trips[0], sum(trips[1:]) / count, seconds

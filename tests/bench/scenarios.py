@@ -23,7 +23,7 @@ class Scenario:
     check: str = 'diff -r --no-dereference "$INPUT/tree" "$BACK/out"'
     slow_ways: tuple = SLOW_WAYS
     peers: str = ""  # the scenario whose other ways do the same
-    patience: float = 0  # if set, a way is given up once it has taken this many times as long as canny's
+    max_slowdown: float = 0  # If set, another way is stopped once it takes this many times as long as canny.
 
 
 RUN = 'canny run --quiet -t "$MNT/out"'
@@ -102,7 +102,7 @@ def sweep():
     ways = {"canny": COPY, **{str(count): f"{COPY} --workers {count}" for count in (4, 8, 16, 32, 64, 128)}}
     return {f"workers-{rtt_ms}ms{'-slots' * bool(slots)}":
             Scenario(f"{rtt_ms} ms" + f", {slots} slots" * bool(slots), "workers", ways,
-                     settings={"rtt_us": rtt_ms * 1000, "slots": slots}, patience=2)
+                     settings={"rtt_us": rtt_ms * 1000, "slots": slots}, max_slowdown=2)
             for rtt_ms in (0.2, 2, 10) for slots in (0, 8)}
 
 

@@ -26,12 +26,12 @@ def prefix():
 
 @pytest.fixture(autouse=True)
 def no_sanitizer_report():
-    folder = sanitizer_reports()
-    folder.mkdir(exist_ok=True)
-    folder.chmod(0o777)
+    directory = sanitizer_reports()
+    directory.mkdir(exist_ok=True)
+    directory.chmod(0o777)
     yield
-    reports = [path.read_text(errors="replace") for path in folder.iterdir()]
-    shutil.rmtree(folder)
+    reports = [path.read_text(errors="replace") for path in directory.iterdir()]
+    shutil.rmtree(directory)
     if found := [report for report in reports if "SUMMARY:" in report]:
         pytest.fail(found[0], pytrace=False)
 

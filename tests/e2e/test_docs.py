@@ -71,8 +71,8 @@ def test_the_json_page_has_every_member(alice, target):
 
 
 def test_the_troubleshooting_page_quotes_real_messages():
-    sources = b"".join(path.read_bytes() for folder in ("cli", "spank-plugin", "stagers", "txn")
-                       for path in (PROJECT / folder).rglob("*.[ch]pp"))
+    sources = b"".join(path.read_bytes() for directory in ("cli", "spank-plugin", "stagers", "txn")
+                       for path in (PROJECT / directory).rglob("*.[ch]pp"))
     programs = re.sub(rb'"\s+"', b"", sources)
     messages = re.findall(r"(?m)^\| `([^`]+)` \|", PAGES["troubleshooting.md"])
     assert len(messages) > 20
@@ -82,9 +82,9 @@ def test_the_troubleshooting_page_quotes_real_messages():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    folder = PROJECT if page == "README.md" else PROJECT / "doc"
+    directory = PROJECT if page == "README.md" else PROJECT / "doc"
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
-        assert (folder / (path or page)).exists(), path
+        assert (directory / (path or page)).exists(), path
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", (folder / (path or page)).read_text())
+            headings = re.findall(r"(?m)^#+ (.*)", (directory / (path or page)).read_text())
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

@@ -18,7 +18,7 @@ def examine(user, *words, status=0, **options):
     return {check["check"]: check for check in report["checks"]}
 
 
-def troubles(findings):
+def problems(findings):
     found = {name: check["status"] for name, check in findings.items() if check["status"] != "ok" and name != "plugin"}
     # TSan starts a thread of its own in the probe's child, and a process with threads gets no user namespace.
     if HAS_TSAN and "namespaces" in found and "Invalid argument" in findings["namespaces"]["found"]:
@@ -30,7 +30,7 @@ def test_healthy_surroundings_pass_and_are_left_as_they_were(anyone, target, sma
     disk = small_disk("ext4", 1100 * MIB)
     before = names(disk)
     findings = examine(anyone, "canny", "doctor", target / "new/out", "--scratch", disk)
-    assert troubles(findings) == {} and {"fuse", "namespaces", "scratch-punching", "target-xattrs"} <= set(findings)
+    assert problems(findings) == {} and {"fuse", "namespaces", "scratch-punching", "target-xattrs"} <= set(findings)
     assert re.search(r"(?m)^ok +scratch +/", anyone.canny("doctor", "--scratch", disk, cwd=target).stdout)
     assert names(target) == [] and names(disk) == before
     assert_clean()
@@ -39,7 +39,7 @@ def test_healthy_surroundings_pass_and_are_left_as_they_were(anyone, target, sma
 def test_a_slow_target_is_measured_and_its_gaps_are_named(alice, slowfs):
     storage = slowfs(rtt_us=20000, refuse_links=True)
     findings = examine(alice, "canny", "doctor", storage.mnt)
-    assert troubles(findings) == {"target-links": "gap", "target-xattrs": "gap"}
+    assert problems(findings) == {"target-links": "gap", "target-xattrs": "gap"}
     number, unit = findings["target-round-trip"]["found"].split()[:2]
     assert float(number) * {"ms": 1, "s": 1000}[unit] >= 20
     assert names(storage.back) == []
@@ -48,12 +48,12 @@ def test_a_slow_target_is_measured_and_its_gaps_are_named(alice, slowfs):
 @pytest.mark.parametrize("kind, gap", [("tmpfs", "scratch"), ("btrfs", "scratch-punching")])
 def test_poor_scratch_is_named(alice, target, small_disk, kind, gap):
     findings = examine(alice, "canny", "doctor", target, "--scratch", small_disk(kind, 64 * MIB))
-    assert troubles(findings) == {gap: "gap", "scratch-space": "gap"}
+    assert problems(findings) == {gap: "gap", "scratch-space": "gap"}
 
 
 def test_unwritable_directories_fail(bob, target):
-    assert troubles(examine(bob, "canny", "doctor", target, status=74)) == {"target": "fail"}
-    assert troubles(examine(bob, "canny", "doctor", bob.home, "--scratch", target, status=74)) == {"scratch": "fail"}
+    assert problems(examine(bob, "canny", "doctor", target, status=74)) == {"target": "fail"}
+    assert problems(examine(bob, "canny", "doctor", bob.home, "--scratch", target, status=74)) == {"scratch": "fail"}
     text = bob.canny("doctor", "--quiet", target, status=74).stdout
     assert "Permission denied" in text and "fix:" in text and not re.search("(?m)^ok", text)
 
@@ -62,7 +62,7 @@ def test_a_node_without_fuse_fails(root, alice, target):
     findings = examine(root, "unshare", "--mount", "sh", "-ec", """
         mknod -m 600 fuse c 10 229; mount --bind fuse /dev/fuse
         exec setpriv --reuid=alice --regid=alice --init-groups canny doctor "$@" """, "sh", target, status=74)
-    assert troubles(findings) == {"fuse": "fail"} and "/dev/fuse" in findings["fuse"]["found"]
+    assert problems(findings) == {"fuse": "fail"} and "/dev/fuse" in findings["fuse"]["found"]
 
 
 def test_a_node_without_namespaces_is_told_of_side_capture(root, target):
@@ -81,4 +81,4 @@ def test_the_plugin_is_looked_for(alice, target, slurm, workdir):
 
 def test_a_forgotten_hold_is_pointed_out(alice, target):
     hold(alice, target, "touch f")
-    assert troubles(examine(alice, "canny", "doctor", target)) == {"target-leftovers": "gap"}
+    assert problems(examine(alice, "canny", "doctor", target)) == {"target-leftovers": "gap"}

@@ -202,15 +202,15 @@ def test_read_only_entries_can_be_extracted_twice_and_rolled_back(alice, target,
         return alice.canny("extract", "-", "-C", target / "out", *flags, stdin=archive)
 
     def found():
-        return [(path.stat().st_mode & 0o777, path.stat().st_mtime) for path in (folder, folder / "f")]
-    folder = target / "out" / top
+        return [(path.stat().st_mode & 0o777, path.stat().st_mtime) for path in (extracted, extracted / "f")]
+    extracted = target / "out" / top
     alice.canny("rollback", extract(b"discarded", "--hold").stdout.split()[-1])
     assert names(target) == []
     for text in b"first", b"second":
         extract(text)
-        assert (folder / "f").read_bytes() == text and found() == [(0o555, 1000), (0o444, 2000)]
+        assert (extracted / "f").read_bytes() == text and found() == [(0o555, 1000), (0o444, 2000)]
     alice.canny("rollback", extract(b"discarded", "--hold").stdout.split()[-1])
-    assert (folder / "f").read_bytes() == b"second" and [mode for mode, _ in found()] == [0o555, 0o444]
+    assert (extracted / "f").read_bytes() == b"second" and [mode for mode, _ in found()] == [0o555, 0o444]
     assert_clean(target)
 
 

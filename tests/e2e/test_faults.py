@@ -18,7 +18,7 @@ def remount(disk, option):
 
 
 def test_a_full_quota_loses_nothing(alice, slowfs, workdir, scratch, assert_clean):
-    """Three jobs at once, since each waits a while for the target before it gives up."""
+    """Three jobs at once, since each waits a while for the target before it fails."""
     plain, rescued, dropped = storages = [slowfs(rtt_us=0, quota_mb=10) for _ in range(3)]
     jobs = [alice.start_job(storage.mnt, WRITE_20_MIB, "--json", *flags)
             for storage, flags in zip(storages, [[], ["--rescue", workdir / "rescue"], []])]

@@ -1,4 +1,4 @@
-"""Slow drives, as a user meets them. tests/unit/txn/hedging_test.cpp has the turns that a race can take."""
+"""Slow drives, as a user meets them. tests/unit/txn/hedging_test.cpp covers the orders in which two copies can end."""
 from support import MIB
 
 WRITE_PARTS = "mkdir parts; head -c {}M /dev/urandom | split -b 2M - parts/"

@@ -52,8 +52,8 @@ def test_the_plugin_runs_with_the_checkout_and_the_build_gone(alice, prefix, tar
     require("munged", "slurmctld", "slurmd")
     services.append(Slurm(plugstack=(prefix / "share/doc/canny-slurm/plugstack.conf").read_text()))
     gone = [build_directory(), PROJECT]
-    for folder in gone:
-        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
+    for directory in gone:
+        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", directory], check=True)
     try:
         script = f'echo "$CANNY_TXN" >id; find {PROJECT} {gone[0]} -type f >found 2>/dev/null; exit $0'
         for status, expected in [(3, []), (0, ["found", "id"])]:
@@ -61,8 +61,8 @@ def test_the_plugin_runs_with_the_checkout_and_the_build_gone(alice, prefix, tar
                                               cwd=target, env={"PATH": "/usr/bin:/bin"})
             assert names(target) == expected
     finally:
-        for folder in reversed(gone):
-            subprocess.run(["umount", "--lazy", folder], check=True)
+        for directory in reversed(gone):
+            subprocess.run(["umount", "--lazy", directory], check=True)
     assert "canny: committed" in done.stderr and (target / "id").read_text().strip()
     assert (target / "found").read_text() == ""
 
@@ -70,9 +70,9 @@ def test_the_plugin_runs_with_the_checkout_and_the_build_gone(alice, prefix, tar
 @pytest.fixture(scope="module")
 def packages():
     require("dpkg-shlibdeps", "rpmbuild")
-    folder = new_directory("packages")
-    run_in_build("cpack", "-B", folder)
-    return folder
+    directory = new_directory("packages")
+    run_in_build("cpack", "-B", directory)
+    return directory
 
 
 def test_the_plugin_has_a_package_of_its_own(packages, root, alice, target):

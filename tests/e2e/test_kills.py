@@ -29,10 +29,10 @@ chmod 600 restricted; echo 0 >.exitcode
 """
 
 
-class Arena:
+class KillTargets:
     """Makes old trees, and judges what recovery leaves of them.
 
-    Jobs write through `near`. Recovery works through `far`, which has the old tree in its caches. The verdict comes
+    Jobs write through `near`. Recovery works through `far`, which has the old tree in its caches. The trees are read
     from the servers' own `disks`: a GlusterFS client can go on showing a directory that another one has swapped.
     """
 
@@ -72,82 +72,82 @@ class Arena:
         return outcome
 
 
-def slow_arena(user, scratch, storage):
-    return Arena(user, scratch, storage.mnt, storage.mnt, [storage.back])
+def slow_targets(user, scratch, storage):
+    return KillTargets(user, scratch, storage.mnt, storage.mnt, [storage.back])
 
 
 @pytest.fixture(params=["slowfs", "gluster"])
-def arena(request, alice, scratch, slowfs, gluster, gluster_volume):
+def targets(request, alice, scratch, slowfs, gluster, gluster_volume):
     if request.param == "slowfs":
-        return slow_arena(alice, scratch, slowfs(rtt_us=500))
-    return Arena(alice, scratch, *gluster, [brick / gluster[0].name for brick in gluster_volume.bricks])
+        return slow_targets(alice, scratch, slowfs(rtt_us=500))
+    return KillTargets(alice, scratch, *gluster, [brick / gluster[0].name for brick in gluster_volume.bricks])
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 50))])
-def test_a_kill_at_any_moment_leaves_the_old_tree_or_the_new(arena, alice, seed):
-    dice = random.Random(seed)
-    name = arena.fresh()
+def test_a_kill_at_any_moment_leaves_the_old_tree_or_the_new(targets, alice, seed):
+    rng = random.Random(seed)
+    name = targets.fresh()
     began = time.monotonic()
-    job = start_waiting(alice, arena.near / name, JOB)
+    job = start_waiting(alice, targets.near / name, JOB)
     running = time.monotonic() - began
     job.proceed().wait()
     ending = time.monotonic() - began - running
 
     kills = 0
     while kills < 10:
-        name = arena.fresh()
-        if dice.random() < 0.2:
-            job = alice.start_job(arena.near / name, JOB)
-            time.sleep(dice.uniform(0, running))
+        name = targets.fresh()
+        if rng.random() < 0.2:
+            job = alice.start_job(targets.near / name, JOB)
+            time.sleep(rng.uniform(0, running))
         else:
-            job = start_waiting(alice, arena.near / name, JOB).proceed()
-            time.sleep(dice.uniform(0, ending))
+            job = start_waiting(alice, targets.near / name, JOB).proceed()
+            time.sleep(rng.uniform(0, ending))
         if kill_all(job).status == -signal.SIGKILL:
             kills += 1
         else:
             ending *= 0.8  # it had ended already
-        left = manifests(*(disk / name for disk in arena.disks))
-        if dice.random() < 0.3:
-            recovery = alice.start("canny", "recover", arena.far / name)
-            while recovery.popen.poll() is None and manifests(*(disk / name for disk in arena.disks)) == left:
+        left = manifests(*(disk / name for disk in targets.disks))
+        if rng.random() < 0.3:
+            recovery = alice.start("canny", "recover", targets.far / name)
+            while recovery.popen.poll() is None and manifests(*(disk / name for disk in targets.disks)) == left:
                 time.sleep(0.002)
-            time.sleep(dice.uniform(0, ending / 2))
+            time.sleep(rng.uniform(0, ending / 2))
             kill_all(recovery)
         state = min(left, default="no state").split("@")[0]
-        print(f"status {job.status} in {state} left {arena.recover(name, job)}")
+        print(f"status {job.status} in {state} left {targets.recover(name, job)}")
 
 
 @pytest.mark.parametrize("state", ["open", "ready", "detaching", "attaching", "done"])
 def test_term_and_then_kill_in_each_state(alice, slowfs, scratch, state):
     storage = slowfs(rtt_us=2000)
-    arena = slow_arena(alice, scratch, storage)
-    name = arena.fresh()
+    targets = slow_targets(alice, scratch, storage)
+    name = targets.fresh()
     job = start_waiting(alice, storage.mnt / name, JOB).proceed()
     stop_at(state, job, storage.back / name)
     job.send_signal(signal.SIGTERM)
     time.sleep(0.004)
     # A job that is killed while it is being held is kept for export.
     kept = ("held", "stalled") if state == "open" else ("held",)
-    assert arena.recover(name, kill_all(job), kept) == "new" or state in ("open", "ready")
+    assert targets.recover(name, kill_all(job), kept) == "new" or state in ("open", "ready")
 
 
-@pytest.mark.parametrize("arena", ["gluster"], indirect=True)
-def test_a_client_that_remembers_the_old_names_can_undo_a_commit(arena, alice):
-    name = arena.fresh()
-    job = start_waiting(alice, arena.near / name, JOB).proceed()
-    stop_at("attaching", job, *(disk / name for disk in arena.disks))
+@pytest.mark.parametrize("targets", ["gluster"], indirect=True)
+def test_a_client_that_remembers_the_old_names_can_undo_a_commit(targets, alice):
+    name = targets.fresh()
+    job = start_waiting(alice, targets.near / name, JOB).proceed()
+    stop_at("attaching", job, *(disk / name for disk in targets.disks))
     kill_all(job)
-    [row] = listed(alice, arena.far / name)
+    [row] = listed(alice, targets.far / name)
     if row["state"] != "half_published":
         pytest.skip("the commit outran the kill")
-    alice.canny("rollback", row["id"], "-t", arena.far / name)
-    assert not differences(arena.snapshot(name), arena.old)
+    alice.canny("rollback", row["id"], "-t", targets.far / name)
+    assert not differences(targets.snapshot(name), targets.old)
 
 
 def test_a_start_finishes_its_users_half_published_commit_and_waits_for_no_others(alice, bob, slowfs, scratch):
     storage = slowfs(rtt_us=2000)
-    arena = slow_arena(alice, scratch, storage)
-    name = arena.fresh()
+    targets = slow_targets(alice, scratch, storage)
+    name = targets.fresh()
     (storage.back / name).chmod(0o777)
     job = start_waiting(alice, storage.mnt / name, JOB).proceed()
     stop_at("attaching", job, storage.back / name)
@@ -156,12 +156,12 @@ def test_a_start_finishes_its_users_half_published_commit_and_waits_for_no_other
     assert "alice" in bob.job(storage.mnt / name, "touch his", status=75).stderr
     assert alice.job(storage.mnt / name, "cat .exitcode replaced").stdout == "0\nnew\n"
     (storage.back / name).chmod(0o755)
-    assert not differences(arena.snapshot(name), arena.new)
+    assert not differences(targets.snapshot(name), targets.new)
 
 
 def test_show_lists_what_recovery_published(alice, slowfs, scratch):
     storage = slowfs(rtt_us=2000)
-    name = slow_arena(alice, scratch, storage).fresh()
+    name = slow_targets(alice, scratch, storage).fresh()
     job = start_waiting(alice, storage.mnt / name, JOB).proceed()
     stop_at("attaching", job, storage.back / name)
     kill_all(job)

@@ -13,9 +13,9 @@ STREAM = "seq 1000000000 | head -c"
 FILE_SYSTEMS = ["xfs", "ext4", "btrfs", "tmpfs"]
 
 
-def write_and_check(size, then=""):
+def write_and_check(size, next_command=""):
     """A script that writes a stream to `big`, and prints its checksum."""
-    return f"({STREAM} {size} || true) | tee big | cksum; {then}"
+    return f"({STREAM} {size} || true) | tee big | cksum; {next_command}"
 
 
 def checksum(user, path):

@@ -35,11 +35,11 @@ def change_behind_the_cache(nfs, changes, old="echo old >f"):
 
     The directories lie deep, because canny's own names in the target refresh the first client's view of that.
     """
-    look = f"stat -c '%n %s %i' {' '.join(f'{path}/f' for path in changes)} 2>&1 || :"
+    stat_files = f"stat -c '%n %s %i' {' '.join(f'{path}/f' for path in changes)} 2>&1 || :"
     nfs.alice.sh(f"mkdir -p {' '.join(changes)}\n{in_each(dict.fromkeys(changes, old))}", cwd=nfs.back)
-    cached = nfs.alice.sh(look, cwd=nfs.mnt).stdout
+    cached = nfs.alice.sh(stat_files, cwd=nfs.mnt).stdout
     assert "failed" not in nfs.alice.sh(in_each(changes), cwd=nfs.mnt2).stdout
-    assert nfs.alice.sh(look, cwd=nfs.mnt).stdout == cached, "the test needs a cache that is still stale"
+    assert nfs.alice.sh(stat_files, cwd=nfs.mnt).stdout == cached, "the test needs a cache that is still stale"
 
 
 def assert_same_as_on_a_local_copy(nfs, scripts):

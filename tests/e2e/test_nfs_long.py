@@ -50,7 +50,7 @@ def recover_from_the_second_client(nfs, name, keep_held):
 def test_a_killed_commit_is_recovered_from_the_second_client_to_the_old_tree_or_the_new(nfs, seed):
     def snapshot(name):
         return nfs.snapshot(nfs.back / name, ignore=["holes"])
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     old = snapshot(make_old_tree(nfs, "direct"))
     nfs.alice.sh(JOB, cwd=nfs.mnt2 / "direct")
     new = snapshot("direct")
@@ -65,7 +65,7 @@ def test_a_killed_commit_is_recovered_from_the_second_client_to_the_old_tree_or_
     for attempt in range(50):
         name = make_old_tree(nfs, f"round{attempt}")
         job = nfs.alice.start_paused(nfs.mnt / name, JOB, "").proceed()
-        time.sleep(dice.uniform(0, ending))
+        time.sleep(rng.uniform(0, ending))
         nfs.kill_all()
         if job.wait(None).status == -signal.SIGKILL:
             kills += 1

@@ -23,9 +23,9 @@ def shows(back, sign):
     """True as well once it is all over, since a busy machine may miss a phase."""
     with contextlib.suppress(FileNotFoundError):
         hidden = [entry.path for entry in os.scandir(back) if entry.name.startswith(".canny-") and entry.is_dir()]
-        folders = [folder for top in hidden for folder in (top, f"{top}/1/marks") if os.path.isdir(folder)]
-        return not hidden or any(sign in f"{folder}/{name}" or name.startswith("done@")
-                                 for folder in folders for name in os.listdir(folder))
+        directories = [directory for top in hidden for directory in (top, f"{top}/1/marks") if os.path.isdir(directory)]
+        return not hidden or any(sign in f"{directory}/{name}" or name.startswith("done@")
+                                 for directory in directories for name in os.listdir(directory))
 
 
 @MODES

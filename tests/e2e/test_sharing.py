@@ -138,9 +138,9 @@ def test_the_file_closed_last_appears_last(alice, slowfs, marker):
 @pytest.mark.parametrize("count", [24, pytest.param(200, marks=pytest.mark.long)])
 def test_a_crowd_on_two_gluster_clients_leaves_exactly_the_successes(alice, gluster, count):
     """Some jobs fail, some are killed while they run, and some at a random moment of their commit."""
-    dice = random.Random(count)
+    rng = random.Random(count)
     alice.sh("touch log", cwd=gluster[0])
-    fates = dice.choices(["succeed", "fail", "die", "die committing"], [7, 1, 1, 1], k=count)
+    fates = rng.choices(["succeed", "fail", "die", "die committing"], [7, 1, 1, 1], k=count)
     jobs = [alice.start_job(gluster[number % 2], f"mkdir -p out; echo {number} >out/{number}; echo {number} >>log; "
                             f"echo waiting; read -r status; exit $status", stdin=subprocess.PIPE)
             for number in range(count)]
@@ -153,7 +153,7 @@ def test_a_crowd_on_two_gluster_clients_leaves_exactly_the_successes(alice, glus
             job.popen.stdin.write(b"3\n" if fate == "fail" else b"0\n")
     for job, fate in zip(jobs, fates):
         if fate == "die committing":
-            time.sleep(dice.uniform(0, 0.2 + count / 100))
+            time.sleep(rng.uniform(0, 0.2 + count / 100))
             kill_all(job)
     for job, fate in zip(jobs, fates):
         job.wait({"succeed": 0, "fail": 3}.get(fate), timeout=900)

@@ -112,7 +112,7 @@ class Experiment:
 
     def _shrink(self, operations, outcome, problems):
         deadline = time.monotonic() + SHRINK_SECONDS
-        # Most of a sequence only looks, and the difference seldom depends on that.
+        # Most of a sequence only reads, and the difference seldom depends on that.
         changes = [each for each in operations if each[0] not in OBSERVATIONS]
         if found := self._problems(changes, outcome):
             operations, problems = changes, found

@@ -29,14 +29,14 @@ class Generator:
         self.traits = traits
         self.entries = {}
 
-    def look(self, directory="."):
+    def scan(self, directory="."):
         """Notes the type of each entry that can be reached."""
         try:
             for name in sorted(os.listdir(directory)):
                 path = os.path.normpath(f"{directory}/{name}")
                 self.entries[path] = stat.filemode(os.lstat(path).st_mode)[0]
                 if self.entries[path] == "d":
-                    self.look(path)
+                    self.scan(path)
         except PermissionError:
             pass
 
@@ -149,12 +149,12 @@ class Generator:
             choices += self.name_choices() + self.attribute_choices()
         weights, makers = zip(*choices)
         performer = Performer(in_view=False)
-        self.look()
+        self.scan()
         for _ in range(count):
             yield (operation := self.random.choices(makers, weights)[0]())
             performer.perform(operation)
             self.entries.clear()
-            self.look()
+            self.scan()
         for path, kind in self.entries.items():
             yield "stat", path
             yield {"d": ("list", path), "-": ("read", path, 0, 64 << 20)}.get(kind, ("readlink", path))

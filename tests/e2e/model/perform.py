@@ -165,7 +165,7 @@ class Performer:
     def allocate(self, file, offset, length):
         call_libc(LIBC.fallocate, self._fd(file, os.O_WRONLY), 0, ctypes.c_long(offset), ctypes.c_long(length))
 
-    def map_write(self, file, offset, length, seed, then):
+    def map_write(self, file, offset, length, seed, final_step):
         fd = self._fd(file)
         size = os.fstat(fd).st_size
         if size > 0 and stat.S_ISREG(os.fstat(fd).st_mode):
@@ -173,8 +173,8 @@ class Performer:
             mapping.seek(offset % size)
             mapping.write(pattern(min(length, size - offset % size), seed))
             self._mappings.append(mapping)
-            if then != "keep":
-                getattr(mapping, then)()
+            if final_step != "keep":
+                getattr(mapping, final_step)()
 
     def copy_range(self, source, offset, length, file, to_offset):
         source, destination = self._fd(source, os.O_RDONLY), self._fd(file, os.O_WRONLY)

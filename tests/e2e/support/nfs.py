@@ -16,7 +16,7 @@ from .commands import Account, Process
 
 VERSIONS = ["4.2", "4.1", "3"]
 # Emulation on a busy machine is slow, so this is only there to end a test that hangs.
-PATIENCE = 180
+DEFAULT_TIMEOUT = 180
 # One worker runs all of these tests, so that the machine boots once.
 ON_NFS = pytest.mark.xdist_group("nfs")
 
@@ -36,7 +36,7 @@ class GuestProcess(Process):
         self._machine.call("send", self.pid, b"\n")
         return self
 
-    def wait_for(self, text, timeout=PATIENCE):
+    def wait_for(self, text, timeout=DEFAULT_TIMEOUT):
         def appeared():
             ended = self._poll(0.2) is not None
             found = text in self.stdout or text in self.stderr
@@ -45,7 +45,7 @@ class GuestProcess(Process):
         wait_until(appeared, timeout, f"{text!r} from {self.command}")
         return self
 
-    def wait(self, status=0, timeout=PATIENCE):
+    def wait(self, status=0, timeout=DEFAULT_TIMEOUT):
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout
         while self._poll(5) is None:
@@ -81,11 +81,11 @@ class GuestAccount(Account):
                                  None if stdin is None else os.fsencode(stdin))
         return GuestProcess(self._machine, words, pid)
 
-    def run(self, *command, timeout=PATIENCE, **options):
+    def run(self, *command, timeout=DEFAULT_TIMEOUT, **options):
         __tracebackhide__ = True
         return super().run(*command, timeout=timeout, **options)
 
-    def job(self, *arguments, timeout=PATIENCE, **options):
+    def job(self, *arguments, timeout=DEFAULT_TIMEOUT, **options):
         __tracebackhide__ = True
         return super().job(*arguments, timeout=timeout, **options)
 

@@ -56,8 +56,8 @@ def visible(directory):
 def manifests(*targets):
     """Their names, which are STATE@OWNER."""
     try:
-        return {name for target in targets for folder in target.glob(".canny-" + "?" * 12)
-                for name in os.listdir(folder) if "@" in name}
+        return {name for target in targets for directory in target.glob(".canny-" + "?" * 12)
+                for name in os.listdir(directory) if "@" in name}
     except OSError:
         return set()
 

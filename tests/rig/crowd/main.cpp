@@ -1,7 +1,7 @@
-// One party of a transaction on many nodes, without Slurm or a mount, for tests/bench/nodes.py.
+// Plays one node of a multi-node transaction, without Slurm or a mount, for tests/bench/nodes.py.
 //
 //   crowd lead TARGET SCRATCH PARTS shared|per-node    prints the id; commits after a line on stdin
-//   crowd part TARGET SCRATCH PARTS ID SEAT            writes one file, and leaves
+//   crowd part TARGET SCRATCH PARTS ID INDEX           writes one file, and leaves
 #include <fcntl.h>
 
 #include <iostream>
@@ -17,29 +17,29 @@ constexpr Duration node_timeout = std::chrono::minutes(5);
 void lead(TransactionOptions options, uint32_t parts, const std::string& mode) {
   options.has_shared_directory = mode == "shared";
   Transaction transaction(std::move(options));
-  JobStep round(transaction, 1, parts, node_timeout);
+  JobStep step(transaction, 1, parts, node_timeout);
   std::cout << transaction.id() << std::endl;
   std::cin.get();
-  round.coordinator().poll();
-  if (!std::ranges::all_of(round.coordinator().seats(), &PeerState::is_whole) ||
-      !round.finish().conflicts.empty())
+  step.coordinator().poll();
+  if (!std::ranges::all_of(step.coordinator().seats(), &PeerState::is_whole) ||
+      !step.finish().conflicts.empty())
     throw Error(Failure::io, "a part has failed");
   transaction.commit();
 }
 
-void take_part(const TransactionOptions& options, const StepParameters& terms, uint32_t seat) {
-  const std::string name = "rank." + std::to_string(seat);
-  StepParticipant member(options.target, terms, seat, name, [] {});
-  if (member.has_own_view()) {
-    PartWriter part(member, options);
+void take_part(const TransactionOptions& options, const StepParameters& parameters, uint32_t node_index) {
+  const std::string name = "rank." + std::to_string(node_index);
+  StepParticipant participant(options.target, parameters, node_index, name, [] {});
+  if (participant.has_own_view()) {
+    PartWriter part(participant, options);
     part.workspace().create(root_inode, name, {.mode = S_IFREG | S_IRWXU}, Access::write).write(0, name);
     part.finish();
   } else {
-    const auto stage = SharedDirectory::find(member.target(), terms.transaction);
-    stage->directory().open_file(name, O_WRONLY | O_CREAT, S_IRWXU).write(0, name);
-    stage->flush();
+    const auto shared_directory = SharedDirectory::find(participant.target(), parameters.transaction);
+    shared_directory->directory().open_file(name, O_WRONLY | O_CREAT, S_IRWXU).write(0, name);
+    shared_directory->flush();
   }
-  member.leave(Heartbeat::Phase::ended);
+  participant.leave(Heartbeat::Phase::ended);
 }
 
 }  // namespace

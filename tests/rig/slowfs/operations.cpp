@@ -277,7 +277,7 @@ int served(Arguments... arguments) {
   return server().admit_request() ? operation(arguments...) : -EIO;
 }
 
-// Under root squashing, root may look at attributes and do nothing else.
+// Under root squashing, root may read attributes and do nothing else.
 template <auto operation, typename... Arguments>
 int squashed(Arguments... arguments) {
   if (!server().admit_request()) return -EIO;

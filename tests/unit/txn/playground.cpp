@@ -19,30 +19,30 @@ namespace fs = boost::filesystem;
 
 void act_as(uid_t user) {
   if (::getuid() == 0 && ::seteuid(user) != 0) throw std::runtime_error("cannot change the user");
-  ::prctl(PR_SET_DUMPABLE, 1);  // or /proc/self would stay root's
+  ::prctl(PR_SET_DUMPABLE, 1);  // Without this call, /proc/self would still belong to root.
 }
 
-Path new_top() {
+Path new_test_directory() {
   constexpr uid_t nobody = 65534;
   act_as(nobody);
   return Path("/dev/shm") / ("canny-test-" + new_transaction_id());
 }
 
-void walk(const Path& directory, const std::function<bool(const Path&)>& enters) {
+// Calls `visit` for each entry below the directory, and enters a subdirectory only if `visit` returns true.
+void walk(const Path& directory, const std::function<bool(const Path&)>& visit) {
   for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
-    if (enters(entry.path()) && fs::is_directory(fs::symlink_status(entry.path())))
-      walk(entry.path(), enters);
+    if (visit(entry.path()) && fs::is_directory(fs::symlink_status(entry.path()))) walk(entry.path(), visit);
   }
 }
 
-void open_up(const Path& top) {
+void make_directories_accessible(const Path& top) {
   walk(top, [](const Path& path) {
     return !fs::is_directory(fs::symlink_status(path)) || ::chmod(path.c_str(), S_IRWXU) == 0;
   });
 }
 
 void remove_tree(const Path& top) {
-  open_up(top);
+  make_directories_accessible(top);
   fs::remove_all(top);
 }
 
@@ -64,7 +64,7 @@ std::string describe(const Path& path) {
 
 }  // namespace
 
-Playground::Playground() : top(new_top()) {
+Playground::Playground() : top(new_test_directory()) {
   ::umask(S_IWGRP | S_IWOTH);
   log::set_level(log::Level::silent);
   fs::create_directories(target);
@@ -123,9 +123,9 @@ void Playground::delete_hidden_name(size_t seed) const {
   if (fs::is_directory(fs::symlink_status(chosen))) {
     walk(chosen, keep_copy);
     ::chmod(chosen.c_str(), S_IRWXU);
-    // A read-only directory above it may keep the name itself.
+    // If the parent directory is read-only, the name itself cannot be removed. That error is ignored.
     boost::system::error_code refused;
-    open_up(chosen);
+    make_directories_accessible(chosen);
     fs::remove_all(chosen, refused);
   } else {
     ::unlink(chosen.c_str());

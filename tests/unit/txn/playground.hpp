@@ -1,4 +1,5 @@
-// A real target and scratch, and ways to fill them and to look at them.
+// The fixture for the unit tests of txn/. It provides a real target and a real scratch directory in /dev/shm,
+// with functions that fill them and inspect them.
 #pragma once
 
 #include <map>
@@ -10,11 +11,14 @@
 
 namespace canny::test {
 
-// By path: the mode, and the bytes or the link's text; and the time, if it is `set_time`.
+// Describes a directory tree. Each key is a path. Its value is the mode in octal, a space, and the file's
+// contents or the symlink's text, as in "100644 hello". The value ends with " timed" if the entry's
+// modification time is `fixed_mtime`.
 using Tree = std::map<std::string, std::string>;
 constexpr Timestamp set_time{1'000'000'000, 0};
 
-// While it lives, root acts as an ordinary user, whom modes can stop.
+// Creates the directories, and removes them in its destructor. If the tests run as root, the process acts as
+// the user nobody while this object exists, so that permissions apply.
 class Playground : Immovable {
  public:
   Playground();
@@ -30,18 +34,21 @@ class Playground : Immovable {
   [[nodiscard]] TargetOptions where(Storage& storage = Storage::real()) const;
   [[nodiscard]] TransactionOptions options(Storage& storage = Storage::real()) const;
 
-  // Makes the directories above it too.
+  // Writes a file directly on the target, and creates its parent directories.
   void put(const std::string& path, const std::string& bytes) const;
   void erase_scratch() const;
-  // Deletes one of canny's hidden names, or a file in a manifest's directory, chosen by the seed.
+  // Deletes one of canny's hidden names, or a file in a manifest's directory. The seed chooses which.
   void delete_hidden_name(size_t seed) const;
+  // Returns the tree on the target, without canny's hidden names.
   [[nodiscard]] Tree visible() const;
-  // The bytes of each file in the target, hidden or not, and of each that delete_hidden_name() has deleted.
+  // Returns the contents of every file on the target, hidden or not, and of every file that
+  // delete_hidden_name() has deleted.
   [[nodiscard]] std::set<std::string> all_contents() const;
+  // Returns the paths of canny's hidden names, relative to the target.
   [[nodiscard]] std::vector<std::string> hidden() const;
 };
 
-// A workspace's calls, by path.
+// Acts as a job. It makes calls on a transaction's Workspace, with paths in place of inode ids.
 class Script {
  public:
   explicit Script(Transaction& transaction)
@@ -55,7 +62,7 @@ class Script {
   void rename(const Path& path, const Path& new_path, RenameMode mode = RenameMode::replace) const;
   void remove(const Path& path) const;
   void set(const Path& path, const AttributeChange& change) const;
-  // Waits until all has shipped, or shipping fails.
+  // Waits until all output has shipped, or until shipping fails.
   void wait_for_shipper() const;
 
  private:

@@ -1,4 +1,6 @@
-// Runs a transaction's steps in a process that meets a fault, and judges what recovery makes of it.
+// The fault sweep. It runs the steps of a transaction in a child process, injects a fault at one storage
+// call, and checks what recovery leaves on the target. It repeats this for every call and every kind of
+// fault.
 #pragma once
 
 #include "tests/unit/txn/faulty_storage.hpp"
@@ -6,47 +8,52 @@
 
 namespace canny::test {
 
-// What a process has told its user by the time that it ends.
+// What the child process has reported to its user by the time that it ends. Recovery must keep these
+// promises.
 struct Told {
   bool fault_fired = false;
   bool checkpointed = false;
-  bool stalled = false;       // and all that has not shipped is kept
-  bool of_loss = false;       // it named what something has deleted
-  bool of_leftovers = false;  // as from `rm -r`: it named what the target would not let it remove
+  bool stalled = false;        // The transaction is stalled, and all output that has not shipped is saved.
+  bool has_data_loss = false;  // canny reported that something else has deleted data or a manifest.
+  bool of_leftovers = false;   // canny named entries that the target refused to remove, as `rm -r` does.
   bool held = false;
   bool committed = false;
   bool rolled_back = false;
 };
 
+// The steps under test. An action uses the given storage, and records each result that it gets.
 using Action = std::function<void(const Playground&, FaultyStorage&, Told&)>;
 
-// The fault comes at that call, and a power cut also just after the action's end.
+// Runs the action in a child process, and injects the fault at the storage call with the number `call`. If
+// the fault is a power cut and the action ends before that call, the power fails just after the action.
 Told in_another_process(const Playground& playground, Fault fault, size_t call, const Action& action);
 
-// The action goes undisturbed, and the fault ends its process.
+// Runs the action in a child process without any fault, and then ends that process with the fault.
 inline Told then(Fault fault, const Playground& playground, const Action& action) {
   return in_another_process(playground, fault, SIZE_MAX, action);
 }
 
-// These act on the target's only transaction.
+// These functions act on the only transaction of the target. The last three can serve as an Action.
 std::string only_id(const Playground& playground);
 void commit_the_held(const Playground& playground, FaultyStorage& storage, Told& told);
 void roll_back_the_found(const Playground& playground, FaultyStorage& storage, Told& told);
 void recover_all(const Playground& playground, FaultyStorage& storage, Told& told);
 
+// Describes the trees before and after a transaction, and how the sweep runs it.
 struct Stakes {
   std::function<void(const Playground&)> make_old_tree;
   Tree new_tree;
-  std::optional<Tree> checkpoint_tree;  // what a checkpoint on the way publishes
+  std::optional<Tree> checkpoint_tree;  // If the action takes a checkpoint, it publishes this tree.
   WriterKind writer = WriterKind::tool;
   unsigned workers = 1;
-  bool needs_scratch = false;  // `before` has kept output there, so no fault erases it
-  size_t stride = 1;           // only every so many calls fail, unless FAULT_STRIDE says otherwise
+  bool needs_scratch = false;  // `before` saves output in scratch, so the sweep must not erase scratch.
+  size_t stride = 1;           // Only one call in this many fails. FAULT_STRIDE overrides the value.
 };
 
-// Fails each of the action's calls in turn, in each way. After recovery the target must be wholly old or
-// wholly new, as the user was told, and clean, and the action must have ended. `before` runs without a fault,
-// in a process of its own.
+// Makes each storage call of the action fail in turn, with each kind of fault. The action must not hang.
+// After recovery, the target must have the whole old tree or the whole new tree, in agreement with what the
+// user was told, and no hidden name may remain. `before` is optional. It runs first, without a fault, in its
+// own process.
 void fail_every_call(const Stakes& stakes, const Action& before, const Action& action);
 
 }  // namespace canny::test

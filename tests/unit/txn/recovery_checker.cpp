@@ -1,4 +1,4 @@
-#include "tests/unit/txn/verdict.hpp"
+#include "tests/unit/txn/recovery_checker.hpp"
 
 #include <fmt/ranges.h>
 
@@ -14,8 +14,9 @@ namespace {
 
 std::string bytes_in(const std::string& description) { return description.substr(description.find(' ') + 1); }
 
-// The undo data of a patched file holds the bytes that the patch destroyed, at their own offsets.
-bool can_be_pieced_together(const std::string& old, const std::string& patched, const std::string& saved) {
+// Returns true if each old byte is still in the patched file or in the undo data. The undo data holds the
+// bytes that the patch overwrote, at their original offsets.
+bool can_be_restored(const std::string& old, const std::string& patched, const std::string& saved) {
   for (size_t i = 0; i < old.size(); ++i) {
     if ((i >= patched.size() || patched[i] != old[i]) && (i >= saved.size() || saved[i] != old[i]))
       return false;
@@ -26,25 +27,25 @@ bool can_be_pieced_together(const std::string& old, const std::string& patched, 
 }  // namespace
 
 bool reports_loss(const Error& error) {
-  // A recovery hands on its error as a plain Error, so the message has to tell.
+  // Recovery passes its error on as a plain Error, so only the message shows the cause.
   const std::string message = error.what();
   return error.failure() == Failure::bad_data || message.find(lost_new_version) != std::string::npos ||
          message.find(lost_old_version) != std::string::npos;
 }
 
-Verdict::Verdict(const Playground& playground, const Stakes& stakes, Fault fault)
+RecoveryChecker::RecoveryChecker(const Playground& playground, const Stakes& stakes, Fault fault)
     : playground_(playground), fault_(fault), versions_{playground.visible()} {
   if (stakes.checkpoint_tree) versions_.push_back(*stakes.checkpoint_tree);
   versions_.push_back(stakes.new_tree);
 }
 
-std::optional<size_t> Verdict::version_found() const {
+std::optional<size_t> RecoveryChecker::version_found() const {
   const auto found = std::ranges::find(versions_, playground_.visible());
   if (found == versions_.end()) return std::nullopt;
   return found - versions_.begin();
 }
 
-void Verdict::check_before_recovery() const {
+void RecoveryChecker::check_before_recovery() const {
   if (version_found()) return;
   REQUIRE(std::ranges::count(playground_.hidden(), lock_name) == 1);
   const Tree found = playground_.visible();
@@ -55,7 +56,7 @@ void Verdict::check_before_recovery() const {
   }
 }
 
-void Verdict::require_as_told(const Told& told) const {
+void RecoveryChecker::require_reported_outcome(const Told& told) const {
   const Tree found = playground_.visible();
   INFO(fmt::format("found: {}\nhidden: {}", found, playground_.hidden()));
   if (told.committed || !version_found()) REQUIRE(found == versions_.back());
@@ -63,8 +64,9 @@ void Verdict::require_as_told(const Told& told) const {
   if (told.rolled_back) REQUIRE(found == versions_.at(told.checkpointed ? 1 : 0));
 }
 
-// If a checkpoint cannot look at what it has published, a later change to that counts as a conflict.
-void Verdict::commit_kept(const std::string& id, const Told& told) const {
+// If a checkpoint cannot stat what it has published, a later change to those entries counts as a conflict.
+// The commit then needs OnConflict::mine.
+void RecoveryChecker::commit_remaining(const std::string& id, const Told& told) const {
   try {
     commit_held(playground_.where(), id, {});
   } catch (const Conflict&) {
@@ -73,32 +75,34 @@ void Verdict::commit_kept(const std::string& id, const Told& told) const {
   }
 }
 
-void Verdict::check_after_recovery(const Told& told, bool has_scratch) const {
+void RecoveryChecker::check_after_recovery(const Told& told, bool has_scratch) const {
   for (const Recovery& recovery : recover(playground_.where(), Takeover::on_proof)) {
     INFO((recovery.error ? recovery.error->what() : ""));
     REQUIRE(recovery.result != Recovery::Result::failed);
   }
-  require_as_told(told);
+  require_reported_outcome(told);
 
   const Tree found = playground_.visible();
-  const std::vector<StoredTransaction> kept = list_transactions(playground_.where());
-  REQUIRE(kept.size() <= (found != versions_.back() && !told.rolled_back ? 1 : 0));
-  // A job that is killed on its way to a hold is stalled too, but has kept nothing.
-  const bool has_snapshot = !kept.empty() && has_scratch && is_saved_in(kept[0].scratch, kept[0].id);
-  if (!kept.empty() && (kept[0].state == State::ready || has_snapshot)) {
+  const std::vector<StoredTransaction> remaining = list_transactions(playground_.where());
+  REQUIRE(remaining.size() <= (found != versions_.back() && !told.rolled_back ? 1 : 0));
+  // A job that is killed while canny is holding its transaction is also stalled, but has no saved output.
+  const bool has_snapshot =
+      !remaining.empty() && has_scratch && is_saved_in(remaining[0].scratch, remaining[0].id);
+  if (!remaining.empty() && (remaining[0].state == State::ready || has_snapshot)) {
     const std::optional<size_t> before = version_found();
-    commit_kept(kept[0].id, told);
+    commit_remaining(remaining[0].id, told);
     REQUIRE(version_found() > before);
-  } else if (!kept.empty()) {
-    roll_back(playground_.where(), kept[0].id, Takeover::on_proof);
+  } else if (!remaining.empty()) {
+    roll_back(playground_.where(), remaining[0].id, Takeover::on_proof);
     REQUIRE(playground_.visible() == found);
   }
   if (told.held || (told.stalled && has_scratch)) REQUIRE(playground_.visible() == versions_.back());
   REQUIRE_THAT(playground_.hidden(), Catch::Equals(std::vector<std::string>{}));
 }
 
-// Each old file has its new version in place, or its bytes are still somewhere, or were in what vanished.
-void Verdict::require_old_versions() const {
+// Checks that canny has destroyed no old file. Each old file must have a valid version in place, or its bytes
+// must still exist on the target or in the entry that the test deleted.
+void RecoveryChecker::require_old_versions() const {
   const Tree found = playground_.visible();
   const std::set<std::string> contents = playground_.all_contents();
   for (const auto& [path, old] : versions_.front()) {
@@ -109,31 +113,31 @@ void Verdict::require_old_versions() const {
     };
     const std::string old_bytes = bytes_in(old);
     const std::string bytes_now = found.contains(path) ? bytes_in(found.at(path)) : "";
-    const auto has_the_rest = [&](const std::string& saved) {
-      return can_be_pieced_together(old_bytes, bytes_now, saved);
+    const auto has_missing_bytes = [&](const std::string& saved) {
+      return can_be_restored(old_bytes, bytes_now, saved);
     };
     const bool was_removed_by_checkpoint = versions_.size() > 2 && !versions_[1].contains(path);
     INFO(path);
-    REQUIRE((std::ranges::any_of(contents, has_the_rest) || was_removed_by_checkpoint ||
+    REQUIRE((std::ranges::any_of(contents, has_missing_bytes) || was_removed_by_checkpoint ||
              std::ranges::any_of(versions_, is_in_place)));
   }
 }
 
-void Verdict::check_after_deletion(Told told) const {
-  if (told.committed || told.rolled_back) require_as_told(told);
+void RecoveryChecker::check_after_deletion(Told told) const {
+  if (told.committed || told.rolled_back) require_reported_outcome(told);
   for (const Recovery& recovery : recover(playground_.where(), Takeover::on_proof)) {
     if (!recovery.error) continue;
     INFO(recovery.error->what());
     REQUIRE(reports_loss(*recovery.error));
-    told.of_loss = true;
+    told.has_data_loss = true;
   }
-  if (told.of_loss && !version_found()) return require_old_versions();
-  require_as_told(told);
+  if (told.has_data_loss && !version_found()) return require_old_versions();
+  require_reported_outcome(told);
 
-  for (const StoredTransaction& kept : list_transactions(playground_.where())) {
+  for (const StoredTransaction& remaining : list_transactions(playground_.where())) {
     const std::optional<size_t> before = version_found();
     try {
-      commit_held(playground_.where(), kept.id, {});
+      commit_held(playground_.where(), remaining.id, {});
       INFO(fmt::format("found: {}", playground_.visible()));
       REQUIRE(version_found() > before);
     } catch (const Error&) {
