@@ -1,72 +1,81 @@
-// Transactions found on a target: looking at them, and ending them from another process or node.
+// Lists, commits, rolls back and recovers the transactions that are stored on a target. The caller need not
+// be the process that wrote them, and may be on another node.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "txn/api/owner.hpp"
 #include "txn/api/report.hpp"
 #include "txn/api/target_options.hpp"
+#include "txn/api/transaction_options.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/base/error.hpp"
 #include "txn/format/state.hpp"
-#include "txn/transaction.hpp"
 
 namespace canny {
 
 struct StoredTransaction {
   std::string id;
   uint32_t uid = 0;
-  // Of another user's transaction, only the two fields above are known.
+  // If the transaction is another user's, only `id` and `uid` are known.
   bool is_mine = false;
 
   bool has_manifest = false;
   State state = State::open;
-  std::optional<Owner> owner;          // none if it is held or stalled
-  Liveness liveness = Liveness::dead;  // of the owner
-  bool is_undo_incomplete = false;     // a commit was undone, but some old versions had been deleted
-  std::string damage;                  // why the manifest cannot be read; if so, the rest is empty
+  std::optional<Owner> owner;          // A held or stalled transaction has no owner.
+  Liveness liveness = Liveness::dead;  // This says whether the owner is alive.
+  bool is_undo_incomplete = false;     // A commit was undone, but some old versions had been deleted.
+  // This says why the manifest cannot be read. If it is set, nothing from the manifest's contents is known.
+  std::string damage;
 
   Timestamp began;
   Timestamp updated;
   JobDescription job;
-  Statistics statistics;  // as last logged, a few seconds ago at most
-  std::string host;       // where it began
-  Path scratch;           // its private directory on that host
-  // It is open, and its owner may have saved the rest in a rescue directory that this node does not have.
+  Statistics statistics;  // A running transaction logged these at most a few seconds ago.
+  std::string host;       // The transaction began on this host.
+  Path scratch;           // This is the transaction's private directory on that host.
+  // The state is `open`, and the owner may have saved output in a rescue directory that this node cannot see.
   bool may_be_rescued_elsewhere = false;
   std::string rescue;
 };
 
-// Oldest first. Changes nothing.
+// Returns the target's transactions, oldest first. This changes nothing.
 std::vector<StoredTransaction> list_transactions(const TargetOptions& options);
 
-// By path. Throws Error with Failure::bad_data if the manifest is damaged or too new.
+// Returns a transaction's outputs, sorted by path. Throws an Error with Failure::bad_data if the manifest is
+// damaged, or if its format is too new.
 std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id);
 
 struct CommitRequest {
   OnConflict on_conflict = OnConflict::fail;
   Takeover takeover = Takeover::on_proof;
-  // For a stalled transaction: what its saved_in() said, if that is not its scratch directory.
+  // For a stalled transaction, this is what Transaction::saved_in() returned. It may be left out if the saved
+  // output is in the scratch or rescue directory that the manifest names.
   std::optional<Path> saved_in;
 };
 
 struct Publication {
   CommitReport report;
-  std::vector<Output> outputs;  // the skipped ones too
+  std::vector<Output> outputs;  // This includes the outputs that the commit skipped.
 };
 
 // Publishes a held or stalled transaction, or finishes a half-published one. After a Conflict or any other
-// failure the transaction is kept.
+// failure, the transaction is kept.
 Publication commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request);
 
-// Discards a transaction that is held, stalled or dead, undoing a half-published one. It needs no free space.
+// Discards a transaction that is held or stalled, or whose owner has died. A half-published commit is undone
+// first. This needs no free space.
 void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
                const std::optional<Path>& saved_in = std::nullopt);
 
-// Whether the directory holds what a stalled transaction of the caller's has kept.
+// Returns true if the directory holds the saved output of this transaction, and this user owns that output.
 bool is_saved_in(const Path& directory, std::string_view id);
 
-// Discards a stalled transaction whose manifest is gone, perhaps with the whole target.
+// Discards a stalled transaction whose manifest no longer exists. The whole target may have been deleted too.
 void discard_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in);
 
 struct Recovery {
@@ -78,35 +87,25 @@ struct Recovery {
     needs_force,
     not_mine,
     failed,
-    cleaned,  // only an empty directory was left, so it had either not begun or already ended
+    cleaned,  // Only an empty directory was left, so the transaction had not yet begun or had already ended.
   };
 
-  StoredTransaction transaction;  // as it was found
+  StoredTransaction transaction;  // This is the transaction as it was before the recovery.
   Result result = Result::failed;
-  std::optional<Error> error;   // why it failed
-  std::vector<Output> outputs;  // if it was committed
+  std::optional<Error> error;   // This is set if the result is `failed`.
+  std::vector<Output> outputs;  // This is filled in if the result is `committed`.
 };
 
-// Rolls back the caller's dead open transactions, finishes the half-published ones, and keeps the held ones.
-// It may be killed and run again.
+// Recovers each of this user's transactions that has no living owner, as the table in
+// txn/publish/recovery.cpp says. It is safe to kill the process and to run the recovery again.
 std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover);
 
-struct ExportReport {
-  uint64_t entries = 0;
-  uint64_t bytes = 0;
-  std::vector<std::string> incomplete;  // copied, with `.incomplete` added to the name
-};
+// Returns what recover() would do with the transaction if no operation failed, but without `outputs`. This
+// does not access the target.
+Recovery predict_recovery(const StoredTransaction& stored, Takeover takeover);
 
-// Copies what a transaction has into a workspace, which belongs to another transaction.
-ExportReport export_outputs(const TargetOptions& options, std::string_view id,
-                            const std::optional<Path>& saved_in, Workspace& destination, InodeId directory);
-
-// The same for a transaction whose manifest is gone. A file whose staged copy is gone too is incomplete.
-ExportReport export_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in,
-                                 Workspace& destination, InodeId directory);
-
-// For a target with no room even for a manifest: removes one of its entries in one rename, then deletes it.
-// recover() finishes the deletion if this is cut short.
+// Removes one entry from a target that has no space even for a manifest. One rename hides the entry, which is
+// then deleted. If the deletion is interrupted, recover() finishes it.
 CommitReport remove_without_manifest(const TargetOptions& options, const std::string& name);
 
 }  // namespace canny

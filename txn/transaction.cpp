@@ -1,25 +1,274 @@
+// The life cycle of a Transaction: its start, and its end by commit, hold or rollback.
 #include "txn/transaction.hpp"
 
-#include "txn/engine.hpp"
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "txn/api/tuning_commit.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/names.hpp"
+#include "txn/exec/open_target.hpp"
+#include "txn/exec/retry.hpp"
+#include "txn/format/manifest.hpp"
+#include "txn/publish/commit.hpp"
+#include "txn/publish/lock.hpp"
+#include "txn/publish/new_target.hpp"
+#include "txn/publish/recovery.hpp"
+#include "txn/publish/rollback.hpp"
+#include "txn/publish/saved_output.hpp"
+#include "txn/publish/target_location.hpp"
+#include "txn/scratch/scratch.hpp"
+#include "txn/shared/shared_directory.hpp"
+#include "txn/ship/manifest_writer.hpp"
+#include "txn/ship/plan_builder.hpp"
+#include "txn/ship/shipper.hpp"
+#include "txn/snapshot/save_output.hpp"
+#include "txn/tree/rebase.hpp"
+#include "txn/tree/tree_context.hpp"
 
 namespace canny {
 
 Transaction::Transaction(TransactionOptions options)
-    : engine_(std::make_unique<Engine>(std::move(options))) {}
-Transaction::~Transaction() = default;
+    : options_(std::move(options)), header_(std::make_unique<ManifestHeader>(make_header(options_.id, {}))) {
+  scratch_ = std::make_unique<Scratch>(options_.scratch / ("canny-" + header_->id), options_.scratch_limit,
+                                       Scratch::Start::create);
+  header_->scratch = scratch_->path().native();
+  // Another transaction's rollback may remove the target while it is empty. Likewise, a recovery may remove
+  // the manifest's directory before the manifest is in it.
+  for (int retries_left = tuning::max_transaction_start_retries; manifest_ == nullptr; --retries_left) {
+    try {
+      open_target_and_manifest();
+    } catch (const IoError& error) {
+      if (error.code() != ENOENT || retries_left == 0) throw;
+    }
+  }
+  start_shipping();
+  try {
+    if (options_.has_shared_directory) shared_directory_ = SharedDirectory::make(*target_, header_->id);
+  } catch (const std::exception&) {
+    rollback();
+    throw;
+  }
+}
 
-std::string Transaction::id() const { return engine_->id(); }
-Workspace& Transaction::workspace() { return engine_->workspace(); }
-Statistics Transaction::statistics() const { return engine_->statistics(); }
-TransactionStatus Transaction::status() const { return engine_->status(); }
-Path Transaction::saved_in() const { return engine_->saved_in(); }
-std::exception_ptr Transaction::cause_of_stall() const { return engine_->cause_of_stall(); }
-void Transaction::visit_outputs(const OutputVisitor& visit) const { engine_->visit_outputs(visit); }
+Transaction::Transaction(OpenTarget& target, Manifest& manifest, ManifestHeader header, const Path& saved_in)
+    : options_{.target = target.options()},
+      header_(std::make_unique<ManifestHeader>(std::move(header))),
+      target_(&target),
+      scratch_(std::make_unique<Scratch>(saved_in, std::nullopt, Scratch::Start::resume)),
+      context_(std::make_unique<TreeContext>(target, Attributes{.mode = S_IFDIR}, options_)),
+      manifest_(&manifest),
+      status_(TransactionStatus::stalled),
+      saved_in_(saved_in) {
+  load_saved_output(*scratch_, header_->id, context_->tree);
+  shared_directory_ = SharedDirectory::find(target, header_->id);
+  if (header_->has_shared_directory && !shared_directory_) throw DataLoss({Problem{".", lost_new_version}});
+  journal_ = std::make_unique<SnapshotJournal>(context_->tree, header_->id, *scratch_);
+  start_shipping();
+  // The target that refused the output may also have refused the manifest's last records.
+  const TreeLock lock = context_->tree.lock();
+  manifest_writer_->record_staged();
+}
 
-CommitReport Transaction::commit(OnConflict on_conflict) { return engine_->commit(on_conflict); }
-void Transaction::abandon_target(Rest rest) { engine_->abandon_target(rest); }
-void Transaction::hold() { engine_->hold(); }
-void Transaction::rollback() { engine_->rollback(); }
-CommitReport Transaction::checkpoint(const OutputVisitor& visit) { return engine_->checkpoint(visit); }
+Transaction::~Transaction() {
+  try {
+    if (status_ == TransactionStatus::open) rollback();
+  } catch (const std::exception& error) {
+    log::warning("{}", error.what());
+  }
+  manifest_writer_->stop_reporting();
+}
+
+// An empty `id` asks for a new one.
+ManifestHeader Transaction::make_header(const std::string& id, const Path& scratch) const {
+  ManifestHeader header{id.empty() ? new_transaction_id() : id, Timestamp::now(), options_.job,
+                        Owner::this_process().host, scratch.native()};
+  header.has_shared_directory = options_.has_shared_directory;
+  if (options_.rescue) {
+    header.rescue = (*options_.rescue / ("canny-" + header.id)).native();
+    header.rescue_inode = rescue_parent_inode_number(header.rescue);
+  }
+  return header;
+}
+
+void Transaction::open_target_and_manifest() {
+  header_->made_levels = make_target(options_.target, options_.umask);
+  retry_transient(options_.target, [&] { own_target_ = std::make_unique<OpenTarget>(options_.target); });
+  target_ = own_target_.get();
+  try {
+    wait_for_commits(*target_);
+    Attributes root;
+    retry_transient(options_.target, [&] { root = target_->root().metadata().stat(); });
+    own_manifest_ = std::make_unique<Manifest>(*target_, *header_);
+    manifest_ = own_manifest_.get();
+    *header_ = manifest_->header();
+    context_ = std::make_unique<TreeContext>(*target_, root, options_);
+    context_->tree.started = header_->started;
+    workspace_ = std::make_unique<Workspace>(*context_);
+  } catch (const std::exception&) {
+    remove_made_directories(*target_, header_->made_levels);
+    throw;
+  }
+}
+
+void Transaction::start_shipping() {
+  const Shipper::Start start = journal_ ? Shipper::Start::resumed : Shipper::Start::fresh;
+  auto manifest_writer = std::make_unique<ManifestWriter>(context_->tree, *manifest_);
+  auto shipper = std::make_unique<Shipper>(*context_, *scratch_, *manifest_writer, start, journal_.get());
+  {
+    // A swap lets the previous shipper be destroyed outside this block. Its destructor takes the tree's lock.
+    const TreeLock lock = context_->tree.lock();
+    manifest_writer_.swap(manifest_writer);
+    shipper_.swap(shipper);
+  }
+  manifest_writer_->start_reporting([this] { return statistics(); });
+}
+
+void Transaction::stop_shipping() {
+  manifest_writer_->stop_reporting();
+  TreeLock lock = context_->tree.lock();
+  shipper_->stop(lock);
+  context_->tree.thaw();
+}
+
+std::string Transaction::id() const {
+  const TreeLock lock = context_->tree.lock();
+  return header_->id;
+}
+
+Statistics Transaction::statistics() const {
+  const TreeLock lock = context_->tree.lock();
+  Statistics statistics = shipper_->statistics();
+  const ScratchUsage usage = scratch_->usage();
+  statistics.scratch_bytes = usage.bytes;
+  statistics.peak_scratch_bytes = usage.peak;
+  statistics.reclaimed_bytes = usage.reclaimed;
+  if (shared_directory_) shared_directory_->add_to(statistics);
+  return statistics;
+}
+
+void Transaction::visit_outputs(const OutputVisitor& visit) const {
+  const TreeLock lock = context_->tree.lock();
+  if (shared_directory_) {
+    for (const Output& output : shared_directory_->outputs()) visit(output);
+    return;
+  }
+  manifest_writer_->visit_outputs(visit);
+}
+
+// This is the prepare phase of the commit protocol. On return, all output has shipped and is synced, the
+// changes are logged, and the state is `ready`. The tree stays frozen.
+Plan Transaction::prepare(PrepareFor purpose) {
+  Plan changes;
+  {
+    TreeLock lock = context_->tree.lock();
+    context_->tree.freeze(lock);
+    convert_patches_to_replacements(*context_, lock);
+    shipper_->drain_and_verify(lock);
+    if (purpose == PrepareFor::checkpoint) prepare_rebase(*context_, lock, *scratch_);
+    shipper_->pause(lock);
+    manifest_writer_->record_changes_without_data();
+    changes = build_plan(context_->tree, header_->id);
+  }
+  if (shared_directory_) changes = shared_directory_->gather(*manifest_);
+  // A new mode of the target itself, such as 0555, could keep the next transaction from writing there. So
+  // only the last commit sets the target's attributes.
+  if (purpose == PrepareFor::checkpoint) changes.entries[0].details.reset();
+  manifest_writer_->stop_reporting();
+  std::string records;
+  encode(ProgressRecord{Timestamp::now(), statistics()}, records);
+  encode_changes(changes, records);
+  manifest_->append(records);
+  retry_transient(target_->options(), [&] { manifest_->sync(); });
+  manifest_->enter(State::ready);
+  return changes;
+}
+
+void Transaction::require_certain_ownership() const {
+  if (!manifest_writer_->is_ownership_in_doubt()) return;
+  throw Error(
+      Failure::busy, fmt::format("the manifest of transaction {} was deleted while it ran", header_->id),
+      "that may have been a `canny rollback --force`, so the output is published only if you commit it");
+}
+
+TransactionStatus Transaction::status_from_manifest() const {
+  const State state = manifest_->state();
+  if (state == State::open || state == State::stalled || state == State::dropped)
+    return TransactionStatus::open;
+  if (state == State::ready) return TransactionStatus::held;
+  return is_half_published(state) ? TransactionStatus::half_published : TransactionStatus::committed;
+}
+
+void Transaction::update_status_after_failure() {
+  const bool is_ours = manifest_->presence() == ManifestPresence::present ||
+                       manifest_->presence() == ManifestPresence::deleted;
+  status_ = is_ours ? status_from_manifest() : TransactionStatus::taken_over;
+}
+
+CommitReport Transaction::commit(OnConflict on_conflict) {
+  bool is_prepared = false;
+  try {
+    CommitReport report = run_commit(*target_, *manifest_, on_conflict, [&] {
+      Plan changes = prepare_or_stall();
+      is_prepared = true;
+      require_certain_ownership();
+      return changes;
+    });
+    status_ = TransactionStatus::committed;
+    scratch_->remove_if_empty();  // Scratch may be inside a directory that `cp --move` is about to remove.
+    return report;
+  } catch (const std::exception&) {
+    // prepare_or_stall() has already handled its own failures.
+    if (is_prepared) keep_after_failed_commit();
+    throw;
+  }
+}
+
+// The caller must be in the handler of the commit's exception, as stall() requires.
+void Transaction::keep_after_failed_commit() {
+  update_status_after_failure();
+  release_ownership(*manifest_);
+  // A transaction without a manifest cannot be held. But its output can still be exported from a snapshot.
+  if (manifest_->presence() == ManifestPresence::deleted && status_ == TransactionStatus::held) {
+    status_ = TransactionStatus::open;
+    stall();
+  }
+}
+
+void Transaction::hold() {
+  // A job that is past its time limit may be killed before all of its output has shipped. Recovery would roll
+  // back an `open` transaction, but it keeps a `stalled` one.
+  try {
+    if (options_.writer == WriterKind::job) manifest_->enter(State::stalled);
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  prepare_or_stall();
+  manifest_->release(State::ready);
+  require_in_place(*target_, header_->id);
+}
+
+void Transaction::rollback() {
+  stop_shipping();
+  require_allowed_change(header_->id, manifest_->state(), State::dropped);
+  const TransactionStatus before = status_.exchange(TransactionStatus::rolled_back);
+  if (before == TransactionStatus::stalled && !saved_in().empty())
+    delete_saved_output(saved_in(), header_->id);
+  ManifestContents contents{.header = *header_};
+  {
+    const TreeLock lock = context_->tree.lock();
+    contents.directories = manifest_writer_->directories();
+  }
+  try {
+    if (!is_target_deleted(*target_)) drop_transaction(*target_, *manifest_, contents);
+  } catch (const std::exception&) {
+    if (manifest_->state() != State::dropped) update_status_after_failure();
+    release_ownership(*manifest_);
+    throw;
+  }
+}
 
 }  // namespace canny

@@ -1,65 +1,155 @@
-// A transaction, as seen by the process that writes it. See doc/architecture.md.
+// A transaction, as seen by the process that writes it. doc/architecture.md describes its components.
+//
+// The class is implemented in four files: transaction.cpp (start, commit, hold and rollback),
+// transaction_stall.cpp, transaction_checkpoint.cpp and transaction_multinode.cpp.
 #pragma once
 
+#include <atomic>
 #include <exception>
 #include <functional>
 #include <memory>
-#include <optional>
+#include <mutex>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "txn/api/report.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/api/transaction_status.hpp"
+#include "txn/base/basics.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny {
 
-class Engine;
+class Directory;
+class Manifest;
+class ManifestWriter;
+class OpenTarget;
+class Scratch;
+class SharedDirectory;
+class Shipper;
+class SnapshotJournal;
+struct BaseSnapshot;
+struct BaseVersion;
+struct ManifestHeader;
+struct MergeReport;
+struct Plan;
+struct TreeContext;
+using TreeLock = std::unique_lock<std::mutex>;
 
-// One thread drives a transaction; statistics() and the workspace are for any thread. The process's umask
-// must be 0, since modes are passed to the target as they are meant.
+// Only one thread at a time may call commit(), hold(), rollback(), checkpoint(), snapshot_changes() or
+// merge_part(). Any thread may use the workspace and call the const functions.
+//
+// The process's umask must be 0, because canny passes each mode to the target exactly as it should be set.
 class Transaction : Immovable {
  public:
-  // Waits for a commit in progress on the target, or finishes the caller's dead one. On return the manifest
-  // is synced. On failure nothing is left behind. It opens all it needs of the target and scratch, so a
-  // mount may cover their paths afterwards.
+  // Starts a transaction. If another commit is in progress on the target, the constructor waits for it. If
+  // that commit is this user's and its process has died, the constructor recovers it.
+  //
+  // On return the manifest is synced. After a failure nothing is left behind. The constructor opens all that
+  // it needs of the target and of scratch, so a mount may cover their paths afterwards.
   explicit Transaction(TransactionOptions options);
-  // Rolls back a transaction that is still open.
+  // Resumes a stalled transaction from its saved output, so that commit() can be called. The caller must own
+  // the manifest. The target and the manifest must outlive this object, which has no workspace.
+  Transaction(OpenTarget& target, Manifest& manifest, ManifestHeader header, const Path& saved_in);
+  // Rolls the transaction back if its status is still `open`.
   ~Transaction();
 
-  // Changes at each checkpoint.
+  // The id changes at each checkpoint.
   [[nodiscard]] std::string id() const;
-  [[nodiscard]] Workspace& workspace();
+  [[nodiscard]] Workspace& workspace() { return *workspace_; }
   [[nodiscard]] Statistics statistics() const;
-  [[nodiscard]] TransactionStatus status() const;
+  [[nodiscard]] TransactionStatus status() const { return status_; }
+  // Returns the directory that holds the saved output, or an empty path if no output was saved.
   [[nodiscard]] Path saved_in() const;
-  // What commit() or hold() is about to throw, once it has begun to save the rest. For any thread.
+  // Returns the exception that commit() or hold() is about to throw, once that call has begun to save the
+  // unshipped output. Until then it returns null.
   [[nodiscard]] std::exception_ptr cause_of_stall() const;
-  // What has shipped so far, in no order. It stays available after the commit.
+  // Calls `visit` for each output that has shipped so far, in no particular order. This still works after the
+  // commit.
   void visit_outputs(const OutputVisitor& visit) const;
 
-  // Drains, syncs and publishes. Throws Conflict, Cancelled or Error; standing() then says what is kept.
+  // Ships and syncs the remaining output, and publishes all output. Throws Conflict, Cancelled or Error.
+  // status() then says what is kept.
   CommitReport commit(OnConflict on_conflict = OnConflict::fail);
-  // Drains and syncs, and leaves the transaction held.
+  // Ships and syncs the remaining output, and leaves the transaction held.
   void hold();
+  // Deletes everything that the transaction has staged or saved.
   void rollback();
-  // Commits all output so far while writers wait, and goes on as a new transaction. If it throws and
-  // standing() is still `open`, nothing was published and the job can go on. `visit` is told of what was.
+  // Commits all output so far while the writers wait, and then continues as a new transaction. `visit` is
+  // called for each published output. If this throws and status() is still `open`, nothing was published and
+  // the job can continue.
   CommitReport checkpoint(const OutputVisitor& visit = {});
 
-  // For a target that hangs, from any thread and whatever the driving thread is doing. It stops all calls to
-  // the target for good, so the process must exit afterwards. It then saves what has not shipped, if asked
-  // to, and standing() says what is left.
-  enum class Rest { save, drop };
-  void abandon_target(Rest rest);
+  enum class UnshippedOutput { save, drop };
+  // Stops using a target that hangs. Any thread may call this, even while another is inside commit(). It
+  // blocks all further calls to the target, so the process must exit afterwards. It then saves the unshipped
+  // output if asked to, and status() says what is kept.
+  void abandon_target(UnshippedOutput unshipped);
 
-  // For txn/parts.
-  [[nodiscard]] Engine& engine() { return *engine_; }
+  // The remaining functions serve a job on several nodes; see doc/multinode-protocol.md.
+
+  [[nodiscard]] OpenTarget& target() const { return *target_; }
+  // Returns null unless the transaction was started with a shared directory.
+  [[nodiscard]] const SharedDirectory* shared_directory() const { return shared_directory_.get(); }
+  // Ships all changes so far while the writers wait, and returns the snapshot that other nodes start from.
+  [[nodiscard]] BaseSnapshot snapshot_changes();
+  // Adds the changes of one part to this transaction. `snapshot` is what the part's node wrote at its end,
+  // and `base` is the version that the part started from. After an exception, the caller can only roll back.
+  void merge_part(std::string snapshot, BaseVersion base, const std::string& node_name, MergeReport& report);
+
+  // Any thread may call such a function. It returns null if the directory no longer exists.
+  using OpenDirectory = std::function<std::shared_ptr<const Directory>()>;
+  // Returns a function for each new directory that `base` contains, which opens the directory's staged copy.
+  [[nodiscard]] std::vector<OpenDirectory> staged_directories(BaseVersion base) const;
 
  private:
-  std::unique_ptr<Engine> engine_;
+  enum class PrepareFor { end, checkpoint };
+
+  // These are in transaction.cpp.
+  [[nodiscard]] ManifestHeader make_header(const std::string& id, const Path& scratch) const;
+  void open_target_and_manifest();
+  void start_shipping();
+  void stop_shipping();
+  Plan prepare(PrepareFor purpose);
+  void require_certain_ownership() const;
+  [[nodiscard]] TransactionStatus status_from_manifest() const;
+  void update_status_after_failure();
+  void keep_after_failed_commit();
+
+  // These are in transaction_stall.cpp.
+  Plan prepare_or_stall();
+  void stall();
+  void save_unshipped_output(TreeLock& lock);
+  void sync_staged_directories();
+  void keep_shipped_output();
+  void release_as_stalled();
+
+  // These are in transaction_checkpoint.cpp.
+  void continue_after_checkpoint(std::unique_ptr<Manifest>& next, const OutputVisitor& visit);
+  void continue_after_failed_checkpoint(Manifest& unused);
+
+  TransactionOptions options_;
+  std::unique_ptr<ManifestHeader> header_;  // A checkpoint changes the header while it holds the tree's lock.
+  std::unique_ptr<OpenTarget> own_target_;  // This is null in a resumed transaction, as is own_manifest_.
+  OpenTarget* target_ = nullptr;
+  std::unique_ptr<Scratch> scratch_;
+  std::unique_ptr<TreeContext> context_;
+  std::unique_ptr<Workspace> workspace_;
+  std::unique_ptr<SharedDirectory> shared_directory_;
+  std::unique_ptr<SnapshotJournal> journal_;  // Only a resumed transaction has a journal.
+
+  // A checkpoint replaces these objects while it holds the tree's lock.
+  std::unique_ptr<Manifest> own_manifest_;
+  Manifest* manifest_ = nullptr;
+  std::unique_ptr<ManifestWriter> manifest_writer_;
+  std::unique_ptr<Shipper> shipper_;
+
+  std::atomic<TransactionStatus> status_ = TransactionStatus::open;
+
+  // The tree's lock guards these fields.
+  Path saved_in_;
+  std::exception_ptr cause_of_stall_;
+  bool has_tried_to_save_ = false;
 };
 
 }  // namespace canny

@@ -8,6 +8,7 @@
 #include "cli/report/transactions.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/paths.hpp"
+#include "txn/export/export.hpp"
 
 namespace canny {
 namespace {

@@ -24,29 +24,10 @@ std::string name_of(Result result) {
   return names.at(static_cast<size_t>(result));
 }
 
-Recovery predict(const StoredTransaction& stored, Takeover takeover) {
-  if (!stored.is_mine) return {stored, Result::not_mine};
-  if (!stored.damage.empty()) return {stored, Result::failed, Error(Failure::bad_data, stored.damage)};
-  if (stored.owner && stored.liveness == Liveness::alive) return {stored, Result::running};
-  if ((condition_of(stored) == Condition::unknown || stored.may_be_rescued_elsewhere) &&
-      takeover != Takeover::forced) {
-    return {stored, Result::needs_force};
-  }
-  if (stored.state == State::dropped && !stored.has_manifest) return {stored, Result::cleaned};
-  switch (stored.state) {
-    case State::open:
-    case State::dropped: return {stored, Result::rolled_back};
-    case State::detaching:
-    case State::attaching:
-    case State::done: return {stored, Result::committed};
-    default: return {stored, Result::held};
-  }
-}
-
 std::vector<Recovery> predict_all(const TargetOptions& target, Takeover takeover) {
   std::vector<Recovery> recoveries;
   for (const StoredTransaction& stored : list_transactions(target))
-    recoveries.push_back(predict(stored, takeover));
+    recoveries.push_back(predict_recovery(stored, takeover));
   return recoveries;
 }
 

@@ -92,7 +92,8 @@ Receipt& Driver::end(const Ending& ending) {
   if (receipt_.job.kind == "run") receipt_.shipped_early = shipped_fraction(receipt_.statistics);
 
   const bool holds = ending.disposition == Disposition::commit && invocation_.has("hold");
-  rest_ = ending.disposition == Disposition::rollback ? Transaction::Rest::drop : Transaction::Rest::save;
+  rest_ = ending.disposition == Disposition::rollback ? Transaction::UnshippedOutput::drop
+                                                      : Transaction::UnshippedOutput::save;
   share_receipt();
   try {
     dispose(holds ? Disposition::hold : ending.disposition);
@@ -164,7 +165,7 @@ void Driver::print_outcome(const Receipt& receipt) const {
 // On the watchdog's thread, while the one that drives the transaction may be anywhere.
 int Driver::give_up(const Error& cause, const std::string& job_fate) {
   const bool is_interrupted_tool = cancelling_signal() != 0;
-  transaction_->abandon_target(is_interrupted_tool ? Transaction::Rest::drop : rest_.load());
+  transaction_->abandon_target(is_interrupted_tool ? Transaction::UnshippedOutput::drop : rest_.load());
   Receipt receipt = (std::lock_guard(shared_mutex_), shared_receipt_);
   if (const std::exception_ptr first = transaction_->cause_of_stall()) {
     try {

@@ -46,7 +46,7 @@ class Driver : Immovable {
 
   // From now on the output is worth saving if the target hangs, although the transaction is not being ended
   // yet.
-  void note_job_start() { rest_ = Transaction::Rest::save; }
+  void note_job_start() { rest_ = Transaction::UnshippedOutput::save; }
 
   // Transaction::checkpoint(), recorded. After an exception the job may go on if the standing is `open`.
   void checkpoint();
@@ -78,7 +78,7 @@ class Driver : Immovable {
   Clock::time_point began_ = Clock::now();
   std::mutex ending_;  // held by checkpoint() and end()
   // For the watchdog's thread.
-  std::atomic<Transaction::Rest> rest_ = Transaction::Rest::drop;
+  std::atomic<Transaction::UnshippedOutput> rest_ = Transaction::UnshippedOutput::drop;
   std::mutex shared_mutex_;  // guards the next
   Receipt shared_receipt_;
   std::unique_ptr<Transaction> transaction_;

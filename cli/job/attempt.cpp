@@ -10,12 +10,13 @@
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/shared/shared_directory.hpp"
 
 namespace canny {
 namespace {
 
 std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
-  if (const SharedDirectory* stage = transaction.engine().works().stage)
+  if (const SharedDirectory* stage = transaction.shared_directory())
     return capture_by_binding(plan.target(), stage->directory().fd(), plan.task->mounter.get());
   if (plan.capture == CaptureMode::side) return capture_at_side(plan.options.scratch);
   if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());

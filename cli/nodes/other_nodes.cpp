@@ -20,7 +20,7 @@ constexpr size_t most_conflicts_shown = 20;
 
 // After Slurm's SIGTERM, or if a failed job's output is wanted, the other tasks get their time.
 bool dooms_the_rest(const PeerState& seat, const Settings& settings) {
-  if (!seat.has_gone_wrong() || Signals::has_seen(SIGTERM)) return false;
+  if (!seat.has_failed() || Signals::has_seen(SIGTERM)) return false;
   return settings.on_failure == Disposition::rollback || (seat.is_over() && !seat.is_whole());
 }
 
@@ -91,7 +91,7 @@ void OtherNodes::step(Job& own_job, OtherTasks& own_tasks) {
     const std::lock_guard lock(mutex_);
     const int status = own ? own->wait_status : own_job.status().value_or(0);
     const PeerState seat{{.wait_status = static_cast<uint32_t>(status),
-                          .task = own ? own->rank : 0,
+                          .rank = own ? own->rank : 0,
                           .node_name = node_name()}};
     outcome_.note(seat);
     if (dooms_the_rest(seat, plan_.invocation.settings) && !must_halt_.exchange(true)) round_bell_.ring();
@@ -149,7 +149,7 @@ bool OtherNodes::note_seats(const StepCoordinator& muster) {
 
 void OtherNodes::attend(JobStep& round, const Connection* srun) {
   StepCoordinator& muster = round.coordinator();
-  const Duration period = muster.terms().period();
+  const Duration period = muster.terms().heartbeat_interval();
   Backoff eagerness(std::max<Duration>(5ms, muster.terms().parts * 1ms), period / 2);
   for (bool is_srun_there = srun != nullptr; !muster.is_over() || is_srun_there;) {
     const bool is_awaited = srun != nullptr ? !is_srun_there : is_awaited_.load();
@@ -159,12 +159,12 @@ void OtherNodes::attend(JobStep& round, const Connection* srun) {
     if (srun == nullptr) round_bell_.hush();
     if (is_srun_there && (srun->is_readable() || is_awaited_)) {
       is_srun_there = false;
-      muster.expect_no_more();
+      muster.close();
     }
-    if (must_halt_) muster.halt();
+    if (must_halt_) muster.request_stop();
     muster.poll();
     if (!note_seats(muster)) continue;
-    muster.halt();
+    muster.request_stop();
     if (srun == nullptr && !must_halt_.exchange(true)) bell_.ring();
   }
   // The merge must not meet this node's tasks at work, or a conflict could pass for an overwrite.

@@ -8,16 +8,16 @@
 namespace canny {
 
 void NodesOutcome::note(const PeerState& seat) {
-  if (!has_failed() && seat.mark.wait_status != 0) failure = seat.mark;
+  if (!has_failed() && seat.heartbeat.wait_status != 0) failure = seat.heartbeat;
   if (!loss.empty() || !seat.is_over() || seat.is_whole()) return;
-  loss = seat.mark.beat == 0 ? "a node never joined the transaction"
-         : seat.is_lost      ? fmt::format("node {} was lost", seat.mark.node_name)
-                             : fmt::format("node {} could not save its output", seat.mark.node_name);
+  loss = seat.heartbeat.sequence == 0 ? "a node never joined the transaction"
+         : seat.is_lost               ? fmt::format("node {} was lost", seat.heartbeat.node_name)
+                        : fmt::format("node {} could not save its output", seat.heartbeat.node_name);
 }
 
 Verdict NodesOutcome::judge(Evidence evidence) const {
   if (failure) {
-    evidence.subject = fmt::format("{} on {}", name_of_task(failure->task), failure->node_name);
+    evidence.subject = fmt::format("{} on {}", name_of_task(failure->rank), failure->node_name);
     evidence.wait_status = static_cast<int>(failure->wait_status);
     if (evidence.wait_status == cut_short) {
       evidence.wait_status = W_EXITCODE(128 + SIGTERM, 0);

@@ -54,7 +54,8 @@ class Participant : Immovable {
  private:
   void run_on_stage() {
     OpenTarget& site = member_.target();
-    const std::unique_ptr<SharedDirectory> stage = SharedDirectory::find(site, member_.terms().transaction);
+    const std::unique_ptr<SharedDirectory> stage =
+        SharedDirectory::find(site, member_.parameters().transaction);
     if (!stage) throw abandoned();
     run_tasks(*capture_by_binding(plan_.target(), stage->directory().fd(), task_.mounter.get()), nullptr);
     stage->flush();
@@ -64,7 +65,7 @@ class Participant : Immovable {
     part_.emplace(member_, plan_.options);
     run_tasks(*capture_by_mounter(plan_.target(), task_.mounter.get()), &part_->workspace());
     part_->finish();
-    if (member_.call() == StepParticipant::Call::abandoned) throw abandoned();
+    if (member_.instruction() == StepParticipant::Instruction::abandoned) throw abandoned();
   }
 
   static Error abandoned() {
@@ -77,7 +78,7 @@ class Participant : Immovable {
 
   void run_tasks(Capture& capture, Workspace* workspace) {
     if (workspace != nullptr) task_.dismiss_mounter();
-    const std::string& id = member_.terms().transaction;
+    const std::string& id = member_.parameters().transaction;
     const Launch launch = launch_of_task(task_, plan_.invocation.operands, id, plan_.target(), capture.out());
     Job job(launch, &capture, signals_);
     std::optional<View> view;
@@ -118,8 +119,8 @@ class Participant : Immovable {
     SlurmWatch slurm(plan_.slurm, Role::plugin_task);
     while (!job.is_over() || !others_.are_over()) {
       throw_if_view_lost();
-      if (member_.call() == StepParticipant::Call::abandoned) throw abandoned();
-      if (member_.call() == StepParticipant::Call::stop) others_.stop_all(job);
+      if (member_.instruction() == StepParticipant::Instruction::abandoned) throw abandoned();
+      if (member_.instruction() == StepParticipant::Instruction::stop) others_.stop_all(job);
       Waiter waiter;
       job.watch(waiter);
       others_.watch(waiter);

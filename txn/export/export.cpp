@@ -1,27 +1,40 @@
-// Copies out what a transaction has. It only reads there, and writes through another transaction.
+#include "txn/export/export.hpp"
+
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
+#include "txn/api/tuning_commit.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/export/export_writer.hpp"
 #include "txn/publish/logged_directories.hpp"
 #include "txn/publish/manifest_reader.hpp"
 #include "txn/publish/plan_progress.hpp"
+#include "txn/publish/saved_output.hpp"
+#include "txn/scratch/scratch.hpp"
 #include "txn/scratch/segment.hpp"
 #include "txn/snapshot/save_output.hpp"
 #include "txn/tree/file_reads.hpp"
+#include "txn/tree/tree_context.hpp"
 
 namespace canny {
 namespace {
 
-enum class TargetIs { there, gone };
+enum class TargetPresence { exists, deleted };
 
-bool is_readable(const FileRange& range) {
+// Returns true if the range is in scratch, and scratch is not damaged there. The lock is released for the
+// read.
+bool is_readable_in_scratch(TreeLock& lock, const FileRange& range) {
+  if (!range.block) return false;
+  const TreeUnlock unlocked(lock);
   std::string buffer;
   try {
     for (uint64_t done = 0; done < range.length; done += buffer.size()) {
-      buffer.resize(std::min(1 * mib, range.length - done));
+      buffer.resize(std::min(tuning::export_buffer_size, range.length - done));
       range.block->read(range.block_offset + done, buffer);
     }
     return true;
@@ -30,57 +43,68 @@ bool is_readable(const FileRange& range) {
   }
 }
 
-// Makes holes of the bytes that can no longer be had. Returns true if there were none.
-bool drop_lost_bytes(TreeContext& context, TreeLock& lock, Inode& inode, TargetIs target_is) {
-  std::map<RangeLocation, bool> is_there;
-  bool is_whole = true;
+// Turns each range into a hole if its bytes are neither in scratch nor on the target. Returns true if the
+// file has no such range.
+bool drop_lost_bytes(TreeContext& context, TreeLock& lock, Inode& inode, TargetPresence presence) {
+  std::map<RangeLocation, bool> exists;
+  bool is_complete = true;
   for (FileRange range : inode.file_content().all()) {
-    if (range.where == RangeLocation::erased || (range.block && (TreeUnlock(lock), is_readable(range))))
-      continue;
-    if (range.where == RangeLocation::both) inode.content->assign(range = {range, RangeLocation::staged});
-    if (range.where != RangeLocation::local && !is_there.contains(range.where)) {
-      is_there[range.where] = target_is == TargetIs::there &&
-                              ignore_missing([&] { backing_file(context, lock, inode, range.where); });
+    if (range.where == RangeLocation::erased || is_readable_in_scratch(lock, range)) continue;
+    if (range.where == RangeLocation::both) {
+      range = {range, RangeLocation::staged};
+      inode.content->assign(range);
     }
-    if (range.where != RangeLocation::local && is_there.at(range.where)) continue;
+    if (range.where != RangeLocation::local && !exists.contains(range.where)) {
+      exists[range.where] = presence == TargetPresence::exists &&
+                            ignore_missing([&] { backing_file(context, lock, inode, range.where); });
+    }
+    if (range.where != RangeLocation::local && exists.at(range.where)) continue;
     inode.content->assign({range, RangeLocation::erased});
-    is_whole = false;
+    is_complete = false;
   }
-  return is_whole;
+  return is_complete;
 }
 
-ExportItem item_from_kept(TreeContext& context, TreeLock& lock, const Dentry& name) {
+// Copies the file's data, and skips its holes.
+void copy_from_snapshot(TreeContext& context, Inode& inode, const OpenFile& to) {
+  TreeLock lock = context.tree.lock();
+  ++inode.references.opens;  // This keeps the files on the target open between reads.
+  std::string buffer;
+  uint64_t at = 0;
+  while (const std::optional<uint64_t> data = seek_in_inode(context, lock, inode, at, SEEK_DATA)) {
+    const uint64_t end = seek_in_inode(context, lock, inode, *data, SEEK_HOLE).value_or(*data);
+    for (at = *data; at < end; at += buffer.size()) {
+      buffer.resize(std::min(tuning::export_buffer_size, end - at));
+      read_inode(context, lock, inode, at, buffer);
+      const TreeUnlock unlocked(lock);
+      to.write(at, buffer);
+    }
+  }
+  --inode.references.opens;
+  if (inode.references.opens == 0 && inode.rare) {
+    inode.rare->open_staged = nullptr;
+    inode.rare->open_original = nullptr;
+  }
+}
+
+ExportItem item_from_snapshot(TreeContext& context, TreeLock& lock, const Dentry& name) {
   Inode& inode = *name.inode;
   ExportItem item{.path = ChangeTree::path_of(*name.directory, name.text), .attributes = inode.attributes};
   if (inode.attributes.is_symlink()) item.link_text = context.loader.link_text(lock, inode);
-  item.copy = [&context, &inode](const OpenFile& to) {
-    TreeLock held = context.tree.lock();
-    ++inode.references.opens;
-    std::string buffer;
-    for (uint64_t at = 0; const auto data = seek_in_inode(context, held, inode, at, SEEK_DATA);) {
-      const uint64_t end = seek_in_inode(context, held, inode, *data, SEEK_HOLE).value_or(*data);
-      for (at = *data; at < end; at += buffer.size()) {
-        buffer.resize(std::min(1 * mib, end - at));
-        read_inode(context, held, inode, at, buffer);
-        const TreeUnlock unlocked(held);
-        to.write(at, buffer);
-      }
-    }
-    if (--inode.references.opens == 0 && inode.rare)
-      inode.rare->open_original = inode.rare->open_staged = nullptr;
-  };
+  item.copy = [&context, &inode](const OpenFile& to) { copy_from_snapshot(context, inode, to); };
   return item;
 }
 
-ExportReport export_kept(OpenTarget& target, TargetIs target_is, std::string_view id, const Path& saved_in,
-                         ExportWriter& writer) {
+// Exports a stalled transaction from its snapshot. Each byte comes from the saved output or from the target.
+ExportReport export_snapshot(OpenTarget& target, TargetPresence presence, std::string_view id,
+                             const Path& saved_in, ExportWriter& writer) {
   const TransactionOptions options;
-  Scratch kept(saved_in, std::nullopt, Scratch::Start::resume);
+  Scratch saved(saved_in, std::nullopt, Scratch::Start::resume);
   TreeContext context(target, {.mode = S_IFDIR}, options);
   std::vector<Inode*> outputs;
   {
     const TreeLock lock = context.tree.lock();
-    load_saved_output(kept, id, context.tree);
+    load_saved_output(saved, id, context.tree);
     context.tree.for_each([&](Inode& inode) {
       if (inode.committed_name() != nullptr && (!inode.is_old() || inode.change.is_edited))
         outputs.push_back(&inode);
@@ -89,9 +113,12 @@ ExportReport export_kept(OpenTarget& target, TargetIs target_is, std::string_vie
   std::vector<ExportItem> items;
   target.pool().for_each(outputs.size(), [&](size_t i) {
     TreeLock lock = context.tree.lock();
-    const bool is_whole = !outputs[i]->is_file() || drop_lost_bytes(context, lock, *outputs[i], target_is);
+    const bool is_complete = !outputs[i]->is_file() || drop_lost_bytes(context, lock, *outputs[i], presence);
     for (const Dentry* name = outputs[i]->names; name != nullptr; name = name->next) {
-      if (!name->is_temp) items.emplace_back(item_from_kept(context, lock, *name)).is_complete = is_whole;
+      if (name->is_temp) continue;
+      ExportItem item = item_from_snapshot(context, lock, *name);
+      item.is_complete = is_complete;
+      items.push_back(std::move(item));
     }
   });
   return writer.write(target.pool(), items.size(), [&](size_t i) { return std::optional(items[i]); });
@@ -100,16 +127,17 @@ ExportReport export_kept(OpenTarget& target, TargetIs target_is, std::string_vie
 void copy_extents(const File& from, const std::vector<Extent>& extents, const OpenFile& to) {
   std::string buffer;
   for (const Extent extent : extents) {
-    for (uint64_t at = extent.offset; at < extent.end(); at += 1 * mib) {
-      buffer.resize(std::min(1 * mib, extent.end() - at));
+    for (uint64_t at = extent.offset; at < extent.end(); at += tuning::export_buffer_size) {
+      buffer.resize(std::min(tuning::export_buffer_size, extent.end() - at));
       buffer.resize(from.read(at, buffer));
       to.write(at, buffer);
     }
   }
 }
 
-// An empty file stands for it, so that the export shows what is missing.
-ExportItem item_for_lost(const std::string& path, const OutputRecord& output) {
+// An empty file or directory stands for an output whose staged copy is lost. The export then shows what is
+// missing.
+ExportItem placeholder_item(const std::string& path, const OutputRecord& output) {
   if (S_ISDIR(output.mode))
     return {.path = path, .attributes = {.mode = output.mode, .modified = Timestamp::now()}};
   return {.path = path,
@@ -118,6 +146,7 @@ ExportItem item_for_lost(const std::string& path, const OutputRecord& output) {
           .copy = [](const OpenFile&) {}};
 }
 
+// Finds the outputs that a manifest lists in their staged copies on the target. Any thread may call item().
 class StagedOutputs {
  public:
   StagedOutputs(OpenTarget& target, const ManifestContents& contents, State state)
@@ -129,14 +158,15 @@ class StagedOutputs {
     }
   }
 
-  // Nothing if it has no staged copy, or the job may have moved or removed that since it was logged.
+  // Returns nothing if the output has no staged copy. If the copy is missing before the state `ready`, the
+  // job may have moved or removed it since it was logged, so this returns nothing too.
   std::optional<ExportItem> item(const std::string& path, const OutputRecord& named) {
     const auto same = contents_.outputs.find(named.same_as);
     const OutputRecord& output = same != contents_.outputs.end() ? same->second : named;
     const DirectoryRef parent = output.staged_in != no_inode ? directories_.find(output.staged_in) : nullptr;
     const std::string& name = staged_name_of(output);
     const std::optional<Attributes> found = parent ? parent->at(name).find(Freshness::fresh) : std::nullopt;
-    if (!found && is_log_final_ && output.staged_in != no_inode) return item_for_lost(path, output);
+    if (!found && is_log_final_ && output.staged_in != no_inode) return placeholder_item(path, output);
     if (!found) return std::nullopt;
 
     ExportItem item{.path = path, .attributes = *found};
@@ -148,7 +178,11 @@ class StagedOutputs {
         output.complete && found->size == output.size && (!output.is_patch || patched != nullptr);
     item.copy = [this, parent, &name, patched, size = found->size](const OpenFile& to) {
       const File staged = parent->open_own_file(name, O_RDONLY);
-      if (patched == nullptr) return copy_extents(staged, staged.data_within({0, size}), to);
+      if (patched == nullptr) {
+        copy_extents(staged, staged.data_within({0, size}), to);
+        return;
+      }
+      // The staged copy holds only the changed ranges, so they are written over a copy of the old file.
       const Patch& patch = *patched->patch();
       const File original = progress_->open(patched->from.directory)->open_file(patched->from.name, O_RDONLY);
       copy_extents(original, original.data_within({0, std::min(patch.old_size, patch.size)}), to);
@@ -163,7 +197,7 @@ class StagedOutputs {
   LoggedDirectories directories_;
   const bool is_log_final_;
   std::optional<PlanProgress> progress_;
-  std::map<std::string, const Entry*> patched_;  // by the name of their data
+  std::map<std::string, const Entry*> patched_;  // The key is the name of the patch's staged copy.
 };
 
 }  // namespace
@@ -171,11 +205,12 @@ class StagedOutputs {
 ExportReport export_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in,
                                  Workspace& destination, InodeId directory) {
   std::optional<OpenTarget> target;
-  const bool is_there = ignore_missing([&] { target.emplace(options); });
-  if (!is_there)
-    target.emplace(options, Directory::open(Storage::real(), saved_in));  // for its workers alone
+  const bool exists = ignore_missing([&] { target.emplace(options); });
+  // If the target is gone, another directory takes its place, because the export still needs the worker pool.
+  if (!exists) target.emplace(options, Directory::open(Storage::real(), saved_in));
   ExportWriter writer(destination, directory);
-  return export_kept(*target, is_there ? TargetIs::there : TargetIs::gone, id, saved_in, writer);
+  return export_snapshot(*target, exists ? TargetPresence::exists : TargetPresence::deleted, id, saved_in,
+                         writer);
 }
 
 ExportReport export_outputs(const TargetOptions& options, std::string_view id,
@@ -191,9 +226,10 @@ ExportReport export_outputs(const TargetOptions& options, std::string_view id,
         "canny recover finishes that, if it has died");
   }
   ExportWriter writer(destination, directory);
-  if (const auto kept = contents.header ? find_saved_output(*contents.header, saved_in) : std::nullopt;
-      kept && state != State::ready) {
-    return export_kept(target, TargetIs::there, id, *kept, writer);
+  const std::optional<Path> saved =
+      contents.header ? find_saved_output(*contents.header, saved_in) : std::nullopt;
+  if (saved && state != State::ready) {
+    return export_snapshot(target, TargetPresence::exists, id, *saved, writer);
   }
   const auto outputs = outputs_by_path(contents);
   StagedOutputs staged(target, contents, state);

@@ -1,7 +1,10 @@
 #include "txn/export/export_writer.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <climits>
+#include <string_view>
 
 namespace canny {
 
@@ -10,44 +13,49 @@ ExportReport ExportWriter::write(WorkerPool& pool, size_t count,
   pool.for_each(count, [&](size_t i) {
     if (const std::optional<ExportItem> item = item_at(i)) write_item(*item);
   });
-  for (const auto& [id, change] : directories_) workspace_.set_attributes(id, change);
+  const MutexLock lock(mutex_);
+  for (const auto& [id, change] : directory_attributes_) workspace_.set_attributes(id, change);
   std::sort(report_.incomplete.begin(), report_.incomplete.end());
   return std::move(report_);
 }
 
 InodeId ExportWriter::make_directories(const Path& path) {
-  const std::lock_guard lock(mutex_);
-  InodeId directory = top_;
+  const MutexLock lock(mutex_);
+  InodeId directory = root_;
   for (const Path& name : path) {
     const std::optional<InodeInfo> found = workspace_.lookup(directory, name.native());
-    directory =
-        found ? found->id
-              : workspace_.make(directory, name.native(), {S_IFDIR | ACCESSPERMS, S_IWGRP | S_IWOTH}).id;
+    if (found) {
+      directory = found->id;
+    } else {
+      directory = workspace_.make(directory, name.native(), {S_IFDIR | ACCESSPERMS, S_IWGRP | S_IWOTH}).id;
+    }
   }
   return directory;
 }
 
 void ExportWriter::write_item(const ExportItem& item) {
-  constexpr std::string_view mark = ".incomplete";
+  constexpr std::string_view suffix = ".incomplete";
   const Attributes& attributes = item.attributes;
   const Path path(item.path);
   const InodeId directory = make_directories(attributes.is_directory() ? path : path.parent_path());
   std::string name = path.filename().native();
-  if (!item.is_complete) name = name.substr(0, NAME_MAX - mark.size()).append(mark);
-  const AttributeChange same{.permissions = attributes.mode & ACCESSPERMS, .modified = attributes.modified};
+  if (!item.is_complete) name = name.substr(0, NAME_MAX - suffix.size()).append(suffix);
+  const AttributeChange mode_and_time{.permissions = attributes.mode & ACCESSPERMS,
+                                      .modified = attributes.modified};
 
   if (attributes.is_file()) {
-    const OpenFile file = workspace_.create(directory, name, {S_IFREG | *same.permissions}, Access::write);
+    const OpenFile file =
+        workspace_.create(directory, name, {S_IFREG | *mode_and_time.permissions}, Access::write);
     item.copy(file);
     workspace_.resize(file.id(), attributes.size);
-    workspace_.set_attributes(file.id(), same);
+    workspace_.set_attributes(file.id(), mode_and_time);
   } else if (!attributes.is_directory()) {
     workspace_.make(directory, name, {attributes.mode, 0, attributes.device, item.link_text});
   }
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (attributes.is_directory() && workspace_.stat(directory).is_new)
-    directories_.emplace_back(directory, same);
+    directory_attributes_.emplace_back(directory, mode_and_time);
   ++report_.entries;
   if (attributes.is_file()) report_.bytes += attributes.size;
   if (!item.is_complete) report_.incomplete.push_back(item.path);

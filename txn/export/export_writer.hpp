@@ -1,9 +1,17 @@
+// Writes the entries of an export into a directory of a workspace.
 #pragma once
 
-#include <mutex>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "txn/base/attributes.hpp"
+#include "txn/base/mutex.hpp"
 #include "txn/exec/worker_pool.hpp"
-#include "txn/stored.hpp"
+#include "txn/export/export.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 
@@ -12,26 +20,29 @@ struct ExportItem {
   Attributes attributes;
   std::string link_text;
   bool is_complete = true;
-  std::function<void(const OpenFile&)> copy;  // for a regular file
+  std::function<void(const OpenFile&)> copy;  // This writes the contents of a regular file.
 };
 
-// Puts items into a directory of a workspace, in any order, making the directories above them.
 class ExportWriter {
  public:
-  ExportWriter(Workspace& workspace, InodeId top) : workspace_(workspace), top_(top) {}
+  ExportWriter(Workspace& workspace, InodeId root) : workspace_(workspace), root_(root) {}
 
+  // Writes `count` items in parallel and in any order, and creates the directories above them. The pool's
+  // threads call `item_at`, which may return nothing to skip an item. Call this function only once.
   ExportReport write(WorkerPool& pool, size_t count,
                      const std::function<std::optional<ExportItem>(size_t)>& item_at);
 
  private:
-  InodeId make_directories(const Path& path);
-  void write_item(const ExportItem& item);
+  InodeId make_directories(const Path& path) EXCLUDES(mutex_);
+  void write_item(const ExportItem& item) EXCLUDES(mutex_);
 
   Workspace& workspace_;
-  const InodeId top_;
-  std::mutex mutex_;  // guards the rest, and the making of directories
-  ExportReport report_;
-  std::vector<std::pair<InodeId, AttributeChange>> directories_;
+  const InodeId root_;
+
+  Mutex mutex_;  // This also keeps two threads from creating the same directory.
+  ExportReport report_ GUARDED_BY(mutex_);
+  // These attributes are set last, because creating entries changes a directory's mtime.
+  std::vector<std::pair<InodeId, AttributeChange>> directory_attributes_ GUARDED_BY(mutex_);
 };
 
 }  // namespace canny

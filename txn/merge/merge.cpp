@@ -4,23 +4,30 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <unordered_map>
 
 #include "txn/base/escape.hpp"
 #include "txn/base/names.hpp"
 #include "txn/merge/patch_copy.hpp"
+#include "txn/merge/staged_import.hpp"
 #include "txn/tree/attributes.hpp"
+#include "txn/tree/tree_context.hpp"
 
 namespace canny {
 namespace {
 
-// A name of the part's, and the coordinator's node that is to gain or lose it.
+// A name in the part's tree, and the coordinator's inode that gains or loses that name.
 struct NameChange {
   const Dentry* name = nullptr;
   Inode* inode = nullptr;
   size_t depth = 0;
-  bool is_rival = false;  // it must make do with a name beside this one
+  bool is_conflicting = false;  // The inode gets a conflict name instead of this name.
 };
 
+// For a directory that has been removed, this follows the name that the directory had on the target.
 size_t depth_of(const Dentry& name) {
   size_t depth = 0;
   for (const Dentry* at = &name; at != nullptr && at->directory != nullptr; ++depth)
@@ -28,7 +35,7 @@ size_t depth_of(const Dentry& name) {
   return depth;
 }
 
-bool is_there(const Inode& inode) { return inode.id == root_inode || inode.attributes.links > 0; }
+bool still_exists(const Inode& inode) { return inode.id == root_inode || inode.attributes.links > 0; }
 
 bool has_new_name(const Inode& inode) {
   const Dentry* name = inode.names;
@@ -36,8 +43,8 @@ bool has_new_name(const Inode& inode) {
   return name != nullptr;
 }
 
-// True if they would set the same attribute to different values. Times do not count.
-bool is_contradicted(const AttributeChange& change, const AttributeChange& other) {
+// Returns true if the two changes set the same attribute to different values. Times are ignored.
+bool attributes_conflict(const AttributeChange& change, const AttributeChange& other) {
   const auto differ = [](const auto& one, const auto& another) { return one && another && one != another; };
   return differ(change.permissions, other.permissions) || differ(change.uid, other.uid) ||
          differ(change.gid, other.gid) || std::ranges::any_of(change.xattrs, [&](const auto& xattr) {
@@ -45,129 +52,145 @@ bool is_contradicted(const AttributeChange& change, const AttributeChange& other
          });
 }
 
+// Merger first works out all changes, and then applies them. The tree is locked for the life of the object,
+// except during waits for the target.
 class Merger {
  public:
-  Merger(const Works& works, const ChangeTree& theirs, BaseVersion base, const std::string& node_name,
-         MergeReport& report)
-      : works_(works),
+  Merger(TreeContext& context, ManifestWriter& manifest_writer, const ChangeTree& theirs, BaseVersion base,
+         const std::string& node_name, MergeReport& report)
+      : context_(context),
         theirs_(theirs),
         node_name_(node_name),
         report_(report),
-        adoption_(works, call_.lock, theirs, base) {}
+        import_(context, manifest_writer, operation_.lock, theirs, base) {}
 
   void run() {
     theirs_.for_each([&](const Inode& inode) {
       if (!inode.dir) return;
       for (const auto& [text, name] : inode.dir->removed) {
-        if (!is_hidden(text)) gone_[name.inode].push_back(&name);
+        if (!is_hidden(text)) removed_names_[name.inode].push_back(&name);
       }
     });
     theirs_.for_each([&](const Inode& inode) {
-      inode.is_old() ? judge_old(inode) : add_names(inode, adoption_.copy_of(inode));
+      if (inode.is_old()) {
+        plan_old_inode(inode);
+      } else {
+        plan_additions(inode, import_.copy_of(inode));
+      }
     });
-    std::ranges::stable_sort(departures_, std::greater(), &NameChange::depth);
-    std::ranges::stable_sort(arrivals_, std::less(), &NameChange::depth);
-    for (const NameChange& change : departures_) depart(change);
-    for (const NameChange& change : arrivals_) arrive(change);
+    // A directory must be empty before it is removed, and must exist before entries are added to it.
+    std::ranges::stable_sort(removals_, std::greater(), &NameChange::depth);
+    std::ranges::stable_sort(additions_, std::less(), &NameChange::depth);
+    for (const NameChange& change : removals_) apply_removal(change);
+    for (const NameChange& change : additions_) apply_addition(change);
     for (const auto& [theirs, ours] : patches_)
-      copy_patch(works_.context, call_.lock, *theirs, *adoption_.copy_of(*theirs), *ours);
-    for (const auto& [theirs, ours] : settings_)
-      change_attributes(works_.context, call_.lock, *ours, theirs->dirty_attributes());
-    for (const NameChange& change : departures_) tree_.changed(*change.inode);
-    for (const NameChange& change : arrivals_) tree_.changed(*change.inode);
-    adoption_.finish();
+      copy_patch(context_, operation_.lock, *theirs, *import_.copy_of(*theirs), *ours);
+    for (const auto& [theirs, ours] : attribute_changes_)
+      change_attributes(context_, operation_.lock, *ours, theirs->dirty_attributes());
+    for (const NameChange& change : removals_) tree_.changed(*change.inode);
+    for (const NameChange& change : additions_) tree_.changed(*change.inode);
+    import_.finish();
   }
 
  private:
-  void conflict(std::string path, std::string_view what) {
+  void report_conflict(std::string path, std::string_view what) {
     report_.conflicts.push_back(
         {std::move(path), fmt::format("was {} on {} and also changed elsewhere", what, node_name_)});
   }
 
-  void add_names(const Inode& theirs, Inode* ours) {
+  void plan_additions(const Inode& theirs, Inode* ours) {
     for (const Dentry* name = theirs.names; name != nullptr && ours != nullptr; name = name->next) {
-      const bool is_new_to_it = !name->is_original || ours == adoption_.copy_of(theirs);
-      if (is_new_to_it && !name->is_temp) arrivals_.push_back({name, ours, depth_of(*name)});
+      const bool is_new_name = !name->is_original || ours == import_.copy_of(theirs);
+      if (is_new_name && !name->is_temp) additions_.push_back({name, ours, depth_of(*name)});
     }
   }
 
-  void judge_rivalry(const Inode& theirs, const Inode* ours, bool is_edited) {
+  // The part's version of an edited file is kept under a conflict name. SIZE_MAX sorts that name last.
+  void plan_conflicting_change(const Inode& theirs, const Inode* ours, bool is_edited) {
     if (is_edited) {
-      arrivals_.push_back({theirs.committed_name(), adoption_.copy_of(theirs), SIZE_MAX, true});
+      additions_.push_back({theirs.committed_name(), import_.copy_of(theirs), SIZE_MAX, true});
     } else if (!is_same_removal(theirs, ours)) {
-      conflict(ChangeTree::path_of(theirs), is_there(theirs) ? "changed" : "removed");
+      report_conflict(ChangeTree::path_of(theirs), still_exists(theirs) ? "changed" : "removed");
     }
   }
 
-  void judge_old(const Inode& theirs) {
-    Inode* const ours = adoption_.counterpart(theirs);
+  void plan_old_inode(const Inode& theirs) {
+    Inode* const ours = import_.counterpart(theirs);
     const bool is_edited = theirs.change.is_edited && theirs.committed_name() != nullptr;
-    const bool is_set = !theirs.dirty_attributes().empty() && is_there(theirs);
-    std::vector<const Dentry*>& gone = gone_[&theirs];
-    if (adoption_.has_rival(theirs) && !goes_with_rival(theirs, ours)) {
-      return judge_rivalry(theirs, ours, is_edited);
+    const bool has_new_attributes = !theirs.dirty_attributes().empty() && still_exists(theirs);
+    std::vector<const Dentry*>& removed = removed_names_[&theirs];
+    if (import_.was_changed_elsewhere(theirs) && !is_compatible_change(theirs, ours)) {
+      plan_conflicting_change(theirs, ours, is_edited);
+      return;
     }
     if (ours == nullptr) return;
+    // If the part rewrote the whole file, its staged copy takes over all of the file's names. But if this
+    // node has the file open, or writes it directly, the inode must stay, and the bytes are copied as a
+    // patch.
     const bool is_replaced =
         is_edited && theirs.will_be_replaced() && ours->references.opens == 0 && !ours->change.is_direct;
     for (const Dentry* name = theirs.names; name != nullptr && is_replaced; name = name->next) {
-      if (name->is_original) gone.push_back(name);
+      if (name->is_original) removed.push_back(name);
     }
-    for (const Dentry* name : gone) departures_.push_back({name, ours, depth_of(*name)});
-    add_names(theirs, is_replaced ? adoption_.copy_of(theirs) : ours);
-    if (is_replaced || (!theirs.change.is_edited && !is_set)) return;
+    for (const Dentry* name : removed) removals_.push_back({name, ours, depth_of(*name)});
+    plan_additions(theirs, is_replaced ? import_.copy_of(theirs) : ours);
+    if (is_replaced || (!theirs.change.is_edited && !has_new_attributes)) return;
     if (theirs.change.is_edited) patches_.emplace_back(&theirs, ours);
-    if (is_set && !ours->change.is_direct) settings_.emplace_back(&theirs, ours);
+    if (has_new_attributes && !ours->change.is_direct) attribute_changes_.emplace_back(&theirs, ours);
     report_.stale.emplace(ours->id, "");
-    // The kernel keeps a file's size for as long as it knows the file.
+    // The kernel keeps a file's size for as long as it caches the file, so each name of the file is stale
+    // too.
     for (const Dentry* name = ours->names; name != nullptr && !ours->dir; name = name->next)
       report_.stale.emplace(name->directory->id, name->text);
   }
 
-  // A file may live on under other names.
+  // Returns true if the part has only removed names that were removed elsewhere too. A file may still exist
+  // under other names.
   [[nodiscard]] bool is_same_removal(const Inode& theirs, const Inode* ours) {
-    const auto is_still_there = [&](const Dentry* name) {
-      const Inode* directory = adoption_.counterpart(*name->directory);
+    const auto name_still_exists = [&](const Dentry* name) {
+      const Inode* directory = import_.counterpart(*name->directory);
       return directory != nullptr && ChangeTree::find_name(*directory, name->text) != nullptr;
     };
-    // If this part has put something under the name, it is that entry's arrival which conflicts.
+    // If this part has also put a new entry under the name, apply_addition() reports the conflict instead.
     const auto was_rewritten = [&](const Dentry* name) {
-      return is_still_there(name) && ChangeTree::find_name(*name->directory, name->text) == nullptr;
+      return name_still_exists(name) && ChangeTree::find_name(*name->directory, name->text) == nullptr;
     };
-    if (ours == nullptr || !is_there(*ours))
-      return !is_there(theirs) && std::ranges::none_of(gone_[&theirs], was_rewritten);
+    if (ours == nullptr || !still_exists(*ours))
+      return !still_exists(theirs) && std::ranges::none_of(removed_names_[&theirs], was_rewritten);
     return !ours->dir && !has_new_name(theirs) && theirs.dirty_attributes().empty() &&
            ours->attributes.links <= theirs.attributes.links &&
-           std::ranges::none_of(gone_[&theirs], is_still_there);
+           std::ranges::none_of(removed_names_[&theirs], name_still_exists);
   }
 
-  // New entries, new links and the same attributes go with whatever else happened to what is still there.
-  [[nodiscard]] bool goes_with_rival(const Inode& theirs, const Inode* ours) {
-    if (theirs.change.is_edited || !gone_[&theirs].empty()) return false;
+  // Returns true if the part's change can be combined with the change that was made elsewhere. As long as the
+  // inode still exists, the part may add entries to it, add hard links to it, and set attributes that agree.
+  [[nodiscard]] bool is_compatible_change(const Inode& theirs, const Inode* ours) {
+    if (theirs.change.is_edited || !removed_names_[&theirs].empty()) return false;
     const AttributeChange change = theirs.dirty_attributes();
-    if (ours == nullptr || !is_there(*ours)) return change.empty() && !has_new_name(theirs);
-    if (ours->dir || change.empty()) return !is_contradicted(change, ours->dirty_attributes());
+    if (ours == nullptr || !still_exists(*ours)) return change.empty() && !has_new_name(theirs);
+    if (ours->dir || change.empty()) return !attributes_conflict(change, ours->dirty_attributes());
     return ours->attributes.mode == theirs.attributes.mode && ours->attributes.gid == theirs.attributes.gid &&
            change.xattrs.empty() && !change.modified;
   }
 
-  void note_entry(Inode& directory, std::string_view text, int subdirectories) {
+  void note_entry_change(Inode& directory, std::string_view text, int subdirectories) {
     touch_directory(tree_, directory, subdirectories);
     report_.stale.emplace(directory.id, "");
     report_.stale.emplace(directory.id, text);
   }
 
-  void depart(const NameChange& change) {
+  void apply_removal(const NameChange& change) {
     Inode& inode = *change.inode;
-    Inode* directory = adoption_.counterpart(*change.name->directory);
-    Dentry* name = directory != nullptr
-                       ? works_.context.loader.find(call_.lock, *directory, change.name->text)
-                       : nullptr;
+    Inode* directory = import_.counterpart(*change.name->directory);
+    Dentry* name =
+        directory != nullptr ? context_.loader.find(operation_.lock, *directory, change.name->text) : nullptr;
     if (name == nullptr || name->inode != &inode) return;
     const bool is_removed_directory = inode.dir && change.name->inode->names == nullptr;
-    if (inode.change.is_direct || (is_removed_directory && !inode.dir->children.empty()))
-      return conflict(ChangeTree::path_of(inode), "removed");
-    note_entry(*directory, name->text, inode.dir ? -1 : 0);
+    if (inode.change.is_direct || (is_removed_directory && !inode.dir->children.empty())) {
+      report_conflict(ChangeTree::path_of(inode), "removed");
+      return;
+    }
+    note_entry_change(*directory, name->text, inode.dir ? -1 : 0);
     tree_.remove_name(*name);
     if (is_removed_directory) inode.attributes.links = 0;
     if (!inode.dir) inode.attributes.links = std::max(inode.attributes.links, 1U) - 1;
@@ -175,71 +198,79 @@ class Merger {
     report_.stale.emplace(inode.id, "");
   }
 
-  void arrive(const NameChange& change) {
-    const Dentry& wanted = *change.name;
+  void apply_addition(const NameChange& change) {
+    const Dentry& their_name = *change.name;
     Inode& inode = *change.inode;
     if (inode.dir && inode.names != nullptr) return;
-    Inode* directory = adoption_.counterpart(*wanted.directory);
-    bool is_rival = change.is_rival;
+    Inode* directory = import_.counterpart(*their_name.directory);
+    bool is_conflicting = change.is_conflicting;
     for (const Inode* above = directory; above != &tree_.root(); above = above->parent()) {
-      // Another node has removed the directory, or moved it into this one.
       if (above != nullptr && above != &inode) continue;
+      // Another node has removed the parent directory, or has moved it into the directory that is being
+      // added. The entry then goes to the target's root.
       directory = &tree_.root();
-      is_rival = true;
+      is_conflicting = true;
       break;
     }
-    std::string text(wanted.text);
-    const Dentry* occupant = works_.context.loader.find(call_.lock, *directory, text);
-    const bool is_new_directory = inode.dir && !wanted.inode->is_old();
-    if (!is_rival && is_new_directory && occupant != nullptr && occupant->inode->dir)
-      return join(*wanted.inode, *occupant->inode);
-    if (is_rival || occupant != nullptr) {
-      text = free_name_beside(*directory, text);
-      conflict(ChangeTree::path_of(*wanted.directory, wanted.text), "written");
+    std::string text(their_name.text);
+    const Dentry* occupant = context_.loader.find(operation_.lock, *directory, text);
+    const bool is_new_directory = inode.dir && !their_name.inode->is_old();
+    if (!is_conflicting && is_new_directory && occupant != nullptr && occupant->inode->dir) {
+      merge_directories(*their_name.inode, *occupant->inode);
+      return;
+    }
+    if (is_conflicting || occupant != nullptr) {
+      text = unused_conflict_name(*directory, text);
+      report_conflict(ChangeTree::path_of(*their_name.directory, their_name.text), "written");
       report_.conflicts.back().reason += "; that version is " + escape(ChangeTree::path_of(*directory, text));
     }
     tree_.add_name(*directory, text, inode);
     if (!inode.dir) ++inode.attributes.links;
-    if (directory != adoption_.copy_of(*wanted.directory)) note_entry(*directory, text, inode.dir ? 1 : 0);
-    if (&inode != adoption_.copy_of(*wanted.inode)) report_.stale.emplace(inode.id, "");
+    if (directory != import_.copy_of(*their_name.directory))
+      note_entry_change(*directory, text, inode.dir ? 1 : 0);
+    if (&inode != import_.copy_of(*their_name.inode)) report_.stale.emplace(inode.id, "");
   }
 
-  void join(const Inode& theirs, Inode& ours) {
-    works_.context.loader.probe(call_.lock, ours);
-    adoption_.identify(theirs, ours);
-    if (is_contradicted(theirs.dirty_attributes(), ours.dirty_attributes()))
-      return conflict(ChangeTree::path_of(theirs), "given its attributes");
-    if (!theirs.dirty_attributes().empty()) settings_.emplace_back(&theirs, &ours);
+  void merge_directories(const Inode& theirs, Inode& ours) {
+    context_.loader.probe(operation_.lock, ours);
+    import_.set_counterpart(theirs, ours);
+    if (attributes_conflict(theirs.dirty_attributes(), ours.dirty_attributes())) {
+      report_conflict(ChangeTree::path_of(theirs), "given its attributes");
+      return;
+    }
+    if (!theirs.dirty_attributes().empty()) attribute_changes_.emplace_back(&theirs, &ours);
     report_.stale.emplace(ours.id, "");
   }
 
-  std::string free_name_beside(Inode& directory, const std::string& text) {
+  std::string unused_conflict_name(Inode& directory, const std::string& text) {
     for (std::string suffix = ".conflict-" + node_name_;; suffix += "_") {
       std::string name = text.substr(0, NAME_MAX - std::min<size_t>(suffix.size(), NAME_MAX)) + suffix;
-      if (works_.context.loader.find(call_.lock, directory, name) == nullptr) return name;
+      if (context_.loader.find(operation_.lock, directory, name) == nullptr) return name;
     }
   }
 
-  const Works& works_;
+  TreeContext& context_;
   const ChangeTree& theirs_;
   const std::string& node_name_;
   MergeReport& report_;
-  ChangeTree& tree_ = works_.context.tree;
-  ChangeTree::Operation call_{tree_};
-  StagedImport adoption_;
+  ChangeTree& tree_ = context_.tree;
+  ChangeTree::Operation operation_{tree_};
+  StagedImport import_;
 
-  std::unordered_map<const Inode*, std::vector<const Dentry*>> gone_;
-  std::vector<NameChange> departures_;
-  std::vector<NameChange> arrivals_;
+  // For each old inode of the part, these are the original names that the inode loses.
+  std::unordered_map<const Inode*, std::vector<const Dentry*>> removed_names_;
+  std::vector<NameChange> removals_;
+  std::vector<NameChange> additions_;
+  // Each pair is an inode of the part and the coordinator's inode for it.
   std::vector<std::pair<const Inode*, Inode*>> patches_;
-  std::vector<std::pair<const Inode*, Inode*>> settings_;
+  std::vector<std::pair<const Inode*, Inode*>> attribute_changes_;
 };
 
 }  // namespace
 
-void merge_part(const Works& works, const ChangeTree& theirs, BaseVersion base, const std::string& node_name,
-                MergeReport& report) {
-  Merger(works, theirs, base, node_name, report).run();
+void merge_tree(TreeContext& context, ManifestWriter& manifest_writer, const ChangeTree& theirs,
+                BaseVersion base, const std::string& node_name, MergeReport& report) {
+  Merger(context, manifest_writer, theirs, base, node_name, report).run();
 }
 
 }  // namespace canny

@@ -1,22 +1,39 @@
-// Brings what a part has changed into the coordinator's tree. Files stay where the part staged them; only
-// what was written into a file that keeps its inode is copied.
+// Merges the changes of one part into the step coordinator's tree. Files stay where the part staged them.
+// Only the bytes of a patch, which changes a file in place, are copied.
 //
-// Directories that several parts make are merged, and removals of the same entry agree. Any other shared
-// change is a conflict. The earlier one then stands, and the later one's bytes get a name beside it.
+// If several parts create the same directory, the directories are merged. Several parts may also remove the
+// same entry. Any other change to the same entry is a conflict. The change that was merged first then stays,
+// and the later version of a file gets a name such as `result.conflict-node7`.
+//
+// Throughout this folder, "ours" is the coordinator's tree or an inode of it, and "theirs" is the tree that
+// was decoded from a snapshot.
 #pragma once
 
-#include "txn/merge/staged_import.hpp"
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "txn/api/report.hpp"
+#include "txn/base/basics.hpp"
+#include "txn/merge/base_snapshot.hpp"
 
 namespace canny {
 
+class ChangeTree;
+class ManifestWriter;
+struct TreeContext;
+
 struct MergeReport {
   std::vector<Problem> conflicts;
-  // Entries that have changed behind the view's back, by directory. An empty name stands for the node itself.
+  // The merge has changed these entries, so the view must drop them from the kernel's cache. Each is a
+  // directory and a name in it. With an empty name, the pair stands for the inode itself.
   std::set<std::pair<InodeId, std::string>> stale;
 };
 
-// `node` names the part's node. After an exception the tree is fit only for a rollback.
-void merge_part(const Works& works, const ChangeTree& theirs, BaseVersion base, const std::string& node_name,
-                MergeReport& report);
+// Merges `theirs` into the tree of `context`, and adds to `report`. `node_name` is the node that wrote the
+// part. The caller must not hold the tree's lock. After an exception, the caller can only roll back.
+void merge_tree(TreeContext& context, ManifestWriter& manifest_writer, const ChangeTree& theirs,
+                BaseVersion base, const std::string& node_name, MergeReport& report);
 
 }  // namespace canny

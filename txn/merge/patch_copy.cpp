@@ -2,9 +2,14 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <optional>
+#include <string>
 
+#include "txn/api/tuning_commit.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 namespace {
@@ -12,7 +17,7 @@ namespace {
 void copy_extent(const TargetOptions& target, const File& from, Extent extent, const OpenFile& to) {
   std::string bytes;
   for (uint64_t at = extent.offset; at < extent.end(); at += bytes.size()) {
-    bytes.resize(std::min(1 * mib, extent.end() - at));
+    bytes.resize(std::min(tuning::merge_copy_buffer_size, extent.end() - at));
     retry_transient(target, [&] {
       if (from.read(at, bytes) != bytes.size()) throw IoError(ENODATA, "read", "what another node wrote");
     });
@@ -35,6 +40,7 @@ void copy_patch(TreeContext& context, TreeLock& lock, const Inode& theirs, const
       workspace.open(ours.id, theirs.change.was_overwritten ? Access::write : Access::append);
   if (theirs.change.was_overwritten) workspace.resize(ours.id, size);
 
+  // A gap between the part's ranges is a hole. Where the old file has bytes in such a gap, they are erased.
   uint64_t covered = theirs.change.was_overwritten ? 0 : old_size;
   const auto erase_up_to = [&](uint64_t end) {
     if (covered < std::min(end, old_size)) file.punch(covered, std::min(end, old_size) - covered);

@@ -1,6 +1,11 @@
 #include "txn/merge/staged_import.hpp"
 
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <cerrno>
+#include <memory>
+#include <vector>
 
 #include "txn/exec/retry.hpp"
 #include "txn/merge/tree_snapshot.hpp"
@@ -9,7 +14,9 @@
 namespace canny {
 namespace {
 
-// Either node may have been shown an old entry of its client's cache.
+// Either node may have got stale attributes from its client's cache. So a different size or mtime is accepted
+// if the part neither revalidated nor edited the file, and the coordinator knows that the file's last change
+// was before the job began.
 bool is_same_version(const ChangeTree& tree, const Inode& ours, const Inode& theirs) {
   const Attributes& one = *ours.original.attributes;
   const Attributes& other = theirs.version_known_to_job();
@@ -21,20 +28,21 @@ bool is_same_version(const ChangeTree& tree, const Inode& ours, const Inode& the
 
 }  // namespace
 
-StagedImport::StagedImport(const Works& works, TreeLock& lock, const ChangeTree& theirs, BaseVersion base)
-    : works_(works), tree_(works.context.tree), lock_(lock), base_(base) {
-  // By id, so a directory comes before what was looked up in it.
+StagedImport::StagedImport(TreeContext& context, ManifestWriter& manifest_writer, TreeLock& lock,
+                           const ChangeTree& theirs, BaseVersion base)
+    : context_(context), manifest_writer_(manifest_writer), tree_(context.tree), lock_(lock), base_(base) {
+  // The inodes come in the order of their ids, so a directory is matched before the entries in it.
   theirs.for_each([&](const Inode& inode) {
     if (inode.is_old()) match(inode);
   });
   theirs.for_each([&](const Inode& inode) {
     if (inode.staging.location) copy(inode);
   });
-  for (const auto& [id, ours] : copies_) put_in_place(theirs.get(id), *ours);
-  announce_places();
+  for (const auto& [id, ours] : copies_) set_staged_location(theirs.get(id), *ours);
+  log_staging_directories();
 }
 
-Inode* StagedImport::hold(Inode* inode) {
+Inode* StagedImport::pin(Inode* inode) {
   if (inode != nullptr) pins_.emplace_back(tree_, *inode);
   return inode;
 }
@@ -49,33 +57,39 @@ Inode* StagedImport::copy_of(const Inode& theirs) const {
   return found != copies_.end() ? found->second : nullptr;
 }
 
-void StagedImport::identify(const Inode& theirs, Inode& ours) { counterparts_[theirs.id] = hold(&ours); }
+void StagedImport::set_counterpart(const Inode& theirs, Inode& ours) {
+  counterparts_[theirs.id] = pin(&ours);
+}
+
+// An inode that the part knew from the base has the same id in both trees. Any other old inode is found by
+// the name that it has on the target, even if the coordinator has removed or renamed that name since.
+Inode* StagedImport::find_old_inode(const Inode& theirs) {
+  if (theirs.id < base_.next_id) return tree_.find(theirs.id);
+  Inode* parent = counterpart(*theirs.original.dentry->directory);
+  if (parent == nullptr || !parent->is_old()) return nullptr;
+  const Dentry* name = context_.loader.find(lock_, *parent, theirs.original.dentry->text);
+  const auto removed = parent->dir->removed.find(theirs.original.dentry->text);
+  if (removed != parent->dir->removed.end()) name = &removed->second;
+  if (name == nullptr || !name->is_original) return nullptr;
+  return name->inode->attributes.type() == theirs.attributes.type() ? name->inode : nullptr;
+}
 
 void StagedImport::match(const Inode& theirs) {
-  Inode* ours = nullptr;
-  if (theirs.id < base_.next_id) {
-    ours = tree_.find(theirs.id);
-  } else if (Inode* parent = counterpart(*theirs.original.dentry->directory);
-             parent != nullptr && parent->is_old()) {
-    const Dentry* name = works_.context.loader.find(lock_, *parent, theirs.original.dentry->text);
-    const auto gone = parent->dir->removed.find(theirs.original.dentry->text);
-    if (gone != parent->dir->removed.end()) name = &gone->second;
-    if (name != nullptr && name->is_original && name->inode->attributes.type() == theirs.attributes.type())
-      ours = name->inode;
-  }
-  counterparts_[theirs.id] = hold(ours);
-  const bool was_seen_apart = ours != nullptr && theirs.id >= base_.next_id;
-  if (was_seen_apart && !ours->change.is_direct && !is_same_version(tree_, *ours, theirs))
-    correct_cached_attributes(works_.context, lock_, *ours);
-  if (ours == nullptr || ours->change.sequence > base_.changes ||
-      (was_seen_apart && !ours->change.is_direct && !is_same_version(tree_, *ours, theirs))) {
-    rivalled_.insert(theirs.id);
-  }
-  if (ours != nullptr && ours->dir) works_.context.loader.probe(lock_, *ours);
+  Inode* const ours = find_old_inode(theirs);
+  counterparts_[theirs.id] = pin(ours);
+  const bool was_looked_up_separately = ours != nullptr && theirs.id >= base_.next_id;
+  const auto versions_differ = [&] {
+    return was_looked_up_separately && !ours->change.is_direct && !is_same_version(tree_, *ours, theirs);
+  };
+  // The difference may come only from stale attributes on this node, so they are fetched again first.
+  if (versions_differ()) correct_cached_attributes(context_, lock_, *ours);
+  if (ours == nullptr || ours->change.sequence > base_.changes || versions_differ())
+    changed_elsewhere_.insert(theirs.id);
+  if (ours != nullptr && ours->dir) context_.loader.probe(lock_, *ours);
 }
 
 void StagedImport::copy(const Inode& theirs) {
-  Inode& ours = *hold(&tree_.add_inode(theirs.attributes.mode));
+  Inode& ours = *pin(&tree_.add_inode(theirs.attributes.mode));
   copies_[theirs.id] = &ours;
   if (!theirs.is_old()) counterparts_[theirs.id] = &ours;
 
@@ -89,6 +103,7 @@ void StagedImport::copy(const Inode& theirs) {
   ours.transfer_stats.transfer_time = theirs.transfer_stats.transfer_time;
   ours.transfer_stats.was_hedged = theirs.transfer_stats.was_hedged;
   if (theirs.is_old() && !theirs.will_be_replaced()) {
+    // The staged file holds only a patch. It serves as the source for copy_patch(), and never gets a name.
     ours.attributes.mode = S_IFREG | S_IRUSR | S_IWUSR;
     ours.attributes.size = theirs.content ? theirs.content->staged_size : 0;
     return;
@@ -98,42 +113,44 @@ void StagedImport::copy(const Inode& theirs) {
   if (ours.rare) ours.rare->first_seen.reset();
   if (theirs.content) ours.content = std::make_unique<FileContent>(*theirs.content);
   if (!ours.dir) return;
-  copy_traits(*theirs.dir, *ours.dir);
+  copy_directory_properties(*theirs.dir, *ours.dir);
   ours.dir->lookup.is_listed = true;
 }
 
-void StagedImport::put_in_place(const Inode& theirs, Inode& ours) {
-  const StagedLocation& place = theirs.staging.location;
-  Inode* directory = counterpart(*place.directory);
+void StagedImport::set_staged_location(const Inode& theirs, Inode& ours) {
+  const StagedLocation& location = theirs.staging.location;
+  Inode* directory = counterpart(*location.directory);
   if (directory == nullptr || !directory->dir ||
       (!directory->is_old() && directory->id < base_.next_id && !directory->staging.location))
-    throw IoError(ENOENT, "find", ChangeTree::path_of(*place.directory));
-  ours.staging.location = {directory, place.name};
+    throw IoError(ENOENT, "find", ChangeTree::path_of(*location.directory));
+  ours.staging.location = {directory, location.name};
   ++directory->dir->staged.count;
-  directory->dir->staged.occupants[place.name] = &ours;
+  directory->dir->staged.occupants[location.name] = &ours;
   if (!ours.dir) return;
   const Inode* above = &theirs;
   while (!above->is_old()) above = above->staging.location.directory;
   if (const Inode* known = counterpart(*above)) ours.dir->properties.device = known->dir->properties.device;
-  // In a new directory entries lie under their real names, so there a pen is emptied and removed.
+  // A shard remains a shard only in an old directory. In a new directory, entries are staged under their real
+  // names, so the shipper empties the shard and removes it.
   if (theirs.dir->sharding.shard_of != nullptr && directory->is_old())
     ours.dir->sharding.shard_of = directory;
 }
 
-// The part's own log will go with the roll.
-void StagedImport::announce_places() {
-  std::set<Inode*> unannounced;
+// The part's own log is deleted with the rendezvous directory. From then on, a rollback needs the manifest to
+// find the part's slots.
+void StagedImport::log_staging_directories() {
+  std::set<Inode*> unlogged;
   for (const auto& [id, ours] : copies_) {
     Inode* directory = ours->staging.location.directory;
-    if (directory->is_old() && !directory->dir->manifest.may_hold_slots) unannounced.insert(directory);
+    if (directory->is_old() && !directory->dir->manifest.may_hold_slots) unlogged.insert(directory);
   }
-  if (unannounced.empty()) return;
-  const std::vector<Inode*> directories(unannounced.begin(), unannounced.end());
+  if (unlogged.empty()) return;
+  const std::vector<Inode*> directories(unlogged.begin(), unlogged.end());
   const TreeUnlock unlocked(lock_);
-  works_.target.pool().for_each(directories.size(), [&](size_t i) {
-    retry_transient(works_.target.options(), [&] {
+  context_.target.pool().for_each(directories.size(), [&](size_t i) {
+    retry_transient(context_.target.options(), [&] {
       TreeLock lock = tree_.lock();
-      works_.manifest_writer.log_staging_directory(lock, *directories[i]);
+      manifest_writer_.log_staging_directory(lock, *directories[i]);
     });
   });
 }
@@ -142,7 +159,7 @@ void StagedImport::finish() {
   for (const auto& [id, ours] : copies_) {
     tree_.closes = std::max(tree_.closes, ours->change.close_order);
     if (ours->dir && ours->names == nullptr) ours->attributes.links = 0;
-    works_.manifest_writer.record(*ours);
+    manifest_writer_.record(*ours);
     tree_.changed(*ours);
   }
 }

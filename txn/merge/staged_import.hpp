@@ -1,50 +1,62 @@
-// The first half of a merge: finds the coordinator's node for each of a part's, and takes over all that the
-// part has staged. What is not then given a name, the shipper deletes.
+// The first half of a merge. It finds the coordinator's inode for each inode of a part, and adds everything
+// that the part has staged to the coordinator's tree. The second half, in merge.cpp, gives the imported
+// inodes their names. The shipper deletes any staged copy that gets no name.
 #pragma once
 
+#include <deque>
+#include <map>
+#include <set>
 #include <unordered_map>
 
-#include "txn/engine.hpp"
+#include "txn/merge/base_snapshot.hpp"
+#include "txn/ship/manifest_writer.hpp"
+#include "txn/tree/tree_context.hpp"
 
 namespace canny {
 
-// How far the coordinator's tree had got when the parts were given their base.
-struct BaseVersion {
-  InodeId next_id = no_inode;
-  uint64_t changes = 0;
-};
-
-// The tree is locked throughout its life, but for waits for the target.
+// The caller holds the tree's lock for the whole life of this object. The constructor releases the lock while
+// it waits for the target.
 class StagedImport : Immovable {
  public:
-  StagedImport(const Works& works, TreeLock& lock, const ChangeTree& theirs, BaseVersion base);
+  StagedImport(TreeContext& context, ManifestWriter& manifest_writer, TreeLock& lock,
+               const ChangeTree& theirs, BaseVersion base);
 
-  // Null if the coordinator no longer has it. For a new node, this is its staged copy.
+  // Returns the coordinator's inode for an inode of the part, or null if the coordinator no longer has one.
+  // For a new inode, this is the imported copy, unless set_counterpart() has chosen another inode.
   [[nodiscard]] Inode* counterpart(const Inode& theirs) const;
-  // Null if it has none. For an old file it is a new node, with the bytes that were staged.
+  // Returns the new inode that owns what the part staged for `theirs`, or null if the part staged nothing for
+  // it. For an old file, the copy is a different inode from the counterpart.
   [[nodiscard]] Inode* copy_of(const Inode& theirs) const;
-  // True if the node is not as the part found it: another node, the script or a stranger has changed it.
-  [[nodiscard]] bool has_rival(const Inode& theirs) const { return rivalled_.contains(theirs.id); }
+  // Returns true if an old inode is no longer as the part found it. Another node, the job's script or an
+  // unrelated process has changed it.
+  [[nodiscard]] bool was_changed_elsewhere(const Inode& theirs) const {
+    return changed_elsewhere_.contains(theirs.id);
+  }
 
-  // From now on a new directory stands for one that the coordinator has already.
-  void identify(const Inode& theirs, Inode& ours);
-  // Logs the copies, and hands them to the shipper.
+  // Makes a new directory of the part stand for a directory that the coordinator already has.
+  void set_counterpart(const Inode& theirs, Inode& ours);
+  // Logs the imported copies in the manifest, and passes them to the shipper.
   void finish();
 
  private:
+  Inode* find_old_inode(const Inode& theirs);
   void match(const Inode& theirs);
   void copy(const Inode& theirs);
-  void put_in_place(const Inode& theirs, Inode& ours);
-  void announce_places();
-  Inode* hold(Inode* inode);
+  void set_staged_location(const Inode& theirs, Inode& ours);
+  void log_staging_directories();
+  Inode* pin(Inode* inode);
 
-  const Works& works_;
+  TreeContext& context_;
+  ManifestWriter& manifest_writer_;
   ChangeTree& tree_;
   TreeLock& lock_;
   const BaseVersion base_;
+
+  // The keys of these three are ids in the part's tree.
   std::unordered_map<InodeId, Inode*> counterparts_;
   std::map<InodeId, Inode*> copies_;
-  std::set<InodeId> rivalled_;
+  std::set<InodeId> changed_elsewhere_;
+
   std::deque<InodePin> pins_;
 };
 

@@ -2,8 +2,12 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <memory>
+#include <vector>
 
+#include "txn/base/descriptor.hpp"
 #include "txn/base/names.hpp"
 #include "txn/snapshot/snapshot.hpp"
 #include "txn/tree/external_block.hpp"
@@ -11,22 +15,24 @@
 namespace canny {
 namespace {
 
-std::vector<bool> find_relevant(const ChangeTree& tree) {
-  std::vector<bool> is_relevant(tree.next_id());
-  std::vector<const Inode*> left;
+// Returns a flag for each inode id. It is set for the inodes that have changed, and for all inodes that those
+// refer to.
+std::vector<bool> find_inodes_to_encode(const ChangeTree& tree) {
+  std::vector<bool> is_included(tree.next_id());
+  std::vector<const Inode*> pending;
   const auto include = [&](const Inode* inode) {
-    if (inode == nullptr || is_relevant[inode->id]) return;
-    is_relevant[inode->id] = true;
-    left.push_back(inode);
+    if (inode == nullptr || is_included[inode->id]) return;
+    is_included[inode->id] = true;
+    pending.push_back(inode);
   };
   include(&tree.root());
   tree.for_each([&](const Inode& inode) {
     if (inode.change.sequence > 0 || inode.staging.location || (inode.dir && !inode.dir->removed.empty()))
       include(&inode);
   });
-  while (!left.empty()) {
-    const Inode& inode = *left.back();
-    left.pop_back();
+  while (!pending.empty()) {
+    const Inode& inode = *pending.back();
+    pending.pop_back();
     for (const Dentry* name = inode.names; name != nullptr; name = name->next) include(name->directory);
     include(inode.staging.location.directory);
     if (inode.is_old()) include(inode.original.dentry->directory);
@@ -34,25 +40,26 @@ std::vector<bool> find_relevant(const ChangeTree& tree) {
     include(inode.dir->sharding.shard_of);
     for (const auto& [text, name] : inode.dir->removed) include(name.inode);
   }
-  return is_relevant;
+  return is_included;
 }
 
-// They may lie where nobody has looked yet.
-bool has_other_names(const Inode& inode) {
+// The other links of such a file may be in directories that no node has looked up yet.
+bool has_hard_links(const Inode& inode) {
   return inode.is_old() && !inode.dir && inode.original.attributes->links > 1 && inode.attributes.links > 0;
 }
 
-class Inheritance {
+// In this class, "theirs" is an inode of the coordinator's base, and "ours" is an inode of this node's tree.
+class BaseLoader {
  public:
-  Inheritance(const ChangeTree& base, std::string_view transaction, TreeContext& context)
+  BaseLoader(const ChangeTree& base, std::string_view transaction, TreeContext& context)
       : base_(base), transaction_(transaction), context_(context), tree_(context.tree) {}
 
   void run() {
     tree_.started = base_.started;
     while (tree_.next_id() < base_.next_id()) tree_.reserve_id();
     base_.for_each([&](const Inode& theirs) {
-      // A directory without a name may still hold what others need.
-      const bool is_needed = theirs.dir || ((theirs.committed_name() != nullptr || has_other_names(theirs)) &&
+      // A removed directory is needed too, because entries that are still in use may be stored below it.
+      const bool is_needed = theirs.dir || ((theirs.committed_name() != nullptr || has_hard_links(theirs)) &&
                                             !theirs.change.is_direct);
       if (is_needed && (theirs.is_old() || theirs.staging.location)) add(theirs);
     });
@@ -66,7 +73,7 @@ class Inheritance {
   void add(const Inode& theirs) {
     Inode& ours = theirs.id == root_inode ? tree_.root() : tree_.add_inode(theirs.attributes.mode, theirs.id);
     ours.attributes = theirs.attributes;
-    // Each client numbers its file systems as it likes.
+    // The same file system may have a different device number on each node.
     const bool is_on_root_device =
         !theirs.is_old() || theirs.attributes.device == base_.root().attributes.device;
     if (theirs.dir && is_on_root_device) ours.attributes.device = device_;
@@ -77,42 +84,48 @@ class Inheritance {
     }
     if (!theirs.dir) return;
     DirectoryState& dir = *ours.dir;
-    copy_traits(*theirs.dir, dir);
+    copy_directory_properties(*theirs.dir, dir);
     dir.properties.device = ours.attributes.device;
     for (const auto& [text, name] : theirs.dir->removed) dir.lookup.absent.insert(text);
-    // A rollback deletes a staged directory with all that it holds, so it need not be told of slots there.
-    if (!theirs.is_old()) dir.lookup.is_listed = dir.manifest.is_logged = dir.manifest.may_hold_slots = true;
+    // A rollback deletes a staged directory with all of its contents, so slots in it need not be logged.
+    if (!theirs.is_old()) {
+      dir.lookup.is_listed = true;
+      dir.manifest.is_logged = true;
+      dir.manifest.may_hold_slots = true;
+    }
   }
 
   void connect(const Inode& theirs, Inode& ours) {
     for (const Dentry* name = theirs.names; name != nullptr; name = name->next) {
       if (!name->is_temp) ChangeTree::add_old_name(tree_.get(name->directory->id), name->text, ours);
     }
-    if (has_other_names(theirs)) context_.loader.expect_links(ours, device_);
+    if (has_hard_links(theirs)) context_.loader.expect_links(ours, device_);
     if (ours.names == nullptr) {
-      // It needs an origin to count as old. A merge passes over a hidden one.
-      Dentry& origin =
+      // An inode counts as old only if it has an original dentry. This one gets a hidden name, which a merge
+      // ignores.
+      Dentry& original =
           ChangeTree::add_old_name(tree_.root(), slot_name(transaction_, ours.id), ours, !ours.dir);
-      if (ours.dir) tree_.forget_name(origin);
+      if (ours.dir) tree_.forget_name(original);
     }
     const bool is_whole_copy = !theirs.is_old() || (theirs.change.is_edited && theirs.will_be_replaced());
     ours.rare_fields().base_location =
-        here(is_whole_copy ? theirs.staging.location : theirs.current_location());
+        in_our_tree(is_whole_copy ? theirs.staging.location : theirs.current_location());
     if (!is_whole_copy && theirs.change.is_edited) overlay_patch(theirs, ours);
   }
 
-  [[nodiscard]] StagedLocation here(const StagedLocation& place) const {
-    return {&tree_.get(place.directory->id), place.name};
+  [[nodiscard]] StagedLocation in_our_tree(const StagedLocation& location) const {
+    return {&tree_.get(location.directory->id), location.name};
   }
 
-  // The patch is opened only if it is read, since most nodes never look at most files.
+  // Makes reads of the file return the bytes of the coordinator's staged patch. The patch is opened only at
+  // the first read, because most nodes never read most files.
   void overlay_patch(const Inode& theirs, Inode& ours) {
-    const auto open = [&context = context_, place = here(theirs.staging.location)] {
+    const auto open = [&context = context_, location = in_our_tree(theirs.staging.location)] {
       TreeLock lock = context.tree.lock();
-      const DirectoryRef parent = context.opener.directory(lock, place.directory->id);
+      const DirectoryRef parent = context.opener.directory(lock, location.directory->id);
       lock.unlock();
-      Descriptor copy(::fcntl(parent->open_own_file(place.name, O_RDONLY).fd(), F_DUPFD_CLOEXEC, 0));
-      if (!copy) throw IoError(errno, "open", place.name);
+      Descriptor copy(::fcntl(parent->open_own_file(location.name, O_RDONLY).fd(), F_DUPFD_CLOEXEC, 0));
+      if (!copy) throw IoError(errno, "open", location.name);
       return copy;
     };
     const std::vector<FileRange> patch =
@@ -132,22 +145,22 @@ class Inheritance {
 }  // namespace
 
 std::string encode_tree_snapshot(const ChangeTree& tree, std::string_view transaction) {
-  const std::vector<bool> is_relevant = find_relevant(tree);
+  const std::vector<bool> is_included = find_inodes_to_encode(tree);
   return encode_snapshot(
       tree, {transaction}, [](const FileRange&) { return std::vector<Block::Address>{}; },
-      [&](const Inode& inode) { return is_relevant[inode.id]; });
+      [&](const Inode& inode) { return is_included[inode.id]; });
 }
 
 TreeSnapshot::TreeSnapshot(std::string_view bytes, std::string_view transaction, Scratch& scratch) {
   decode_snapshot(bytes, transaction, tree, scratch);
 }
 
-void start_from(const ChangeTree& base, std::string_view transaction, TreeContext& context) {
+void load_base(const ChangeTree& base, std::string_view transaction, TreeContext& context) {
   const TreeLock lock = context.tree.lock();
-  Inheritance(base, transaction, context).run();
+  BaseLoader(base, transaction, context).run();
 }
 
-void copy_traits(const DirectoryState& from, DirectoryState& to) {
+void copy_directory_properties(const DirectoryState& from, DirectoryState& to) {
   to.properties.is_probed = from.properties.is_probed;
   to.properties.is_writable = from.properties.is_writable;
   to.properties.has_default_acl = from.properties.has_default_acl;

@@ -1,113 +1,111 @@
 #include "txn/multinode/job_step.hpp"
 
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "txn/exec/retry.hpp"
-#include "txn/merge/tree_snapshot.hpp"
 #include "txn/publish/logged_directories.hpp"
 #include "txn/publish/part_logs.hpp"
 
 namespace canny {
 namespace {
 
-// A part that wakes up later then cannot hand in its changes, and so deletes what it has staged since.
-void shut_out(const Directory& step, PartNumber part) {
-  const Directory trees = step.open_directory(rendezvous::trees);
+// Creates a directory under the name of the part's snapshot, unless the snapshot exists already. A node that
+// was only suspended then fails to write its snapshot, and so deletes what it has staged in the meantime.
+void fence_part(const Directory& rendezvous_directory, PartNumber part) {
+  const Directory trees = rendezvous_directory.open_directory(rendezvous::trees);
   if (!trees.at(std::to_string(part)).exists()) trees.make_directory(std::to_string(part), S_IRWXU);
 }
 
 }  // namespace
 
-JobStep::JobStep(Transaction& transaction, PartNumber first, uint32_t parts, Duration timeout)
-    : works_(transaction.engine().works()) {
-  coordinator_.emplace(works_.target, StepParameters{works_.manifest.id(), first, parts, timeout},
-                       works_.stage != nullptr ? std::nullopt : std::optional(share_base()));
-}
-
-std::string JobStep::share_base() {
-  ChangeTree& tree = works_.context.tree;
-  TreeLock lock = tree.lock();
-  tree.freeze(lock);
-  const ScopeExit thawed([&] { tree.thaw(); });
-  works_.shipper.drain(lock);
-  base_ = {tree.next_id(), tree.changes};
-  return encode_tree_snapshot(tree, works_.manifest.id());
+JobStep::JobStep(Transaction& transaction, PartNumber first_part, uint32_t parts, Duration timeout)
+    : transaction_(transaction), target_(transaction.target()) {
+  std::optional<std::string> base_bytes;
+  if (transaction.shared_directory() == nullptr) {
+    BaseSnapshot base = transaction.snapshot_changes();
+    base_ = base.version;
+    base_bytes = std::move(base.bytes);
+  }
+  coordinator_.emplace(target_, StepParameters{transaction.id(), first_part, parts, timeout}, base_bytes);
 }
 
 MergeReport JobStep::finish() {
   MergeReport report;
-  if (works_.stage == nullptr) {
-    std::set<PartNumber> others;
-    for (uint32_t seat = 0; seat < coordinator_->terms().parts; ++seat) {
-      if (!coordinator_->seats()[seat].is_whole()) others.insert(coordinator_->terms().first + seat);
-    }
-    if (!others.empty()) sweep(others);
-    merge_whole_parts(report);
+  if (transaction_.shared_directory() == nullptr) {
+    discard_incomplete_parts();
+    merge_complete_parts(report);
   }
-  coordinator_->remove();
+  coordinator_->remove_directory();
   return report;
 }
 
-void JobStep::merge_whole_parts(MergeReport& report) {
-  const std::vector<PeerState>& seats = coordinator_->seats();
-  std::optional<Directory> trees;
-  retry_transient(works_.target.options(),
-                  [&] { trees = rendezvous::find_uncached(coordinator_->directory(), rendezvous::trees); });
-  std::vector<std::string> snapshots(seats.size());
-  works_.target.pool().for_each(seats.size(), [&](size_t i) {
-    if (!seats[i].is_whole()) return;
-    if (!trees) throw IoError(ENOENT, "find", "the other nodes' changes");
-    retry_transient(works_.target.options(), [&] {
-      snapshots[i] = rendezvous::read_file(*trees, std::to_string(coordinator_->terms().first + i));
+void JobStep::discard_incomplete_parts() {
+  const StepParameters& parameters = coordinator_->terms();
+  std::set<PartNumber> parts;
+  for (uint32_t index = 0; index < parameters.parts; ++index) {
+    if (!coordinator_->seats()[index].is_whole()) parts.insert(parameters.first_part + index);
+  }
+  if (parts.empty()) return;
+  for (const PartNumber part : parts)
+    retry_transient(target_.options(), [&] { fence_part(coordinator_->directory(), part); });
+  delete_slots_of(parts);
+}
+
+void JobStep::delete_slots_of(const std::set<PartNumber>& parts) {
+  // A part may have slots in the target's root, in the old directories that its log names, and in any
+  // directory that the coordinator had staged before the step.
+  const std::string& id = coordinator_->terms().transaction;
+  ManifestContents logged;
+  add_other_nodes(target_, id, WithOutputs::no, logged);
+  LoggedDirectories old_directories(target_, logged);
+  std::vector<Transaction::OpenDirectory> directories{[&] { return target_.shared_root(); }};
+  for (const auto& [number, record] : logged.directories) {
+    if (record.holds_slots)
+      directories.emplace_back([&old_directories, each = number] { return old_directories.find(each); });
+  }
+  for (Transaction::OpenDirectory& staged : transaction_.staged_directories(base_))
+    directories.push_back(std::move(staged));
+
+  std::vector<std::vector<std::string>> slots(directories.size());
+  target_.pool().for_each(directories.size(), [&](size_t i) {
+    retry_transient(target_.options(), [&] {
+      const DirectoryRef directory = directories[i]();
+      if (!directory) return;
+      for (DirectoryItem& item : directory->list()) {
+        if (parts.contains(part_of_slot(item.name, id))) slots[i].push_back(std::move(item.name));
+      }
     });
   });
-  for (size_t i = 0; i < seats.size(); ++i) {
-    if (!seats[i].is_whole()) continue;
-    const TreeSnapshot part(std::exchange(snapshots[i], {}), works_.manifest.id(), works_.scratch);
-    merge_part(works_, part.tree, base_, seats[i].mark.node_name, report);
+  for (size_t i = 0; i < directories.size(); ++i) {
+    if (slots[i].empty()) continue;
+    const DirectoryRef directory = directories[i]();
+    delete_entries(target_, directory, slots[i]);
+    // The deletion must be durable before the logs are deleted, because only the logs lead to these slots.
+    directory->sync();
   }
 }
 
-// A part stages in the old directories that its log names, and in any that the coordinator had staged.
-void JobStep::sweep(const std::set<PartNumber>& parts) {
-  for (const PartNumber part : parts)
-    retry_transient(works_.target.options(), [&] { shut_out(coordinator_->directory(), part); });
-  ChangeTree& tree = works_.context.tree;
-  const std::string& id = works_.manifest.id();
-  ManifestContents logged;
-  add_other_nodes(works_.target, id, WithOutputs::no, logged);
-  LoggedDirectories old(works_.target, logged);
-  std::vector<std::function<DirectoryRef()>> places{[&] { return works_.target.shared_root(); }};
-  for (const auto& [number, record] : logged.directories) {
-    if (record.holds_slots) places.emplace_back([&old, each = number] { return old.find(each); });
-  }
-  TreeLock lock = tree.lock();
-  tree.for_each([&](const Inode& inode) {
-    if (!inode.dir || inode.is_old() || inode.id >= base_.next_id) return;
-    places.emplace_back([&, each = inode.id] {
-      TreeLock held = tree.lock();
-      const bool is_staged = tree.find(each) != nullptr && tree.get(each).staging.location;
-      return is_staged ? works_.context.opener.directory(held, each) : nullptr;
+void JobStep::merge_complete_parts(MergeReport& report) {
+  const std::vector<PeerState>& peers = coordinator_->seats();
+  std::optional<Directory> trees;
+  retry_transient(target_.options(),
+                  [&] { trees = rendezvous::find_uncached(coordinator_->directory(), rendezvous::trees); });
+  std::vector<std::string> snapshots(peers.size());
+  target_.pool().for_each(peers.size(), [&](size_t i) {
+    if (!peers[i].is_whole()) return;
+    if (!trees) throw IoError(ENOENT, "find", "the other nodes' changes");
+    retry_transient(target_.options(), [&] {
+      snapshots[i] = rendezvous::read_file(*trees, std::to_string(coordinator_->terms().first_part + i));
     });
   });
-  lock.unlock();
-
-  std::mutex mutex;
-  std::map<size_t, std::vector<std::string>> slots;
-  works_.target.pool().for_each(places.size(), [&](size_t i) {
-    retry_transient(works_.target.options(), [&] {
-      const DirectoryRef directory = places[i]();
-      if (!directory) return;
-      std::vector<std::string> names;
-      for (DirectoryItem& item : directory->list()) {
-        if (parts.contains(part_of_slot(item.name, id))) names.push_back(std::move(item.name));
-      }
-      const std::lock_guard guard(mutex);
-      if (!names.empty()) slots[i] = std::move(names);
-    });
-  });
-  for (const auto& [place, names] : slots) {
-    const DirectoryRef directory = places[place]();
-    delete_entries(works_.target, directory, names);
-    directory->sync();  // before the logs go, since nothing else leads to these slots
+  for (size_t i = 0; i < peers.size(); ++i) {
+    if (peers[i].is_whole())
+      transaction_.merge_part(std::move(snapshots[i]), base_, peers[i].heartbeat.node_name, report);
   }
 }
 

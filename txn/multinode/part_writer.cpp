@@ -2,6 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <utility>
+#include <vector>
 
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
@@ -11,23 +15,23 @@
 
 namespace canny {
 
-PartWriter::PartWriter(StepParticipant& member, TransactionOptions options)
-    : member_(member),
-      target_(member.target()),
-      transaction_(member.terms().transaction),
+PartWriter::PartWriter(StepParticipant& participant, TransactionOptions options)
+    : participant_(participant),
+      target_(participant.target()),
+      transaction_(participant.parameters().transaction),
       options_(std::move(options)),
-      scratch_(options_.scratch / fmt::format("canny-{}-{}", transaction_, member.number()),
+      scratch_(options_.scratch / fmt::format("canny-{}-{}", transaction_, participant.part_number()),
                options_.scratch_limit, Scratch::Start::create) {
-  options_.first_slot = first_slot_of(member.number());
+  options_.first_slot = first_slot_of(participant.part_number());
   options_.is_direct = nullptr;
   Attributes root;
   std::string base;
   retry_transient(target_.options(), [&] {
     root = target_.root().metadata().stat();
-    base = rendezvous::read_file(member.directory(), rendezvous::base);
+    base = rendezvous::read_file(participant.directory(), rendezvous::base);
   });
   context_ = std::make_unique<TreeContext>(target_, root, options_);
-  start_from(TreeSnapshot(base, transaction_, scratch_).tree, transaction_, *context_);
+  load_base(TreeSnapshot(base, transaction_, scratch_).tree, transaction_, *context_);
   workspace_ = std::make_unique<Workspace>(*context_);
 
   open_log();
@@ -41,13 +45,15 @@ PartWriter::PartWriter(StepParticipant& member, TransactionOptions options)
 
 PartWriter::~PartWriter() { manifest_writer_->stop_reporting(); }
 
-// It has the form of a manifest that stays open, and tells a rollback where this part's slots are.
+// The log tells a rollback where this part's slots are. It has the format of a manifest, and its state is
+// always `open`.
 void PartWriter::open_log() {
   const ManifestName name{State::open, target_.this_process()};
   retry_transient(target_.options(), [&] {
-    Directory logs = member_.directory().open_directory(rendezvous::logs);
+    Directory logs = participant_.directory().open_directory(rendezvous::logs);
     logs.open_file(name.text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR).close();
-    logs.sync();  // or a power cut could keep a slot and lose the log that leads to it
+    // Without this sync, a power cut could keep a slot but lose the log that leads to it.
+    logs.sync();
     log_ = std::make_unique<Manifest>(target_, transaction_, std::move(logs), name);
   });
   std::string start = manifest_signature();
@@ -71,8 +77,8 @@ void PartWriter::finish() {
   manifest_writer_->stop_reporting();
   retry_transient(target_.options(), [&] {
     log_->sync();
-    rendezvous::write_file(member_.directory().open_directory(rendezvous::trees),
-                           std::to_string(member_.number()), changes);
+    rendezvous::write_file(participant_.directory().open_directory(rendezvous::trees),
+                           std::to_string(participant_.part_number()), changes);
   });
   log_->close();
 }
@@ -80,15 +86,16 @@ void PartWriter::finish() {
 void PartWriter::discard() {
   manifest_writer_->stop_reporting();
   log_->close();
-  std::vector<WalkRoot> tops;
-  const auto add = [&](const StagedLocation& place) {
-    if (!place || !place.directory->is_old()) return;
-    const InodeId parent = place.directory->id;
+  std::vector<WalkRoot> roots;
+  // Only entries in old directories are listed. All others are below those entries.
+  const auto add = [&](const StagedLocation& location) {
+    if (!location || !location.directory->is_old()) return;
+    const InodeId parent = location.directory->id;
     const auto open = [this, parent] {
       TreeLock lock = context_->tree.lock();
       return context_->opener.directory(lock, parent);
     };
-    tops.push_back({open, parent, place.name});
+    roots.push_back({open, parent, location.name});
   };
   {
     TreeLock lock = context_->tree.lock();
@@ -99,7 +106,7 @@ void PartWriter::discard() {
     });
   }
   try {
-    delete_trees(target_, tops, ReadOnly::override);
+    delete_trees(target_, roots, ReadOnly::override);
   } catch (const IoError& error) {
     log::debug("{}", error.what());
   }

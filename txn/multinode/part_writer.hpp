@@ -1,29 +1,40 @@
-// What one node writes in one step, with a tree, scratch and shipper of its own. It publishes nothing: the
-// coordinator takes over what it has staged.
+// Stages what one node writes in one job step, in per-node mode. A part has a tree, scratch and a shipper of
+// its own. It publishes nothing: the step coordinator merges the staged output into the transaction.
 #pragma once
 
+#include <memory>
+#include <string>
+
+#include "txn/api/transaction_options.hpp"
+#include "txn/format/manifest.hpp"
 #include "txn/multinode/step_participant.hpp"
+#include "txn/scratch/scratch.hpp"
+#include "txn/ship/manifest_writer.hpp"
 #include "txn/ship/shipper.hpp"
+#include "txn/tree/tree_context.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 
+// Any thread may use the workspace. Only one thread may call the other functions.
 class PartWriter : Immovable {
  public:
-  // Of the options, those about the target are the member's.
-  PartWriter(StepParticipant& member, TransactionOptions options);
+  // The part reaches the target through the participant, and so uses the participant's target options.
+  PartWriter(StepParticipant& participant, TransactionOptions options);
   ~PartWriter();
 
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
 
-  // Drains, syncs, and leaves the changes in the roll. The member may then leave as `ended`.
+  // Ships and syncs all output, and writes a snapshot of the changes to the rendezvous directory. The
+  // participant may then leave the step with the phase `ended`.
   void finish();
-  // Deletes what it has staged, for when the coordinator will not.
+  // Deletes what the part has staged. Call this if the coordinator will not merge the part.
   void discard();
 
  private:
   void open_log();
 
-  StepParticipant& member_;
+  StepParticipant& participant_;
   OpenTarget& target_;
   const std::string transaction_;
   TransactionOptions options_;

@@ -1,7 +1,11 @@
 #include "txn/multinode/step_coordinator.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cerrno>
+#include <memory>
+#include <utility>
 
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
@@ -10,7 +14,10 @@
 namespace canny {
 namespace {
 
-Directory make_inside(const OpenTarget& target, const Directory& parent, const std::string& name) {
+// After close(), a node counts as lost once it has been silent for this many heartbeat intervals.
+constexpr int missed_heartbeats_after_close = 3;
+
+Directory make_private_directory(const OpenTarget& target, const Directory& parent, const std::string& name) {
   std::optional<Directory> made;
   retry_transient(target.options(), [&] {
     parent.make_directory(name, S_IRWXU);
@@ -19,93 +26,103 @@ Directory make_inside(const OpenTarget& target, const Directory& parent, const s
   return std::move(*made);
 }
 
+Directory make_rendezvous_directory(const OpenTarget& target, const StepParameters& parameters) {
+  const Directory all_steps =
+      make_private_directory(target, target.root(), rendezvous_root_name(parameters.transaction));
+  return make_private_directory(target, all_steps, std::to_string(parameters.first_part));
+}
+
 }  // namespace
 
-StepCoordinator::StepCoordinator(OpenTarget& target, StepParameters terms,
+StepCoordinator::StepCoordinator(OpenTarget& target, StepParameters parameters,
                                  const std::optional<std::string>& base)
     : target_(target),
-      terms_(std::move(terms)),
-      directory_(make_inside(target,
-                             make_inside(target, target.root(), rendezvous_root_name(terms_.transaction)),
-                             std::to_string(terms_.first))),
-      marks_(make_inside(target, directory_, rendezvous::marks)),
-      seats_(terms_.parts) {
+      parameters_(std::move(parameters)),
+      directory_(make_rendezvous_directory(target, parameters_)),
+      node_heartbeats_(make_private_directory(target, directory_, rendezvous::marks)),
+      peers_(parameters_.parts) {
   if (base) {
-    make_inside(target, directory_, rendezvous::logs);
-    make_inside(target, directory_, rendezvous::trees);
+    make_private_directory(target, directory_, rendezvous::logs);
+    make_private_directory(target, directory_, rendezvous::trees);
     retry_transient(target.options(), [&] {
       rendezvous::write_file(directory_, rendezvous::base, *base);
-      // A rollback after a power cut must still find the logs.
+      // A rollback after a power cut must still find the logs, so each directory above them is synced.
       directory_.sync();
       directory_.open_directory("..").sync();
       target.root().sync();
     });
   }
-  lead_.emplace(make_inside(target, directory_, rendezvous::lead));
-  retry_transient(target.options(), [&] { lead_->post(own_); });
-  next_beat_ = Clock::now() + terms_.period();
+  // The coordinator's first heartbeat comes last, because it tells the nodes that everything else exists.
+  coordinator_heartbeats_.emplace(make_private_directory(target, directory_, rendezvous::lead));
+  retry_transient(target.options(), [&] { coordinator_heartbeats_->post(heartbeat_); });
+  next_heartbeat_at_ = Clock::now() + parameters_.heartbeat_interval();
 }
 
-bool StepCoordinator::is_over() const { return std::ranges::all_of(seats_, &PeerState::is_over); }
+bool StepCoordinator::is_over() const { return std::ranges::all_of(peers_, &PeerState::is_over); }
 
-void StepCoordinator::halt() {
-  if (std::exchange(own_.phase, Heartbeat::Phase::stopping) != Heartbeat::Phase::stopping) next_beat_ = {};
+void StepCoordinator::request_stop() {
+  if (heartbeat_.phase == Heartbeat::Phase::stopping) return;
+  heartbeat_.phase = Heartbeat::Phase::stopping;
+  next_heartbeat_at_ = {};
 }
 
-void StepCoordinator::expect_no_more() {
+void StepCoordinator::close() {
   is_closed_ = true;
-  halt();
+  request_stop();
 }
 
 void StepCoordinator::poll() {
   try {
-    read_marks();
-    last_success_ = Clock::now();
-    if (Clock::now() < next_beat_ || is_over()) return;
-    lead_->post(own_);
-    next_beat_ = Clock::now() + terms_.period() * 3 / 4;
+    read_heartbeats();
+    last_read_at_ = Clock::now();
+    if (Clock::now() < next_heartbeat_at_ || is_over()) return;
+    coordinator_heartbeats_->post(heartbeat_);
+    // The next heartbeat is due a little early, so that a caller who polls once per interval never skips one.
+    next_heartbeat_at_ = Clock::now() + parameters_.heartbeat_interval() * 3 / 4;
   } catch (const IoError& error) {
     log::debug("{}", error.what());
-    const bool is_hopeless = (own_.phase == Heartbeat::Phase::stopping || error.code() == ESTALE) &&
-                             since(last_success_) > terms_.longest_silence();
-    if (is_hopeless || error.code() == ENOENT) throw;
+    const bool has_timed_out = (heartbeat_.phase == Heartbeat::Phase::stopping || error.code() == ESTALE) &&
+                               since(last_read_at_) > parameters_.max_silence();
+    if (has_timed_out || error.code() == ENOENT) throw;
   }
 }
 
-void StepCoordinator::read_marks() {
-  for (Heartbeat& mark : marks_->read()) {
-    if (mark.seat >= seats_.size()) continue;
-    PeerState& seat = seats_[mark.seat];
-    if (!seat.is_over() && mark.beat > seat.mark.beat) seat.mark = std::move(mark);
+void StepCoordinator::read_heartbeats() {
+  for (Heartbeat& heartbeat : node_heartbeats_.read()) {
+    if (heartbeat.index >= peers_.size()) continue;
+    PeerState& peer = peers_[heartbeat.index];
+    if (!peer.is_over() && heartbeat.sequence > peer.heartbeat.sequence)
+      peer.heartbeat = std::move(heartbeat);
   }
-  for (PeerState& seat : seats_) {
-    const Duration most = is_closed_ ? 3 * terms_.period() : terms_.longest_silence();
-    if (!seat.is_over()) seat.is_lost = seat.silence.note(seat.mark.beat, terms_.period()) >= most;
+  const Duration interval = parameters_.heartbeat_interval();
+  const Duration limit = is_closed_ ? missed_heartbeats_after_close * interval : parameters_.max_silence();
+  for (PeerState& peer : peers_) {
+    if (!peer.is_over()) peer.is_lost = peer.silence.update(peer.heartbeat.sequence, interval) >= limit;
   }
 }
 
-void StepCoordinator::remove() {
-  std::optional<Directory> rolls;
-  retry_transient(target_.options(),
-                  [&] { rolls = target_.root().open_directory(rendezvous_root_name(terms_.transaction)); });
-  delete_entries(target_, std::make_shared<const Directory>(std::move(*rolls)),
-                 {std::to_string(terms_.first)});
+void StepCoordinator::remove_directory() {
+  const std::string root_name = rendezvous_root_name(parameters_.transaction);
+  std::optional<Directory> all_steps;
+  retry_transient(target_.options(), [&] { all_steps = target_.root().open_directory(root_name); });
+  delete_entries(target_, std::make_shared<const Directory>(std::move(*all_steps)),
+                 {std::to_string(parameters_.first_part)});
   try {
-    retry_transient(target_.options(),
-                    [&] { target_.root().remove_directory(rendezvous_root_name(terms_.transaction)); });
+    retry_transient(target_.options(), [&] { target_.root().remove_directory(root_name); });
   } catch (const IoError& error) {
-    if (error.code() != ENOTEMPTY && error.code() != EEXIST) throw;  // Another step is running.
+    // These two errors only mean that another step is still running.
+    if (error.code() != ENOTEMPTY && error.code() != EEXIST) throw;
   }
-  // The logs must not come back in a power cut, and claim what has been merged or swept.
+  // A power cut must not bring the logs back, because they list output that has been merged or deleted.
   retry_transient(target_.options(), [&] { target_.root().sync(); });
 }
 
 void delete_entries(OpenTarget& target, const DirectoryRef& parent, const std::vector<std::string>& names) {
-  std::vector<WalkRoot> tops;
-  tops.reserve(names.size());
-  for (const std::string& name : names) tops.push_back({[&] { return parent; }, 0, name});
-  const std::vector<WalkResult> left = delete_trees(target, tops, ReadOnly::override);
-  if (!left.empty()) throw IoError(left.front().error, "remove", names[left.front().top]);
+  std::vector<WalkRoot> roots;
+  roots.reserve(names.size());
+  for (const std::string& name : names) roots.push_back({[&] { return parent; }, 0, name});
+  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnly::override);
+  if (!leftovers.empty()) throw IoError(leftovers.front().error, "remove", names[leftovers.front().top]);
 }
 
 }  // namespace canny

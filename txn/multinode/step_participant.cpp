@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <exception>
+#include <utility>
 
+#include "txn/api/tuning_commit.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -14,10 +18,10 @@
 namespace canny {
 namespace {
 
-using namespace std::chrono_literals;
-
-// The coordinator may not have made the target yet, and this client may remember that.
-bool exists_by_now(const TargetOptions& target) {
+// The coordinator may not have created the target yet, and this node's client may have cached that the name
+// is missing. So this function stats the nearest directory of the path that exists. That refreshes the cache
+// for the next call.
+bool target_exists(const TargetOptions& target) {
   Path path = target.path;
   for (; path.has_relative_path(); path = path.parent_path()) {
     try {
@@ -32,119 +36,147 @@ bool exists_by_now(const TargetOptions& target) {
 
 }  // namespace
 
-StepParticipant::StepParticipant(const TargetOptions& target, StepParameters terms, uint32_t seat,
-                                 std::string node_name, std::function<void()> on_call)
-    : terms_(std::move(terms)),
-      on_call_(std::move(on_call)),
-      own_{.seat = seat, .node_name = std::move(node_name)} {
-  const Clock::time_point start = Clock::now();
-  Backoff backoff(std::max<Duration>(5ms, terms_.parts * 1ms),
-                  std::max<Duration>(100ms, terms_.period() / 8));
-  for (bool is_found = false;; backoff.sleep()) {
-    retry_transient(target, [&] { is_found = try_to_find(target); });
-    if (is_found) break;
-    if (target.cancelled()) throw Cancelled();
-    if (since(start) < terms_.longest_silence()) continue;
-    throw Error(Failure::io,
-                fmt::format("the job's first node has not shown up in {}", escape(target.path.native())),
-                "the target must be on storage that all nodes share, under the same path");
-  }
+StepParticipant::StepParticipant(const TargetOptions& target, StepParameters parameters, uint32_t index,
+                                 std::string node_name, std::function<void()> on_instruction)
+    : parameters_(std::move(parameters)),
+      part_number_(parameters_.first_part + index),
+      on_instruction_(std::move(on_instruction)),
+      heartbeat_{.index = index, .node_name = std::move(node_name)} {
+  wait_for_coordinator(target);
   retry_transient(target, [&] {
     has_own_view_ = directory_->at(rendezvous::base).exists();
-    marks_.emplace(directory_->open_directory(rendezvous::marks));
+    node_heartbeats_.emplace(directory_->open_directory(rendezvous::marks));
   });
-  retry_transient(target, [&] { marks_->post(own_); });
-  thread_ = start_thread([this] { keep_in_touch(); });
+  const Heartbeat first_heartbeat = heartbeat_;
+  retry_transient(target, [&] { node_heartbeats_->post(first_heartbeat); });
+  heartbeat_thread_ = start_thread([this] { run_heartbeat_thread(); });
 }
 
-StepParticipant::~StepParticipant() { stop_reporting(); }
+StepParticipant::~StepParticipant() { stop_heartbeat_thread(); }
 
-bool StepParticipant::try_to_find(const TargetOptions& target) {
-  if (!target_ && exists_by_now(target)) target_ = std::make_unique<OpenTarget>(target);
-  if (target_ && !directory_) {
-    const std::optional<Directory> rolls =
-        rendezvous::find_uncached(target_->root(), rendezvous_root_name(terms_.transaction));
-    if (rolls) directory_ = rendezvous::find_uncached(*rolls, std::to_string(terms_.first));
-  }
-  if (directory_ && !lead_) {
-    if (std::optional<Directory> lead = rendezvous::find_uncached(*directory_, rendezvous::lead))
-      lead_.emplace(std::move(*lead));
-  }
-  if (lead_) call_ = listen();
-  return lead_beat_ > 0;
-}
-
-StepParticipant::Call StepParticipant::listen() {
-  Call call = call_;
-  for (const Heartbeat& mark : lead_->read()) {
-    lead_beat_ = std::max(lead_beat_, mark.beat);
-    if (mark.phase == Heartbeat::Phase::stopping) call = Call::stop;
-  }
-  return silence_.note(lead_beat_, terms_.period()) >= terms_.longest_silence() ? Call::abandoned : call;
-}
-
-void StepParticipant::keep_in_touch() {
-  const activity::RoleScope heartbeat(activity::Role::heartbeat);
-  std::unique_lock lock(mutex_);
-  while (call_ != Call::abandoned) {
-    news_.wait_for(lock, terms_.period(), [&] { return has_news_ || is_leaving_; });
-    if (is_leaving_) return;
-    has_news_ = false;
-    const Heartbeat mark = own_;
-    lock.unlock();
-    Call call = call_;
-    try {
-      marks_->post(mark);
-      call = listen();
-    } catch (const IoError& error) {
-      log::debug("{}", error.what());
-      if (is_gone(error)) call = Call::abandoned;
-    } catch (const std::exception& error) {
-      log::warning("{}", error.what());
-      call = Call::abandoned;
+void StepParticipant::wait_for_coordinator(const TargetOptions& target) {
+  const Clock::time_point start = Clock::now();
+  Backoff backoff(
+      std::max<Duration>(tuning::min_rendezvous_poll_delay,
+                         parameters_.parts * tuning::rendezvous_poll_delay_per_node),
+      std::max<Duration>(tuning::min_rendezvous_poll_ceiling,
+                         parameters_.heartbeat_interval() / tuning::rendezvous_polls_per_heartbeat));
+  for (;;) {
+    bool is_found = false;
+    retry_transient(target, [&] { is_found = try_to_find_coordinator(target); });
+    if (is_found) return;
+    if (target.cancelled()) throw Cancelled();
+    if (since(start) >= parameters_.max_silence()) {
+      throw Error(Failure::io,
+                  fmt::format("the job's first node has not shown up in {}", escape(target.path.native())),
+                  "the target must be on storage that all nodes share, under the same path");
     }
-    if (call_.exchange(call) != call) on_call_();
+    backoff.sleep();
+  }
+}
+
+// Each call continues from the directories that earlier calls have opened. Returns true once the
+// coordinator's first heartbeat has been read.
+bool StepParticipant::try_to_find_coordinator(const TargetOptions& target) {
+  if (!target_ && target_exists(target)) target_ = std::make_unique<OpenTarget>(target);
+  if (target_ && !directory_) {
+    const std::optional<Directory> all_steps =
+        rendezvous::find_uncached(target_->root(), rendezvous_root_name(parameters_.transaction));
+    if (all_steps) directory_ = rendezvous::find_uncached(*all_steps, std::to_string(parameters_.first_part));
+  }
+  if (directory_ && !coordinator_heartbeats_) {
+    if (std::optional<Directory> found = rendezvous::find_uncached(*directory_, rendezvous::lead))
+      coordinator_heartbeats_.emplace(std::move(*found));
+  }
+  if (coordinator_heartbeats_) instruction_ = read_instruction();
+  return coordinator_sequence_ > 0;
+}
+
+StepParticipant::Instruction StepParticipant::read_instruction() {
+  Instruction instruction = instruction_;
+  for (const Heartbeat& heartbeat : coordinator_heartbeats_->read()) {
+    coordinator_sequence_ = std::max(coordinator_sequence_, heartbeat.sequence);
+    if (heartbeat.phase == Heartbeat::Phase::stopping) instruction = Instruction::stop;
+  }
+  const Duration silence =
+      coordinator_silence_.update(coordinator_sequence_, parameters_.heartbeat_interval());
+  return silence >= parameters_.max_silence() ? Instruction::abandoned : instruction;
+}
+
+// Posts this node's heartbeat, and reads the coordinator's.
+void StepParticipant::exchange_heartbeats(const Heartbeat& heartbeat) {
+  Instruction instruction = instruction_;
+  try {
+    node_heartbeats_->post(heartbeat);
+    instruction = read_instruction();
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+    if (is_gone(error)) instruction = Instruction::abandoned;
+  } catch (const std::exception& error) {
+    log::warning("{}", error.what());
+    instruction = Instruction::abandoned;
+  }
+  if (instruction_.exchange(instruction) != instruction) on_instruction_();
+}
+
+void StepParticipant::run_heartbeat_thread() {
+  const activity::RoleScope role(activity::Role::heartbeat);
+  MutexLock lock(mutex_);
+  while (instruction_ != Instruction::abandoned) {
+    wakeup_.wait_for(lock, parameters_.heartbeat_interval(),
+                     [&]() REQUIRES(mutex_) { return has_unposted_failure_ || is_leaving_; });
+    if (is_leaving_) return;
+    has_unposted_failure_ = false;
+    const Heartbeat heartbeat = heartbeat_;
+    lock.unlock();
+    exchange_heartbeats(heartbeat);
     lock.lock();
   }
 }
 
-void StepParticipant::stop_reporting() {
-  if (!thread_.joinable()) return;
+void StepParticipant::stop_heartbeat_thread() {
+  if (!heartbeat_thread_.joinable()) return;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     is_leaving_ = true;
   }
-  news_.notify_one();
-  thread_.join();
+  wakeup_.notify_one();
+  heartbeat_thread_.join();
 }
 
-void StepParticipant::note_failure(uint32_t task, int wait_status) {
-  const std::lock_guard lock(mutex_);
-  if (own_.wait_status != 0 || wait_status == 0) return;
-  own_.wait_status = static_cast<uint32_t>(wait_status);
-  own_.task = task;
-  has_news_ = true;
-  news_.notify_one();
+void StepParticipant::note_failure(uint32_t rank, int wait_status) {
+  const MutexLock lock(mutex_);
+  if (heartbeat_.wait_status != 0 || wait_status == 0) return;
+  heartbeat_.wait_status = static_cast<uint32_t>(wait_status);
+  heartbeat_.rank = rank;
+  has_unposted_failure_ = true;
+  wakeup_.notify_one();
 }
 
 void StepParticipant::leave(Heartbeat::Phase phase) {
-  stop_reporting();
-  own_.phase = phase;
+  stop_heartbeat_thread();
+  Heartbeat last_heartbeat;
+  {
+    const MutexLock lock(mutex_);
+    heartbeat_.phase = phase;
+    last_heartbeat = heartbeat_;
+  }
   try {
-    retry_transient(target_->options(), [&] { marks_->post(own_); });
+    retry_transient(target_->options(), [&] { node_heartbeats_->post(last_heartbeat); });
   } catch (const IoError& error) {
-    // The coordinator may have read the mark and deleted the roll before the answer came.
+    // The coordinator may have read the heartbeat, and deleted the rendezvous directory, before the server's
+    // reply reached this node.
     if (!is_gone(error)) throw;
-    call_ = Call::abandoned;
+    instruction_ = Instruction::abandoned;
   }
 }
 
 void StepParticipant::await_decision() {
   const Clock::time_point start = Clock::now();
-  Backoff backoff(20ms, terms_.period());
+  Backoff backoff(tuning::first_decision_poll_delay, parameters_.heartbeat_interval());
   try {
-    while (call_ != Call::abandoned && since(start) < terms_.longest_silence()) {
-      const auto manifest = Manifest::find(*target_, terms_.transaction);
+    while (instruction_ != Instruction::abandoned && since(start) < parameters_.max_silence()) {
+      const auto manifest = Manifest::find(*target_, parameters_.transaction);
       if (!manifest || !manifest->owner()) return;
       backoff.sleep();
     }

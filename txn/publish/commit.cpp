@@ -1,222 +1,171 @@
 #include "txn/publish/commit.hpp"
 
-#include "txn/base/escape.hpp"
+#include <exception>
+#include <utility>
+#include <vector>
+
 #include "txn/base/log.hpp"
-#include "txn/exec/retry.hpp"
+#include "txn/publish/check.hpp"
 #include "txn/publish/clean.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/lost_outputs.hpp"
-#include "txn/publish/part_logs.hpp"
 #include "txn/publish/patches.hpp"
+#include "txn/publish/plan_progress.hpp"
 #include "txn/publish/publisher.hpp"
-#include "txn/publish/saved_output.hpp"
+#include "txn/publish/run_phase.hpp"
 #include "txn/publish/target_location.hpp"
-#include "txn/publish/undo_plan.hpp"
+#include "txn/publish/undo_commit.hpp"
 
 namespace canny {
 namespace {
 
-enum class Knowledge { certain, must_look };
+// The steps that carry out a logged plan. A first attempt and a recovery both use them.
+class CommitSteps : Immovable {
+ public:
+  CommitSteps(OpenTarget& target, Manifest& manifest, const Plan& plan, PhaseStart start)
+      : target_(target),
+        manifest_(manifest),
+        plan_(plan),
+        start_(start),
+        progress_(target, plan),
+        publisher_(target, manifest, plan, progress_) {}
 
-// A failed call may have taken effect, so each further try starts by looking at what has happened.
-void run_phase(OpenTarget& target, const Manifest& manifest, PlanProgress& progress, Knowledge knowledge,
-               const std::function<void()>& phase) {
-  retry_transient(target.options(), [&] {
-    if (std::exchange(knowledge, Knowledge::must_look) == Knowledge::must_look)
-      progress.survey(manifest.state());
-    phase();
-  });
-}
+  [[nodiscard]] bool needs_detaching() const { return publisher_.needs_detaching(); }
 
-// The first failure is the one to report, so one in the clearing up after it is only mentioned.
-void after_failure(const std::function<void()>& clear_up) {
+  void detach() {
+    run_phase(target_, manifest_, progress_, start_, [&] { publisher_.detach(); });
+  }
+
+  void attach() {
+    run_phase(target_, manifest_, progress_, start_, [&] {
+      if (start_ == PhaseStart::interrupted) require_complete_staged_trees();
+      publisher_.attach();
+    });
+  }
+
+  CommitReport clean() {
+    progress_.survey(State::done);
+    return {clean_up(target_, manifest_, plan_, progress_), publisher_.copies()};
+  }
+
+ private:
+  // A purge may have deleted staged files between a crash and its recovery.
+  void require_complete_staged_trees() {
+    std::vector<Problem> lost = lost_outputs(target_, manifest_.read(WithOutputs::yes), plan_, progress_);
+    if (!lost.empty()) throw DataLoss(std::move(lost));
+  }
+
+  OpenTarget& target_;
+  Manifest& manifest_;
+  const Plan& plan_;
+  const PhaseStart start_;
+  PlanProgress progress_;
+  Publisher publisher_;
+};
+
+// The caller goes on to report the first failure, so a second failure here is only logged.
+void unlock_after_failure(OpenTarget& target, Manifest& manifest) {
   try {
-    clear_up();
+    // Only the owner may release the lock, so first make sure that no other process has taken over.
+    if (manifest.look() != ManifestPresence::taken_over) abort_attempt(target, manifest);
   } catch (const std::exception& error) {
     log::warning("{}", error.what());
   }
 }
 
-void abort_attempt(OpenTarget& target, Manifest& manifest) {
-  manifest.forget_unsynced();
-  manifest.tidy();
-  release_lock(target, manifest.id());
-}
-
-// Between a crash and its recovery there is time for a purge.
-void require_whole_trees(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress) {
-  std::vector<Problem> lost = lost_outputs(target, manifest.read(WithOutputs::yes), plan, progress);
-  if (!lost.empty()) throw DataLoss(std::move(lost));
-}
-
-// Without this record a later check cannot compare change times, but the undo must work on a full target.
-bool try_to_log_undo(Manifest& manifest, const std::vector<TimeChange>& changes) {
+// The caller goes on to report the first failure, so a second failure here is only logged. The exception is
+// UndoIncomplete: the loss of an old version matters more to the user than the reason why the commit failed.
+void undo_after_failure(OpenTarget& target, Manifest& manifest, const Plan& plan) {
   try {
-    manifest.log_undo(changes);
-    return true;
-  } catch (const IoError& error) {
-    log::debug("{}", error.what());
-    return false;
-  }
-}
-
-CommitReport publish(OpenTarget& target, Manifest& manifest, const Plan& plan, Knowledge knowledge) {
-  PlanProgress progress(target, plan);
-  Publisher publisher(target, manifest, plan, progress);
-  try {
-    if (manifest.state() == State::ready)
-      manifest.enter(publisher.needs_detaching() ? State::detaching : State::attaching);
-    if (manifest.state() == State::detaching) {
-      run_phase(target, manifest, progress, knowledge, [&] { publisher.detach(); });
-      manifest.enter(State::attaching);
-    }
-    if (manifest.state() == State::attaching) {
-      run_phase(target, manifest, progress, knowledge, [&] {
-        if (knowledge == Knowledge::must_look) require_whole_trees(target, manifest, plan, progress);
-        publisher.attach();
-      });
-      manifest.enter(State::done);
-    }
-  } catch (const std::exception&) {
-    try {
-      if (manifest.state() != State::done) undo_commit(target, manifest, plan);
-    } catch (const UndoIncomplete&) {
-      throw;  // This matters more than why the commit failed.
-    } catch (const std::exception& second) {
-      log::warning("{}", second.what());
-    }
+    if (manifest.state() != State::done) undo_commit(target, manifest, plan);
+  } catch (const UndoIncomplete&) {
     throw;
+  } catch (const std::exception& error) {
+    log::warning("{}", error.what());
   }
-  progress.survey(State::done);
-  return {clean_up(target, manifest, plan, progress), publisher.copies()};
 }
 
 }  // namespace
 
-CommitReport commit(OpenTarget& target, Manifest& manifest, const Plan& changes, OnConflict on_conflict) {
+// The table in recovery.cpp says what recovery does after a crash in each state.
+CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_conflict,
+                        const std::function<Plan()>& prepare) {
+  // 1. Prepare. The state goes from `open` or `stalled` to `ready`, unless the transaction was held and so is
+  //    `ready` already. A crash before `ready` leaves only hidden names. Recovery deletes them, unless the
+  //    transaction is stalled.
+  const Plan changes = prepare();
+
+  // The state stays `ready` in steps 2 to 5, and no visible entry changes. After a crash, recovery deletes
+  // the undo data, releases the lock and holds the transaction.
   CheckedPlan checked;
   const Plan& plan = checked.plan;
   try {
+    // 2. Lock.
     acquire_lock(target, manifest.id());
     wait_for_locks_below(target, changes);
     require_in_place(target, manifest.id());
-    // A merge leads into directories that the job never saw, and they may be targets too.
+
+    // 3. Check. Merging directories adds entries to the plan that the job never saw. Those may be the targets
+    //    of other commits, so the check is repeated after any wait for such a commit.
     do {
       checked = check_changes(target, manifest, changes, on_conflict);
     } while (plan.entries.size() > changes.entries.size() && wait_for_locks_below(target, plan));
 
+    // 4. Save the undo data, which is the bytes that patches will overwrite.
     save_undo_data(target, manifest, plan);
+
+    // 5. Log the plan. With the plan, another process can finish or undo the following steps.
     manifest.log_plan(plan);
   } catch (const std::exception&) {
-    // Only the owner may release the lock, and this shows that nobody has taken over meanwhile.
-    after_failure([&] {
-      if (manifest.look() != ManifestPresence::taken_over) abort_attempt(target, manifest);
-    });
+    unlock_after_failure(target, manifest);
     throw;
   }
-  CommitReport report = publish(target, manifest, plan, Knowledge::certain);
+
+  CommitSteps steps(target, manifest, plan, PhaseStart::first_attempt);
+  try {
+    // 6. Detach, in the state `detaching`. A crash leaves some old entries patched or moved to slots, and the
+    //    lock in place. Recovery finishes the commit.
+    if (steps.needs_detaching()) {
+      manifest.enter(State::detaching);
+      steps.detach();
+    }
+
+    // 7. Attach, in the state `attaching`. A crash leaves some new entries under their real names, and the
+    //    lock in place. Recovery finishes the commit.
+    manifest.enter(State::attaching);
+    steps.attach();
+
+    // 8. Done. All new entries are visible and synced. After this rename, the commit is never undone.
+    manifest.enter(State::done);
+  } catch (const std::exception&) {
+    undo_after_failure(target, manifest, plan);
+    throw;
+  }
+
+  // 9. Clean, in the state `done`. A crash leaves old versions in slots, and perhaps the lock. Recovery
+  //    repeats this step.
+  CommitReport report = steps.clean();
   report.skipped = std::move(checked.skipped);
   return report;
 }
 
+// These are steps 6 to 9 of run_commit(), starting with the step that was interrupted.
 CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
-  return publish(target, manifest, plan, Knowledge::must_look);
-}
-
-void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
-  PlanProgress progress(target, plan);
-  Publisher publisher(target, manifest, plan, progress);
-  if (manifest.state() == State::attaching) manifest.enter(State::unattaching);
-  if (manifest.state() == State::unattaching) {
-    run_phase(target, manifest, progress, Knowledge::must_look, [&] { publisher.unattach(); });
-  }
-  if (!publisher.unrestored().empty()) manifest.mark_undo_incomplete();
-  manifest.enter(State::undetaching);
-  run_phase(target, manifest, progress, Knowledge::must_look, [&] { publisher.undetach(); });
-  std::vector<Problem> lost = publisher.unrestored();
-  if (!lost.empty()) manifest.mark_undo_incomplete();
-  const std::vector<TimeChange> times = times_after_undo(target, plan, progress);
-  const bool is_logged = try_to_log_undo(manifest, times);
-  manifest.enter(State::ready);
-  abort_attempt(target, manifest);
-  if (!is_logged) try_to_log_undo(manifest, times);  // The undo data has made room by now.
-  if (!manifest.is_undo_incomplete()) return;
-  if (lost.empty()) lost.push_back({".", "has lost old versions, as an earlier undo found"});
-  throw UndoIncomplete(std::move(lost));
-}
-
-void require_undoable(OpenTarget& target, Manifest& manifest, const Plan& plan) {
-  if (manifest.state() != State::attaching) return;
-  PlanProgress progress(target, plan);
-  std::vector<Problem> lost;
-  retry_transient(target.options(), [&] {
-    progress.survey(State::unattaching);
-    lost = progress.losses([](const Entry& entry) { return entry.departs(); }, lost_old_version);
-    for (const EntryIndex index : lost_undo_data(manifest, plan))
-      lost.push_back({plan.path_of(index), lost_old_version});
-  });
-  if (!lost.empty())
-    throw DataLoss(std::move(lost), "the commit cannot be undone whole; canny recover finishes it");
-}
-
-void drop(OpenTarget& target, Manifest& manifest, const ManifestContents& contents) {
+  CommitSteps steps(target, manifest, plan, PhaseStart::interrupted);
   try {
-    manifest.enter(State::dropped);
-  } catch (const Error&) {
-    // The slots of a manifest that has vanished must still go, and now only this process knows where they
-    // are.
-    const ManifestPresence presence = manifest.presence();
-    if ((presence != ManifestPresence::deleted && presence != ManifestPresence::missing) ||
-        is_half_published(manifest.state()))
-      throw;
-  }
-  ManifestContents all{.header = contents.header, .directories = contents.directories};
-  add_other_nodes(target, manifest.id(), WithOutputs::no, all);
-  sweep(target, manifest, all);
-}
-
-void release_ownership(Manifest& manifest) {
-  try {
-    manifest.release(manifest.state());
-  } catch (const Error& error) {
-    log::debug("{}", error.what());
-  }
-}
-
-TransactionStatus recover_dead_transaction(OpenTarget& target, Manifest& manifest) {
-  try {
-    const ManifestContents contents = manifest.read(WithOutputs::no);
-    const State found = manifest.state();
-    if (is_stalled(found, contents.header)) {
-      manifest.release(State::stalled);
-      return TransactionStatus::stalled;
+    if (manifest.state() == State::detaching) {
+      steps.detach();
+      manifest.enter(State::attaching);
     }
-    if (found == State::open || found == State::dropped) {
-      drop(target, manifest, contents);
-      return TransactionStatus::rolled_back;
+    if (manifest.state() == State::attaching) {
+      steps.attach();
+      manifest.enter(State::done);
     }
-    if (found == State::ready) {
-      abort_attempt(target, manifest);
-    } else if (found == State::unattaching || found == State::undetaching) {
-      undo_commit(target, manifest, *contents.plan);
-    } else {
-      try {
-        for (const Problem& leftover : finish_commit(target, manifest, *contents.plan).leftovers) {
-          log::warning("cannot remove {}: {}", escape(leftover.path), leftover.reason);
-        }
-        return TransactionStatus::committed;
-      } catch (const IoError& error) {
-        if (manifest.state() != State::ready) throw;
-        log::warning("{}", error.what());
-        abort_attempt(target, manifest);
-      }
-    }
-    manifest.release(State::ready);
-    return TransactionStatus::held;
   } catch (const std::exception&) {
-    release_ownership(manifest);
+    undo_after_failure(target, manifest, plan);
     throw;
   }
+  return steps.clean();
 }
 
 }  // namespace canny

@@ -1,32 +1,30 @@
-// The commit protocol. The caller owns the manifest, whose state says what a failure has left.
+// The commit protocol, which doc/commit-protocol.md describes. Every commit goes through run_commit().
+//
+// The caller must own the manifest. After an exception, the manifest's state says what is left on the target.
 #pragma once
 
-#include "txn/api/transaction_status.hpp"
+#include <functional>
+
+#include "txn/api/report.hpp"
+#include "txn/api/transaction_options.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
-#include "txn/publish/check.hpp"
+#include "txn/format/plan.hpp"
 
 namespace canny {
 
-// From `ready` to the end. After a failure it is `ready` again and unlocked, unless undoing failed too.
-CommitReport commit(OpenTarget& target, Manifest& manifest, const Plan& changes, OnConflict on_conflict);
+// Runs a whole commit, from the prepare phase to the clean phase.
+//
+// `prepare` must return the transaction's changes, and leave the manifest in the state `ready`. If `prepare`
+// throws, run_commit() passes the exception on and does nothing else.
+//
+// If a later step fails before the state `done`, the commit is undone: the manifest is `ready` again and the
+// lock is released. The manifest stays in a half-published state only if the undo fails too.
+CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_conflict,
+                        const std::function<Plan()>& prepare);
 
-// Goes on from `detaching`, `attaching` or `done`, as commit() would have.
+// Continues a commit that was interrupted in the state `detaching`, `attaching` or `done`. `plan` is the plan
+// that the commit logged. A failure has the same effect as in run_commit().
 CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan);
-
-// From any half-published state back to `ready`, unlocked. If something has deleted an old version, it
-// restores the rest, and then throws UndoIncomplete.
-void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan);
-
-// Throws DataLoss if an undo would be incomplete, in a state from which the commit could be finished instead.
-void require_undoable(OpenTarget& target, Manifest& manifest, const Plan& plan);
-
-// From `open`, `stalled`, `ready` or `dropped`. It needs no free space.
-void drop(OpenTarget& target, Manifest& manifest, const ManifestContents& contents);
-
-// Does for a dead owner what its state asks for, and gives the manifest up.
-TransactionStatus recover_dead_transaction(OpenTarget& target, Manifest& manifest);
-
-// Lets others take over without proof of this process's death. A failure is only logged.
-void release_ownership(Manifest& manifest);
 
 }  // namespace canny

@@ -26,8 +26,8 @@
 #include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/format/state.hpp"
-#include "txn/publish/commit.hpp"
 #include "txn/storage/handle.hpp"
+#include "txn/publish/recovery.hpp"
 
 namespace canny {
 namespace {

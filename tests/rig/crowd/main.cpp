@@ -8,6 +8,7 @@
 
 #include "txn/multinode/job_step.hpp"
 #include "txn/multinode/part_writer.hpp"
+#include "txn/shared/shared_directory.hpp"
 
 namespace canny {
 namespace {

@@ -4,7 +4,8 @@
 
 #include "tests/unit/txn/trials.hpp"
 #include "txn/base/names.hpp"
-#include "txn/engine.hpp"
+#include "txn/merge/base_snapshot.hpp"
+#include "txn/transaction.hpp"
 
 namespace canny::test {
 namespace {
@@ -52,12 +53,8 @@ Stakes job_stakes() {
           .stride = 3};
 }
 
-// A job's files wait a moment before they ship. The shipper does not wait once it is asked to drain.
-void ship_now(Transaction& transaction) {
-  const Works works = transaction.engine().works();
-  TreeLock lock = works.context.tree.lock();
-  works.shipper.drain(lock);
-}
+// A job's files wait a moment before they ship. Taking a snapshot ships them all at once.
+void ship_now(Transaction& transaction) { static_cast<void>(transaction.snapshot_changes()); }
 
 // Notes what the user is told if the ending fails.
 void end_job(Transaction& transaction, Told& told, const std::function<void()>& ending) {

@@ -7,6 +7,7 @@
 #include "tests/unit/txn/trials.hpp"
 #include "txn/multinode/job_step.hpp"
 #include "txn/multinode/part_writer.hpp"
+#include "txn/shared/shared_directory.hpp"
 
 namespace canny::test {
 namespace {
@@ -75,7 +76,7 @@ void write_on_stage(const SharedDirectory& stage) {
 
 void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told& told) {
   Transaction transaction(with_stage(playground.options(storage)));
-  write_on_stage(*transaction.engine().works().stage);
+  write_on_stage(*transaction.shared_directory());
   transaction.hold();
   told.held = true;
 }
@@ -124,10 +125,11 @@ TEST_CASE("a commit can be undone after somebody has removed a read-only directo
 TEST_CASE("a stage that is gathered twice keeps the mode that the job gave to the target") {
   const Playground playground;
   Transaction transaction(with_stage(playground.options()));
-  const Works works = transaction.engine().works();
-  write_on_stage(*works.stage);
-  works.stage->directory().metadata().set_permissions(0550);
-  SharedDirectory::find(works.target, transaction.id())->gather(works.manifest);
+  write_on_stage(*transaction.shared_directory());
+  transaction.shared_directory()->directory().metadata().set_permissions(0550);
+  const auto manifest = Manifest::find(transaction.target(), transaction.id());
+  manifest->read(WithOutputs::no);
+  SharedDirectory::find(transaction.target(), transaction.id())->gather(*manifest);
   transaction.commit();
   REQUIRE(playground.visible() == staged_tree);
   REQUIRE(Directory::open(Storage::real(), playground.target).metadata().stat().permissions() == 0550);

@@ -8,6 +8,7 @@
 
 #include "txn/storage/storage.hpp"
 #include "txn/stored.hpp"
+#include "txn/transaction.hpp"
 
 namespace canny::test {
 

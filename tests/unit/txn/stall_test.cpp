@@ -5,6 +5,7 @@
 
 #include "tests/unit/txn/playground.hpp"
 #include "txn/storage/forwarding_storage.hpp"
+#include "txn/export/export.hpp"
 
 namespace canny::test {
 namespace {

@@ -1,0 +1,28 @@
+// The table that says what recovery does in each state.
+#include <array>
+#include <catch2/catch.hpp>
+
+#include "txn/format/state.hpp"
+#include "txn/publish/recovery.hpp"
+
+namespace canny::test {
+namespace {
+
+TEST_CASE("recovery has an action for every state, and never rolls back a half-published one") {
+  constexpr std::array states{State::open,        State::stalled,     State::ready,
+                              State::detaching,   State::attaching,   State::done,
+                              State::unattaching, State::undetaching, State::dropped};
+  REQUIRE_THROWS(name_of(static_cast<State>(states.size())));  // The list above misses no state.
+
+  for (const State state : states) {
+    INFO(name_of(state));
+    REQUIRE_NOTHROW(recovery_action(state));
+    if (is_half_published(state) || state == State::done) {
+      const RecoveryAction action = recovery_action(state);
+      REQUIRE((action == RecoveryAction::finish_commit || action == RecoveryAction::undo_and_hold));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace canny::test

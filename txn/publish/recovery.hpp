@@ -1,0 +1,31 @@
+// Recovers a transaction whose owner has died. The table in recovery.cpp says what to do in each state.
+#pragma once
+
+#include "txn/api/transaction_status.hpp"
+#include "txn/exec/open_target.hpp"
+#include "txn/format/manifest.hpp"
+#include "txn/format/state.hpp"
+
+namespace canny {
+
+enum class RecoveryAction {
+  roll_back,        // Delete everything that was staged, and then the manifest.
+  keep,             // Leave the transaction stalled, for the user to commit, export or roll back.
+  unlock_and_hold,  // Delete the undo data, release the lock, and leave the transaction held.
+  finish_commit,    // Run the remaining steps of the commit.
+  undo_and_hold,    // Run the remaining steps of the undo, and leave the transaction held.
+};
+
+// Returns the table's action for a state. For an `open` transaction that has saved output, recovery passes
+// `stalled`; see is_stalled().
+RecoveryAction recovery_action(State state);
+
+// Carries out the table's action, and returns the resulting status. The caller must have taken the manifest
+// over. This function releases that ownership again, even if it throws.
+TransactionStatus recover_dead_transaction(OpenTarget& target, Manifest& manifest);
+
+// Removes this process from the manifest's name and keeps the state. Another process can then take over
+// without a proof that this one has died. A failure is only logged.
+void release_ownership(Manifest& manifest);
+
+}  // namespace canny

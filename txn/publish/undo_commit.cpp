@@ -1,0 +1,83 @@
+#include "txn/publish/undo_commit.hpp"
+
+#include <utility>
+#include <vector>
+
+#include "txn/api/report.hpp"
+#include "txn/base/log.hpp"
+#include "txn/exec/retry.hpp"
+#include "txn/publish/lock.hpp"
+#include "txn/publish/patches.hpp"
+#include "txn/publish/plan_progress.hpp"
+#include "txn/publish/publisher.hpp"
+#include "txn/publish/run_phase.hpp"
+#include "txn/publish/undo_plan.hpp"
+
+namespace canny {
+namespace {
+
+// Without this record, the check of a later commit cannot compare ctimes. But an undo must work on a full
+// target, so a failure to write the record does not stop the undo.
+bool try_to_log_undo(Manifest& manifest, const std::vector<TimeChange>& changes) {
+  try {
+    manifest.log_undo(changes);
+    return true;
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+    return false;
+  }
+}
+
+}  // namespace
+
+void abort_attempt(OpenTarget& target, Manifest& manifest) {
+  manifest.forget_unsynced();
+  manifest.tidy();
+  release_lock(target, manifest.id());
+}
+
+void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
+  PlanProgress progress(target, plan);
+  Publisher publisher(target, manifest, plan, progress);
+
+  // 1. Undo the attach phase, if it has begun. After a crash in step 1 or 2, recovery continues the undo.
+  if (manifest.state() == State::attaching) manifest.enter(State::unattaching);
+  if (manifest.state() == State::unattaching) {
+    run_phase(target, manifest, progress, PhaseStart::interrupted, [&] { publisher.unattach(); });
+  }
+  if (!publisher.unrestored().empty()) manifest.mark_undo_incomplete();
+
+  // 2. Undo the detach phase, and log how the undo has changed the times of old files.
+  manifest.enter(State::undetaching);
+  run_phase(target, manifest, progress, PhaseStart::interrupted, [&] { publisher.undetach(); });
+  std::vector<Problem> lost = publisher.unrestored();
+  if (!lost.empty()) manifest.mark_undo_incomplete();
+  const std::vector<TimeChange> times = times_after_undo(target, plan, progress);
+  const bool is_logged = try_to_log_undo(manifest, times);
+
+  // 3. Return to `ready`. Deleting the undo data frees space, so a record that did not fit may fit
+  //    afterwards.
+  manifest.enter(State::ready);
+  abort_attempt(target, manifest);
+  if (!is_logged) try_to_log_undo(manifest, times);
+
+  if (!manifest.is_undo_incomplete()) return;
+  if (lost.empty()) lost.push_back({".", "has lost old versions, as an earlier undo found"});
+  throw UndoIncomplete(std::move(lost));
+}
+
+void require_undoable(OpenTarget& target, Manifest& manifest, const Plan& plan) {
+  if (manifest.state() != State::attaching) return;
+  PlanProgress progress(target, plan);
+  std::vector<Problem> lost;
+  retry_transient(target.options(), [&] {
+    progress.survey(State::unattaching);
+    lost = progress.losses([](const Entry& entry) { return entry.departs(); }, lost_old_version);
+    for (const EntryIndex index : lost_undo_data(manifest, plan))
+      lost.push_back({plan.path_of(index), lost_old_version});
+  });
+  if (!lost.empty())
+    throw DataLoss(std::move(lost), "the commit cannot be undone whole; canny recover finishes it");
+}
+
+}  // namespace canny

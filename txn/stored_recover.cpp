@@ -1,0 +1,83 @@
+// Recovers all transactions on a target, or predicts the result. This file decides which transactions may be
+// touched. txn/publish/recovery.cpp decides what happens to each of those.
+#include <utility>
+
+#include "txn/base/log.hpp"
+#include "txn/publish/recovery.hpp"
+#include "txn/stored.hpp"
+#include "txn/stored_internal.hpp"
+
+namespace canny {
+namespace {
+
+// Returns the result for a transaction that recovery must leave alone, and nothing for any other.
+std::optional<Recovery::Result> reason_to_skip(const StoredTransaction& stored, Takeover takeover) {
+  if (!stored.is_mine) return Recovery::Result::not_mine;
+  if (stored.owner && stored.liveness == Liveness::alive) return Recovery::Result::running;
+  const bool may_be_running = stored.owner && stored.liveness == Liveness::unknown;
+  if ((may_be_running || stored.may_be_rescued_elsewhere) && takeover != Takeover::forced)
+    return Recovery::Result::needs_force;
+  return std::nullopt;
+}
+
+// Finishing a commit deletes the manifest, so the outputs must be read before. The recovery continues even if
+// they cannot be read.
+std::vector<Output> outputs_if_publishing(OpenTarget& target, const Manifest& manifest) {
+  try {
+    if (is_half_published(manifest.state()) || manifest.state() == State::done)
+      return read_logged_outputs(target, manifest.id());
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  return {};
+}
+
+Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeover takeover) {
+  using Result = Recovery::Result;
+  if (const std::optional<Result> reason = reason_to_skip(stored, takeover)) return {stored, *reason};
+  try {
+    if (!Manifest::find(target, stored.id)) {
+      clean_up_without_manifest(target, stored.id);
+      return {stored, stored.state == State::done ? Result::committed : Result::cleaned};
+    }
+    const std::unique_ptr<Manifest> manifest =
+        take_over_transaction(target, stored.id, takeover, std::nullopt).manifest;
+    std::vector<Output> outputs = outputs_if_publishing(target, *manifest);
+    const TransactionStatus status = recover_dead_transaction(target, *manifest);
+    if (status == TransactionStatus::committed) return {stored, Result::committed, {}, std::move(outputs)};
+    return {stored, status == TransactionStatus::rolled_back ? Result::rolled_back : Result::held};
+  } catch (const Error& error) {
+    if (error.failure() == Failure::busy) return {stored, Result::running};
+    return {stored, Result::failed, error};
+  }
+}
+
+}  // namespace
+
+std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover) {
+  const auto target = open_target_with_retries(options);
+  std::vector<Recovery> recoveries;
+  for (const StoredTransaction& stored : read_stored_transactions(*target)) {
+    if (options.cancelled()) throw Cancelled();
+    recoveries.push_back(recover_one(*target, stored, takeover));
+  }
+  return recoveries;
+}
+
+Recovery predict_recovery(const StoredTransaction& stored, Takeover takeover) {
+  using Result = Recovery::Result;
+  if (stored.is_mine && !stored.damage.empty())
+    return {stored, Result::failed, Error(Failure::bad_data, stored.damage)};
+  if (const std::optional<Result> reason = reason_to_skip(stored, takeover)) return {stored, *reason};
+  if (stored.state == State::dropped && !stored.has_manifest) return {stored, Result::cleaned};
+  switch (recovery_action(stored.state)) {
+    case RecoveryAction::roll_back: return {stored, Result::rolled_back};
+    case RecoveryAction::finish_commit: return {stored, Result::committed};
+    case RecoveryAction::keep:
+    case RecoveryAction::unlock_and_hold:
+    case RecoveryAction::undo_and_hold: break;
+  }
+  return {stored, Result::held};
+}
+
+}  // namespace canny

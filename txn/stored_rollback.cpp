@@ -1,0 +1,119 @@
+// Discards a stored transaction, with or without its manifest.
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <exception>
+
+#include "txn/base/names.hpp"
+#include "txn/exec/retry.hpp"
+#include "txn/exec/tree_walk.hpp"
+#include "txn/publish/lock.hpp"
+#include "txn/publish/recovery.hpp"
+#include "txn/publish/rollback.hpp"
+#include "txn/publish/saved_output.hpp"
+#include "txn/publish/trash.hpp"
+#include "txn/publish/undo_commit.hpp"
+#include "txn/stored.hpp"
+#include "txn/stored_internal.hpp"
+
+namespace canny {
+namespace {
+
+// Without a manifest, the only way to find a transaction's slots is to search the whole target.
+std::vector<WalkResult> search_for_slots(OpenTarget& target, std::string_view id) {
+  return search_trees(target, {{[&] { return target.shared_root(); }, 0, ".", S_IFDIR}},
+                      [&](const std::string& name) { return is_slot_of(name, id); });
+}
+
+bool has_orphaned_lock(OpenTarget& target, std::string_view id) {
+  const std::optional<OrphanedLock> lock = find_orphaned_lock(target);
+  return lock && lock->transaction == id;
+}
+
+// Deletes every slot of the transaction, and the directory of its manifest.
+void delete_hidden_names(OpenTarget& target, std::string_view id) {
+  std::vector<WalkRoot> roots;
+  for (const WalkResult& slot : search_for_slots(target, id)) {
+    const auto open_parent = [&target, parent = Path(slot.path).parent_path()] {
+      DirectoryRef directory = target.shared_root();
+      for (const Path& name : parent)
+        directory = std::make_shared<const Directory>(directory->open_directory(name.native()));
+      return directory;
+    };
+    roots.push_back({open_parent, roots.size(), Path(slot.path).filename().native()});
+  }
+  roots.push_back({[&] { return target.shared_root(); }, roots.size(), manifest_directory_name(id)});
+  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnly::override);
+  if (leftovers.empty()) return;
+  const WalkResult& first = leftovers.front();
+  throw IoError(first.error, "remove", first.path_from(roots[first.top].name));
+}
+
+}  // namespace
+
+// A process leaves an empty directory if it dies just before it creates its manifest, or just after it
+// deletes the manifest. A purge that deletes the manifest also leaves an empty directory, but then slots or
+// the lock remain too.
+void clean_up_without_manifest(OpenTarget& target, std::string_view id) {
+  if (has_orphaned_lock(target, id)) throw lost_manifest_error(target, id, std::string(lock_name));
+  std::optional<Directory> directory;
+  retry_transient(target.options(),
+                  [&] { directory = target.root().find_directory(manifest_directory_name(id)); });
+  if (directory) {
+    const std::vector<WalkResult> slots = search_for_slots(target, id);
+    if (!slots.empty()) throw lost_manifest_error(target, id, slots.front().path);
+  }
+  empty_trash(target, id);
+  try {
+    retry_transient(target.options(), [&] { target.root().remove_directory(manifest_directory_name(id)); });
+  } catch (const IoError& error) {
+    if (error.code() != ENOTEMPTY) throw;
+    throw Error(Failure::bad_data,
+                fmt::format("{} holds no manifest that canny can trust", manifest_directory_name(id)),
+                "it must belong to you, and be writable by nobody else");
+  }
+}
+
+void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
+               const std::optional<Path>& saved_in) {
+  const auto target = open_target_with_retries(options);
+  if (!Manifest::find(*target, id)) {
+    const auto stored = read_stored_transaction(*target, manifest_directory_name(id));
+    if ((stored && stored->is_mine) || has_orphaned_lock(*target, id)) {
+      clean_up_without_manifest(*target, id);
+      return;
+    }
+  }
+  const auto [manifest, contents] = take_over_transaction(*target, id, takeover, saved_in);
+  try {
+    if (manifest->state() == State::done) {
+      throw Error(Failure::usage, fmt::format("transaction {} is already committed", id),
+                  "canny recover clears away what it left");
+    }
+    // The user has asked for the old state, so even a commit that a recovery would finish is undone.
+    const RecoveryAction action = recovery_action(manifest->state());
+    if (action == RecoveryAction::finish_commit || action == RecoveryAction::undo_and_hold) {
+      require_undoable(*target, *manifest, *contents.plan);
+      undo_commit(*target, *manifest, *contents.plan);
+    }
+    drop_transaction(*target, *manifest, contents);
+  } catch (const std::exception&) {
+    release_ownership(*manifest);
+    throw;
+  }
+  if (!contents.header) return;
+  if (const auto saved_output = find_saved_output(*contents.header, saved_in))
+    delete_saved_output(*saved_output, id);
+}
+
+// A transaction that still has its snapshot has not begun to publish, so no slot holds an old version.
+void discard_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in) {
+  ignore_missing([&] {
+    OpenTarget target(options);
+    delete_hidden_names(target, id);
+  });
+  delete_saved_output(saved_in, id);
+}
+
+}  // namespace canny
