@@ -25,7 +25,7 @@ struct StoredTransaction {
   bool is_mine = false;
 
   bool has_manifest = false;
-  State state = State::open;
+  ManifestState state = ManifestState::open;
   std::optional<Owner> owner;          // A held or stalled transaction has no owner.
   Liveness liveness = Liveness::dead;  // This says whether the owner is alive.
   bool is_undo_incomplete = false;     // A commit was undone, but some old versions had been deleted.
@@ -52,7 +52,7 @@ std::vector<Output> list_outputs(const TargetOptions& options, std::string_view 
 
 struct CommitRequest {
   OnConflict on_conflict = OnConflict::fail;
-  Takeover takeover = Takeover::on_proof;
+  Takeover takeover = Takeover::if_proven_dead;
   // For a stalled transaction, this is what Transaction::saved_in() returned. It may be left out if the saved
   // output is in the scratch or rescue directory that the manifest names.
   std::optional<Path> saved_in;

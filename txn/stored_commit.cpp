@@ -5,6 +5,7 @@
 #include <exception>
 #include <utility>
 
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/commit.hpp"
@@ -70,14 +71,14 @@ Publication commit_saved_output(OpenTarget& target, Manifest& manifest, const Ma
                                 const CommitRequest& request) {
   const std::optional<Path> saved_in =
       contents.header ? find_saved_output(*contents.header, request.saved_in) : std::nullopt;
-  if (saved_in && manifest.state() != State::dropped) {
-    manifest.enter(State::stalled);
+  if (saved_in && manifest.state() != ManifestState::dropped) {
+    manifest.enter(ManifestState::stalled);
     Transaction transaction(target, manifest, *contents.header, *saved_in);
     Publication publication{transaction.commit(request.on_conflict)};
     transaction.visit_outputs([&](const Output& output) { publication.outputs.push_back(output); });
     return publication;
   }
-  if (manifest.state() == State::stalled) {
+  if (manifest.state() == ManifestState::stalled) {
     const ManifestHeader& header = *contents.header;
     throw Error(
         Failure::io,

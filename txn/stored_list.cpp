@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "txn/base/escape.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/manifest_reader.hpp"
@@ -33,8 +33,8 @@ void fill_from_manifest(OpenTarget& target, StoredTransaction& stored) {
       has_owner_saved_output(*reading.manifest, reading.contents, std::nullopt))
     stored.liveness = Liveness::dead;
   const ManifestHeader& header = *reading.contents.header;
-  if (is_stalled(stored.state, header)) stored.state = State::stalled;
-  stored.may_be_rescued_elsewhere = stored.state == State::open && !can_see_rescue(header);
+  if (is_stalled(stored.state, header)) stored.state = ManifestState::stalled;
+  stored.may_be_rescued_elsewhere = stored.state == ManifestState::open && !can_see_rescue(header);
   stored.rescue = header.rescue;
   stored.began = header.began;
   stored.updated = std::max(header.began, reading.contents.progress.time);
@@ -71,17 +71,18 @@ bool has_owner_saved_output(const Manifest& manifest, const ManifestContents& co
 std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, const std::string& entry) {
   std::optional<Attributes> attributes;
   retry_transient(target.options(), [&] { attributes = target.root().at(entry).find(); });
-  const std::string id(*transaction_of(entry));
+  const std::string id(*transaction_id_of(entry));
   const bool is_trash = entry == trash_name(id);
   if (!attributes || (!is_trash && !attributes->is_directory())) return std::nullopt;
   StoredTransaction stored{.id = id, .uid = attributes->uid};
   retry_transient(target.options(), [&] {
-    ignore_missing([&] { stored.is_mine = target.owns(target.root().at(entry), attributes->uid); });
+    ignore_missing(
+        [&] { stored.is_mine = target.is_owned_by_caller(target.root().at(entry), attributes->uid); });
   });
   if (!stored.is_mine) return stored;
 
   // These values remain if there is no manifest. A removal is committed as soon as its trash exists.
-  stored.state = is_trash ? State::done : State::dropped;
+  stored.state = is_trash ? ManifestState::done : ManifestState::dropped;
   stored.began = attributes->changed;
   stored.updated = attributes->changed;
   try {
@@ -98,7 +99,7 @@ std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target) {
   retry_transient(target.options(), [&] { items = target.root().list(); });
   const bool is_locked = std::ranges::count(items, lock_name, &DirectoryItem::name) > 0;
   std::erase_if(items, [](const DirectoryItem& item) {
-    const auto id = transaction_of(item.name);
+    const auto id = transaction_id_of(item.name);
     return !id || is_slot_of(item.name, *id);
   });
   std::vector<std::optional<StoredTransaction>> found(items.size());

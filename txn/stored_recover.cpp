@@ -24,7 +24,7 @@ std::optional<Recovery::Result> reason_to_skip(const StoredTransaction& stored, 
 // they cannot be read.
 std::vector<Output> outputs_if_publishing(OpenTarget& target, const Manifest& manifest) {
   try {
-    if (is_half_published(manifest.state()) || manifest.state() == State::done)
+    if (is_half_published(manifest.state()) || manifest.state() == ManifestState::done)
       return read_logged_outputs(target, manifest.id());
   } catch (const Error& error) {
     log::debug("{}", error.what());
@@ -38,7 +38,7 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
   try {
     if (!Manifest::find(target, stored.id)) {
       clean_up_without_manifest(target, stored.id);
-      return {stored, stored.state == State::done ? Result::committed : Result::cleaned};
+      return {stored, stored.state == ManifestState::done ? Result::committed : Result::cleaned};
     }
     const std::unique_ptr<Manifest> manifest =
         take_over_transaction(target, stored.id, takeover, std::nullopt).manifest;
@@ -69,7 +69,7 @@ Recovery predict_recovery(const StoredTransaction& stored, Takeover takeover) {
   if (stored.is_mine && !stored.damage.empty())
     return {stored, Result::failed, Error(Failure::bad_data, stored.damage)};
   if (const std::optional<Result> reason = reason_to_skip(stored, takeover)) return {stored, *reason};
-  if (stored.state == State::dropped && !stored.has_manifest) return {stored, Result::cleaned};
+  if (stored.state == ManifestState::dropped && !stored.has_manifest) return {stored, Result::cleaned};
   switch (recovery_action(stored.state)) {
     case RecoveryAction::roll_back: return {stored, Result::rolled_back};
     case RecoveryAction::finish_commit: return {stored, Result::committed};

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <exception>
 
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/exec/tree_walk.hpp"
 #include "txn/publish/lock.hpp"
@@ -22,7 +22,7 @@ namespace {
 
 // Without a manifest, the only way to find a transaction's slots is to search the whole target.
 std::vector<WalkResult> search_for_slots(OpenTarget& target, std::string_view id) {
-  return search_trees(target, {{[&] { return target.shared_root(); }, 0, ".", S_IFDIR}},
+  return search_trees(target, {{[&] { return target.root_ref(); }, 0, ".", S_IFDIR}},
                       [&](const std::string& name) { return is_slot_of(name, id); });
 }
 
@@ -36,18 +36,18 @@ void delete_hidden_names(OpenTarget& target, std::string_view id) {
   std::vector<WalkRoot> roots;
   for (const WalkResult& slot : search_for_slots(target, id)) {
     const auto open_parent = [&target, parent = Path(slot.path).parent_path()] {
-      DirectoryRef directory = target.shared_root();
+      DirectoryRef directory = target.root_ref();
       for (const Path& name : parent)
         directory = std::make_shared<const Directory>(directory->open_directory(name.native()));
       return directory;
     };
     roots.push_back({open_parent, roots.size(), Path(slot.path).filename().native()});
   }
-  roots.push_back({[&] { return target.shared_root(); }, roots.size(), manifest_directory_name(id)});
-  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnly::override);
+  roots.push_back({[&] { return target.root_ref(); }, roots.size(), manifest_directory_name(id)});
+  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnlyPolicy::override);
   if (leftovers.empty()) return;
   const WalkResult& first = leftovers.front();
-  throw IoError(first.error, "remove", first.path_from(roots[first.top].name));
+  throw IoError(first.error, "remove", first.path_from(roots[first.root_index].name));
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ void roll_back(const TargetOptions& options, std::string_view id, Takeover takeo
   }
   const auto [manifest, contents] = take_over_transaction(*target, id, takeover, saved_in);
   try {
-    if (manifest->state() == State::done) {
+    if (manifest->state() == ManifestState::done) {
       throw Error(Failure::usage, fmt::format("transaction {} is already committed", id),
                   "canny recover clears away what it left");
     }

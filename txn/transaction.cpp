@@ -7,9 +7,10 @@
 #include <cerrno>
 #include <utility>
 
-#include "txn/api/tuning_commit.hpp"
+#include "txn/api/transaction_errors.hpp"
+#include "txn/api/tuning.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
@@ -63,13 +64,16 @@ Transaction::Transaction(OpenTarget& target, Manifest& manifest, ManifestHeader 
       manifest_(&manifest),
       status_(TransactionStatus::stalled),
       saved_in_(saved_in) {
-  load_saved_output(*scratch_, header_->id, context_->tree);
+  {
+    const TreeLock lock(context_->tree);
+    load_saved_output(*scratch_, header_->id, context_->tree);
+  }
   shared_directory_ = SharedDirectory::find(target, header_->id);
   if (header_->has_shared_directory && !shared_directory_) throw DataLoss({Problem{".", lost_new_version}});
   journal_ = std::make_unique<SnapshotJournal>(context_->tree, header_->id, *scratch_);
   start_shipping();
   // The target that refused the output may also have refused the manifest's last records.
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   manifest_writer_->record_staged();
 }
 
@@ -89,13 +93,13 @@ ManifestHeader Transaction::make_header(const std::string& id, const Path& scrat
   header.has_shared_directory = options_.has_shared_directory;
   if (options_.rescue) {
     header.rescue = (*options_.rescue / ("canny-" + header.id)).native();
-    header.rescue_inode = rescue_parent_inode_number(header.rescue);
+    header.rescue_parent_inode_number = rescue_parent_inode_number(header.rescue);
   }
   return header;
 }
 
 void Transaction::open_target_and_manifest() {
-  header_->made_levels = make_target(options_.target, options_.umask);
+  header_->created_levels = make_target(options_.target, options_.umask);
   retry_transient(options_.target, [&] { own_target_ = std::make_unique<OpenTarget>(options_.target); });
   target_ = own_target_.get();
   try {
@@ -106,21 +110,22 @@ void Transaction::open_target_and_manifest() {
     manifest_ = own_manifest_.get();
     *header_ = manifest_->header();
     context_ = std::make_unique<TreeContext>(*target_, root, options_);
-    context_->tree.started = header_->started;
     workspace_ = std::make_unique<Workspace>(*context_);
+    const TreeLock lock(context_->tree);
+    context_->tree.started = header_->started;
   } catch (const std::exception&) {
-    remove_made_directories(*target_, header_->made_levels);
+    remove_created_directories(*target_, header_->created_levels);
     throw;
   }
 }
 
 void Transaction::start_shipping() {
-  const Shipper::Start start = journal_ ? Shipper::Start::resumed : Shipper::Start::fresh;
+  const ShipperMode start = journal_ ? ShipperMode::resumed : ShipperMode::fresh;
   auto manifest_writer = std::make_unique<ManifestWriter>(context_->tree, *manifest_);
   auto shipper = std::make_unique<Shipper>(*context_, *scratch_, *manifest_writer, start, journal_.get());
   {
     // A swap lets the previous shipper be destroyed outside this block. Its destructor takes the tree's lock.
-    const TreeLock lock = context_->tree.lock();
+    const TreeLock lock(context_->tree);
     manifest_writer_.swap(manifest_writer);
     shipper_.swap(shipper);
   }
@@ -129,29 +134,29 @@ void Transaction::start_shipping() {
 
 void Transaction::stop_shipping() {
   manifest_writer_->stop_reporting();
-  TreeLock lock = context_->tree.lock();
+  TreeLock lock(context_->tree);
   shipper_->stop(lock);
   context_->tree.thaw();
 }
 
 std::string Transaction::id() const {
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   return header_->id;
 }
 
 Statistics Transaction::statistics() const {
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   Statistics statistics = shipper_->statistics();
   const ScratchUsage usage = scratch_->usage();
   statistics.scratch_bytes = usage.bytes;
   statistics.peak_scratch_bytes = usage.peak;
   statistics.reclaimed_bytes = usage.reclaimed;
-  if (shared_directory_) shared_directory_->add_to(statistics);
+  if (shared_directory_) shared_directory_->add_statistics(statistics);
   return statistics;
 }
 
 void Transaction::visit_outputs(const OutputVisitor& visit) const {
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   if (shared_directory_) {
     for (const Output& output : shared_directory_->outputs()) visit(output);
     return;
@@ -164,7 +169,7 @@ void Transaction::visit_outputs(const OutputVisitor& visit) const {
 Plan Transaction::prepare(PrepareFor purpose) {
   Plan changes;
   {
-    TreeLock lock = context_->tree.lock();
+    TreeLock lock(context_->tree);
     context_->tree.freeze(lock);
     convert_patches_to_replacements(*context_, lock);
     shipper_->drain_and_verify(lock);
@@ -173,7 +178,7 @@ Plan Transaction::prepare(PrepareFor purpose) {
     manifest_writer_->record_changes_without_data();
     changes = build_plan(context_->tree, header_->id);
   }
-  if (shared_directory_) changes = shared_directory_->gather(*manifest_);
+  if (shared_directory_) changes = shared_directory_->build_plan(*manifest_);
   // A new mode of the target itself, such as 0555, could keep the next transaction from writing there. So
   // only the last commit sets the target's attributes.
   if (purpose == PrepareFor::checkpoint) changes.entries[0].details.reset();
@@ -183,7 +188,7 @@ Plan Transaction::prepare(PrepareFor purpose) {
   encode_changes(changes, records);
   manifest_->append(records);
   retry_transient(target_->options(), [&] { manifest_->sync(); });
-  manifest_->enter(State::ready);
+  manifest_->enter(ManifestState::ready);
   return changes;
 }
 
@@ -195,10 +200,10 @@ void Transaction::require_certain_ownership() const {
 }
 
 TransactionStatus Transaction::status_from_manifest() const {
-  const State state = manifest_->state();
-  if (state == State::open || state == State::stalled || state == State::dropped)
+  const ManifestState state = manifest_->state();
+  if (state == ManifestState::open || state == ManifestState::stalled || state == ManifestState::dropped)
     return TransactionStatus::open;
-  if (state == State::ready) return TransactionStatus::held;
+  if (state == ManifestState::ready) return TransactionStatus::held;
   return is_half_published(state) ? TransactionStatus::half_published : TransactionStatus::committed;
 }
 
@@ -242,30 +247,30 @@ void Transaction::hold() {
   // A job that is past its time limit may be killed before all of its output has shipped. Recovery would roll
   // back an `open` transaction, but it keeps a `stalled` one.
   try {
-    if (options_.writer == WriterKind::job) manifest_->enter(State::stalled);
+    if (options_.writer == WriterKind::job) manifest_->enter(ManifestState::stalled);
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }
   prepare_or_stall();
-  manifest_->release(State::ready);
-  require_in_place(*target_, header_->id);
+  manifest_->release(ManifestState::ready);
+  require_target_not_moved(*target_, header_->id);
 }
 
 void Transaction::rollback() {
   stop_shipping();
-  require_allowed_change(header_->id, manifest_->state(), State::dropped);
+  require_allowed_change(header_->id, manifest_->state(), ManifestState::dropped);
   const TransactionStatus before = status_.exchange(TransactionStatus::rolled_back);
   if (before == TransactionStatus::stalled && !saved_in().empty())
     delete_saved_output(saved_in(), header_->id);
   ManifestContents contents{.header = *header_};
   {
-    const TreeLock lock = context_->tree.lock();
+    const TreeLock lock(context_->tree);
     contents.directories = manifest_writer_->directories();
   }
   try {
     if (!is_target_deleted(*target_)) drop_transaction(*target_, *manifest_, contents);
   } catch (const std::exception&) {
-    if (manifest_->state() != State::dropped) update_status_after_failure();
+    if (manifest_->state() != ManifestState::dropped) update_status_after_failure();
     release_ownership(*manifest_);
     throw;
   }

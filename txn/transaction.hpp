@@ -8,7 +8,6 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -16,6 +15,7 @@
 #include "txn/api/transaction_options.hpp"
 #include "txn/api/transaction_status.hpp"
 #include "txn/base/basics.hpp"
+#include "txn/tree/tree_lock.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny {
@@ -34,7 +34,6 @@ struct ManifestHeader;
 struct MergeReport;
 struct Plan;
 struct TreeContext;
-using TreeLock = std::unique_lock<std::mutex>;
 
 // Only one thread at a time may call commit(), hold(), rollback(), checkpoint(), snapshot_changes() or
 // merge_part(). Any thread may use the workspace and call the const functions.
@@ -119,7 +118,7 @@ class Transaction : Immovable {
   // These are in transaction_stall.cpp.
   Plan prepare_or_stall();
   void stall();
-  void save_unshipped_output(TreeLock& lock);
+  void save_unshipped_output(TreeLock& lock) REQUIRES(tree_mutex);
   void sync_staged_directories();
   void keep_shipped_output();
   void release_as_stalled();
@@ -146,10 +145,9 @@ class Transaction : Immovable {
 
   std::atomic<TransactionStatus> status_ = TransactionStatus::open;
 
-  // The tree's lock guards these fields.
-  Path saved_in_;
-  std::exception_ptr cause_of_stall_;
-  bool has_tried_to_save_ = false;
+  Path saved_in_ GUARDED_BY(tree_mutex);
+  std::exception_ptr cause_of_stall_ GUARDED_BY(tree_mutex);
+  bool has_tried_to_save_ GUARDED_BY(tree_mutex) = false;
 };
 
 }  // namespace canny

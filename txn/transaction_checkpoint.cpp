@@ -45,7 +45,7 @@ CommitReport Transaction::checkpoint(const OutputVisitor& visit) {
 // which start_shipping() destroys.
 void Transaction::continue_after_checkpoint(std::unique_ptr<Manifest>& next, const OutputVisitor& visit) {
   {
-    TreeLock lock = context_->tree.lock();
+    TreeLock lock(context_->tree);
     shipper_->stop(lock);
     if (visit) manifest_writer_->visit_outputs(visit);
     rebase(*context_, lock);
@@ -55,7 +55,7 @@ void Transaction::continue_after_checkpoint(std::unique_ptr<Manifest>& next, con
     status_ = TransactionStatus::open;
   }
   start_shipping();
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   context_->tree.thaw();
 }
 
@@ -68,7 +68,7 @@ void Transaction::continue_after_failed_checkpoint(Manifest& unused) {
   }
   try {
     if (status_ == TransactionStatus::open || status_ == TransactionStatus::held) {
-      manifest_->enter(State::open);
+      manifest_->enter(ManifestState::open);
       status_ = TransactionStatus::open;
     }
   } catch (const Error& error) {
@@ -82,7 +82,7 @@ void Transaction::continue_after_failed_checkpoint(Manifest& unused) {
   // prepare() may have failed before or after it stopped the reporting.
   manifest_writer_->stop_reporting();
   manifest_writer_->start_reporting([this] { return statistics(); });
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   shipper_->resume();
   context_->tree.thaw();
 }

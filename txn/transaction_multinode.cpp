@@ -15,11 +15,12 @@ namespace canny {
 
 BaseSnapshot Transaction::snapshot_changes() {
   ChangeTree& tree = context_->tree;
-  TreeLock lock = tree.lock();
+  TreeLock lock(tree);
   tree.freeze(lock);
-  const ScopeExit thaw([&] { tree.thaw(); });
+  const ScopeExit thaw([&]() REQUIRES(tree_mutex) { tree.thaw(); });
   shipper_->drain(lock);
-  return {.version = {tree.next_id(), tree.changes}, .bytes = encode_tree_snapshot(tree, manifest_->id())};
+  return {.version = {tree.next_id(), tree.change_count},
+          .bytes = encode_tree_snapshot(tree, manifest_->id())};
 }
 
 void Transaction::merge_part(std::string snapshot, BaseVersion base, const std::string& node_name,
@@ -31,14 +32,14 @@ void Transaction::merge_part(std::string snapshot, BaseVersion base, const std::
 
 std::vector<Transaction::OpenDirectory> Transaction::staged_directories(BaseVersion base) const {
   const auto open_staged_copy = [this](InodeId id) -> DirectoryRef {
-    TreeLock lock = context_->tree.lock();
+    TreeLock lock(context_->tree);
     const Inode* inode = context_->tree.find(id);
     if (inode == nullptr || !inode->staging.location) return nullptr;
     return context_->opener.directory(lock, id);
   };
   std::vector<OpenDirectory> directories;
-  const TreeLock lock = context_->tree.lock();
-  context_->tree.for_each([&](const Inode& inode) {
+  const TreeLock lock(context_->tree);
+  context_->tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (!inode.dir || inode.is_old() || inode.id >= base.next_id) return;
     directories.emplace_back([open_staged_copy, id = inode.id] { return open_staged_copy(id); });
   });

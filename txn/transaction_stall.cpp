@@ -1,7 +1,7 @@
 // How a Transaction keeps its output when the target fails or hangs before all output has shipped.
 #include <exception>
 
-#include "txn/api/tuning_commit.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/open_target.hpp"
@@ -16,12 +16,12 @@
 namespace canny {
 
 Path Transaction::saved_in() const {
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   return saved_in_;
 }
 
 std::exception_ptr Transaction::cause_of_stall() const {
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   return cause_of_stall_;
 }
 
@@ -60,7 +60,7 @@ Plan Transaction::prepare_or_stall() {
 void Transaction::stall() {
   // The output is saved first, because any call to the target may hang.
   {
-    TreeLock lock = context_->tree.lock();
+    TreeLock lock(context_->tree);
     cause_of_stall_ = std::current_exception();
     save_unshipped_output(lock);
   }
@@ -90,11 +90,11 @@ void Transaction::save_unshipped_output(TreeLock& lock) {
 
 // The snapshot says where each entry is staged. A power cut must not undo the renames that put them there.
 void Transaction::sync_staged_directories() {
-  TreeLock lock = context_->tree.lock();
-  const auto sync_if_needed = [&](const Inode& inode) {
+  TreeLock lock(context_->tree);
+  const auto sync_if_needed = [&](const Inode& inode) REQUIRES(tree_mutex) {
     if (!inode.dir || !inode.dir->staged.needs_sync) return;
     if (!inode.is_old() && !inode.staging.location) return;
-    ignore_missing([&] {
+    ignore_missing([&]() REQUIRES(tree_mutex) {
       context_->opener.in_directory(lock, inode.id, [](const Directory& directory) { directory.sync(); });
     });
   };
@@ -120,7 +120,8 @@ void Transaction::release_as_stalled() {
     log::debug("{}", error.what());
   }
   try {
-    manifest_->release(manifest_->state() == State::ready ? State::ready : State::stalled);
+    manifest_->release(manifest_->state() == ManifestState::ready ? ManifestState::ready
+                                                                  : ManifestState::stalled);
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }
@@ -128,9 +129,9 @@ void Transaction::release_as_stalled() {
 
 void Transaction::abandon_target(UnshippedOutput unshipped) {
   activity::stop_all_calls();
-  TreeLock lock = context_->tree.lock();
+  TreeLock lock(context_->tree);
   // rollback() sets the status before it renames the manifest, and that rename may be the call that hangs.
-  if (status_ == TransactionStatus::rolled_back && manifest_->state() != State::dropped)
+  if (status_ == TransactionStatus::rolled_back && manifest_->state() != ManifestState::dropped)
     status_ = TransactionStatus::open;
   if (status_ != TransactionStatus::open && status_ != TransactionStatus::held) return;
   status_ = status_from_manifest();

@@ -14,8 +14,8 @@
 #include "stagers/view/view.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {

@@ -8,8 +8,8 @@
 #include "cli/driver/driver.hpp"
 #include "cli/process.hpp"
 #include "cli/settings/values.hpp"
-#include "stagers/common/paths.hpp"
 #include "stagers/common/dry_run_sink.hpp"
+#include "stagers/common/paths.hpp"
 
 namespace canny {
 namespace {

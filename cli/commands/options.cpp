@@ -19,7 +19,7 @@ Option force_option() {
 }
 
 Takeover takeover_of(const Invocation& invocation) {
-  return invocation.has("force") ? Takeover::forced : Takeover::on_proof;
+  return invocation.has("force") ? Takeover::forced : Takeover::if_proven_dead;
 }
 
 Option from_option() {

@@ -31,7 +31,7 @@ bool is_old_hold(const StoredTransaction& stored, std::chrono::seconds age) {
 // One that fails does not stop the others.
 Receipt try_to_roll_back(const Found& found) {
   try {
-    return roll_back_found(found, Takeover::on_proof);
+    return roll_back_found(found, Takeover::if_proven_dead);
   } catch (const Error& error) {
     return receipt_of_failure(found, standing_after_failure(found).value_or(TransactionStatus::open), error);
   }

@@ -7,6 +7,7 @@
 #include "cli/help/help.hpp"
 #include "cli/help/manuals.hpp"
 #include "cli/process.hpp"
+#include "txn/base/error.hpp"
 
 namespace canny {
 namespace {

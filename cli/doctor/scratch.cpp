@@ -10,7 +10,7 @@
 #include "cli/settings/values.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/scratch/scratch.hpp"
 
 namespace canny {

@@ -10,8 +10,8 @@
 #include "cli/report/condition.hpp"
 #include "cli/report/words.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {

@@ -11,6 +11,7 @@
 #include "cli/records/records.hpp"
 #include "cli/report/progress.hpp"
 #include "cli/report/receipt.hpp"
+#include "txn/base/error.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {

@@ -15,7 +15,7 @@ bool is_earlier_attempt(const StoredTransaction& stored, const TargetOptions& ta
                         const JobDescription& job) {
   return condition_of(stored) == Condition::dead && !stored.may_be_rescued_elsewhere &&
          !slurm_job_of(job).empty() && slurm_job_of(stored.job) == slurm_job_of(job) && stored.owner &&
-         stored.owner->run != target.run;
+         stored.owner->run_id != target.run_id;
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ void review_leftovers(const TargetOptions& target, const JobDescription& job, co
     for (const StoredTransaction& stored : list_transactions(target)) {
       const Condition condition = condition_of(stored);
       if (is_earlier_attempt(stored, target, job)) {
-        roll_back_found(found_on(target, stored, records), Takeover::on_proof);
+        roll_back_found(found_on(target, stored, records), Takeover::if_proven_dead);
         log::notice("rolled back {}, a dead earlier attempt of this job", stored.id);
       } else if (needs_attention(condition) && ++count <= most_named) {
         log::notice("your transaction {} of {} is {} in this target; next: {}", stored.id,

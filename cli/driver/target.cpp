@@ -16,12 +16,12 @@ namespace canny {
 TargetOptions make_target(const Settings& settings, const Path& path) {
   TargetOptions target;
   target.path = resolve(path);
-  target.workers.most = settings.limits.workers.value_or(std::max(target.workers.most, settings.workers));
-  target.workers.fixed = std::min(settings.workers, target.workers.most);
-  if (const std::optional<SlurmJob> job = SlurmJob::current()) target.run = job->run();
+  target.workers.max = settings.limits.workers.value_or(std::max(target.workers.max, settings.workers));
+  target.workers.fixed = std::min(settings.workers, target.workers.max);
+  if (const std::optional<SlurmJob> job = SlurmJob::current()) target.run_id = job->run();
   target.liveness_check = ask_slurm_about;
   if (settings.give_up_after) target.retry_timeout = *settings.give_up_after;
-  target.hurry = &Watchdog::instance().hurry_flag();
+  target.kill_imminent = &Watchdog::instance().hurry_flag();
   return target;
 }
 

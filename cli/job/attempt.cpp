@@ -95,11 +95,12 @@ void Attempt::supervise(OtherTasks& others, SlurmWatch& slurm) {
   Signals::cancel_on({});
   others.start(driver_.transaction().id(), plan_.target(), capture_->out());
   driver_.note_job_start();
-  Watchdog::instance().note_job_start({.is_blocked = [this] { return view_ && view_->has_requests_in_progress(); },
-                                       .flush =
-                                           [this] {
-                                             if (view_) view_->flush();
-                                           }});
+  Watchdog::instance().note_job_start(
+      {.is_blocked = [this] { return view_ && view_->has_requests_in_progress(); },
+       .flush =
+           [this] {
+             if (view_) view_->flush();
+           }});
   const ScopeExit over([] { Watchdog::instance().note_job_end(); });
   job_.start();
 

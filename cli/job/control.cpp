@@ -7,6 +7,7 @@
 #include "cli/report/receipt.hpp"
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 

@@ -11,7 +11,7 @@
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
 #include "txn/base/escape.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {

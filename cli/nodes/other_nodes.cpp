@@ -21,7 +21,7 @@ constexpr size_t most_conflicts_shown = 20;
 // After Slurm's SIGTERM, or if a failed job's output is wanted, the other tasks get their time.
 bool dooms_the_rest(const PeerState& seat, const Settings& settings) {
   if (!seat.has_failed() || Signals::has_seen(SIGTERM)) return false;
-  return settings.on_failure == Disposition::rollback || (seat.is_over() && !seat.is_whole());
+  return settings.on_failure == Disposition::rollback || (seat.is_over() && !seat.is_complete());
 }
 
 void show(const std::vector<Problem>& conflicts) {
@@ -137,7 +137,7 @@ std::unique_ptr<JobStep> OtherNodes::begin(uint32_t parts, std::vector<std::stri
 bool OtherNodes::note_seats(const StepCoordinator& muster) {
   const std::lock_guard lock(mutex_);
   bool is_doomed = false;
-  for (const PeerState& seat : muster.seats()) {
+  for (const PeerState& seat : muster.peers()) {
     const bool had_loss = !outcome_.loss.empty();
     outcome_.note(seat);
     // At once, since srun may drop the last words of a step in which a task was killed.
@@ -149,8 +149,8 @@ bool OtherNodes::note_seats(const StepCoordinator& muster) {
 
 void OtherNodes::attend(JobStep& round, const Connection* srun) {
   StepCoordinator& muster = round.coordinator();
-  const Duration period = muster.terms().heartbeat_interval();
-  Backoff eagerness(std::max<Duration>(5ms, muster.terms().parts * 1ms), period / 2);
+  const Duration period = muster.parameters().heartbeat_interval();
+  Backoff eagerness(std::max<Duration>(5ms, muster.parameters().parts * 1ms), period / 2);
   for (bool is_srun_there = srun != nullptr; !muster.is_over() || is_srun_there;) {
     const bool is_awaited = srun != nullptr ? !is_srun_there : is_awaited_.load();
     Waiter waiter;
@@ -186,7 +186,7 @@ int OtherNodes::finish(JobStep& round) {
 
   const std::lock_guard lock(mutex_);
   outcome_.conflicts.insert(outcome_.conflicts.end(), report.conflicts.begin(), report.conflicts.end());
-  if (!std::ranges::all_of(round.coordinator().seats(), &PeerState::is_whole))
+  if (!std::ranges::all_of(round.coordinator().peers(), &PeerState::is_complete))
     return static_cast<int>(Failure::io);
   return report.conflicts.empty() ? 0 : static_cast<int>(Failure::busy);
 }

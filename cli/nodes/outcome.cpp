@@ -9,7 +9,7 @@ namespace canny {
 
 void NodesOutcome::note(const PeerState& seat) {
   if (!has_failed() && seat.heartbeat.wait_status != 0) failure = seat.heartbeat;
-  if (!loss.empty() || !seat.is_over() || seat.is_whole()) return;
+  if (!loss.empty() || !seat.is_over() || seat.is_complete()) return;
   loss = seat.heartbeat.sequence == 0 ? "a node never joined the transaction"
          : seat.is_lost               ? fmt::format("node {} was lost", seat.heartbeat.node_name)
                         : fmt::format("node {} could not save its output", seat.heartbeat.node_name);

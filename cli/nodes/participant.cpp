@@ -94,11 +94,12 @@ class Participant : Immovable {
     others_.gather();
     others_.start(id, plan_.target(), capture.out());
     try {
-      Watchdog::instance().note_job_start({.is_blocked = [&] { return view && view->has_requests_in_progress(); },
-                                           .flush =
-                                               [&] {
-                                                 if (view) view->flush();
-                                               }});
+      Watchdog::instance().note_job_start(
+          {.is_blocked = [&] { return view && view->has_requests_in_progress(); },
+           .flush =
+               [&] {
+                 if (view) view->flush();
+               }});
       const ScopeExit over([] { Watchdog::instance().note_job_end(); });
       job.start();
       supervise(job);

@@ -22,7 +22,7 @@ void require_empty(const JobPlan& plan, const Path& target) {
   boost::system::error_code missing;
   for (const auto& entry : boost::filesystem::directory_iterator(target, missing)) {
     const std::string name = entry.path().filename().native();
-    if (is_hidden(name) || logs.contains(name)) continue;
+    if (is_hidden_name(name) || logs.contains(name)) continue;
     throw Error(
         Failure::usage,
         fmt::format(

@@ -13,7 +13,7 @@
 #include "cli/settings/spelling.hpp"
 #include "stagers/common/paths.hpp"
 #include "txn/base/escape.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -72,7 +72,7 @@ Error ambiguous(const std::string& name, const std::vector<Found>& matches) {
 std::string id_in(const std::string& name) {
   constexpr std::string_view prefix = ".canny-";
   const std::string_view last = last_component(name);
-  const std::string id(last.starts_with(prefix) ? transaction_of(last).value_or(last.substr(prefix.size()))
+  const std::string id(last.starts_with(prefix) ? transaction_id_of(last).value_or(last.substr(prefix.size()))
                                                 : name);
   return id.find('_') == std::string::npos ? normal_spelling(id) : id;
 }
@@ -100,7 +100,8 @@ Receipt Found::as_receipt() const {
   result.is_undo_incomplete = stored->is_undo_incomplete;
   // A full target takes no more of the manifest either, so the figures there may be old.
   if (result.standing != TransactionStatus::stalled) result.statistics = stored->statistics;
-  result.is_counted = stored->state != State::stalled || result.standing == TransactionStatus::stalled;
+  result.is_counted =
+      stored->state != ManifestState::stalled || result.standing == TransactionStatus::stalled;
   if (!receipt) result.began = stored->began;
   return result;
 }
@@ -122,7 +123,7 @@ void look_for_kept_output(Found& found, const std::optional<Path>& from) {
   found.stored = {.id = found.id,
                   .uid = ::geteuid(),
                   .is_mine = true,
-                  .state = State::stalled,
+                  .state = ManifestState::stalled,
                   .began = receipt.began,
                   .updated = receipt.began,
                   .job = receipt.job,
@@ -177,10 +178,10 @@ std::optional<TransactionStatus> standing_after_failure(const Found& found) {
     const std::vector<StoredTransaction> all = transactions_in(found.target);
     const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
     if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
-    const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run);
+    const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run_id);
     if (!is_ours) return std::nullopt;
-    if (stored->state == State::ready) return TransactionStatus::held;
-    if (stored->state == State::stalled) return TransactionStatus::stalled;
+    if (stored->state == ManifestState::ready) return TransactionStatus::held;
+    if (stored->state == ManifestState::stalled) return TransactionStatus::stalled;
     return is_half_published(stored->state) ? std::optional(TransactionStatus::half_published) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;

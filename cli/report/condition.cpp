@@ -14,15 +14,15 @@ Condition condition_of(const StoredTransaction& stored) {
   if (!stored.damage.empty()) return Condition::damaged;
   if (stored.owner && stored.liveness == Liveness::unknown) return Condition::unknown;
   if (stored.owner && stored.liveness == Liveness::alive) {
-    if (stored.state == State::dropped) return Condition::cleaning;
-    return stored.state == State::open ? Condition::running : Condition::committing;
+    if (stored.state == ManifestState::dropped) return Condition::cleaning;
+    return stored.state == ManifestState::open ? Condition::running : Condition::committing;
   }
   switch (stored.state) {
-    case State::open: return Condition::dead;
-    case State::stalled: return Condition::stalled;
-    case State::ready: return Condition::held;
-    case State::done:
-    case State::dropped: return Condition::cleaning;
+    case ManifestState::open: return Condition::dead;
+    case ManifestState::stalled: return Condition::stalled;
+    case ManifestState::ready: return Condition::held;
+    case ManifestState::done:
+    case ManifestState::dropped: return Condition::cleaning;
     default: return Condition::half_published;
   }
 }
@@ -52,9 +52,9 @@ std::string explain(const StoredTransaction& stored) {
     case Condition::dead: return "dead: its job never finished, so it can be exported but not committed";
     case Condition::half_published: return "half published: its commit was cut short";
     case Condition::cleaning:
-      if (stored.state == State::dropped && !stored.has_manifest) return "without a manifest";
-      return stored.state == State::done ? "committed, with hidden names left to clean"
-                                         : "rolled back, with hidden names left to clean";
+      if (stored.state == ManifestState::dropped && !stored.has_manifest) return "without a manifest";
+      return stored.state == ManifestState::done ? "committed, with hidden names left to clean"
+                                                 : "rolled back, with hidden names left to clean";
     case Condition::damaged: return "damaged: " + stored.damage;
     case Condition::foreign: break;
   }

@@ -9,6 +9,7 @@
 #include "cli/report/documents.hpp"
 #include "cli/report/progress.hpp"
 #include "cli/report/words.hpp"
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 

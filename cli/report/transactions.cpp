@@ -19,9 +19,9 @@ const char* verb_for(TransactionStatus wanted) {
 std::optional<Failure> refusal_of(const StoredTransaction& stored, TransactionStatus wanted) {
   if (!stored.damage.empty()) return Failure::bad_data;
   if (stored.owner && stored.liveness != Liveness::dead) return Failure::busy;
-  const bool is_too_late =
-      wanted == TransactionStatus::committed ? stored.state == State::dropped : stored.state == State::done;
-  const bool is_dead = wanted == TransactionStatus::committed && stored.state == State::open;
+  const bool is_too_late = wanted == TransactionStatus::committed ? stored.state == ManifestState::dropped
+                                                                  : stored.state == ManifestState::done;
+  const bool is_dead = wanted == TransactionStatus::committed && stored.state == ManifestState::open;
   return is_too_late || is_dead ? std::optional(Failure::usage) : std::nullopt;
 }
 

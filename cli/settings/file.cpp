@@ -10,6 +10,8 @@
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/table.hpp"
 #include "cli/settings/values.hpp"
+#include "txn/base/descriptor.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 

@@ -9,6 +9,7 @@
 #include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {

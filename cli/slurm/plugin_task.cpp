@@ -7,7 +7,7 @@
 
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {

@@ -22,7 +22,7 @@ bool is_under_way(const std::string& state) {
   return is_one_of(state, {"RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING", "RESIZING", "SIGNALING"});
 }
 
-// As far as it fits in Owner::run.
+// As far as it fits in Owner::run_id.
 std::string short_cluster_name(std::string name) {
   std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; });
   return name.empty() ? "-" : name.substr(0, 40);
@@ -68,7 +68,7 @@ Fate SlurmJob::fate(const JobRecord& record) const {
 }
 
 Liveness ask_slurm_about(const Owner& owner) {
-  const std::vector<std::string> parts = split(owner.run, '.');
+  const std::vector<std::string> parts = split(owner.run_id, '.');
   if (parts.size() != 4 || parts[0] != "slurm") return Liveness::unknown;
   // Storage is often shared among clusters, and another one's job of this number says nothing.
   static const std::string cluster = ClusterConfig::fetch().name;

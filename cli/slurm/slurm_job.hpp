@@ -29,7 +29,7 @@ struct SlurmJob {
 
   [[nodiscard]] bool is_batch_script() const;
 
-  // For Owner::run.
+  // For Owner::run_id.
   [[nodiscard]] std::string run() const;
 
   [[nodiscard]] Fate fate(const JobRecord& record) const;

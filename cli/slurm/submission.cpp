@@ -8,6 +8,7 @@
 #include "cli/job/system.hpp"
 #include "cli/settings/values.hpp"
 #include "spank-plugin/protocol.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {

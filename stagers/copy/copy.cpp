@@ -5,11 +5,11 @@
 #include <cerrno>
 
 #include "stagers/common/file_queries.hpp"
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/exec/worker_pool.hpp"
 
 namespace canny {
@@ -93,9 +93,9 @@ void Copy::copy_children(TreeBuilder& builder, const SourceEntry& directory, Ino
   const std::string path = directory.path();
   std::vector<std::string> names = list_names(opened, path);
   std::erase_if(names, [&](const std::string& name) {
-    if (is_hidden(name))
+    if (is_hidden_name(name))
       log::warning("not copying {}, which belongs to a transaction", escape((Path(path) / name).string()));
-    return is_hidden(name) || (is_scratch_name(name) && is_same_directory(opened, scratch_));
+    return is_hidden_name(name) || (is_scratch_name(name) && is_same_directory(opened, scratch_));
   });
   const std::vector<Attributes> found = fresh_attributes_of(stat_pool_, opened, names, path);
   for (size_t i = 0; i < names.size(); ++i) {
@@ -122,9 +122,12 @@ void Copy::copy_entry(TreeBuilder& builder, const ScannedSource& found, const Tr
     return;
   }
   const auto write_contents = [&](const NewFile& file) {
-    builder.sink().fill_from(file, {.open = [file = &found.entry] { return file->open(); },
-                                    .size = source.size,
-                                    .may_have_holes = source.blocks * stat_block_size < source.size});
+    const auto open = [source_entry = &found.entry] {
+      return File(Storage::real(), source_entry->open().release(), "a source file");
+    };
+    builder.sink().fill_from(
+        file,
+        {.open = open, .size = source.size, .may_have_holes = source.blocks * stat_block_size < source.size});
   };
   const InodeId copy = source.is_file() ? builder.add_file(location, entry, write_contents)
                                         : builder.add_special_file(location, entry);

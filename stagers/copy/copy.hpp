@@ -20,7 +20,7 @@
 #include "stagers/common/tree_builder.hpp"
 #include "stagers/copy/plan.hpp"
 #include "stagers/copy/source.hpp"
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/exec/worker_pool.hpp"
 
 namespace canny {

@@ -12,7 +12,7 @@
 #include "stagers/common/file_queries.hpp"
 #include "stagers/common/paths.hpp"
 #include "txn/base/error.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
@@ -73,7 +73,7 @@ class SourceRemover {
   void keep_parent_of(const SourceEntry& entry) { directories_to_keep_.insert(entry.parent()); }
 
   void remove_operand(const SourceEntry& entry) {
-    if (!is_plain_name(last_component(entry.name()))) return;
+    if (!is_path_component(last_component(entry.name()))) return;
     remove_from(open_start_directory(entry.name()), entry.name(), entry);
   }
 

@@ -7,7 +7,7 @@
 
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
@@ -24,7 +24,7 @@ struct stat source_status(const std::string& source) {
 // name.
 std::string copy_name_of(const std::string& path) {
   const std::string_view name = last_component(path);
-  return is_plain_name(name) ? std::string(name) : "";
+  return is_path_component(name) ? std::string(name) : "";
 }
 
 bool is_same_file(const struct stat& source, const Path& path) {
@@ -44,7 +44,7 @@ void check_no_overlap(const CopyItem& item, const Destination& destination) {
   struct stat followed {};
   const bool leads_to_copy = ::stat(item.source.c_str(), &followed) == 0 && is_same_file(followed, copy);
   if (is_same_file(source, copy) || leads_to_copy) throw refuse("they are the same file");
-  if (is_hidden(item.name)) throw refuse("canny keeps that name for itself");
+  if (is_hidden_name(item.name)) throw refuse("canny keeps that name for itself");
   if (!S_ISDIR(source.st_mode)) return;
   for (Path above = destination.path(); !above.empty(); above = above.parent_path()) {
     if (is_same_file(source, above)) throw refuse("a directory cannot go into itself");

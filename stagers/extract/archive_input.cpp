@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 
 namespace canny {
 namespace {

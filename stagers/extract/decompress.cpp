@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "stagers/extract/libarchive.hpp"
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 
 namespace canny {
 namespace {

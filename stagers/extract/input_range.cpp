@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 
 namespace canny {
 

@@ -9,8 +9,8 @@
 
 #include "stagers/common/paths.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 
 namespace canny {
 namespace {
@@ -19,8 +19,8 @@ constexpr const char* exclude_hint = "--exclude leaves a member out";
 
 void check_name(std::string_view name) {
   if (name.size() > NAME_MAX) throw BadArchive("it has a name of more than 255 bytes", exclude_hint);
-  if (!is_plain_name(name)) throw BadArchive("its name holds a zero byte");
-  if (is_hidden(name)) throw BadArchive("it has a name that canny keeps for itself", exclude_hint);
+  if (!is_path_component(name)) throw BadArchive("its name holds a zero byte");
+  if (is_hidden_name(name)) throw BadArchive("it has a name that canny keeps for itself", exclude_hint);
 }
 
 void check_kind(const ArchiveMember& member) {

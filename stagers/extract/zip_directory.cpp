@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <boost/range/adaptor/reversed.hpp>
 
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {

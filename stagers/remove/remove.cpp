@@ -15,7 +15,7 @@
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/stored.hpp"
 
@@ -40,8 +40,9 @@ bool is_mount_point(const Path& path) {
 // Checks that the operand can be removed. Returns nullopt if it is missing and --force allows that.
 std::optional<Operand> check_operand(const std::string& operand, const RemoveOptions& options) {
   const std::string name(last_component(operand));
-  if (!operand.empty() && !is_plain_name(name)) throw refusal(operand, "`/`, `.` and `..` are never removed");
-  if (is_hidden(name)) {
+  if (!operand.empty() && !is_path_component(name))
+    throw refusal(operand, "`/`, `.` and `..` are never removed");
+  if (is_hidden_name(name)) {
     throw refusal(operand, "it belongs to a transaction", "canny status says whose, and how to end it");
   }
   // lstat would follow a symlink if the path kept its trailing slashes.

@@ -14,7 +14,7 @@
 #include <memory>
 #include <system_error>
 
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "stagers/view/server.hpp"
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 #include "txn/storage/handle.hpp"

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "stagers/view/server.hpp"
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
@@ -19,24 +19,15 @@
 namespace canny::view {
 namespace {
 
-// Opens the same file again. Unlike a descriptor from dup(2), the result has locks of its own.
-Descriptor reopen(int fd) {
-  const std::string path = "/proc/self/fd/" + std::to_string(fd);
-  for (const int access : {O_RDWR, O_RDONLY, O_WRONLY}) {
-    if (Descriptor opened{::open(path.c_str(), access | O_CLOEXEC)}) return opened;
-  }
-  throw IoError(ENOLCK, "lock", "a file");
-}
-
 // Polls for the lock instead of blocking, so that a signal to the calling process can end the wait.
 void take_lock(fuse_req_t request, fuse_file_info* info, FileLocks::Kind kind, bool waits,
-               const std::function<int(int)>& try_once) {
+               const std::function<int(const LockHandle&)>& try_once) {
   handle_request(request, [&](Server& server) {
     const OpenFile& file = HandleTable<FileHandle>::of(info).file;
     if (file.direct() != nullptr) before_blocking();
     Backoff backoff(tuning::file_lock_first_delay, tuning::file_lock_max_delay);
-    while (try_once(server.locks.descriptor_for(file, kind, info->lock_owner)->get()) != 0) {
-      if (!waits || (errno != EAGAIN && errno != EACCES)) throw IoError(errno, "lock", "a file");
+    while (const int error = try_once(*server.locks.handle_for(file, kind, info->lock_owner))) {
+      if (!waits || (error != EAGAIN && error != EACCES)) throw IoError(error, "lock", "a file");
       if (fuse_req_interrupted(request) != 0 || server.is_stopping) throw IoError(EINTR, "lock", "a file");
       before_blocking();
       backoff.sleep();
@@ -49,20 +40,20 @@ void set_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* i
                      int waits) {
   lock->l_pid = 0;
   take_lock(request, info, FileLocks::Kind::record, waits != 0,
-            [&](int fd) { return ::fcntl(fd, F_OFD_SETLK, lock); });
+            [&](const LockHandle& handle) { return handle.lock_range(F_OFD_SETLK, *lock); });
 }
 
 void set_whole_file_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, int how) {
   take_lock(request, info, FileLocks::Kind::whole_file, (how & LOCK_NB) == 0,
-            [&](int fd) { return ::flock(fd, how | LOCK_NB); });
+            [&](const LockHandle& handle) { return handle.lock_file(how | LOCK_NB); });
 }
 
 void test_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info, struct flock* lock) {
   handle_request(request, [&](Server& server) {
-    const auto own = server.locks.descriptor_for(HandleTable<FileHandle>::of(info).file,
-                                                 FileLocks::Kind::record, info->lock_owner);
+    const auto own = server.locks.handle_for(HandleTable<FileHandle>::of(info).file, FileLocks::Kind::record,
+                                             info->lock_owner);
     lock->l_pid = 0;
-    if (::fcntl(own->get(), F_OFD_GETLK, lock) != 0) throw IoError(errno, "lock", "a file");
+    if (const int error = own->lock_range(F_OFD_GETLK, *lock)) throw IoError(error, "lock", "a file");
     lock->l_pid = 0;
     fuse_reply_lock(request, lock);
   });
@@ -70,22 +61,43 @@ void test_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* 
 
 }  // namespace
 
-std::shared_ptr<const Descriptor> FileLocks::descriptor_for(const OpenFile& file, Kind kind, uint64_t owner) {
+LockHandle::LockHandle(const File* direct, const LockHandle* other)
+    : role_(direct != nullptr ? activity::Role::foreground : activity::Role::local) {
+  const activity::RoleScope scope(role_);
+  if (direct != nullptr) {
+    file_ = direct->reopen_for_locking();
+  } else if (other != nullptr) {
+    file_ = other->file_->reopen_for_locking();
+  } else {
+    const int memfd = ::memfd_create("canny locks", MFD_CLOEXEC);
+    if (memfd < 0) throw IoError(ENOLCK, "lock", "a file");
+    file_.emplace(Storage::real(), memfd, "a file");
+  }
+}
+
+LockHandle::~LockHandle() {
+  const activity::RoleScope scope(role_);
+  file_.reset();
+}
+
+int LockHandle::lock_range(int command, struct flock& range) const {
+  const activity::RoleScope scope(role_);
+  return file_->lock_range(command, range);
+}
+
+int LockHandle::lock_file(int how) const {
+  const activity::RoleScope scope(role_);
+  return file_->lock_file(how);
+}
+
+std::shared_ptr<const LockHandle> FileLocks::handle_for(const OpenFile& file, Kind kind, uint64_t owner) {
   const MutexLock lock(mutex_);
   auto& owners = owners_[file.id()];
-  if (const auto known = owners.find({kind, owner}); known != owners.end()) return known->second.descriptor;
-  Descriptor opened;
-  if (file.direct() != nullptr) {
-    opened = reopen(file.direct()->fd());
-  } else if (owners.empty()) {
-    opened = Descriptor(::memfd_create("canny locks", MFD_CLOEXEC));
-  } else {
-    opened = reopen(owners.begin()->second.descriptor->get());
-  }
-  if (!opened) throw IoError(ENOLCK, "lock", "a file");
-  auto descriptor = std::make_shared<const Descriptor>(std::move(opened));
-  owners[{kind, owner}] = {descriptor, &file};
-  return descriptor;
+  if (const auto known = owners.find({kind, owner}); known != owners.end()) return known->second.handle;
+  const LockHandle* other = owners.empty() ? nullptr : owners.begin()->second.handle.get();
+  auto handle = std::make_shared<const LockHandle>(file.direct(), other);
+  owners[{kind, owner}] = {handle, &file};
+  return handle;
 }
 
 void FileLocks::release_records(InodeId inode, uint64_t owner) {
@@ -100,7 +112,7 @@ void FileLocks::release_for_handle(const OpenFile& file) {
   const MutexLock lock(mutex_);
   const auto found = owners_.find(file.id());
   if (found == owners_.end()) return;
-  std::erase_if(found->second, [&](const auto& owner) { return owner.second.first_handle == &file; });
+  std::erase_if(found->second, [&](const auto& owner) { return owner.second.first_open_file == &file; });
   if (found->second.empty()) owners_.erase(found);
 }
 

@@ -9,13 +9,30 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 
-#include "txn/base/descriptor.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/mutex.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny::view {
+
+// One owner's descriptor for one inode.
+class LockHandle : Immovable {
+ public:
+  // Opens the direct file again. If `direct` is null, it opens the memfd of `other`, or a new memfd.
+  LockHandle(const File* direct, const LockHandle* other);
+  ~LockHandle();
+
+  // Each returns 0 or an errno.
+  [[nodiscard]] int lock_range(int command, struct flock& range) const;
+  [[nodiscard]] int lock_file(int how) const;
+
+ private:
+  const activity::Role role_;  // A call on a memfd must not count as progress of the target.
+  std::optional<File> file_;
+};
 
 // Keeps the file descriptors of the lock owners. Any thread may call its functions.
 class FileLocks {
@@ -24,7 +41,7 @@ class FileLocks {
   enum class Kind { record, whole_file };
 
   // Returns the descriptor that holds this owner's locks on the file, and opens it on first use.
-  std::shared_ptr<const Descriptor> descriptor_for(const OpenFile& file, Kind kind, uint64_t owner);
+  std::shared_ptr<const LockHandle> handle_for(const OpenFile& file, Kind kind, uint64_t owner);
   // Releases the owner's record locks on the inode. Call it at each close(2), as POSIX requires.
   void release_records(InodeId inode, uint64_t owner);
   // Releases the locks of each owner that first locked through this handle. Call it at the last close of the
@@ -33,8 +50,8 @@ class FileLocks {
 
  private:
   struct Holder {
-    std::shared_ptr<const Descriptor> descriptor;
-    const OpenFile* first_handle = nullptr;
+    std::shared_ptr<const LockHandle> handle;
+    const OpenFile* first_open_file = nullptr;
   };
 
   Mutex mutex_;

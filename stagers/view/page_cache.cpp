@@ -8,7 +8,7 @@
 #include <mutex>
 #include <utility>
 
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny::view {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "stagers/view/server.hpp"
-#include "txn/api/tuning_stagers.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {

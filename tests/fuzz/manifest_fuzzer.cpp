@@ -16,7 +16,7 @@ void read(const std::string& bytes) {
       if (!*plan) continue;
       for (EntryIndex index = 0; index < (*plan)->entries.size(); ++index)
         static_cast<void>((*plan)->path_of(index));
-      static_cast<void>((*plan)->depths(&Entry::start, [](const Entry&) { return true; }));
+      static_cast<void>((*plan)->depths(&PlanEntry::initial_location, [](const PlanEntry&) { return true; }));
     }
   } catch (const Error& error) {
     if (error.failure() != Failure::bad_data) __builtin_trap();
@@ -31,7 +31,8 @@ std::string framed(std::string_view input) {
   while (input.size() >= 2) {
     const std::string_view payload = input.substr(2, static_cast<unsigned char>(input[1]));
     const size_t start = bytes.size();
-    close_frame(bytes.append(frame_header_size, '\0').append(payload), start, static_cast<uint8_t>(input[0]));
+    finish_frame(bytes.append(frame_header_size, '\0').append(payload), start,
+                 static_cast<uint8_t>(input[0]));
     input.remove_prefix(2 + payload.size());
   }
   return bytes;

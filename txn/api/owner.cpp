@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 
 namespace canny {
 namespace {
@@ -102,11 +102,11 @@ Owner Owner::this_process(std::string run_id) {
           .pid_namespace = pid_namespace.st_ino,
           .pid = static_cast<uint64_t>(::getpid()),
           .start_time = read_process_status("self").value_or(ProcessStatus{}).start_time,
-          .run = sanitize_token_field(std::move(run_id), 80)};
+          .run_id = sanitize_token_field(std::move(run_id), 80)};
 }
 
 std::string Owner::token() const {
-  return fmt::format("{},{},{},{},{},{}", host, boot_id, pid_namespace, pid, start_time, run);
+  return fmt::format("{},{},{},{},{},{}", host, boot_id, pid_namespace, pid, start_time, run_id);
 }
 
 std::optional<Owner> Owner::parse(std::string_view token) {
@@ -120,22 +120,22 @@ std::optional<Owner> Owner::parse(std::string_view token) {
   }
   owner.host = fields[0];
   owner.boot_id = fields[1];
-  owner.run = fields[5];
+  owner.run_id = fields[5];
   return owner;
 }
 
 // The host name is not compared, because two clusters that share storage may both have a node001.
-bool is_visible_from_here(const Owner& owner) {
+bool is_local_process(const Owner& owner) {
   const Owner self = Owner::this_process();
   return !owner.boot_id.empty() && owner.boot_id == self.boot_id && owner.pid_namespace == self.pid_namespace;
 }
 
 Liveness liveness_of(const Owner& owner, const LivenessCheck& liveness_check) {
-  if (is_visible_from_here(owner)) {
+  if (is_local_process(owner)) {
     const Liveness liveness = liveness_of_local_process(owner);
     if (liveness != Liveness::unknown) return liveness;
   }
-  if (liveness_check && !owner.run.empty()) return liveness_check(owner);
+  if (liveness_check && !owner.run_id.empty()) return liveness_check(owner);
   return Liveness::unknown;
 }
 

@@ -19,7 +19,7 @@ struct Owner {
   uint64_t start_time = 0;  // The unit is clock ticks since the boot.
   // This is the scheduler's id for this run of the job. It is empty if there is no scheduler. It has at most
   // 80 characters, each of which is a letter, a digit or one of `._-`.
-  std::string run;
+  std::string run_id;
 
   static Owner this_process(std::string run_id = {});
 
@@ -35,14 +35,14 @@ enum class Liveness { alive, dead, unknown };
 
 // Says whether to take over a transaction from an owner whose liveness is unknown. Even `forced` never takes
 // over from an owner that is known to be alive.
-enum class Takeover { on_proof, forced };
+enum class Takeover { if_proven_dead, forced };
 
 // Asks a scheduler whether an owner is alive. It is called only for an owner that has a `run_id`, and whose
 // liveness this node cannot find out by itself.
 using LivenessCheck = std::function<Liveness(const Owner&)>;
 
 // Returns true if the owner ran on this node since its last boot, and in the pid namespace of this process.
-bool is_visible_from_here(const Owner& owner);
+bool is_local_process(const Owner& owner);
 
 // Returns `dead` only if there is a proof of death. If the owner is a local process that has been killed and
 // has not yet exited, the function waits some seconds for it. `liveness_check` may be empty.

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "txn/api/owner.hpp"
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/basics.hpp"
 
 namespace canny {
@@ -19,7 +19,7 @@ struct WorkerCount {
   // canny uses this number of workers. If it is 0, canny searches for the best number.
   unsigned fixed = 0;
   // This maximum applies both to a fixed number and to the search.
-  unsigned most = tuning::default_max_workers;
+  unsigned max = tuning::default_max_workers;
   // The search starts at this number, unless it is 0. Pass the number that was best on this file system last
   // time.
   unsigned hint = 0;
@@ -28,7 +28,7 @@ struct WorkerCount {
 struct TargetOptions {
   Path path;  // The path must be absolute, and contain no symlinks.
   WorkerCount workers;
-  std::string run;  // See Owner::run_id.
+  std::string run_id;  // See Owner::run_id.
   LivenessCheck liveness_check;
 
   // canny retries a failing call to the target for this long, once somebody is waiting for the result.
@@ -41,7 +41,7 @@ struct TargetOptions {
   const std::atomic<bool>* cancel = nullptr;
   // When this flag becomes true, the process is about to be killed, so retries last a few seconds at most.
   // The pointer may be null.
-  const std::atomic<bool>* hurry = nullptr;
+  const std::atomic<bool>* kill_imminent = nullptr;
 
   // All calls to the target go through this interface. Null means the real system calls. Tests pass a double.
   Storage* storage = nullptr;
@@ -53,7 +53,8 @@ struct TargetOptions {
   // Returns `retry_timeout`, or a shorter time if `cancel` or `kill_imminent` is set.
   [[nodiscard]] Duration current_retry_timeout() const {
     if (cancelled()) return std::min(retry_timeout, tuning::max_retry_timeout_after_cancel);
-    if (hurry != nullptr && *hurry) return std::min(retry_timeout, tuning::max_retry_timeout_before_kill);
+    if (kill_imminent != nullptr && *kill_imminent)
+      return std::min(retry_timeout, tuning::max_retry_timeout_before_kill);
     return retry_timeout;
   }
 };

@@ -50,7 +50,7 @@ std::string with_permissions(std::string acl, uint32_t permissions) {
 
 bool is_trivial(const std::string& acl) { return permissions_offset(acl, ACL_MASK) == 0; }
 
-std::string granting(uint32_t mode, uint32_t uid, uint32_t access) {
+std::string from_mode_and_user(uint32_t mode, uint32_t uid, uint32_t access) {
   std::string acl;
   const auto append = [&](const auto& field) {
     acl.append(reinterpret_cast<const char*>(&field), sizeof field);

@@ -24,7 +24,7 @@ bool is_trivial(const std::string& acl);
 
 // Returns a POSIX ACL that is equivalent to `mode`, with one more entry, which gives the user `uid` the
 // permissions in `access` (a combination of R_OK, W_OK and X_OK).
-std::string granting(uint32_t mode, uint32_t uid, uint32_t access);
+std::string from_mode_and_user(uint32_t mode, uint32_t uid, uint32_t access);
 
 // Returns true if a directory's NFSv4 ACL has an entry that new files or new directories inherit.
 bool is_inheritable(std::string_view nfs4_acl);

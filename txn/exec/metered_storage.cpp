@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 
 namespace canny {
 

@@ -8,10 +8,10 @@
 #include <string>
 #include <utility>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -19,7 +19,7 @@ namespace {
 
 WorkerTuner tuner_for(const WorkerCount& workers) {
   const auto descriptor_limit = static_cast<unsigned>(spare_descriptors() / tuning::descriptors_per_worker);
-  const unsigned max_workers = std::max(1U, std::min(workers.most, descriptor_limit));
+  const unsigned max_workers = std::max(1U, std::min(workers.max, descriptor_limit));
   unsigned initial_workers = tuning::default_initial_workers;
   if (workers.fixed > 0) {
     initial_workers = workers.fixed;
@@ -40,7 +40,7 @@ OpenTarget::OpenTarget(const TargetOptions& options)
 
 OpenTarget::OpenTarget(TargetOptions options, const Directory& root)
     : options_(std::move(options)),
-      this_process_(Owner::this_process(options_.run)),
+      this_process_(Owner::this_process(options_.run_id)),
       worker_tuner_(tuner_for(options_.workers)),
       metered_storage_(
           Storage::or_real(options_.storage),
@@ -58,7 +58,7 @@ void OpenTarget::observe_call(CallKind kind, double units, Duration latency) {
   pool_.set_limit(worker_tuner_.limit());
 }
 
-bool OpenTarget::owns(const MetadataHandle& directory, uint32_t uid) {
+bool OpenTarget::is_owned_by_caller(const MetadataHandle& directory, uint32_t uid) {
   if (uid == ::geteuid()) return true;
   // A private directory that the caller can use may belong to the caller's mapped user, and a probe then
   // decides. But root can use everybody's directories, and should not write a probe into each target that it
@@ -86,7 +86,7 @@ std::optional<uint32_t> OpenTarget::probe_mapped_uid() const {
   }
 }
 
-unsigned OpenTarget::workers() const {
+unsigned OpenTarget::best_worker_count() const {
   const MutexLock lock(tuner_mutex_);
   return worker_tuner_.best();
 }
@@ -96,7 +96,7 @@ unsigned OpenTarget::streams_for_batch() {
   return stream_tuner_.next();
 }
 
-void OpenTarget::note_batch(unsigned streams, uint64_t bytes, Duration elapsed) {
+void OpenTarget::record_batch(unsigned streams, uint64_t bytes, Duration elapsed) {
   const MutexLock lock(tuner_mutex_);
   stream_tuner_.observe(streams, static_cast<double>(bytes) / std::chrono::duration<double>(elapsed).count());
 }

@@ -32,22 +32,22 @@ class OpenTarget : Immovable {
 
   [[nodiscard]] const TargetOptions& options() const { return options_; }
   [[nodiscard]] const Directory& root() const { return *root_; }
-  [[nodiscard]] const DirectoryRef& shared_root() const { return root_; }
+  [[nodiscard]] const DirectoryRef& root_ref() const { return root_; }
   [[nodiscard]] WorkerPool& pool() { return pool_; }
   [[nodiscard]] const Owner& this_process() const { return this_process_; }
 
   // Returns true if a private directory, whose owner is `uid`, belongs to the calling user. The result is
   // also right if the server maps the caller to another user, as it does with root under root squash. To
   // detect such a mapping, the function may create and remove a hidden directory in the target.
-  [[nodiscard]] bool owns(const MetadataHandle& directory, uint32_t uid);
+  [[nodiscard]] bool is_owned_by_caller(const MetadataHandle& directory, uint32_t uid);
 
   // Returns the best number of workers that has been found so far.
-  [[nodiscard]] unsigned workers() const;
+  [[nodiscard]] unsigned best_worker_count() const;
 
   // Returns how many ranges of a large file the caller should write in parallel in its next batch.
   [[nodiscard]] unsigned streams_for_batch();
   // Reports how long such a batch took.
-  void note_batch(unsigned streams, uint64_t bytes, Duration elapsed);
+  void record_batch(unsigned streams, uint64_t bytes, Duration elapsed);
 
  private:
   [[nodiscard]] std::optional<uint32_t> probe_mapped_uid() const;

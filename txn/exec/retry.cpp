@@ -7,7 +7,7 @@
 #include <random>
 #include <thread>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {

@@ -11,7 +11,7 @@
 
 #include <array>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 
 namespace canny {
 

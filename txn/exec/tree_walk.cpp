@@ -11,7 +11,7 @@
 #include <queue>
 #include <utility>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/mutex.hpp"
 #include "txn/exec/retry.hpp"
@@ -49,7 +49,7 @@ using WalkDirectoryRef = std::shared_ptr<WalkDirectory>;
 class TreeWalk : Immovable {
  public:
   // The walk searches if `matches` is set, and deletes if `matches` is empty.
-  TreeWalk(OpenTarget& target, const std::vector<WalkRoot>& roots, ReadOnly read_only,
+  TreeWalk(OpenTarget& target, const std::vector<WalkRoot>& roots, ReadOnlyPolicy read_only,
            std::function<bool(const std::string&)> matches)
       : target_(target),
         roots_(roots),
@@ -60,7 +60,7 @@ class TreeWalk : Immovable {
   std::vector<WalkResult> run() {
     std::map<uint64_t, WalkDirectoryRef> parents;
     for (size_t index = 0; index < roots_.size(); ++index) {
-      WalkDirectoryRef& parent = parents[roots_[index].parent];
+      WalkDirectoryRef& parent = parents[roots_[index].parent_key];
       if (!parent)
         parent = std::make_shared<WalkDirectory>(
             WalkDirectory{.cache_key = next_cache_key_++, .root_index = index});
@@ -172,7 +172,7 @@ class TreeWalk : Immovable {
     const bool is_root = !directory.parent->parent;
     const uint64_t parent_device = is_root ? parent->metadata().stat().device : directory.parent->device;
     if (attributes.device != parent_device) throw IoError(EXDEV, "enter", directory.name);
-    if (read_only_ == ReadOnly::override && (attributes.mode & S_IRWXU) != S_IRWXU &&
+    if (read_only_ == ReadOnlyPolicy::override && (attributes.mode & S_IRWXU) != S_IRWXU &&
         attributes.uid == ::geteuid()) {
       parent->at(directory.name).set_permissions(attributes.permissions() | S_IRWXU);
     }
@@ -234,7 +234,7 @@ class TreeWalk : Immovable {
     const auto files = std::exchange(directory->files, {});
     for (const auto& file : files) {
       attempt(*directory, file.first, file.second, [&] { open(*directory)->unlink(file.first); });
-      target_.pool().pace();
+      target_.pool().pause_if_over_limit();
     }
     pending_unlinks_ -= files.size();
     finish(std::move(directory));
@@ -282,7 +282,7 @@ class TreeWalk : Immovable {
 
   OpenTarget& target_;
   const std::vector<WalkRoot>& roots_;
-  const ReadOnly read_only_;
+  const ReadOnlyPolicy read_only_;
   const std::function<bool(const std::string&)> matches_;
   DirectoryCache cache_;
   std::atomic<uint64_t> next_cache_key_ = 1;
@@ -301,13 +301,13 @@ class TreeWalk : Immovable {
 }  // namespace
 
 std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
-                                     ReadOnly read_only) {
+                                     ReadOnlyPolicy read_only) {
   return TreeWalk(target, roots, read_only, nullptr).run();
 }
 
 std::vector<WalkResult> search_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
                                      const std::function<bool(const std::string&)>& matches) {
-  return TreeWalk(target, roots, ReadOnly::respect, matches).run();
+  return TreeWalk(target, roots, ReadOnlyPolicy::respect, matches).run();
 }
 
 }  // namespace canny

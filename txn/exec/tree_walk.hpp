@@ -19,16 +19,16 @@ struct WalkRoot {
   // may call this function from any thread.
   std::function<DirectoryRef()> open_parent;
   // This number identifies the parent directory. Roots have the same number if they have the same parent.
-  uint64_t parent = 0;
+  uint64_t parent_key = 0;
   std::string name;
   uint32_t type = 0;  // The type is an S_IF constant, or 0 if the caller does not know it.
 };
 
 // Describes an entry that could not be deleted, or an entry that a search has found.
 struct WalkResult {
-  size_t top = 0;    // This is the index of the entry's root in `roots`.
-  std::string path;  // The path is relative to that root. It is empty for the root itself.
-  int error = 0;     // This errno says why the entry could not be deleted. It is 0 in a search.
+  size_t root_index = 0;  // This is the index of the entry's root in `roots`.
+  std::string path;       // The path is relative to that root. It is empty for the root itself.
+  int error = 0;          // This errno says why the entry could not be deleted. It is 0 in a search.
 
   // Returns the entry's full path, given the path of its root.
   [[nodiscard]] std::string path_from(const std::string& root_path) const {
@@ -39,13 +39,13 @@ struct WalkResult {
 // Says what a deletion does with a directory that the caller owns, but whose mode forbids emptying it.
 // `respect` leaves the mode unchanged, so the deletion fails there. `override` gives the owner all
 // permissions first.
-enum class ReadOnly { respect, override };
+enum class ReadOnlyPolicy { respect, override };
 
 // Deletes as much of the trees as it can, and syncs nothing. Returns the entries that it could not delete,
 // but not the directories above them, which also remain. Throws if a transient error outlasts the retry
 // timeout.
 std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
-                                     ReadOnly read_only);
+                                     ReadOnlyPolicy read_only);
 
 // Returns the entries below the roots whose names match. The search does not enter a directory that matches,
 // and skips directories that it has no permission to read. Several threads may call `matches` at once. Throws

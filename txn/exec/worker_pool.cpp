@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -45,7 +45,7 @@ class ParallelLoop {
       --active_calls_;
       if (is_finished()) finished_.notify_all();
       lock.unlock();
-      pool.pace();
+      pool.pause_if_over_limit();
       lock.lock();
     }
   }
@@ -176,7 +176,7 @@ void WorkerPool::for_each(size_t count, const std::function<void(size_t)>& body)
   if (is_task) adjust_running(1);
 }
 
-void WorkerPool::pace() {
+void WorkerPool::pause_if_over_limit() {
   if (pool_of_this_thread() != this) return;
   MutexLock lock(mutex_);
   if (running_ <= limit_) return;

@@ -32,7 +32,7 @@ class WorkerPool : Immovable {
   // Blocks while more tasks are running than the limit allows. A long task should call this function between
   // its round trips, so that a lower limit takes effect soon. It does nothing on a thread that is not working
   // for this pool.
-  void pace();
+  void pause_if_over_limit();
 
   // The limit is the number of tasks that may run at once.
   void set_limit(unsigned limit);

@@ -20,7 +20,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/basics.hpp"
 
 namespace canny {

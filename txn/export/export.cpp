@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <map>
 
-#include "txn/api/tuning_commit.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/export/export_writer.hpp"
@@ -28,7 +28,7 @@ enum class TargetPresence { exists, deleted };
 
 // Returns true if the range is in scratch, and scratch is not damaged there. The lock is released for the
 // read.
-bool is_readable_in_scratch(TreeLock& lock, const FileRange& range) {
+bool is_readable_in_scratch(TreeLock& lock, const FileRange& range) REQUIRES(tree_mutex) {
   if (!range.block) return false;
   const TreeUnlock unlocked(lock);
   std::string buffer;
@@ -45,20 +45,22 @@ bool is_readable_in_scratch(TreeLock& lock, const FileRange& range) {
 
 // Turns each range into a hole if its bytes are neither in scratch nor on the target. Returns true if the
 // file has no such range.
-bool drop_lost_bytes(TreeContext& context, TreeLock& lock, Inode& inode, TargetPresence presence) {
+bool drop_lost_bytes(TreeContext& context, TreeLock& lock, Inode& inode, TargetPresence presence)
+    REQUIRES(tree_mutex) {
   std::map<RangeLocation, bool> exists;
   bool is_complete = true;
   for (FileRange range : inode.file_content().all()) {
-    if (range.where == RangeLocation::erased || is_readable_in_scratch(lock, range)) continue;
-    if (range.where == RangeLocation::both) {
+    if (range.location == RangeLocation::erased || is_readable_in_scratch(lock, range)) continue;
+    if (range.location == RangeLocation::both) {
       range = {range, RangeLocation::staged};
       inode.content->assign(range);
     }
-    if (range.where != RangeLocation::local && !exists.contains(range.where)) {
-      exists[range.where] = presence == TargetPresence::exists &&
-                            ignore_missing([&] { backing_file(context, lock, inode, range.where); });
+    if (range.location != RangeLocation::local && !exists.contains(range.location)) {
+      exists[range.location] =
+          presence == TargetPresence::exists &&
+          ignore_missing([&]() REQUIRES(tree_mutex) { backing_file(context, lock, inode, range.location); });
     }
-    if (range.where != RangeLocation::local && exists.at(range.where)) continue;
+    if (range.location != RangeLocation::local && exists.at(range.location)) continue;
     inode.content->assign({range, RangeLocation::erased});
     is_complete = false;
   }
@@ -67,7 +69,7 @@ bool drop_lost_bytes(TreeContext& context, TreeLock& lock, Inode& inode, TargetP
 
 // Copies the file's data, and skips its holes.
 void copy_from_snapshot(TreeContext& context, Inode& inode, const OpenFile& to) {
-  TreeLock lock = context.tree.lock();
+  TreeLock lock(context.tree);
   ++inode.references.opens;  // This keeps the files on the target open between reads.
   std::string buffer;
   uint64_t at = 0;
@@ -87,7 +89,7 @@ void copy_from_snapshot(TreeContext& context, Inode& inode, const OpenFile& to) 
   }
 }
 
-ExportItem item_from_snapshot(TreeContext& context, TreeLock& lock, const Dentry& name) {
+ExportItem item_from_snapshot(TreeContext& context, TreeLock& lock, const Dentry& name) REQUIRES(tree_mutex) {
   Inode& inode = *name.inode;
   ExportItem item{.path = ChangeTree::path_of(*name.directory, name.text), .attributes = inode.attributes};
   if (inode.attributes.is_symlink()) item.link_text = context.loader.link_text(lock, inode);
@@ -103,16 +105,16 @@ ExportReport export_snapshot(OpenTarget& target, TargetPresence presence, std::s
   TreeContext context(target, {.mode = S_IFDIR}, options);
   std::vector<Inode*> outputs;
   {
-    const TreeLock lock = context.tree.lock();
+    const TreeLock lock(context.tree);
     load_saved_output(saved, id, context.tree);
-    context.tree.for_each([&](Inode& inode) {
+    context.tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
       if (inode.committed_name() != nullptr && (!inode.is_old() || inode.change.is_edited))
         outputs.push_back(&inode);
     });
   }
   std::vector<ExportItem> items;
   target.pool().for_each(outputs.size(), [&](size_t i) {
-    TreeLock lock = context.tree.lock();
+    TreeLock lock(context.tree);
     const bool is_complete = !outputs[i]->is_file() || drop_lost_bytes(context, lock, *outputs[i], presence);
     for (const Dentry* name = outputs[i]->names; name != nullptr; name = name->next) {
       if (name->is_temp) continue;
@@ -149,11 +151,11 @@ ExportItem placeholder_item(const std::string& path, const OutputRecord& output)
 // Finds the outputs that a manifest lists in their staged copies on the target. Any thread may call item().
 class StagedOutputs {
  public:
-  StagedOutputs(OpenTarget& target, const ManifestContents& contents, State state)
-      : contents_(contents), directories_(target, contents), is_log_final_(state == State::ready) {
-    if (!contents.changes || state != State::ready) return;
+  StagedOutputs(OpenTarget& target, const ManifestContents& contents, ManifestState state)
+      : contents_(contents), directories_(target, contents), is_log_final_(state == ManifestState::ready) {
+    if (!contents.changes || state != ManifestState::ready) return;
     progress_.emplace(target, *contents.changes);
-    for (const Entry& entry : contents.changes->entries) {
+    for (const PlanEntry& entry : contents.changes->entries) {
       if (entry.patch() != nullptr) patched_[entry.patch()->data.name] = &entry;
     }
   }
@@ -161,7 +163,7 @@ class StagedOutputs {
   // Returns nothing if the output has no staged copy. If the copy is missing before the state `ready`, the
   // job may have moved or removed it since it was logged, so this returns nothing too.
   std::optional<ExportItem> item(const std::string& path, const OutputRecord& named) {
-    const auto same = contents_.outputs.find(named.same_as);
+    const auto same = contents_.outputs.find(named.hard_link_of);
     const OutputRecord& output = same != contents_.outputs.end() ? same->second : named;
     const DirectoryRef parent = output.staged_in != no_inode ? directories_.find(output.staged_in) : nullptr;
     const std::string& name = staged_name_of(output);
@@ -173,19 +175,19 @@ class StagedOutputs {
     if (found->type() == (output.mode & S_IFMT)) item.attributes.mode = output.mode;
     if (found->is_symlink()) item.link_text = parent->read_link(name).value_or("");
     if (!found->is_file()) return item;
-    const Entry* patched = output.is_patch && patched_.contains(name) ? patched_.at(name) : nullptr;
+    const PlanEntry* patched = output.is_patch && patched_.contains(name) ? patched_.at(name) : nullptr;
     item.is_complete =
         output.complete && found->size == output.size && (!output.is_patch || patched != nullptr);
     item.copy = [this, parent, &name, patched, size = found->size](const OpenFile& to) {
       const File staged = parent->open_own_file(name, O_RDONLY);
       if (patched == nullptr) {
-        copy_extents(staged, staged.data_within({0, size}), to);
+        copy_extents(staged, staged.data_extents({0, size}), to);
         return;
       }
       // The staged copy holds only the changed ranges, so they are written over a copy of the old file.
       const Patch& patch = *patched->patch();
       const File original = progress_->open(patched->from.directory)->open_file(patched->from.name, O_RDONLY);
-      copy_extents(original, original.data_within({0, std::min(patch.old_size, patch.size)}), to);
+      copy_extents(original, original.data_extents({0, std::min(patch.old_size, patch.size)}), to);
       for (const Extent extent : patch.erased) to.punch(extent.offset, extent.length);
       copy_extents(staged, patch.written, to);
     };
@@ -197,7 +199,7 @@ class StagedOutputs {
   LoggedDirectories directories_;
   const bool is_log_final_;
   std::optional<PlanProgress> progress_;
-  std::map<std::string, const Entry*> patched_;  // The key is the name of the patch's staged copy.
+  std::map<std::string, const PlanEntry*> patched_;  // The key is the name of the patch's staged copy.
 };
 
 }  // namespace
@@ -218,8 +220,8 @@ ExportReport export_outputs(const TargetOptions& options, std::string_view id,
   OpenTarget target(options);
   const ManifestReading reading = read_usable_manifest(target, id, WithOutputs::yes);
   const ManifestContents& contents = reading.contents;
-  const State state = reading.manifest->state();
-  if (is_half_published(state) || state == State::done) {
+  const ManifestState state = reading.manifest->state();
+  if (is_half_published(state) || state == ManifestState::done) {
     throw Error(
         Failure::busy,
         "transaction " + std::string(id) + " is being published, so its output is no longer in one place",
@@ -228,7 +230,7 @@ ExportReport export_outputs(const TargetOptions& options, std::string_view id,
   ExportWriter writer(destination, directory);
   const std::optional<Path> saved =
       contents.header ? find_saved_output(*contents.header, saved_in) : std::nullopt;
-  if (saved && state != State::ready) {
+  if (saved && state != ManifestState::ready) {
     return export_snapshot(target, TargetPresence::exists, id, *saved, writer);
   }
   const auto outputs = outputs_by_path(contents);

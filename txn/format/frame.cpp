@@ -42,7 +42,7 @@ uint64_t checksum_of(std::string_view frame) {
 
 }  // namespace
 
-void close_frame(std::string& bytes, size_t start, uint8_t type) {
+void finish_frame(std::string& bytes, size_t start, uint8_t type) {
   store_little_endian(bytes.size() - start - frame_header_size, &bytes[start + length_offset]);
   bytes[start + type_offset] = static_cast<char>(type);
   store_little_endian(checksum_of(std::string_view(bytes).substr(start)), &bytes[start]);

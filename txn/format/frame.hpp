@@ -24,7 +24,7 @@ struct Frame {
 
 // Fills in the frame header that was left blank at offset `start`. All bytes after that header are the
 // payload.
-void close_frame(std::string& bytes, size_t start, uint8_t type);
+void finish_frame(std::string& bytes, size_t start, uint8_t type);
 
 // Appends one record whose payload is the encoded value.
 template <class T>
@@ -32,7 +32,7 @@ void append_frame(std::string& bytes, uint8_t type, const T& value) {
   const size_t start = bytes.size();
   bytes.append(frame_header_size, '\0');
   Encoder(bytes).put(value);
-  close_frame(bytes, start, type);
+  finish_frame(bytes, start, type);
 }
 
 // Returns the frame at the start of the bytes. Returns nothing if the frame is incomplete or its checksum is

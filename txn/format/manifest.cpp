@@ -11,12 +11,12 @@
 #include <thread>
 #include <utility>
 
-#include "txn/api/tuning_format.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 
 namespace canny {
@@ -89,10 +89,10 @@ std::vector<DirectoryItem> entries_of(const Directory& directory) {
   return items;
 }
 
-void require_records_for_state(const ManifestContents& contents, State state, std::string_view id) {
-  const bool needs_plan = is_half_published(state) || state == State::done;
-  const bool needs_header = state != State::open && state != State::dropped;
-  if ((needs_header && !contents.header) || (state == State::ready && !contents.changes) ||
+void require_records_for_state(const ManifestContents& contents, ManifestState state, std::string_view id) {
+  const bool needs_plan = is_half_published(state) || state == ManifestState::done;
+  const bool needs_header = state != ManifestState::open && state != ManifestState::dropped;
+  if ((needs_header && !contents.header) || (state == ManifestState::ready && !contents.changes) ||
       (needs_plan && !contents.plan)) {
     throw Error(Failure::bad_data, fmt::format("it is cut short at byte {}", contents.length));
   }
@@ -119,7 +119,7 @@ std::optional<ManifestName> ManifestName::find_in(const Directory& directory) {
 
 Manifest::Manifest(OpenTarget& target, ManifestHeader header)
     : Manifest(target, header.id, make_manifest_directory(target, header.id),
-               {State::open, target.this_process()}) {
+               {ManifestState::open, target.this_process()}) {
   header_ = std::move(header);
   try {
     create_file();
@@ -143,8 +143,8 @@ void Manifest::create_file() {
       header_.file_owner = directory.uid;
       File file = directory_.open_file(name().text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
       make_private(file.metadata(), S_IRUSR | S_IWUSR);
-      is_recoverable =
-          target_.owns(directory_.metadata(), directory.uid) && is_trusted(directory, file.metadata());
+      is_recoverable = target_.is_owned_by_caller(directory_.metadata(), directory.uid) &&
+                       is_trusted(directory, file.metadata());
       const MutexLock file_lock(file_mutex_);
       const MutexLock pending_lock(pending_mutex_);
       file_ = std::move(file);
@@ -226,7 +226,7 @@ std::unique_ptr<Manifest> Manifest::find(OpenTarget& target, std::string_view id
     std::optional<Directory> directory = target.root().find_directory(manifest_directory_name(id));
     const std::optional<Attributes> attributes =
         directory ? directory->metadata().find(Freshness::fresh) : std::nullopt;
-    if (!attributes || !target.owns(directory->metadata(), attributes->uid)) return;
+    if (!attributes || !target.is_owned_by_caller(directory->metadata(), attributes->uid)) return;
     std::optional<ManifestName> name = ManifestName::find_in(*directory);
     if (!name) return;
     if (!is_trusted(*attributes, directory->at(name->text()))) {
@@ -261,7 +261,7 @@ void Manifest::take_over(Takeover takeover) {
   const Liveness verdict = liveness();
   if (verdict == Liveness::dead || (verdict == Liveness::unknown && takeover == Takeover::forced)) {
     // A verdict of death is certain only if the old owner ran on this kernel, in this pid namespace.
-    const bool may_be_alive = old_owner && !(verdict == Liveness::dead && is_visible_from_here(*old_owner));
+    const bool may_be_alive = old_owner && !(verdict == Liveness::dead && is_local_process(*old_owner));
     enter(state());
     if (may_be_alive) {
       retry_transient(target_.options(), [&] {
@@ -285,7 +285,7 @@ void Manifest::take_over(Takeover takeover) {
               "make sure that it has ended, and then add --force");
 }
 
-ManifestPresence Manifest::look() {
+ManifestPresence Manifest::probe_presence() {
   const MutexLock lock(file_mutex_);
   retry_transient(target_.options(), [&]() REQUIRES(file_mutex_) { presence_ = read_presence(); });
   return presence_;
@@ -308,7 +308,7 @@ void Manifest::require_presence(ManifestPresence presence) const {
   // No other process can finish or undo a commit whose manifest was deleted, so this process continues
   // without a manifest.
   const bool may_continue =
-      presence == ManifestPresence::deleted && (is_half_published(state()) || state() == State::done);
+      presence == ManifestPresence::deleted && (is_half_published(state()) || state() == ManifestState::done);
   if (presence == ManifestPresence::present || may_continue) return;
   if (presence == ManifestPresence::deleted)
     throw Error(Failure::io, fmt::format("something has deleted the manifest of transaction {}", id_));
@@ -318,7 +318,7 @@ void Manifest::require_presence(ManifestPresence presence) const {
               "see: canny status");
 }
 
-void Manifest::confirm() { confirm_unless_within(Duration()); }
+void Manifest::confirm_ownership() { confirm_unless_within(Duration()); }
 
 void Manifest::confirm_ownership_if_expired() { confirm_unless_within(ownership_lease); }
 
@@ -326,13 +326,13 @@ void Manifest::confirm_unless_within(Duration age) {
   const MutexLock lock(confirm_mutex_);
   if (time_since_boot() - confirmed_at_ < age) return;
   const Duration asked_at = time_since_boot();
-  require_presence(look());
+  require_presence(probe_presence());
   confirmed_at_ = asked_at;
 }
 
-void Manifest::enter(State state) { rename_to({state, target_.this_process()}); }
+void Manifest::enter(ManifestState state) { rename_to({state, target_.this_process()}); }
 
-void Manifest::release(State state) { rename_to({state, std::nullopt}); }
+void Manifest::release(ManifestState state) { rename_to({state, std::nullopt}); }
 
 void Manifest::mark_undo_incomplete() {
   if (is_undo_incomplete_) return;
@@ -414,7 +414,7 @@ void Manifest::write_and_sync(const std::string& bytes) {
   // The sync marker itself need not be durable. It is written again with the next records, in case it is
   // lost.
   std::string marker;
-  encode_seal(length_, marker);
+  encode_sync_marker(length_, marker);
   try {
     file_->write(length_, marker);
   } catch (const IoError& error) {
@@ -440,11 +440,11 @@ void Manifest::log_undo(const std::vector<TimeChange>& changes) {
   retry_transient(target_.options(), [&] { sync(); });
 }
 
-void Manifest::forget_unsynced() {
+void Manifest::discard_unsynced() {
   const MutexLock file_lock(file_mutex_);
   const MutexLock pending_lock(pending_mutex_);
   pending_.clear();
-  encode_seal(length_, pending_);
+  encode_sync_marker(length_, pending_);
   pending_ += upgrade_;
   durable_ = appended_;
 }
@@ -454,7 +454,7 @@ void Manifest::close() {
   file_.reset();
 }
 
-void Manifest::tidy() {
+void Manifest::delete_undo_data() {
   retry_transient(target_.options(), [&] {
     for (const DirectoryItem& item : entries_of(directory_)) {
       if (!parse_name(item.name)) directory_.unlink(item.name);
@@ -466,7 +466,7 @@ void Manifest::destroy() {
   const MutexLock lock(file_mutex_);
   // NFS keeps a deleted file for as long as it is open, and the directory could then not be removed.
   file_.reset();
-  tidy();
+  delete_undo_data();
   // Without this sync, a power cut could leave undo data that no manifest accounts for.
   retry_transient(target_.options(), [&] { ignore_missing([&] { directory_.sync(); }); });
   Backoff backoff(tuning::manifest_removal_first_delay, tuning::manifest_removal_max_delay);

@@ -26,7 +26,7 @@ namespace canny {
 
 // The parts of a manifest's file name. A manifest that no process is working on has no owner.
 struct ManifestName {
-  State state = State::open;
+  ManifestState state = ManifestState::open;
   std::optional<Owner> owner;
 
   [[nodiscard]] std::string text() const;
@@ -57,7 +57,7 @@ class Manifest : Immovable {
   static std::unique_ptr<Manifest> find(OpenTarget& target, std::string_view id);
 
   [[nodiscard]] const std::string& id() const { return id_; }
-  [[nodiscard]] State state() const { return state_; }
+  [[nodiscard]] ManifestState state() const { return state_; }
   [[nodiscard]] std::optional<Owner> owner() const { return name().owner; }
   // For an existing manifest, these two are empty until read() has been called.
   [[nodiscard]] const ManifestHeader& header() const { return header_; }
@@ -72,17 +72,17 @@ class Manifest : Immovable {
 
   // Renames the manifest to this state, with this process as its owner, and syncs the rename. After a
   // failure, state() returns the last state that canny could find out.
-  void enter(State state);
+  void enter(ManifestState state);
   // Does the same as enter(), but leaves the manifest without an owner.
-  void release(State state);
+  void release(ManifestState state);
   // Throws an Error unless the manifest still has the name that this process gave it. As an exception, a
   // commit that has begun to publish may continue if something other than canny has deleted its manifest.
-  void confirm();
+  void confirm_ownership();
   // Does the same if the last confirmation is older than the lease of one second. Otherwise it makes no call
   // to the target.
   void confirm_ownership_if_expired();
   // Asks the target what has happened to the manifest.
-  ManifestPresence look();
+  ManifestPresence probe_presence();
   // Returns the latest answer that any function has received to that question.
   [[nodiscard]] ManifestPresence presence() const { return presence_; }
   // Creates a deleted manifest again, in the same state. The new file holds only the header.
@@ -106,14 +106,14 @@ class Manifest : Immovable {
   void log_plan(const Plan& plan);
   void log_undo(const std::vector<TimeChange>& changes);
   // Discards the records that were appended but are not durable yet.
-  void forget_unsynced();
+  void discard_unsynced();
 
   // Closes the file descriptor until the next sync. If another node deleted the file while it is open here,
   // NFS would leave a hidden file behind.
   void close();
 
   // Deletes all files in the manifest's directory except the manifest.
-  void tidy();
+  void delete_undo_data();
   // Deletes the undo data, the manifest and its directory.
   void destroy();
 
@@ -160,7 +160,7 @@ class Manifest : Immovable {
   // have to wait for a target that hangs.
   mutable Mutex name_mutex_;
   ManifestName name_ GUARDED_BY(name_mutex_);
-  std::atomic<State> state_;  // This is a copy of name_.state.
+  std::atomic<ManifestState> state_;  // This is a copy of name_.state.
 };
 
 }  // namespace canny

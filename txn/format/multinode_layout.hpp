@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "txn/base/basics.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
@@ -36,15 +36,15 @@ inline PartNumber part_of_slot(std::string_view name, std::string_view id) {
 // These are the entries in the rendezvous directory of one job step.
 namespace rendezvous {
 // This directory holds the step coordinator's heartbeat.
-inline const std::string lead = "lead";
+inline const std::string coordinator_heartbeat_directory = "lead";
 // This directory holds one heartbeat for each node.
-inline const std::string marks = "marks";
+inline const std::string node_heartbeat_directory = "marks";
 // This file is a snapshot of the coordinator's changes so far. It exists only if each node has its own view.
-inline const std::string base = "base";
+inline const std::string base_snapshot_file = "base";
 // This directory holds one log for each part, which says what the part stages and where.
-inline const std::string logs = "logs";
+inline const std::string part_log_directory = "logs";
 // This directory holds a snapshot of the changes of each part that has ended.
-inline const std::string trees = "trees";
+inline const std::string part_snapshot_directory = "trees";
 
 // Opens a subdirectory, even if this client has cached that it does not exist. Returns nothing if the
 // subdirectory does not exist yet.

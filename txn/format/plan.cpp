@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/format/codec.hpp"
 
 namespace canny {
@@ -14,7 +14,7 @@ bool are_in_range(const std::vector<Extent>& extents) {
 }
 
 // Requires that the chain of parents from each entry reaches the target, and so contains no loop.
-void require_tree(const Plan& plan, const EntryLocation& (Entry::*location_of)() const) {
+void require_tree(const Plan& plan, const EntryLocation& (PlanEntry::*location_of)() const) {
   std::vector<size_t> reached_from(plan.entries.size(), 0);
   for (size_t start = 1; start < plan.entries.size(); ++start) {
     size_t at = start;
@@ -29,17 +29,18 @@ void require_tree(const Plan& plan, const EntryLocation& (Entry::*location_of)()
 }  // namespace
 
 Plan Plan::clone() const {
-  Plan copy{.last = last, .next_slot = next_slot};
+  Plan copy{.last_closed_file = last_closed_file, .next_slot = next_slot};
   copy.entries.reserve(entries.size());
-  for (const Entry& e : entries) {
-    copy.entries.push_back({e.action, e.type, e.from, e.slot, e.to, e.source, e.unseen, e.appendable,
+  for (const PlanEntry& e : entries) {
+    copy.entries.push_back({e.action, e.type, e.from, e.slot, e.to, e.source, e.is_recursive,
+                            e.is_append_only,
                             e.details ? std::make_unique<EntryDetails>(*e.details) : nullptr});
   }
   return copy;
 }
 
-std::vector<uint32_t> Plan::depths(const EntryLocation& (Entry::*location_of)() const,
-                                   const std::function<bool(const Entry&)>& counts) const {
+std::vector<uint32_t> Plan::depths(const EntryLocation& (PlanEntry::*location_of)() const,
+                                   const std::function<bool(const PlanEntry&)>& counts) const {
   constexpr uint32_t unknown = UINT32_MAX;
   std::vector<uint32_t> depth(entries.size(), unknown);
   depth[0] = 0;
@@ -70,23 +71,24 @@ void Plan::validate(std::string_view id) const {
   const auto require = Decoder::require;
   const auto require_location = [&](const EntryLocation& location, bool used) {
     require(location.directory < entries.size() && entries[location.directory].is_directory());
-    require(is_plain_name(location.name) || (!used && location.name.empty()));
+    require(is_path_component(location.name) || (!used && location.name.empty()));
   };
   // A staged entry has a slot name, or its real name inside a staged directory. The check plans steps for the
   // second kind when it merges two directories.
   const auto require_staged = [&](const EntryLocation& location, bool used) {
     require_location(location, used);
-    const Action parent_action = entries[location.directory].action;
-    require(!used || is_slot_of(location.name, id) || parent_action == Action::discard ||
-            parent_action == Action::staged);
+    const PlanAction parent_action = entries[location.directory].action;
+    require(!used || is_slot_of(location.name, id) || parent_action == PlanAction::discard ||
+            parent_action == PlanAction::staged);
   };
 
-  require(!entries.empty() && last < entries.size());
-  require(entries[0].action == Action::keep && entries[0].is_directory() && !entries[0].patch());
-  for (const Entry& entry : entries) {
-    require(entry.action <= Action::discard && entry.source < entries.size());
-    const bool has_slot = entry.gets_new_name() || entry.departs() || entry.action == Action::discard;
-    require_location(entry.from, &entry != entries.data() && (!has_slot || entry.departs()));
+  require(!entries.empty() && last_closed_file < entries.size());
+  require(entries[0].action == PlanAction::keep && entries[0].is_directory() && !entries[0].patch());
+  for (const PlanEntry& entry : entries) {
+    require(entry.action <= PlanAction::discard && entry.source < entries.size());
+    const bool has_slot =
+        entry.gets_new_name() || entry.leaves_old_name() || entry.action == PlanAction::discard;
+    require_location(entry.from, &entry != entries.data() && (!has_slot || entry.leaves_old_name()));
     require_staged(entry.slot, has_slot);
     require_location(entry.to, entry.gets_new_name());
     if (const Patch* patch = entry.patch()) {
@@ -94,8 +96,8 @@ void Plan::validate(std::string_view id) const {
       require(are_in_range(patch->written) && are_in_range(patch->erased) && are_in_range(patch->saved));
     }
   }
-  require_tree(*this, &Entry::final_location);
-  require_tree(*this, &Entry::start);
+  require_tree(*this, &PlanEntry::final_location);
+  require_tree(*this, &PlanEntry::initial_location);
 }
 
 }  // namespace canny

@@ -32,7 +32,7 @@ struct EntryLocation {
 };
 
 // The numeric values are stored in the manifest, so their order must not change.
-enum class Action : uint8_t {
+enum class PlanAction : uint8_t {
   keep,     // The old entry stays at `from`. The commit may still patch it or set its attributes.
   staged,   // The new entry is at `from` inside a staged directory, and is published with that directory.
   add,      // The new entry is renamed from `slot` to `to`.
@@ -40,8 +40,8 @@ enum class Action : uint8_t {
   link,     // A hard link to the entry `source` is created at `slot`, and is then renamed to `to`.
   remove,   // The old entry is renamed from `from` to `slot`, and the slot is then deleted.
   replace,  // This is like `remove`, but the slot is a hard link, so the name `from` is never missing.
-  covered,  // The old entry is at `from`, inside a directory that is removed.
-  discard,  // The entry at `slot` is not published, but only deleted.
+  remove_with_parent,  // The old entry is at `from`, inside a directory that is removed.
+  discard,             // The entry at `slot` is not published, but only deleted.
 };
 
 // A patch changes an old file in place, so that the file keeps its inode number.
@@ -83,8 +83,8 @@ struct TimeChange {
 // Few entries need these fields, so they are allocated on first use.
 struct EntryDetails {
   // These are the attributes of an old entry as the job saw them. The check compares them with the target.
-  std::optional<Attributes> seen;
-  AttributeChange set;  // The commit sets these attributes.
+  std::optional<Attributes> expected;
+  AttributeChange new_attributes;  // The commit sets these attributes.
   std::optional<Patch> patch;
 
   // The check fills in the next four fields.
@@ -99,61 +99,63 @@ struct EntryDetails {
 
   // The `expected` attributes may have come from the client's cache, and the job has used none of the file's
   // bytes.
-  bool seen_is_cached = false;
+  bool expected_may_be_stale = false;
 };
 
 // One file, directory or link that a commit changes, or a directory on the way to one.
-struct Entry {
-  Action action = Action::keep;
+struct PlanEntry {
+  PlanAction action = PlanAction::keep;
   uint32_t type = 0;  // This is the file type, as in st_mode.
   EntryLocation from;
   EntryLocation slot;
   EntryLocation to;
   EntryIndex source = 0;  // Only the action `link` uses this.
   // The removal includes everything below the entry, also entries that the plan does not list.
-  bool unseen = false;
+  bool is_recursive = false;
   // The job only appended to this new file. So the file can be appended to a conflicting file of the same
   // name.
-  bool appendable = false;
+  bool is_append_only = false;
   std::unique_ptr<EntryDetails> details;
 
   // Allocates `details` if it is null.
-  EntryDetails& detail() {
+  EntryDetails& mutable_details() {
     if (!details) details = std::make_unique<EntryDetails>();
     return *details;
   }
   [[nodiscard]] const Patch* patch() const { return details && details->patch ? &*details->patch : nullptr; }
-  [[nodiscard]] bool has_attributes() const { return details && !details->set.empty(); }
+  [[nodiscard]] bool has_attributes() const { return details && !details->new_attributes.empty(); }
   [[nodiscard]] bool is_directory() const { return type == S_IFDIR; }
   // Returns true if the attach phase renames the entry from `slot` to `to`.
   [[nodiscard]] bool gets_new_name() const {
-    return action == Action::add || action == Action::move || action == Action::link;
+    return action == PlanAction::add || action == PlanAction::move || action == PlanAction::link;
   }
   // Returns true if the detach phase takes the entry from `from` to `slot`.
-  [[nodiscard]] bool departs() const {
-    return action == Action::move || action == Action::remove || action == Action::replace;
+  [[nodiscard]] bool leaves_old_name() const {
+    return action == PlanAction::move || action == PlanAction::remove || action == PlanAction::replace;
   }
   // Returns true if the clean phase deletes the entry's slot.
   [[nodiscard]] bool is_deleted() const {
-    return action == Action::remove || action == Action::replace || action == Action::discard;
+    return action == PlanAction::remove || action == PlanAction::replace || action == PlanAction::discard;
   }
   // Returns where the entry is before the commit.
-  [[nodiscard]] const EntryLocation& start() const { return from.name.empty() ? slot : from; }
+  [[nodiscard]] const EntryLocation& initial_location() const { return from.name.empty() ? slot : from; }
   // Returns where the entry is after the commit. For an entry that is deleted, it returns where the entry
   // was.
-  [[nodiscard]] const EntryLocation& final_location() const { return to.name.empty() ? start() : to; }
+  [[nodiscard]] const EntryLocation& final_location() const {
+    return to.name.empty() ? initial_location() : to;
+  }
 };
 
 struct Plan {
-  std::vector<Entry> entries;
-  EntryIndex last = 0;     // This is the file that the job closed last, or 0. It is published last.
-  uint64_t next_slot = 0;  // This slot number and all higher ones are unused.
+  std::vector<PlanEntry> entries;
+  EntryIndex last_closed_file = 0;  // This is the file that the job closed last, or 0. It is published last.
+  uint64_t next_slot = 0;           // This slot number and all higher ones are unused.
 
   [[nodiscard]] Plan clone() const;
   // Returns for each entry how many entries satisfy `counts`, among the entry itself and its ancestors below
   // the target. `location_of` selects whether these are the ancestors before or after the commit.
-  [[nodiscard]] std::vector<uint32_t> depths(const EntryLocation& (Entry::*location_of)() const,
-                                             const std::function<bool(const Entry&)>& counts) const;
+  [[nodiscard]] std::vector<uint32_t> depths(const EntryLocation& (PlanEntry::*location_of)() const,
+                                             const std::function<bool(const PlanEntry&)>& counts) const;
 
   // Returns a path for messages. The path is relative to the target, and uses the final location of each
   // directory.

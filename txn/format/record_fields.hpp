@@ -16,16 +16,16 @@ auto stored_fields(MaybeConst<JobDescription> auto& v) {
   return std::tie(v.kind, v.command, v.directory, v.labels);
 }
 auto stored_fields(MaybeConst<ManifestHeader> auto& v) {
-  return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.made_levels);
+  return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.created_levels);
 }
 auto added_fields(MaybeConst<ManifestHeader> auto& v) {
-  return std::tie(v.started, v.file_owner, v.rescue_inode, v.has_shared_directory);
+  return std::tie(v.started, v.file_owner, v.rescue_parent_inode_number, v.has_shared_directory);
 }
 auto stored_fields(MaybeConst<DirectoryRecord> auto& v) {
-  return std::tie(v.id, v.parent, v.name, v.holds_slots);
+  return std::tie(v.id, v.parent, v.name, v.may_hold_slots);
 }
 auto stored_fields(MaybeConst<OutputRecord> auto& v) {
-  return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.same_as,
+  return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.hard_link_of,
                   v.is_patch, v.complete, v.shipped_at, v.transfer_time, v.hedged);
 }
 auto stored_fields(MaybeConst<Statistics> auto& v) {
@@ -44,14 +44,15 @@ auto added_fields(MaybeConst<Patch> auto& v) { return std::tie(v.is_undo_sized);
 auto stored_fields(MaybeConst<FileTimes> auto& v) { return std::tie(v.modified, v.changed); }
 auto stored_fields(MaybeConst<TimeChange> auto& v) { return std::tie(v.inode_number, v.before, v.after); }
 auto stored_fields(MaybeConst<EntryDetails> auto& v) {
-  return std::tie(v.seen, v.set, v.patch, v.undo_attributes, v.temporary_permissions);
+  return std::tie(v.expected, v.new_attributes, v.patch, v.undo_attributes, v.temporary_permissions);
 }
 auto added_fields(MaybeConst<EntryDetails> auto& v) {
-  return std::tie(v.checked_times, v.seen_is_cached, v.sample_names);
+  return std::tie(v.checked_times, v.expected_may_be_stale, v.sample_names);
 }
-auto stored_fields(MaybeConst<Entry> auto& v) {
-  return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.unseen, v.appendable, v.details);
+auto stored_fields(MaybeConst<PlanEntry> auto& v) {
+  return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.is_recursive, v.is_append_only,
+                  v.details);
 }
-auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last, v.next_slot); }
+auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last_closed_file, v.next_slot); }
 
 }  // namespace canny

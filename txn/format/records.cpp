@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "txn/base/error.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/format/codec.hpp"
 #include "txn/format/frame.hpp"
 #include "txn/format/record_fields.hpp"
@@ -42,19 +42,19 @@ bool has_sync_marker_after(std::string_view bytes, size_t offset) {
 
 void add_directory(const DirectoryRecord& directory, ManifestContents& contents) {
   // A parent is logged before its children and never changes, so the records always form a tree.
-  Decoder::require(directory.id > root_inode && is_plain_name(directory.name));
+  Decoder::require(directory.id > root_inode && is_path_component(directory.name));
   Decoder::require(directory.parent == root_inode || contents.directories.contains(directory.parent));
-  contents.directories.try_emplace(directory.id, directory).first->second.holds_slots |=
-      directory.holds_slots;
+  contents.directories.try_emplace(directory.id, directory).first->second.may_hold_slots |=
+      directory.may_hold_slots;
 }
 
 void add_output(OutputRecord output, ManifestContents& contents) {
   if (output.parent == no_inode && output.staged_in == no_inode) {
     contents.outputs.erase(output.id);
   } else {
-    Decoder::require(output.id > root_inode && is_plain_name(output.name) &&
+    Decoder::require(output.id > root_inode && is_path_component(output.name) &&
                      output.kind <= OutputKind::moved);
-    Decoder::require(output.staged_name.empty() || is_plain_name(output.staged_name));
+    Decoder::require(output.staged_name.empty() || is_path_component(output.staged_name));
     contents.outputs[output.id] = std::move(output);
   }
 }
@@ -97,7 +97,9 @@ void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {
   append_frame(bytes, undo_record, changes);
 }
 
-void encode_seal(uint64_t offset, std::string& bytes) { append_frame(bytes, sync_marker_record, offset); }
+void encode_sync_marker(uint64_t offset, std::string& bytes) {
+  append_frame(bytes, sync_marker_record, offset);
+}
 
 void encode_upgrade(std::string& bytes) { append_frame(bytes, upgrade_record, 2); }
 

@@ -25,11 +25,11 @@ struct ManifestHeader {
   // Output that cannot ship is saved in this directory. If this is empty, such output stays in scratch.
   std::string rescue;
   // canny created this many directories at the end of the target's path. A rollback removes them.
-  uint32_t made_levels = 0;
+  uint32_t created_levels = 0;
   // This is when the job began, by the target's clock. A checkpoint keeps the value. Zero means "not known".
   Timestamp started;
-  std::optional<uint32_t> file_owner;  // The target maps the job's user to this user id.
-  uint64_t rescue_inode = 0;           // This is the inode number of the parent of `rescue`, or 0.
+  std::optional<uint32_t> file_owner;       // The target maps the job's user to this user id.
+  uint64_t rescue_parent_inode_number = 0;  // This is the inode number of the parent of `rescue`, or 0.
   // The output is in a shared directory. If that directory is missing, the output has been lost.
   bool has_shared_directory = false;
 };
@@ -41,7 +41,7 @@ struct DirectoryRecord {
   std::string name;
   // A record with this flag is synced before the first slot is created in the directory, so that a rollback
   // finds all slots.
-  bool holds_slots = false;
+  bool may_hold_slots = false;
 };
 
 // This record describes an output as it is on the target. A later record with the same id replaces it.
@@ -54,10 +54,10 @@ struct OutputRecord {
   OutputKind kind = OutputKind::added;
   uint32_t mode = 0;
   uint64_t size = 0;
-  InodeId staged_in = no_inode;  // This directory holds the staged copy, if there is one.
-  std::string staged_name;       // This is empty if the staged copy's name is `name`.
-  InodeId same_as = no_inode;    // If the output is a further hard link, this is the id of the file.
-  bool is_patch = false;         // The staged copy holds only the bytes that changed.
+  InodeId staged_in = no_inode;     // This directory holds the staged copy, if there is one.
+  std::string staged_name;          // This is empty if the staged copy's name is `name`.
+  InodeId hard_link_of = no_inode;  // If the output is a further hard link, this is the id of the file.
+  bool is_patch = false;            // The staged copy holds only the bytes that changed.
   bool complete = false;
   Duration shipped_at{};
   Duration transfer_time{};
@@ -81,7 +81,7 @@ void encode_plan(const Plan& plan, std::string& bytes);
 // This record says how that attempt and its undo have changed the times of old files.
 void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes);
 // This record is stored at `offset`. It says that all earlier bytes had been synced when it was written.
-void encode_seal(uint64_t offset, std::string& bytes);
+void encode_sync_marker(uint64_t offset, std::string& bytes);
 
 // In a manifest that began in version 1, this record says that the following records are in version 2.
 void encode_upgrade(std::string& bytes);

@@ -38,7 +38,7 @@ struct DentryRecord {
   std::string text;
   bool is_original = false;
   bool is_temp = false;
-  bool unseen = false;
+  bool is_recursive = false;
   bool is_original_dentry = false;  // The inode's `original.dentry` points to this dentry.
 };
 
@@ -134,7 +134,7 @@ struct MoveRecord {
 
 auto stored_fields(MaybeConst<StartRecord> auto& v) { return std::tie(v.transaction, v.next_id); }
 auto stored_fields(MaybeConst<DentryRecord> auto& v) {
-  return std::tie(v.other, v.text, v.is_original, v.is_temp, v.unseen, v.is_original_dentry);
+  return std::tie(v.other, v.text, v.is_original, v.is_temp, v.is_recursive, v.is_original_dentry);
 }
 auto stored_fields(MaybeConst<StagedLocationRecord> auto& v) { return std::tie(v.directory, v.name); }
 auto stored_fields(MaybeConst<RangeRecord> auto& v) {

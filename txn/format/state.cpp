@@ -14,8 +14,8 @@ constexpr std::array<std::string_view, 9> state_names{
     "open", "stalled", "ready", "detaching", "attaching", "done", "unattaching", "undetaching", "dropped"};
 
 struct Transition {
-  State from;
-  State to;
+  ManifestState from;
+  ManifestState to;
   bool operator==(const Transition&) const = default;
 };
 
@@ -23,52 +23,53 @@ struct Transition {
 // to `dropped`, because `dropped` would delete the old versions in their slots.
 constexpr auto transitions = std::to_array<Transition>({
     // A commit takes these steps.
-    {State::open, State::ready},
-    {State::ready, State::detaching},
-    {State::ready, State::attaching},  // There is nothing to detach.
-    {State::detaching, State::attaching},
-    {State::attaching, State::done},
+    {ManifestState::open, ManifestState::ready},
+    {ManifestState::ready, ManifestState::detaching},
+    {ManifestState::ready, ManifestState::attaching},  // There is nothing to detach.
+    {ManifestState::detaching, ManifestState::attaching},
+    {ManifestState::attaching, ManifestState::done},
 
     // An undo takes these steps.
-    {State::attaching, State::unattaching},
-    {State::unattaching, State::undetaching},
-    {State::detaching, State::undetaching},
-    {State::ready, State::undetaching},  // The commit's first rename of the manifest reported a failure.
-    {State::undetaching, State::ready},
+    {ManifestState::attaching, ManifestState::unattaching},
+    {ManifestState::unattaching, ManifestState::undetaching},
+    {ManifestState::detaching, ManifestState::undetaching},
+    {ManifestState::ready,
+     ManifestState::undetaching},  // The commit's first rename of the manifest reported a failure.
+    {ManifestState::undetaching, ManifestState::ready},
 
     // Some output could not ship, and a later commit ships it.
-    {State::open, State::stalled},
-    {State::stalled, State::ready},
+    {ManifestState::open, ManifestState::stalled},
+    {ManifestState::stalled, ManifestState::ready},
 
     // A checkpoint has failed, and the job continues.
-    {State::ready, State::open},
+    {ManifestState::ready, ManifestState::open},
 
     // A rollback takes one of these steps.
-    {State::open, State::dropped},
-    {State::stalled, State::dropped},
-    {State::ready, State::dropped},
+    {ManifestState::open, ManifestState::dropped},
+    {ManifestState::stalled, ManifestState::dropped},
+    {ManifestState::ready, ManifestState::dropped},
 });
 
 }  // namespace
 
-std::string_view name_of(State state) { return state_names.at(static_cast<size_t>(state)); }
+std::string_view name_of(ManifestState state) { return state_names.at(static_cast<size_t>(state)); }
 
-std::optional<State> parse_state(std::string_view name) {
+std::optional<ManifestState> parse_state(std::string_view name) {
   const auto* found = std::find(state_names.begin(), state_names.end(), name);
   if (found == state_names.end()) return std::nullopt;
-  return static_cast<State>(found - state_names.begin());
+  return static_cast<ManifestState>(found - state_names.begin());
 }
 
-void require_allowed_change(std::string_view transaction, State from, State to) {
+void require_allowed_change(std::string_view transaction, ManifestState from, ManifestState to) {
   if (from == to || std::ranges::find(transitions, Transition{from, to}) != transitions.end()) return;
   throw Error(Failure::io,
               fmt::format("transaction {} cannot go from {} to {}", transaction, name_of(from), name_of(to)),
               "see: canny status");
 }
 
-bool is_half_published(State state) {
-  return state == State::detaching || state == State::attaching || state == State::unattaching ||
-         state == State::undetaching;
+bool is_half_published(ManifestState state) {
+  return state == ManifestState::detaching || state == ManifestState::attaching ||
+         state == ManifestState::unattaching || state == ManifestState::undetaching;
 }
 
 }  // namespace canny

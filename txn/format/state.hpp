@@ -9,7 +9,7 @@ namespace canny {
 
 // Each comment says what the target looks like in that state. "Unchanged" has one exception: an undo that
 // could not restore all old versions also ends in `ready`. Manifest::is_undo_incomplete() reports that.
-enum class State {
+enum class ManifestState {
   // The job is running. The target's visible entries are unchanged, and output is being staged in slots.
   open,
   // The visible entries are unchanged. Some output is staged, and the rest is saved in scratch or in the
@@ -32,14 +32,14 @@ enum class State {
   dropped,
 };
 
-std::string_view name_of(State state);
-std::optional<State> parse_state(std::string_view name);
+std::string_view name_of(ManifestState state);
+std::optional<ManifestState> parse_state(std::string_view name);
 
 // Throws an Error unless the table allows the change. Staying in a state is always allowed, for example when
 // only the owner changes.
-void require_allowed_change(std::string_view transaction, State from, State to);
+void require_allowed_change(std::string_view transaction, ManifestState from, ManifestState to);
 
 // Returns true for the states in which the target may be partly old and partly new.
-bool is_half_published(State state);
+bool is_half_published(ManifestState state);
 
 }  // namespace canny

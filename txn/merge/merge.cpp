@@ -10,7 +10,7 @@
 #include <unordered_map>
 
 #include "txn/base/escape.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/merge/patch_copy.hpp"
 #include "txn/merge/staged_import.hpp"
 #include "txn/tree/attributes.hpp"
@@ -28,16 +28,18 @@ struct NameChange {
 };
 
 // For a directory that has been removed, this follows the name that the directory had on the target.
-size_t depth_of(const Dentry& name) {
+size_t depth_of(const Dentry& name) REQUIRES(tree_mutex) {
   size_t depth = 0;
   for (const Dentry* at = &name; at != nullptr && at->directory != nullptr; ++depth)
     at = at->directory->names != nullptr ? at->directory->names : at->directory->original.dentry;
   return depth;
 }
 
-bool still_exists(const Inode& inode) { return inode.id == root_inode || inode.attributes.links > 0; }
+bool still_exists(const Inode& inode) REQUIRES(tree_mutex) {
+  return inode.id == root_inode || inode.attributes.links > 0;
+}
 
-bool has_new_name(const Inode& inode) {
+bool has_new_name(const Inode& inode) REQUIRES(tree_mutex) {
   const Dentry* name = inode.names;
   while (name != nullptr && name->is_original) name = name->next;
   return name != nullptr;
@@ -56,22 +58,23 @@ bool attributes_conflict(const AttributeChange& change, const AttributeChange& o
 // except during waits for the target.
 class Merger {
  public:
-  Merger(TreeContext& context, ManifestWriter& manifest_writer, const ChangeTree& theirs, BaseVersion base,
-         const std::string& node_name, MergeReport& report)
+  Merger(TreeContext& context, TreeLock& lock, ManifestWriter& manifest_writer, const ChangeTree& theirs,
+         BaseVersion base, const std::string& node_name, MergeReport& report) REQUIRES(tree_mutex)
       : context_(context),
         theirs_(theirs),
         node_name_(node_name),
         report_(report),
-        import_(context, manifest_writer, operation_.lock, theirs, base) {}
+        lock_(lock),
+        import_(context, manifest_writer, lock_, theirs, base) {}
 
-  void run() {
-    theirs_.for_each([&](const Inode& inode) {
+  void run() REQUIRES(tree_mutex) {
+    theirs_.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
       if (!inode.dir) return;
       for (const auto& [text, name] : inode.dir->removed) {
-        if (!is_hidden(text)) removed_names_[name.inode].push_back(&name);
+        if (!is_hidden_name(text)) removed_names_[name.inode].push_back(&name);
       }
     });
-    theirs_.for_each([&](const Inode& inode) {
+    theirs_.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
       if (inode.is_old()) {
         plan_old_inode(inode);
       } else {
@@ -84,11 +87,11 @@ class Merger {
     for (const NameChange& change : removals_) apply_removal(change);
     for (const NameChange& change : additions_) apply_addition(change);
     for (const auto& [theirs, ours] : patches_)
-      copy_patch(context_, operation_.lock, *theirs, *import_.copy_of(*theirs), *ours);
+      copy_patch(context_, lock_, *theirs, *import_.copy_of(*theirs), *ours);
     for (const auto& [theirs, ours] : attribute_changes_)
-      change_attributes(context_, operation_.lock, *ours, theirs->dirty_attributes());
-    for (const NameChange& change : removals_) tree_.changed(*change.inode);
-    for (const NameChange& change : additions_) tree_.changed(*change.inode);
+      change_attributes(context_, lock_, *ours, theirs->dirty_attributes());
+    for (const NameChange& change : removals_) tree_.mark_changed(*change.inode);
+    for (const NameChange& change : additions_) tree_.mark_changed(*change.inode);
     import_.finish();
   }
 
@@ -98,7 +101,7 @@ class Merger {
         {std::move(path), fmt::format("was {} on {} and also changed elsewhere", what, node_name_)});
   }
 
-  void plan_additions(const Inode& theirs, Inode* ours) {
+  void plan_additions(const Inode& theirs, Inode* ours) REQUIRES(tree_mutex) {
     for (const Dentry* name = theirs.names; name != nullptr && ours != nullptr; name = name->next) {
       const bool is_new_name = !name->is_original || ours == import_.copy_of(theirs);
       if (is_new_name && !name->is_temp) additions_.push_back({name, ours, depth_of(*name)});
@@ -106,7 +109,7 @@ class Merger {
   }
 
   // The part's version of an edited file is kept under a conflict name. SIZE_MAX sorts that name last.
-  void plan_conflicting_change(const Inode& theirs, const Inode* ours, bool is_edited) {
+  void plan_conflicting_change(const Inode& theirs, const Inode* ours, bool is_edited) REQUIRES(tree_mutex) {
     if (is_edited) {
       additions_.push_back({theirs.committed_name(), import_.copy_of(theirs), SIZE_MAX, true});
     } else if (!is_same_removal(theirs, ours)) {
@@ -114,7 +117,7 @@ class Merger {
     }
   }
 
-  void plan_old_inode(const Inode& theirs) {
+  void plan_old_inode(const Inode& theirs) REQUIRES(tree_mutex) {
     Inode* const ours = import_.counterpart(theirs);
     const bool is_edited = theirs.change.is_edited && theirs.committed_name() != nullptr;
     const bool has_new_attributes = !theirs.dirty_attributes().empty() && still_exists(theirs);
@@ -146,13 +149,13 @@ class Merger {
 
   // Returns true if the part has only removed names that were removed elsewhere too. A file may still exist
   // under other names.
-  [[nodiscard]] bool is_same_removal(const Inode& theirs, const Inode* ours) {
-    const auto name_still_exists = [&](const Dentry* name) {
+  [[nodiscard]] bool is_same_removal(const Inode& theirs, const Inode* ours) REQUIRES(tree_mutex) {
+    const auto name_still_exists = [&](const Dentry* name) REQUIRES(tree_mutex) {
       const Inode* directory = import_.counterpart(*name->directory);
       return directory != nullptr && ChangeTree::find_name(*directory, name->text) != nullptr;
     };
     // If this part has also put a new entry under the name, apply_addition() reports the conflict instead.
-    const auto was_rewritten = [&](const Dentry* name) {
+    const auto was_rewritten = [&](const Dentry* name) REQUIRES(tree_mutex) {
       return name_still_exists(name) && ChangeTree::find_name(*name->directory, name->text) == nullptr;
     };
     if (ours == nullptr || !still_exists(*ours))
@@ -164,7 +167,7 @@ class Merger {
 
   // Returns true if the part's change can be combined with the change that was made elsewhere. As long as the
   // inode still exists, the part may add entries to it, add hard links to it, and set attributes that agree.
-  [[nodiscard]] bool is_compatible_change(const Inode& theirs, const Inode* ours) {
+  [[nodiscard]] bool is_compatible_change(const Inode& theirs, const Inode* ours) REQUIRES(tree_mutex) {
     if (theirs.change.is_edited || !removed_names_[&theirs].empty()) return false;
     const AttributeChange change = theirs.dirty_attributes();
     if (ours == nullptr || !still_exists(*ours)) return change.empty() && !has_new_name(theirs);
@@ -173,17 +176,17 @@ class Merger {
            change.xattrs.empty() && !change.modified;
   }
 
-  void note_entry_change(Inode& directory, std::string_view text, int subdirectories) {
+  void note_entry_change(Inode& directory, std::string_view text, int subdirectories) REQUIRES(tree_mutex) {
     touch_directory(tree_, directory, subdirectories);
     report_.stale.emplace(directory.id, "");
     report_.stale.emplace(directory.id, text);
   }
 
-  void apply_removal(const NameChange& change) {
+  void apply_removal(const NameChange& change) REQUIRES(tree_mutex) {
     Inode& inode = *change.inode;
     Inode* directory = import_.counterpart(*change.name->directory);
     Dentry* name =
-        directory != nullptr ? context_.loader.find(operation_.lock, *directory, change.name->text) : nullptr;
+        directory != nullptr ? context_.loader.find(lock_, *directory, change.name->text) : nullptr;
     if (name == nullptr || name->inode != &inode) return;
     const bool is_removed_directory = inode.dir && change.name->inode->names == nullptr;
     if (inode.change.is_direct || (is_removed_directory && !inode.dir->children.empty())) {
@@ -198,7 +201,7 @@ class Merger {
     report_.stale.emplace(inode.id, "");
   }
 
-  void apply_addition(const NameChange& change) {
+  void apply_addition(const NameChange& change) REQUIRES(tree_mutex) {
     const Dentry& their_name = *change.name;
     Inode& inode = *change.inode;
     if (inode.dir && inode.names != nullptr) return;
@@ -213,7 +216,7 @@ class Merger {
       break;
     }
     std::string text(their_name.text);
-    const Dentry* occupant = context_.loader.find(operation_.lock, *directory, text);
+    const Dentry* occupant = context_.loader.find(lock_, *directory, text);
     const bool is_new_directory = inode.dir && !their_name.inode->is_old();
     if (!is_conflicting && is_new_directory && occupant != nullptr && occupant->inode->dir) {
       merge_directories(*their_name.inode, *occupant->inode);
@@ -231,8 +234,8 @@ class Merger {
     if (&inode != import_.copy_of(*their_name.inode)) report_.stale.emplace(inode.id, "");
   }
 
-  void merge_directories(const Inode& theirs, Inode& ours) {
-    context_.loader.probe(operation_.lock, ours);
+  void merge_directories(const Inode& theirs, Inode& ours) REQUIRES(tree_mutex) {
+    context_.loader.probe(lock_, ours);
     import_.set_counterpart(theirs, ours);
     if (attributes_conflict(theirs.dirty_attributes(), ours.dirty_attributes())) {
       report_conflict(ChangeTree::path_of(theirs), "given its attributes");
@@ -242,10 +245,10 @@ class Merger {
     report_.stale.emplace(ours.id, "");
   }
 
-  std::string unused_conflict_name(Inode& directory, const std::string& text) {
+  std::string unused_conflict_name(Inode& directory, const std::string& text) REQUIRES(tree_mutex) {
     for (std::string suffix = ".conflict-" + node_name_;; suffix += "_") {
       std::string name = text.substr(0, NAME_MAX - std::min<size_t>(suffix.size(), NAME_MAX)) + suffix;
-      if (context_.loader.find(operation_.lock, directory, name) == nullptr) return name;
+      if (context_.loader.find(lock_, directory, name) == nullptr) return name;
     }
   }
 
@@ -254,7 +257,7 @@ class Merger {
   const std::string& node_name_;
   MergeReport& report_;
   ChangeTree& tree_ = context_.tree;
-  ChangeTree::Operation operation_{tree_};
+  TreeLock& lock_;
   StagedImport import_;
 
   // For each old inode of the part, these are the original names that the inode loses.
@@ -270,7 +273,8 @@ class Merger {
 
 void merge_tree(TreeContext& context, ManifestWriter& manifest_writer, const ChangeTree& theirs,
                 BaseVersion base, const std::string& node_name, MergeReport& report) {
-  Merger(context, manifest_writer, theirs, base, node_name, report).run();
+  ChangeTree::Operation operation(context.tree);
+  Merger(context, operation.lock, manifest_writer, theirs, base, node_name, report).run();
 }
 
 }  // namespace canny

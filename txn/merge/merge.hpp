@@ -17,10 +17,10 @@
 #include "txn/api/report.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/merge/base_snapshot.hpp"
+#include "txn/tree/tree_lock.hpp"
 
 namespace canny {
 
-class ChangeTree;
 class ManifestWriter;
 struct TreeContext;
 
@@ -34,6 +34,6 @@ struct MergeReport {
 // Merges `theirs` into the tree of `context`, and adds to `report`. `node_name` is the node that wrote the
 // part. The caller must not hold the tree's lock. After an exception, the caller can only roll back.
 void merge_tree(TreeContext& context, ManifestWriter& manifest_writer, const ChangeTree& theirs,
-                BaseVersion base, const std::string& node_name, MergeReport& report);
+                BaseVersion base, const std::string& node_name, MergeReport& report) EXCLUDES(tree_mutex);
 
 }  // namespace canny

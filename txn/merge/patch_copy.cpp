@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "txn/api/tuning_commit.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/tree/workspace.hpp"
 
@@ -31,23 +31,26 @@ void copy_patch(TreeContext& context, TreeLock& lock, const Inode& theirs, const
                 const Inode& ours) {
   std::optional<File> staged;
   retry_transient(context.target.options(),
-                  [&] { staged = context.opener.open_staged(lock, data, O_RDONLY); });
-  const TreeUnlock unlocked(lock);
-  Workspace workspace(context);
+                  [&]() REQUIRES(tree_mutex) { staged = context.opener.open_staged(lock, data, O_RDONLY); });
   const uint64_t size = theirs.attributes.size;
   const uint64_t old_size = theirs.original.attributes->size;
-  const OpenFile file =
-      workspace.open(ours.id, theirs.change.was_overwritten ? Access::write : Access::append);
-  if (theirs.change.was_overwritten) workspace.resize(ours.id, size);
+  const bool was_overwritten = theirs.change.was_overwritten;
+  uint64_t covered = was_overwritten ? 0 : old_size;
+  const std::vector<FileRange> ranges = theirs.content->within({covered, size - covered});
+
+  const TreeUnlock unlocked(lock);
+  Workspace workspace(context);
+  const OpenFile file = workspace.open(ours.id, was_overwritten ? Access::write : Access::append);
+  if (was_overwritten) workspace.resize(ours.id, size);
 
   // A gap between the part's ranges is a hole. Where the old file has bytes in such a gap, they are erased.
-  uint64_t covered = theirs.change.was_overwritten ? 0 : old_size;
   const auto erase_up_to = [&](uint64_t end) {
     if (covered < std::min(end, old_size)) file.punch(covered, std::min(end, old_size) - covered);
   };
-  for (const FileRange& range : theirs.content->within({covered, size - covered})) {
+  for (const FileRange& range : ranges) {
     erase_up_to(range.offset);
-    if (range.where != RangeLocation::original) copy_extent(context.target.options(), *staged, range, file);
+    if (range.location != RangeLocation::original)
+      copy_extent(context.target.options(), *staged, range, file);
     covered = range.end();
   }
   erase_up_to(size);

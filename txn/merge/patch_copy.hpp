@@ -10,6 +10,6 @@ namespace canny {
 // the inode of the coordinator's tree whose staged copy holds the bytes that the part wrote. The bytes go
 // through the workspace, as the job's own writes do, so the lock is released meanwhile.
 void copy_patch(TreeContext& context, TreeLock& lock, const Inode& theirs, const Inode& data,
-                const Inode& ours);
+                const Inode& ours) REQUIRES(tree_mutex);
 
 }  // namespace canny

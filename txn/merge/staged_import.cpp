@@ -17,7 +17,7 @@ namespace {
 // Either node may have got stale attributes from its client's cache. So a different size or mtime is accepted
 // if the part neither revalidated nor edited the file, and the coordinator knows that the file's last change
 // was before the job began.
-bool is_same_version(const ChangeTree& tree, const Inode& ours, const Inode& theirs) {
+bool is_same_version(const ChangeTree& tree, const Inode& ours, const Inode& theirs) REQUIRES(tree_mutex) {
   const Attributes& one = *ours.original.attributes;
   const Attributes& other = theirs.version_known_to_job();
   if (one.inode_number != other.inode_number) return false;
@@ -32,10 +32,10 @@ StagedImport::StagedImport(TreeContext& context, ManifestWriter& manifest_writer
                            const ChangeTree& theirs, BaseVersion base)
     : context_(context), manifest_writer_(manifest_writer), tree_(context.tree), lock_(lock), base_(base) {
   // The inodes come in the order of their ids, so a directory is matched before the entries in it.
-  theirs.for_each([&](const Inode& inode) {
+  theirs.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (inode.is_old()) match(inode);
   });
-  theirs.for_each([&](const Inode& inode) {
+  theirs.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (inode.staging.location) copy(inode);
   });
   for (const auto& [id, ours] : copies_) set_staged_location(theirs.get(id), *ours);
@@ -78,7 +78,7 @@ void StagedImport::match(const Inode& theirs) {
   Inode* const ours = find_old_inode(theirs);
   counterparts_[theirs.id] = pin(ours);
   const bool was_looked_up_separately = ours != nullptr && theirs.id >= base_.next_id;
-  const auto versions_differ = [&] {
+  const auto versions_differ = [&]() REQUIRES(tree_mutex) {
     return was_looked_up_separately && !ours->change.is_direct && !is_same_version(tree_, *ours, theirs);
   };
   // The difference may come only from stale attributes on this node, so they are fetched again first.
@@ -99,7 +99,7 @@ void StagedImport::copy(const Inode& theirs) {
   if (!ours.dir) ours.attributes.links = 0;
   ours.change.creation_mode = theirs.change.creation_mode;
   ours.change.was_overwritten = theirs.change.was_overwritten || theirs.is_old();
-  ours.change.close_order = theirs.change.close_order > 0 ? tree_.closes + theirs.change.close_order : 0;
+  ours.change.close_order = theirs.change.close_order > 0 ? tree_.close_count + theirs.change.close_order : 0;
   ours.transfer_stats.transfer_time = theirs.transfer_stats.transfer_time;
   ours.transfer_stats.was_hedged = theirs.transfer_stats.was_hedged;
   if (theirs.is_old() && !theirs.will_be_replaced()) {
@@ -149,7 +149,7 @@ void StagedImport::log_staging_directories() {
   const TreeUnlock unlocked(lock_);
   context_.target.pool().for_each(directories.size(), [&](size_t i) {
     retry_transient(context_.target.options(), [&] {
-      TreeLock lock = tree_.lock();
+      TreeLock lock(tree_);
       manifest_writer_.log_staging_directory(lock, *directories[i]);
     });
   });
@@ -157,10 +157,10 @@ void StagedImport::log_staging_directories() {
 
 void StagedImport::finish() {
   for (const auto& [id, ours] : copies_) {
-    tree_.closes = std::max(tree_.closes, ours->change.close_order);
+    tree_.close_count = std::max(tree_.close_count, ours->change.close_order);
     if (ours->dir && ours->names == nullptr) ours->attributes.links = 0;
     manifest_writer_.record(*ours);
-    tree_.changed(*ours);
+    tree_.mark_changed(*ours);
   }
 }
 

@@ -19,7 +19,7 @@ namespace canny {
 class StagedImport : Immovable {
  public:
   StagedImport(TreeContext& context, ManifestWriter& manifest_writer, TreeLock& lock,
-               const ChangeTree& theirs, BaseVersion base);
+               const ChangeTree& theirs, BaseVersion base) REQUIRES(tree_mutex);
 
   // Returns the coordinator's inode for an inode of the part, or null if the coordinator no longer has one.
   // For a new inode, this is the imported copy, unless set_counterpart() has chosen another inode.
@@ -34,17 +34,17 @@ class StagedImport : Immovable {
   }
 
   // Makes a new directory of the part stand for a directory that the coordinator already has.
-  void set_counterpart(const Inode& theirs, Inode& ours);
+  void set_counterpart(const Inode& theirs, Inode& ours) REQUIRES(tree_mutex);
   // Logs the imported copies in the manifest, and passes them to the shipper.
-  void finish();
+  void finish() REQUIRES(tree_mutex);
 
  private:
-  Inode* find_old_inode(const Inode& theirs);
-  void match(const Inode& theirs);
-  void copy(const Inode& theirs);
-  void set_staged_location(const Inode& theirs, Inode& ours);
-  void log_staging_directories();
-  Inode* pin(Inode* inode);
+  Inode* find_old_inode(const Inode& theirs) REQUIRES(tree_mutex);
+  void match(const Inode& theirs) REQUIRES(tree_mutex);
+  void copy(const Inode& theirs) REQUIRES(tree_mutex);
+  void set_staged_location(const Inode& theirs, Inode& ours) REQUIRES(tree_mutex);
+  void log_staging_directories() REQUIRES(tree_mutex);
+  Inode* pin(Inode* inode) REQUIRES(tree_mutex);
 
   TreeContext& context_;
   ManifestWriter& manifest_writer_;

@@ -3,12 +3,10 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <memory>
 #include <vector>
 
-#include "txn/base/descriptor.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/snapshot/snapshot.hpp"
 #include "txn/tree/external_block.hpp"
 
@@ -17,7 +15,7 @@ namespace {
 
 // Returns a flag for each inode id. It is set for the inodes that have changed, and for all inodes that those
 // refer to.
-std::vector<bool> find_inodes_to_encode(const ChangeTree& tree) {
+std::vector<bool> find_inodes_to_encode(const ChangeTree& tree) REQUIRES(tree_mutex) {
   std::vector<bool> is_included(tree.next_id());
   std::vector<const Inode*> pending;
   const auto include = [&](const Inode* inode) {
@@ -26,7 +24,7 @@ std::vector<bool> find_inodes_to_encode(const ChangeTree& tree) {
     pending.push_back(inode);
   };
   include(&tree.root());
-  tree.for_each([&](const Inode& inode) {
+  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (inode.change.sequence > 0 || inode.staging.location || (inode.dir && !inode.dir->removed.empty()))
       include(&inode);
   });
@@ -44,7 +42,7 @@ std::vector<bool> find_inodes_to_encode(const ChangeTree& tree) {
 }
 
 // The other links of such a file may be in directories that no node has looked up yet.
-bool has_hard_links(const Inode& inode) {
+bool has_hard_links(const Inode& inode) REQUIRES(tree_mutex) {
   return inode.is_old() && !inode.dir && inode.original.attributes->links > 1 && inode.attributes.links > 0;
 }
 
@@ -54,23 +52,23 @@ class BaseLoader {
   BaseLoader(const ChangeTree& base, std::string_view transaction, TreeContext& context)
       : base_(base), transaction_(transaction), context_(context), tree_(context.tree) {}
 
-  void run() {
+  void run() REQUIRES(tree_mutex) {
     tree_.started = base_.started;
     while (tree_.next_id() < base_.next_id()) tree_.reserve_id();
-    base_.for_each([&](const Inode& theirs) {
+    base_.for_each([&](const Inode& theirs) REQUIRES(tree_mutex) {
       // A removed directory is needed too, because entries that are still in use may be stored below it.
       const bool is_needed = theirs.dir || ((theirs.committed_name() != nullptr || has_hard_links(theirs)) &&
                                             !theirs.change.is_direct);
       if (is_needed && (theirs.is_old() || theirs.staging.location)) add(theirs);
     });
-    base_.for_each([&](const Inode& theirs) {
+    base_.for_each([&](const Inode& theirs) REQUIRES(tree_mutex) {
       if (Inode* ours = tree_.find(theirs.id); ours != nullptr && theirs.id != root_inode)
         connect(theirs, *ours);
     });
   }
 
  private:
-  void add(const Inode& theirs) {
+  void add(const Inode& theirs) REQUIRES(tree_mutex) {
     Inode& ours = theirs.id == root_inode ? tree_.root() : tree_.add_inode(theirs.attributes.mode, theirs.id);
     ours.attributes = theirs.attributes;
     // The same file system may have a different device number on each node.
@@ -95,11 +93,11 @@ class BaseLoader {
     }
   }
 
-  void connect(const Inode& theirs, Inode& ours) {
+  void connect(const Inode& theirs, Inode& ours) REQUIRES(tree_mutex) {
     for (const Dentry* name = theirs.names; name != nullptr; name = name->next) {
       if (!name->is_temp) ChangeTree::add_old_name(tree_.get(name->directory->id), name->text, ours);
     }
-    if (has_hard_links(theirs)) context_.loader.expect_links(ours, device_);
+    if (has_hard_links(theirs)) context_.loader.register_links(ours, device_);
     if (ours.names == nullptr) {
       // An inode counts as old only if it has an original dentry. This one gets a hidden name, which a merge
       // ignores.
@@ -113,26 +111,25 @@ class BaseLoader {
     if (!is_whole_copy && theirs.change.is_edited) overlay_patch(theirs, ours);
   }
 
-  [[nodiscard]] StagedLocation in_our_tree(const StagedLocation& location) const {
+  [[nodiscard]] StagedLocation in_our_tree(const StagedLocation& location) const REQUIRES(tree_mutex) {
     return {&tree_.get(location.directory->id), location.name};
   }
 
   // Makes reads of the file return the bytes of the coordinator's staged patch. The patch is opened only at
   // the first read, because most nodes never read most files.
-  void overlay_patch(const Inode& theirs, Inode& ours) {
+  void overlay_patch(const Inode& theirs, Inode& ours) REQUIRES(tree_mutex) {
     const auto open = [&context = context_, location = in_our_tree(theirs.staging.location)] {
-      TreeLock lock = context.tree.lock();
+      TreeLock lock(context.tree);
       const DirectoryRef parent = context.opener.directory(lock, location.directory->id);
       lock.unlock();
-      Descriptor copy(::fcntl(parent->open_own_file(location.name, O_RDONLY).fd(), F_DUPFD_CLOEXEC, 0));
-      if (!copy) throw IoError(errno, "open", location.name);
-      return copy;
+      return parent->open_own_file(location.name, O_RDONLY);
     };
     const std::vector<FileRange> patch =
         external_ranges(SourceFile{open, std::max<uint64_t>(theirs.attributes.size, 1)});
     ours.content = std::make_unique<FileContent>();
     for (const FileRange& range : theirs.content->all())
-      ours.content->assign(range.where == RangeLocation::original ? range : patch.front().clipped_to(range));
+      ours.content->assign(range.location == RangeLocation::original ? range
+                                                                     : patch.front().clipped_to(range));
   }
 
   const ChangeTree& base_;
@@ -152,11 +149,12 @@ std::string encode_tree_snapshot(const ChangeTree& tree, std::string_view transa
 }
 
 TreeSnapshot::TreeSnapshot(std::string_view bytes, std::string_view transaction, Scratch& scratch) {
+  const TreeLock lock(tree);
   decode_snapshot(bytes, transaction, tree, scratch);
 }
 
 void load_base(const ChangeTree& base, std::string_view transaction, TreeContext& context) {
-  const TreeLock lock = context.tree.lock();
+  const TreeLock lock(context.tree);
   BaseLoader(base, transaction, context).run();
 }
 

@@ -19,7 +19,7 @@ namespace canny {
 
 // Encodes the inodes that have changed, and the directories above them. The caller must hold the tree's lock,
 // and all changes must have shipped.
-std::string encode_tree_snapshot(const ChangeTree& tree, std::string_view transaction);
+std::string encode_tree_snapshot(const ChangeTree& tree, std::string_view transaction) REQUIRES(tree_mutex);
 
 // A decoded snapshot. Its tree is only read, and never shipped.
 struct TreeSnapshot : Immovable {

@@ -17,7 +17,7 @@ namespace {
 // Creates a directory under the name of the part's snapshot, unless the snapshot exists already. A node that
 // was only suspended then fails to write its snapshot, and so deletes what it has staged in the meantime.
 void fence_part(const Directory& rendezvous_directory, PartNumber part) {
-  const Directory trees = rendezvous_directory.open_directory(rendezvous::trees);
+  const Directory trees = rendezvous_directory.open_directory(rendezvous::part_snapshot_directory);
   if (!trees.at(std::to_string(part)).exists()) trees.make_directory(std::to_string(part), S_IRWXU);
 }
 
@@ -45,10 +45,10 @@ MergeReport JobStep::finish() {
 }
 
 void JobStep::discard_incomplete_parts() {
-  const StepParameters& parameters = coordinator_->terms();
+  const StepParameters& parameters = coordinator_->parameters();
   std::set<PartNumber> parts;
   for (uint32_t index = 0; index < parameters.parts; ++index) {
-    if (!coordinator_->seats()[index].is_whole()) parts.insert(parameters.first_part + index);
+    if (!coordinator_->peers()[index].is_complete()) parts.insert(parameters.first_part + index);
   }
   if (parts.empty()) return;
   for (const PartNumber part : parts)
@@ -59,13 +59,13 @@ void JobStep::discard_incomplete_parts() {
 void JobStep::delete_slots_of(const std::set<PartNumber>& parts) {
   // A part may have slots in the target's root, in the old directories that its log names, and in any
   // directory that the coordinator had staged before the step.
-  const std::string& id = coordinator_->terms().transaction;
+  const std::string& id = coordinator_->parameters().transaction;
   ManifestContents logged;
-  add_other_nodes(target_, id, WithOutputs::no, logged);
+  add_unmerged_records(target_, id, WithOutputs::no, logged);
   LoggedDirectories old_directories(target_, logged);
-  std::vector<Transaction::OpenDirectory> directories{[&] { return target_.shared_root(); }};
+  std::vector<Transaction::OpenDirectory> directories{[&] { return target_.root_ref(); }};
   for (const auto& [number, record] : logged.directories) {
-    if (record.holds_slots)
+    if (record.may_hold_slots)
       directories.emplace_back([&old_directories, each = number] { return old_directories.find(each); });
   }
   for (Transaction::OpenDirectory& staged : transaction_.staged_directories(base_))
@@ -84,6 +84,7 @@ void JobStep::delete_slots_of(const std::set<PartNumber>& parts) {
   for (size_t i = 0; i < directories.size(); ++i) {
     if (slots[i].empty()) continue;
     const DirectoryRef directory = directories[i]();
+    if (!directory) continue;  // The job's script has removed the directory, with the slots in it.
     delete_entries(target_, directory, slots[i]);
     // The deletion must be durable before the logs are deleted, because only the logs lead to these slots.
     directory->sync();
@@ -91,20 +92,21 @@ void JobStep::delete_slots_of(const std::set<PartNumber>& parts) {
 }
 
 void JobStep::merge_complete_parts(MergeReport& report) {
-  const std::vector<PeerState>& peers = coordinator_->seats();
+  const std::vector<PeerState>& peers = coordinator_->peers();
   std::optional<Directory> trees;
-  retry_transient(target_.options(),
-                  [&] { trees = rendezvous::find_uncached(coordinator_->directory(), rendezvous::trees); });
+  retry_transient(target_.options(), [&] {
+    trees = rendezvous::find_uncached(coordinator_->directory(), rendezvous::part_snapshot_directory);
+  });
   std::vector<std::string> snapshots(peers.size());
   target_.pool().for_each(peers.size(), [&](size_t i) {
-    if (!peers[i].is_whole()) return;
+    if (!peers[i].is_complete()) return;
     if (!trees) throw IoError(ENOENT, "find", "the other nodes' changes");
     retry_transient(target_.options(), [&] {
-      snapshots[i] = rendezvous::read_file(*trees, std::to_string(coordinator_->terms().first_part + i));
+      snapshots[i] = rendezvous::read_file(*trees, std::to_string(coordinator_->parameters().first_part + i));
     });
   });
   for (size_t i = 0; i < peers.size(); ++i) {
-    if (peers[i].is_whole())
+    if (peers[i].is_complete())
       transaction_.merge_part(std::move(snapshots[i]), base_, peers[i].heartbeat.node_name, report);
   }
 }

@@ -28,7 +28,7 @@ PartWriter::PartWriter(StepParticipant& participant, TransactionOptions options)
   std::string base;
   retry_transient(target_.options(), [&] {
     root = target_.root().metadata().stat();
-    base = rendezvous::read_file(participant.directory(), rendezvous::base);
+    base = rendezvous::read_file(participant.directory(), rendezvous::base_snapshot_file);
   });
   context_ = std::make_unique<TreeContext>(target_, root, options_);
   load_base(TreeSnapshot(base, transaction_, scratch_).tree, transaction_, *context_);
@@ -36,9 +36,9 @@ PartWriter::PartWriter(StepParticipant& participant, TransactionOptions options)
 
   open_log();
   manifest_writer_ = std::make_unique<ManifestWriter>(context_->tree, *log_);
-  shipper_ = std::make_unique<Shipper>(*context_, scratch_, *manifest_writer_, Shipper::Start::part);
+  shipper_ = std::make_unique<Shipper>(*context_, scratch_, *manifest_writer_, ShipperMode::part);
   manifest_writer_->start_reporting([this] {
-    const TreeLock lock = context_->tree.lock();
+    const TreeLock lock(context_->tree);
     return shipper_->statistics();
   });
 }
@@ -48,9 +48,9 @@ PartWriter::~PartWriter() { manifest_writer_->stop_reporting(); }
 // The log tells a rollback where this part's slots are. It has the format of a manifest, and its state is
 // always `open`.
 void PartWriter::open_log() {
-  const ManifestName name{State::open, target_.this_process()};
+  const ManifestName name{ManifestState::open, target_.this_process()};
   retry_transient(target_.options(), [&] {
-    Directory logs = participant_.directory().open_directory(rendezvous::logs);
+    Directory logs = participant_.directory().open_directory(rendezvous::part_log_directory);
     logs.open_file(name.text(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR).close();
     // Without this sync, a power cut could keep a slot but lose the log that leads to it.
     logs.sync();
@@ -67,7 +67,7 @@ void PartWriter::open_log() {
 void PartWriter::finish() {
   std::string changes;
   {
-    TreeLock lock = context_->tree.lock();
+    TreeLock lock(context_->tree);
     context_->tree.freeze(lock);
     convert_patches_to_replacements(*context_, lock);
     shipper_->drain(lock);
@@ -77,7 +77,7 @@ void PartWriter::finish() {
   manifest_writer_->stop_reporting();
   retry_transient(target_.options(), [&] {
     log_->sync();
-    rendezvous::write_file(participant_.directory().open_directory(rendezvous::trees),
+    rendezvous::write_file(participant_.directory().open_directory(rendezvous::part_snapshot_directory),
                            std::to_string(participant_.part_number()), changes);
   });
   log_->close();
@@ -88,25 +88,25 @@ void PartWriter::discard() {
   log_->close();
   std::vector<WalkRoot> roots;
   // Only entries in old directories are listed. All others are below those entries.
-  const auto add = [&](const StagedLocation& location) {
+  const auto add = [&](const StagedLocation& location) REQUIRES(tree_mutex) {
     if (!location || !location.directory->is_old()) return;
     const InodeId parent = location.directory->id;
     const auto open = [this, parent] {
-      TreeLock lock = context_->tree.lock();
+      TreeLock lock(context_->tree);
       return context_->opener.directory(lock, parent);
     };
     roots.push_back({open, parent, location.name});
   };
   {
-    TreeLock lock = context_->tree.lock();
+    TreeLock lock(context_->tree);
     shipper_->stop(lock);
-    context_->tree.for_each([&](const Inode& inode) {
+    context_->tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
       add(inode.staging.location);
       if (inode.staging.pending_rename) add(*inode.staging.pending_rename);
     });
   }
   try {
-    delete_trees(target_, roots, ReadOnly::override);
+    delete_trees(target_, roots, ReadOnlyPolicy::override);
   } catch (const IoError& error) {
     log::debug("{}", error.what());
   }

@@ -39,13 +39,13 @@ StepCoordinator::StepCoordinator(OpenTarget& target, StepParameters parameters,
     : target_(target),
       parameters_(std::move(parameters)),
       directory_(make_rendezvous_directory(target, parameters_)),
-      node_heartbeats_(make_private_directory(target, directory_, rendezvous::marks)),
+      node_heartbeats_(make_private_directory(target, directory_, rendezvous::node_heartbeat_directory)),
       peers_(parameters_.parts) {
   if (base) {
-    make_private_directory(target, directory_, rendezvous::logs);
-    make_private_directory(target, directory_, rendezvous::trees);
+    make_private_directory(target, directory_, rendezvous::part_log_directory);
+    make_private_directory(target, directory_, rendezvous::part_snapshot_directory);
     retry_transient(target.options(), [&] {
-      rendezvous::write_file(directory_, rendezvous::base, *base);
+      rendezvous::write_file(directory_, rendezvous::base_snapshot_file, *base);
       // A rollback after a power cut must still find the logs, so each directory above them is synced.
       directory_.sync();
       directory_.open_directory("..").sync();
@@ -53,7 +53,8 @@ StepCoordinator::StepCoordinator(OpenTarget& target, StepParameters parameters,
     });
   }
   // The coordinator's first heartbeat comes last, because it tells the nodes that everything else exists.
-  coordinator_heartbeats_.emplace(make_private_directory(target, directory_, rendezvous::lead));
+  coordinator_heartbeats_.emplace(
+      make_private_directory(target, directory_, rendezvous::coordinator_heartbeat_directory));
   retry_transient(target.options(), [&] { coordinator_heartbeats_->post(heartbeat_); });
   next_heartbeat_at_ = Clock::now() + parameters_.heartbeat_interval();
 }
@@ -121,8 +122,9 @@ void delete_entries(OpenTarget& target, const DirectoryRef& parent, const std::v
   std::vector<WalkRoot> roots;
   roots.reserve(names.size());
   for (const std::string& name : names) roots.push_back({[&] { return parent; }, 0, name});
-  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnly::override);
-  if (!leftovers.empty()) throw IoError(leftovers.front().error, "remove", names[leftovers.front().top]);
+  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnlyPolicy::override);
+  if (!leftovers.empty())
+    throw IoError(leftovers.front().error, "remove", names[leftovers.front().root_index]);
 }
 
 }  // namespace canny

@@ -19,9 +19,11 @@ struct PeerState {
 
   [[nodiscard]] bool is_over() const { return is_lost || heartbeat.is_final(); }
   // Returns true if all of the node's output is on the target.
-  [[nodiscard]] bool is_whole() const { return heartbeat.phase == Heartbeat::Phase::ended; }
+  [[nodiscard]] bool is_complete() const { return heartbeat.phase == Heartbeat::Phase::ended; }
   // Returns true if one of the node's tasks has failed, or if the node's output will never be complete.
-  [[nodiscard]] bool has_failed() const { return heartbeat.wait_status != 0 || (is_over() && !is_whole()); }
+  [[nodiscard]] bool has_failed() const {
+    return heartbeat.wait_status != 0 || (is_over() && !is_complete());
+  }
 };
 
 // Only one thread at a time may call.
@@ -31,11 +33,11 @@ class StepCoordinator : Immovable {
   // snapshot. Otherwise the nodes write to the shared directory.
   StepCoordinator(OpenTarget& target, StepParameters parameters, const std::optional<std::string>& base);
 
-  [[nodiscard]] const StepParameters& terms() const { return parameters_; }
+  [[nodiscard]] const StepParameters& parameters() const { return parameters_; }
   // Returns the rendezvous directory.
   [[nodiscard]] const Directory& directory() const { return directory_; }
   // Returns the state of each node, in the order of Heartbeat::index.
-  [[nodiscard]] const std::vector<PeerState>& seats() const { return peers_; }
+  [[nodiscard]] const std::vector<PeerState>& peers() const { return peers_; }
   // Returns true if every node has left the step or is lost.
   [[nodiscard]] bool is_over() const;
 

@@ -7,7 +7,7 @@
 #include <exception>
 #include <utility>
 
-#include "txn/api/tuning_commit.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -44,8 +44,8 @@ StepParticipant::StepParticipant(const TargetOptions& target, StepParameters par
       heartbeat_{.index = index, .node_name = std::move(node_name)} {
   wait_for_coordinator(target);
   retry_transient(target, [&] {
-    has_own_view_ = directory_->at(rendezvous::base).exists();
-    node_heartbeats_.emplace(directory_->open_directory(rendezvous::marks));
+    has_own_view_ = directory_->at(rendezvous::base_snapshot_file).exists();
+    node_heartbeats_.emplace(directory_->open_directory(rendezvous::node_heartbeat_directory));
   });
   const Heartbeat first_heartbeat = heartbeat_;
   retry_transient(target, [&] { node_heartbeats_->post(first_heartbeat); });
@@ -85,7 +85,8 @@ bool StepParticipant::try_to_find_coordinator(const TargetOptions& target) {
     if (all_steps) directory_ = rendezvous::find_uncached(*all_steps, std::to_string(parameters_.first_part));
   }
   if (directory_ && !coordinator_heartbeats_) {
-    if (std::optional<Directory> found = rendezvous::find_uncached(*directory_, rendezvous::lead))
+    if (std::optional<Directory> found =
+            rendezvous::find_uncached(*directory_, rendezvous::coordinator_heartbeat_directory))
       coordinator_heartbeats_.emplace(std::move(*found));
   }
   if (coordinator_heartbeats_) instruction_ = read_instruction();

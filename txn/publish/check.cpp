@@ -13,9 +13,10 @@
 #include <string_view>
 #include <utility>
 
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/error.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/compare.hpp"
 #include "txn/publish/foreign_slots.hpp"
@@ -30,12 +31,14 @@ namespace canny {
 namespace {
 
 // Returns true if the commit moves or removes the old entry, either by itself or together with its parent.
-bool is_moved_or_removed(const Entry& entry) { return entry.departs() || entry.action == Action::covered; }
+bool is_moved_or_removed(const PlanEntry& entry) {
+  return entry.leaves_old_name() || entry.action == PlanAction::remove_with_parent;
+}
 
 // Returns true for a directory that the job emptied entry by entry, and then removed.
-bool is_emptied(const Entry& entry) {
-  return entry.is_directory() && !entry.unseen &&
-         (entry.action == Action::remove || entry.action == Action::covered);
+bool is_emptied(const PlanEntry& entry) {
+  return entry.is_directory() && !entry.is_recursive &&
+         (entry.action == PlanAction::remove || entry.action == PlanAction::remove_with_parent);
 }
 
 // Returns true if another process has given a different value to an attribute that the plan sets.
@@ -43,9 +46,9 @@ bool has_conflicting_attributes(const EntryDetails& details, const Attributes& n
   const auto conflicts = [](std::optional<uint32_t> ours, uint32_t seen, uint32_t theirs) {
     return ours && theirs != seen && theirs != *ours;
   };
-  return conflicts(details.set.permissions, details.seen->permissions(), now.permissions()) ||
-         conflicts(details.set.uid, details.seen->uid, now.uid) ||
-         conflicts(details.set.gid, details.seen->gid, now.gid);
+  return conflicts(details.new_attributes.permissions, details.expected->permissions(), now.permissions()) ||
+         conflicts(details.new_attributes.uid, details.expected->uid, now.uid) ||
+         conflicts(details.new_attributes.gid, details.expected->gid, now.gid);
 }
 
 // Returns true if the patch also makes sense on a version of the file that the job never saw. An edit of a
@@ -95,14 +98,14 @@ class Checker {
     by_old_name_.clear();
     by_new_name_.clear();
     for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-      const Entry& entry = plan_.entries[index];
+      const PlanEntry& entry = plan_.entries[index];
       if (is_moved_or_removed(entry)) by_old_name_[entry.from] = index;
       if (entry.gets_new_name()) by_new_name_[entry.to] = index;
       if (is_old_and_touched(index)) stat_cache_.request(entry.from, TargetStatCache::Need::attributes);
-      if (entry.action == Action::add) stat_cache_.request(entry.slot, TargetStatCache::Need::existence);
+      if (entry.action == PlanAction::add) stat_cache_.request(entry.slot, TargetStatCache::Need::existence);
       if (entry.gets_new_name()) stat_cache_.request(entry.to, TargetStatCache::Need::attributes);
-      if (entry.action == Action::link)
-        stat_cache_.request(plan_.entries[entry.source].start(), TargetStatCache::Need::existence);
+      if (entry.action == PlanAction::link)
+        stat_cache_.request(plan_.entries[entry.source].initial_location(), TargetStatCache::Need::existence);
       if (entry.patch() != nullptr && !entry.patch()->written.empty())
         stat_cache_.request(entry.patch()->data, TargetStatCache::Need::existence);
       if (is_emptied(entry)) stat_cache_.request_listing(index);
@@ -112,14 +115,14 @@ class Checker {
   }
 
   [[nodiscard]] bool is_old_and_touched(EntryIndex index) const {
-    const Entry& entry = plan_.entries[index];
-    return index != 0 && (is_moved_or_removed(entry) || (entry.action == Action::keep && entry.details));
+    const PlanEntry& entry = plan_.entries[index];
+    return index != 0 && (is_moved_or_removed(entry) || (entry.action == PlanAction::keep && entry.details));
   }
 
   // Handles a conflict as --on-conflict says. `overwrite` is the edit that resolves it for
   // --on-conflict=mine, and is empty if no such edit is possible.
   void handle_conflict(EntryIndex index, std::string reason, const std::function<void()>& overwrite = {}) {
-    const Entry& entry = plan_.entries[index];
+    const PlanEntry& entry = plan_.entries[index];
     Problem problem{plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)};
     if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !overwrite)) {
       problems_.push_back(std::move(problem));
@@ -152,13 +155,13 @@ class Checker {
   }
 
   // Returns true if the old entry is still as the job saw it, in all respects that matter for its change.
-  [[nodiscard]] bool is_as_expected(const Entry& entry, const Attributes& now) const {
+  [[nodiscard]] bool is_as_expected(const PlanEntry& entry, const Attributes& now) const {
     if (now.type() != entry.type) return false;
-    if (!entry.details || !entry.details->seen) return true;
-    const Attributes& seen = *entry.details->seen;
+    if (!entry.details || !entry.details->expected) return true;
+    const Attributes& seen = *entry.details->expected;
     // The file last changed before the job began, so any difference comes from a stale entry in the client's
     // cache that the job was shown.
-    if (entry.details->seen_is_cached && now.inode_number == seen.inode_number &&
+    if (entry.details->expected_may_be_stale && now.inode_number == seen.inode_number &&
         now.changed < manifest_.header().started)
       return true;
     if (has_conflicting_attributes(*entry.details, now)) return false;
@@ -176,18 +179,18 @@ class Checker {
 
   // The undo of a patch cannot restore the mtime of another user's file. If that undo was not recorded, only
   // the user can decide whether canny itself caused the difference.
-  [[nodiscard]] bool may_differ_by_own_undo(const Entry& entry, const Attributes& now) const {
-    if (manifest_.undo_history().is_complete() || !entry.details->seen) return false;
-    return now.uid != ::geteuid() && now.inode_number == entry.details->seen->inode_number &&
-           now.size == entry.details->seen->size;
+  [[nodiscard]] bool may_differ_by_own_undo(const PlanEntry& entry, const Attributes& now) const {
+    if (manifest_.undo_history().is_complete() || !entry.details->expected) return false;
+    return now.uid != ::geteuid() && now.inode_number == entry.details->expected->inode_number &&
+           now.size == entry.details->expected->size;
   }
 
   void check_old_entry(EntryIndex index) {
     if (!is_old_and_touched(index)) return;
-    const Entry& entry = plan_.entries[index];
-    const Action parent_action = plan_.entries[entry.from.directory].action;
-    if (entry.action == Action::covered && parent_action != Action::remove &&
-        parent_action != Action::covered) {
+    const PlanEntry& entry = plan_.entries[index];
+    const PlanAction parent_action = plan_.entries[entry.from.directory].action;
+    if (entry.action == PlanAction::remove_with_parent && parent_action != PlanAction::remove &&
+        parent_action != PlanAction::remove_with_parent) {
       // The entry was to be removed with its parent, but an edit of the plan has cancelled that removal.
       is_edited_ = true;
       if (kept_.contains(entry.from.directory)) {
@@ -212,25 +215,25 @@ class Checker {
   }
 
   void handle_missing(EntryIndex index) {
-    const Entry& entry = plan_.entries[index];
-    const bool is_removal = is_moved_or_removed(entry) && entry.action != Action::move;
+    const PlanEntry& entry = plan_.entries[index];
+    const bool is_removal = is_moved_or_removed(entry) && entry.action != PlanAction::move;
     const auto replacement = by_new_name_.find(entry.from);
     if (is_removal && (replacement == by_new_name_.end() || entry.is_directory())) {
       cancel(index);  // The other process has done what the job wanted.
       return;
     }
-    const bool has_data = entry.action == Action::move || entry.patch() != nullptr;
+    const bool has_data = entry.action == PlanAction::move || entry.patch() != nullptr;
     if (is_removal && policy_ == OnConflict::theirs) cancel(replacement->second);
     handle_conflict(
         index, "was removed by somebody else", has_data ? std::function<void()>() : [&] { cancel(index); });
   }
 
   void handle_changed(EntryIndex index, const Attributes& now) {
-    const Entry& entry = plan_.entries[index];
+    const PlanEntry& entry = plan_.entries[index];
     const auto replacement = by_new_name_.find(entry.from);
-    const bool is_overwritten = entry.action == Action::replace && replacement != by_new_name_.end();
+    const bool is_overwritten = entry.action == PlanAction::replace && replacement != by_new_name_.end();
     // There is no conflict if the other process has produced the same result as the job.
-    if (is_overwritten && plan_.entries[replacement->second].action == Action::add &&
+    if (is_overwritten && plan_.entries[replacement->second].action == PlanAction::add &&
         are_identical(progress_, plan_.entries[replacement->second].slot, entry.from)) {
       cancel(replacement->second);
       cancel(index);
@@ -238,21 +241,22 @@ class Checker {
     }
     if (!is_moved_or_removed(entry) && entry.patch() != nullptr && !entry.patch()->is_append &&
         is_already_applied(progress_, *entry.patch(), entry.from)) {
-      const EntryDetails agreed{.set = entry.details->set};
+      const EntryDetails agreed{.new_attributes = entry.details->new_attributes};
       cancel(index);
-      if (agreed.set.permissions || !agreed.set.xattrs.empty()) plan_.entries[index].detail() = agreed;
+      if (agreed.new_attributes.permissions || !agreed.new_attributes.xattrs.empty())
+        plan_.entries[index].mutable_details() = agreed;
       return;
     }
-    const bool is_removal = is_moved_or_removed(entry) && entry.action != Action::move;
+    const bool is_removal = is_moved_or_removed(entry) && entry.action != PlanAction::move;
     const bool can_overwrite =
         (is_removal || now.type() == entry.type) &&
         (entry.patch() == nullptr || fits_any_version(*entry.patch()) || may_differ_by_own_undo(entry, now));
     const auto overwrite = [&] {
-      Entry& mine = plan_.entries[index];
-      mine.detail().seen.reset();
-      mine.unseen = is_removal;
+      PlanEntry& mine = plan_.entries[index];
+      mine.mutable_details().expected.reset();
+      mine.is_recursive = is_removal;
       mine.type = now.type();
-      if (mine.action == Action::replace && mine.is_directory())
+      if (mine.action == PlanAction::replace && mine.is_directory())
         remove_separately(plan_, transaction_, index);
     };
     handle_conflict(index, "was changed by somebody else",
@@ -265,11 +269,11 @@ class Checker {
     if (names == nullptr) return;
     for (const std::string& name : *names) {
       if (is_slot_of(name, transaction_) || by_old_name_.contains({index, name})) continue;
-      if (is_hidden(name)) {
+      if (is_hidden_name(name)) {
         handle_conflict(index, "holds the output of another transaction");
       } else {
         handle_conflict(index, "has entries that somebody else added or changed",
-                        [&] { plan_.entries[index].unseen = true; });
+                        [&] { plan_.entries[index].is_recursive = true; });
       }
       return;
     }
@@ -277,30 +281,30 @@ class Checker {
 
   // Returns true if the plan discards this directory, or a staged directory that contains it.
   [[nodiscard]] bool is_discarded(EntryIndex directory) const {
-    while (has_cancelled_ && plan_.entries[directory].action == Action::staged)
+    while (has_cancelled_ && plan_.entries[directory].action == PlanAction::staged)
       directory = plan_.entries[directory].from.directory;
-    return plan_.entries[directory].action == Action::discard;
+    return plan_.entries[directory].action == PlanAction::discard;
   }
 
   void check_new_name(EntryIndex index) {
-    const Entry& entry = plan_.entries[index];
+    const PlanEntry& entry = plan_.entries[index];
     if (!entry.gets_new_name()) return;
     if (stat_cache_.directory(entry.to.directory) == nullptr || is_discarded(entry.to.directory)) {
       handle_conflict(index, "has lost its directory");
       return;
     }
-    if (entry.action == Action::add && !stat_cache_.exists(entry.slot)) {
+    if (entry.action == PlanAction::add && !stat_cache_.exists(entry.slot)) {
       handle_conflict(index, "has lost its staged copy");
       return;
     }
-    if (entry.action == Action::link && !is_edited_ &&
-        !stat_cache_.exists(plan_.entries[entry.source].start())) {
+    if (entry.action == PlanAction::link && !is_edited_ &&
+        !stat_cache_.exists(plan_.entries[entry.source].initial_location())) {
       handle_conflict(index, "is a link to a file that somebody else removed");
       return;
     }
     const Attributes* existing = stat_cache_.attributes(entry.to);
     if (existing == nullptr || by_old_name_.contains(entry.to)) return;
-    if (entry.action == Action::add && try_to_merge(index, *existing)) return;
+    if (entry.action == PlanAction::add && try_to_merge(index, *existing)) return;
     handle_conflict(index, "was made by somebody else",
                     [&] { remove_conflicting_entry(plan_, transaction_, index, existing->type()); });
   }
@@ -308,7 +312,7 @@ class Checker {
   // Another process has created `existing` under the name of a new entry. Returns true if the plan can be
   // edited so that neither result is lost.
   bool try_to_merge(EntryIndex index, const Attributes& existing) {
-    const Entry& entry = plan_.entries[index];
+    const PlanEntry& entry = plan_.entries[index];
     const bool is_mine = existing.uid == ::geteuid();
     // A private directory is not merged into another user's directory, which canny could not make private.
     if (entry.is_directory() && !is_mine &&
@@ -326,10 +330,10 @@ class Checker {
       merges_.push_back({index, std::move(items), is_mine});
       // The merged directory must not grant permissions that the job's own directory denied.
       const uint32_t denied = existing.mode & ACCESSPERMS & ~staged->metadata().stat().mode;
-      const bool sets_mode = entry.details && entry.details->set.permissions;
+      const bool sets_mode = entry.details && entry.details->new_attributes.permissions;
       if (is_mine && denied != 0 && !sets_mode)
-        plan_.entries[index].detail().set.permissions = existing.permissions() & ~denied;
-    } else if (entry.appendable && existing.is_file() && may_write()) {
+        plan_.entries[index].mutable_details().new_attributes.permissions = existing.permissions() & ~denied;
+    } else if (entry.is_append_only && existing.is_file() && may_write()) {
       merge_by_appending(plan_, index, progress_.open(entry.slot.directory)->at(entry.slot.name).stat().size);
     } else if (are_identical(progress_, entry.slot, entry.to)) {
       cancel_change(plan_, index);

@@ -16,9 +16,9 @@
 #include "txn/base/attributes.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/mutex.hpp"
-#include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/exec/tree_walk.hpp"
 #include "txn/format/multinode_layout.hpp"
@@ -41,10 +41,10 @@ class SlotDeleter {
 
   void run() {
     const auto deleted =
-        plan_.depths(&Entry::final_location, [](const Entry& entry) { return entry.is_deleted(); });
+        plan_.depths(&PlanEntry::final_location, [](const PlanEntry& entry) { return entry.is_deleted(); });
     // The recursive removal of a tool such as `canny rm` respects read-only directories, as rm does. Every
     // other slot belongs to canny, or holds entries that the job was already allowed to remove.
-    for (const ReadOnly read_only : {ReadOnly::override, ReadOnly::respect}) {
+    for (const ReadOnlyPolicy read_only : {ReadOnlyPolicy::override, ReadOnlyPolicy::respect}) {
       std::vector<WalkRoot> tops;
       std::vector<EntryIndex> entry_of_top;
       const auto add = [&](EntryIndex entry_index, const EntryLocation& location, uint32_t type) {
@@ -55,13 +55,14 @@ class SlotDeleter {
         parents_.insert(location.directory);
       };
       for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-        const Entry& entry = plan_.entries[index];
-        if (entry.is_deleted() && entry.unseen == (read_only == ReadOnly::respect))
+        const PlanEntry& entry = plan_.entries[index];
+        if (entry.is_deleted() && entry.is_recursive == (read_only == ReadOnlyPolicy::respect))
           add(index, entry.slot, entry.type);
-        if (entry.patch() != nullptr && read_only == ReadOnly::override) add(0, entry.patch()->data, S_IFREG);
+        if (entry.patch() != nullptr && read_only == ReadOnlyPolicy::override)
+          add(0, entry.patch()->data, S_IFREG);
       }
       for (const WalkResult& result : delete_trees(target_, tops, read_only)) {
-        note_leftover(entry_of_top[result.top], tops[result.top], result);
+        note_leftover(entry_of_top[result.root_index], tops[result.root_index], result);
       }
     }
     const std::vector<EntryIndex> parents(parents_.begin(), parents_.end());
@@ -78,21 +79,21 @@ class SlotDeleter {
 
  private:
   void note_leftover(EntryIndex entry_index, const WalkRoot& top, const WalkResult& result) {
-    const Entry& entry = plan_.entries[entry_index];
+    const PlanEntry& entry = plan_.entries[entry_index];
     // As with rm, an entry that a tool cannot delete keeps its name. What a job removed stays hidden, because
     // the job was told that the removal had succeeded.
-    const bool may_restore_name = entry.action == Action::remove && entry.unseen;
+    const bool may_restore_name = entry.action == PlanAction::remove && entry.is_recursive;
     if (may_restore_name && !restored_names_.contains(entry_index))
       restored_names_[entry_index] = restore_name(entry);
     const bool has_old_name = may_restore_name && restored_names_[entry_index];
     has_hidden_leftovers = has_hidden_leftovers || !has_old_name;
     const EntryLocation location =
-        has_old_name ? entry.from : EntryLocation{static_cast<EntryIndex>(top.parent), top.name};
+        has_old_name ? entry.from : EntryLocation{static_cast<EntryIndex>(top.parent_key), top.name};
     leftovers.push_back({result.path_from(plan_.path_of(location)), describe_errno(result.error)});
   }
 
   // Renames a slot back to its old name. Returns false if another entry has taken that name.
-  bool restore_name(const Entry& entry) {
+  bool restore_name(const PlanEntry& entry) {
     try {
       // Without the lock, another commit could take the name between the stat and the rename.
       if (!has_locked) {
@@ -123,9 +124,9 @@ class SlotDeleter {
 
 // Returns the attributes of a directory that can be set only after its slots are deleted. These are its
 // times, which a deletion would change, and a mode that denies access to the owner.
-AttributeChange final_attributes(const Entry& entry) {
+AttributeChange final_attributes(const PlanEntry& entry) {
   if (!entry.is_directory() || !entry.details) return {};
-  const AttributeChange& set = entry.details->set;
+  const AttributeChange& set = entry.details->new_attributes;
   const bool denies_owner = set.permissions && (*set.permissions & S_IRWXU) != S_IRWXU;
   return {.permissions = denies_owner ? set.permissions : std::nullopt,
           .accessed = set.accessed,
@@ -144,9 +145,9 @@ void finish_directory(OpenTarget& target, const Plan& plan, PlanProgress& progre
 
 }  // namespace
 
-std::vector<Problem> clean_up(OpenTarget& target, Manifest& manifest, const Plan& plan,
-                              PlanProgress& progress) {
-  const auto depth = plan.depths(&Entry::final_location, [](const Entry&) { return true; });
+std::vector<Problem> clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan,
+                                     PlanProgress& progress) {
+  const auto depth = plan.depths(&PlanEntry::final_location, [](const PlanEntry&) { return true; });
   std::map<uint32_t, std::vector<EntryIndex>> unfinished;
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
     if (!final_attributes(plan.entries[index]).empty()) unfinished[depth[index]].push_back(index);
@@ -169,7 +170,7 @@ std::vector<Problem> clean_up(OpenTarget& target, Manifest& manifest, const Plan
   const AttributeChange root = final_attributes(plan.entries[0]);
   finish_directory(target, plan, progress, 0, {.accessed = root.accessed, .modified = root.modified});
   if (deleter.has_hidden_leftovers) {
-    manifest.release(State::done);
+    manifest.release(ManifestState::done);
   } else {
     manifest.destroy();
     finish_directory(target, plan, progress, 0, root);
@@ -177,11 +178,11 @@ std::vector<Problem> clean_up(OpenTarget& target, Manifest& manifest, const Plan
   return std::move(deleter.leftovers);
 }
 
-void sweep(OpenTarget& target, Manifest& manifest, const ManifestContents& contents) {
+void clean_up_rollback(OpenTarget& target, Manifest& manifest, const ManifestContents& contents) {
   LoggedDirectories directories(target, contents);
   std::vector<InodeId> with_slots{root_inode};
   for (const auto& [id, record] : contents.directories) {
-    if (record.holds_slots) with_slots.push_back(id);
+    if (record.may_hold_slots) with_slots.push_back(id);
   }
   Mutex mutex;
   std::vector<WalkRoot> tops;
@@ -206,21 +207,22 @@ void sweep(OpenTarget& target, Manifest& manifest, const ManifestContents& conte
   // deleted last.
   const size_t rendezvous_roots = std::erase_if(
       tops, [&](const WalkRoot& top) { return top.name == rendezvous_root_name(manifest.id()); });
-  std::vector<WalkResult> leftovers = delete_trees(target, tops, ReadOnly::override);
+  std::vector<WalkResult> leftovers = delete_trees(target, tops, ReadOnlyPolicy::override);
   in_each([](InodeId, const Directory& directory) { directory.sync(); });
   if (rendezvous_roots > 0 && leftovers.empty()) {
-    tops = {{[&] { return target.shared_root(); }, root_inode, rendezvous_root_name(manifest.id())}};
-    leftovers = delete_trees(target, tops, ReadOnly::override);
+    tops = {{[&] { return target.root_ref(); }, root_inode, rendezvous_root_name(manifest.id())}};
+    leftovers = delete_trees(target, tops, ReadOnlyPolicy::override);
   }
   release_lock(target, manifest.id());
 
   if (!leftovers.empty()) {
-    manifest.release(State::dropped);
+    manifest.release(ManifestState::dropped);
     const WalkResult& first = leftovers.front();
-    throw IoError(first.error, "remove", first.path_from(tops[first.top].name), "canny recover tries again");
+    throw IoError(first.error, "remove", first.path_from(tops[first.root_index].name),
+                  "canny recover tries again");
   }
   manifest.destroy();
-  if (contents.header) remove_made_directories(target, contents.header->made_levels);
+  if (contents.header) remove_created_directories(target, contents.header->created_levels);
 }
 
 }  // namespace canny

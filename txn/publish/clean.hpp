@@ -18,12 +18,12 @@ namespace canny {
 //
 // It returns the entries that it cannot delete. Such an entry gets its real name back if `canny rm` removed
 // it. Otherwise the entry stays hidden, and the manifest remains so that `canny recover` can try again.
-std::vector<Problem> clean_up(OpenTarget& target, Manifest& manifest, const Plan& plan,
-                              PlanProgress& progress);
+std::vector<Problem> clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan,
+                                     PlanProgress& progress);
 
 // Cleans up in the state `dropped`. It deletes all staged entries, the lock and the manifest. It also removes
 // the target if canny created it for this transaction. If a slot cannot be deleted, it leaves the manifest
 // without an owner and throws an IoError.
-void sweep(OpenTarget& target, Manifest& manifest, const ManifestContents& contents);
+void clean_up_rollback(OpenTarget& target, Manifest& manifest, const ManifestContents& contents);
 
 }  // namespace canny

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/log.hpp"
 #include "txn/publish/check.hpp"
 #include "txn/publish/clean.hpp"
@@ -44,8 +45,8 @@ class CommitSteps : Immovable {
   }
 
   CommitReport clean() {
-    progress_.survey(State::done);
-    return {clean_up(target_, manifest_, plan_, progress_), publisher_.copies()};
+    progress_.probe(ManifestState::done);
+    return {clean_up_commit(target_, manifest_, plan_, progress_), publisher_.links_made_as_copies()};
   }
 
  private:
@@ -67,7 +68,7 @@ class CommitSteps : Immovable {
 void unlock_after_failure(OpenTarget& target, Manifest& manifest) {
   try {
     // Only the owner may release the lock, so first make sure that no other process has taken over.
-    if (manifest.look() != ManifestPresence::taken_over) abort_attempt(target, manifest);
+    if (manifest.probe_presence() != ManifestPresence::taken_over) abort_attempt(target, manifest);
   } catch (const std::exception& error) {
     log::warning("{}", error.what());
   }
@@ -77,7 +78,7 @@ void unlock_after_failure(OpenTarget& target, Manifest& manifest) {
 // UndoIncomplete: the loss of an old version matters more to the user than the reason why the commit failed.
 void undo_after_failure(OpenTarget& target, Manifest& manifest, const Plan& plan) {
   try {
-    if (manifest.state() != State::done) undo_commit(target, manifest, plan);
+    if (manifest.state() != ManifestState::done) undo_commit(target, manifest, plan);
   } catch (const UndoIncomplete&) {
     throw;
   } catch (const std::exception& error) {
@@ -103,7 +104,7 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
     // 2. Lock.
     acquire_lock(target, manifest.id());
     wait_for_locks_below(target, changes);
-    require_in_place(target, manifest.id());
+    require_target_not_moved(target, manifest.id());
 
     // 3. Check. Merging directories adds entries to the plan that the job never saw. Those may be the targets
     //    of other commits, so the check is repeated after any wait for such a commit.
@@ -126,17 +127,17 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
     // 6. Detach, in the state `detaching`. A crash leaves some old entries patched or moved to slots, and the
     //    lock in place. Recovery finishes the commit.
     if (steps.needs_detaching()) {
-      manifest.enter(State::detaching);
+      manifest.enter(ManifestState::detaching);
       steps.detach();
     }
 
     // 7. Attach, in the state `attaching`. A crash leaves some new entries under their real names, and the
     //    lock in place. Recovery finishes the commit.
-    manifest.enter(State::attaching);
+    manifest.enter(ManifestState::attaching);
     steps.attach();
 
     // 8. Done. All new entries are visible and synced. After this rename, the commit is never undone.
-    manifest.enter(State::done);
+    manifest.enter(ManifestState::done);
   } catch (const std::exception&) {
     undo_after_failure(target, manifest, plan);
     throw;
@@ -153,13 +154,13 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
 CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
   CommitSteps steps(target, manifest, plan, PhaseStart::interrupted);
   try {
-    if (manifest.state() == State::detaching) {
+    if (manifest.state() == ManifestState::detaching) {
       steps.detach();
-      manifest.enter(State::attaching);
+      manifest.enter(ManifestState::attaching);
     }
-    if (manifest.state() == State::attaching) {
+    if (manifest.state() == ManifestState::attaching) {
       steps.attach();
-      manifest.enter(State::done);
+      manifest.enter(ManifestState::done);
     }
   } catch (const std::exception&) {
     undo_after_failure(target, manifest, plan);

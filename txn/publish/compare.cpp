@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "txn/api/tuning_format.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/storage/directory_cache.hpp"
 #include "txn/storage/handle.hpp"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/exec/tree_walk.hpp"
 #include "txn/publish/lock.hpp"
@@ -21,11 +21,11 @@ namespace {
 // with it, and is not harmed.
 bool has_other_transactions(OpenTarget& target, std::string_view transaction) {
   std::vector<DirectoryWithPath> directories = ancestors_of(target);
-  directories.push_back({target.shared_root(), target.options().path});
+  directories.push_back({target.root_ref(), target.options().path});
   for (const DirectoryWithPath& each : directories) {
     const auto names = fresh_listing(*each.directory, each.directory->metadata().stat(), SIZE_MAX);
     for (const std::string& name : names.value_or(std::vector<std::string>{})) {
-      if (transaction_of(name).value_or(transaction) != transaction) return true;
+      if (transaction_id_of(name).value_or(transaction) != transaction) return true;
     }
   }
   return false;
@@ -39,15 +39,15 @@ std::set<EntryIndex> find_foreign_slots(OpenTarget& target, std::string_view tra
   std::vector<WalkRoot> tops;
   std::vector<EntryIndex> indices;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
-    const Entry& entry = plan.entries[index];
+    const PlanEntry& entry = plan.entries[index];
     if (!entry.is_directory()) continue;
-    const bool is_moved = entry.action == Action::move;
+    const bool is_moved = entry.action == PlanAction::move;
     if (is_moved && !searches_moves)
       retry_transient(target.options(),
                       [&] { searches_moves = has_other_transactions(target, transaction); });
     const bool is_top_of_recursive_removal =
-        entry.unseen && entry.action != Action::keep &&
-        (entry.action == Action::remove || !plan.entries[entry.from.directory].unseen);
+        entry.is_recursive && entry.action != PlanAction::keep &&
+        (entry.action == PlanAction::remove || !plan.entries[entry.from.directory].is_recursive);
     const bool needs_search = is_moved ? *searches_moves : is_top_of_recursive_removal;
     if (!needs_search) continue;
     const EntryIndex parent = entry.from.directory;
@@ -56,9 +56,10 @@ std::set<EntryIndex> find_foreign_slots(OpenTarget& target, std::string_view tra
   }
   std::set<EntryIndex> found;
   const auto is_foreign = [&](const std::string& name) {
-    return is_hidden(name) && transaction_of(name) != transaction;
+    return is_hidden_name(name) && transaction_id_of(name) != transaction;
   };
-  for (const WalkResult& result : search_trees(target, tops, is_foreign)) found.insert(indices[result.top]);
+  for (const WalkResult& result : search_trees(target, tops, is_foreign))
+    found.insert(indices[result.root_index]);
   return found;
 }
 

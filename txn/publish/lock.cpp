@@ -16,18 +16,19 @@
 
 #include "txn/api/owner.hpp"
 #include "txn/api/report.hpp"
-#include "txn/api/tuning_format.hpp"
+#include "txn/api/transaction_errors.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/mutex.hpp"
-#include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/format/state.hpp"
-#include "txn/storage/handle.hpp"
 #include "txn/publish/recovery.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 namespace {
@@ -57,7 +58,7 @@ std::optional<LockHolder> read_lock(const OpenTarget& target, const Directory& d
   std::string token;
   std::istringstream(*text) >> holder.transaction >> holder.uid >> token;
   holder.owner = Owner::parse(token);
-  if (!transaction_of(manifest_directory_name(holder.transaction))) holder.owner.reset();
+  if (!transaction_id_of(manifest_directory_name(holder.transaction))) holder.owner.reset();
   return holder;
 }
 
@@ -154,7 +155,7 @@ class LockWaiter {
   // Finishes or undoes the dead holder's commit. Returns false if another process has taken it over first.
   static bool recover(OpenTarget& holder_target, Manifest& manifest) {
     try {
-      manifest.take_over(Takeover::on_proof);
+      manifest.take_over(Takeover::if_proven_dead);
     } catch (const Error& error) {
       if (error.failure() != Failure::busy) throw;
       return false;
@@ -165,7 +166,7 @@ class LockWaiter {
     try {
       status = recover_dead_transaction(holder_target, manifest);
     } catch (const DataLoss& loss) {
-      if (manifest.state() != State::ready) throw;
+      if (manifest.state() != ManifestState::ready) throw;
       log::warning("in transaction {}: {}", id, loss.what());
     }
     if (was_half_published && !manifest.is_undo_incomplete()) {
@@ -244,7 +245,7 @@ std::vector<DirectoryWithPath> ancestors_of(const OpenTarget& target) {
   retry_transient(target.options(), [&] {
     ancestors.clear();
     const uint64_t device = target.root().metadata().stat().device;
-    for (DirectoryWithPath at{target.shared_root(), target.options().path}; at.path.has_relative_path();
+    for (DirectoryWithPath at{target.root_ref(), target.options().path}; at.path.has_relative_path();
          ancestors.push_back(at)) {
       try {
         at = {std::make_shared<const Directory>(at.directory->open_directory("..")), at.path.parent_path()};
@@ -262,7 +263,7 @@ void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLocks own
   const std::string text = fmt::format("{} {} {}", transaction, ::geteuid(), target.this_process().token());
   const std::vector<DirectoryWithPath> above = ancestors_of(target);
   for (;;) {
-    LockWaiter waiter(target, {target.shared_root(), target.options().path});
+    LockWaiter waiter(target, {target.root_ref(), target.options().path});
     while (!try_to_lock(target, text)) {
       const LockHolder holder = read_lock(target, target.root()).value_or(LockHolder{});
       if (holder.transaction == transaction) break;  // An earlier owner of this transaction took it.
@@ -282,8 +283,8 @@ void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLocks own
 bool wait_for_locks_below(OpenTarget& target, const Plan& plan) {
   std::vector<EntryIndex> directories;
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
-    const Entry& entry = plan.entries[index];
-    if (entry.is_directory() && !entry.from.name.empty() && entry.action != Action::staged)
+    const PlanEntry& entry = plan.entries[index];
+    if (entry.is_directory() && !entry.from.name.empty() && entry.action != PlanAction::staged)
       directories.push_back(index);
   }
   PlanProgress progress(target, plan);
@@ -323,7 +324,7 @@ std::optional<OrphanedLock> find_orphaned_lock(OpenTarget& target) {
 
 void wait_for_commits(OpenTarget& target) {
   std::vector<DirectoryWithPath> locations = ancestors_of(target);
-  locations.push_back({target.shared_root(), target.options().path});
+  locations.push_back({target.root_ref(), target.options().path});
   wait_for_release(target, find_locks(target, locations.size(), [&](size_t i) { return locations[i]; }));
 }
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "txn/base/error.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 

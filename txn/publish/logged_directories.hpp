@@ -18,7 +18,7 @@ namespace canny {
 class LoggedDirectories {
  public:
   LoggedDirectories(OpenTarget& target, const ManifestContents& contents)
-      : contents_(contents), cache_(root_inode, target.shared_root()) {}
+      : contents_(contents), cache_(root_inode, target.root_ref()) {}
 
   // Opens an old directory at its old location, or the staged copy of a new directory. Returns null if the
   // directory is not there.

@@ -12,8 +12,8 @@
 
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/mutex.hpp"
-#include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/logged_directories.hpp"
 #include "txn/publish/uncached_reads.hpp"
@@ -37,8 +37,8 @@ class LostOutputSearch {
 
   std::vector<Problem> run() {
     for (EntryIndex index = 1; index < plan_.entries.size(); ++index) {
-      const Entry& entry = plan_.entries[index];
-      if (entry.action != Action::add || !entry.is_directory() ||
+      const PlanEntry& entry = plan_.entries[index];
+      if (entry.action != PlanAction::add || !entry.is_directory() ||
           progress_.position(index) != PlanProgress::Position::slot)
         continue;
       if (const OutputRecord* top = record_at(entry.slot)) directories_.push_back({top, 0, index});
@@ -67,7 +67,7 @@ class LostOutputSearch {
     std::vector<std::string> names{location.name};
     for (; !is_slot_of(location.name, transaction_); names.push_back(location.name)) {
       if (location.directory == 0) return nullptr;
-      location = EntryLocation(plan_.entries[location.directory].start());
+      location = EntryLocation(plan_.entries[location.directory].initial_location());
     }
     const OutputRecord* record = nullptr;
     for (; !names.empty(); names.pop_back()) {
@@ -123,7 +123,7 @@ class LostOutputSearch {
   // before those start.
   std::map<InodeId, std::map<std::string, const OutputRecord*>> logged_;
   std::vector<StagedDirectory> directories_{1};  // The first element stands for the target.
-  DirectoryCache cache_{0, target_.shared_root()};
+  DirectoryCache cache_{0, target_.root_ref()};
   Mutex mutex_;
   std::vector<Problem> lost_ GUARDED_BY(mutex_);
 };

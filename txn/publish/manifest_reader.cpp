@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "txn/api/tuning_format.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/exec/retry.hpp"
@@ -42,7 +42,7 @@ ManifestReading read_manifest(OpenTarget& target, std::string_view id, WithOutpu
       reading.manifest = Manifest::find(target, id);
       if (!reading.manifest) return reading;
       reading.contents = reading.manifest->read(with_outputs);
-      if (with_outputs == WithOutputs::yes) add_other_nodes(target, id, with_outputs, reading.contents);
+      if (with_outputs == WithOutputs::yes) add_unmerged_records(target, id, with_outputs, reading.contents);
       return reading;
     } catch (const IoError& error) {
       if (error.code() != ENOENT || tries_left == 0) throw;

@@ -45,7 +45,7 @@ uint32_t make_target(const TargetOptions& target, uint32_t umask) {
   return static_cast<uint32_t>(missing.size());
 }
 
-void remove_made_directories(const OpenTarget& target, uint32_t levels) {
+void remove_created_directories(const OpenTarget& target, uint32_t levels) {
   try {
     Path path = target.options().path;
     std::optional<Directory> parent;

@@ -12,6 +12,6 @@ namespace canny {
 uint32_t make_target(const TargetOptions& target, uint32_t umask);
 
 // Removes the last `levels` directories of the target's path. It stops at the first one that is not empty.
-void remove_made_directories(const OpenTarget& target, uint32_t levels);
+void remove_created_directories(const OpenTarget& target, uint32_t levels);
 
 }  // namespace canny

@@ -33,7 +33,8 @@ std::vector<ManifestContents> read_logs(OpenTarget& target, std::string_view tra
     if (!rendezvous_root) return;
     for (const DirectoryItem& step : rendezvous_root->list()) {
       const std::optional<Directory> directory = rendezvous_root->find_directory(step.name);
-      std::optional<Directory> found = directory ? directory->find_directory(rendezvous::logs) : std::nullopt;
+      std::optional<Directory> found =
+          directory ? directory->find_directory(rendezvous::part_log_directory) : std::nullopt;
       if (!found) continue;
       const auto logs = std::make_shared<const Directory>(std::move(*found));
       for (DirectoryItem& item : logs->list()) files.emplace_back(logs, std::move(item.name));
@@ -61,11 +62,11 @@ class PartLogMerger {
     ids_.clear();
     for (const auto& [id, record] : log.directories) {
       const InodeId number = directory(log, id);
-      contents_.directories[number].holds_slots |= record.holds_slots;
+      contents_.directories[number].may_hold_slots |= record.may_hold_slots;
     }
     for (const auto& [id, record] : log.outputs) ids_.try_emplace(id, offset_ + id);
     for (auto [id, record] : log.outputs) {
-      for (InodeId* each : {&record.id, &record.parent, &record.staged_in, &record.same_as})
+      for (InodeId* each : {&record.id, &record.parent, &record.staged_in, &record.hard_link_of})
         *each = renumbered(*each);
       contents_.outputs[record.id] = record;
     }
@@ -99,8 +100,8 @@ class PartLogMerger {
 
 }  // namespace
 
-void add_other_nodes(OpenTarget& target, std::string_view transaction, WithOutputs with_outputs,
-                     ManifestContents& contents) {
+void add_unmerged_records(OpenTarget& target, std::string_view transaction, WithOutputs with_outputs,
+                          ManifestContents& contents) {
   const std::vector<ManifestContents> logs = read_logs(target, transaction, with_outputs);
   if (!logs.empty()) {
     PartLogMerger merger(contents);

@@ -14,7 +14,7 @@ namespace canny {
 //
 // With WithOutputs::yes, it also adds the outputs of those parts, and the entries of a shared directory whose
 // changes have not been logged yet.
-void add_other_nodes(OpenTarget& target, std::string_view transaction, WithOutputs with_outputs,
-                     ManifestContents& contents);
+void add_unmerged_records(OpenTarget& target, std::string_view transaction, WithOutputs with_outputs,
+                          ManifestContents& contents);
 
 }  // namespace canny

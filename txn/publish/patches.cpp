@@ -15,7 +15,8 @@
 #include <utility>
 
 #include "txn/api/report.hpp"
-#include "txn/api/tuning_format.hpp"
+#include "txn/api/transaction_errors.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -123,7 +124,7 @@ void write_patch(const File& file, PlanProgress& progress, const Patch& patch, u
       size = extent.offset;
       file.truncate(size);
     } else {
-      file.erase(extent);
+      file.zero_range(extent);
     }
   }
   if (!patch.written.empty()) {
@@ -164,12 +165,12 @@ void restore_size(Manifest& manifest, const Plan& plan, PlanProgress& progress, 
 void restore_extent(const File& file, const File& saved, Extent extent) {
   uint64_t restored = extent.offset;
   const uint64_t end = std::clamp(saved.metadata().stat().size, extent.offset, extent.end());
-  for (const Extent data : saved.data_within({extent.offset, end - extent.offset})) {
-    if (restored < data.offset) file.erase({restored, data.offset - restored});
+  for (const Extent data : saved.data_extents({extent.offset, end - extent.offset})) {
+    if (restored < data.offset) file.zero_range({restored, data.offset - restored});
     file.overwrite_from(saved, data, data.offset);
     restored = data.end();
   }
-  if (restored < extent.end()) file.erase({restored, extent.end() - restored});
+  if (restored < extent.end()) file.zero_range({restored, extent.end() - restored});
 }
 
 // Restores an extent on a full target. It works backwards from the end. After each piece is synced in the
@@ -182,7 +183,7 @@ void move_extent_back(const File& file, const File& saved, Extent extent) {
     saved.truncate(start);
     end = start;
   };
-  const std::vector<Extent> data_extents = saved.data_within(extent);
+  const std::vector<Extent> data_extents = saved.data_extents(extent);
   for (const Extent data : boost::adaptors::reverse(data_extents)) {
     for (uint64_t left = data.length; left > 0;) {
       left -= std::min(left, restore_piece_size);
@@ -231,7 +232,7 @@ void save_undo_data(OpenTarget& target, const Manifest& manifest, const Plan& pl
   std::erase_if(patched, [&](EntryIndex index) { return plan.entries[index].patch()->saved.empty(); });
   if (patched.empty()) return;
   target.pool().for_each(patched.size(), [&](size_t i) {
-    const Entry& entry = plan.entries[patched[i]];
+    const PlanEntry& entry = plan.entries[patched[i]];
     retry_transient(target.options(), [&] {
       const File original = open_entry(progress, entry.from, O_RDONLY);
       File saved = manifest.directory().open_file(undo_name(patched[i]), O_WRONLY | O_CREAT | O_TRUNC,

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
@@ -18,18 +18,19 @@ EntryLocation new_slot(Plan& plan, std::string_view transaction, EntryIndex dire
 }  // namespace
 
 void cancel_change(Plan& plan, EntryIndex index) {
-  Entry& entry = plan.entries[index];
+  PlanEntry& entry = plan.entries[index];
   const EntryLocation data = entry.patch() != nullptr ? entry.patch()->data : EntryLocation{};
-  entry.action = entry.from.name.empty() && index != 0 ? Action::discard : Action::keep;
-  if (entry.action == Action::keep) entry.slot = {};
+  entry.action = entry.from.name.empty() && index != 0 ? PlanAction::discard : PlanAction::keep;
+  if (entry.action == PlanAction::keep) entry.slot = {};
   entry.to = {};
   entry.details.reset();
-  if (!data.name.empty()) plan.entries.push_back({.action = Action::discard, .type = S_IFREG, .slot = data});
+  if (!data.name.empty())
+    plan.entries.push_back({.action = PlanAction::discard, .type = S_IFREG, .slot = data});
 }
 
 void remove_separately(Plan& plan, std::string_view transaction, EntryIndex index) {
-  Entry& entry = plan.entries[index];
-  entry.action = Action::remove;
+  PlanEntry& entry = plan.entries[index];
+  entry.action = PlanAction::remove;
   entry.slot = new_slot(plan, transaction, entry.from.directory);
 }
 
@@ -37,18 +38,18 @@ void remove_conflicting_entry(Plan& plan, std::string_view transaction, EntryInd
                               uint32_t existing_type) {
   const EntryLocation location = plan.entries[index].to;
   const bool are_files = existing_type != S_IFDIR && !plan.entries[index].is_directory();
-  plan.entries.push_back({.action = are_files ? Action::replace : Action::remove,
+  plan.entries.push_back({.action = are_files ? PlanAction::replace : PlanAction::remove,
                           .type = existing_type,
                           .from = location,
                           .slot = new_slot(plan, transaction, location.directory),
-                          .unseen = true});
+                          .is_recursive = true});
 }
 
 void merge_directories(Plan& plan, std::string_view transaction, const std::vector<DirectoryMerge>& merges) {
   if (merges.empty()) return;
   std::map<EntryIndex, EntryIndex> merged_into;
   for (const DirectoryMerge& merge : merges) {
-    Entry theirs{.type = S_IFDIR, .from = plan.entries[merge.directory].to};
+    PlanEntry theirs{.type = S_IFDIR, .from = plan.entries[merge.directory].to};
     if (merge.takes_attributes) theirs.details = std::move(plan.entries[merge.directory].details);
     cancel_change(plan, merge.directory);
     merged_into[merge.directory] = static_cast<EntryIndex>(plan.entries.size());
@@ -56,10 +57,10 @@ void merge_directories(Plan& plan, std::string_view transaction, const std::vect
   }
 
   std::set<EntryLocation> planned;
-  for (Entry& entry : plan.entries) {
-    if (entry.action == Action::staged && merged_into.contains(entry.from.directory)) {
+  for (PlanEntry& entry : plan.entries) {
+    if (entry.action == PlanAction::staged && merged_into.contains(entry.from.directory)) {
       planned.insert(entry.from);
-      entry.action = Action::add;
+      entry.action = PlanAction::add;
       entry.slot = entry.from;
       entry.to = entry.from;
       entry.from = {};
@@ -71,7 +72,7 @@ void merge_directories(Plan& plan, std::string_view transaction, const std::vect
     for (const DirectoryItem& item : merge.entries) {
       const EntryLocation slot{merge.directory, item.name};
       if (planned.contains(slot) || is_slot_of(item.name, transaction)) continue;
-      plan.entries.push_back({.action = Action::add,
+      plan.entries.push_back({.action = PlanAction::add,
                               .type = item.type,
                               .slot = slot,
                               .to = {merged_into.at(merge.directory), item.name}});
@@ -80,11 +81,11 @@ void merge_directories(Plan& plan, std::string_view transaction, const std::vect
 }
 
 void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size) {
-  Entry& entry = plan.entries[index];
+  PlanEntry& entry = plan.entries[index];
   Patch patch{.data = entry.slot, .size = size, .is_append = true};
   if (size > 0) patch.written.push_back({0, size});
   entry = {.type = S_IFREG, .from = entry.to};
-  entry.detail().patch = std::move(patch);
+  entry.mutable_details().patch = std::move(patch);
 }
 
 }  // namespace canny

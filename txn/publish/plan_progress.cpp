@@ -18,18 +18,18 @@
 namespace canny {
 namespace {
 
-bool is_renamed(const Entry& entry) { return entry.gets_new_name() || entry.departs(); }
+bool is_renamed(const PlanEntry& entry) { return entry.gets_new_name() || entry.leaves_old_name(); }
 
 }  // namespace
 
 PlanProgress::Position PlanProgress::position(EntryIndex index) const {
   if (index < positions_.size() && positions_[index]) return *positions_[index];
-  const Entry& entry = plan_.entries[index];
-  return entry.from.name.empty() && entry.action != Action::link ? Position::slot : Position::from;
+  const PlanEntry& entry = plan_.entries[index];
+  return entry.from.name.empty() && entry.action != PlanAction::link ? Position::slot : Position::from;
 }
 
 const EntryLocation& PlanProgress::location(EntryIndex index) const {
-  const Entry& entry = plan_.entries[index];
+  const PlanEntry& entry = plan_.entries[index];
   const Position at = position(index);
   if (at == Position::from) return entry.from;
   return at == Position::to ? entry.to : entry.slot;
@@ -52,32 +52,32 @@ DirectoryRef PlanProgress::open(EntryIndex directory) {
   return found;
 }
 
-void PlanProgress::survey(State state) {
+void PlanProgress::probe(ManifestState state) {
   positions_.assign(plan_.entries.size(), std::nullopt);
   // While detaching, an entry without a slot has not left its old name. While attaching, it has reached its
   // new name.
-  const bool is_detaching = state == State::detaching || state == State::undetaching;
+  const bool is_detaching = state == ManifestState::detaching || state == ManifestState::undetaching;
   const Position without_slot = is_detaching ? Position::from : Position::to;
   std::vector<EntryIndex> files;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-    const Entry& entry = plan_.entries[index];
-    if (!is_renamed(entry) || (is_detaching && entry.action == Action::add)) continue;
-    if (!is_detaching && (!entry.gets_new_name() || state == State::done)) {
+    const PlanEntry& entry = plan_.entries[index];
+    if (!is_renamed(entry) || (is_detaching && entry.action == PlanAction::add)) continue;
+    if (!is_detaching && (!entry.gets_new_name() || state == ManifestState::done)) {
       set_position(index, entry.gets_new_name() ? Position::to : Position::slot);
     } else if (!entry.is_directory()) {
       files.push_back(index);
       set_position(index, Position::slot);
     }
   }
-  if (state == State::done) return;
+  if (state == ManifestState::done) return;
   probe_directories(without_slot);
-  for (const EntryIndex index : missing_at(&Entry::slot, files)) set_position(index, without_slot);
+  for (const EntryIndex index : missing_at(&PlanEntry::slot, files)) set_position(index, without_slot);
   expire_stale_names();
   if (!is_detaching) find_lost_new_versions();
-  if (state == State::unattaching) find_lost_old_versions();
+  if (state == ManifestState::unattaching) find_lost_old_versions();
 }
 
-std::vector<EntryIndex> PlanProgress::missing_at(EntryLocation Entry::*location,
+std::vector<EntryIndex> PlanProgress::missing_at(EntryLocation PlanEntry::*location,
                                                  const std::vector<EntryIndex>& entries) {
   std::map<EntryIndex, std::vector<EntryIndex>> by_directory;
   for (const EntryIndex index : entries)
@@ -103,14 +103,14 @@ std::vector<EntryIndex> PlanProgress::missing_at(EntryLocation Entry::*location,
 EntryIndex PlanProgress::displaced_by(EntryIndex index) {
   std::call_once(old_names_indexed_, [&] {
     for (EntryIndex old = 0; old < plan_.entries.size(); ++old) {
-      if (plan_.entries[old].departs()) by_old_name_[plan_.entries[old].from] = old;
+      if (plan_.entries[old].leaves_old_name()) by_old_name_[plan_.entries[old].from] = old;
     }
   });
   const auto found = by_old_name_.find(plan_.entries[index].to);
   return found == by_old_name_.end() ? 0 : found->second;
 }
 
-bool PlanProgress::holds_sample_names(const Entry& directory) {
+bool PlanProgress::holds_sample_names(const PlanEntry& directory) {
   if (!directory.details || directory.details->sample_names.empty()) return true;
   const DirectoryRef parent = find(directory.to.directory);
   const std::optional<Directory> found = parent ? parent->find_directory(directory.to.name) : std::nullopt;
@@ -123,9 +123,9 @@ bool PlanProgress::holds_sample_names(const Entry& directory) {
 
 // A plan of release 0.1.0 has no `checked_times`, and after --on-conflict=mine it has no `expected`
 // attributes either. The hard link in the slot then gives the inode number.
-std::optional<uint64_t> PlanProgress::inode_number_of_replaced(const Entry& old) {
+std::optional<uint64_t> PlanProgress::inode_number_of_replaced(const PlanEntry& old) {
   if (old.details && old.details->checked_times) return old.details->checked_times->inode_number;
-  if (old.details && old.details->seen) return old.details->seen->inode_number;
+  if (old.details && old.details->expected) return old.details->expected->inode_number;
   const DirectoryRef parent = find(old.slot.directory);
   const std::optional<Attributes> link = parent ? parent->at(old.slot.name).find() : std::nullopt;
   return link ? std::optional(link->inode_number) : std::nullopt;
@@ -135,8 +135,8 @@ std::optional<uint64_t> PlanProgress::inode_number_of_replaced(const Entry& old)
 // proves nothing, and the inode number decides.
 bool PlanProgress::is_attached(EntryIndex index) {
   if (plan_.entries[index].is_directory()) return holds_sample_names(plan_.entries[index]);
-  const Entry& old = plan_.entries[displaced_by(index)];
-  if (old.action != Action::replace) return true;
+  const PlanEntry& old = plan_.entries[displaced_by(index)];
+  if (old.action != PlanAction::replace) return true;
   const std::optional<uint64_t> old_inode_number = inode_number_of_replaced(old);
   const auto is_old = [&](const std::optional<Attributes>& found) {
     return found && found->inode_number == old_inode_number;
@@ -151,7 +151,7 @@ void PlanProgress::find_lost_new_versions() {
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
     if (plan_.entries[index].gets_new_name() && position(index) == Position::to) attached.push_back(index);
   }
-  std::vector<EntryIndex> lost = missing_at(&Entry::to, attached);
+  std::vector<EntryIndex> lost = missing_at(&PlanEntry::to, attached);
   for (const EntryIndex index : lost) set_position(index, Position::lost);
   target_.pool().for_each(attached.size(), [&](size_t i) {
     if (position(attached[i]) == Position::to && !is_attached(attached[i]))
@@ -175,13 +175,14 @@ void PlanProgress::find_lost_new_versions() {
 void PlanProgress::find_lost_old_versions() {
   std::vector<EntryIndex> detached;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
-    if (plan_.entries[index].departs() && !plan_.entries[index].gets_new_name()) detached.push_back(index);
+    if (plan_.entries[index].leaves_old_name() && !plan_.entries[index].gets_new_name())
+      detached.push_back(index);
   }
-  for (const EntryIndex index : missing_at(&Entry::slot, detached)) set_position(index, Position::lost);
+  for (const EntryIndex index : missing_at(&PlanEntry::slot, detached)) set_position(index, Position::lost);
 }
 
-std::vector<Problem> PlanProgress::losses(const std::function<bool(const Entry&)>& is_wanted,
-                                          const std::string& reason) const {
+std::vector<Problem> PlanProgress::lost_entries(const std::function<bool(const PlanEntry&)>& is_wanted,
+                                                const std::string& reason) const {
   std::vector<Problem> problems;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
     if (position(index) == Position::lost && is_wanted(plan_.entries[index]))
@@ -198,9 +199,9 @@ void PlanProgress::expire_stale_names() {
   const Duration lifetime = target_.root().cache_lifetime();
   if (lifetime == Duration{}) return;
   std::map<EntryIndex, std::set<std::string>> names;  // The key is the directory.
-  for (const Entry& entry : plan_.entries) {
+  for (const PlanEntry& entry : plan_.entries) {
     if (is_renamed(entry)) names[entry.slot.directory].insert(entry.slot.name);
-    if (entry.departs()) names[entry.from.directory].insert(entry.from.name);
+    if (entry.leaves_old_name()) names[entry.from.directory].insert(entry.from.name);
     if (entry.gets_new_name()) names[entry.to.directory].insert(entry.to.name);
   }
   std::vector<std::pair<DirectoryRef, std::string>> stale_names;
@@ -228,9 +229,9 @@ void PlanProgress::expire_stale_names() {
 void PlanProgress::probe_directories(Position without_slot) {
   std::vector<bool> is_known(plan_.entries.size());
   const auto is_undecided = [&](EntryIndex index) {
-    const Entry& entry = plan_.entries[index];
+    const PlanEntry& entry = plan_.entries[index];
     return entry.is_directory() && !is_known[index] &&
-           (without_slot == Position::to ? entry.gets_new_name() : entry.departs());
+           (without_slot == Position::to ? entry.gets_new_name() : entry.leaves_old_name());
   };
   const auto probe_slot = [&](EntryIndex index) {
     const EntryLocation& slot = plan_.entries[index].slot;
@@ -244,7 +245,7 @@ void PlanProgress::probe_directories(Position without_slot) {
     for (; !above.empty(); above.pop_back()) {
       if (!is_undecided(above.back())) continue;
       is_known[above.back()] = true;
-      if (plan_.entries[above.back()].action == Action::move) {
+      if (plan_.entries[above.back()].action == PlanAction::move) {
         set_position(above.back(), Position::to);
       } else {
         probe_slot(above.back());
@@ -252,7 +253,8 @@ void PlanProgress::probe_directories(Position without_slot) {
     }
   };
 
-  const std::vector<uint32_t> depth = plan_.depths(&Entry::start, [](const Entry&) { return true; });
+  const std::vector<uint32_t> depth =
+      plan_.depths(&PlanEntry::initial_location, [](const PlanEntry&) { return true; });
   std::vector<EntryIndex> order(plan_.entries.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
@@ -260,7 +262,7 @@ void PlanProgress::probe_directories(Position without_slot) {
   for (const EntryIndex index : order) {
     if (!is_undecided(index)) continue;
     probe_slot(index);
-    if (position(index) == Position::to && plan_.entries[index].action == Action::move)
+    if (position(index) == Position::to && plan_.entries[index].action == PlanAction::move)
       infer_new_ancestors(index);
   }
 }

@@ -28,14 +28,14 @@ class PlanProgress : Immovable {
 
   // At first, each entry is where it is before the commit. The caller may still add entries to the plan.
   PlanProgress(OpenTarget& target, const Plan& plan)
-      : target_(target), plan_(plan), cache_(0, target.shared_root()) {}
+      : target_(target), plan_(plan), cache_(0, target.root_ref()) {}
 
   // Finds out from the target which renames of the state's phase have happened. Within one phase, the
   // existence of an entry's slot shows whether the entry has been renamed.
-  void survey(State state);
+  void probe(ManifestState state);
 
   // Returns those of `entries` for which the target has nothing at the given location.
-  [[nodiscard]] std::vector<EntryIndex> missing_at(EntryLocation Entry::*location,
+  [[nodiscard]] std::vector<EntryIndex> missing_at(EntryLocation PlanEntry::*location,
                                                    const std::vector<EntryIndex>& entries);
   // Call this for an entry whose slot is gone and whose new name exists. Returns false if that name still
   // refers to the old file, or refers to a different directory.
@@ -43,8 +43,8 @@ class PlanProgress : Immovable {
   // Returns the old entry whose name this entry takes, or 0 if there is none.
   [[nodiscard]] EntryIndex displaced_by(EntryIndex index);
   // Returns a Problem with this reason for each wanted entry that is at Position::lost.
-  [[nodiscard]] std::vector<Problem> losses(const std::function<bool(const Entry&)>& is_wanted,
-                                            const std::string& reason) const;
+  [[nodiscard]] std::vector<Problem> lost_entries(const std::function<bool(const PlanEntry&)>& is_wanted,
+                                                  const std::string& reason) const;
 
   [[nodiscard]] Position position(EntryIndex index) const;
   void set_position(EntryIndex index, Position position) { positions_[index] = position; }
@@ -61,8 +61,8 @@ class PlanProgress : Immovable {
  private:
   void find_lost_new_versions();
   void find_lost_old_versions();
-  bool holds_sample_names(const Entry& directory);
-  std::optional<uint64_t> inode_number_of_replaced(const Entry& old);
+  bool holds_sample_names(const PlanEntry& directory);
+  std::optional<uint64_t> inode_number_of_replaced(const PlanEntry& old);
 
   void expire_stale_names();
   void probe_directories(Position without_slot);

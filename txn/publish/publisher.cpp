@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/error.hpp"
 #include "txn/publish/patches.hpp"
 #include "txn/storage/directory_cache.hpp"
@@ -21,20 +22,24 @@ namespace {
 using boost::adaptors::reverse;
 using Position = PlanProgress::Position;
 
-bool is_directory_move(const Entry& entry) { return entry.action == Action::move && entry.is_directory(); }
-bool has_temporary_permissions(const Entry& entry) {
+bool is_directory_move(const PlanEntry& entry) {
+  return entry.action == PlanAction::move && entry.is_directory();
+}
+bool has_temporary_permissions(const PlanEntry& entry) {
   return entry.details && entry.details->temporary_permissions;
 }
-bool is_patched(const Entry& entry) { return entry.patch() != nullptr; }
-bool is_link(const Entry& entry) { return entry.action == Action::link; }
+bool is_patched(const PlanEntry& entry) { return entry.patch() != nullptr; }
+bool is_link(const PlanEntry& entry) { return entry.action == PlanAction::link; }
 
 // Returns the entry whose step makes the last closed file appear, or 0. A new tree appears in one rename, so
 // for a file inside a new tree this is the top of that tree.
 EntryIndex last_step_of(const Plan& plan) {
   EntryIndex last =
-      plan.entries[plan.last].gets_new_name() || is_patched(plan.entries[plan.last]) ? plan.last : 0;
-  for (EntryIndex at = plan.last; at != 0; at = plan.entries[at].final_location().directory) {
-    if (plan.entries[at].action == Action::add) last = at;
+      plan.entries[plan.last_closed_file].gets_new_name() || is_patched(plan.entries[plan.last_closed_file])
+          ? plan.last_closed_file
+          : 0;
+  for (EntryIndex at = plan.last_closed_file; at != 0; at = plan.entries[at].final_location().directory) {
+    if (plan.entries[at].action == PlanAction::add) last = at;
   }
   return last;
 }
@@ -44,7 +49,7 @@ EntryIndex last_step_of(const Plan& plan) {
 void apply_durably(PlanProgress& progress, const Plan& plan, EntryIndex index,
                    const AttributeChange& change) {
   if (change.empty()) return;
-  const Entry& entry = plan.entries[index];
+  const PlanEntry& entry = plan.entries[index];
   const std::string name = index == 0 ? "." : progress.location(index).name;
   const DirectoryRef parent = progress.open(index == 0 ? 0 : progress.location(index).directory);
   // The entry is opened first, because its new mode may forbid that. If it cannot be opened, its parent
@@ -67,13 +72,14 @@ void apply_durably(PlanProgress& progress, const Plan& plan, EntryIndex index,
 Publisher::Publisher(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress)
     : target_(target), manifest_(manifest), plan_(plan), progress_(progress), last_(last_step_of(plan)) {
   progress.allocate_positions();
-  const auto detached = plan.depths(&Entry::start, [](const Entry& entry) { return entry.departs(); });
-  const auto moved = plan.depths(&Entry::final_location, is_directory_move);
-  const auto added =
-      plan.depths(&Entry::final_location, [](const Entry& entry) { return entry.action == Action::add; });
+  const auto detached = plan.depths(&PlanEntry::initial_location,
+                                    [](const PlanEntry& entry) { return entry.leaves_old_name(); });
+  const auto moved = plan.depths(&PlanEntry::final_location, is_directory_move);
+  const auto added = plan.depths(&PlanEntry::final_location,
+                                 [](const PlanEntry& entry) { return entry.action == PlanAction::add; });
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
-    const Entry& entry = plan.entries[index];
-    if (entry.departs()) detach_batches_[detached[entry.from.directory]].push_back(index);
+    const PlanEntry& entry = plan.entries[index];
+    if (entry.leaves_old_name()) detach_batches_[detached[entry.from.directory]].push_back(index);
     if (is_directory_move(entry)) {
       directory_move_batches_[moved[index]].push_back(index);
     } else if (entry.gets_new_name() && index != last_) {
@@ -83,8 +89,8 @@ Publisher::Publisher(OpenTarget& target, Manifest& manifest, const Plan& plan, P
 }
 
 bool Publisher::needs_detaching() const {
-  return !select([](const Entry& e) {
-            return e.departs() || is_link(e) || is_patched(e) || has_temporary_permissions(e);
+  return !select([](const PlanEntry& e) {
+            return e.leaves_old_name() || is_link(e) || is_patched(e) || has_temporary_permissions(e);
           }).empty();
 }
 
@@ -97,15 +103,16 @@ void Publisher::detach() {
   run_in_parallel(select(is_patched), [&](EntryIndex index) {
     if (!patches_last(index)) apply_patch(manifest_, plan_, progress_, index);
   });
-  run_by_directory(select(is_link), &Entry::slot, &Publisher::make_link);
+  run_by_directory(select(is_link), &PlanEntry::slot, &Publisher::make_link);
   for (const auto& [depth, batch] : reverse(detach_batches_))
-    run_by_directory(batch, &Entry::slot, &Publisher::detach_one);
-  sync_directories_of(select([](const Entry& entry) { return entry.departs() || is_link(entry); }));
+    run_by_directory(batch, &PlanEntry::slot, &Publisher::detach_one);
+  sync_directories_of(
+      select([](const PlanEntry& entry) { return entry.leaves_old_name() || is_link(entry); }));
 }
 
 void Publisher::attach() {
   std::vector<Problem> lost =
-      progress_.losses([](const Entry& entry) { return entry.gets_new_name(); }, lost_new_version);
+      progress_.lost_entries([](const PlanEntry& entry) { return entry.gets_new_name(); }, lost_new_version);
   if (!lost.empty()) throw DataLoss(std::move(lost));
   // PlanProgress::probe() takes an attached directory as proof that the earlier batches are complete. So each
   // batch is synced before the next one starts.
@@ -113,18 +120,19 @@ void Publisher::attach() {
     run_in_order(batch, &Publisher::attach_one);
     sync_directories_of(batch);
   }
-  run_in_parallel(select([](const Entry& entry) { return entry.has_attributes(); }), [&](EntryIndex index) {
-    if (!patches_last(index)) set_attributes(index);
-  });
+  run_in_parallel(select([](const PlanEntry& entry) { return entry.has_attributes(); }),
+                  [&](EntryIndex index) {
+                    if (!patches_last(index)) set_attributes(index);
+                  });
   Indices attached;
   for (const auto& [depth, batch] : reverse(attach_batches_)) {
-    run_by_directory(batch, &Entry::to, &Publisher::attach_one);
+    run_by_directory(batch, &PlanEntry::to, &Publisher::attach_one);
     attached.insert(attached.end(), batch.begin(), batch.end());
   }
   sync_directories_of(attached);
 
   if (patches_last(last_)) {
-    manifest_.confirm();
+    manifest_.confirm_ownership();
     apply_patch(manifest_, plan_, progress_, last_);
     set_attributes(last_);
   }
@@ -138,7 +146,7 @@ void Publisher::unattach() {
   if (plan_.entries[last_].gets_new_name()) unattached.push_back(last_);
   run_in_order(unattached, &Publisher::unattach_one);
   for (const auto& [depth, batch] : attach_batches_) {
-    run_by_directory(batch, &Entry::to, &Publisher::unattach_one);
+    run_by_directory(batch, &PlanEntry::to, &Publisher::unattach_one);
     unattached.insert(unattached.end(), batch.begin(), batch.end());
   }
   sync_directories_of(unattached);
@@ -150,15 +158,16 @@ void Publisher::unattach() {
 
 void Publisher::undetach() {
   for (const auto& [depth, batch] : detach_batches_)
-    run_by_directory(batch, &Entry::slot, &Publisher::undetach_one);
-  run_by_directory(select(is_link), &Entry::slot, &Publisher::undetach_one);
-  sync_directories_of(select([](const Entry& entry) { return entry.departs() || is_link(entry); }));
-  note_unrestored(
-      progress_.missing_at(&Entry::from, select([](const Entry& entry) { return entry.departs(); })));
+    run_by_directory(batch, &PlanEntry::slot, &Publisher::undetach_one);
+  run_by_directory(select(is_link), &PlanEntry::slot, &Publisher::undetach_one);
+  sync_directories_of(
+      select([](const PlanEntry& entry) { return entry.leaves_old_name() || is_link(entry); }));
+  note_unrestored(progress_.missing_at(
+      &PlanEntry::from, select([](const PlanEntry& entry) { return entry.leaves_old_name(); })));
   Indices patched = select(is_patched);
   if (!patched.empty()) {
     note_unrestored(lost_undo_data(manifest_, plan_));
-    note_unrestored(progress_.missing_at(&Entry::from, patched));
+    note_unrestored(progress_.missing_at(&PlanEntry::from, patched));
     const auto is_unrestored = [&](EntryIndex index) {
       const MutexLock lock(mutex_);
       return unrestored_.contains(index);
@@ -166,23 +175,23 @@ void Publisher::undetach() {
     std::erase_if(patched, is_unrestored);
     note_unrestored(unverifiable_appends(plan_, progress_, patched));
     std::erase_if(patched, is_unrestored);
-    manifest_.confirm();
+    manifest_.confirm_ownership();
     revert_patches(target_, manifest_, plan_, progress_, patched);
   }
   run_in_parallel(
-      select([](const Entry& entry) { return entry.details && !entry.details->undo_attributes.empty(); }),
+      select([](const PlanEntry& entry) { return entry.details && !entry.details->undo_attributes.empty(); }),
       [&](EntryIndex index) { restore_attributes(index); });
 }
 
 // Returns true if the entry's patch is the last step of the commit. The source of a new link is patched
 // earlier, because the link may become a copy.
 bool Publisher::patches_last(EntryIndex index) const {
-  const auto is_source = [&](const Entry& entry) { return is_link(entry) && entry.source == index; };
+  const auto is_source = [&](const PlanEntry& entry) { return is_link(entry) && entry.source == index; };
   return index == last_ && is_patched(plan_.entries[index]) &&
          std::none_of(plan_.entries.begin(), plan_.entries.end(), is_source);
 }
 
-std::vector<Problem> Publisher::copies() const {
+std::vector<Problem> Publisher::links_made_as_copies() const {
   const MutexLock lock(mutex_);
   std::vector<Problem> problems;
   problems.reserve(copied_.size());
@@ -205,7 +214,7 @@ std::vector<Problem> Publisher::unrestored() const {
   return problems;
 }
 
-Publisher::Indices Publisher::select(const std::function<bool(const Entry&)>& is_wanted) const {
+Publisher::Indices Publisher::select(const std::function<bool(const PlanEntry&)>& is_wanted) const {
   Indices indices;
   for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
     if (is_wanted(plan_.entries[index])) indices.push_back(index);
@@ -227,14 +236,14 @@ void Publisher::run_in_parallel(const Indices& indices, const std::function<void
 }
 
 void Publisher::run_in_order(const Indices& indices, Step step) {
-  if (!indices.empty()) manifest_.confirm();
+  if (!indices.empty()) manifest_.confirm_ownership();
   for (const EntryIndex index : indices) run_one(index, [&](EntryIndex each) { (this->*step)(each); });
 }
 
 // A file system makes one change at a time in a directory. So each directory gets one worker, and the
 // directory with the most entries starts first.
-void Publisher::run_by_directory(const Indices& indices, EntryLocation Entry::*location, Step step) {
-  if (!indices.empty()) manifest_.confirm();
+void Publisher::run_by_directory(const Indices& indices, EntryLocation PlanEntry::*location, Step step) {
+  if (!indices.empty()) manifest_.confirm_ownership();
   std::map<EntryIndex, Indices> by_directory;
   for (const EntryIndex index : indices)
     by_directory[(plan_.entries[index].*location).directory].push_back(index);
@@ -246,7 +255,7 @@ void Publisher::run_by_directory(const Indices& indices, EntryLocation Entry::*l
   target_.pool().for_each(groups.size(), [&](size_t group) {
     for (const EntryIndex index : groups[group]) {
       run_one(index, [&](EntryIndex each) { (this->*step)(each); });
-      target_.pool().pace();
+      target_.pool().pause_if_over_limit();
     }
   });
 }
@@ -254,9 +263,9 @@ void Publisher::run_by_directory(const Indices& indices, EntryLocation Entry::*l
 void Publisher::sync_directories_of(const Indices& indices) {
   std::set<EntryIndex> directories;
   for (const EntryIndex index : indices) {
-    const Entry& entry = plan_.entries[index];
+    const PlanEntry& entry = plan_.entries[index];
     directories.insert(entry.slot.directory);
-    if (entry.departs()) directories.insert(entry.from.directory);
+    if (entry.leaves_old_name()) directories.insert(entry.from.directory);
     if (entry.gets_new_name()) directories.insert(entry.to.directory);
   }
   run_in_parallel({directories.begin(), directories.end()}, [&](EntryIndex index) {
@@ -269,7 +278,7 @@ Directory::Renamed Publisher::rename(const EntryLocation& from, const EntryLocat
 }
 
 void Publisher::make_link(EntryIndex index) {
-  const Entry& entry = plan_.entries[index];
+  const PlanEntry& entry = plan_.entries[index];
   const EntryLocation& source = progress_.location(entry.source);
   const DirectoryRef from = progress_.open(source.directory);
   const DirectoryRef to = progress_.open(entry.slot.directory);
@@ -278,8 +287,8 @@ void Publisher::make_link(EntryIndex index) {
   progress_.set_position(index, Position::slot);
   if (from->link(source.name, *to, entry.slot.name)) return;
   from->copy(source.name, *to, entry.slot.name);
-  if (const Entry& original = plan_.entries[entry.source]; original.has_attributes()) {
-    apply_durably(progress_, plan_, index, original.details->set);
+  if (const PlanEntry& original = plan_.entries[entry.source]; original.has_attributes()) {
+    apply_durably(progress_, plan_, index, original.details->new_attributes);
   }
   const MutexLock lock(mutex_);
   copied_.insert(index);
@@ -287,8 +296,8 @@ void Publisher::make_link(EntryIndex index) {
 
 void Publisher::detach_one(EntryIndex index) {
   if (progress_.position(index) != Position::from) return;
-  const Entry& entry = plan_.entries[index];
-  const bool is_linked = entry.action == Action::replace &&
+  const PlanEntry& entry = plan_.entries[index];
+  const bool is_linked = entry.action == PlanAction::replace &&
                          progress_.open(entry.from.directory)
                              ->link(entry.from.name, *progress_.open(entry.slot.directory), entry.slot.name);
   if (!is_linked) rename(entry.from, entry.slot);
@@ -297,12 +306,12 @@ void Publisher::detach_one(EntryIndex index) {
 
 void Publisher::undetach_one(EntryIndex index) {
   if (progress_.position(index) != Position::slot) return;
-  const Entry& entry = plan_.entries[index];
+  const PlanEntry& entry = plan_.entries[index];
   // If the old name still exists, the slot is only a second hard link. A rename of one link of a file onto
   // another does nothing, so the slot is unlinked instead.
   const bool is_extra_link =
-      is_link(entry) ||
-      (entry.action == Action::replace && progress_.open(entry.from.directory)->at(entry.from.name).exists());
+      is_link(entry) || (entry.action == PlanAction::replace &&
+                         progress_.open(entry.from.directory)->at(entry.from.name).exists());
   if (is_extra_link) {
     progress_.open(entry.slot.directory)->unlink(entry.slot.name);
   } else {
@@ -313,7 +322,7 @@ void Publisher::undetach_one(EntryIndex index) {
 
 void Publisher::attach_one(EntryIndex index) {
   if (progress_.position(index) == Position::to) return;
-  const Entry& entry = plan_.entries[index];
+  const PlanEntry& entry = plan_.entries[index];
   if (rename(entry.slot, entry.to) == Directory::Renamed::presumed && !progress_.is_attached(index))
     throw DataLoss({Problem{plan_.path_of(index), lost_new_version}});
   progress_.set_position(index, Position::to);
@@ -346,7 +355,7 @@ void Publisher::restore_attributes(EntryIndex index) {
 // The clean phase sets a directory's times, and any mode that denies access to its owner, after it has
 // deleted the slots in the directory.
 void Publisher::set_attributes(EntryIndex index) {
-  AttributeChange change = plan_.entries[index].details->set;
+  AttributeChange change = plan_.entries[index].details->new_attributes;
   if (plan_.entries[index].is_directory()) {
     change.accessed.reset();
     change.modified.reset();

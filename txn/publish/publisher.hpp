@@ -40,7 +40,7 @@ class Publisher {
   void undetach();
 
   // Returns the new hard links that were created as copies, because the target refused the link.
-  [[nodiscard]] std::vector<Problem> copies() const;
+  [[nodiscard]] std::vector<Problem> links_made_as_copies() const;
   // Returns the entries whose old version the undo could not restore.
   [[nodiscard]] std::vector<Problem> unrestored() const;
 
@@ -50,11 +50,11 @@ class Publisher {
   using Batches = std::map<uint32_t, Indices>;
   using Step = void (Publisher::*)(EntryIndex);
 
-  [[nodiscard]] Indices select(const std::function<bool(const Entry&)>& is_wanted) const;
+  [[nodiscard]] Indices select(const std::function<bool(const PlanEntry&)>& is_wanted) const;
   [[nodiscard]] bool patches_last(EntryIndex index) const;
   void run_one(EntryIndex index, const std::function<void(EntryIndex)>& step) const;
   void run_in_parallel(const Indices& indices, const std::function<void(EntryIndex)>& step);
-  void run_by_directory(const Indices& indices, EntryLocation Entry::*location, Step step);
+  void run_by_directory(const Indices& indices, EntryLocation PlanEntry::*location, Step step);
   void run_in_order(const Indices& indices, Step step);
   void sync_directories_of(const Indices& indices);
 

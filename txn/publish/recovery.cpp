@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "txn/api/report.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/publish/commit.hpp"
@@ -16,32 +17,32 @@ namespace canny {
 namespace {
 
 struct RecoveryRule {
-  State state;
+  ManifestState state;
   RecoveryAction action;
 };
 
 // No half-published state may lead to `roll_back`, because its slots hold the only copy of the old versions.
 constexpr auto recovery_table = std::to_array<RecoveryRule>({
     // The job never finished, so its output may be incomplete. Nothing has been published.
-    {State::open, RecoveryAction::roll_back},
+    {ManifestState::open, RecoveryAction::roll_back},
     // The job has ended, and its output may have taken days to compute. The user can still commit the saved
     // output, or export what has shipped.
-    {State::stalled, RecoveryAction::keep},
+    {ManifestState::stalled, RecoveryAction::keep},
     // The output is complete, but the state does not say whether the owner meant to publish it. The owner may
     // have died while it held the lock.
-    {State::ready, RecoveryAction::unlock_and_hold},
+    {ManifestState::ready, RecoveryAction::unlock_and_hold},
     // The check has passed, and the plan is logged. Some old entries have already been patched or moved.
-    {State::detaching, RecoveryAction::finish_commit},
+    {ManifestState::detaching, RecoveryAction::finish_commit},
     // Other programs may already have seen some of the new entries.
-    {State::attaching, RecoveryAction::finish_commit},
+    {ManifestState::attaching, RecoveryAction::finish_commit},
     // The transaction is committed. Only the clean phase remains.
-    {State::done, RecoveryAction::finish_commit},
+    {ManifestState::done, RecoveryAction::finish_commit},
     // The commit failed, or the user asked for a rollback. An undo that has begun is always completed.
-    {State::unattaching, RecoveryAction::undo_and_hold},
+    {ManifestState::unattaching, RecoveryAction::undo_and_hold},
     // This is the second half of the same undo.
-    {State::undetaching, RecoveryAction::undo_and_hold},
+    {ManifestState::undetaching, RecoveryAction::undo_and_hold},
     // A rollback has begun, and may already have deleted some of the output.
-    {State::dropped, RecoveryAction::roll_back},
+    {ManifestState::dropped, RecoveryAction::roll_back},
 });
 
 // Returns false if an I/O error stopped the commit and the commit was undone. The state is then `ready`.
@@ -53,7 +54,7 @@ bool try_to_finish_commit(OpenTarget& target, Manifest& manifest, const Plan& pl
     }
     return true;
   } catch (const IoError& error) {
-    if (manifest.state() != State::ready) throw;
+    if (manifest.state() != ManifestState::ready) throw;
     log::warning("{}", error.what());
     return false;
   }
@@ -61,12 +62,13 @@ bool try_to_finish_commit(OpenTarget& target, Manifest& manifest, const Plan& pl
 
 TransactionStatus run_recovery_action(OpenTarget& target, Manifest& manifest) {
   const ManifestContents contents = manifest.read(WithOutputs::no);
-  const State state = is_stalled(manifest.state(), contents.header) ? State::stalled : manifest.state();
+  const ManifestState state =
+      is_stalled(manifest.state(), contents.header) ? ManifestState::stalled : manifest.state();
   switch (recovery_action(state)) {
     case RecoveryAction::roll_back:
       drop_transaction(target, manifest, contents);
       return TransactionStatus::rolled_back;
-    case RecoveryAction::keep: manifest.release(State::stalled); return TransactionStatus::stalled;
+    case RecoveryAction::keep: manifest.release(ManifestState::stalled); return TransactionStatus::stalled;
     case RecoveryAction::unlock_and_hold: abort_attempt(target, manifest); break;
     case RecoveryAction::finish_commit:
       if (try_to_finish_commit(target, manifest, *contents.plan)) return TransactionStatus::committed;
@@ -74,13 +76,13 @@ TransactionStatus run_recovery_action(OpenTarget& target, Manifest& manifest) {
       break;
     case RecoveryAction::undo_and_hold: undo_commit(target, manifest, *contents.plan); break;
   }
-  manifest.release(State::ready);
+  manifest.release(ManifestState::ready);
   return TransactionStatus::held;
 }
 
 }  // namespace
 
-RecoveryAction recovery_action(State state) {
+RecoveryAction recovery_action(ManifestState state) {
   for (const RecoveryRule& rule : recovery_table) {
     if (rule.state == state) return rule.action;
   }

@@ -18,7 +18,7 @@ enum class RecoveryAction {
 
 // Returns the table's action for a state. For an `open` transaction that has saved output, recovery passes
 // `stalled`; see is_stalled().
-RecoveryAction recovery_action(State state);
+RecoveryAction recovery_action(ManifestState state);
 
 // Carries out the table's action, and returns the resulting status. The caller must have taken the manifest
 // over. This function releases that ownership again, even if it throws.

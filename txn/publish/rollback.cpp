@@ -9,7 +9,7 @@ namespace canny {
 
 void drop_transaction(OpenTarget& target, Manifest& manifest, const ManifestContents& contents) {
   try {
-    manifest.enter(State::dropped);
+    manifest.enter(ManifestState::dropped);
   } catch (const Error&) {
     // If the manifest no longer exists, only this process knows where the slots are. So it still deletes
     // them.
@@ -18,8 +18,8 @@ void drop_transaction(OpenTarget& target, Manifest& manifest, const ManifestCont
     if (!has_vanished || is_half_published(manifest.state())) throw;
   }
   ManifestContents all_nodes{.header = contents.header, .directories = contents.directories};
-  add_other_nodes(target, manifest.id(), WithOutputs::no, all_nodes);
-  sweep(target, manifest, all_nodes);
+  add_unmerged_records(target, manifest.id(), WithOutputs::no, all_nodes);
+  clean_up_rollback(target, manifest, all_nodes);
 }
 
 }  // namespace canny

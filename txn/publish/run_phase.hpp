@@ -21,7 +21,7 @@ inline void run_phase(OpenTarget& target, const Manifest& manifest, PlanProgress
                       const std::function<void()>& phase) {
   bool must_probe = start == PhaseStart::interrupted;
   retry_transient(target.options(), [&] {
-    if (must_probe) progress.survey(manifest.state());
+    if (must_probe) progress.probe(manifest.state());
     must_probe = true;
     phase();
   });

@@ -6,8 +6,8 @@
 
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/format/snapshot_records.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -34,9 +34,9 @@ std::optional<Path> find_saved_output(const ManifestHeader& header, const std::o
   return std::nullopt;
 }
 
-bool is_stalled(State state, const std::optional<ManifestHeader>& header) {
-  return state == State::stalled ||
-         (state == State::open && header && find_saved_output(*header, std::nullopt));
+bool is_stalled(ManifestState state, const std::optional<ManifestHeader>& header) {
+  return state == ManifestState::stalled ||
+         (state == ManifestState::open && header && find_saved_output(*header, std::nullopt));
 }
 
 bool holds_snapshot(const Path& directory, std::string_view transaction) {
@@ -65,7 +65,8 @@ uint64_t rescue_parent_inode_number(const Path& rescue) {
 bool can_see_rescue(const ManifestHeader& header) {
   if (header.rescue.empty()) return true;
   const uint64_t inode_number = rescue_parent_inode_number(header.rescue);
-  return inode_number != 0 && (header.rescue_inode == 0 || header.rescue_inode == inode_number);
+  return inode_number != 0 &&
+         (header.rescue_parent_inode_number == 0 || header.rescue_parent_inode_number == inode_number);
 }
 
 void delete_saved_output(const Path& path, std::string_view transaction) {
@@ -87,7 +88,7 @@ void discard_dead_scratch(const Path& path, std::string_view transaction) {
   // The path comes from a manifest. To be safe, canny deletes it only if it is a private directory of this
   // user, with a name that canny gives to scratch directories.
   struct stat status {};
-  if (!transaction_of("." + path.filename().native()) || ::lstat(path.c_str(), &status) != 0) return;
+  if (!transaction_id_of("." + path.filename().native()) || ::lstat(path.c_str(), &status) != 0) return;
   if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() || (status.st_mode & S_IRWXO) != 0) return;
   try {
     // After a checkpoint, one scratch directory has served several transactions, so any snapshot protects it.

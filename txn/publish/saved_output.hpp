@@ -21,7 +21,7 @@ std::string snapshot_name(std::string_view transaction);
 std::optional<Path> find_saved_output(const ManifestHeader& header, const std::optional<Path>& hint);
 // Returns true for the state `stalled`, and for an `open` transaction that has saved output. An owner that
 // could not reach the target could not rename the manifest, but may still have saved its output.
-bool is_stalled(State state, const std::optional<ManifestHeader>& header);
+bool is_stalled(ManifestState state, const std::optional<ManifestHeader>& header);
 
 // Returns true if this owner saved the output in `saved_in`. The owner has then stopped shipping, even if it
 // is not known to be dead.

@@ -7,10 +7,11 @@
 #include <optional>
 
 #include "txn/api/report.hpp"
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -37,7 +38,7 @@ Path path_of_descriptor(const Directory& directory) {
 
 }  // namespace
 
-void require_in_place(const OpenTarget& target, std::string_view transaction) {
+void require_target_not_moved(const OpenTarget& target, std::string_view transaction) {
   const Path& path = target.options().path;
   retry_transient(target.options(), [&] {
     // On NFS, this stat makes the client revalidate the name that it has cached for the target.

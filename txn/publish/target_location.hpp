@@ -9,7 +9,7 @@ namespace canny {
 
 // Throws TargetMoved unless the path still leads to this transaction's target. It is safe to call while a
 // view is mounted over the path.
-void require_in_place(const OpenTarget& target, std::string_view transaction);
+void require_target_not_moved(const OpenTarget& target, std::string_view transaction);
 
 // Returns true if something has deleted the target directory itself.
 bool is_target_deleted(const OpenTarget& target);

@@ -2,9 +2,10 @@
 
 #include <vector>
 
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/exec/tree_walk.hpp"
 #include "txn/publish/lock.hpp"
@@ -13,7 +14,7 @@ namespace canny {
 namespace {
 
 std::vector<WalkRoot> walk_root_for(OpenTarget& target, const std::string& name) {
-  return {{[&target] { return target.shared_root(); }, 0, name}};
+  return {{[&target] { return target.root_ref(); }, 0, name}};
 }
 
 void rename_durably(OpenTarget& target, const std::string& name, const std::string& new_name) {
@@ -34,13 +35,14 @@ void restore_name_of_leftovers(OpenTarget& target, const std::string& trash, con
 
 CommitReport remove_by_trash(OpenTarget& target, const std::string& name) {
   wait_for_commits(target);
-  if (!search_trees(target, walk_root_for(target, name), is_hidden).empty()) {
+  if (!search_trees(target, walk_root_for(target, name), is_hidden_name).empty()) {
     throw Conflict({Problem{name, "holds the output of another transaction"}});
   }
   const std::string trash = trash_name(new_transaction_id());
   rename_durably(target, name, trash);
   CommitReport report;
-  for (const WalkResult& result : delete_trees(target, walk_root_for(target, trash), ReadOnly::respect)) {
+  for (const WalkResult& result :
+       delete_trees(target, walk_root_for(target, trash), ReadOnlyPolicy::respect)) {
     report.leftovers.push_back({result.path_from(name), describe_errno(result.error)});
   }
   if (!report.leftovers.empty()) restore_name_of_leftovers(target, trash, name);
@@ -48,7 +50,7 @@ CommitReport remove_by_trash(OpenTarget& target, const std::string& name) {
 }
 
 void empty_trash(OpenTarget& target, std::string_view id) {
-  const auto results = delete_trees(target, walk_root_for(target, trash_name(id)), ReadOnly::respect);
+  const auto results = delete_trees(target, walk_root_for(target, trash_name(id)), ReadOnlyPolicy::respect);
   if (!results.empty())
     throw IoError(results.front().error, "remove", results.front().path_from(trash_name(id)));
 }

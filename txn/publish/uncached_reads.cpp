@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "txn/api/tuning_format.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/exec/retry.hpp"
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "txn/api/report.hpp"
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/lock.hpp"
@@ -31,8 +32,8 @@ bool try_to_log_undo(Manifest& manifest, const std::vector<TimeChange>& changes)
 }  // namespace
 
 void abort_attempt(OpenTarget& target, Manifest& manifest) {
-  manifest.forget_unsynced();
-  manifest.tidy();
+  manifest.discard_unsynced();
+  manifest.delete_undo_data();
   release_lock(target, manifest.id());
 }
 
@@ -41,14 +42,14 @@ void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
   Publisher publisher(target, manifest, plan, progress);
 
   // 1. Undo the attach phase, if it has begun. After a crash in step 1 or 2, recovery continues the undo.
-  if (manifest.state() == State::attaching) manifest.enter(State::unattaching);
-  if (manifest.state() == State::unattaching) {
+  if (manifest.state() == ManifestState::attaching) manifest.enter(ManifestState::unattaching);
+  if (manifest.state() == ManifestState::unattaching) {
     run_phase(target, manifest, progress, PhaseStart::interrupted, [&] { publisher.unattach(); });
   }
   if (!publisher.unrestored().empty()) manifest.mark_undo_incomplete();
 
   // 2. Undo the detach phase, and log how the undo has changed the times of old files.
-  manifest.enter(State::undetaching);
+  manifest.enter(ManifestState::undetaching);
   run_phase(target, manifest, progress, PhaseStart::interrupted, [&] { publisher.undetach(); });
   std::vector<Problem> lost = publisher.unrestored();
   if (!lost.empty()) manifest.mark_undo_incomplete();
@@ -57,7 +58,7 @@ void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
 
   // 3. Return to `ready`. Deleting the undo data frees space, so a record that did not fit may fit
   //    afterwards.
-  manifest.enter(State::ready);
+  manifest.enter(ManifestState::ready);
   abort_attempt(target, manifest);
   if (!is_logged) try_to_log_undo(manifest, times);
 
@@ -67,12 +68,13 @@ void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
 }
 
 void require_undoable(OpenTarget& target, Manifest& manifest, const Plan& plan) {
-  if (manifest.state() != State::attaching) return;
+  if (manifest.state() != ManifestState::attaching) return;
   PlanProgress progress(target, plan);
   std::vector<Problem> lost;
   retry_transient(target.options(), [&] {
-    progress.survey(State::unattaching);
-    lost = progress.losses([](const Entry& entry) { return entry.departs(); }, lost_old_version);
+    progress.probe(ManifestState::unattaching);
+    lost = progress.lost_entries([](const PlanEntry& entry) { return entry.leaves_old_name(); },
+                                 lost_old_version);
     for (const EntryIndex index : lost_undo_data(manifest, plan))
       lost.push_back({plan.path_of(index), lost_old_version});
   });

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "txn/base/attributes.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/uncached_reads.hpp"
 #include "txn/storage/directory_cache.hpp"
@@ -37,7 +37,7 @@ void fit_patch_to_file(Patch& patch, const Attributes& now) {
 
 // Records the current value of each attribute that the commit will change, so that an undo can restore it.
 void plan_attribute_undo(EntryDetails& details, const Attributes& now) {
-  AttributeChange& set = details.set;
+  AttributeChange& set = details.new_attributes;
   AttributeChange& undo = details.undo_attributes;
   const bool is_mine = now.uid == ::geteuid() || ::geteuid() == 0;
   if (details.patch && details.patch->shift != 0 && set.modified)
@@ -56,10 +56,10 @@ void plan_attribute_undo(EntryDetails& details, const Attributes& now) {
   if ((set.modified || details.patch) && is_mine) undo.modified = now.modified;
 }
 
-void plan_xattr_undo(PlanProgress& progress, Entry& entry) {
+void plan_xattr_undo(PlanProgress& progress, PlanEntry& entry) {
   const DirectoryRef parent = progress.open(entry.from.directory);
   const Xattrs before = parent->at(entry.from.name.empty() ? "." : entry.from.name).xattrs();
-  for (const auto& [key, value] : entry.details->set.xattrs) {
+  for (const auto& [key, value] : entry.details->new_attributes.xattrs) {
     entry.details->undo_attributes.xattrs[key] =
         before.contains(key) ? std::optional(before.at(key)) : std::nullopt;
   }
@@ -75,10 +75,10 @@ bool denies_owner_access(const Attributes& directory) {
 std::vector<bool> directories_written(const Plan& plan) {
   std::vector<bool> is_written(plan.entries.size());
   for (size_t index = 0; index < plan.entries.size(); ++index) {
-    const Entry& entry = plan.entries[index];
-    if (entry.departs()) is_written[entry.from.directory] = true;
+    const PlanEntry& entry = plan.entries[index];
+    if (entry.leaves_old_name()) is_written[entry.from.directory] = true;
     if (entry.gets_new_name()) is_written[entry.to.directory] = true;
-    if (entry.action == Action::move && entry.is_directory()) is_written[index] = true;
+    if (entry.action == PlanAction::move && entry.is_directory()) is_written[index] = true;
   }
   return is_written;
 }
@@ -88,23 +88,25 @@ std::vector<bool> directories_written(const Plan& plan) {
 void plan_temporary_permissions_of_staged(OpenTarget& target, Plan& plan, PlanProgress& progress) {
   std::set<EntryIndex> moved_or_emptied;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
-    const Entry& entry = plan.entries[index];
-    if (entry.action != Action::add || plan.entries[entry.slot.directory].action != Action::discard) continue;
+    const PlanEntry& entry = plan.entries[index];
+    if (entry.action != PlanAction::add || plan.entries[entry.slot.directory].action != PlanAction::discard)
+      continue;
     moved_or_emptied.insert(entry.slot.directory);
     if (entry.is_directory()) moved_or_emptied.insert(index);
   }
   const std::vector indices(moved_or_emptied.begin(), moved_or_emptied.end());
   target.pool().for_each(indices.size(), [&](size_t i) {
-    Entry& entry = plan.entries[indices[i]];
+    PlanEntry& entry = plan.entries[indices[i]];
     Attributes now;
     retry_transient(target.options(), [&] {
       now = progress.open(entry.slot.directory)->at(entry.slot.name).stat(Freshness::fresh);
     });
     if (!denies_owner_access(now)) return;
-    EntryDetails& details = entry.detail();
+    EntryDetails& details = entry.mutable_details();
     details.temporary_permissions = now.permissions() | S_IRWXU;
     details.undo_attributes.permissions = now.permissions();
-    if (entry.gets_new_name() && !details.set.permissions) details.set.permissions = now.permissions();
+    if (entry.gets_new_name() && !details.new_attributes.permissions)
+      details.new_attributes.permissions = now.permissions();
   });
 }
 
@@ -115,8 +117,8 @@ void sample_new_directories(OpenTarget& target, Plan& plan, PlanProgress& progre
   constexpr size_t sample_size = 8;
   std::vector<EntryIndex> replacements;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
-    const Entry& entry = plan.entries[index];
-    if (entry.action == Action::add && entry.is_directory() && progress.displaced_by(index) != 0)
+    const PlanEntry& entry = plan.entries[index];
+    if (entry.action == PlanAction::add && entry.is_directory() && progress.displaced_by(index) != 0)
       replacements.push_back(index);
   }
   target.pool().for_each(replacements.size(), [&](size_t i) {
@@ -125,9 +127,9 @@ void sample_new_directories(OpenTarget& target, Plan& plan, PlanProgress& progre
       names =
           fresh_listing(*progress.open(replacements[i]), {}, SIZE_MAX).value_or(std::vector<std::string>{});
     });
-    std::erase_if(names, is_hidden);
+    std::erase_if(names, is_hidden_name);
     names.resize(std::min(names.size(), sample_size));
-    if (!names.empty()) plan.entries[replacements[i]].detail().sample_names = std::move(names);
+    if (!names.empty()) plan.entries[replacements[i]].mutable_details().sample_names = std::move(names);
   });
 }
 
@@ -137,20 +139,22 @@ void plan_undo(OpenTarget& target, Plan& plan, PlanProgress& progress, const Tar
   const std::vector<bool> is_written = directories_written(plan);
   std::vector<EntryIndex> with_xattrs;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
-    Entry& entry = plan.entries[index];
-    if (entry.action == Action::replace) entry.detail();  // Recovery needs the old file's inode number.
-    const bool is_old = entry.action == Action::keep || entry.departs() || entry.action == Action::covered;
+    PlanEntry& entry = plan.entries[index];
+    if (entry.action == PlanAction::replace)
+      entry.mutable_details();  // Recovery needs the old file's inode number.
+    const bool is_old = entry.action == PlanAction::keep || entry.leaves_old_name() ||
+                        entry.action == PlanAction::remove_with_parent;
     if (!is_old || (!entry.details && !is_written[index])) continue;
     const Attributes* now = stat_cache.directory(index) != nullptr ? stat_cache.directory(index)
                                                                    : stat_cache.attributes(entry.from);
     if (is_written[index] && denies_owner_access(*now))
-      entry.detail().temporary_permissions = now->permissions() | S_IRWXU;
+      entry.mutable_details().temporary_permissions = now->permissions() | S_IRWXU;
     if (!entry.details) continue;
     if (entry.details->patch) fit_patch_to_file(*entry.details->patch, *now);
     plan_attribute_undo(*entry.details, *now);
     if (!entry.is_directory())
       entry.details->checked_times = {now->inode_number, {now->modified, now->changed}};
-    if (!entry.details->set.xattrs.empty()) with_xattrs.push_back(index);
+    if (!entry.details->new_attributes.xattrs.empty()) with_xattrs.push_back(index);
   }
   target.pool().for_each(with_xattrs.size(), [&](size_t i) {
     retry_transient(target.options(), [&] { plan_xattr_undo(progress, plan.entries[with_xattrs[i]]); });
@@ -160,13 +164,13 @@ void plan_undo(OpenTarget& target, Plan& plan, PlanProgress& progress, const Tar
 }
 
 std::vector<TimeChange> times_after_undo(OpenTarget& target, const Plan& plan, PlanProgress& progress) {
-  std::vector<const Entry*> files;
-  for (const Entry& entry : plan.entries) {
+  std::vector<const PlanEntry*> files;
+  for (const PlanEntry& entry : plan.entries) {
     if (entry.details && entry.details->checked_times) files.push_back(&entry);
   }
   std::vector<TimeChange> changes(files.size());
   target.pool().for_each(files.size(), [&](size_t i) {
-    const Entry& entry = *files[i];
+    const PlanEntry& entry = *files[i];
     std::optional<Attributes> now;
     retry_transient(target.options(), [&] {
       if (const DirectoryRef parent = progress.find(entry.from.directory))
@@ -179,7 +183,7 @@ std::vector<TimeChange> times_after_undo(OpenTarget& target, const Plan& plan, P
     change.after.changed = now->changed;
     // If the undo was able to restore the mtime, a different mtime must come from another process. So the new
     // mtime is recorded only if the undo could not restore it.
-    const bool was_written = entry.patch() != nullptr || entry.details->set.modified;
+    const bool was_written = entry.patch() != nullptr || entry.details->new_attributes.modified;
     if (was_written && !entry.details->undo_attributes.modified) change.after.modified = now->modified;
   });
   return changes;

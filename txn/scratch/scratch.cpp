@@ -12,7 +12,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -189,7 +189,7 @@ void Scratch::restore_directory() {
   ::dup3(created.get(), directory_.get(), O_CLOEXEC);
 }
 
-bool Scratch::has_segment(uint64_t number) const {
+bool Scratch::is_segment_linked(uint64_t number) const {
   const MutexLock lock(mutex_);
   return segments_.at(number).segment->is_linked();
 }
@@ -365,7 +365,7 @@ uint64_t Scratch::reclaim_segment(uint64_t number) {
   return freed;
 }
 
-uint64_t Scratch::excess() const {
+uint64_t Scratch::bytes_to_evict() const {
   const MutexLock lock(mutex_);
   uint64_t threshold = capacity_ / tuning::scratch_eviction_divisor;
   if (is_in_memory_) threshold = std::min(threshold, tuning::max_tmpfs_eviction_threshold);
@@ -382,7 +382,7 @@ ScratchUsage Scratch::usage() const {
   return usage_;
 }
 
-Block::Address Scratch::keep_copy(std::string_view bytes) {
+Block::Address Scratch::save_copy(std::string_view bytes) {
   const MutexLock lock(mutex_);
   if (saved_segment_ == 0 || !segments_.at(saved_segment_).segment->is_linked()) {
     const uint64_t highest_number = segments_.empty() ? 0 : segments_.rbegin()->first;
@@ -400,12 +400,12 @@ Block::Address Scratch::keep_copy(std::string_view bytes) {
       .segment = saved_segment_, .offset = offset, .length = bytes.size(), .checksums = checksums_of(bytes)};
 }
 
-bool Scratch::is_kept() const {
+bool Scratch::is_preserved() const {
   const MutexLock lock(mutex_);
   return is_preserved_;
 }
 
-void Scratch::stop_keeping() {
+void Scratch::stop_preserving() {
   const MutexLock reclaim_lock(reclaim_mutex_);
   const MutexLock lock(mutex_);
   is_preserved_ = false;
@@ -413,7 +413,7 @@ void Scratch::stop_keeping() {
 
 // Taking `reclaim_mutex_` waits for a reclaim that is in progress, so nothing is freed after this function
 // returns.
-void Scratch::keep() {
+void Scratch::preserve() {
   const MutexLock reclaim_lock(reclaim_mutex_);
   const MutexLock lock(mutex_);
   is_preserved_ = true;

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/mutex.hpp"
@@ -60,7 +60,7 @@ class Scratch : Immovable {
   [[nodiscard]] BlockRef restore(const Block::Address& address);
 
   // Returns how many bytes of shipped data the caller should release, to leave space for new writes.
-  [[nodiscard]] uint64_t excess() const;
+  [[nodiscard]] uint64_t bytes_to_evict() const;
   // Returns how many bytes scratch may use, according to the limit and the latest measurement of the free
   // space.
   [[nodiscard]] uint64_t capacity() const;
@@ -73,17 +73,17 @@ class Scratch : Immovable {
   // The remaining functions are for saving output, so that another process can ship it.
 
   // Preserves the contents: no space is freed any more, and the destructor deletes nothing.
-  void keep();
+  void preserve();
   // Reverses preserve(). Call this function when the output has been saved somewhere else.
-  void stop_keeping();
-  [[nodiscard]] bool is_kept() const;
+  void stop_preserving();
+  [[nodiscard]] bool is_preserved() const;
   // Creates the directory again if something has deleted it.
   void restore_directory();
   // Returns false if something has deleted the segment's file, so that another process could not open it.
-  [[nodiscard]] bool has_segment(uint64_t number) const;
+  [[nodiscard]] bool is_segment_linked(uint64_t number) const;
   // Appends the bytes to a segment that is never reclaimed, and returns their address. The limit does not
   // apply. Throws if the disk is full.
-  [[nodiscard]] Block::Address keep_copy(std::string_view bytes);
+  [[nodiscard]] Block::Address save_copy(std::string_view bytes);
   // Returns the names of the segment files that exist in the directory.
   [[nodiscard]] std::vector<std::string> file_names() const;
 

@@ -10,7 +10,7 @@
 #include <array>
 #include <cerrno>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {

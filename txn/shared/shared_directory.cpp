@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/acl.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
@@ -29,18 +30,19 @@ void make_readable(const MetadataHandle& directory) {
 EntryDetails root_details(const MetadataHandle& shared, const std::optional<Attributes>& created,
                           const MetadataHandle& target) {
   const Attributes wanted = shared.stat(Freshness::fresh);
-  EntryDetails details{.seen = target.stat(Freshness::fresh)};
-  if (details.seen->uid != wanted.uid) return details;
-  const Attributes& before = created ? *created : *details.seen;
-  if (wanted.permissions() != before.permissions()) details.set.permissions = wanted.permissions();
-  if (wanted.gid != before.gid) details.set.gid = wanted.gid;
+  EntryDetails details{.expected = target.stat(Freshness::fresh)};
+  if (details.expected->uid != wanted.uid) return details;
+  const Attributes& before = created ? *created : *details.expected;
+  if (wanted.permissions() != before.permissions()) details.new_attributes.permissions = wanted.permissions();
+  if (wanted.gid != before.gid) details.new_attributes.gid = wanted.gid;
   for (auto& [key, value] : shared.xattrs()) {
-    if (key.starts_with("user.")) details.set.xattrs[key] = std::move(value);
+    if (key.starts_with("user.")) details.new_attributes.xattrs[key] = std::move(value);
   }
   for (const std::string& key : {acl::access_key, acl::default_key}) {
     if (shared.xattr(key) != target.xattr(key) &&
-        (details.set.permissions || key == acl::default_key || wanted.mode == details.seen->mode)) {
-      details.set.xattrs[key] = shared.xattr(key);
+        (details.new_attributes.permissions || key == acl::default_key ||
+         wanted.mode == details.expected->mode)) {
+      details.new_attributes.xattrs[key] = shared.xattr(key);
     }
   }
   return details;
@@ -108,18 +110,18 @@ void SharedDirectory::require_existence() const {
   if (!found) throw DataLoss({Problem{".", lost_new_version}});
 }
 
-Plan SharedDirectory::gather(Manifest& manifest) {
+Plan SharedDirectory::build_plan(Manifest& manifest) {
   require_existence();
   Plan plan{.next_slot = shared_directory_inode};
   plan.entries.push_back({.type = S_IFDIR});
   retry_transient(target_.options(), [&] {
     EntryDetails details = root_details(directory_->metadata(), created_, target_.root().metadata());
-    if (!details.set.empty()) plan.entries[0].detail() = std::move(details);
+    if (!details.new_attributes.empty()) plan.entries[0].mutable_details() = std::move(details);
     make_readable(target_.root().at(shared_directory_name(transaction_)));
     target_.root().sync();  // The plan depends on the shared directory's own name.
   });
   plan.entries.push_back(
-      {.action = Action::discard, .type = S_IFDIR, .slot = {0, shared_directory_name(transaction_)}});
+      {.action = PlanAction::discard, .type = S_IFDIR, .slot = {0, shared_directory_name(transaction_)}});
 
   const SharedDirectoryScan scan(target_, directory_, SharedDirectoryScan::Syncing::yes);
   require_existence();
@@ -131,9 +133,12 @@ Plan SharedDirectory::gather(Manifest& manifest) {
   for (size_t i = 1; i < scan.entries().size() && scan.entries()[i].parent == 0; ++i) {
     const ScannedEntry& top = scan.entries()[i];
     if (top.attributes.mode == 0) continue;
-    if (newest != nullptr && newest->top == i) plan.last = static_cast<EntryIndex>(plan.entries.size());
-    plan.entries.push_back(
-        {.action = Action::add, .type = top.attributes.type(), .slot = {1, top.name}, .to = {0, top.name}});
+    if (newest != nullptr && newest->top == i)
+      plan.last_closed_file = static_cast<EntryIndex>(plan.entries.size());
+    plan.entries.push_back({.action = PlanAction::add,
+                            .type = top.attributes.type(),
+                            .slot = {1, top.name},
+                            .to = {0, top.name}});
   }
 
   std::string bytes;
@@ -158,7 +163,7 @@ std::vector<Output> SharedDirectory::outputs() const {
   return outputs_;
 }
 
-void SharedDirectory::add_to(Statistics& statistics) const {
+void SharedDirectory::add_statistics(Statistics& statistics) const {
   const MutexLock lock(mutex_);
   statistics.entries += outputs_.size();
   statistics.bytes += bytes_;

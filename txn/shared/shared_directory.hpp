@@ -40,11 +40,11 @@ class SharedDirectory : Immovable {
   // Syncs every entry, appends the output records to the manifest, and returns the changes. Call this only
   // when no process writes any more. If a write has been lost, this throws an Error that is not an IoError,
   // because a retry would only hide the loss.
-  Plan gather(Manifest& manifest);
+  Plan build_plan(Manifest& manifest);
 
   // Any thread may call these two. They report nothing until build_plan() has returned.
   [[nodiscard]] std::vector<Output> outputs() const;
-  void add_to(Statistics& statistics) const;
+  void add_statistics(Statistics& statistics) const;
 
  private:
   void require_existence() const;

@@ -1,5 +1,5 @@
-// Compares the staged copy on the target with what the tree says was staged. Purges, `git clean` and `rm -rf`
-// delete hidden names too.
+// Checks that the entries which the tree believes to be staged are still on the target. Purge scripts,
+// `git clean` and `rm -rf` delete hidden names too.
 #pragma once
 
 #include <vector>
@@ -9,9 +9,9 @@
 namespace canny {
 
 // Lists each directory that holds staged entries. An entry that has vanished is marked as never shipped, so
-// that it ships again if its bytes are still in scratch. Returns the nodes that this concerns. No step of the
-// shipper may be in flight, or begin before it returns.
+// it ships again if its bytes are still in scratch. Returns the inodes that were changed in this way. The
+// workers must be paused for the whole call.
 std::vector<InodeId> audit_staged_entries(TreeContext& context, TreeLock& lock,
-                                          NameOperations& name_operations);
+                                          NameOperations& name_operations) REQUIRES(tree_mutex);
 
 }  // namespace canny

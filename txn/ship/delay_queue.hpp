@@ -1,9 +1,8 @@
-// Where a job's entries wait before they ship, since a young one is likely to change again, or to go.
+// Holds a job's entries for a moment before they ship, since a job often changes or deletes a new entry at
+// once.
 //
-// On few processors, shipping also takes time from the job. So there a burst of entries ships only at a
-// trickle, for a few seconds at most, and the shipper catches up when the job pauses.
-//
-// A directory takes its entries one by one, and never makes up for a late start. So only its youngest wait.
+// Creates in one directory are serial, so a full directory cannot make up for a late start. The queue
+// therefore delays only the newest entries of each directory. tuning.hpp has the numbers.
 #pragma once
 
 #include <deque>
@@ -15,40 +14,43 @@
 
 namespace canny {
 
-// It has no clock of its own. The caller locks.
+// The class does no locking of its own, and the caller supplies the time.
 class DelayQueue {
  public:
-  enum class Processors { few, plenty };
+  // On a machine with few processors, shipping takes processor time from the job. With `during_bursts`,
+  // entries leave the queue at a limited rate while the job keeps adding more, and the shipper catches up
+  // afterwards.
+  enum class Throttle { during_bursts, never };
 
-  explicit DelayQueue(Processors processors) : processors_(processors) {}
+  explicit DelayQueue(Throttle throttle) : throttle_(throttle) {}
 
-  // Returns the entry that this one crowds out, if any.
+  // If the directory now has too many delayed entries, this removes and returns the oldest one.
   [[nodiscard]] std::vector<InodeId> add(InodeId inode, InodeId directory, Clock::time_point now);
 
-  // These give the oldest first.
-  [[nodiscard]] std::vector<InodeId> take_ripe(Clock::time_point now);
+  // Each of these removes entries from the queue, and returns them with the oldest first.
+  [[nodiscard]] std::vector<InodeId> take_due(Clock::time_point now);
   [[nodiscard]] std::vector<InodeId> take_all();
-  // The node, if it waits under that directory, and those that waited there before it.
+  // If the inode is delayed in this directory, this takes the inode and the older entries of the directory.
   [[nodiscard]] std::vector<InodeId> take_up_to(InodeId inode, InodeId directory);
 
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
 
  private:
-  struct Entry {
+  struct Delayed {
     Clock::time_point added;
     InodeId inode;
   };
 
   InodeId take_oldest(InodeId directory);
 
-  const Processors processors_;
-  std::unordered_map<InodeId, std::deque<Entry>> directories_;  // none is empty
-  std::set<std::pair<Clock::time_point, InodeId>> by_oldest_entry_;
+  const Throttle throttle_;
+  std::unordered_map<InodeId, std::deque<Delayed>> directories_;  // A directory is erased when it is empty.
+  std::set<std::pair<Clock::time_point, InodeId>> directories_by_oldest_entry_;
   size_t size_ = 0;
   Clock::time_point last_added_;
-  Clock::time_point last_asked_;
-  size_t taken_since_asked_ = 0;  // in whatever way
+  Clock::time_point last_poll_;  // A poll is a call of take_due().
+  size_t taken_since_poll_ = 0;  // This counts the entries that left the queue through any function.
 };
 
 }  // namespace canny

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <cerrno>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/acl.hpp"
 #include "txn/ship/next_action.hpp"
 #include "txn/tree/attributes.hpp"
@@ -12,96 +12,91 @@
 namespace canny {
 namespace {
 
-using namespace std::chrono_literals;
-
-// Large requests are efficient, but others queue behind them, so each is sized to take a short time.
-constexpr uint64_t smallest_request = 128 * kib;
-constexpr uint64_t largest_request = 1 * mib;
-constexpr Duration request_time = 100ms;
-
-// The first batch is small, so that a slow drive shows early.
-constexpr uint64_t first_batch = 8 * mib;
-constexpr uint64_t largest_batch = 128 * mib;
-constexpr uint64_t smallest_batch = 1 * mib;
-// A sync shows no progress until it returns, so a long one could be taken for a target that hangs.
-constexpr Duration longest_sync = 2s;
-// Most clients would leave the link idle until the batch's sync. Less than this would shorten their requests.
-constexpr uint64_t sending_stride = 16 * mib;
-
 uint64_t next_batch_size(uint64_t size, Duration sync_time) {
-  if (sync_time > longest_sync) return std::max(size / 2, smallest_batch);
-  return sync_time < longest_sync / 2 ? std::min(2 * size, largest_batch) : size;
+  if (sync_time > tuning::max_sync_time) return std::max(size / 2, tuning::min_batch_bytes);
+  if (sync_time < tuning::max_sync_time / 2) return std::min(2 * size, tuning::max_batch_bytes);
+  return size;
 }
 
-// Striping and the like belong to an inode, and security labels to the site.
-bool follows_contents(std::string_view key) {
+// Other attributes are not copied: striping belongs to one inode, and the site's policy sets security labels.
+bool is_copied_to_replacement(std::string_view key) {
   return key.starts_with("user.") || key == acl::access_key || key == acl::nfs4_key;
 }
 
-AttributeChange attributes_to_stage(TreeContext& context, TreeLock& lock, Inode& inode) {
+// A replacement takes over the old file's attributes. The staged copy of a patch needs none.
+AttributeChange attributes_to_stage(TreeContext& context, TreeLock& lock, Inode& inode) REQUIRES(tree_mutex) {
   if (!inode.is_old()) return inode.dirty_attributes();
+  // Fetching the attributes may release the lock, so the test comes again afterwards.
+  if (inode.will_be_replaced()) context.loader.xattrs(lock, inode);
   if (!inode.will_be_replaced()) return {};
-  const Xattrs xattrs = context.loader.xattrs(lock, inode);
+
+  const Xattrs& xattrs = context.loader.xattrs(lock, inode);
   AttributeChange change = inode.dirty_attributes();
   if (!change.xattrs.contains(acl::nfs4_key)) change.permissions = inode.attributes.permissions();
   change.gid = inode.attributes.gid;
-  const Inode& directory = *inode.staging.location.directory;
-  if (directory.dir->properties.has_default_acl || directory.dir->properties.sets_acl)
-    change.xattrs[acl::access_key] = std::nullopt;
+  const DirectoryProperties& parent = inode.staging.location.directory->dir->properties;
+  if (parent.has_default_acl || parent.sets_acl) change.xattrs[acl::access_key] = std::nullopt;
   for (const auto& [key, value] : xattrs) {
-    if (follows_contents(key)) change.xattrs[key] = value;
+    if (is_copied_to_replacement(key)) change.xattrs[key] = value;
   }
   return change;
 }
 
-// Into parts with about this much data each.
-std::vector<std::vector<FileRange>> split(const std::vector<FileRange>& ranges, uint64_t share) {
-  share = (share + 1 * mib - 1) / (1 * mib) * (1 * mib);
-  std::vector<std::vector<FileRange>> parts(1);
-  uint64_t room = share;
+// Splits the ranges into groups of `stream_bytes` of data each, rounded up to a whole MiB.
+std::vector<std::vector<FileRange>> split_into_streams(const std::vector<FileRange>& ranges,
+                                                       uint64_t stream_bytes) {
+  stream_bytes = (stream_bytes + mib - 1) / mib * mib;
+  std::vector<std::vector<FileRange>> streams(1);
+  uint64_t space = stream_bytes;
   for (const FileRange& range : ranges) {
-    for (uint64_t at = range.offset; at < range.end(); at = parts.back().back().end()) {
-      if (room == 0) parts.emplace_back();
-      if (room == 0) room = share;
-      parts.back().push_back(range.block ? range.clipped_to({at, room}) : range);
-      if (range.block) room -= parts.back().back().length;
+    for (uint64_t at = range.offset; at < range.end(); at = streams.back().back().end()) {
+      if (space == 0) {
+        streams.emplace_back();
+        space = stream_bytes;
+      }
+      streams.back().push_back(range.block ? range.clipped_to({at, space}) : range);
+      if (range.block) space -= streams.back().back().length;
     }
   }
-  return parts;
+  return streams;
 }
 
 }  // namespace
 
-FileTransfer::FileTransfer(TreeContext& context, ScratchCache& room, Inode& inode, TransferCounters& traffic)
+FileTransfer::FileTransfer(TreeContext& context, ScratchCache& cache, Inode& inode,
+                           TransferCounters& counters)
     : context_(context),
-      room_(room),
+      cache_(cache),
       inode_(inode),
-      traffic_(traffic),
-      bytes_in_all_(inode.file_content().bytes(RangeLocation::local)),
-      request_size_(2 * smallest_request) {}
+      counters_(counters),
+      total_bytes_(inode.file_content().bytes(RangeLocation::local)),
+      request_size_(2 * tuning::min_write_request) {}
 
 void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
-                       const std::function<bool()>& goes_on) {
+                       const std::function<bool()>& should_continue) {
   if (!file) file = context_.opener.open_staged(lock, inode_, O_WRONLY);
-  const ScopeExit timed([&] { inode_.transfer_stats.transfer_time += age(); });
-  for (uint64_t most_bytes = first_batch; file; most_bytes = next_batch_size(most_bytes, last_sync_time_)) {
-    const Batch batch =
-        take_batch(lock, std::min(most_bytes, std::max(room_.capacity() / 2, 1 * mib)), is_draining);
-    const ScopeExit settled([&, before = bytes_sent()] {
-      traffic_.unsynced_bytes -= bytes_sent() - before;
-      if (inode_.content) inode_.content->cut_in_flight.reset();
+  const ScopeExit add_time([&]() REQUIRES(tree_mutex) { inode_.transfer_stats.transfer_time += age(); });
+  // A close may wait for the target.
+  const auto close_file = [&]() REQUIRES(tree_mutex) {
+    const TreeUnlock unlocked(lock);
+    file.reset();
+  };
+
+  for (uint64_t size = tuning::first_batch_bytes; file; size = next_batch_size(size, last_sync_time_)) {
+    // The writer needs the other half of scratch while this batch is being sent.
+    const uint64_t max_bytes = std::min(size, std::max(cache_.capacity() / 2, tuning::min_batch_bytes));
+    const Batch batch = take_batch(lock, max_bytes, is_draining);
+    const ScopeExit end_batch([&, sent_before = bytes_sent()]() REQUIRES(tree_mutex) {
+      counters_.unsynced_bytes -= bytes_sent() - sent_before;
+      if (inode_.content) inode_.content->truncation_in_flight.reset();
     });
-    const bool is_alone = traffic_.bulk_transfers == 1;
-    const bool is_last = batch.attributes.has_value();
+    const bool is_only_large_transfer = counters_.large_transfers == 1;
     try {
       const TreeUnlock unlocked(lock);
-      std::optional<File> closing = is_last ? std::exchange(file, std::nullopt) : std::nullopt;
-      send(is_last ? *closing : *file, batch, is_alone);
-      // Some file systems report a lost write only at a close, and any descriptor's will do.
-      if (!is_abandoned_) is_last ? closing->close() : file->flush();
+      send_and_flush(file, batch, is_only_large_transfer);
     } catch (...) {
       put_back(batch);
-      (TreeUnlock(lock), file.reset());
+      close_file();
       throw;
     }
     if (is_abandoned_) {
@@ -109,27 +104,19 @@ void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_drainin
     } else {
       mark_shipped(batch);
     }
-    if (!has_unshipped_changes(inode_)) room_.note_complete(inode_);
-    if (file && (is_abandoned_ || !goes_on())) (TreeUnlock(lock), file.reset());
+    if (!has_unshipped_changes(inode_)) cache_.on_file_shipped(inode_);
+    if (file && (is_abandoned_ || !should_continue())) close_file();
   }
 }
 
-void FileTransfer::mark_shipped(const Batch& batch) {
-  if (!inode_.content || batch.ranges.empty()) return;
-  for (const FileRange& range : batch.ranges) inode_.content->mark_shipped(range);
-  context_.tree.recount(inode_);
-  const uint64_t start = batch.ranges.front().offset;
-  room_.note_shipped(inode_, {start, batch.ranges.back().end() - start});
-}
-
-FileTransfer::Batch FileTransfer::take_batch(TreeLock& lock, uint64_t most_bytes, bool is_draining) {
+FileTransfer::Batch FileTransfer::take_batch(TreeLock& lock, uint64_t max_bytes, bool is_draining) {
   AttributeChange attributes = attributes_to_stage(context_, lock, inode_);
-  if (inode_.is_old())
-    attributes = attributes_to_stage(context_, lock, inode_);  // The first may have released the lock.
+
   FileContent& content = inode_.file_content();
-  Batch batch{.cut = std::exchange(content.cut, std::nullopt), .ranges = content.unshipped(most_bytes)};
-  content.cut_in_flight = batch.cut;
-  uint64_t size = batch.cut.value_or(content.staged_size);
+  Batch batch{.truncate_first = content.pending_truncation, .ranges = content.unshipped(max_bytes)};
+  content.truncation_in_flight = content.pending_truncation;
+  content.pending_truncation.reset();
+  uint64_t size = batch.truncate_first.value_or(content.staged_size);
   uint64_t unshipped = content.bytes(RangeLocation::local) + content.bytes(RangeLocation::erased);
   for (const FileRange& range : batch.ranges) {
     if (range.block) size = std::max(size, range.end());
@@ -137,7 +124,8 @@ FileTransfer::Batch FileTransfer::take_batch(TreeLock& lock, uint64_t most_bytes
   }
   inode_.schedule.is_flush_due = false;
   if (unshipped == 0 && (inode_.references.writers == 0 || is_draining)) {
-    if (size != inode_.attributes.size) batch.size = size = inode_.attributes.size;
+    if (size != inode_.attributes.size) batch.final_size = inode_.attributes.size;
+    size = inode_.attributes.size;
     batch.attributes = std::move(attributes);
     inode_.staging.is_stale = false;
     inode_.staging.is_replacement = inode_.will_be_replaced();
@@ -146,56 +134,88 @@ FileTransfer::Batch FileTransfer::take_batch(TreeLock& lock, uint64_t most_bytes
   return batch;
 }
 
+// Any part of the batch may have reached the target.
 void FileTransfer::put_back(const Batch& batch) {
   inode_.staging.is_stale = true;
   FileContent& content = inode_.file_content();
   content.staged_size = FileContent::unknown_size;
-  if (batch.cut) content.cut = std::min(*batch.cut, content.cut.value_or(*batch.cut));
+  if (batch.truncate_first) {
+    content.pending_truncation =
+        std::min(*batch.truncate_first, content.pending_truncation.value_or(*batch.truncate_first));
+  }
 }
 
-void FileTransfer::send(const File& file, const Batch& batch, bool is_alone) {
-  if (batch.cut) file.truncate(*batch.cut);
+void FileTransfer::mark_shipped(const Batch& batch) {
+  if (!inode_.content || batch.ranges.empty()) return;
+  for (const FileRange& range : batch.ranges) inode_.content->mark_shipped(range);
+  context_.tree.update_totals(inode_);
+  const uint64_t start = batch.ranges.front().offset;
+  cache_.on_extent_shipped(inode_, {start, batch.ranges.back().end() - start});
+}
+
+// Some file systems report a lost write only when a descriptor of the file is closed. So every batch ends
+// with a close, either of the file or of a duplicate of its descriptor.
+void FileTransfer::send_and_flush(std::optional<File>& file, const Batch& batch,
+                                  bool is_only_large_transfer) {
+  if (!batch.attributes) {
+    send(*file, batch, is_only_large_transfer);
+    if (!is_abandoned_) file->flush();
+    return;
+  }
+  File last = std::move(*file);
+  file.reset();
+  send(last, batch, is_only_large_transfer);
+  if (!is_abandoned_) last.close();
+}
+
+void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large_transfer) {
+  if (batch.truncate_first) file.truncate(*batch.truncate_first);
   uint64_t bytes = 0;
   for (const FileRange& range : batch.ranges) bytes += range.block ? range.length : 0;
-  // Beside other transfers, more streams would only take their share, and look like a gain.
-  const bool may_split = bytes >= first_batch && is_alone;
-  const unsigned streams = may_split ? context_.target.streams_for_batch() : 1;
+
+  // Beside other large transfers, more streams would only take bandwidth from those, which would look like a
+  // gain.
+  const bool may_split = bytes >= tuning::first_batch_bytes && is_only_large_transfer;
+  const unsigned stream_count = may_split ? context_.target.streams_for_batch() : 1;
   const Clock::time_point start = Clock::now();
-  const std::vector<std::vector<FileRange>> parts = split(batch.ranges, bytes / streams + 1);
-  // Dropping the last batch's pages takes a while, in which the link would stand idle.
-  const std::optional<Extent> cached = std::exchange(cached_, std::nullopt);
-  context_.target.pool().for_each(parts.size() + (cached ? 1 : 0), [&](size_t part) {
-    part < parts.size() ? write_ranges(file, parts[part]) : file.drop_cache(*cached);
+  const auto streams = split_into_streams(batch.ranges, bytes / stream_count + 1);
+
+  // Dropping the previous batch from the page cache takes time, so it overlaps with sending this batch.
+  const std::optional<Extent> to_drop = cached_;
+  cached_.reset();
+  context_.target.pool().for_each(streams.size() + (to_drop ? 1 : 0), [&](size_t i) {
+    if (i < streams.size()) {
+      write_ranges(file, streams[i]);
+    } else {
+      file.drop_cache(*to_drop);
+    }
   });
   if (is_abandoned_) return;
-  if (batch.size) file.truncate(*batch.size);
+
+  if (batch.final_size) file.truncate(*batch.final_size);
   if (batch.attributes) file.metadata().apply_if_permitted(*batch.attributes);
   const Clock::time_point sync_start = Clock::now();
   file.sync();
   last_sync_time_ = since(sync_start);
-  if (may_split) context_.target.note_batch(streams, bytes, since(start));
-  const uint64_t first = batch.ranges.empty() ? 0 : batch.ranges.front().offset;
-  if (bytes >= first_batch) cached_ = {first, batch.ranges.back().end() - first};
+  if (may_split) context_.target.record_batch(stream_count, bytes, since(start));
+  if (bytes >= tuning::first_batch_bytes) {
+    const uint64_t first = batch.ranges.front().offset;
+    cached_ = {first, batch.ranges.back().end() - first};
+  }
 }
 
+// Adjacent ranges are joined into one request, since a job may have written them in small pieces.
 void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ranges) {
   std::string request;
   uint64_t start = 0;
-  const auto write_request = [&] {
+  const auto send_request = [&] {
     if (request.empty() || is_abandoned_) return;
-    const Clock::time_point asked = Clock::now();
-    file.write(start, request);
-    const Duration took = since(asked);
-    if (took > request_time) request_size_ = std::max(request_size_ / 2, smallest_request);
-    if (took < request_time / 4) request_size_ = std::min(request_size_ * 2, largest_request);
-    if ((bytes_sent_ += request.size()) % sending_stride < request.size()) file.start_writeback();
-    traffic_.unsynced_bytes += request.size();
-    traffic_.last_write = Clock::now();
+    write_request(file, start, request);
     request.clear();
   };
   for (const FileRange& range : ranges) {
-    if (!range.block || range.offset != start + request.size()) write_request();
-    if (!range.block) file.erase(range);
+    if (!range.block || range.offset != start + request.size()) send_request();
+    if (!range.block) file.zero_range(range);
     for (uint64_t done = 0; range.block && done < range.length && !is_abandoned_;) {
       if (request.empty()) start = range.offset + done;
       const size_t filled = request.size();
@@ -203,32 +223,49 @@ void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ran
       request.resize(std::min(wanted, filled + (range.length - done)));
       range.block->read(range.block_offset + done, std::span(request).subspan(filled));
       done += request.size() - filled;
-      if (request.size() == wanted) write_request();
+      if (request.size() == wanted) send_request();
     }
   }
-  write_request();
+  send_request();
 }
 
-void finish_entry(TreeContext& context, TreeLock& lock, Inode& inode, bool is_draining) {
+void FileTransfer::write_request(const File& file, uint64_t offset, std::string_view bytes) {
+  const Clock::time_point start = Clock::now();
+  file.write(offset, bytes);
+  const Duration took = since(start);
+  if (took > tuning::write_request_time)
+    request_size_ = std::max(request_size_ / 2, tuning::min_write_request);
+  if (took < tuning::write_request_time / 4)
+    request_size_ = std::min(request_size_ * 2, tuning::max_write_request);
+
+  const uint64_t sent = bytes_sent_.fetch_add(bytes.size()) + bytes.size();
+  const bool has_passed_stride = sent % tuning::writeback_stride < bytes.size();
+  if (has_passed_stride) file.start_writeback();
+  counters_.unsynced_bytes += bytes.size();
+  counters_.last_write = Clock::now();
+}
+
+void transfer_attributes(TreeContext& context, TreeLock& lock, Inode& inode, bool is_draining) {
   const bool takes_attributes = !inode.is_old() && !(inode.dir && inode.defers_attributes());
   const std::string name = inode.dir ? "." : inode.staging.location.name;
   Inode& directory = inode.dir ? inode : *inode.staging.location.directory;
   const DirectoryRef opened = context.opener.directory(lock, directory.id);
 
   AttributeChange change = takes_attributes ? inode.dirty_attributes() : AttributeChange{};
-  const bool syncs = inode.dir && is_draining;
-  if (syncs && keeps_implied_time(context.tree, inode)) change.modified = inode.attributes.modified;
+  const bool should_sync = inode.dir && is_draining;
+  if (should_sync && keeps_implied_time(context.tree, inode)) change.modified = inode.attributes.modified;
   inode.staging.is_stale = false;
-  if (syncs) inode.dir->staged.needs_sync = false;
+  if (should_sync) inode.dir->staged.needs_sync = false;
   try {
     const TreeUnlock unlocked(lock);
     opened->at(name).apply_if_permitted(change);
-    if (syncs) opened->sync();
+    if (should_sync) opened->sync();
   } catch (...) {
-    inode.staging.is_stale = directory.dir->staged.needs_sync = true;
+    inode.staging.is_stale = true;
+    directory.dir->staged.needs_sync = true;
     throw;
   }
-  if (!syncs) directory.dir->staged.needs_sync = true;
+  if (!should_sync) directory.dir->staged.needs_sync = true;
 }
 
 }  // namespace canny

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/ship/next_action.hpp"
@@ -13,165 +14,167 @@
 namespace canny {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr double slow = 2;
-constexpr size_t fewest_peers = 3;
-constexpr size_t most_recent = 16;
-// Below this, a transfer costs its round trips whatever its size.
-constexpr uint64_t smallest_size = 256 * kib;
-// A busy processor delays a transfer too, but not for this long.
-constexpr Duration shortest_wait = 250ms;
-constexpr double least_gain_seconds = 1;
-// The extra traffic is at most this part of all, and one file.
-constexpr uint64_t budget_divisor = 8;
-
-double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+double age_in_seconds(const FileTransfer& transfer) {
+  return std::chrono::duration<double>(transfer.age()).count();
+}
 
 double size_of(const FileTransfer& transfer) {
-  return static_cast<double>(std::max(transfer.bytes_in_all(), smallest_size));
+  return static_cast<double>(std::max(transfer.total_bytes(), tuning::hedge_min_bytes));
 }
 
-size_t class_of(const FileTransfer& transfer) {
-  return std::bit_width(std::max(transfer.bytes_in_all(), smallest_size)) / 2;
+size_t size_class_of(const FileTransfer& transfer) {
+  return std::bit_width(std::max(transfer.total_bytes(), tuning::hedge_min_bytes)) / 2;
 }
 
-// By the progress so far, with the request in flight taken to be about to end.
+// Extrapolates the whole duration from the progress so far. It assumes that the current request is about to
+// end.
 double expected_seconds(const FileTransfer& transfer) {
-  const auto sent = static_cast<double>(transfer.bytes_sent() + smallest_size);
-  return seconds(transfer.age()) * std::max(1.0, size_of(transfer) / sent);
+  const auto sent = static_cast<double>(transfer.bytes_sent() + tuning::hedge_min_bytes);
+  return age_in_seconds(transfer) * std::max(1.0, size_of(transfer) / sent);
 }
 
 }  // namespace
 
-void Hedger::end(const FileTransfer& transfer) {
+void Hedger::on_transfer_end(const FileTransfer& transfer) {
   running_.erase(transfer.inode().id);
-  if (transfer.is_abandoned() || transfer.bytes_sent() != transfer.bytes_in_all()) return;
-  std::deque<Pace>& recent = recent_[class_of(transfer)];
-  recent.push_back(seconds(transfer.age()) / size_of(transfer));
-  if (recent.size() > most_recent) recent.pop_front();
+  if (transfer.is_abandoned() || transfer.bytes_sent() != transfer.total_bytes()) return;
+  std::deque<SecondsPerByte>& recent = recent_costs_[size_class_of(transfer)];
+  recent.push_back(age_in_seconds(transfer) / size_of(transfer));
+  if (recent.size() > tuning::hedge_max_samples) recent.pop_front();
 }
 
-void Hedger::abandon_all() {
+void Hedger::abandon_transfers() {
   for (const auto& [id, transfer] : running_) transfer->abandon();
 }
 
-// Transfers in flight are peers too, so that nothing stands out when everything turns slow.
-std::optional<Hedger::Pace> Hedger::usual_pace(SizeClass size_class) const {
-  std::vector<Pace> in_flight;
+void Hedger::abandon_transfer_of(const Inode& inode) {
+  const auto found = running_.find(inode.id);
+  if (found != running_.end()) found->second->abandon();
+}
+
+// Running transfers count too, so that no transfer stands out when the whole target becomes slow.
+std::optional<Hedger::SecondsPerByte> Hedger::median_cost(SizeClass size_class) const {
+  const auto recent = recent_costs_.find(size_class);
+  if (recent == recent_costs_.end()) return std::nullopt;
+  std::vector<SecondsPerByte> costs(recent->second.begin(), recent->second.end());
   for (const auto& [id, transfer] : running_) {
-    if (class_of(*transfer) == size_class && transfer->inode().hedge_partner() == no_inode) {
-      in_flight.push_back(expected_seconds(*transfer) / size_of(*transfer));
-    }
+    if (size_class_of(*transfer) == size_class && transfer->inode().hedge_partner() == no_inode)
+      costs.push_back(expected_seconds(*transfer) / size_of(*transfer));
   }
-  const auto recent = recent_.find(size_class);
-  if (recent == recent_.end()) return std::nullopt;
-  std::vector<Pace> paces(recent->second.begin(), recent->second.end());
-  paces.insert(paces.end(), in_flight.begin(), in_flight.end());
-  if (paces.size() < fewest_peers) return std::nullopt;
-  const auto middle = paces.begin() + static_cast<ptrdiff_t>(paces.size() / 2);
-  std::nth_element(paces.begin(), middle, paces.end());
+  if (costs.size() < tuning::hedge_min_samples) return std::nullopt;
+  const auto middle = costs.begin() + static_cast<ptrdiff_t>(costs.size() / 2);
+  std::nth_element(costs.begin(), middle, costs.end());
   return *middle;
 }
 
-void Hedger::look_for_stragglers() {
-  std::vector<Inode*> stragglers;
+bool Hedger::is_worth_hedging(const FileTransfer& transfer) const {
+  const Inode& inode = transfer.inode();
+  if (transfer.age() < tuning::hedge_min_age || transfer.is_abandoned() || inode.hedge_partner() != no_inode)
+    return false;
+  if (inode.is_old() || inode.references.writers > 0 || inode.committed_name() == nullptr || !inode.content)
+    return false;
+  const std::optional<SecondsPerByte> usual_cost = median_cost(size_class_of(transfer));
+  if (!usual_cost) return false;
+
+  const double expected = expected_seconds(transfer);
+  const double seconds_left = std::max(expected - age_in_seconds(transfer), age_in_seconds(transfer));
+  // A second copy writes the whole file, and must read the evicted bytes back from the slow drive.
+  const double file_bytes = std::max(size_of(transfer), static_cast<double>(inode.content->data_bytes()));
+  const auto evicted_bytes = static_cast<double>(inode.content->bytes(RangeLocation::staged));
+  const double seconds_for_copy = *usual_cost * file_bytes + expected * evicted_bytes / size_of(transfer);
+  return seconds_left >= tuning::hedge_slowdown * seconds_for_copy &&
+         seconds_left - seconds_for_copy >= tuning::hedge_min_gain_seconds;
+}
+
+void Hedger::hedge_slow_transfers() {
+  std::vector<Inode*> slow;
   for (const auto& [id, transfer] : running_) {
-    Inode& inode = transfer->inode();
-    if (transfer->age() < shortest_wait || transfer->is_abandoned() || inode.hedge_partner() != no_inode)
-      continue;
-    if (inode.is_old() || inode.references.writers > 0 || inode.committed_name() == nullptr || !inode.content)
-      continue;
-    const std::optional<Pace> usual = usual_pace(class_of(*transfer));
-    if (!usual) continue;
-
-    const double expected = expected_seconds(*transfer);
-    const double left = std::max(expected - seconds(transfer->age()), seconds(transfer->age()));
-    const auto punched = static_cast<double>(inode.content->bytes(RangeLocation::staged));
-    const double afresh =
-        *usual * std::max(size_of(*transfer), static_cast<double>(inode.content->data_bytes())) +
-        expected * punched / size_of(*transfer);
-    if (left >= slow * afresh && left - afresh >= least_gain_seconds) stragglers.push_back(&inode);
+    if (is_worth_hedging(*transfer)) slow.push_back(&transfer->inode());
   }
-  for (Inode* inode : stragglers) {
-    if (hedged_bytes_ <= context_.tree.totals().bytes / budget_divisor) start_race(*inode);
+  for (Inode* inode : slow) {
+    if (hedged_bytes_ <= context_.tree.totals().bytes / tuning::hedge_budget_divisor) start_race(*inode);
   }
 }
 
-void Hedger::start_race(Inode& inode) {
-  log::debug("{} is slow; staging it again", escape(ChangeTree::path_of(inode)));
-  Inode& rival = context_.tree.add_inode(inode.attributes.mode);
-  rival.attributes = inode.attributes;
-  rival.change.creation_mode = inode.change.creation_mode;
-  rival.change.dirty = inode.change.dirty;
-  if (inode.rare) rival.rare_fields().xattr_changes = inode.rare->xattr_changes;
-  rival.content = std::make_unique<FileContent>();
-  for (FileRange& range : inode.content->all()) {
-    if (range.block) range.where = RangeLocation::local;
-    if (range.where != RangeLocation::erased) rival.content->assign(std::move(range));
+void Hedger::start_race(Inode& primary) {
+  log::debug("{} is slow; staging it again", escape(ChangeTree::path_of(primary)));
+  Inode& copy = context_.tree.add_inode(primary.attributes.mode);
+  copy.attributes = primary.attributes;
+  copy.change.creation_mode = primary.change.creation_mode;
+  copy.change.dirty = primary.change.dirty;
+  if (primary.rare) copy.rare_fields().xattr_changes = primary.rare->xattr_changes;
+  copy.content = std::make_unique<FileContent>();
+  for (FileRange& range : primary.content->all()) {
+    if (range.block) range.location = RangeLocation::local;
+    if (range.location != RangeLocation::erased) copy.content->assign(std::move(range));
   }
-  rival.rare_fields().hedge_partner = inode.id;
-  inode.rare_fields().hedge_partner = rival.id;
-  inode.transfer_stats.was_hedged = true;
+  copy.rare_fields().hedge_partner = primary.id;
+  primary.rare_fields().hedge_partner = copy.id;
+  primary.transfer_stats.was_hedged = true;
   ++hedges_;
-  hedged_bytes_ += inode.content->data_bytes();
-  wake_(rival);
+  hedged_bytes_ += primary.content->data_bytes();
+  scheduler_.wake(copy);
 }
 
-void Hedger::equip(TreeLock& lock, Inode& rival) {
-  Inode* inode = context_.tree.find(rival.hedge_partner());
-  if (inode == nullptr || rival.names != nullptr || rival.content->bytes(RangeLocation::staged) == 0) return;
-  const InodePin pinned(context_.tree, *inode);
-  const auto slow_copy = std::make_shared<const File>(context_.opener.open_staged(lock, *inode, O_RDONLY));
-  for (const FileRange& range : rival.content->all()) {
-    if (range.where == RangeLocation::staged) rival.content->assign(external_range(slow_copy, range));
+void Hedger::prepare_copy(TreeLock& lock, Inode& copy) {
+  Inode* primary = context_.tree.find(copy.hedge_partner());
+  if (primary == nullptr || copy.names != nullptr || copy.content->bytes(RangeLocation::staged) == 0) return;
+  const InodePin pinned(context_.tree, *primary);
+  const auto slow_file = std::make_shared<const File>(context_.opener.open_staged(lock, *primary, O_RDONLY));
+  for (const FileRange& range : copy.content->all()) {
+    if (range.location == RangeLocation::staged) copy.content->assign(external_range(slow_file, range));
   }
 }
 
-void Hedger::judge(Inode& inode) {
-  Inode* other = context_.tree.find(inode.hedge_partner());
-  if (other == nullptr) return;
-  Inode& first = inode.names != nullptr ? inode : *other;
-  Inode& rival = inode.names != nullptr ? *other : inode;
-  if (!first.schedule.is_busy && !has_unshipped_changes(first)) return call_off(first);
-  if (rival.schedule.is_busy || has_unshipped_changes(rival)) return;
-  if (const auto slow_one = running_.find(first.id); slow_one != running_.end()) slow_one->second->abandon();
-  if (first.schedule.is_busy || first.staging.pending_rename || rival.staging.pending_rename) return;
+void Hedger::finish_race_if_decided(Inode& inode) {
+  Inode* partner = context_.tree.find(inode.hedge_partner());
+  if (partner == nullptr) return;
+  Inode& primary = inode.names != nullptr ? inode : *partner;
+  Inode& copy = inode.names != nullptr ? *partner : inode;
+  if (!primary.schedule.is_busy && !has_unshipped_changes(primary)) {
+    cancel(primary);
+    return;
+  }
+  if (copy.schedule.is_busy || has_unshipped_changes(copy)) return;
 
-  std::swap(first.staging.location, rival.staging.location);
-  std::swap(first.content, rival.content);
-  for (Inode* each : {&first, &rival}) {
+  // The copy has won. If the primary is still busy, this function is called again when its task ends.
+  abandon_transfer_of(primary);
+  if (primary.schedule.is_busy || primary.staging.pending_rename || copy.staging.pending_rename) return;
+  std::swap(primary.staging.location, copy.staging.location);
+  std::swap(primary.content, copy.content);
+  for (Inode* each : {&primary, &copy}) {
     each->staging.location.directory->dir->staged.occupants[each->staging.location.name] = each;
     each->staging.generation += 2;
   }
-  if (first.content) first.content->evict({0, first.attributes.size});
-  if (first.rare) first.rare->open_staged.reset();
-  first.staging.is_stale = false;
+  if (primary.content) primary.content->evict({0, primary.attributes.size});
+  if (primary.rare) primary.rare->open_staged.reset();
+  primary.staging.is_stale = false;
   ++hedges_won_;
-  context_.tree.recount(first);
-  call_off(first);
-  wake_(first);
+  context_.tree.update_totals(primary);
+  cancel(primary);
+  scheduler_.wake(primary);
 }
 
-void Hedger::call_off(Inode& inode) {
+void Hedger::cancel(Inode& inode) {
   if (inode.hedge_partner() == no_inode) return;
-  Inode* other = context_.tree.find(inode.hedge_partner());
+  Inode* partner = context_.tree.find(inode.hedge_partner());
   inode.rare->hedge_partner = no_inode;
-  if (other == nullptr) return;
-  other->rare_fields().hedge_partner = no_inode;
-  Inode& rival = inode.id > other->id ? inode : *other;
-  if (const auto transfer = running_.find(rival.id); transfer != running_.end()) transfer->second->abandon();
-  if (&rival != &inode) wake_(rival);
+  if (partner == nullptr) return;
+  partner->rare_fields().hedge_partner = no_inode;
+  // The primary may have lost its name, but the copy was created later and so has the higher id.
+  Inode& copy = inode.id > partner->id ? inode : *partner;
+  abandon_transfer_of(copy);
+  if (&copy != &inode) scheduler_.wake(copy);
 }
 
-void Hedger::call_off_all() {
-  if (hedges_ > 0)
-    context_.tree.for_each([&](Inode& inode) {
-      if (inode.names != nullptr) call_off(inode);
-    });
+void Hedger::cancel_all() {
+  if (hedges_ == 0) return;
+  context_.tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+    if (inode.names != nullptr) cancel(inode);
+  });
 }
 
-void Hedger::describe(Statistics& statistics) const {
+void Hedger::add_statistics(Statistics& statistics) const {
   statistics.hedges = hedges_;
   statistics.hedges_won = hedges_won_;
   statistics.hedged_bytes = hedged_bytes_;

@@ -1,54 +1,63 @@
-// Stages a straggling file a second time, under a new name, which the target places anew.
+// Hedging: when the transfer of a file is slow, canny stages the file a second time under a new name. The
+// target places the new file independently, and probably on another drive.
 //
-// After Hao et al., "The Tail at Store" (FAST 2016): a transfer is slow when it takes twice as long as the
-// median of its like peers, and a slow drive stays slow, so waiting does not help. The second copy is a
-// rival node without a name. If it is whole first, the two swap their staged copies; the loser's is deleted.
+// The method follows Hao et al., "The Tail at Store" (FAST 2016). A transfer is slow if it takes twice as
+// long as the median of similar transfers. A slow drive tends to stay slow, so waiting does not help.
+//
+// The hedge copy is an inode without a name, which ships like any other. If it finishes first, it and the
+// primary inode swap their staged copies. The shipper then deletes the staged copy that lost.
 #pragma once
 
 #include <deque>
 #include <map>
+#include <optional>
 
 #include "txn/ship/file_transfer.hpp"
+#include "txn/ship/scheduler.hpp"
 
 namespace canny {
 
-// The tree must be locked.
-class Hedger {
+class Hedger : Immovable {
  public:
-  Hedger(TreeContext& context, std::function<void(Inode&)> wake)
-      : context_(context), wake_(std::move(wake)) {}
+  Hedger(TreeContext& context, Scheduler& scheduler) : context_(context), scheduler_(scheduler) {}
 
-  void begin(FileTransfer& transfer) { running_[transfer.inode().id] = &transfer; }
-  void end(const FileTransfer& transfer);
-  void abandon_all();
+  void on_transfer_begin(FileTransfer& transfer) REQUIRES(tree_mutex) {
+    running_[transfer.inode().id] = &transfer;
+  }
+  void on_transfer_end(const FileTransfer& transfer) REQUIRES(tree_mutex);
+  // Makes every running transfer end after its current request.
+  void abandon_transfers() REQUIRES(tree_mutex);
 
-  // Gives each straggler a rival.
-  void look_for_stragglers();
-  // Before a rival is created: lets it read what has already left scratch from the slow copy.
-  void equip(TreeLock& lock, Inode& rival);
-  // After a visit to either node: decides the race, if it is over.
-  void judge(Inode& inode);
-  // The node has changed, or failed.
-  void call_off(Inode& inode);
-  void call_off_all();
+  // Starts a hedge copy for each slow transfer, as far as the budget allows.
+  void hedge_slow_transfers() REQUIRES(tree_mutex);
+  // Call this before each task. If the inode is a hedge copy, the bytes that have already left scratch will
+  // be read from the primary's staged copy.
+  void prepare_copy(TreeLock& lock, Inode& copy) REQUIRES(tree_mutex);
+  // Call this after each task. It may free a hedge copy.
+  void finish_race_if_decided(Inode& inode) REQUIRES(tree_mutex);
+  // Ends the inode's race, if it is in one, and keeps the primary. Call this when the inode changes or fails.
+  void cancel(Inode& inode) REQUIRES(tree_mutex);
+  void cancel_all() REQUIRES(tree_mutex);
 
-  void describe(Statistics& statistics) const;
+  void add_statistics(Statistics& statistics) const REQUIRES(tree_mutex);
 
  private:
-  // Transfers are alike if their sizes are within a factor of four.
+  // Transfers are similar if their sizes are within a factor of four.
   using SizeClass = size_t;
-  using Pace = double;  // seconds per byte
+  using SecondsPerByte = double;
 
-  [[nodiscard]] std::optional<Pace> usual_pace(SizeClass size_class) const;
-  void start_race(Inode& inode);
+  [[nodiscard]] std::optional<SecondsPerByte> median_cost(SizeClass size_class) const REQUIRES(tree_mutex);
+  [[nodiscard]] bool is_worth_hedging(const FileTransfer& transfer) const REQUIRES(tree_mutex);
+  void start_race(Inode& primary) REQUIRES(tree_mutex);
+  void abandon_transfer_of(const Inode& inode) REQUIRES(tree_mutex);
 
   TreeContext& context_;
-  const std::function<void(Inode&)> wake_;
-  std::map<InodeId, FileTransfer*> running_;
-  std::map<SizeClass, std::deque<Pace>> recent_;
-  uint64_t hedges_ = 0;
-  uint64_t hedges_won_ = 0;
-  uint64_t hedged_bytes_ = 0;
+  Scheduler& scheduler_;
+  std::map<InodeId, FileTransfer*> running_ GUARDED_BY(tree_mutex);
+  std::map<SizeClass, std::deque<SecondsPerByte>> recent_costs_ GUARDED_BY(tree_mutex);
+  uint64_t hedges_ GUARDED_BY(tree_mutex) = 0;
+  uint64_t hedges_won_ GUARDED_BY(tree_mutex) = 0;
+  uint64_t hedged_bytes_ GUARDED_BY(tree_mutex) = 0;
 };
 
 }  // namespace canny

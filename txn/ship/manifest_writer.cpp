@@ -1,7 +1,8 @@
 #include "txn/ship/manifest_writer.hpp"
 
-#include <algorithm>
+#include <set>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
@@ -12,18 +13,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
-OutputRecord record_of(const Inode& inode, const Dentry& name) {
+OutputKind kind_of(const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) {
+  if (inode.is_old() && !name.is_original) {
+    const Dentry* original = inode.original.dentry;
+    if (ChangeTree::find_name(*original->directory, original->text) != original) return OutputKind::moved;
+  }
+  const bool name_existed = name.is_original || name.directory->dir->removed.contains(name.text);
+  return name_existed ? OutputKind::changed : OutputKind::added;
+}
+
+OutputRecord record_of(const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) {
   const StagingState& staging = inode.staging;
-  const bool was_there = name.is_original || name.directory->dir->removed.contains(name.text);
-  const bool has_moved = inode.is_old() && !name.is_original &&
-                         ChangeTree::find_name(*inode.original.dentry->directory,
-                                               inode.original.dentry->text) != inode.original.dentry;
   OutputRecord record{.id = inode.id,
                       .parent = name.directory->id,
                       .name = std::string(name.text),
-                      .kind = has_moved   ? OutputKind::moved
-                              : was_there ? OutputKind::changed
-                                          : OutputKind::added,
+                      .kind = kind_of(inode, name),
                       .mode = inode.attributes.mode,
                       .size = inode.is_file() ? inode.attributes.size : 0,
                       .complete = true};
@@ -41,36 +45,42 @@ OutputRecord record_of(const Inode& inode, const Dentry& name) {
 }  // namespace
 
 void ManifestWriter::start_reporting(std::function<Statistics()> statistics) {
-  is_silent_ = false;
-  reporter_ = start_thread([this, statistics = std::move(statistics)] {
-    const activity::RoleScope heartbeat(activity::Role::heartbeat);
-    Statistics logged;
-    std::unique_lock lock(mutex_);
-    while (!hushed_.wait_for(lock, 1s, [&] { return is_silent_; })) {
-      try {
-        if (const Statistics now = statistics(); now != logged) {
-          std::string bytes;
-          encode(ProgressRecord{Timestamp::now(), logged = now}, bytes);
-          manifest_.append(bytes);
-        }
-        manifest_.sync();
-      } catch (const std::exception& error) {
-        log::debug("{}", error.what());
+  const MutexLock lock(reporter_mutex_);
+  should_stop_ = false;
+  reporter_ = start_thread([this, statistics = std::move(statistics)] { report_until_stopped(statistics); });
+}
+
+void ManifestWriter::report_until_stopped(const std::function<Statistics()>& statistics) {
+  const activity::RoleScope heartbeat(activity::Role::heartbeat);
+  const auto should_stop = [&]() REQUIRES(reporter_mutex_) { return should_stop_; };
+  Statistics logged;
+  MutexLock lock(reporter_mutex_);
+  while (!stop_requested_.wait_for(lock, tuning::progress_report_interval, should_stop)) {
+    try {
+      if (const Statistics now = statistics(); now != logged) {
+        logged = now;
+        std::string bytes;
+        encode(ProgressRecord{Timestamp::now(), logged}, bytes);
+        manifest_.append(bytes);
       }
+      manifest_.sync();
+    } catch (const std::exception& error) {
+      log::debug("{}", error.what());
     }
-  });
+  }
 }
 
 void ManifestWriter::stop_reporting() {
   if (!reporter_.joinable()) return;
   {
-    const std::lock_guard lock(mutex_);
-    is_silent_ = true;
+    const MutexLock lock(reporter_mutex_);
+    should_stop_ = true;
   }
-  hushed_.notify_all();
+  stop_requested_.notify_all();
   reporter_.join();
 }
 
+// Logs an old directory and those of its ancestors that have no record yet.
 void ManifestWriter::log_path(Inode& directory) {
   std::vector<Inode*> unlogged;
   for (Inode* at = &directory; at->is_old() && !at->dir->manifest.is_logged;
@@ -81,8 +91,9 @@ void ManifestWriter::log_path(Inode& directory) {
   for (; !unlogged.empty(); unlogged.pop_back()) {
     const Inode& inode = *unlogged.back();
     inode.dir->manifest.is_logged = true;
-    const StagedLocation place = inode.current_location();
-    encode(directories_[inode.id] = {inode.id, place.directory->id, place.name}, bytes);
+    const StagedLocation location = inode.current_location();
+    directories_[inode.id] = {inode.id, location.directory->id, location.name};
+    encode(directories_[inode.id], bytes);
   }
   manifest_.append(bytes);
 }
@@ -91,7 +102,7 @@ void ManifestWriter::log_staging_directory(TreeLock& lock, Inode& directory) {
   if (!directory.is_old() || directory.dir->manifest.may_hold_slots) return;
   log_path(directory);
   std::string bytes;
-  directories_.at(directory.id).holds_slots = true;
+  directories_.at(directory.id).may_hold_slots = true;
   encode(directories_.at(directory.id), bytes);
   manifest_.append(bytes);
   {
@@ -102,13 +113,18 @@ void ManifestWriter::log_staging_directory(TreeLock& lock, Inode& directory) {
 }
 
 void ManifestWriter::restore_manifest(TreeLock& lock) {
-  const ManifestPresence presence = (TreeUnlock(lock), manifest_.look());
+  const ManifestPresence presence = without_lock(lock, [&] { return manifest_.probe_presence(); });
   if (presence == ManifestPresence::present) return;
-  if (presence == ManifestPresence::taken_over) return (TreeUnlock(lock), manifest_.confirm());
+  if (presence == ManifestPresence::taken_over) {
+    const TreeUnlock unlocked(lock);
+    manifest_.confirm_ownership();  // This throws the error that describes the takeover.
+    return;
+  }
   log::warning("something has deleted the manifest of transaction {}; canny writes it again", transaction());
-  is_ownership_in_doubt_ = is_ownership_in_doubt_ || presence == ManifestPresence::missing;
-  (TreeUnlock(lock), manifest_.recreate());
-  // A directory's record must follow its parent's.
+  if (presence == ManifestPresence::missing) is_ownership_in_doubt_ = true;
+  without_lock(lock, [&] { manifest_.recreate(); });
+
+  // A directory's record must come after its parent's record.
   std::string bytes;
   std::set<InodeId> written{root_inode};
   for (const auto& [id, record] : directories_) {
@@ -123,7 +139,7 @@ void ManifestWriter::restore_manifest(TreeLock& lock) {
 }
 
 void ManifestWriter::record_staged() {
-  tree_.for_each([&](Inode& inode) {
+  tree_.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
     if (inode.staging.location && !inode.staging.may_not_exist) append_record_of(inode);
   });
 }
@@ -144,9 +160,10 @@ void ManifestWriter::append_record_of(Inode& inode) {
   const Dentry* name = inode.committed_name();
   if (name != nullptr && inode.staging.location) {
     log_path(*inode.staging.location.directory);
-    return append(record_of(inode, *name), *name);
+    append(record_of(inode, *name), *name);
+    return;
   }
-  // A pen, or a directory on its way out, is no output, but the way to some leads through it.
+  // A shard or a removed directory is not an output, but it is logged because staged files may be below it.
   OutputRecord record{.id = inode.id};
   if (inode.dir && inode.staging.location) {
     log_path(*inode.staging.location.directory);
@@ -159,16 +176,18 @@ void ManifestWriter::append_record_of(Inode& inode) {
 }
 
 void ManifestWriter::record_changes_without_data() {
-  std::string withdrawals;
-  for (const InodeId id : std::exchange(rest_, {})) encode(OutputRecord{.id = id}, withdrawals);
-  manifest_.append(withdrawals);
-  for_each_output([&](OutputRecord record, const Dentry& name) {
+  std::string cancellations;
+  for (const InodeId id : ids_without_data_) encode(OutputRecord{.id = id}, cancellations);
+  ids_without_data_.clear();
+  manifest_.append(cancellations);
+  for_each_output([&](OutputRecord record, const Dentry& name) REQUIRES(tree_mutex) {
     const Inode& inode = *name.inode;
     if (record.staged_in != no_inode && inode.references.writers == 0 && !inode.transfer_stats.was_hedged)
       return;
     if (record.kind == OutputKind::removed || &name != inode.committed_name()) {
-      if (record.kind != OutputKind::removed) record.same_as = inode.id;
-      rest_.push_back(record.id = tree_.reserve_id());
+      if (record.kind != OutputKind::removed) record.hard_link_of = inode.id;
+      record.id = tree_.reserve_id();
+      ids_without_data_.push_back(record.id);
     }
     record.complete = true;
     append(record, name);
@@ -176,7 +195,7 @@ void ManifestWriter::record_changes_without_data() {
 }
 
 void ManifestWriter::for_each_output(const Visitor& visit) const {
-  tree_.for_each([&](const Inode& inode) {
+  tree_.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     for (const Dentry* name = inode.names; name != nullptr && !inode.change.is_direct; name = name->next) {
       const bool is_changed =
           !name->is_original || inode.change.is_edited || !inode.dirty_attributes().empty();
@@ -188,12 +207,12 @@ void ManifestWriter::for_each_output(const Visitor& visit) const {
       if (inode.dir->children.contains(text) ||
           (name.inode->names != nullptr && !name.inode->names->is_original))
         continue;
-      const Attributes& was = *name.inode->original.attributes;
+      const Attributes& original = *name.inode->original.attributes;
       visit({.parent = inode.id,
              .name = text,
              .kind = OutputKind::removed,
-             .mode = was.mode,
-             .size = was.is_file() ? was.size : 0,
+             .mode = original.mode,
+             .size = original.is_file() ? original.size : 0,
              .complete = true},
             name);
     }
@@ -201,7 +220,7 @@ void ManifestWriter::for_each_output(const Visitor& visit) const {
 }
 
 void ManifestWriter::visit_outputs(const OutputVisitor& visit) const {
-  for_each_output([&](const OutputRecord& record, const Dentry& name) {
+  for_each_output([&](const OutputRecord& record, const Dentry& name) REQUIRES(tree_mutex) {
     visit(output_of(record, ChangeTree::path_of(*name.directory, name.text)));
   });
 }

@@ -1,15 +1,20 @@
-// Keeps the manifest of an open transaction up with the shipper.
+// Writes to the manifest what the shipper has staged, so that another process can list, export or roll back
+// the transaction after a crash.
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <map>
+#include <string>
 #include <thread>
+#include <vector>
 
+#include "txn/base/mutex.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/tree/change_tree.hpp"
 
 namespace canny {
 
-// All but the constructor, destructor and stop_reporting() need the tree's lock.
 class ManifestWriter : Immovable {
  public:
   ManifestWriter(ChangeTree& tree, Manifest& manifest) : tree_(tree), manifest_(manifest) {}
@@ -17,47 +22,55 @@ class ManifestWriter : Immovable {
 
   [[nodiscard]] const std::string& transaction() const { return manifest_.id(); }
 
-  // Syncs the manifest every second or so, with these figures, on a thread of its own.
+  // Starts a thread that appends the statistics to the manifest and syncs it, about once a second.
   void start_reporting(std::function<Statistics()> statistics);
-  void stop_reporting();
+  // Waits for that thread to end. The thread may need the tree lock, so the caller must not hold it.
+  void stop_reporting() EXCLUDES(tree_mutex);
 
-  // On return a rollback will look for slots in this old directory, whatever happens.
-  void log_staging_directory(TreeLock& lock, Inode& directory);
-  // If something has deleted the manifest, makes it again with all that is staged. Throws if another process
-  // has taken the transaction over.
-  void restore_manifest(TreeLock& lock);
-  // True if a manifest had to be made again without proof that nobody had rolled the transaction back.
+  // Call this before the first slot is created in an old directory. On return, the manifest has a synced
+  // record of the directory, so a rollback after any crash searches it for slots.
+  void log_staging_directory(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
+  // If another program has deleted the manifest, this writes it again with all that is staged. It throws if
+  // another canny process has taken the transaction over.
+  void restore_manifest(TreeLock& lock) REQUIRES(tree_mutex);
+  // Returns true if the manifest was written again, and a forced rollback may have been what deleted it.
   [[nodiscard]] bool is_ownership_in_doubt() const { return is_ownership_in_doubt_; }
-  // Logs every staged copy again.
-  void record_staged();
-  // Logs where a node's staged copy is, or that it has none.
-  void record(Inode& inode);
-  // Logs the changes that ship nothing: further names, moves and removals.
-  void record_changes_without_data();
 
-  void visit_outputs(const OutputVisitor& visit) const;
-  // What has been logged, whether or not the target could take it.
-  [[nodiscard]] const std::map<InodeId, DirectoryRecord>& directories() const { return directories_; }
+  // These three append records, which become durable at the next sync.
+  // Records where the inode's staged copy is, or that it has none.
+  void record(Inode& inode) REQUIRES(tree_mutex);
+  // Records every staged copy again.
+  void record_staged() REQUIRES(tree_mutex);
+  // Records the changes that ship no data: extra hard links, renames and removals. Call this after a drain.
+  void record_changes_without_data() REQUIRES(tree_mutex);
+
+  void visit_outputs(const OutputVisitor& visit) const REQUIRES(tree_mutex);
+  // Returns the directories that have been recorded, whether or not the records have reached the target.
+  [[nodiscard]] const std::map<InodeId, DirectoryRecord>& directories() const REQUIRES(tree_mutex) {
+    return directories_;
+  }
 
  private:
   using Visitor = std::function<void(OutputRecord, const Dentry&)>;
 
-  void for_each_output(const Visitor& visit) const;
-  void log_path(Inode& directory);
-  void append_record_of(Inode& inode);
-  void append(const OutputRecord& output, const Dentry& name);
+  void report_until_stopped(const std::function<Statistics()>& statistics);
+  void for_each_output(const Visitor& visit) const REQUIRES(tree_mutex);
+  void log_path(Inode& directory) REQUIRES(tree_mutex);
+  void append_record_of(Inode& inode) REQUIRES(tree_mutex);
+  void append(const OutputRecord& output, const Dentry& name) REQUIRES(tree_mutex);
 
   ChangeTree& tree_;
   Manifest& manifest_;
   const Clock::time_point began_ = Clock::now();
-  std::map<InodeId, DirectoryRecord> directories_;
-  std::vector<InodeId> rest_;  // the ids that record_changes_without_data() last used
+  std::map<InodeId, DirectoryRecord> directories_ GUARDED_BY(tree_mutex);
+  // The last call of record_changes_without_data() used these ids. The next call cancels those records.
+  std::vector<InodeId> ids_without_data_ GUARDED_BY(tree_mutex);
+  // The timer thread sets this, and the thread that commits reads it.
+  std::atomic<bool> is_ownership_in_doubt_ = false;
 
-  bool is_ownership_in_doubt_ = false;
-
-  std::mutex mutex_;
-  std::condition_variable hushed_;
-  bool is_silent_ = true;
+  Mutex reporter_mutex_;  // This is taken before the tree lock.
+  ConditionVariable stop_requested_;
+  bool should_stop_ GUARDED_BY(reporter_mutex_) = false;
   std::thread reporter_;
 };
 

@@ -1,88 +1,113 @@
 #include "txn/ship/next_action.hpp"
 
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/tree/staged_copy.hpp"
 
 namespace canny {
 namespace {
 
-// Where a staged copy belongs.
-struct Home {
-  Inode* directory = nullptr;  // null if there should be none
-  std::string_view name;       // empty for a slot
+// This says where an inode's staged copy belongs.
+struct WantedLocation {
+  Inode* directory = nullptr;  // This is null if the inode should have no staged copy.
+  std::string_view name;       // This is empty if the copy belongs in a slot.
 };
 
-// Other names of an old file may lie where the writer never looked.
-bool is_output(const Inode& inode) {
+std::string slot_for(const Inode& inode, const ShipConditions& conditions) {
+  return slot_name(conditions.transaction, conditions.first_slot + inode.id);
+}
+
+// An old file that has lost all of its known names may still have a hard link that the writer never looked
+// up.
+bool is_output(const Inode& inode) REQUIRES(tree_mutex) {
   return inode.committed_name() != nullptr || (inode.is_old() && inode.attributes.links > 0);
 }
 
-Home home_of(const ChangeTree& tree, const Inode& inode, const ShipperState& mood) {
+WantedLocation wanted_location(const ChangeTree& tree, const Inode& inode, const ShipConditions& conditions)
+    REQUIRES(tree_mutex) {
   if (inode.is_old() && !inode.change.is_edited) return {};
   if (inode.dir && inode.dir->sharding.shard_of != nullptr) return {inode.dir->sharding.shard_of};
   if (const Dentry* name = inode.committed_name()) {
-    if (!name->directory->dir->properties.is_writable || name->directory->dir->staged.is_directory_missing)
-      return {&tree.root()};
-    return {name->directory, name->directory->is_old() || inode.is_old() ? "" : name->text};
+    const DirectoryState& parent = *name->directory->dir;
+    if (!parent.properties.is_writable || parent.staged.is_directory_missing) return {&tree.root()};
+    // A new entry inside a new directory is already hidden, so it is staged under its real name.
+    const bool needs_slot = name->directory->is_old() || inode.is_old();
+    return {name->directory, needs_slot ? "" : name->text};
   }
-  if (const Inode* rival = tree.find(inode.hedge_partner())) return {rival->staging.location.directory};
-  // A file that is open or temp keeps what has shipped of it, and one without a name spills if it must.
+  if (const Inode* partner = tree.find(inode.hedge_partner())) return {partner->staging.location.directory};
+
+  // A file that is open or temporary keeps the bytes that have already shipped. An open file without a name
+  // ships only if scratch is full.
   const bool is_in_use =
       inode.is_file() && (inode.references.opens > 0 || inode.references.pins > 0 || inode.names != nullptr);
-  const bool spills = mood.is_short_of_room && inode.names == nullptr && has_unshipped_changes(inode);
-  if (is_output(inode) || (is_in_use && (inode.staging.location || spills))) return {&tree.root()};
+  const bool must_spill =
+      conditions.is_scratch_full && inode.names == nullptr && has_unshipped_changes(inode);
+  if (is_output(inode) || (is_in_use && (inode.staging.location || must_spill))) return {&tree.root()};
   return {};
 }
 
-bool is_at(const Inode& inode, const Home& home, const ShipperState& mood) {
-  const StagedLocation& place = inode.staging.location;
-  if (!home.name.empty()) return place.directory == home.directory && place.name == home.name;
-  return (place.directory == home.directory || place.directory->dir->sharding.shard_of == home.directory) &&
-         is_slot_of(place.name, mood.transaction);
+bool is_staged_at(const Inode& inode, const WantedLocation& wanted, const ShipConditions& conditions)
+    REQUIRES(tree_mutex) {
+  const StagedLocation& location = inode.staging.location;
+  if (!wanted.name.empty()) return location.directory == wanted.directory && location.name == wanted.name;
+  const bool is_in_directory = location.directory == wanted.directory ||
+                               location.directory->dir->sharding.shard_of == wanted.directory;
+  return is_in_directory && is_slot_of(location.name, conditions.transaction);
 }
 
-bool has_bytes_due(const Inode& inode, const ShipperState& mood) {
+// This is the rule for which of a file's bytes ship now. The scheduler has already applied the ship delay.
+bool has_bytes_due(const Inode& inode, const ShipConditions& conditions) REQUIRES(tree_mutex) {
   if (!has_unshipped_changes(inode)) return false;
-  const uint64_t local = inode.content ? inode.content->bytes(RangeLocation::local) : 0;
-  if (mood.is_short_of_room && local > 0) return true;
+  const uint64_t local_bytes = inode.content ? inode.content->bytes(RangeLocation::local) : 0;
+  if (conditions.is_scratch_full && local_bytes > 0) return true;
   if (!is_output(inode)) return inode.hedge_partner() != no_inode;
-  return inode.references.writers == 0 || mood.is_draining || inode.schedule.is_flush_due ||
-         local >= mood.enough_bytes;
+  return inode.references.writers == 0 || conditions.is_draining || inode.schedule.is_flush_due ||
+         local_bytes >= conditions.flush_bytes;
 }
 
-bool needs_fill(const Inode& inode, const ShipperState& mood) {
-  if (inode.is_file()) return has_bytes_due(inode, mood);
+bool needs_transfer(const Inode& inode, const ShipConditions& conditions) REQUIRES(tree_mutex) {
+  if (inode.is_file()) return has_bytes_due(inode, conditions);
   const bool is_stale = inode.staging.is_stale && !inode.is_old() && !inode.dirty_attributes().empty();
   if (!inode.dir) return is_stale;
   if (inode.dir->staged.is_directory_missing) return false;
-  if (inode.dir->staged.needs_sync && mood.is_draining) return true;
-  // A directory's times can wait for its last entry, but who may look inside cannot.
+  if (inode.dir->staged.needs_sync && conditions.is_draining) return true;
+  // A directory's times can wait until its last entry is staged. Its mode and group decide who may read the
+  // entries, so they are set at once.
   return is_stale && !inode.defers_attributes() &&
-         (mood.is_draining || inode.change.dirty.permissions || inode.change.dirty.gid);
+         (conditions.is_draining || inode.change.dirty.permissions || inode.change.dirty.gid);
 }
 
-NextAction order_to_reach(const ChangeTree& tree, const Inode& inode, const Home& home,
-                          const ShipperState& mood) {
-  Inode* directory = home.directory;
+NextAction transfer_if_needed(const Inode& inode, const ShipConditions& conditions) REQUIRES(tree_mutex) {
+  return {needs_transfer(inode, conditions) ? ShipStep::transfer : ShipStep::none};
+}
+
+NextAction action_to_reach(const ChangeTree& tree, const Inode& inode, const WantedLocation& wanted,
+                           const ShipConditions& conditions) REQUIRES(tree_mutex) {
+  Inode* directory = wanted.directory;
   const std::vector<InodeId>& shards = directory->dir->sharding.shards;
   if (!shards.empty() && !inode.dir) directory = &tree.get(shards[inode.id % shards.size()]);
-
-  StagedLocation place{directory, home.name.empty() ? slot_name(mood.transaction, mood.first_slot + inode.id)
-                                                    : std::string(home.name)};
+  StagedLocation location{directory,
+                          wanted.name.empty() ? slot_for(inode, conditions) : std::string(wanted.name)};
   if (!directory->is_old() && (!directory->staging.location || directory->staging.may_not_exist)) {
-    return {Step::await_directory, std::move(place)};
+    return {ShipStep::wait_for_directory, std::move(location)};
   }
-  const auto occupant = directory->dir->staged.occupants.find(place.name);
-  if (occupant != directory->dir->staged.occupants.end() && occupant->second != &inode) return {};
-  if (!inode.staging.location) return {Step::create, std::move(place)};
-  return {inode.dir && is_staged_within(directory, inode) ? Step::await_moves : Step::move, std::move(place)};
+  const auto& occupants = directory->dir->staged.occupants;
+  const auto occupant = occupants.find(location.name);
+  if (occupant != occupants.end() && occupant->second != &inode) return {};
+  if (!inode.staging.location) return {ShipStep::create, std::move(location)};
+  if (inode.dir && is_staged_within(directory, inode))
+    return {ShipStep::wait_for_renames, std::move(location)};
+  return {ShipStep::rename, std::move(location)};
 }
 
-// One that has to wait under a name that is no longer its own steps aside, or a swap would never end.
-NextAction or_step_aside(NextAction order, const Inode& inode, const ShipperState& mood) {
-  const StagedLocation& place = inode.staging.location;
-  if (!place || order.step == Step::move || is_slot_of(place.name, mood.transaction)) return order;
-  return {Step::move, {place.directory, slot_name(mood.transaction, mood.first_slot + inode.id)}};
+// A blocked entry may be staged under a name that another entry needs, so it first moves to a slot. Without
+// this, a cycle of renames would deadlock: if the job swaps `a` and `b`, each would wait for the other's
+// name.
+NextAction or_vacate_name(NextAction action, const Inode& inode, const ShipConditions& conditions)
+    REQUIRES(tree_mutex) {
+  const StagedLocation& location = inode.staging.location;
+  if (!location || action.step == ShipStep::rename || is_slot_of(location.name, conditions.transaction))
+    return action;
+  return {ShipStep::rename, {location.directory, slot_for(inode, conditions)}};
 }
 
 }  // namespace
@@ -94,23 +119,25 @@ bool has_unshipped_changes(const Inode& inode) {
          (!staging.is_replacement && inode.will_be_replaced());
 }
 
-NextAction next_action(const ChangeTree& tree, const Inode& inode, const ShipperState& mood) {
+NextAction next_action(const ChangeTree& tree, const Inode& inode, const ShipConditions& conditions) {
   const StagingState& staging = inode.staging;
-  if (staging.pending_rename) return {Step::move, *staging.pending_rename};
-  if (staging.may_not_exist) return {Step::remove, staging.location};
-  if (inode.is_old() && inode.dir) return {needs_fill(inode, mood) ? Step::fill : Step::none};
+  // A step that failed may have taken effect, so it is resolved before anything else.
+  if (staging.pending_rename) return {ShipStep::rename, *staging.pending_rename};
+  if (staging.may_not_exist) return {ShipStep::remove, staging.location};
 
+  if (inode.is_old() && inode.dir) return transfer_if_needed(inode, conditions);
   if (inode.has_lost_bytes()) return {};
-  const Home home = home_of(tree, inode, mood);
-  if (home.directory == nullptr) {
+
+  const WantedLocation wanted = wanted_location(tree, inode, conditions);
+  if (wanted.directory == nullptr) {
     if (!staging.location) return {};
-    if (inode.dir && inode.dir->staged.count > 0) return or_step_aside({}, inode, mood);
-    return {Step::remove, staging.location};
+    if (inode.dir && inode.dir->staged.count > 0) return or_vacate_name({}, inode, conditions);
+    return {ShipStep::remove, staging.location};
   }
-  if (staging.location && is_at(inode, home, mood))
-    return {needs_fill(inode, mood) ? Step::fill : Step::none};
-  if (!staging.location && inode.is_file() && !has_bytes_due(inode, mood)) return {};
-  return or_step_aside(order_to_reach(tree, inode, home, mood), inode, mood);
+  if (staging.location && is_staged_at(inode, wanted, conditions))
+    return transfer_if_needed(inode, conditions);
+  if (!staging.location && inode.is_file() && !has_bytes_due(inode, conditions)) return {};
+  return or_vacate_name(action_to_reach(tree, inode, wanted, conditions), inode, conditions);
 }
 
 }  // namespace canny

@@ -2,41 +2,40 @@
 
 #include <algorithm>
 
+#include "txn/api/tuning.hpp"
 #include "txn/ship/next_action.hpp"
 
 namespace canny {
 namespace {
 
-constexpr uint64_t largest_block = 1 * mib;
-constexpr uint64_t largest_in_memory = 256 * kib;
-constexpr size_t most_kept = 100'000;
-
-void evict(Inode& inode, Extent extent) {
+void evict(Inode& inode, Extent extent) REQUIRES(tree_mutex) {
   if (!inode.content) return;
   FileContent& content = *inode.content;
   content.evict(extent);
-  const bool is_all_staged = content.bytes(RangeLocation::staged) == inode.attributes.size &&
-                             content.staged_size == inode.attributes.size;
+  // A new file that is wholly staged needs no map of ranges, which saves memory in a large tree.
+  const uint64_t size = inode.attributes.size;
+  const bool is_all_staged = content.bytes(RangeLocation::staged) == size && content.staged_size == size;
   if (is_all_staged && !inode.is_old() && !has_unshipped_changes(inode)) inode.content.reset();
 }
 
 }  // namespace
 
 BlockRef ScratchCache::try_to_store(TreeLock& lock, std::string_view& bytes) {
-  const uint64_t capacity = scratch_.capacity();
-  // Several blocks must fit, or writing and shipping could not overlap.
-  const bool is_usable = capacity >= 4 * page_size;
-  bytes = bytes.substr(
-      0, is_usable ? std::min(capacity / 4 / page_size * page_size, largest_block) : largest_block);
-  const bool prefers_memory = tree_.options().writer == WriterKind::tool && bytes.size() <= largest_in_memory;
+  const uint64_t max_block_that_fits =
+      scratch_.capacity() / tuning::min_scratch_blocks / page_size * page_size;
+  const bool is_scratch_usable = max_block_that_fits > 0;
+  bytes = bytes.substr(0, tuning::max_scratch_block);
+  if (is_scratch_usable) bytes = bytes.substr(0, max_block_that_fits);
+  const bool prefers_memory =
+      tree_.options().writer == WriterKind::tool && bytes.size() <= tuning::max_memory_block;
 
-  const auto store = [&] {
-    lock.unlock();
-    const ScopeExit relock([&] { lock.lock(); });
+  const auto store = [&]() REQUIRES(tree_mutex) {
+    const TreeUnlock unlocked(lock, TreeUnlock::For::local_work);
     BlockRef block = prefers_memory ? scratch_.store_in_memory(bytes) : nullptr;
     if (!block) block = scratch_.store(bytes);
     if (!block && scratch_.reclaim()) block = scratch_.store(bytes);
-    return block || is_usable ? block : scratch_.store_in_memory(bytes);
+    if (!block && !is_scratch_usable) block = scratch_.store_in_memory(bytes);
+    return block;
   };
   if (BlockRef block = store()) return block;
   if (shipped_.empty()) return nullptr;
@@ -45,16 +44,19 @@ BlockRef ScratchCache::try_to_store(TreeLock& lock, std::string_view& bytes) {
 }
 
 void ScratchCache::evict_oldest() {
-  if (Inode* inode = tree_.find(shipped_.front().first)) evict(*inode, shipped_.front().second);
+  const auto [id, extent] = shipped_.front();
+  if (Inode* inode = tree_.find(id)) evict(*inode, extent);
   shipped_.pop_front();
 }
 
-void ScratchCache::note_shipped(Inode& inode, Extent extent) {
+void ScratchCache::on_extent_shipped(Inode& inode, Extent extent) {
   shipped_.emplace_back(inode.id, extent);
-  while (!shipped_.empty() && (shipped_.size() > most_kept || scratch_.excess() > 0)) evict_oldest();
+  while (!shipped_.empty() && (shipped_.size() > tuning::max_cached_extents || scratch_.bytes_to_evict() > 0))
+    evict_oldest();
 }
 
-void ScratchCache::note_complete(Inode& inode) {
+// A tool never reads its output again.
+void ScratchCache::on_file_shipped(Inode& inode) {
   if (tree_.options().writer == WriterKind::tool) evict(inode, {0, inode.attributes.size});
 }
 

@@ -1,36 +1,36 @@
-// Decides which shipped bytes stay in scratch for rereading: the latest, while there is room.
+// Stores written bytes in scratch, and decides which of them stay there after they have shipped. The bytes
+// that shipped last stay for as long as there is space, so that a job can read its own output at local speed.
 #pragma once
 
 #include <deque>
+#include <string_view>
 
 #include "txn/scratch/scratch.hpp"
 #include "txn/tree/change_tree.hpp"
 
 namespace canny {
 
-// The tree must be locked.
 class ScratchCache {
  public:
   ScratchCache(ChangeTree& tree, Scratch& scratch) : tree_(tree), scratch_(scratch) {}
 
-  // Keeps the first of the bytes, and leaves only those in `bytes`. Null if there is no room even after
-  // letting go of all that has shipped.
-  BlockRef try_to_store(TreeLock& lock, std::string_view& bytes);
+  // Stores a prefix of the bytes, and shortens `bytes` to that prefix. Returns null if there is no space even
+  // after all shipped bytes have been evicted.
+  BlockRef try_to_store(TreeLock& lock, std::string_view& bytes) REQUIRES(tree_mutex);
   BlockRef try_to_store_in_memory(std::string_view bytes) { return scratch_.store_in_memory(bytes); }
-
-  // The extent is synced on the target, so from now on its local bytes may go.
-  void note_shipped(Inode& inode, Extent extent);
-  // All of the file is.
-  void note_complete(Inode& inode);
+  // Call this when an extent is synced on the target. Its local bytes may be evicted from then on.
+  void on_extent_shipped(Inode& inode, Extent extent) REQUIRES(tree_mutex);
+  // Call this when the whole file is synced on the target.
+  void on_file_shipped(Inode& inode) REQUIRES(tree_mutex);
 
   [[nodiscard]] uint64_t capacity() const { return scratch_.capacity(); }
 
  private:
-  void evict_oldest();
+  void evict_oldest() REQUIRES(tree_mutex);
 
   ChangeTree& tree_;
   Scratch& scratch_;
-  std::deque<std::pair<InodeId, Extent>> shipped_;
+  std::deque<std::pair<InodeId, Extent>> shipped_ GUARDED_BY(tree_mutex);
 };
 
 }  // namespace canny

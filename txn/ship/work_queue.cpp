@@ -1,6 +1,7 @@
 #include "txn/ship/work_queue.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace canny {
 namespace {
@@ -13,54 +14,67 @@ InodeId pop(std::deque<InodeId>& queue) {
 
 }  // namespace
 
-void WorkQueue::add(const Job& job) {
+void WorkQueue::add(const WorkItem& item) {
   ++size_;
-  if (job.lane == no_inode) return (job.kind == Kind::bulk_fill ? bulk_ : small_).push_back(job.inode);
-  Lane& lane = lanes_[job.lane];
-  free_.erase({lane.urgency(), job.lane});
-  (job.kind == Kind::directory_name ? lane.directories : lane.files).push_back(job.inode);
-  if (lane.files.size() > files_in(fullest_)) fullest_ = job.lane;
-  offer(job.lane);
+  if (item.directory == no_inode) {
+    auto& transfers = item.kind == WorkItem::Kind::large_transfer ? large_transfers_ : small_transfers_;
+    transfers.push_back(item.inode);
+    return;
+  }
+  DirectoryQueue& queue = directories_[item.directory];
+  available_.erase({queue.priority(), item.directory});
+  auto& entries = item.kind == WorkItem::Kind::directory_name ? queue.subdirectories : queue.files;
+  entries.push_back(item.inode);
+  if (queue.files.size() > files_in(fullest_)) fullest_ = item.directory;
+  make_available(item.directory);
 }
 
-void WorkQueue::offer(InodeId id) {
-  const Lane& lane = lanes_.at(id);
-  if (lane.is_taken) return;
-  lane.urgency() > 0 ? void(free_.emplace(lane.urgency(), id)) : void(lanes_.erase(id));
+void WorkQueue::make_available(InodeId directory) {
+  const DirectoryQueue& queue = directories_.at(directory);
+  if (queue.is_held) return;
+  if (queue.priority() > 0) {
+    available_.emplace(queue.priority(), directory);
+  } else {
+    directories_.erase(directory);
+  }
 }
 
-std::optional<WorkQueue::Job> WorkQueue::take(bool may_be_bulk) {
-  if (startable(may_be_bulk ? 1 : 0) == 0) return std::nullopt;
+std::optional<WorkItem> WorkQueue::take(bool allow_large_transfer) {
+  using Kind = WorkItem::Kind;
+  if (startable(allow_large_transfer ? 1 : 0) == 0) return std::nullopt;
   --size_;
-  if (may_be_bulk && !bulk_.empty()) return Job{Kind::bulk_fill, pop(bulk_)};
-  if (free_.empty()) return Job{Kind::small_fill, pop(small_)};
-  const InodeId id = free_.extract(std::prev(free_.end())).value().second;
-  Lane& lane = lanes_.at(id);
-  lane.is_taken = true;
-  if (lane.directories.empty()) return Job{Kind::other_name, pop(lane.files), id};
-  return Job{Kind::directory_name, pop(lane.directories), id};
+  if (allow_large_transfer && has_large_transfers())
+    return WorkItem{Kind::large_transfer, pop(large_transfers_)};
+  if (available_.empty()) return WorkItem{Kind::small_transfer, pop(small_transfers_)};
+
+  const InodeId directory = available_.extract(std::prev(available_.end())).value().second;
+  DirectoryQueue& queue = directories_.at(directory);
+  queue.is_held = true;
+  if (queue.subdirectories.empty()) return WorkItem{Kind::other_name, pop(queue.files), directory};
+  return WorkItem{Kind::directory_name, pop(queue.subdirectories), directory};
 }
 
-void WorkQueue::free_lane(InodeId lane) {
-  lanes_.at(lane).is_taken = false;
-  offer(lane);
+void WorkQueue::release_directory(InodeId directory) {
+  directories_.at(directory).is_held = false;
+  make_available(directory);
 }
 
-std::deque<InodeId> WorkQueue::clear_files(InodeId lane) {
-  free_.erase({lanes_.at(lane).urgency(), lane});
-  std::deque<InodeId> files = std::exchange(lanes_.at(lane).files, {});
+std::deque<InodeId> WorkQueue::take_files(InodeId directory) {
+  DirectoryQueue& queue = directories_.at(directory);
+  available_.erase({queue.priority(), directory});
+  std::deque<InodeId> files = std::exchange(queue.files, {});
   size_ -= files.size();
-  offer(lane);
+  make_available(directory);
   return files;
 }
 
-size_t WorkQueue::startable(size_t most_bulk) const {
-  return free_.size() + small_.size() + std::min(bulk_.size(), most_bulk);
+size_t WorkQueue::startable(size_t max_large_transfers) const {
+  return available_.size() + small_transfers_.size() + std::min(large_transfers_.size(), max_large_transfers);
 }
 
-size_t WorkQueue::files_in(InodeId lane) const {
-  const auto found = lanes_.find(lane);
-  return found == lanes_.end() ? 0 : found->second.files.size();
+size_t WorkQueue::files_in(InodeId directory) const {
+  const auto found = directories_.find(directory);
+  return found == directories_.end() ? 0 : found->second.files.size();
 }
 
 }  // namespace canny

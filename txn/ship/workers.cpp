@@ -1,168 +1,240 @@
-// What the shipper's workers do.
+#include "txn/ship/workers.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "txn/api/tuning.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/scratch/segment.hpp"
-#include "txn/ship/shipper.hpp"
 
 namespace canny {
 
-void Shipper::work() {
-  TreeLock lock = tree_.lock();
-  --tasks_;
-  if (std::optional<Visit> visit = visit_to_end(lock)) end_visit(lock, *visit);
-  start_workers();
-  if (busy_ == 0 || waiting_for_room_ > 0) progress_.notify_all();
+ShipWorkers::ShipWorkers(TreeContext& context, ShipperState& state, Scheduler& scheduler, ScratchCache& cache,
+                         NameOperations& name_operations, Hedger& hedger, Repairer& repairer,
+                         ManifestWriter& manifest_writer)
+    : context_(context),
+      state_(state),
+      scheduler_(scheduler),
+      cache_(cache),
+      name_operations_(name_operations),
+      hedger_(hedger),
+      repairer_(repairer),
+      manifest_writer_(manifest_writer) {}
+
+size_t ShipWorkers::max_large_transfers() const {
+  const size_t workers = context_.target.pool().limit();
+  const bool has_small_work = scheduler_.work_queue().startable(0) + handed_over_.size() > 0;
+  if (!has_small_work) return tuning::max_large_transfers;
+  constexpr size_t divisor = tuning::small_transfer_share_divisor;
+  const size_t reserved = (workers + divisor - 1) / divisor;
+  return std::clamp<size_t>(workers - reserved, 1, tuning::max_large_transfers);
 }
 
-// As a rule the worker that made a file fills it too, and the next free one takes over the lane. But a lane
-// that will outlast all other work must not wait for that, so there the worker leaves the file, and looks for
-// more.
-std::optional<Shipper::Visit> Shipper::visit_to_end(TreeLock& lock) {
-  constexpr size_t most_handed_over = 4;
+// Shipping cannot end before the fullest directory is done. More workers than it takes to finish the other
+// work by then would only slow down the calls in that directory.
+size_t ShipWorkers::useful_workers() const {
+  const WorkQueue& queue = scheduler_.work_queue();
+  const size_t serial_creates = queue.files_in_fullest_directory();
+  if (serial_creates == 0 || queue.has_large_transfers() || counters_.large_transfers > 0) return SIZE_MAX;
+  const size_t round_trips = tuning::round_trips_per_file * (queue.size() + scheduler_.waiter_count());
+  return std::max(tuning::min_useful_workers, round_trips / serial_creates);
+}
+
+// Returns true if the directory's creates will take longer than all other work. A file occupies its directory
+// for one round trip, and a worker for at least two.
+bool ShipWorkers::is_bottleneck(InodeId directory) const {
+  const WorkQueue& queue = scheduler_.work_queue();
+  const size_t files = queue.files_in(directory);
+  return files > 0 && files * context_.target.pool().limit() >= 2 * queue.size();
+}
+
+void ShipWorkers::start_tasks() {
+  const WorkQueue& queue = scheduler_.work_queue();
+  size_t new_tasks = 0;
+  if (state_.may_start_tasks()) {
+    const size_t max_large = queue.has_large_transfers() ? max_large_transfers() : 0;
+    const size_t startable = queue.startable(max_large - std::min(max_large, counters_.large_transfers));
+    const size_t spare_workers = std::max(useful_workers(), state_.running_tasks) - state_.running_tasks;
+    new_tasks = std::min(startable, spare_workers);
+  }
+  const size_t wanted = std::min(handed_over_.size() + new_tasks, tuning::max_submitted_tasks);
+  for (; submitted_tasks_ < wanted; ++submitted_tasks_) context_.target.pool().submit([this] { run(); });
+}
+
+void ShipWorkers::run() {
+  TreeLock lock(context_.tree);
+  --submitted_tasks_;
+  if (std::optional<Task> task = find_task_to_finish(lock)) finish_task(lock, *task);
+  start_tasks();
+  if (state_.running_tasks == 0 || state_.is_scratch_full()) state_.progress.notify_all();
+}
+
+// As a rule, the worker that creates a file also writes it, and the next free worker takes over the
+// directory. The bottleneck directory must not wait for a free worker. There, the worker hands the open file
+// over to another worker, and creates the next file itself.
+std::optional<ShipWorkers::Task> ShipWorkers::find_task_to_finish(TreeLock& lock) {
   if (!handed_over_.empty()) {
-    Visit visit = std::move(handed_over_.front());
+    Task task = std::move(handed_over_.front());
     handed_over_.pop_front();
-    return visit;
+    return task;
   }
   for (;;) {
-    std::optional<Visit> visit = begin_visit(lock);
-    const bool is_urgent = visit && visit->file && outlasts_the_rest(visit->job.lane);
-    if (!is_urgent || handed_over_.size() >= most_handed_over) return visit;
-    handed_over_.push_back(std::move(*visit));
+    std::optional<Task> task = begin_task(lock);
+    const bool should_hand_over = task && task->file && is_bottleneck(task->item.directory);
+    if (!should_hand_over || handed_over_.size() >= tuning::max_handed_over_files) return task;
+    handed_over_.push_back(std::move(*task));
   }
 }
 
-// A file holds its lane for one round trip, and a worker for at least two.
-bool Shipper::outlasts_the_rest(InodeId lane) const {
-  const size_t files = queue_.files_in(lane);
-  return files > 0 && files * context_.target.pool().limit() >= 2 * queue_.size();
-}
+std::optional<ShipWorkers::Task> ShipWorkers::begin_task(TreeLock& lock) {
+  if (!state_.may_start_tasks()) return std::nullopt;
+  const bool allow_large_transfer =
+      scheduler_.work_queue().has_large_transfers() && counters_.large_transfers < max_large_transfers();
+  const std::optional<WorkItem> item = scheduler_.take_work(allow_large_transfer);
+  if (!item) return std::nullopt;
+  Task task{&context_.tree.get(item->inode), *item};
+  task.inode->schedule.is_busy = true;
+  start_tasks();
 
-std::optional<Shipper::Visit> Shipper::begin_visit(TreeLock& lock) {
-  const bool may_be_bulk = queue_.has_bulk() && traffic_.bulk_transfers < most_bulk();
-  const std::optional<WorkQueue::Job> job = may_begin_visits() ? queue_.take(may_be_bulk) : std::nullopt;
-  if (!job) return std::nullopt;
-  start_workers();
-
-  Visit visit{&tree_.get(job->inode), *job};
-  visit.inode->schedule.is_queued = false;
-  visit.inode->schedule.is_busy = true;
-  if (busy_++ == 0) {
+  if (state_.running_tasks == 0) {
     busy_since_ = Clock::now();
-    alarm_.notify_one();
+    state_.timer_wakeup.notify_one();
   }
-  attempt(visit, [&] { change_name(lock, visit); });
-  free_lane(job->lane);
-  return visit;
+  ++state_.running_tasks;
+  run_step(task, [&]() REQUIRES(tree_mutex) { change_name(lock, task); });
+  scheduler_.release_directory(item->directory);
+  return task;
 }
 
-void Shipper::end_visit(TreeLock& lock, Visit& visit) {
-  Inode& inode = *visit.inode;
-  if (!visit.has_failed && visit.step != Step::none) attempt(visit, [&] { change_contents(lock, visit); });
+void ShipWorkers::finish_task(TreeLock& lock, Task& task) {
+  Inode& inode = *task.inode;
+  if (!task.has_failed && task.step != ShipStep::none)
+    run_step(task, [&]() REQUIRES(tree_mutex) { change_contents(lock, task); });
   inode.schedule.is_busy = false;
-  if (--busy_ == 0) busy_time_ += since(busy_since_);
-  ++visits_;
-  if (visit.has_failed) return;
+  --state_.running_tasks;
+  if (state_.running_tasks == 0) busy_time_ += since(busy_since_);
+  ++finished_tasks_;
+  if (task.has_failed) return;
 
-  if (visit.is_progress && visit.step != Step::none) retry_queue_.note_progress();
-  const bool has_recovered = visit.is_progress && retry_queue_.note_success(visit.job.inode);
-  hedger_.judge(inode);
-  wake_all({visit.job.inode});
-  if (has_recovered && queue_.size() == 0) wake_all(retry_queue_.all());
+  RetryQueue& retries = scheduler_.retry_queue();
+  if (task.is_progress && task.step != ShipStep::none) retries.note_progress();
+  const bool has_recovered = task.is_progress && retries.remove(task.item.inode);
+  hedger_.finish_race_if_decided(inode);
+  // The hedger may have freed the inode, so it is woken by its id.
+  scheduler_.wake(std::vector{task.item.inode});
+  // A retry has succeeded, so the outage is probably over, and all other failed inodes may try again.
+  if (has_recovered && scheduler_.work_queue().size() == 0) scheduler_.wake(retries.all());
 }
 
-void Shipper::attempt(Visit& visit, const std::function<void()>& part) {
-  Inode& inode = *visit.inode;
+void ShipWorkers::run_step(Task& task, const std::function<void()>& step) {
+  Inode& inode = *task.inode;
   try {
-    return part();
+    step();
+    return;
   } catch (const IoError& error) {
-    note_failure(visit, error);
+    handle_failure(task, error);
   } catch (const ScratchDamage& damage) {
-    // The rest can still ship, and the job may yet rewrite or remove this file. The end of the drain names
-    // it.
+    // Other files can still ship, and the job may yet rewrite or remove this one. If it does not, the end of
+    // the drain reports the file as lost.
     log::debug("{}: {}", escape(ChangeTree::path_of(inode)), damage.what());
-    hedger_.call_off(inode);
-    retry_queue_.note_success(inode.id);
+    hedger_.cancel(inode);
+    scheduler_.retry_queue().remove(inode.id);
   } catch (const std::exception&) {
-    if (!fatal_) fatal_ = std::current_exception();
+    state_.record_fatal_error();
   }
-  visit.has_failed = true;
+  task.has_failed = true;
 }
 
-void Shipper::note_failure(Visit& visit, const IoError& error) {
-  Inode& inode = *visit.inode;
-  if (inode.names == nullptr) hedger_.call_off(inode);
-  const bool is_unmovable = error.code() == EXDEV && inode.dir && visit.step == Step::move;
-  if (is_unmovable || is_gone(error) || error.code() == ENOTDIR) request_repair();
-  if (is_unmovable) {
-    repairs_.unmovable.insert(inode.id);
+void ShipWorkers::handle_failure(const Task& task, const IoError& error) {
+  Inode& inode = *task.inode;
+  if (inode.names == nullptr) hedger_.cancel(inode);
+  if (error.code() == EXDEV && inode.dir && task.step == ShipStep::rename) {
+    repairer_.request_restaging(inode);
     return;
   }
-  retry_queue_.note_failure(inode.id, IoError(error.code(), "write", ChangeTree::path_of(inode)));
-  alarm_.notify_one();
+  if (is_gone(error) || error.code() == ENOTDIR) repairer_.request();
+  scheduler_.retry_queue().add(inode.id, IoError(error.code(), "write", ChangeTree::path_of(inode)));
+  state_.timer_wakeup.notify_one();
 }
 
-void Shipper::free_lane(InodeId lane) {
-  if (lane == no_inode) return;
-  queue_.free_lane(lane);
-  if (Inode* directory = queue_.has_lane(lane) ? nullptr : tree_.find(lane)) wake(*directory);
-  start_workers();
-}
+void ShipWorkers::change_name(TreeLock& lock, Task& task) {
+  Inode& inode = *task.inode;
+  hedger_.prepare_copy(lock, inode);
 
-void Shipper::change_name(TreeLock& lock, Visit& visit) {
-  Inode& inode = *visit.inode;
-  hedger_.equip(lock, inode);
-  const NextAction order = next_action(tree_, inode, mood());
-  if (is_stopped_ || order.step < Step::create || job_for(inode, order).lane != visit.job.lane)
-    return;  // Things have changed.
+  // The writer may have changed the inode since it was queued. If so, finish_task() schedules it again.
+  const NextAction action = scheduler_.next_action_for(inode);
+  if (state_.is_stopped || action.step == ShipStep::none || action.is_wait()) return;
+  if (Scheduler::work_item_for(inode, action).directory != task.item.directory) return;
 
-  visit.step = order.step;
-  visit.is_progress = !inode.staging.may_not_exist && !(inode.dir && order.step == Step::fill);
-  if (order.step == Step::create) visit.file = name_operations_.create(lock, inode, order.place);
-  if (order.step == Step::move) name_operations_.move(lock, inode, order.place);
-  if (order.step == Step::remove) name_operations_.remove(lock, inode);
-}
-
-void Shipper::change_contents(TreeLock& lock, Visit& visit) {
-  Inode& inode = *visit.inode;
-  if (inode.dir && visit.step != Step::fill) {
-    wake_waiters(inode.id);
-    wake_waiters(no_inode);
+  task.step = action.step;
+  task.is_progress = !inode.staging.may_not_exist && !(inode.dir && action.step == ShipStep::transfer);
+  switch (action.step) {
+    case ShipStep::create: task.file = name_operations_.create(lock, inode, action.location); break;
+    case ShipStep::rename: name_operations_.rename(lock, inode, action.location); break;
+    case ShipStep::remove: name_operations_.remove(lock, inode); break;
+    default: break;
   }
-  const bool is_bulk = job_for(inode, {Step::fill}).kind == WorkQueue::Kind::bulk_fill;
-  const bool has_turn =
-      !is_bulk || traffic_.bulk_transfers < most_bulk() || inode.hedge_partner() != no_inode;
-  if (visit.step == Step::fill || (visit.file && has_turn && may_begin_visits())) {
-    traffic_.bulk_transfers += is_bulk ? 1 : 0;
-    const ScopeExit over([&] { traffic_.bulk_transfers -= is_bulk ? 1 : 0; });
-    fill(lock, inode, std::exchange(visit.file, std::nullopt));
-  } else if (visit.file) {
+}
+
+void ShipWorkers::change_contents(TreeLock& lock, Task& task) {
+  Inode& inode = *task.inode;
+  if (inode.dir && task.step != ShipStep::transfer) scheduler_.wake_waiters_for(inode);
+
+  // A file that was just created is written at once, unless it has to queue behind other large transfers.
+  const bool is_large =
+      Scheduler::work_item_for(inode, {ShipStep::transfer}).kind == WorkItem::Kind::large_transfer;
+  const bool may_transfer_now =
+      !is_large || counters_.large_transfers < max_large_transfers() || inode.hedge_partner() != no_inode;
+  if (task.step == ShipStep::transfer || (task.file && may_transfer_now && state_.may_start_tasks())) {
+    if (is_large) ++counters_.large_transfers;
+    const ScopeExit uncount([&]() REQUIRES(tree_mutex) {
+      if (is_large) --counters_.large_transfers;
+    });
+    transfer(lock, inode, std::exchange(task.file, std::nullopt));
+  } else if (task.file) {
     const TreeUnlock unlocked(lock);
-    visit.file.reset();
+    task.file.reset();
   }
-  if (!inode.dir || visit.step != Step::fill) manifest_writer_.record(inode);
+  if (!inode.dir || task.step != ShipStep::transfer) manifest_writer_.record(inode);
 }
 
-void Shipper::fill(TreeLock& lock, Inode& inode, std::optional<File> file) {
+void ShipWorkers::transfer(TreeLock& lock, Inode& inode, std::optional<File> file) {
   if (!inode.is_file()) {
-    finish_entry(context_, lock, inode, is_draining_);
-    if (!inode.dir) wake(*inode.staging.location.directory);
+    transfer_attributes(context_, lock, inode, state_.is_draining);
+    if (!inode.dir) scheduler_.wake(*inode.staging.location.directory);
     return;
   }
-  FileTransfer transfer(context_, room_, inode, traffic_);
-  hedger_.begin(transfer);
-  const ScopeExit over([&] { hedger_.end(transfer); });
-  const bool was_draining = is_draining_;
-  transfer.run(lock, std::move(file), was_draining, [&] {
-    retry_queue_.note_progress();
-    // Only a transfer that began in the drain finishes a file that is still open.
-    if (is_draining_ != was_draining) return false;
-    if (waiting_for_room_ > 0) progress_.notify_all();
-    // An open file never runs dry, so it makes way for others.
-    const bool makes_way =
-        waiting_for_lull_ > 0 || (inode.references.writers > 0 && queue_.size() + handed_over_.size() > 0);
-    return !is_stopped_ && !makes_way && next_action(tree_, inode, mood()).step == Step::fill;
+  FileTransfer file_transfer(context_, cache_, inode, counters_);
+  hedger_.on_transfer_begin(file_transfer);
+  const ScopeExit report_end([&]() REQUIRES(tree_mutex) { hedger_.on_transfer_end(file_transfer); });
+  const bool was_draining = state_.is_draining;
+  file_transfer.run(lock, std::move(file), was_draining, [&]() REQUIRES(tree_mutex) {
+    scheduler_.retry_queue().note_progress();
+    // Only a transfer that began during the drain completes a file that is still open.
+    if (state_.is_draining != was_draining) return false;
+    if (state_.is_scratch_full()) state_.progress.notify_all();
+    // An open file may grow for ever, so yield if other work is queued.
+    const bool should_yield =
+        inode.references.writers > 0 && scheduler_.work_queue().size() + handed_over_.size() > 0;
+    return state_.may_start_tasks() && !should_yield &&
+           scheduler_.next_action_for(inode).step == ShipStep::transfer;
   });
+}
+
+// The entries and the bytes each give an estimate, and the larger one counts.
+Duration ShipWorkers::estimate_drain_time(const Statistics& statistics) const {
+  const Duration busy_time = busy_time_ + (state_.running_tasks > 0 ? since(busy_since_) : Duration());
+  const auto time_for = [&](uint64_t left, uint64_t done) {
+    if (done == 0) return 0.0;
+    return static_cast<double>(busy_time.count()) * static_cast<double>(left) / static_cast<double>(done);
+  };
+  const uint64_t entries_done =
+      std::max<uint64_t>(finished_tasks_, statistics.backlog_bytes / tuning::large_transfer_bytes);
+  const uint64_t unsent_bytes =
+      statistics.backlog_bytes - std::min<uint64_t>(statistics.backlog_bytes, counters_.unsynced_bytes);
+  return Duration(static_cast<int64_t>(std::max(time_for(statistics.backlog_entries, entries_done),
+                                                time_for(unsent_bytes, statistics.bytes - unsent_bytes))));
 }
 
 }  // namespace canny

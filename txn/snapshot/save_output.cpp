@@ -9,12 +9,12 @@
 #include <utility>
 #include <vector>
 
-#include "txn/api/tuning_format.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 #include "txn/scratch/segment.hpp"
 #include "txn/snapshot/snapshot.hpp"
 #include "txn/storage/handle.hpp"
@@ -33,7 +33,7 @@ std::vector<Block::Address> copy_range(const FileRange& range, Scratch& destinat
   for (uint64_t done = 0; done < range.length; done += bytes.size()) {
     bytes.resize(std::min(tuning::saved_output_copy_size, range.length - done));
     range.block->read(range.block_offset + done, bytes);
-    addresses.push_back(destination.keep_copy(bytes));
+    addresses.push_back(destination.save_copy(bytes));
     activity::note_progress();
   }
   return addresses;
@@ -43,8 +43,8 @@ std::vector<Block::Address> copy_range(const FileRange& range, Scratch& destinat
 // disappears, which does not justify the time to copy them.
 RangeSaver copying_to(Scratch& destination) {
   return [&](const FileRange& range) {
-    return range.where == RangeLocation::local ? copy_range(range, destination)
-                                               : std::vector<Block::Address>{};
+    return range.location == RangeLocation::local ? copy_range(range, destination)
+                                                  : std::vector<Block::Address>{};
   };
 }
 
@@ -52,7 +52,7 @@ RangeSaver copying_to(Scratch& destination) {
 RangeSaver referring_to(Scratch& scratch) {
   return [&](const FileRange& range) -> std::vector<Block::Address> {
     std::optional<Block::Address> address = range.block->address(range.block_offset, range.length);
-    if (address && (address->segment == 0 || scratch.has_segment(address->segment)))
+    if (address && (address->segment == 0 || scratch.is_segment_linked(address->segment)))
       return {std::move(*address)};
     return copying_to(scratch)(range);
   };
@@ -62,7 +62,7 @@ enum class Durability { survives_kill, survives_power_cut };
 
 // Writes the snapshot under a temporary name, renames it into place, and returns its length.
 uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scratch& scratch,
-                        const RangeSaver& save_range, Durability durability) {
+                        const RangeSaver& save_range, Durability durability) REQUIRES(tree_mutex) {
   const activity::RoleScope local(activity::Role::local);
   scratch.restore_directory();
   const std::string bytes = encode_snapshot(tree, label, save_range);
@@ -85,7 +85,7 @@ uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scra
     throw;
   }
   directory.rename(draft, directory, snapshot_name(label.transaction));
-  scratch.keep();
+  scratch.preserve();
   if (syncs) {
     directory.sync();
     directory.open_directory("..").sync();
@@ -96,7 +96,7 @@ uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scra
 // The copy takes a long time, and the rescue directory may hang just as the target does. So this first writes
 // a snapshot in scratch, which remains usable if the process is killed meanwhile.
 Path rescue_output(const ChangeTree& tree, const ManifestHeader& header, const SnapshotLabel& label,
-                   Scratch& scratch) {
+                   Scratch& scratch) REQUIRES(tree_mutex) {
   try {
     write_snapshot(tree, label, scratch, referring_to(scratch), Durability::survives_kill);
   } catch (const Error& error) {
@@ -105,7 +105,7 @@ Path rescue_output(const ChangeTree& tree, const ManifestHeader& header, const S
   Scratch rescue(header.rescue, std::nullopt, Scratch::Start::create);
   write_snapshot(tree, label, rescue, copying_to(rescue), Durability::survives_power_cut);
   ::unlinkat(scratch.directory(), snapshot_name(header.id).c_str(), 0);
-  scratch.stop_keeping();
+  scratch.stop_preserving();
   return rescue.path();
 }
 
@@ -113,18 +113,18 @@ Path rescue_output(const ChangeTree& tree, const ManifestHeader& header, const S
 
 bool is_worth_saving(const ChangeTree& tree) {
   bool has_external_bytes = false;
-  tree.for_each([&](const Inode& inode) {
+  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     const std::vector<FileRange> ranges = inode.content ? inode.content->all() : std::vector<FileRange>{};
     for (const FileRange& range : ranges)
       has_external_bytes =
-          has_external_bytes || (range.where == RangeLocation::local && range.block->is_external());
+          has_external_bytes || (range.location == RangeLocation::local && range.block->is_external());
   });
   return tree.options().writer == WriterKind::job || !has_external_bytes;
 }
 
 Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner) {
   const SnapshotLabel label{header.id, owner.token()};
-  if (!header.rescue.empty() && header.rescue != scratch.path() && !scratch.is_kept()) {
+  if (!header.rescue.empty() && header.rescue != scratch.path() && !scratch.is_preserved()) {
     try {
       return rescue_output(tree, header, label, scratch);
     } catch (const Error& error) {

@@ -19,18 +19,19 @@ namespace canny {
 
 // Returns false if the writer is a tool and some unshipped bytes are still in its source files. Such output
 // needs no saving, because the tool can be run again.
-bool is_worth_saving(const ChangeTree& tree);
+bool is_worth_saving(const ChangeTree& tree) REQUIRES(tree_mutex);
 
 // Saves the unshipped bytes and a snapshot, syncs them, and returns the directory that holds them. That is
 // the rescue directory if the header names one and it works, and otherwise scratch.
 //
 // The caller must hold the tree's lock. The shipper must be stopped, but its last calls may still be in
 // flight.
-Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner);
+Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner)
+    REQUIRES(tree_mutex);
 
 // Fills a tree that has only its root from the saved snapshot. Throws an Error with Failure::bad_data if the
 // snapshot is invalid.
-void load_saved_output(Scratch& saved, std::string_view transaction, ChangeTree& tree);
+void load_saved_output(Scratch& saved, std::string_view transaction, ChangeTree& tree) REQUIRES(tree_mutex);
 
 // Keeps a snapshot up to date while a later commit renames and removes the staged copies that it describes.
 // That commit can therefore be killed and run again. The caller must hold the tree's lock.
@@ -38,8 +39,8 @@ class SnapshotJournal final : public StagingJournal {
  public:
   SnapshotJournal(const ChangeTree& tree, std::string transaction, Scratch& saved);
 
-  void record(const Inode& inode) override;
-  void record_all() override;
+  void record(const Inode& inode) override REQUIRES(tree_mutex);
+  void record_all() override REQUIRES(tree_mutex);
 
  private:
   const ChangeTree& tree_;

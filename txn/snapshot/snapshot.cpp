@@ -9,7 +9,7 @@
 
 #include "txn/base/attributes.hpp"
 #include "txn/base/basics.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/format/codec.hpp"
 #include "txn/format/frame.hpp"
 #include "txn/format/snapshot_records.hpp"
@@ -37,26 +37,29 @@ RangeLocation range_location_of(RangeRecord::Kind kind) {
   return found->second;
 }
 
-ContentRecord content_of(const Inode& inode, const RangeSaver& save_range) {
+ContentRecord content_of(const Inode& inode, const RangeSaver& save_range) REQUIRES(tree_mutex) {
   const FileContent& content = *inode.content;
-  ContentRecord record{
-      {}, content.cut, inode.schedule.is_busy ? FileContent::unknown_size : content.staged_size};
-  if (content.cut_in_flight) record.cut = std::min(*content.cut_in_flight, content.cut.value_or(UINT64_MAX));
+  ContentRecord record{{},
+                       content.pending_truncation,
+                       inode.schedule.is_busy ? FileContent::unknown_size : content.staged_size};
+  if (content.truncation_in_flight)
+    record.cut = std::min(*content.truncation_in_flight, content.pending_truncation.value_or(UINT64_MAX));
   for (const FileRange& range : content.all()) {
     // An old file that will be replaced reads its remaining bytes from the original on the target. The target
     // may be unreachable, so the snapshot refers to those bytes and does not copy them.
     const bool is_original =
-        range.where == RangeLocation::local && inode.is_old() && range.block->is_external();
+        range.location == RangeLocation::local && inode.is_old() && range.block->is_external();
     uint64_t offset = range.offset;
     for (Block::Address& address :
          range.block && !is_original ? save_range(range) : std::vector<Block::Address>{}) {
-      record.ranges.push_back({offset, kind_of(range.where), address.segment, address.offset, address.length,
-                               std::move(address.bytes), std::move(address.checksums), address.bytes_before,
-                               address.bytes_after});
+      record.ranges.push_back({offset, kind_of(range.location), address.segment, address.offset,
+                               address.length, std::move(address.bytes), std::move(address.checksums),
+                               address.bytes_before, address.bytes_after});
       offset += address.length;
     }
-    if (offset > range.offset || (range.where == RangeLocation::local && !is_original)) continue;
-    const RangeLocation where = range.where == RangeLocation::both ? RangeLocation::staged : range.where;
+    if (offset > range.offset || (range.location == RangeLocation::local && !is_original)) continue;
+    const RangeLocation where =
+        range.location == RangeLocation::both ? RangeLocation::staged : range.location;
     record.ranges.push_back({.offset = range.offset,
                              .kind = kind_of(is_original ? RangeLocation::original : where),
                              .length = range.length});
@@ -64,7 +67,7 @@ ContentRecord content_of(const Inode& inode, const RangeSaver& save_range) {
   return record;
 }
 
-MoveRecord move_record_of(const Inode& inode) {
+MoveRecord move_record_of(const Inode& inode) REQUIRES(tree_mutex) {
   const StagingState& staging = inode.staging;
   MoveRecord record{.id = inode.id, .may_not_exist = staging.may_not_exist};
   if (staging.location) record.location = {staging.location.directory->id, staging.location.name};
@@ -88,7 +91,7 @@ void mark_attributes_stale(InodeRecord& record) {
 }
 
 // Returns a record with the fields that do not refer to other inodes.
-InodeRecord plain_fields_of(const Inode& inode) {
+InodeRecord plain_fields_of(const Inode& inode) REQUIRES(tree_mutex) {
   const StagingState& staging = inode.staging;
   const DirtyAttributes& dirty = inode.change.dirty;
   InodeRecord record{.id = inode.id,
@@ -119,7 +122,7 @@ InodeRecord plain_fields_of(const Inode& inode) {
   return record;
 }
 
-void restore_plain_fields(InodeRecord& record, Inode& inode) {
+void restore_plain_fields(InodeRecord& record, Inode& inode) REQUIRES(tree_mutex) {
   Decoder::require(record.attributes.is_directory() == record.dir.has_value());
   inode.attributes = record.attributes;
   if (record.original_attributes)
@@ -158,11 +161,10 @@ void restore_plain_fields(InodeRecord& record, Inode& inode) {
   inode.original.is_revalidated = record.is_revalidated;
 }
 
-InodeRecord record_of(const Inode& inode, const RangeSaver& save_range) {
-  const auto name_record = [](const Dentry& name, const Inode& other) {
-    return DentryRecord{other.id,         std::string(name.text),
-                        name.is_original, name.is_temp,
-                        name.unseen,      name.inode->original.dentry == &name};
+InodeRecord record_of(const Inode& inode, const RangeSaver& save_range) REQUIRES(tree_mutex) {
+  const auto name_record = [](const Dentry& name, const Inode& other) REQUIRES(tree_mutex) {
+    return DentryRecord{other.id,     std::string(name.text), name.is_original,
+                        name.is_temp, name.is_recursive,      name.inode->original.dentry == &name};
   };
   InodeRecord record = plain_fields_of(inode);
   for (const Dentry* name = inode.names; name != nullptr; name = name->next)
@@ -178,23 +180,24 @@ InodeRecord record_of(const Inode& inode, const RangeSaver& save_range) {
   return record;
 }
 
-Inode& directory_in(const ChangeTree& tree, InodeId id) {
+Inode& directory_in(const ChangeTree& tree, InodeId id) REQUIRES(tree_mutex) {
   Decoder::require(tree.find(id) != nullptr && tree.get(id).dir);
   return tree.get(id);
 }
 
 void restore_name(ChangeTree& tree, Inode& directory, Inode& inode, const DentryRecord& record,
-                  bool is_removed) {
-  Decoder::require(is_plain_name(record.text) && (!record.is_original || inode.original.attributes));
+                  bool is_removed) REQUIRES(tree_mutex) {
+  Decoder::require(is_path_component(record.text) && (!record.is_original || inode.original.attributes));
   Dentry& name = record.is_original ? ChangeTree::add_old_name(directory, record.text, inode, is_removed)
                                     : tree.add_name(directory, record.text, inode);
   name.is_temp = record.is_temp;
-  name.unseen = record.unseen;
+  name.is_recursive = record.is_recursive;
   if (record.is_original_dentry) inode.original.dentry = &name;
 }
 
-StagedLocation restore_location(const ChangeTree& tree, Inode& inode, const StagedLocationRecord& record) {
-  Decoder::require(is_plain_name(record.name));
+StagedLocation restore_location(const ChangeTree& tree, Inode& inode, const StagedLocationRecord& record)
+    REQUIRES(tree_mutex) {
+  Decoder::require(is_path_component(record.name));
   Inode& directory = directory_in(tree, record.directory);
   ++directory.dir->staged.count;
   directory.dir->staged.occupants[record.name] = &inode;
@@ -202,7 +205,8 @@ StagedLocation restore_location(const ChangeTree& tree, Inode& inode, const Stag
 }
 
 // Restores the fields that refer to other inodes or to blocks in scratch.
-void restore_references(ChangeTree& tree, Scratch& scratch, Inode& inode, const InodeRecord& record) {
+void restore_references(ChangeTree& tree, Scratch& scratch, Inode& inode, const InodeRecord& record)
+    REQUIRES(tree_mutex) {
   // The tree inserts each further name just after the first one, so those names are added in reverse order.
   for (size_t i = 0; i < record.names.size(); ++i) {
     const DentryRecord& name = record.names[i == 0 ? 0 : record.names.size() - i];
@@ -225,7 +229,7 @@ void restore_references(ChangeTree& tree, Scratch& scratch, Inode& inode, const 
     }
     inode.content->assign({{range.offset, range.length}, where, block, range.bytes_before});
   }
-  inode.content->cut = record.content->cut;
+  inode.content->pending_truncation = record.content->cut;
   inode.content->staged_size = record.content->staged_size;
 }
 
@@ -242,7 +246,7 @@ std::string encode_snapshot(const ChangeTree& tree, const SnapshotLabel& label, 
   std::string bytes = signature_of(file_kind);
   append_frame(bytes, start_record,
                StartRecord{std::string(label.transaction), tree.next_id(), tree.started, label.abandoned_by});
-  tree.for_each([&](const Inode& inode) {
+  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (!is_wanted || is_wanted(inode)) append_frame(bytes, inode_record, record_of(inode, save_range));
   });
   append_frame(bytes, end_record, 0);
@@ -298,7 +302,7 @@ void decode_snapshot(std::string_view bytes, std::string_view transaction, Chang
     for (const DentryRecord& name : record.removed)
       restore_name(tree, directory_in(tree, inode->id), tree.get(name.other), name, true);
   }
-  tree.for_each([&](Inode& inode) { tree.recount(inode); });
+  tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) { tree.update_totals(inode); });
 }
 
 }  // namespace canny

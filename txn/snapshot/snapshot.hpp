@@ -25,13 +25,13 @@ struct SnapshotLabel {
 // inode that a selected inode refers to. A call of the shipper that is in flight is recorded as one that may
 // or may not have taken effect. The caller must hold the tree's lock.
 std::string encode_snapshot(const ChangeTree& tree, const SnapshotLabel& label, const RangeSaver& save_range,
-                            const std::function<bool(const Inode&)>& is_wanted = {});
+                            const std::function<bool(const Inode&)>& is_wanted = {}) REQUIRES(tree_mutex);
 
 // Returns a record that says where the inode's staged copy is now. The caller appends it to a snapshot.
-std::string encode_move(const Inode& inode);
+std::string encode_move(const Inode& inode) REQUIRES(tree_mutex);
 
 // Fills a tree that has only its root. Throws an Error with Failure::bad_data if the snapshot is invalid.
-void decode_snapshot(std::string_view bytes, std::string_view transaction, ChangeTree& tree,
-                     Scratch& scratch);
+void decode_snapshot(std::string_view bytes, std::string_view transaction, ChangeTree& tree, Scratch& scratch)
+    REQUIRES(tree_mutex);
 
 }  // namespace canny

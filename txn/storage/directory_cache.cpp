@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -34,7 +34,7 @@ std::string File::read_all() const {
   return bytes;
 }
 
-std::optional<Extent> File::first_data_within(Extent extent) const {
+std::optional<Extent> File::first_data_extent(Extent extent) const {
   if (extent.length == 0) return std::nullopt;
   const int64_t data = storage().seek(fd(), extent.offset, SEEK_DATA);
   if (data == -ENXIO) return std::nullopt;
@@ -46,9 +46,9 @@ std::optional<Extent> File::first_data_within(Extent extent) const {
   return Extent{start, std::clamp(static_cast<uint64_t>(hole), start + 1, extent.end()) - start};
 }
 
-std::vector<Extent> File::data_within(Extent extent) const {
+std::vector<Extent> File::data_extents(Extent extent) const {
   std::vector<Extent> found;
-  while (const auto data = first_data_within(extent)) {
+  while (const auto data = first_data_extent(extent)) {
     found.push_back(*data);
     extent = {data->end(), extent.end() - data->end()};
   }
@@ -70,7 +70,7 @@ void File::truncate(uint64_t size) const {
   if (const int result = storage().truncate(fd(), size); result < 0) throw IoError(-result, "resize", name());
 }
 
-void File::erase(Extent extent) const {
+void File::zero_range(Extent extent) const {
   if (write_guard_) write_guard_();
   const int result = storage().punch_hole(fd(), extent.offset, extent.length);
   if (result == 0) return;
@@ -79,7 +79,7 @@ void File::erase(Extent extent) const {
   const std::string zeros(std::min(tuning::file_copy_buffer_size, extent.length), '\0');
   const uint64_t end = std::min(extent.end(), metadata().stat().size);
   if (end <= extent.offset) return;
-  for (const Extent data : data_within({extent.offset, end - extent.offset})) {
+  for (const Extent data : data_extents({extent.offset, end - extent.offset})) {
     for (uint64_t offset = data.offset; offset < data.end(); offset += zeros.size()) {
       write(offset, std::string_view(zeros).substr(0, data.end() - offset));
     }
@@ -87,7 +87,7 @@ void File::erase(Extent extent) const {
 }
 
 void File::copy_from(const File& source, Extent extent, uint64_t offset) const {
-  for (const Extent data : source.data_within(extent))
+  for (const Extent data : source.data_extents(extent))
     overwrite_from(source, data, offset + (data.offset - extent.offset));
 }
 
@@ -108,6 +108,13 @@ void File::sync() const {
 void File::start_writeback() const { storage().start_writeback(fd()); }
 
 void File::drop_cache(Extent extent) const { storage().drop_cache(fd(), extent.offset, extent.length); }
+
+File File::reopen_for_locking() const {
+  for (const int access : {O_RDWR, O_RDONLY, O_WRONLY}) {
+    if (const int opened = storage().reopen(fd(), access); opened >= 0) return {storage(), opened, name()};
+  }
+  throw IoError(ENOLCK, "lock", "a file");
+}
 
 // The kernel flushes a file whenever any of its descriptors is closed, so closing a duplicate is enough.
 void File::flush() const {

@@ -23,6 +23,7 @@ class ForwardingStorage : public Storage {
     return wrapped_.open(directory, name, flags, permissions);
   }
   int duplicate(int fd) override { return wrapped_.duplicate(fd); }
+  int reopen(int fd, int access) override { return wrapped_.reopen(fd, access); }
   int close(int fd) override { return wrapped_.close(fd); }
   int sync(int fd) override { return wrapped_.sync(fd); }
   int sync_file_system(int fd) override { return wrapped_.sync_file_system(fd); }
@@ -56,6 +57,11 @@ class ForwardingStorage : public Storage {
   void drop_cache(int fd, uint64_t offset, uint64_t length) override {
     wrapped_.drop_cache(fd, offset, length);
   }
+
+  int lock_range(int fd, int command, struct flock& range) override {
+    return wrapped_.lock_range(fd, command, range);
+  }
+  int lock_file(int fd, int how) override { return wrapped_.lock_file(fd, how); }
 
   int make_directory(int directory, Name name, uint32_t permissions) override {
     return wrapped_.make_directory(directory, name, permissions);

@@ -112,9 +112,9 @@ class File : public Handle {
   [[nodiscard]] std::string read_all() const;
   // Returns the ranges within `extent` that are not holes. If the file system cannot report holes, the whole
   // extent counts as data.
-  [[nodiscard]] std::vector<Extent> data_within(Extent extent) const;
+  [[nodiscard]] std::vector<Extent> data_extents(Extent extent) const;
   // Returns only the first of those ranges, or std::nullopt if there is none.
-  [[nodiscard]] std::optional<Extent> first_data_within(Extent extent) const;
+  [[nodiscard]] std::optional<Extent> first_data_extent(Extent extent) const;
 
   // Sets a function that runs before each call that changes the file's data or size. The function may throw
   // to prevent the call.
@@ -123,7 +123,7 @@ class File : public Handle {
   void write(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
   // Punches a hole, or writes zeros if the file system cannot punch holes. The file's size does not change.
-  void erase(Extent extent) const;
+  void zero_range(Extent extent) const;
   // Copies an extent of `source` to `offset` in this file. Where the source has a hole, this file is
   // unchanged.
   void copy_from(const File& source, Extent extent, uint64_t offset) const;
@@ -139,6 +139,15 @@ class File : public Handle {
   void drop_cache(Extent extent) const;
   // Throws any error that close() would report, but leaves the file open.
   void flush() const;
+
+  // Opens the file again, with as much access as is permitted. The result has advisory locks of its own.
+  [[nodiscard]] File reopen_for_locking() const;
+  // These two work like Storage's functions of the same names. Each returns 0 or an errno, since a conflict
+  // with another lock is no failure.
+  [[nodiscard]] int lock_range(int command, struct flock& range) const {
+    return -storage().lock_range(fd(), command, range);
+  }
+  [[nodiscard]] int lock_file(int how) const { return -storage().lock_file(fd(), how); }
 
  private:
   std::function<void()> write_guard_;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/limits.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -13,7 +14,7 @@
 #include <array>
 #include <cerrno>
 
-#include "txn/api/tuning_low.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 
 namespace canny {
@@ -84,6 +85,11 @@ int PosixStorage::duplicate(int fd) {
 }
 
 // Linux releases the descriptor even if close is interrupted, so the call must not be repeated.
+int PosixStorage::reopen(int fd, int access) {
+  const std::string path = fmt::format("/proc/self/fd/{}", fd);
+  return watched_call([&] { return ::open(path.c_str(), access | O_CLOEXEC); });
+}
+
 int PosixStorage::close(int fd) {
   const activity::WatchedCall watched;
   return ::close(fd) < 0 ? -errno : 0;
@@ -180,6 +186,14 @@ void PosixStorage::start_writeback(int fd) {
 void PosixStorage::drop_cache(int fd, uint64_t offset, uint64_t length) {
   const activity::WatchedCall watched;
   ::posix_fadvise(fd, static_cast<off_t>(offset), static_cast<off_t>(length), POSIX_FADV_DONTNEED);
+}
+
+int PosixStorage::lock_range(int fd, int command, struct flock& range) {
+  return watched_call([&] { return ::fcntl(fd, command, &range); });
+}
+
+int PosixStorage::lock_file(int fd, int how) {
+  return watched_call([&] { return ::flock(fd, how); });
 }
 
 int PosixStorage::make_directory(int directory, Name name, uint32_t permissions) {

@@ -19,6 +19,7 @@ class PosixStorage final : public Storage {
  public:
   int open(int directory, Name name, int flags, uint32_t permissions) override;
   int duplicate(int fd) override;
+  int reopen(int fd, int access) override;
   int close(int fd) override;
   int sync(int fd) override;
   int sync_file_system(int fd) override;
@@ -38,6 +39,9 @@ class PosixStorage final : public Storage {
 
   void start_writeback(int fd) override;
   void drop_cache(int fd, uint64_t offset, uint64_t length) override;
+
+  int lock_range(int fd, int command, struct flock& range) override;
+  int lock_file(int fd, int how) override;
 
   int make_directory(int directory, Name name, uint32_t permissions) override;
   int make_symlink(int directory, Name name, const std::string& text) override;

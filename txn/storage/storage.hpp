@@ -5,6 +5,7 @@
 // File and Directory, in handle.hpp.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/statvfs.h>
 
 #include <chrono>
@@ -62,6 +63,9 @@ class Storage : Immovable {
   virtual int open(int directory, Name name, int flags, uint32_t permissions) = 0;
   // Returns the new file descriptor.
   virtual int duplicate(int fd) = 0;
+  // Opens the same file again with this access mode, and returns the new file descriptor. Unlike a duplicate,
+  // it has locks of its own.
+  virtual int reopen(int fd, int access) = 0;
   virtual int close(int fd) = 0;
   virtual int sync(int fd) = 0;
   virtual int sync_file_system(int fd) = 0;
@@ -88,6 +92,11 @@ class Storage : Immovable {
   // These two calls are hints to the client's page cache. They report no errors, and make nothing durable.
   virtual void start_writeback(int fd) = 0;
   virtual void drop_cache(int fd, uint64_t offset, uint64_t length) = 0;
+
+  // These two work like fcntl with a locking command, and like flock. Callers use only the forms that do not
+  // wait.
+  virtual int lock_range(int fd, int command, struct flock& range) = 0;
+  virtual int lock_file(int fd, int how) = 0;
 
   virtual int make_directory(int directory, Name name, uint32_t permissions) = 0;
   virtual int make_symlink(int directory, Name name, const std::string& text) = 0;

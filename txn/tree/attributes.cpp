@@ -12,11 +12,12 @@ namespace {
 
 constexpr uint64_t directory_size = 4096;
 
-void set_permissions(Inode& inode, uint32_t permissions) {
+void set_permissions(Inode& inode, uint32_t permissions) REQUIRES(tree_mutex) {
   inode.attributes.mode = inode.attributes.type() | (permissions & ALLPERMS);
 }
 
-void inherit_acl(Inode& inode, const DirectoryState& parent, const std::string* inherited) {
+void inherit_acl(Inode& inode, const DirectoryState& parent, const std::string* inherited)
+    REQUIRES(tree_mutex) {
   std::optional<std::string> access;
   if (inherited != nullptr) {
     set_permissions(inode,
@@ -36,33 +37,39 @@ void inherit_acl(Inode& inode, const DirectoryState& parent, const std::string* 
   if (inode.dir) changes[acl::default_key] = inherited != nullptr ? std::optional(*inherited) : std::nullopt;
 }
 
-void inherit_group(Inode& inode, const Inode& directory, uint32_t callers_group) {
-  const bool hands_down = (directory.attributes.mode & S_ISGID) != 0;
-  inode.attributes.gid = hands_down ? directory.attributes.gid : callers_group;
-  if (hands_down && inode.dir) inode.attributes.mode |= S_ISGID;
+void inherit_group(Inode& inode, const Inode& directory, uint32_t callers_group) REQUIRES(tree_mutex) {
+  const bool is_setgid = (directory.attributes.mode & S_ISGID) != 0;
+  inode.attributes.gid = is_setgid ? directory.attributes.gid : callers_group;
+  if (is_setgid && inode.dir) inode.attributes.mode |= S_ISGID;
   inode.change.dirty.gid =
-      directory.dir->properties.sets_group || (!hands_down && callers_group != ::getegid());
+      directory.dir->properties.sets_group || (!is_setgid && callers_group != ::getegid());
   if (directory.dir->properties.sets_group && inode.dir) inode.change.dirty.permissions = true;
 }
 
-void change_xattr(Inode& inode, Xattrs& xattrs, const std::string& key, std::optional<std::string> value) {
+void change_xattr(Inode& inode, Xattrs& xattrs, const std::string& key, std::optional<std::string> value)
+    REQUIRES(tree_mutex) {
   if (key == acl::access_key && value) {
     set_permissions(inode, (inode.attributes.mode & ~uint32_t{ACCESSPERMS}) | acl::permissions_of(*value));
     if (acl::is_trivial(*value)) value.reset();
   }
-  // Whatever the target's copy has been through, the mode then ends as it is here.
+  // Setting an ACL changes the mode, so the mode is set explicitly afterwards. It then ends as the job sees
+  // it.
   if (key == acl::access_key) inode.change.dirty.permissions = true;
-  // The server works out the mode from an NFSv4 ACL, and a chmod after that would change the ACL.
+  // The server derives the mode from an NFSv4 ACL, and a later chmod would change the ACL.
   if (key == acl::nfs4_key) inode.change.dirty.permissions = false;
   if (key == acl::default_key && inode.dir) {
     inode.dir->properties.has_default_acl = value.has_value();
     inode.dir->properties.sets_acl = true;
   }
-  value ? void(xattrs[key] = *value) : void(xattrs.erase(key));
+  if (value) {
+    xattrs[key] = *value;
+  } else {
+    xattrs.erase(key);
+  }
   inode.rare_fields().xattr_changes[key] = std::move(value);
 }
 
-void change_permissions(Inode& inode, uint32_t permissions) {
+void change_permissions(Inode& inode, uint32_t permissions) REQUIRES(tree_mutex) {
   set_permissions(inode, permissions);
   inode.change.dirty.permissions = true;
   if (!inode.rare || !inode.rare->xattrs) return;
@@ -71,7 +78,7 @@ void change_permissions(Inode& inode, uint32_t permissions) {
     access->second = acl::with_permissions(access->second, permissions);
 }
 
-void set_owner_and_times(Inode& inode, const AttributeChange& change) {
+void set_owner_and_times(Inode& inode, const AttributeChange& change) REQUIRES(tree_mutex) {
   Attributes& attributes = inode.attributes;
   attributes.uid = change.uid.value_or(attributes.uid);
   attributes.gid = change.gid.value_or(attributes.gid);
@@ -84,22 +91,23 @@ void set_owner_and_times(Inode& inode, const AttributeChange& change) {
   if (change.modified) dirty.modified = true;
 }
 
-void require_permission(const Inode& inode, const AttributeChange& change) {
+void require_permission(const Inode& inode, const AttributeChange& change) REQUIRES(tree_mutex) {
   const uint32_t user = ::geteuid();
   if (user == 0) return;
-  const bool gives_away = change.uid && change.uid != inode.attributes.uid;
+  const bool changes_owner = change.uid && change.uid != inode.attributes.uid;
   const bool changes_group = change.gid && change.gid != inode.attributes.gid;
   const bool needs_owner =
       changes_group || (change.permissions && (*change.permissions | S_ISUID | S_ISGID) !=
                                                   (inode.attributes.permissions() | S_ISUID | S_ISGID));
-  if (gives_away || (needs_owner && inode.attributes.uid != user) ||
+  if (changes_owner || (needs_owner && inode.attributes.uid != user) ||
       (changes_group && !is_in_group(*change.gid))) {
     throw IoError(EPERM, "set the attributes of", ChangeTree::path_of(inode));
   }
 }
 
-// The kernel reports a file's time again whenever its change time moves.
-bool repeats_time(const Inode& inode, const AttributeChange& change) {
+// With the write-back cache, the kernel sends a file's unchanged mtime again whenever the file's ctime
+// changes.
+bool repeats_time(const Inode& inode, const AttributeChange& change) REQUIRES(tree_mutex) {
   AttributeChange rest = change;
   rest.modified.reset();
   return inode.is_file() && rest.empty() && change.modified == inode.attributes.modified &&
@@ -111,9 +119,9 @@ bool repeats_time(const Inode& inode, const AttributeChange& change) {
 Inode& make_inode(ChangeTree& tree, const Inode& directory, const NewInode& what) {
   const DirectoryState& parent = *directory.dir;
   const bool is_symlink = S_ISLNK(what.mode);
-  uint32_t mode = is_symlink                          ? S_IFLNK | ACCESSPERMS
-                  : parent.properties.has_default_acl ? what.mode
-                                                      : what.mode & ~what.umask;
+  uint32_t mode = what.mode;
+  if (!parent.properties.has_default_acl) mode &= ~what.umask;
+  if (is_symlink) mode = S_IFLNK | ACCESSPERMS;
   if (S_ISDIR(mode)) mode &= ~uint32_t{S_ISUID | S_ISGID};
 
   Inode& inode = tree.add_inode(mode);
@@ -125,7 +133,7 @@ Inode& make_inode(ChangeTree& tree, const Inode& directory, const NewInode& what
   attributes.uid = what.uid.value_or(::geteuid());
   attributes.accessed = attributes.modified = attributes.changed = ChangeTree::now();
   inode.change.dirty.uid = attributes.uid != ::geteuid();
-  // make and git compare the times at which files were written, not those at which they shipped.
+  // make and git compare the times at which files were written, so those times must survive shipping.
   inode.change.dirty.modified = inode.is_file() && tree.options().writer == WriterKind::job;
   inherit_group(inode, directory, what.gid.value_or(::getegid()));
   if (is_symlink) {
@@ -171,27 +179,29 @@ void change_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const
   set_owner_and_times(inode, change);
   attributes.changed = ChangeTree::now();
 
-  const auto handed_down = [](const Attributes& of) {
+  const auto inherited_group = [](const Attributes& of) {
     return (of.mode & S_ISGID) != 0 ? std::optional(of.gid) : std::nullopt;
   };
-  if (inode.dir && handed_down(attributes) != handed_down(before)) inode.dir->properties.sets_group = true;
+  if (inode.dir && inherited_group(attributes) != inherited_group(before))
+    inode.dir->properties.sets_group = true;
   inode.staging.is_stale = true;
-  context.tree.changed(inode);
+  context.tree.mark_changed(inode);
 }
 
 void touch_directory(ChangeTree& tree, Inode& directory, int subdirectories) {
   Attributes& attributes = directory.attributes;
   attributes.modified = attributes.changed = ChangeTree::now();
-  // A count of 1 is a file system's way of saying that it keeps none.
+  // A link count of 1 means that the file system does not count subdirectories.
   if (attributes.links > 1) attributes.links += subdirectories;
   directory.dir->has_set_time = false;
   if (directory.change.dirty.modified) {
     directory.change.dirty.modified = false;
-    tree.recount(directory);
+    tree.update_totals(directory);
   }
 }
 
-// rsync sets no time that is right already, so a job's directory gets the one that the job saw.
+// rsync does not set a time that is already right, so a job's new directory must get the time that the job
+// saw.
 bool keeps_implied_time(const ChangeTree& tree, const Inode& directory) {
   return !directory.is_old() && tree.options().writer == WriterKind::job;
 }
@@ -202,8 +212,8 @@ InodeInfo info_of(const Inode& inode) {
     const uint64_t bytes = inode.content ? inode.content->data_bytes() : inode.attributes.size;
     info.attributes.blocks = (bytes + page_size - 1) / page_size * (page_size / S_BLKSIZE);
   }
-  // The kernel may hold written pages that it has not sent yet, and `tar --sparse` reads nothing of a file
-  // that has no blocks.
+  // The kernel may hold written pages that it has not sent to canny yet. `tar --sparse` would read nothing
+  // from a file that reports no blocks.
   if (inode.references.writers > 0) info.attributes.blocks = std::max<uint64_t>(info.attributes.blocks, 1);
   return info;
 }

@@ -1,4 +1,5 @@
-// What a file system does to attributes: what a new entry inherits, and what one change does to the others.
+// These functions apply a file system's rules to the attributes in the tree: what a new entry inherits, and
+// how a change to one attribute affects the others.
 #pragma once
 
 #include "txn/tree/tree_context.hpp"
@@ -6,17 +7,21 @@
 
 namespace canny {
 
-// Makes a node, with no name yet, as the probed directory would.
-Inode& make_inode(ChangeTree& tree, const Inode& directory, const NewInode& what);
+// Creates an inode, without a name, that has the attributes it would get in this directory. The directory
+// must have been probed.
+Inode& make_inode(ChangeTree& tree, const Inode& directory, const NewInode& what) REQUIRES(tree_mutex);
 
-void change_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const AttributeChange& change);
+void change_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const AttributeChange& change)
+    REQUIRES(tree_mutex);
 
-// Notes that an entry came into or left the directory.
-void touch_directory(ChangeTree& tree, Inode& directory, int subdirectories);
+// Updates a directory's times and link count after an entry was added or removed. `subdirectories` is 1, 0 or
+// -1.
+void touch_directory(ChangeTree& tree, Inode& directory, int subdirectories) REQUIRES(tree_mutex);
 
-// True if the time of its last entry must reach the target, though nobody set it.
-bool keeps_implied_time(const ChangeTree& tree, const Inode& directory);
+// Returns true if the directory's mtime must be set on the target, although the writer never set it
+// explicitly.
+bool keeps_implied_time(const ChangeTree& tree, const Inode& directory) REQUIRES(tree_mutex);
 
-InodeInfo info_of(const Inode& inode);
+InodeInfo info_of(const Inode& inode) REQUIRES(tree_mutex);
 
 }  // namespace canny

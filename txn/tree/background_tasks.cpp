@@ -1,29 +1,29 @@
 #include "txn/tree/background_tasks.hpp"
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
 
 BackgroundTasks::~BackgroundTasks() {
-  TreeLock lock = tree_.lock();
-  is_closing_ = true;
-  tree_.wait(lock, [&] { return are_all_back(); });
+  TreeLock lock(tree_);
+  is_stopping_ = true;
+  tree_.wait(lock, [&]() REQUIRES(tree_mutex) { return is_idle(); });
 }
 
-void BackgroundTasks::send(std::function<void(TreeLock&)> errand) {
-  constexpr size_t most_out = 256;
-  if (out_ >= most_out) return;
-  pool_.submit([this, errand = std::move(errand)] {
-    // Waiting for a checkpoint here would take a worker from it.
-    ChangeTree::Operation operation(tree_, tree_.lock());
+void BackgroundTasks::submit(std::function<void(TreeLock&)> task) {
+  if (pending_ >= tuning::max_background_tasks) return;
+  pool_.submit([this, task = std::move(task)] {
+    // A checkpoint needs the workers, so this worker must not wait for one to end.
+    ChangeTree::Operation operation(tree_, ChangeTree::IfFrozen::proceed);
     try {
-      if (!are_called_off()) errand(operation.lock);
+      if (!is_cancelled()) task(operation.lock);
     } catch (const std::exception& error) {
       log::debug("{}", error.what());
     }
-    if (--out_ == 0) tree_.signal();
+    if (--pending_ == 0) tree_.notify_waiters();
   });
-  ++out_;
+  ++pending_;
 }
 
 }  // namespace canny

@@ -2,72 +2,75 @@
 
 #include <cerrno>
 
+#include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
 namespace {
 
-// Above the inode numbers of most file systems, and within what a double holds exactly.
+// The inode numbers of new entries start here. That is above those of most file systems, and a double still
+// holds it exactly.
 constexpr uint64_t first_new_inode = uint64_t{1} << 48U;
 
 Dentry& insert(DentryMap& names, Inode& directory, std::string_view text, Inode& inode) {
   auto& [key, name] = *names.try_emplace(std::string(text)).first;
-  return name = {.directory = &directory, .text = key, .inode = &inode};
+  name = {.directory = &directory, .text = key, .inode = &inode};
+  return name;
 }
 
-void attach(Dentry& name) {
+void attach(Dentry& name) REQUIRES(tree_mutex) {
   Dentry*& link = name.inode->names == nullptr ? name.inode->names : name.inode->names->next;
-  name.next = std::exchange(link, &name);
+  name.next = link;
+  link = &name;
 }
 
-DentryMap::node_type detach(Dentry& name) {
+DentryMap::node_type detach(Dentry& name) REQUIRES(tree_mutex) {
   Dentry** link = &name.inode->names;
   while (*link != &name) link = &(*link)->next;
-  *link = std::exchange(name.next, nullptr);
+  *link = name.next;
+  name.next = nullptr;
   DentryMap& names = name.directory->dir->children;
   return names.extract(names.find(name.text));
 }
 
-InodeTotals share_of(const Inode& inode) {
-  InodeTotals share;
-  if (inode.change.is_direct || inode.id == root_inode) return share;
+InodeTotals totals_of(const Inode& inode) REQUIRES(tree_mutex) {
+  InodeTotals totals;
+  if (inode.change.is_direct || inode.id == root_inode) return totals;
   const Dentry* name = inode.committed_name();
   if (name == nullptr) {
-    share.is_removed =
+    totals.is_removed =
         inode.is_old() && inode.original.dentry->is_original &&
         ChangeTree::find_name(*inode.original.dentry->directory, inode.original.dentry->text) == nullptr;
-    return share;
+    return totals;
   }
   if (inode.is_old()) {
     const bool has_new_name = !name->is_original || (name->next != nullptr && !name->next->is_original);
-    share.entries = inode.change.is_edited || has_new_name || !inode.dirty_attributes().empty() ? 1 : 0;
+    totals.entries = inode.change.is_edited || has_new_name || !inode.dirty_attributes().empty() ? 1 : 0;
   } else {
-    share.entries = inode.is_directory() ? 1 : inode.attributes.links;
+    totals.entries = inode.is_directory() ? 1 : inode.attributes.links;
   }
   if (inode.content) {
-    share.bytes = inode.content->data_bytes() - inode.content->bytes(RangeLocation::original);
-    share.backlog_bytes = inode.content->bytes(RangeLocation::local);
+    totals.bytes = inode.content->data_bytes() - inode.content->bytes(RangeLocation::original);
+    totals.backlog_bytes = inode.content->bytes(RangeLocation::local);
   } else if (inode.is_file() && !inode.is_old()) {
-    share.bytes = inode.attributes.size;
+    totals.bytes = inode.attributes.size;
   }
-  return share;
+  return totals;
 }
 
 }  // namespace
 
-TreeUnlock::TreeUnlock(TreeLock& lock) : lock_(lock) {
-  lock.unlock();
-  before_blocking();
-}
+TreeLock::TreeLock(const ChangeTree& tree) : unique_lock(tree.mutex_) {}
 
-ChangeTree::Operation::Operation(ChangeTree& tree) : lock(tree.mutex_), tree_(tree) {
-  if (tree.is_frozen_) tree.wait(lock, [&] { return !tree.is_frozen_; });
+ChangeTree::Operation::Operation(ChangeTree& tree, IfFrozen if_frozen) : lock(tree), tree_(tree) {
+  if (tree.is_frozen_ && if_frozen == IfFrozen::wait)
+    tree.wait(lock, [&]() REQUIRES(tree_mutex) { return !tree.is_frozen_; });
   ++tree.operations_;
 }
 
 ChangeTree::Operation::~Operation() {
-  if (!lock.owns_lock()) lock.lock();
-  if (--tree_.operations_ == 0 && tree_.is_frozen_) tree_.signal();
+  --tree_.operations_;
+  if (tree_.operations_ == 0 && tree_.is_frozen_) tree_.notify_waiters();
 }
 
 ChangeTree::ChangeTree(const Attributes& root, const TransactionOptions& options)
@@ -79,20 +82,20 @@ ChangeTree::ChangeTree(const Attributes& root, const TransactionOptions& options
   inode.dir->manifest.is_logged = inode.dir->manifest.may_hold_slots = true;
 }
 
-void ChangeTree::wait(TreeLock& lock, const std::function<bool()>& is_over) {
-  if (is_over()) return;
+void ChangeTree::wait(TreeLock& lock, const std::function<bool()>& condition) {
+  if (condition()) return;
   before_blocking();
-  signal_.wait(lock, is_over);
+  event_.wait(lock, condition);
 }
 
 void ChangeTree::freeze(TreeLock& lock) {
   is_frozen_ = true;
-  wait(lock, [&] { return operations_ == 0; });
+  wait(lock, [&]() REQUIRES(tree_mutex) { return operations_ == 0; });
 }
 
 void ChangeTree::thaw() {
   is_frozen_ = false;
-  signal();
+  notify_waiters();
 }
 
 Inode& ChangeTree::get(InodeId id) const {
@@ -121,7 +124,8 @@ InodeId ChangeTree::reserve_id() {
 Inode& ChangeTree::add_inode(uint32_t mode, InodeId id) {
   if (id == no_inode) id = reserve_id();
   if (id >= inodes_.size()) inodes_.resize(id + 1);
-  Inode& inode = *(inodes_[id] = std::make_unique<Inode>());
+  inodes_[id] = std::make_unique<Inode>();
+  Inode& inode = *inodes_[id];
   inode.id = id;
   inode.attributes = {.inode_number = first_new_inode + id, .mode = mode};
   if (S_ISDIR(mode)) inode.dir = std::make_unique<DirectoryState>();
@@ -129,13 +133,14 @@ Inode& ChangeTree::add_inode(uint32_t mode, InodeId id) {
 }
 
 void ChangeTree::renumber(Inode& inode) {
-  const InodeId old_id = std::exchange(inode.id, reserve_id());
+  const InodeId old_id = inode.id;
+  inode.id = reserve_id();
   inodes_[inode.id] = std::move(inodes_[old_id]);
   Inode& stale = add_inode(inode.attributes.mode, old_id);
   stale.attributes = inode.attributes;
   stale.original.attributes = std::make_unique<Attributes>(*inode.original.attributes);
   stale.references.pins = std::exchange(inode.references.pins, 0);
-  stale.change.sequence = ++changes;
+  stale.change.sequence = ++change_count;
   stale.schedule.is_queued = std::exchange(inode.schedule.is_queued, false);
   forget_name(add_old_name(root(), "", stale));
 }
@@ -145,11 +150,11 @@ void ChangeTree::unpin(Inode& inode, uint64_t count) {
   if (inode.references.pins == 0 && inode.names == nullptr && inode.is_file() && !is_frozen_) {
     notify_listener(inode);
   } else {
-    release_if_dead(inode);
+    free_if_unused(inode);
   }
 }
 
-void ChangeTree::release_if_dead(Inode& inode) {
+void ChangeTree::free_if_unused(Inode& inode) {
   if (inode.is_old() || inode.names != nullptr || inode.references.pins > 0 || inode.references.opens > 0)
     return;
   if (inode.staging.location || inode.schedule.is_queued || inode.schedule.is_busy ||
@@ -163,36 +168,37 @@ Dentry* ChangeTree::find_name(const Inode& directory, std::string_view text) {
   return found == directory.dir->children.end() ? nullptr : &found->second;
 }
 
-Dentry& ChangeTree::add_old_name(Inode& directory, std::string_view text, Inode& inode, bool is_gone) {
-  Dentry& name = insert(is_gone ? directory.dir->removed : directory.dir->children, directory, text, inode);
+Dentry& ChangeTree::add_old_name(Inode& directory, std::string_view text, Inode& inode, bool is_removed) {
+  Dentry& name =
+      insert(is_removed ? directory.dir->removed : directory.dir->children, directory, text, inode);
   name.is_original = true;
-  if (!is_gone) attach(name);
+  if (!is_removed) attach(name);
   if (inode.original.dentry == nullptr) inode.original.dentry = &name;
   return name;
 }
 
 Dentry& ChangeTree::add_name(Inode& directory, std::string_view text, Inode& inode) {
   DirectoryState& dir = *directory.dir;
-  const auto gone = dir.removed.find(text);
-  Inode* const earlier = gone == dir.removed.end() ? nullptr : gone->second.inode;
-  Dentry& name = earlier == &inode ? dir.children.insert(dir.removed.extract(gone)).position->second
-                                   : insert(dir.children, directory, text, inode);
+  const auto removed = dir.removed.find(text);
+  Inode* const replaced = removed == dir.removed.end() ? nullptr : removed->second.inode;
+  Dentry& name = replaced == &inode ? dir.children.insert(dir.removed.extract(removed)).position->second
+                                    : insert(dir.children, directory, text, inode);
   attach(name);
-  if (earlier != nullptr) recount(*earlier);
+  if (replaced != nullptr) update_totals(*replaced);
   return name;
 }
 
 void ChangeTree::remove_name(Dentry& name) {
   DirectoryState& dir = *name.directory->dir;
-  const StagedLocation& place = name.inode->staging.location;
-  if (place.directory == name.directory && place.name == name.text)
-    dir.staged.occupants[place.name] = name.inode;
+  const StagedLocation& location = name.inode->staging.location;
+  if (location.directory == name.directory && location.name == name.text)
+    dir.staged.occupants[location.name] = name.inode;
 
   DentryMap::node_type detached = detach(name);
   if (name.is_original) {
     dir.removed.insert(std::move(detached));
-  } else if (const auto gone = dir.removed.find(name.text); gone != dir.removed.end()) {
-    recount(*gone->second.inode);
+  } else if (const auto removed = dir.removed.find(name.text); removed != dir.removed.end()) {
+    update_totals(*removed->second.inode);
   }
 }
 
@@ -201,12 +207,13 @@ void ChangeTree::forget_name(Dentry& name) {
   forgotten_.push_back(detach(name));
 }
 
-void ChangeTree::changed(Inode& inode) {
-  inode.change.sequence = ++changes;
+void ChangeTree::mark_changed(Inode& inode) {
+  inode.change.sequence = ++change_count;
   notify_listener(inode);
 }
 
-// A descriptor that was opened with O_PATH only pins a removed file, and can still be reopened through /proc.
+// The bytes of a removed file are dropped only when nothing refers to it. A descriptor that was opened with
+// O_PATH only pins the inode, but the file can still be opened again through /proc.
 void ChangeTree::notify_listener(Inode& inode) {
   const bool is_unreachable = inode.names == nullptr && inode.references.opens == 0 &&
                               inode.references.pins == 0 && inode.attributes.links == 0;
@@ -214,12 +221,13 @@ void ChangeTree::notify_listener(Inode& inode) {
     inode.content.reset();
     inode.change.is_edited = false;
   }
-  recount(inode);
+  update_totals(inode);
   listener_->on_changed(inode);
 }
 
-void ChangeTree::recount(Inode& inode) {
-  const InodeTotals before = std::exchange(inode.totals, share_of(inode));
+void ChangeTree::update_totals(Inode& inode) {
+  const InodeTotals before = inode.totals;
+  inode.totals = totals_of(inode);
   totals_.entries += uint64_t{inode.totals.entries} - before.entries;
   totals_.removed += uint64_t{inode.totals.is_removed} - uint64_t{before.is_removed};
   totals_.bytes += inode.totals.bytes - before.bytes;

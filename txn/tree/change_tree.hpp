@@ -1,57 +1,33 @@
-// The names and attributes that a transaction has looked at or changed, in memory, over the unchanged target.
+// The change tree holds in memory the inodes and names that a transaction has looked up or changed. It is an
+// overlay on the target, which stays unchanged until the commit.
 #pragma once
 
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
+#include <set>
+#include <string>
 
 #include "txn/api/transaction_options.hpp"
+#include "txn/tree/change_listener.hpp"
 #include "txn/tree/inode.hpp"
+#include "txn/tree/tree_lock.hpp"
 
 namespace canny {
 
-// A function that takes this may release it while it waits for the target, and holds it again on return.
-using TreeLock = std::unique_lock<std::mutex>;
-
-// Releases the lock for a wait.
-class TreeUnlock : Immovable {
- public:
-  explicit TreeUnlock(TreeLock& lock);
-  ~TreeUnlock() { lock_.lock(); }
-
- private:
-  TreeLock& lock_;
-};
-
-// What the tree needs of whoever carries its changes to the target.
-class ChangeListener : Immovable {
- public:
-  virtual ~ChangeListener() = default;
-
-  // A node that is dead may be freed by this.
-  virtual void on_changed(Inode& inode) = 0;
-  // Keeps some of the bytes, from their start, and leaves only those in `bytes`. Waits while there is no
-  // room.
-  virtual BlockRef store(TreeLock& lock, std::string_view& bytes) = 0;
-  // Waits while too many entries are unshipped.
-  virtual void wait_for_backlog(TreeLock& lock) = 0;
-  // On return, nothing is on its way to the target until the lock is next released.
-  virtual void quiesce(TreeLock& lock) = 0;
-  // Makes a hidden directory in an old one under a full umask, and returns the permissions that it got.
-  virtual uint32_t probe_umask(TreeLock& lock, Inode& directory) = 0;
-};
-
-// All but the constructor and lock() need the lock.
 class ChangeTree : Immovable {
  public:
-  // A writer's call: it holds the lock, and a checkpoint waits for it to end.
-  class Operation : Immovable {
+  enum class IfFrozen { wait, proceed };
+
+  // One operation of the writer, such as a write or a rename. It holds the tree lock. The operation may
+  // release the lock to wait for the target, but freeze() still waits until the whole operation is over.
+  class SCOPED_CAPABILITY Operation : Immovable {
    public:
-    explicit Operation(ChangeTree& tree);
-    // Does not wait for a frozen tree to thaw.
-    Operation(ChangeTree& tree, TreeLock held) : lock(std::move(held)), tree_(tree) { ++tree.operations_; }
-    ~Operation();
+    explicit Operation(ChangeTree& tree, IfFrozen if_frozen = IfFrozen::wait) ACQUIRE(tree_mutex);
+    ~Operation() RELEASE();
+
     TreeLock lock;
 
    private:
@@ -60,87 +36,98 @@ class ChangeTree : Immovable {
 
   ChangeTree(const Attributes& root, const TransactionOptions& options);
 
-  [[nodiscard]] TreeLock lock() { return TreeLock(mutex_); }
+  // These are for rare events: a listing has arrived, a rename has ended, or the tree has thawed.
+  void notify_waiters() { event_.notify_all(); }
+  void wait(TreeLock& lock, const std::function<bool()>& condition) REQUIRES(tree_mutex);
 
-  // Wakes or awaits rare events: a listing is in, a rename is over, the tree has thawed.
-  void signal() { signal_.notify_all(); }
-  void wait(TreeLock& lock, const std::function<bool()>& is_over);
+  // Waits for the operations in progress, and makes later ones wait until thaw().
+  void freeze(TreeLock& lock) REQUIRES(tree_mutex);
+  void thaw() REQUIRES(tree_mutex);
+  [[nodiscard]] bool is_frozen() const REQUIRES(tree_mutex) { return is_frozen_; }
 
-  // Waits for the calls in progress, and makes later ones wait until thaw().
-  void freeze(TreeLock& lock);
-  void thaw();
-  [[nodiscard]] bool is_frozen() const { return is_frozen_; }
-
-  void set_listener(ChangeListener* listener) { listener_ = listener; }
-  [[nodiscard]] ChangeListener& listener() const { return *listener_; }
+  void set_listener(ChangeListener* listener) REQUIRES(tree_mutex) { listener_ = listener; }
+  [[nodiscard]] ChangeListener& listener() const REQUIRES(tree_mutex) { return *listener_; }
   [[nodiscard]] const TransactionOptions& options() const { return options_; }
 
-  [[nodiscard]] Inode* find(InodeId id) const { return id < inodes_.size() ? inodes_[id].get() : nullptr; }
-  // Throw ESTALE if it is gone, and ENOTDIR.
-  [[nodiscard]] Inode& get(InodeId id) const;
-  [[nodiscard]] Inode& directory(InodeId id) const;
-  [[nodiscard]] Inode& root() const { return *inodes_[root_inode]; }
-  // The visitor may free the node that it is given.
-  void for_each(const std::function<void(Inode&)>& visit) const;
+  // Returns null if the inode has been freed.
+  [[nodiscard]] Inode* find(InodeId id) const REQUIRES(tree_mutex) {
+    return id < inodes_.size() ? inodes_[id].get() : nullptr;
+  }
+  // Throws ESTALE if the inode has been freed.
+  [[nodiscard]] Inode& get(InodeId id) const REQUIRES(tree_mutex);
+  // This is like get(), and also throws ENOTDIR if the inode is not a directory.
+  [[nodiscard]] Inode& directory(InodeId id) const REQUIRES(tree_mutex);
+  [[nodiscard]] Inode& root() const REQUIRES(tree_mutex) { return *inodes_[root_inode]; }
+  // The visitor may free the inode that it is given.
+  void for_each(const std::function<void(Inode&)>& visit) const REQUIRES(tree_mutex);
 
-  // Ids are never reused, and also number the slots.
-  [[nodiscard]] InodeId next_id() const { return inodes_.size(); }
-  InodeId reserve_id();
-  // A new node with no name.
-  Inode& add_inode(uint32_t mode, InodeId id = no_inode);
-  // Gives an old file a new id, so that the kernel takes it for another file. The old id then gives ESTALE.
-  void renumber(Inode& inode);
-  // This may free the node.
-  void unpin(Inode& inode, uint64_t count);
-  // Frees a node that nothing refers to.
-  void release_if_dead(Inode& inode);
+  // Ids are never reused, because they also number the slots on the target.
+  [[nodiscard]] InodeId next_id() const REQUIRES(tree_mutex) { return inodes_.size(); }
+  InodeId reserve_id() REQUIRES(tree_mutex);
+  // Adds a new inode that has no name yet.
+  Inode& add_inode(uint32_t mode, InodeId id = no_inode) REQUIRES(tree_mutex);
+  // Gives an old file a new id, so that the kernel treats it as a different file. The old id then gives
+  // ESTALE.
+  void renumber(Inode& inode) REQUIRES(tree_mutex);
+  // This may free the inode.
+  void unpin(Inode& inode, uint64_t count) REQUIRES(tree_mutex);
+  // Frees a new inode if it has no name, no reference and no staged copy, and is not queued.
+  void free_if_unused(Inode& inode) REQUIRES(tree_mutex);
 
-  [[nodiscard]] static Dentry* find_name(const Inode& directory, std::string_view text);
-  // Takes in an entry that the target has.
-  static Dentry& add_old_name(Inode& directory, std::string_view text, Inode& inode, bool is_gone = false);
-  // These leave link counts and times to the caller, who then calls changed() for the node.
-  Dentry& add_name(Inode& directory, std::string_view text, Inode& inode);
-  void remove_name(Dentry& name);
-  // Drops an old name as though it had never been looked up.
-  void forget_name(Dentry& name);
+  [[nodiscard]] static Dentry* find_name(const Inode& directory, std::string_view text) REQUIRES(tree_mutex);
+  // Adds a name that exists on the target. With `is_removed`, it is added as a name that the writer has
+  // removed.
+  static Dentry& add_old_name(Inode& directory, std::string_view text, Inode& inode, bool is_removed = false)
+      REQUIRES(tree_mutex);
+  // After these two, the caller updates the link counts and times, and calls mark_changed() for the inode.
+  Dentry& add_name(Inode& directory, std::string_view text, Inode& inode) REQUIRES(tree_mutex);
+  void remove_name(Dentry& name) REQUIRES(tree_mutex);
+  // Drops an old name as if it had never been looked up.
+  void forget_name(Dentry& name) REQUIRES(tree_mutex);
 
-  void changed(Inode& inode);
-  void recount(Inode& inode);
-  [[nodiscard]] const Statistics& totals() const { return totals_; }
+  // Updates the totals and tells the listener, which may free the inode.
+  void mark_changed(Inode& inode) REQUIRES(tree_mutex);
+  void update_totals(Inode& inode) REQUIRES(tree_mutex);
+  [[nodiscard]] const Statistics& totals() const REQUIRES(tree_mutex) { return totals_; }
 
-  [[nodiscard]] static std::string path_of(const Inode& directory, std::string_view text);
-  [[nodiscard]] static std::string path_of(const Inode& inode);
-
-  // By the clock that the kernel stamps the job's writes with.
+  // Paths are relative to the target.
+  [[nodiscard]] static std::string path_of(const Inode& directory, std::string_view text)
+      REQUIRES(tree_mutex);
+  [[nodiscard]] static std::string path_of(const Inode& inode) REQUIRES(tree_mutex);
+  // Returns the time by the coarse clock that the kernel uses for the timestamps of the job's writes.
   [[nodiscard]] static Timestamp now();
 
-  std::set<InodeId> open_files;
-  uint64_t closes = 0;
-  uint64_t changes = 0;
-  Timestamp started;  // see Header::started
+  std::set<InodeId> open_files GUARDED_BY(tree_mutex);
+  uint64_t close_count GUARDED_BY(tree_mutex) = 0;
+  uint64_t change_count GUARDED_BY(tree_mutex) = 0;
+  Timestamp started GUARDED_BY(tree_mutex);  // This is when the job began, by the target's clock.
 
  private:
-  void notify_listener(Inode& inode);
+  friend class TreeLock;
+
+  void notify_listener(Inode& inode) REQUIRES(tree_mutex);
 
   const TransactionOptions& options_;
-  ChangeListener* listener_ = nullptr;
+  mutable std::mutex mutex_;
+  std::condition_variable event_;
 
-  std::mutex mutex_;
-  std::condition_variable signal_;
-  size_t operations_ = 0;
-  bool is_frozen_ = false;
-
-  std::deque<std::unique_ptr<Inode>> inodes_;
-  Dentry root_origin_;
-  std::deque<DentryMap::node_type> forgotten_;  // still the origins of their nodes
-  Statistics totals_;
+  ChangeListener* listener_ GUARDED_BY(tree_mutex) = nullptr;
+  size_t operations_ GUARDED_BY(tree_mutex) = 0;
+  bool is_frozen_ GUARDED_BY(tree_mutex) = false;
+  std::deque<std::unique_ptr<Inode>> inodes_ GUARDED_BY(tree_mutex);  // An inode's id is its index.
+  Dentry root_origin_ GUARDED_BY(tree_mutex);
+  // forget_name() keeps the dentries here, because their inodes still point to them.
+  std::deque<DentryMap::node_type> forgotten_ GUARDED_BY(tree_mutex);
+  Statistics totals_ GUARDED_BY(tree_mutex);
 };
 
-// Keeps a node from being freed. It must end with the tree locked.
+// Keeps an inode from being freed. The tree lock must be held when the pin is destroyed.
 class InodePin : Immovable {
  public:
-  InodePin(ChangeTree& tree, Inode& inode) : tree_(tree), inode_(inode) { ++inode.references.pins; }
-  ~InodePin() { tree_.unpin(inode_, 1); }
+  InodePin(ChangeTree& tree, Inode& inode) REQUIRES(tree_mutex) : tree_(tree), inode_(inode) {
+    ++inode.references.pins;
+  }
+  ~InodePin() REQUIRES(tree_mutex) { tree_.unpin(inode_, 1); }
 
  private:
   ChangeTree& tree_;

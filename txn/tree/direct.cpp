@@ -11,45 +11,50 @@
 namespace canny::direct {
 namespace {
 
-// The job removed a directory and made one of the same name, so the one on the target serves again.
-void take_place_of(ChangeTree& tree, Inode& directory, DentryMap::node_type gone) {
-  Inode& removed = *gone.mapped().inode;
+// The job has removed an old directory and created a new one of the same name. The new inode takes over the
+// directory that is still on the target.
+void reuse_removed_directory(ChangeTree& tree, Inode& directory, DentryMap::node_type removed_names)
+    REQUIRES(tree_mutex) {
+  Inode& removed = *removed_names.mapped().inode;
   directory.dir->removed = std::exchange(removed.dir->removed, {});
   for (auto& [text, name] : directory.dir->removed) name.directory = &directory;
   transfer_staged_children(tree, removed, directory);
   directory.change.dirty.permissions = directory.attributes.mode != removed.original.attributes->mode;
   removed.original.dentry = nullptr;
-  ++removed.references.pins;  // The names of direct files that were removed still lead through it.
-  tree.recount(removed);
+  ++removed.references.pins;  // The paths of removed direct files still lead through this inode.
+  tree.update_totals(removed);
 }
 
-// False if the transaction has other plans for what the target has under the directory's name.
-bool may_become_real(const Inode& directory) {
-  const DentryMap& gone = directory.names->directory->dir->removed;
-  const auto earlier = gone.find(directory.names->text);
-  return earlier == gone.end() ||
+// Returns false if the transaction will move the old entry of the same name, or if that entry is not a
+// directory.
+bool may_create_on_target(const Inode& directory) REQUIRES(tree_mutex) {
+  const DentryMap& removed_names = directory.names->directory->dir->removed;
+  const auto earlier = removed_names.find(directory.names->text);
+  return earlier == removed_names.end() ||
          (earlier->second.inode->is_directory() && earlier->second.inode->names == nullptr);
 }
 
-void adopt_real_directory(TreeContext& context, Inode& directory, const Attributes& made) {
+void make_old(TreeContext& context, Inode& directory, const Attributes& made) REQUIRES(tree_mutex) {
   Dentry& name = *directory.names;
-  DentryMap& gone = name.directory->dir->removed;
-  const auto earlier = gone.find(name.text);
+  DentryMap& removed_names = name.directory->dir->removed;
+  const auto earlier = removed_names.find(name.text);
   directory.original.attributes = std::make_unique<Attributes>(made);
   name.directory->dir->staged.needs_sync = true;
 
   abandon_staged_copy(context, directory);
-  if (earlier != gone.end()) take_place_of(context.tree, directory, gone.extract(earlier));
+  if (earlier != removed_names.end())
+    reuse_removed_directory(context.tree, directory, removed_names.extract(earlier));
   name.is_original = true;
   directory.original.dentry = &name;
   directory.dir->manifest.is_logged = false;
-  context.tree.changed(directory);
-  for (const auto& [child, entry] : directory.dir->children) context.tree.changed(*entry.inode);
+  context.tree.mark_changed(directory);
+  for (const auto& [child, entry] : directory.dir->children) context.tree.mark_changed(*entry.inode);
 }
 
-// Makes a new directory and those above it on the target, from the top down.
-bool make_real(TreeContext& context, TreeLock& lock, Inode& directory) {
-  const auto topmost_new = [&] {
+// Creates a new directory and its new ancestors on the target under their real names, from the top down.
+// Returns false if that is not possible.
+bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory) REQUIRES(tree_mutex) {
+  const auto topmost_new = [&]() REQUIRES(tree_mutex) {
     Inode* top = &directory;
     while (top->parent() != nullptr && !top->parent()->is_old()) top = top->parent();
     return top;
@@ -57,7 +62,7 @@ bool make_real(TreeContext& context, TreeLock& lock, Inode& directory) {
   while (!directory.is_old()) {
     const Inode* const above = topmost_new()->parent();
     if (above == nullptr || topmost_new()->is_temp() || !above->dir->properties.is_writable) return false;
-    if (!may_become_real(*topmost_new())) return false;
+    if (!may_create_on_target(*topmost_new())) return false;
     const std::string name(topmost_new()->names->text);
     const uint32_t permissions = topmost_new()->change.creation_mode | S_IRWXU;
     const Attributes made = context.opener.in_directory(lock, above->id, [&](const Directory& parent) {
@@ -65,49 +70,56 @@ bool make_real(TreeContext& context, TreeLock& lock, Inode& directory) {
       return parent.at(name).stat();
     });
     context.tree.listener().quiesce(lock);
-    // The job may have renamed it while the lock was released.
+    // The job may have renamed the directory while the lock was released.
     Inode& top = *topmost_new();
-    if (!directory.is_old() && top.parent() == above && top.names->text == name && may_become_real(top))
-      adopt_real_directory(context, top, made);
+    if (!directory.is_old() && top.parent() == above && top.names->text == name && may_create_on_target(top))
+      make_old(context, top, made);
   }
   return directory.dir->properties.is_writable;
 }
 
-// A file that has lost its name can be reached only through the job's own descriptors.
-std::shared_ptr<const File> still_open(const Inode& inode, Access access) {
+// Returns a suitable open descriptor of the job's. A file that has lost its name can be reached in no other
+// way.
+std::shared_ptr<const File> find_open_file(const Inode& inode, Access access) REQUIRES(tree_mutex) {
   std::shared_ptr<const File> best;
   if (!inode.rare) return best;
   for (const auto& [opened_for, file] : inode.rare->direct_files) {
-    const bool serves = opened_for == access || (opened_for == Access::write && access == Access::read) ||
-                        (opened_for == Access::append && access == Access::read);
-    if (serves && !best) best = file.lock();
+    const bool is_suitable = opened_for == access ||
+                             (opened_for == Access::write && access == Access::read) ||
+                             (opened_for == Access::append && access == Access::read);
+    if (is_suitable && !best) best = file.lock();
   }
   return best;
 }
 
-// `by_descriptor` is for a file that was removed while it was open.
+// Changes a direct file on the target, and reads its attributes back. `by_descriptor` is used if the file was
+// removed while it was open.
 template <class ByName, class ByDescriptor>
-void change(TreeContext& context, TreeLock& lock, Inode& inode, ByName by_name, ByDescriptor by_descriptor) {
+void change(TreeContext& context, TreeLock& lock, Inode& inode, ByName by_name, ByDescriptor by_descriptor)
+    REQUIRES(tree_mutex) {
   std::optional<Attributes> found;
   if (inode.names != nullptr) {
-    found = context.opener.at_origin(lock, inode, [&](const Directory& parent, const std::string& name) {
+    found = context.opener.at_original(lock, inode, [&](const Directory& parent, const std::string& name) {
       by_name(parent, name);
       return parent.at(name).find();
     });
   } else {
-    std::shared_ptr<const File> file = still_open(inode, Access::write);
-    if (!file) file = still_open(inode, Access::append);
-    if (!file) file = still_open(inode, Access::read);
+    std::shared_ptr<const File> file = find_open_file(inode, Access::write);
+    if (!file) file = find_open_file(inode, Access::append);
+    if (!file) file = find_open_file(inode, Access::read);
     if (!file) return;
     const TreeUnlock unlocked(lock);
     by_descriptor(*file);
-    found = std::exchange(file, nullptr)->metadata().find();
-    if (found) found->links = 0;  // NFS keeps it under a hidden name.
+    found = file->metadata().find();
+    file.reset();
+    if (found) found->links = 0;  // NFS keeps a removed open file under a hidden name.
   }
-  if (found) inode.attributes = *inode.original.attributes = *found;
+  if (!found) return;
+  inode.attributes = *found;
+  *inode.original.attributes = *found;
 }
 
-File open_by_name(TreeContext& context, TreeLock& lock, Inode& inode, Access access) {
+File open_by_name(TreeContext& context, TreeLock& lock, Inode& inode, Access access) REQUIRES(tree_mutex) {
   const int how = access == Access::append ? O_APPEND : 0;
   try {
     return context.opener.open_original(lock, inode, access == Access::read ? O_RDONLY : O_RDWR | how);
@@ -125,7 +137,7 @@ File open_by_name(TreeContext& context, TreeLock& lock, Inode& inode, Access acc
 
 Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::string_view name,
               const NewInode& what) {
-  if (directory.dir->removed.contains(name) || !make_real(context, lock, directory) ||
+  if (directory.dir->removed.contains(name) || !create_on_target(context, lock, directory) ||
       directory.dir->removed.contains(name)) {
     log::warning(
         "{} stays in the transaction: the job has removed or renamed what the target has at that path",
@@ -142,12 +154,12 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
                      .stat();
   }
   Dentry* const found = ChangeTree::find_name(directory, name);
-  return (found != nullptr ? *found : context.loader.adopt(directory, name, attributes)).inode;
+  return (found != nullptr ? *found : context.loader.add_entry(directory, name, attributes)).inode;
 }
 
 std::shared_ptr<const File> open(TreeContext& context, TreeLock& lock, Inode& inode, Access access) {
   if (inode.names == nullptr) {
-    if (std::shared_ptr<const File> file = still_open(inode, access)) return file;
+    if (std::shared_ptr<const File> file = find_open_file(inode, access)) return file;
     throw IoError(ESTALE, "open", ChangeTree::path_of(inode));
   }
   auto file = std::make_shared<const File>(open_by_name(context, lock, inode, access));
@@ -180,26 +192,27 @@ void resize(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t size) {
 
 void unlink(TreeContext& context, TreeLock& lock, Dentry& name) {
   Inode& inode = *name.inode;
-  context.opener.at_origin(lock, inode,
-                           [](const Directory& parent, const std::string& text) { parent.unlink(text); });
+  context.opener.at_original(lock, inode,
+                             [](const Directory& parent, const std::string& text) { parent.unlink(text); });
   inode.attributes.links = 0;
   if (inode.names != nullptr) context.tree.forget_name(*inode.names);
 }
 
 void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory, std::string_view new_name) {
   Inode& inode = *name.inode;
-  const auto is_free = [&] {
-    const Dentry* victim = ChangeTree::find_name(directory, new_name);
-    return victim != nullptr ? victim->inode->change.is_direct : !directory.dir->removed.contains(new_name);
+  const auto is_free = [&]() REQUIRES(tree_mutex) {
+    const Dentry* existing = ChangeTree::find_name(directory, new_name);
+    return existing != nullptr ? existing->inode->change.is_direct
+                               : !directory.dir->removed.contains(new_name);
   };
-  if (!is_free() || !make_real(context, lock, directory) || !is_free()) {
+  if (!is_free() || !create_on_target(context, lock, directory) || !is_free()) {
     throw IoError(EXDEV, "rename", ChangeTree::path_of(inode));
   }
   const DirectoryRef destination = context.opener.directory(lock, directory.id);
-  context.opener.at_origin(lock, inode, [&](const Directory& parent, const std::string& text) {
+  context.opener.at_original(lock, inode, [&](const Directory& parent, const std::string& text) {
     parent.rename(text, *destination, std::string(new_name));
   });
-  if (Dentry* victim = ChangeTree::find_name(directory, new_name)) context.tree.forget_name(*victim);
+  if (Dentry* existing = ChangeTree::find_name(directory, new_name)) context.tree.forget_name(*existing);
   if (inode.names != nullptr) context.tree.forget_name(*inode.names);
   inode.original.dentry = &ChangeTree::add_old_name(directory, new_name, inode);
 }

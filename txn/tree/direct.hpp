@@ -1,4 +1,5 @@
-// Files that bypass the transaction: each change to one goes to the target at once.
+// Direct files (--direct) bypass the transaction. Each change to one goes to the target at once, under its
+// real name, and a rollback does not undo it.
 #pragma once
 
 #include "txn/tree/tree_context.hpp"
@@ -6,18 +7,22 @@
 
 namespace canny::direct {
 
-// Makes the file, and the directories above it. Null if the transaction has plans for one of those names.
+// Creates the file and the directories above it. Returns null if the transaction has removed or renamed an
+// old entry on that path.
 Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::string_view name,
-              const NewInode& what);
-std::shared_ptr<const File> open(TreeContext& context, TreeLock& lock, Inode& inode, Access access);
+              const NewInode& what) REQUIRES(tree_mutex);
+std::shared_ptr<const File> open(TreeContext& context, TreeLock& lock, Inode& inode, Access access)
+    REQUIRES(tree_mutex);
 
-// Each leaves the node's attributes as the target has them.
-void refresh(TreeContext& context, TreeLock& lock, Inode& inode);
-void set_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const AttributeChange& wanted);
-void resize(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t size);
+// Each of these three then reads the inode's attributes back from the target.
+void refresh(TreeContext& context, TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
+void set_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const AttributeChange& wanted)
+    REQUIRES(tree_mutex);
+void resize(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t size) REQUIRES(tree_mutex);
 
-void unlink(TreeContext& context, TreeLock& lock, Dentry& name);
-// EXDEV if the new name belongs to the transaction.
-void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory, std::string_view new_name);
+void unlink(TreeContext& context, TreeLock& lock, Dentry& name) REQUIRES(tree_mutex);
+// Throws EXDEV if the new name is one that the transaction has changed.
+void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory, std::string_view new_name)
+    REQUIRES(tree_mutex);
 
 }  // namespace canny::direct

@@ -1,4 +1,5 @@
-// Blocks whose bytes stay in some other file until they ship.
+// An external block is one whose bytes stay in another file until they ship, so they take no space in
+// scratch.
 #pragma once
 
 #include "txn/scratch/block.hpp"
@@ -8,13 +9,14 @@
 
 namespace canny {
 
-// The data of a file outside the transaction, at its own offsets. Once all of it has been read, the file is
-// opened again to see that it has not changed. No failure is an IoError, since trying again would not help.
+// Returns the data ranges of a file outside the transaction. After the last byte has been read, the file is
+// opened again to check that it has not changed. A failed read throws Error and not IoError, so the shipper
+// does not retry it.
 std::vector<FileRange> external_ranges(SourceFile source);
 
-// The data within an extent of an open file on the target, which must not change.
+// Returns the data ranges within an extent of an open file on the target. The file must not change.
 std::vector<FileRange> external_ranges(const std::shared_ptr<const File>& file, Extent extent);
-// The same for an extent that is known to have no holes.
+// Returns one range for an extent that is known to have no holes.
 FileRange external_range(const std::shared_ptr<const File>& file, Extent extent);
 
 }  // namespace canny

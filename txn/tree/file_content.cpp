@@ -6,7 +6,7 @@ namespace canny {
 namespace {
 
 bool can_join(const FileRange& left, const FileRange& right) {
-  return left.end() == right.offset && left.where == right.where && !left.block && !right.block;
+  return left.end() == right.offset && left.location == right.location && !left.block && !right.block;
 }
 
 }  // namespace
@@ -14,7 +14,7 @@ bool can_join(const FileRange& left, const FileRange& right) {
 FileRange FileRange::clipped_to(Extent extent) const {
   const uint64_t start = std::max(offset, extent.offset);
   return {{start, std::min(end(), extent.end()) - start},
-          where,
+          location,
           block,
           block ? block_offset + (start - offset) : 0};
 }
@@ -38,14 +38,14 @@ void FileContent::clear(Extent extent) {
   split_at(extent.end());
   for (auto at = ranges_.lower_bound(extent.offset); at != ranges_.end() && at->first < extent.end();
        at = ranges_.erase(at)) {
-    bytes_.at(static_cast<size_t>(at->second.where)) -= at->second.length;
+    bytes_.at(static_cast<size_t>(at->second.location)) -= at->second.length;
   }
 }
 
 void FileContent::assign(FileRange range) {
   if (range.length == 0) return;
   clear(range);
-  bytes_.at(static_cast<size_t>(range.where)) += range.length;
+  bytes_.at(static_cast<size_t>(range.location)) += range.length;
   if (range.is_unshipped()) shipped_below_ = std::min(shipped_below_, range.offset);
 
   auto after = ranges_.lower_bound(range.offset);
@@ -62,15 +62,19 @@ void FileContent::assign(FileRange range) {
 
 void FileContent::punch(Extent extent) {
   for (const FileRange& range : within(extent)) {
-    // Local bytes count too: they may be on their way, or lie over older ones that have shipped.
-    range.where == RangeLocation::original ? clear(range)
-                                           : assign({{range.offset, range.length}, RangeLocation::erased});
+    // A local range becomes `erased` too. Its bytes may be in flight, or may lie over older bytes that have
+    // shipped.
+    if (range.location == RangeLocation::original) {
+      clear(range);
+    } else {
+      assign({{range.offset, range.length}, RangeLocation::erased});
+    }
   }
 }
 
 void FileContent::truncate(uint64_t size) {
   clear({size, UINT64_MAX - size});
-  if (size < staged_size) cut = std::min(size, cut.value_or(size));
+  if (size < staged_size) pending_truncation = std::min(size, pending_truncation.value_or(size));
 }
 
 std::vector<FileRange> FileContent::within(Extent extent) const {
@@ -84,7 +88,7 @@ std::vector<FileRange> FileContent::within(Extent extent) const {
 
 std::optional<FileRange> FileContent::next_data(uint64_t offset) const {
   for (auto at = first_ending_after(offset); at != ranges_.end(); ++at) {
-    if (at->second.where != RangeLocation::erased)
+    if (at->second.location != RangeLocation::erased)
       return at->second.clipped_to({offset, UINT64_MAX - offset});
   }
   return std::nullopt;
@@ -95,14 +99,14 @@ uint64_t FileContent::data_bytes() const {
          bytes(RangeLocation::staged);
 }
 
-std::vector<FileRange> FileContent::unshipped(uint64_t most_bytes) {
+std::vector<FileRange> FileContent::unshipped(uint64_t max_bytes) {
   std::vector<FileRange> found;
-  for (auto at = first_ending_after(shipped_below_); at != ranges_.end() && most_bytes > 0; ++at) {
+  for (auto at = first_ending_after(shipped_below_); at != ranges_.end() && max_bytes > 0; ++at) {
     const FileRange& range = at->second;
     if (!range.is_unshipped()) continue;
-    found.push_back(range.block ? range.clipped_to({range.offset, std::min(range.length, most_bytes)})
+    found.push_back(range.block ? range.clipped_to({range.offset, std::min(range.length, max_bytes)})
                                 : range);
-    if (range.block) most_bytes -= found.back().length;
+    if (range.block) max_bytes -= found.back().length;
   }
   shipped_below_ = found.empty() ? UINT64_MAX : found.front().offset;
   return found;
@@ -110,26 +114,30 @@ std::vector<FileRange> FileContent::unshipped(uint64_t most_bytes) {
 
 void FileContent::mark_shipped(const FileRange& shipped) {
   for (FileRange& range : within(shipped)) {
-    if (range.where != shipped.where || range.block != shipped.block) continue;
-    range.where = RangeLocation::both;
-    range.block ? assign(std::move(range)) : clear(range);
+    if (range.location != shipped.location || range.block != shipped.block) continue;
+    range.location = RangeLocation::both;
+    if (range.block) {
+      assign(std::move(range));
+    } else {
+      clear(range);
+    }
   }
 }
 
 void FileContent::forget_staged_file() {
   for (FileRange& range : all()) {
-    if (range.where == RangeLocation::erased) clear(range);
-    if (range.where != RangeLocation::both) continue;
-    range.where = RangeLocation::local;
+    if (range.location == RangeLocation::erased) clear(range);
+    if (range.location != RangeLocation::both) continue;
+    range.location = RangeLocation::local;
     assign(std::move(range));
   }
-  cut.reset();
+  pending_truncation.reset();
   staged_size = 0;
 }
 
 void FileContent::evict(Extent extent) {
   for (const FileRange& range : within(extent)) {
-    if (range.where == RangeLocation::both) assign({{range.offset, range.length}, RangeLocation::staged});
+    if (range.location == RangeLocation::both) assign({{range.offset, range.length}, RangeLocation::staged});
   }
 }
 

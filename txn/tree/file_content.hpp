@@ -1,4 +1,4 @@
-// Where each byte of a file is.
+// The map that says where each byte of a file is stored.
 #pragma once
 
 #include <array>
@@ -12,27 +12,27 @@
 namespace canny {
 
 enum class RangeLocation : uint8_t {
-  original,  // in the file as it was before the transaction
-  local,     // only in a block
-  both,      // synced in the staged file, and still in a block
-  staged,    // synced in the staged file
-  erased,    // a hole, where the staged file may still have bytes
+  original,  // The bytes are in the old file on the target.
+  local,     // The bytes are only in a block.
+  both,      // The bytes are synced in the staged file, and are still in a block.
+  staged,    // The bytes are only in the staged file, where they are synced.
+  erased,    // The range is a hole, but the staged file may still have bytes there.
 };
 
 struct FileRange : Extent {
-  RangeLocation where = RangeLocation::local;
+  RangeLocation location = RangeLocation::local;
   BlockRef block;
   uint64_t block_offset = 0;
 
   [[nodiscard]] bool is_unshipped() const {
-    return where == RangeLocation::local || where == RangeLocation::erased;
+    return location == RangeLocation::local || location == RangeLocation::erased;
   }
-  // The part within the extent, which must overlap it.
+  // Returns the part of the range that is inside the extent. The two must overlap.
   [[nodiscard]] FileRange clipped_to(Extent extent) const;
 };
 
-// A file as ranges that do not overlap. What no range covers is a true hole, so bytes that left scratch are
-// never mistaken for one. The caller locks.
+// A file is a set of ranges that do not overlap. A gap between ranges is a hole. Bytes that have left scratch
+// keep their range, so they are never mistaken for a hole. The class does no locking of its own.
 class FileContent {
  public:
   static constexpr uint64_t unknown_size = UINT64_MAX;
@@ -41,30 +41,34 @@ class FileContent {
   void punch(Extent extent);
   void truncate(uint64_t size);
 
-  // In order, and clipped to the extent.
+  // Returns the ranges that overlap the extent, in order and clipped to it.
   [[nodiscard]] std::vector<FileRange> within(Extent extent) const;
   [[nodiscard]] std::vector<FileRange> all() const { return within({0, UINT64_MAX}); }
-  // The first range that ends after the offset and is no hole.
+  // Returns the first data at or after the offset.
   [[nodiscard]] std::optional<FileRange> next_data(uint64_t offset) const;
-  [[nodiscard]] uint64_t bytes(RangeLocation where) const { return bytes_.at(static_cast<size_t>(where)); }
+  [[nodiscard]] uint64_t bytes(RangeLocation location) const {
+    return bytes_.at(static_cast<size_t>(location));
+  }
   [[nodiscard]] uint64_t data_bytes() const;
   [[nodiscard]] bool has_unshipped() const {
-    return bytes(RangeLocation::local) + bytes(RangeLocation::erased) > 0 || cut;
+    return bytes(RangeLocation::local) + bytes(RangeLocation::erased) > 0 || pending_truncation;
   }
 
-  // The first unshipped ranges, with about this much data.
-  [[nodiscard]] std::vector<FileRange> unshipped(uint64_t most_bytes);
-  // Notes that a range from unshipped() is synced, where it has not been rewritten since.
+  // Returns the first unshipped ranges, with at most this much data in all.
+  [[nodiscard]] std::vector<FileRange> unshipped(uint64_t max_bytes);
+  // Records that a range from unshipped() is synced. Parts that have been rewritten since then stay
+  // unshipped.
   void mark_shipped(const FileRange& shipped);
-  // Lets go of the blocks of shipped ranges.
+  // Releases the blocks of the shipped ranges in the extent.
   void evict(Extent extent);
 
-  // The staged file has vanished, so all that is still in a block has to ship again.
+  // Call this if the staged file has vanished. All bytes that are still in a block become unshipped.
   void forget_staged_file();
 
-  // The staged file must be cut to this size before anything else is written to it.
-  std::optional<uint64_t> cut;
-  std::optional<uint64_t> cut_in_flight;  // taken from `cut` by a transfer that has not been synced yet
+  // The staged file must be truncated to this size before anything else is written to it.
+  std::optional<uint64_t> pending_truncation;
+  std::optional<uint64_t>
+      truncation_in_flight;  // A transfer has taken over this truncation, and has not synced it yet.
   uint64_t staged_size = 0;
 
  private:
@@ -76,7 +80,7 @@ class FileContent {
 
   Ranges ranges_;
   std::array<uint64_t, 5> bytes_{};
-  uint64_t shipped_below_ = 0;  // no unshipped range starts before this
+  uint64_t shipped_below_ = 0;  // No unshipped range starts before this offset.
 };
 
 }  // namespace canny

@@ -12,21 +12,23 @@
 namespace canny {
 namespace {
 
-std::vector<FileRange> ranges_within(const Inode& inode, Extent extent) {
+std::vector<FileRange> ranges_within(const Inode& inode, Extent extent) REQUIRES(tree_mutex) {
   if (inode.content) return inode.content->within(extent);
   return {{extent, inode.is_old() ? RangeLocation::original : RangeLocation::staged}};
 }
 
-// The first data at or after the offset. Only an original can have holes that the tree does not know of.
-std::optional<Extent> next_data(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset) {
+// Returns the first extent of data at or after the offset. Only an original file can have holes that the tree
+// does not know about.
+std::optional<Extent> next_data(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset)
+    REQUIRES(tree_mutex) {
   while (offset < inode.attributes.size) {
     const std::optional<FileRange> range =
         inode.content ? inode.content->next_data(offset)
                       : ranges_within(inode, {offset, inode.attributes.size - offset}).front();
-    if (!range || range->where != RangeLocation::original) return range;
+    if (!range || range->location != RangeLocation::original) return range;
     const auto file = backing_file(context, lock, inode, RangeLocation::original);
     const TreeUnlock unlocked(lock);
-    if (const auto data = file->first_data_within(*range)) return data;
+    if (const auto data = file->first_data_extent(*range)) return data;
     offset = range->end();
   }
   return std::nullopt;
@@ -35,38 +37,37 @@ std::optional<Extent> next_data(TreeContext& context, TreeLock& lock, Inode& ino
 }  // namespace
 
 std::shared_ptr<const File> backing_file(TreeContext& context, TreeLock& lock, Inode& inode,
-                                         RangeLocation where) {
-  const auto kept = where == RangeLocation::original ? &RareFields::open_original : &RareFields::open_staged;
-  if (inode.rare_fields().*kept) return inode.rare_fields().*kept;
-  auto file = std::make_shared<const File>(where == RangeLocation::original
+                                         RangeLocation location) {
+  const auto cached =
+      location == RangeLocation::original ? &RareFields::open_original : &RareFields::open_staged;
+  if (inode.rare_fields().*cached) return inode.rare_fields().*cached;
+  auto file = std::make_shared<const File>(location == RangeLocation::original
                                                ? context.opener.open_original(lock, inode, O_RDONLY)
                                                : context.opener.open_staged(lock, inode, O_RDONLY));
-  if (inode.references.opens > 0) inode.rare_fields().*kept = file;
+  if (inode.references.opens > 0) inode.rare_fields().*cached = file;
   return file;
 }
 
 namespace {
 
 size_t read_ranges(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset,
-                   std::span<char> buffer) {
+                   std::span<char> buffer) REQUIRES(tree_mutex) {
   if (offset >= inode.attributes.size) return 0;
   buffer = buffer.first(std::min<uint64_t>(buffer.size(), inode.attributes.size - offset));
   const std::vector<FileRange> ranges = ranges_within(inode, {offset, buffer.size()});
   std::shared_ptr<const File> original;
   std::shared_ptr<const File> staged;
   for (const FileRange& range : ranges) {
-    if (range.where == RangeLocation::original && !original)
-      original = backing_file(context, lock, inode, range.where);
-    if (range.where == RangeLocation::staged && !staged)
-      staged = backing_file(context, lock, inode, range.where);
+    if (range.location == RangeLocation::original && !original)
+      original = backing_file(context, lock, inode, range.location);
+    if (range.location == RangeLocation::staged && !staged)
+      staged = backing_file(context, lock, inode, range.location);
   }
 
-  lock.unlock();
-  const ScopeExit relock([&] { lock.lock(); });
-  if (original || staged) before_blocking();
+  const TreeUnlock unlocked(lock, original || staged ? TreeUnlock::For::target : TreeUnlock::For::local_work);
   size_t filled = 0;
   for (const FileRange& range : ranges) {
-    if (range.where == RangeLocation::erased) continue;
+    if (range.location == RangeLocation::erased) continue;
     const std::span<char> part = buffer.subspan(range.offset - offset, range.length);
     std::fill(buffer.begin() + static_cast<ptrdiff_t>(filled), part.begin(), '\0');
     filled = range.end() - offset;
@@ -74,7 +75,7 @@ size_t read_ranges(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t 
       range.block->read(range.block_offset, part);
       continue;
     }
-    const File& file = range.where == RangeLocation::original ? *original : *staged;
+    const File& file = range.location == RangeLocation::original ? *original : *staged;
     retry_transient_unless_stale(context.target.options(), [&] {
       if (file.read(range.offset, part) != part.size())
         throw IoError(ENODATA, "read", "a file that has shrunk");
@@ -92,7 +93,8 @@ size_t read_inode(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t o
     return read_ranges(context, lock, inode, offset, buffer);
   } catch (const ScratchDamage&) {
     if (!inode.content) throw;
-    inode.content->evict({offset, buffer.size()});  // What has shipped is still whole on the target.
+    inode.content->evict({offset, buffer.size()});  // Scratch is damaged, but the bytes that have shipped are
+                                                    // still intact on the target.
   }
   return read_ranges(context, lock, inode, offset, buffer);
 }

@@ -14,6 +14,7 @@
 #include "txn/tree/directory_state.hpp"
 #include "txn/tree/file_content.hpp"
 #include "txn/tree/staging_state.hpp"
+#include "txn/tree/tree_lock.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny {
@@ -38,7 +39,7 @@ struct DirtyAttributes {
 // Workspace and OpenFile own this. It says what the writer has done to the inode.
 struct ChangeState {
   uint64_t close_order = 0;  // A file that was closed later has a higher number.
-  uint64_t sequence = 0;     // This is the value that ChangeTree::changes had at the inode's latest change.
+  uint64_t sequence = 0;  // This is the value that ChangeTree::change_count had at the inode's latest change.
   uint16_t creation_mode = 0;
   DirtyAttributes dirty;
   bool is_edited = false;        // The writer has changed the bytes of this old file.
@@ -94,52 +95,59 @@ struct RareFields {
 // unless most inodes need it.
 struct Inode {
   InodeId id = no_inode;
-  Attributes attributes;    // These are the attributes that the writer sees.
-  Dentry* names = nullptr;  // A new inode ships under the first name in this list that is not temporary.
-  std::unique_ptr<DirectoryState> dir;  // Only a directory has this.
+  Attributes attributes GUARDED_BY(tree_mutex);  // These are the attributes that the writer sees.
+  Dentry* names GUARDED_BY(tree_mutex) =
+      nullptr;  // A new inode ships under the first name in this list that is not temporary.
+  std::unique_ptr<DirectoryState> dir GUARDED_BY(tree_mutex);  // Only a directory has this.
   // This is null if all of the file's bytes are in the original, or if all are in the staged copy.
-  std::unique_ptr<FileContent> content;
-  std::unique_ptr<RareFields> rare;
+  std::unique_ptr<FileContent> content GUARDED_BY(tree_mutex);
+  std::unique_ptr<RareFields> rare GUARDED_BY(tree_mutex);
 
-  OriginalState original;
-  ChangeState change;
-  ReferenceCounts references;
-  InodeTotals totals;
-  StagingState staging;
-  ScheduleState schedule;
-  TransferStatistics transfer_stats;
+  OriginalState original GUARDED_BY(tree_mutex);
+  ChangeState change GUARDED_BY(tree_mutex);
+  ReferenceCounts references GUARDED_BY(tree_mutex);
+  InodeTotals totals GUARDED_BY(tree_mutex);
+  StagingState staging GUARDED_BY(tree_mutex);
+  ScheduleState schedule GUARDED_BY(tree_mutex);
+  TransferStatistics transfer_stats GUARDED_BY(tree_mutex);
 
-  [[nodiscard]] bool is_old() const { return original.dentry != nullptr; }
-  [[nodiscard]] bool is_directory() const { return attributes.is_directory(); }
-  [[nodiscard]] bool is_file() const { return attributes.is_file(); }
-  [[nodiscard]] bool is_temp() const { return names != nullptr && committed_name() == nullptr; }
-  [[nodiscard]] InodeId hedge_partner() const { return rare ? rare->hedge_partner : no_inode; }
+  [[nodiscard]] bool is_old() const REQUIRES(tree_mutex) { return original.dentry != nullptr; }
+  [[nodiscard]] bool is_directory() const REQUIRES(tree_mutex) { return attributes.is_directory(); }
+  [[nodiscard]] bool is_file() const REQUIRES(tree_mutex) { return attributes.is_file(); }
+  [[nodiscard]] bool is_temp() const REQUIRES(tree_mutex) {
+    return names != nullptr && committed_name() == nullptr;
+  }
+  [[nodiscard]] InodeId hedge_partner() const REQUIRES(tree_mutex) {
+    return rare ? rare->hedge_partner : no_inode;
+  }
   // Returns null for the root, and for a directory that was removed.
-  [[nodiscard]] Inode* parent() const { return names != nullptr ? names->directory : nullptr; }
+  [[nodiscard]] Inode* parent() const REQUIRES(tree_mutex) {
+    return names != nullptr ? names->directory : nullptr;
+  }
   // Returns the first name that will exist after the commit, or null if there is none.
-  [[nodiscard]] Dentry* committed_name() const;
+  [[nodiscard]] Dentry* committed_name() const REQUIRES(tree_mutex);
 
   // Returns where an old inode is on the target now. The inode must not be the root.
-  [[nodiscard]] StagedLocation current_location() const;
+  [[nodiscard]] StagedLocation current_location() const REQUIRES(tree_mutex);
 
   // Returns the version of an old inode that the job means to overwrite, move or remove.
-  [[nodiscard]] const Attributes& version_known_to_job() const;
+  [[nodiscard]] const Attributes& version_known_to_job() const REQUIRES(tree_mutex);
   // Returns true if some of a file's bytes were only in its staged copy, and that copy has been deleted.
-  [[nodiscard]] bool has_lost_bytes() const;
-  [[nodiscard]] AttributeChange dirty_attributes() const;
+  [[nodiscard]] bool has_lost_bytes() const REQUIRES(tree_mutex);
+  [[nodiscard]] AttributeChange dirty_attributes() const REQUIRES(tree_mutex);
 
   // The commit replaces an old file with a new one if this user owns it, it has no other hard link, and none
   // of its original bytes are still needed. Otherwise the commit patches the file in place.
-  [[nodiscard]] bool will_be_replaced() const;
+  [[nodiscard]] bool will_be_replaced() const REQUIRES(tree_mutex);
   // This is the same test, without the condition on the original bytes.
-  [[nodiscard]] bool may_be_replaced() const;
+  [[nodiscard]] bool may_be_replaced() const REQUIRES(tree_mutex);
   // Returns true for a new directory whose attributes would prevent staging in it, such as mode 0555. The
   // commit sets those attributes.
-  [[nodiscard]] bool defers_attributes() const;
+  [[nodiscard]] bool defers_attributes() const REQUIRES(tree_mutex);
 
   // These allocate `rare` or `content` if it is null.
-  RareFields& rare_fields();
-  FileContent& file_content();
+  RareFields& rare_fields() REQUIRES(tree_mutex);
+  FileContent& file_content() REQUIRES(tree_mutex);
 };
 
 }  // namespace canny

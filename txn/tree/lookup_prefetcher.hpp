@@ -1,35 +1,36 @@
-// Fills the client's cache ahead of a writer that looks up many old names, as one that overwrites a tree
-// does. The tree learns nothing from it, so the writer is told nothing older than the client would tell it
-// anyway.
+// Fills the client's attribute cache ahead of a writer that looks up many old names, such as one that
+// overwrites a tree. The results are not stored in the change tree, so the writer never sees anything older
+// than the client itself would return.
 #pragma once
 
 #include "txn/tree/background_tasks.hpp"
 
 namespace canny {
 
-// In lookups.
+// Returns about how many lookups cost as much as one listing of the directory.
 size_t cost_of_listing(const Attributes& directory);
 
-// The tree's lock guards all of it. The destructor takes it, and the rest need it.
+// The destructor takes the tree lock.
 class LookupPrefetcher : Immovable {
  public:
-  LookupPrefetcher(ChangeTree& tree, WorkerPool& pool) : errands_(tree, pool) {}
+  LookupPrefetcher(ChangeTree& tree, WorkerPool& pool) : tasks_(tree, pool) {}
 
-  // For each name that the writer is about to look up on the target.
-  void prepare_lookup(TreeLock& lock, Inode& directory, const DirectoryRef& opened);
-  // For each that it has found there.
-  static void note_lookup(Inode& directory, Duration took);
+  // Call this before each lookup that goes to the target.
+  void prepare_lookup(TreeLock& lock, Inode& directory, const DirectoryRef& opened) REQUIRES(tree_mutex);
+  // Call this after each lookup that has found an entry on the target.
+  static void note_lookup(Inode& directory, Duration took) REQUIRES(tree_mutex);
 
  private:
-  [[nodiscard]] bool can_pay(size_t calls);
-  // Empty if it fails, or costs too much.
-  std::vector<DirectoryItem> list(TreeLock& lock, const Directory& directory);
-  void look_at(TreeLock& lock, const Directory& directory, const std::vector<DirectoryItem>& items);
-  void look_below(TreeLock& lock, const DirectoryRef& directory);
+  [[nodiscard]] bool try_to_spend(size_t calls) REQUIRES(tree_mutex);
+  // Returns no items if the listing fails, or if the budget does not cover it.
+  std::vector<DirectoryItem> list(TreeLock& lock, const Directory& directory) REQUIRES(tree_mutex);
+  void stat_entries(TreeLock& lock, const Directory& directory, const std::vector<DirectoryItem>& items)
+      REQUIRES(tree_mutex);
+  void prefetch_subdirectories(TreeLock& lock, const DirectoryRef& directory) REQUIRES(tree_mutex);
 
-  size_t credit_ = 0;  // in calls to the target
-  bool is_needed_ = false;
-  BackgroundTasks errands_;
+  size_t budget_ GUARDED_BY(tree_mutex) = 0;  // This is the number of calls that prefetching may still make.
+  bool is_needed_ GUARDED_BY(tree_mutex) = false;
+  BackgroundTasks tasks_;
 };
 
 }  // namespace canny

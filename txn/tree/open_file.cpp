@@ -1,4 +1,4 @@
-// Opening files, and changing their bytes.
+// This file has OpenFile, and the functions of Workspace that open or resize a file.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -14,32 +14,35 @@
 namespace canny {
 namespace {
 
-// Staging a file's new bytes beside it moves its directory's time, so the commit must set that again.
-void keep_directory_times(ChangeTree& tree, const Inode& file) {
+// Staging a file's new bytes beside the file changes the directory's mtime, so the commit must set that mtime
+// again.
+void keep_directory_times(ChangeTree& tree, const Inode& file) REQUIRES(tree_mutex) {
   for (const Dentry* name = file.names; name != nullptr; name = name->next) {
     Inode& directory = *name->directory;
     if (directory.dir->has_set_time && !directory.change.dirty.modified) {
       directory.change.dirty.modified = true;
-      tree.recount(directory);
+      tree.update_totals(directory);
     }
   }
 }
 
-// The contents, marked as changing.
-FileContent& edit(ChangeTree& tree, Inode& inode) {
+// Marks the file as changed, and returns its content for the caller to change.
+FileContent& begin_edit(ChangeTree& tree, Inode& inode) REQUIRES(tree_mutex) {
   FileContent& content = inode.file_content();
-  if (inode.is_old() && !std::exchange(inode.change.is_edited, true)) {
+  if (inode.is_old() && !inode.change.is_edited) {
+    inode.change.is_edited = true;
     if (!inode.change.dirty.modified) inode.attributes.modified = ChangeTree::now();
     keep_directory_times(tree, inode);
   }
-  inode.change.dirty.modified = inode.change.dirty.modified || tree.options().writer == WriterKind::job;
+  if (tree.options().writer == WriterKind::job) inode.change.dirty.modified = true;
   inode.attributes.changed = ChangeTree::now();
   inode.staging.is_stale = true;
   return content;
 }
 
-// Fetches what the commit of a change to an old file depends on, so that writes need not wait for it.
-void prepare_for_edit(TreeContext& context, TreeLock& lock, Inode& inode) {
+// Fetches from the target what the commit of a change to an old file depends on, so that no write has to wait
+// for it.
+void prepare_for_edit(TreeContext& context, TreeLock& lock, Inode& inode) REQUIRES(tree_mutex) {
   if (!inode.is_file())
     throw IoError(inode.is_directory() ? EISDIR : EINVAL, "write", ChangeTree::path_of(inode));
   if (!inode.is_old() || inode.change.is_edited) return;
@@ -48,14 +51,15 @@ void prepare_for_edit(TreeContext& context, TreeLock& lock, Inode& inode) {
   const auto may_write = [](const Directory& parent, const std::string& name) {
     return parent.at(name).allows(W_OK);
   };
-  if (inode.original.attributes->uid != ::geteuid() && !context.opener.at_origin(lock, inode, may_write)) {
+  if (inode.original.attributes->uid != ::geteuid() && !context.opener.at_original(lock, inode, may_write)) {
     throw IoError(EACCES, "write", ChangeTree::path_of(inode));
   }
 }
 
-// The kernel writes whole pages, so an append begins with the old file's last bytes. Returns their number.
+// The kernel writes whole pages, so an append begins with a copy of the old file's last bytes. This returns
+// the number of such bytes. If they differ from the old ones, the write is no append.
 size_t repeated_tail(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t offset,
-                     std::string_view bytes) {
+                     std::string_view bytes) REQUIRES(tree_mutex) {
   if (!inode.is_old() || inode.change.was_overwritten || offset >= inode.original.attributes->size) return 0;
   const std::string_view tail = bytes.substr(0, inode.original.attributes->size - offset);
   const std::string& known = inode.rare_fields().tail;
@@ -76,7 +80,7 @@ size_t repeated_tail(TreeContext& context, TreeLock& lock, Inode& inode, uint64_
 OpenFile Workspace::open(InodeId id, Access access) {
   ChangeTree::Operation operation(context_.tree);
   Inode& inode = context_.tree.get(id);
-  const auto require_reachable = [&] {
+  const auto require_reachable = [&]() REQUIRES(tree_mutex) {
     const bool was_forgotten = inode.is_old() && !inode.original.dentry->is_original;
     const bool was_dropped = inode.attributes.links == 0 && inode.references.pins == 0;
     if (inode.references.opens == 0 && inode.names == nullptr && (was_dropped || was_forgotten)) {
@@ -113,10 +117,11 @@ InodeInfo Workspace::resize(InodeId id, uint64_t size) {
     return info_of(inode);
   }
   prepare_for_edit(context_, operation.lock, inode);
-  edit(context_.tree, inode).truncate(size);
+  begin_edit(context_.tree, inode).truncate(size);
   inode.change.was_overwritten = true;
-  if (std::exchange(inode.attributes.size, size) != size) inode.attributes.modified = ChangeTree::now();
-  context_.tree.changed(inode);
+  if (inode.attributes.size != size) inode.attributes.modified = ChangeTree::now();
+  inode.attributes.size = size;
+  context_.tree.mark_changed(inode);
   return info_of(inode);
 }
 
@@ -125,11 +130,14 @@ void Workspace::grow(InodeId id, uint64_t size) {
   Inode& inode = context_.tree.get(id);
   if (inode.change.is_direct) direct::refresh(context_, operation.lock, inode);
   if (size <= inode.attributes.size) return;
-  if (inode.change.is_direct) return direct::resize(context_, operation.lock, inode, size);
-  edit(context_.tree, inode);
+  if (inode.change.is_direct) {
+    direct::resize(context_, operation.lock, inode, size);
+    return;
+  }
+  begin_edit(context_.tree, inode);
   inode.change.was_overwritten = true;
   inode.attributes.size = size;
-  context_.tree.changed(inode);
+  context_.tree.mark_changed(inode);
 }
 
 OpenFile::OpenFile(TreeContext& context, InodeId id, Access access, std::shared_ptr<const File> direct)
@@ -149,7 +157,8 @@ OpenFile::OpenFile(OpenFile&& other) noexcept
 
 OpenFile::~OpenFile() {
   if (context_ == nullptr || direct_) return;
-  std::shared_ptr<const File> original;  // These close after the lock is released.
+  std::shared_ptr<const File>
+      original;  // These two are declared first, so that they are closed after the lock is released.
   std::shared_ptr<const File> staged;
   ChangeTree& tree = context_->tree;
   const ChangeTree::Operation operation(tree);
@@ -161,7 +170,7 @@ OpenFile::~OpenFile() {
     if (inode.rare) original = std::move(inode.rare->open_original);
     if (inode.rare) staged = std::move(inode.rare->open_staged);
   }
-  if (access_ != Access::read || inode.names == nullptr) tree.changed(inode);
+  if (access_ != Access::read || inode.names == nullptr) tree.mark_changed(inode);
 }
 
 size_t OpenFile::read(uint64_t offset, std::span<char> buffer) const {
@@ -185,7 +194,8 @@ std::optional<uint64_t> OpenFile::seek(uint64_t offset, int whence) const {
 void OpenFile::write(uint64_t offset, std::string_view bytes) const {
   if (direct_) {
     before_blocking();
-    return direct_->write(offset, bytes);
+    direct_->write(offset, bytes);
+    return;
   }
   ChangeTree& tree = context_->tree;
   ChangeTree::Operation operation(tree);
@@ -194,20 +204,23 @@ void OpenFile::write(uint64_t offset, std::string_view bytes) const {
   for (size_t done = repeated_tail(*context_, operation.lock, inode, offset, bytes); done < bytes.size();) {
     std::string_view part = bytes.substr(done);
     BlockRef block = tree.listener().store(operation.lock, part);
-    edit(tree, inode).assign({{offset + done, part.size()}, RangeLocation::local, std::move(block)});
+    begin_edit(tree, inode).assign({{offset + done, part.size()}, RangeLocation::local, std::move(block)});
     done += part.size();
     inode.attributes.size = std::max(inode.attributes.size, offset + done);
-    tree.changed(inode);
+    tree.mark_changed(inode);
   }
 }
 
 void OpenFile::punch(uint64_t offset, uint64_t length) const {
-  if (direct_) return direct_->erase({offset, length});
+  if (direct_) {
+    direct_->zero_range({offset, length});
+    return;
+  }
   const ChangeTree::Operation operation(context_->tree);
   Inode& inode = context_->tree.get(id_);
-  edit(context_->tree, inode).punch({offset, length});
+  begin_edit(context_->tree, inode).punch({offset, length});
   inode.change.was_overwritten = true;
-  context_->tree.changed(inode);
+  context_->tree.mark_changed(inode);
 }
 
 void OpenFile::fill_from(SourceFile source) const {
@@ -215,23 +228,23 @@ void OpenFile::fill_from(SourceFile source) const {
   std::vector<FileRange> ranges = external_ranges(std::move(source));
   const ChangeTree::Operation operation(context_->tree);
   Inode& inode = context_->tree.get(id_);
-  FileContent& content = edit(context_->tree, inode);
+  FileContent& content = begin_edit(context_->tree, inode);
   content.truncate(0);
   for (FileRange& range : ranges) content.assign(std::move(range));
   inode.attributes.size = size;
   inode.change.was_overwritten = true;
-  context_->tree.changed(inode);
+  context_->tree.mark_changed(inode);
 }
 
 void OpenFile::note_read() const {
-  const TreeLock lock = context_->tree.lock();
+  const TreeLock lock(context_->tree);
   const Inode& inode = context_->tree.get(id_);
   if (inode.rare && !inode.change.is_edited) inode.rare->first_seen.reset();
 }
 
 void OpenFile::note_close() const {
-  const TreeLock lock = context_->tree.lock();
-  context_->tree.get(id_).change.close_order = ++context_->tree.closes;
+  const TreeLock lock(context_->tree);
+  context_->tree.get(id_).change.close_order = ++context_->tree.close_count;
 }
 
 }  // namespace canny

@@ -5,8 +5,9 @@
 #include <cerrno>
 #include <climits>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/acl.hpp"
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
 
@@ -17,8 +18,9 @@ bool is_known(const DirectoryState& dir, std::string_view text) {
   return dir.children.contains(text) || dir.removed.contains(text);
 }
 
-// A listing answers all later lookups, so it is bought once the misses have cost about as much.
-bool is_worth_listing(const Inode& directory) {
+// A listing answers all later lookups, so list the directory once the misses have cost about as much as a
+// listing.
+bool is_worth_listing(const Inode& directory) REQUIRES(tree_mutex) {
   return directory.dir->lookup.absent.size() >= cost_of_listing(*directory.original.attributes);
 }
 
@@ -29,9 +31,9 @@ bool OriginalLoader::is_direct(const Inode& directory, std::string_view text) co
   return filter && filter(ChangeTree::path_of(directory, text), false);
 }
 
-Dentry& OriginalLoader::adopt(Inode& directory, std::string_view text, const Attributes& attributes) {
-  const bool bypasses = attributes.is_file() && is_direct(directory, text);
-  const bool is_linked = !attributes.is_directory() && attributes.links > 1 && !bypasses;
+Dentry& OriginalLoader::add_entry(Inode& directory, std::string_view text, const Attributes& attributes) {
+  const bool is_direct_file = attributes.is_file() && is_direct(directory, text);
+  const bool is_linked = !attributes.is_directory() && attributes.links > 1 && !is_direct_file;
   const std::pair identity(directory.original.attributes->device, attributes.inode_number);
   if (const auto other = linked_.find(identity); other != linked_.end() && !attributes.is_directory()) {
     return ChangeTree::add_old_name(directory, text, *other->second);
@@ -39,7 +41,7 @@ Dentry& OriginalLoader::adopt(Inode& directory, std::string_view text, const Att
   Inode& inode = tree_.add_inode(attributes.mode);
   inode.attributes = attributes;
   inode.original.attributes = std::make_unique<Attributes>(attributes);
-  inode.change.is_direct = bypasses;
+  inode.change.is_direct = is_direct_file;
   if (const auto earlier =
           refreshed_.empty() ? refreshed_.end() : refreshed_.find({directory.id, std::string(text)});
       earlier != refreshed_.end()) {
@@ -51,14 +53,14 @@ Dentry& OriginalLoader::adopt(Inode& directory, std::string_view text, const Att
   return ChangeTree::add_old_name(directory, text, inode);
 }
 
-void OriginalLoader::disown(const Inode& inode) {
+void OriginalLoader::forget_links(const Inode& inode) {
   if (inode.original.attributes->links > 1)
     linked_.erase({inode.original.dentry->directory->original.attributes->device,
                    inode.original.attributes->inode_number});
 }
 
 void OriginalLoader::refresh(Inode& inode, const std::shared_ptr<const Attributes>& first_seen) {
-  disown(inode);
+  forget_links(inode);
   while (Dentry* name = inode.names) {
     name->directory->dir->lookup.unfetched.emplace(name->text);
     refreshed_[{name->directory->id, std::string(name->text)}] = first_seen;
@@ -66,17 +68,18 @@ void OriginalLoader::refresh(Inode& inode, const std::shared_ptr<const Attribute
   }
 }
 
-// An NFS client serves names and misses from its cache for up to a minute. A forced stat of a directory makes
-// it drop them if the directory has changed, so the job sees every name as it was when the job began, or
-// later.
+// An NFS client answers lookups, including misses, from its cache for up to a minute. A forced stat of the
+// directory makes the client drop those entries if the directory has changed. The job then sees each name as
+// it was when the job began, or later.
 void OriginalLoader::revalidate(TreeLock& lock, Inode& directory) {
   if (directory.dir->lookup.is_revalidated) return;
   std::optional<Attributes> now;
   opener_.in_directory(lock, directory.id, [&](const Directory& opened) {
     retry_transient_unless_stale(target_.options(), [&] { now = opened.at("").find(Freshness::fresh); });
   });
-  if (std::exchange(directory.dir->lookup.is_revalidated, true) || directory.dir->properties.is_probed)
-    return;
+  if (directory.dir->lookup.is_revalidated) return;
+  directory.dir->lookup.is_revalidated = true;
+  if (directory.dir->properties.is_probed) return;
   const bool is_as_on_target =
       directory.id != root_inode && !(directory.rare && directory.rare->base_location);
   if (now && is_as_on_target && now->inode_number == directory.original.attributes->inode_number)
@@ -87,7 +90,7 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   if (text.size() > NAME_MAX) throw IoError(ENAMETOOLONG, "look at", ChangeTree::path_of(directory, text));
   DirectoryState& dir = *directory.dir;
   if (Dentry* name = ChangeTree::find_name(directory, text)) return name;
-  if (!directory.is_old() || dir.removed.contains(text) || is_hidden(text)) return nullptr;
+  if (!directory.is_old() || dir.removed.contains(text) || is_hidden_name(text)) return nullptr;
 
   if (!dir.lookup.is_listed) revalidate(lock, directory);
   if (!dir.lookup.is_listed && is_worth_listing(directory)) {
@@ -105,7 +108,9 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   const std::string entry(text);
   std::optional<Attributes> found;
   Duration took{};
-  ignore_missing([&] { prefetcher_.prepare_lookup(lock, directory, opener_.directory(lock, directory.id)); });
+  ignore_missing([&]() REQUIRES(tree_mutex) {
+    prefetcher_.prepare_lookup(lock, directory, opener_.directory(lock, directory.id));
+  });
   opener_.in_directory(lock, directory.id, [&](const Directory& opened) {
     const Clock::time_point start = Clock::now();
     retry_transient_unless_stale(target_.options(), [&] { found = opened.at(entry).find(); });
@@ -114,7 +119,7 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   if (found) LookupPrefetcher::note_lookup(directory, took);
   dir.lookup.unfetched.erase(entry);
   if (is_known(dir, text)) return ChangeTree::find_name(directory, text);
-  if (found) return &adopt(directory, text, *found);
+  if (found) return &add_entry(directory, text, *found);
   if (!dir.lookup.is_listed) dir.lookup.absent.insert(entry);
   return nullptr;
 }
@@ -126,10 +131,13 @@ void OriginalLoader::list_names(TreeLock& lock, Inode& directory) {
   opener_.in_directory(lock, directory.id, [&](const Directory& opened) {
     retry_transient_unless_stale(target_.options(), [&] { items = opened.list(); });
   });
-  if (std::exchange(dir.lookup.is_listed, true)) return;
+  if (dir.lookup.is_listed) return;
+  dir.lookup.is_listed = true;
   for (DirectoryItem& item : items) {
-    // The kernel remembers a miss, so a name that has appeared since stays out of sight.
-    if (is_hidden(item.name) || is_known(dir, item.name) || dir.lookup.absent.contains(item.name)) continue;
+    // The kernel caches a miss that canny has reported, so a name that has appeared since then must stay
+    // invisible.
+    if (is_hidden_name(item.name) || is_known(dir, item.name) || dir.lookup.absent.contains(item.name))
+      continue;
     dir.lookup.unfetched.insert(std::move(item.name));
   }
   dir.lookup.absent.clear();
@@ -140,17 +148,16 @@ void OriginalLoader::fetch_all(TreeLock& lock, Inode& directory) {
   tree_.wait(lock, [&] { return !dir.lookup.is_loading; });
   if (!directory.is_old() || (dir.lookup.is_listed && dir.lookup.unfetched.empty())) return;
   dir.lookup.is_loading = true;
-  const ScopeExit over([&] {
+  const ScopeExit end_loading([&] {
     dir.lookup.is_loading = false;
-    tree_.signal();
+    tree_.notify_waiters();
   });
 
   list_names(lock, directory);
   const std::vector<std::string> names(dir.lookup.unfetched.begin(), dir.lookup.unfetched.end());
   std::vector<std::optional<Attributes>> found(names.size());
   opener_.in_directory(lock, directory.id, [&](const Directory& opened) {
-    // Most answers came with the listing and are cached, so a worker takes several.
-    const size_t stride = 1 + names.size() / 32;
+    const size_t stride = 1 + names.size() / tuning::stat_tasks_per_listing;
     target_.pool().for_each((names.size() + stride - 1) / stride, [&](size_t part) {
       for (size_t i = part * stride; i < std::min(names.size(), (part + 1) * stride); ++i) {
         retry_transient_unless_stale(target_.options(), [&] { found[i] = opened.at(names[i]).find(); });
@@ -159,7 +166,7 @@ void OriginalLoader::fetch_all(TreeLock& lock, Inode& directory) {
   });
   for (size_t i = 0; i < names.size(); ++i) {
     if (dir.lookup.unfetched.erase(names[i]) > 0 && found[i] && !is_known(dir, names[i])) {
-      adopt(directory, names[i], *found[i]);
+      add_entry(directory, names[i], *found[i]);
     }
   }
 }
@@ -167,17 +174,18 @@ void OriginalLoader::fetch_all(TreeLock& lock, Inode& directory) {
 void OriginalLoader::read_directory(TreeLock& lock, Inode& directory) {
   fetch_all(lock, directory);
   Inode* const parent = directory.parent();
-  if (std::exchange(directory.dir->prefetch.was_read, true) || parent == nullptr ||
-      !parent->dir->prefetch.was_read)
-    return;
-  fetch_subdirectories_later(directory);
-  if (listings_ahead_.are_all_back()) fetch_subdirectories_later(*parent);
+  if (directory.dir->prefetch.was_read) return;
+  directory.dir->prefetch.was_read = true;
+  // A writer that lists a directory and then one of its subdirectories is probably walking the tree.
+  if (parent == nullptr || !parent->dir->prefetch.was_read) return;
+  prefetch_subdirectories(directory);
+  if (listing_tasks_.is_idle()) prefetch_subdirectories(*parent);
 }
 
-void OriginalLoader::fetch_subdirectories_later(const Inode& directory) {
+void OriginalLoader::prefetch_subdirectories(const Inode& directory) {
   for (const auto& [text, name] : directory.dir->children) {
     if (!name.inode->is_directory() || !name.inode->is_old() || name.inode->dir->lookup.is_listed) continue;
-    listings_ahead_.send([this, &inode = *name.inode](TreeLock& lock) {
+    listing_tasks_.submit([this, &inode = *name.inode](TreeLock& lock) REQUIRES(tree_mutex) {
       if (!inode.dir->lookup.is_loading) fetch_all(lock, inode);
     });
   }
@@ -192,19 +200,22 @@ void OriginalLoader::probe(TreeLock& lock, Inode& directory) {
   DirectoryState& dir = *directory.dir;
   if (dir.properties.is_probed) return;
   revalidate(lock, directory);
-  const Attributes seen = *directory.original.attributes;
-  bool is_writable = seen.uid == ::geteuid() && (seen.mode & (S_IWUSR | S_IXUSR)) == (S_IWUSR | S_IXUSR);
+  const Attributes original = *directory.original.attributes;
+  bool is_writable =
+      original.uid == ::geteuid() && (original.mode & (S_IWUSR | S_IXUSR)) == (S_IWUSR | S_IXUSR);
   if (!is_writable) {
-    is_writable = opener_.at_origin(lock, directory, [](const Directory& parent, const std::string& name) {
+    is_writable = opener_.at_original(lock, directory, [](const Directory& parent, const std::string& name) {
       return parent.at(name).allows(W_OK | X_OK);
     });
   }
   const bool has_default_acl = xattrs(lock, directory).contains(acl::default_key);
-  if (std::exchange(dir.properties.is_probed, true)) return;
+  if (dir.properties.is_probed) return;
+  dir.properties.is_probed = true;
   dir.properties.is_writable = is_writable;
   dir.properties.has_default_acl = has_default_acl;
-  dir.properties.device = seen.device;
-  // Its entries are staged in the target's root, and would inherit from that.
+  dir.properties.device = original.device;
+  // Entries of a directory that is not writable are staged in the target's root, and would inherit from the
+  // root.
   if (!is_writable) dir.properties.sets_group = dir.properties.sets_acl = true;
 }
 
@@ -233,24 +244,26 @@ uint32_t OriginalLoader::granted_beyond_mode(TreeLock& lock, Inode& inode) {
   if (inode.rare_fields().granted) return *inode.rare->granted;
   const uint32_t by_mode = (is_in_group(attributes.gid) ? attributes.mode >> 3U : attributes.mode) & 7U;
   uint32_t granted = 0;
-  ignore_missing([&] {
-    opener_.at_origin(lock, inode, [&](const Directory& parent, const std::string& name) {
+  ignore_missing([&]() REQUIRES(tree_mutex) {
+    opener_.at_original(lock, inode, [&](const Directory& parent, const std::string& name) {
       for (const int access : {R_OK, W_OK, X_OK}) {
         retry_transient_unless_stale(target_.options(),
                                      [&] { granted |= parent.at(name).allows(access) ? access : 0; });
       }
     });
   });
-  return *(inode.rare_fields().granted = (granted & ~by_mode) != 0 ? granted : 0);
+  if ((granted & ~by_mode) == 0) granted = 0;
+  inode.rare_fields().granted = granted;
+  return granted;
 }
 
 Xattrs& OriginalLoader::xattrs(TreeLock& lock, Inode& inode) {
   if (!inode.rare_fields().xattrs) {
     Xattrs found;
-    // NFS 4.0 and 4.1 have only the last of these.
+    // NFS 4.0 and 4.1 support only the last of these three.
     if (inode.is_old() && (supports_xattr(lock, "user.canny") || supports_xattr(lock, acl::access_key) ||
                            supports_xattr(lock, acl::nfs4_key))) {
-      opener_.at_origin(lock, inode, [&](const Directory& parent, const std::string& name) {
+      opener_.at_original(lock, inode, [&](const Directory& parent, const std::string& name) {
         retry_transient_unless_stale(target_.options(), [&] { found = parent.at(name).xattrs(); });
       });
     }
@@ -267,14 +280,15 @@ bool OriginalLoader::supports_xattr(TreeLock& lock, const std::string& key) {
     const TreeUnlock unlocked(lock);
     retry_transient(target_.options(), [&] { is_supported = target_.root().metadata().supports_xattr(key); });
   }
-  return xattr_support_[family] = is_supported;
+  xattr_support_[family] = is_supported;
+  return is_supported;
 }
 
 const std::string& OriginalLoader::link_text(TreeLock& lock, Inode& inode) {
   if (!inode.attributes.is_symlink()) throw IoError(EINVAL, "read the link", ChangeTree::path_of(inode));
   if (!inode.rare_fields().link_text) {
     if (!inode.is_old()) throw IoError(ESTALE, "read the link", ChangeTree::path_of(inode));
-    auto text = opener_.at_origin(
+    auto text = opener_.at_original(
         lock, inode, [](const Directory& parent, const std::string& name) { return parent.read_link(name); });
     if (!text) throw IoError(ENOENT, "read the link", ChangeTree::path_of(inode));
     inode.rare_fields().link_text = std::move(text);

@@ -1,4 +1,4 @@
-// Brings what the target already has into the tree, the first time that it is needed.
+// Loads old entries from the target into the tree, when the writer first needs them.
 #pragma once
 
 #include "txn/tree/inode_opener.hpp"
@@ -6,56 +6,63 @@
 
 namespace canny {
 
-// It waits for the work that it started ahead, so it must end with the tree unlocked.
+// The destructor waits for prefetch tasks, so the caller must not hold the tree lock then.
 class OriginalLoader : Immovable {
  public:
   OriginalLoader(ChangeTree& tree, InodeOpener& opener, OpenTarget& target)
       : tree_(tree), opener_(opener), target_(target) {}
 
-  // Null if the directory has no such entry.
-  Dentry* find(TreeLock& lock, Inode& directory, std::string_view text);
-  // Fetches all of a directory's entries, and goes on ahead if the writer seems to be walking the tree.
-  void read_directory(TreeLock& lock, Inode& directory);
-  [[nodiscard]] bool is_empty(TreeLock& lock, Inode& directory);
-  // Fills in what a change in the directory depends on.
-  void probe(TreeLock& lock, Inode& directory);
+  // Looks up a name, on the target if the tree does not know it. Returns null if there is no such entry.
+  Dentry* find(TreeLock& lock, Inode& directory, std::string_view text) REQUIRES(tree_mutex);
+  // Loads all entries of a directory. If the writer seems to be walking the tree, subdirectories are loaded
+  // in the background.
+  void read_directory(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
+  [[nodiscard]] bool is_empty(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
+  // Fills in the directory's DirectoryProperties.
+  void probe(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
 
-  // Finds out whether the server would let an NFSv4 ACL decide over the umask in a probed directory.
-  void probe_umask(TreeLock& lock, Inode& directory);
-  // What the server lets this user do with an old entry, as rwx bits, if its mode says less. Otherwise 0.
-  uint32_t granted_beyond_mode(TreeLock& lock, Inode& inode);
-  Xattrs& xattrs(TreeLock& lock, Inode& inode);
-  const std::string& link_text(TreeLock& lock, Inode& inode);
-  [[nodiscard]] bool supports_xattr(TreeLock& lock, const std::string& key);
+  // Finds out whether an inherited NFSv4 ACL overrides the umask in a directory. Call probe() first.
+  void probe_umask(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
+  // Returns the rwx bits that the server grants to this user on an old entry, if they exceed the entry's
+  // mode. Otherwise it returns 0.
+  uint32_t granted_beyond_mode(TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
+  Xattrs& xattrs(TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
+  const std::string& link_text(TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
+  [[nodiscard]] bool supports_xattr(TreeLock& lock, const std::string& key) REQUIRES(tree_mutex);
 
-  // Takes in an entry that the target was just seen to have.
-  Dentry& adopt(Inode& directory, std::string_view text, const Attributes& attributes);
-  // Lets go of an unchanged file that somebody else has changed, so that it is looked up afresh.
-  // The node that then stands for it gets `first_seen`.
-  void refresh(Inode& inode, const std::shared_ptr<const Attributes>& first_seen = nullptr);
-  // Other names that are found for this inode will stand for the node.
-  void expect_links(Inode& inode, uint64_t device) {
+  // Adds to the tree an entry that the caller has just seen on the target.
+  Dentry& add_entry(Inode& directory, std::string_view text, const Attributes& attributes)
+      REQUIRES(tree_mutex);
+  // Forgets a file that the writer has not changed but another process has, so that the next lookup loads it
+  // again. The inode that is loaded then gets `first_seen`.
+  void refresh(Inode& inode, const std::shared_ptr<const Attributes>& first_seen = nullptr)
+      REQUIRES(tree_mutex);
+  // Hard links to this file that are loaded later will share the inode.
+  void register_links(Inode& inode, uint64_t device) REQUIRES(tree_mutex) {
     linked_[{device, inode.original.attributes->inode_number}] = &inode;
   }
-  // The target no longer has this file.
-  void disown(const Inode& inode);
-  [[nodiscard]] bool is_direct(const Inode& directory, std::string_view text) const;
+  // Call this when the target no longer has the file, since its inode number may be reused.
+  void forget_links(const Inode& inode) REQUIRES(tree_mutex);
+  [[nodiscard]] bool is_direct(const Inode& directory, std::string_view text) const REQUIRES(tree_mutex);
 
  private:
-  void revalidate(TreeLock& lock, Inode& directory);
-  void list_names(TreeLock& lock, Inode& directory);
-  void fetch_all(TreeLock& lock, Inode& directory);
-  void fetch_subdirectories_later(const Inode& directory);
+  void revalidate(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
+  void list_names(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
+  void fetch_all(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
+  void prefetch_subdirectories(const Inode& directory) REQUIRES(tree_mutex);
 
   ChangeTree& tree_;
   InodeOpener& opener_;
   OpenTarget& target_;
   LookupPrefetcher prefetcher_{tree_, target_.pool()};
-  std::map<std::pair<uint64_t, uint64_t>, Inode*> linked_;  // files with several names, by device and inode
-  std::map<std::pair<InodeId, std::string>, std::shared_ptr<const Attributes>> refreshed_;
-  std::map<std::string, uint32_t> inherited_permissions_;  // by NFSv4 ACL
-  std::map<std::string, bool> xattr_support_;
-  BackgroundTasks listings_ahead_{tree_, target_.pool()};
+  std::map<std::pair<uint64_t, uint64_t>, Inode*> linked_
+      GUARDED_BY(tree_mutex);  // This holds the files that have several names. The key is the device and the
+                               // inode number.
+  std::map<std::pair<InodeId, std::string>, std::shared_ptr<const Attributes>> refreshed_
+      GUARDED_BY(tree_mutex);
+  std::map<std::string, uint32_t> inherited_permissions_ GUARDED_BY(tree_mutex);  // The key is an NFSv4 ACL.
+  std::map<std::string, bool> xattr_support_ GUARDED_BY(tree_mutex);
+  BackgroundTasks listing_tasks_{tree_, target_.pool()};
 };
 
 }  // namespace canny

@@ -10,16 +10,18 @@
 namespace canny {
 namespace {
 
-// Where scratch has no room, the open descriptor keeps the bytes alive, as it would in a direct run.
-void bring_home(TreeContext& context, TreeLock& lock, Scratch& scratch, Inode& inode) {
+// Copies into scratch the bytes of a file that the commit will delete from the target. If scratch has no
+// space, an open descriptor keeps the bytes readable, as it would in a run without canny.
+void copy_to_scratch(TreeContext& context, TreeLock& lock, Scratch& scratch, Inode& inode)
+    REQUIRES(tree_mutex) {
   for (FileRange& range : inode.file_content().all()) {
-    if (range.where == RangeLocation::both) {
-      range.where = RangeLocation::local;
+    if (range.location == RangeLocation::both) {
+      range.location = RangeLocation::local;
       inode.content->assign(range);
     }
-    if (range.where != RangeLocation::original && range.where != RangeLocation::staged) continue;
+    if (range.location != RangeLocation::original && range.location != RangeLocation::staged) continue;
     std::vector<FileRange> parts;
-    const auto file = backing_file(context, lock, inode, range.where);
+    const auto file = backing_file(context, lock, inode, range.location);
     {
       const TreeUnlock unlocked(lock);
       for (const FileRange& data : external_ranges(file, range)) {
@@ -27,7 +29,7 @@ void bring_home(TreeContext& context, TreeLock& lock, Scratch& scratch, Inode& i
           FileRange& part = parts.emplace_back(data.clipped_to({at, 1 * mib}));
           std::string bytes(part.length, '\0');
           part.block->read(part.block_offset, bytes);
-          if (BlockRef block = scratch.excess() == 0 ? scratch.store(bytes) : nullptr)
+          if (BlockRef block = scratch.bytes_to_evict() == 0 ? scratch.store(bytes) : nullptr)
             part = {part, RangeLocation::local, block};
         }
       }
@@ -37,13 +39,13 @@ void bring_home(TreeContext& context, TreeLock& lock, Scratch& scratch, Inode& i
   }
 }
 
-void remember_tail(TreeContext& context, TreeLock& lock, Inode& inode) {
+void remember_tail(TreeContext& context, TreeLock& lock, Inode& inode) REQUIRES(tree_mutex) {
   std::string tail(inode.attributes.size % page_size, '\0');
   read_inode(context, lock, inode, inode.attributes.size - tail.size(), tail);
   inode.rare_fields().tail = std::move(tail);
 }
 
-bool was_published(const Inode& inode) {
+bool was_published(const Inode& inode) REQUIRES(tree_mutex) {
   bool has_new_name = false;
   for (const Dentry* name = inode.names; name != nullptr; name = name->next)
     has_new_name = has_new_name || !name->is_original;
@@ -51,7 +53,7 @@ bool was_published(const Inode& inode) {
          inode.attributes.links != inode.original.attributes->links;
 }
 
-void make_old(Inode& inode) {
+void make_old(Inode& inode) REQUIRES(tree_mutex) {
   for (Dentry* name = inode.names; name != nullptr; name = name->next) name->is_original = !name->is_temp;
   inode.original.dentry = inode.committed_name();
   if (!inode.original.attributes) inode.original.attributes = std::make_unique<Attributes>(inode.attributes);
@@ -71,7 +73,7 @@ void make_old(Inode& inode) {
   dir.properties.sets_group = dir.properties.sets_acl = !dir.properties.is_writable;
 }
 
-void forget_staging(Inode& inode) {
+void forget_staging(Inode& inode) REQUIRES(tree_mutex) {
   inode.staging = {.generation = inode.staging.generation + 2};
   inode.schedule = {};
   inode.transfer_stats = {};
@@ -87,26 +89,28 @@ void forget_staging(Inode& inode) {
   dir.manifest.is_logged = dir.manifest.may_hold_slots = inode.id == root_inode;
 }
 
-// What the target made of the job's file, if that is still the job's file: its inode, and its grain of time.
+// Returns the attributes to compare with at the next commit. The inode number comes from the target, and so
+// does the mtime if the target has only rounded it. Any other difference stays visible as a conflict.
 Attributes as_published(const Attributes& expected, Attributes found, bool was_written) {
   if (!expected.is_file()) return found;
-  constexpr int64_t coarsest_grain = 2;
+  constexpr int64_t coarsest_time_granularity = 2;
   const bool is_rounded = found.modified <= expected.modified &&
-                          expected.modified.seconds - found.modified.seconds < coarsest_grain;
-  // The time of a colleague's file cannot be set.
+                          expected.modified.seconds - found.modified.seconds < coarsest_time_granularity;
+  // canny cannot set the mtime of another user's file.
   if (!is_rounded && !(was_written && found.uid != ::geteuid())) found.modified = expected.modified;
-  // After a merge of appends the file is longer than the job knows, and its next append merges too.
+  // If the commit merged appends, the file is longer than the job knows. The job's next append is merged too.
   found.size = expected.size;
   return found;
 }
 
-void look_again(TreeContext& context, TreeLock& lock, const std::vector<std::pair<Inode*, bool>>& published) {
+void stat_published(TreeContext& context, TreeLock& lock,
+                    const std::vector<std::pair<Inode*, bool>>& published) REQUIRES(tree_mutex) {
   const TreeUnlock unlocked(lock);
   context.target.pool().for_each(published.size(), [&](size_t i) {
     Inode& inode = *published[i].first;
-    TreeLock held = context.tree.lock();
+    TreeLock held(context.tree);
     const bool was_written = published[i].second;
-    // The view's time may differ from the one that an earlier checkpoint left on the target.
+    // The mtime that the job sees may differ from the one that an earlier checkpoint left on the target.
     Attributes expected = inode.attributes;
     if (!was_written) expected.modified = inode.original.attributes->modified;
     *inode.original.attributes = expected;
@@ -115,12 +119,12 @@ void look_again(TreeContext& context, TreeLock& lock, const std::vector<std::pai
       return parent.at(name).stat(Freshness::fresh);
     };
     try {
-      retry_transient(context.target.options(), [&] {
+      retry_transient(context.target.options(), [&]() REQUIRES(tree_mutex) {
         *inode.original.attributes =
-            as_published(expected, context.opener.at_origin(held, inode, stat), was_written);
+            as_published(expected, context.opener.at_original(held, inode, stat), was_written);
       });
     } catch (const IoError& error) {
-      log::debug("{}", error.what());  // A later change to it will count as a conflict.
+      log::debug("{}", error.what());  // If the job changes this entry later, that will count as a conflict.
     }
   });
 }
@@ -128,14 +132,14 @@ void look_again(TreeContext& context, TreeLock& lock, const std::vector<std::pai
 }  // namespace
 
 void prepare_rebase(TreeContext& context, TreeLock& lock, Scratch& scratch) {
-  context.tree.for_each([&](Inode& inode) {
+  context.tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
     if (!inode.is_file() || inode.change.is_direct) return;
     const bool is_held_unlinked = inode.references.pins > 0 && inode.attributes.links == 0 &&
                                   (inode.content || inode.is_old() || inode.staging.location);
     const bool is_in_use = inode.references.opens > 0 || inode.names != nullptr || is_held_unlinked;
     const InodePin pinned(context.tree, inode);
     if (inode.committed_name() == nullptr && is_in_use) {
-      bring_home(context, lock, scratch, inode);
+      copy_to_scratch(context, lock, scratch, inode);
     } else if (!inode.change.was_overwritten && inode.staging.location && inode.committed_name() != nullptr) {
       remember_tail(context, lock, inode);
     }
@@ -145,12 +149,12 @@ void prepare_rebase(TreeContext& context, TreeLock& lock, Scratch& scratch) {
 
 void rebase(TreeContext& context, TreeLock& lock) {
   ChangeTree& tree = context.tree;
-  tree.for_each([&](const Inode& inode) {
+  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (inode.is_old() && inode.committed_name() == nullptr && inode.id != root_inode)
-      context.loader.disown(inode);
+      context.loader.forget_links(inode);
   });
-  std::vector<std::pair<Inode*, bool>> published;  // and whether it was written
-  tree.for_each([&](Inode& inode) {
+  std::vector<std::pair<Inode*, bool>> published;  // The flag says whether the inode was written.
+  tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
     if (inode.id == root_inode || (inode.change.is_direct && inode.names != nullptr)) return;
     if (inode.committed_name() == nullptr) {
       inode.original.dentry = nullptr;
@@ -162,12 +166,12 @@ void rebase(TreeContext& context, TreeLock& lock) {
     make_old(inode);
   });
   tree.for_each(forget_staging);
-  tree.for_each([&](Inode& inode) {
-    tree.recount(inode);
-    tree.release_if_dead(inode);
+  tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+    tree.update_totals(inode);
+    tree.free_if_unused(inode);
   });
   context.opener.forget_all();
-  look_again(context, lock, published);
+  stat_published(context, lock, published);
 }
 
 }  // namespace canny

@@ -1,4 +1,5 @@
-// Carries a change tree across a checkpoint, with the same nodes and the same open files. It is frozen.
+// Carries a change tree across a checkpoint. The inodes keep their ids, and open files stay open. The tree
+// must be frozen.
 #pragma once
 
 #include "txn/scratch/scratch.hpp"
@@ -6,11 +7,12 @@
 
 namespace canny {
 
-// After the drain: closes what is open on the target, and fetches the bytes of files that are in use although
-// the commit will delete them.
-void prepare_rebase(TreeContext& context, TreeLock& lock, Scratch& scratch);
+// Call this after the drain. It closes the descriptors on the target. It also copies into scratch the bytes
+// of files that the commit will delete but the job still uses.
+void prepare_rebase(TreeContext& context, TreeLock& lock, Scratch& scratch) REQUIRES(tree_mutex);
 
-// After the commit: all that was published becomes old. The root's own attributes are still to be published.
-void rebase(TreeContext& context, TreeLock& lock);
+// Call this after the commit. Every published inode becomes old. The root's own attributes stay dirty,
+// because only the last commit publishes them.
+void rebase(TreeContext& context, TreeLock& lock) REQUIRES(tree_mutex);
 
 }  // namespace canny

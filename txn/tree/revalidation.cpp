@@ -7,23 +7,25 @@
 namespace canny {
 namespace {
 
-// An open file keeps the size that it has, and what another node has staged changes only through this job.
-bool follows_target(const Inode& inode) {
+// Returns true if the inode should follow changes on the target. An open file must keep its size, and only
+// this job can change what another node has staged.
+bool follows_target(const Inode& inode) REQUIRES(tree_mutex) {
   return inode.is_old() && inode.is_file() && inode.names != nullptr && !inode.change.is_edited &&
          inode.references.opens == 0 && !(inode.rare && inode.rare->base_location);
 }
 
-bool is_untouched(const Inode& inode) {
+bool is_untouched(const Inode& inode) REQUIRES(tree_mutex) {
   for (const Dentry* name = inode.names; name != nullptr; name = name->next) {
     if (!name->is_original) return false;
   }
   return inode.dirty_attributes().empty() && inode.attributes.links == inode.original.attributes->links;
 }
 
-std::optional<Attributes> forced_stat(TreeContext& context, TreeLock& lock, const Inode& inode) {
+std::optional<Attributes> forced_stat(TreeContext& context, TreeLock& lock, const Inode& inode)
+    REQUIRES(tree_mutex) {
   std::optional<Attributes> now;
-  ignore_missing([&] {
-    context.opener.at_origin(lock, inode, [&](const Directory& parent, const std::string& name) {
+  ignore_missing([&]() REQUIRES(tree_mutex) {
+    context.opener.at_original(lock, inode, [&](const Directory& parent, const std::string& name) {
       retry_transient_unless_stale(context.target.options(),
                                    [&] { now = parent.at(name).find(Freshness::fresh); });
     });
@@ -31,7 +33,8 @@ std::optional<Attributes> forced_stat(TreeContext& context, TreeLock& lock, cons
   return now;
 }
 
-bool was_only_cached(const ChangeTree& tree, const Inode& inode, const std::optional<Attributes>& now) {
+bool was_only_cached(const ChangeTree& tree, const Inode& inode, const std::optional<Attributes>& now)
+    REQUIRES(tree_mutex) {
   return !inode.original.is_revalidated && now &&
          now->inode_number == inode.original.attributes->inode_number && now->changed < tree.started;
 }
@@ -40,8 +43,8 @@ bool has_same_bytes(const Attributes& one, const Attributes& other) {
   return one.inode_number == other.inode_number && one.size == other.size && one.modified == other.modified;
 }
 
-// What the job has set itself stays.
-void take_attributes(Inode& inode, const Attributes& now) {
+// Takes the attributes from the target, except those that the job has set.
+void take_attributes(Inode& inode, const Attributes& now) REQUIRES(tree_mutex) {
   Attributes& shown = inode.attributes;
   shown.size = now.size;
   shown.blocks = now.blocks;
@@ -54,13 +57,16 @@ void take_attributes(Inode& inode, const Attributes& now) {
   *inode.original.attributes = now;
 }
 
-// Returns true if the kernel must look the file up again.
-bool compare(TreeContext& context, Inode& inode, Access access, const std::optional<Attributes>& now) {
+// Compares the fresh attributes with the known ones. Returns true if the kernel must look the file up again.
+bool compare(TreeContext& context, Inode& inode, Access access, const std::optional<Attributes>& now)
+    REQUIRES(tree_mutex) {
   const bool is_same = now && has_same_bytes(*now, *inode.original.attributes);
   const bool was_cached = was_only_cached(context.tree, inode, now);
-  const bool is_first_look = !std::exchange(inode.original.is_revalidated, true);
-  // A file that never stops growing is taken as it was at the second look.
-  const bool is_second_look = std::exchange(inode.original.was_refreshed, false);
+  const bool is_first_stat = !inode.original.is_revalidated;
+  // A file may never stop growing, so the result of the second stat is accepted.
+  const bool is_second_stat = inode.original.was_refreshed;
+  inode.original.is_revalidated = true;
+  inode.original.was_refreshed = false;
   if (was_cached) {
     take_attributes(inode, *now);
     if (is_same) return false;
@@ -68,13 +74,14 @@ bool compare(TreeContext& context, Inode& inode, Access access, const std::optio
     context.tree.renumber(inode);
     return true;
   }
-  // The commit merges appends. It reports a change to a file that the job has renamed or given attributes.
-  const bool merges = access == Access::append && !is_first_look && now &&
+  // The commit merges appends. If the job has renamed the file or set its attributes, the commit reports the
+  // change.
+  const bool merges = access == Access::append && !is_first_stat && now &&
                       now->inode_number == inode.original.attributes->inode_number &&
                       now->size > inode.original.attributes->size;
-  if (is_same || merges || (now && is_second_look) || !is_untouched(inode)) return false;
-  // An open for writing does not show the job what somebody has just written, so overwriting that stays a
-  // conflict.
+  if (is_same || merges || (now && is_second_stat) || !is_untouched(inode)) return false;
+  // An open for writing does not show the job what another process has just written, so overwriting those
+  // bytes is still a conflict.
   std::shared_ptr<const Attributes> first_seen;
   if (access != Access::read) first_seen = std::make_shared<Attributes>(inode.version_known_to_job());
   context.loader.refresh(inode, first_seen);
@@ -89,8 +96,8 @@ void revalidate_file(TreeContext& context, TreeLock& lock, Inode& inode, Access 
   std::shared_ptr<const File> file;
   std::optional<Attributes> now;
   if (access == Access::read) {
-    // The open makes the client revalidate, and the reads need it anyway.
-    ignore_missing([&] {
+    // An open makes the client revalidate the file, and the reads need the descriptor anyway.
+    ignore_missing([&]() REQUIRES(tree_mutex) {
       file = std::make_shared<File>(context.opener.open_original(lock, inode, O_RDONLY));
       const TreeUnlock unlocked(lock);
       now = file->metadata().stat();
@@ -99,7 +106,7 @@ void revalidate_file(TreeContext& context, TreeLock& lock, Inode& inode, Access 
     now = forced_stat(context, lock, inode);
   }
   if (inode.id != id || (follows_target(inode) && compare(context, inode, access, now))) {
-    (TreeUnlock(lock), file.reset());
+    without_lock(lock, [&] { file.reset(); });
     throw IoError(ESTALE, "open", ChangeTree::path_of(inode));
   }
   if (!file) return;

@@ -1,16 +1,17 @@
-// Looks at an old file afresh before the job uses its bytes. A lookup may have been answered from the
-// client's cache, with attributes that are a minute old, and another writer may have changed the file since.
+// Fetches an old file's attributes from the server before the job uses its bytes. The lookup may have been
+// answered from the client's cache, with attributes that are a minute old, and another writer may have
+// changed the file since.
 #pragma once
 
 #include "txn/tree/tree_context.hpp"
 
 namespace canny {
 
-// The kernel keeps the size that it was first told, so a file that has changed becomes another node. This
-// then throws ESTALE, on which the kernel looks the name up again.
-void revalidate_file(TreeContext& context, TreeLock& lock, Inode& inode, Access access);
+// The kernel keeps the size that canny first reported for an inode, so a file that has changed must become a
+// new inode. In that case this function throws ESTALE, and the kernel looks the name up again.
+void revalidate_file(TreeContext& context, TreeLock& lock, Inode& inode, Access access) REQUIRES(tree_mutex);
 
-// Takes in only a change that was finished before the job began, and keeps the node's id.
-void correct_cached_attributes(TreeContext& context, TreeLock& lock, Inode& inode);
+// Updates the attributes only if the change was finished before the job began. The inode keeps its id.
+void correct_cached_attributes(TreeContext& context, TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
 
 }  // namespace canny

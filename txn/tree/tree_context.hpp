@@ -4,10 +4,10 @@
 
 namespace canny {
 
-// A change tree with its means of reaching the target: what a workspace, the shipper and the commit share.
+// A change tree together with its access to the target. The workspace and the shipper both work on this.
 struct TreeContext : Immovable {
-  TreeContext(OpenTarget& where, const Attributes& root, const TransactionOptions& options)
-      : target(where), tree(root, options), opener(tree, target), loader(tree, opener, target) {}
+  TreeContext(OpenTarget& location, const Attributes& root, const TransactionOptions& options)
+      : target(location), tree(root, options), opener(tree, target), loader(tree, opener, target) {}
 
   OpenTarget& target;
   ChangeTree tree;

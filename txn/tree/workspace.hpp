@@ -1,4 +1,5 @@
-// The target as it will be after the commit: what stagers read and change.
+// The workspace shows the target as it will be after the commit. It is the interface through which every
+// stager reads and changes a transaction.
 #pragma once
 
 #include <sys/statvfs.h>
@@ -13,18 +14,17 @@
 #include <vector>
 
 #include "txn/base/attributes.hpp"
-#include "txn/base/descriptor.hpp"
+#include "txn/storage/handle.hpp"
 
 namespace canny {
 
-class File;
 struct TreeContext;
 
 struct InodeInfo {
   InodeId id = no_inode;
   Attributes attributes;
-  bool is_new = false;     // made in this transaction
-  bool is_direct = false;  // bypasses the transaction, so its attributes may change at any time
+  bool is_new = false;     // The entry was created in this transaction.
+  bool is_direct = false;  // The file bypasses the transaction, so its attributes may change at any time.
 };
 
 struct NamedInode {
@@ -33,26 +33,26 @@ struct NamedInode {
 };
 
 struct NewInode {
-  uint32_t mode = 0;   // type and permissions
-  uint32_t umask = 0;  // applied unless the directory has a default ACL
+  uint32_t mode = 0;   // This holds the type and the permissions.
+  uint32_t umask = 0;  // This applies unless the directory has a default ACL.
   uint64_t device = 0;
   std::string link_text;
-  std::optional<uint32_t> uid;  // of the caller, if not this process's
+  std::optional<uint32_t> uid;  // Set these if the caller's ids differ from this process's.
   std::optional<uint32_t> gid;
 };
 
 enum class RenameMode { replace, no_replace, exchange };
 enum class Access { read, write, append };
 
-// A file outside the transaction whose bytes the shipper reads in place.
+// A file outside the transaction. The shipper reads its bytes from there, so they never pass through scratch.
 struct SourceFile {
-  // Called from any thread, perhaps several times. It throws IoError if the file is gone or has changed.
-  std::function<Descriptor()> open;
+  // Any thread may call this, several times. It throws IoError if the file has been deleted or changed.
+  std::function<File()> open;
   uint64_t size = 0;
   bool may_have_holes = false;
 };
 
-// An open regular file. It ships when its last writer closes it, and earlier if it is large.
+// An open regular file. The file ships when its last writer closes it, or earlier if it is large.
 class OpenFile {
  public:
   OpenFile(OpenFile&& other) noexcept;
@@ -62,26 +62,26 @@ class OpenFile {
   ~OpenFile();
 
   [[nodiscard]] InodeId id() const { return id_; }
-  // The file on the target, if it bypasses the transaction.
+  // Returns the file on the target if it bypasses the transaction, and otherwise null.
   [[nodiscard]] const File* direct() const { return direct_.get(); }
 
-  // Short only at the end of the file.
+  // Returns the number of bytes read, which is less than the buffer holds only at the end of the file.
   [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
-  // Waits while scratch is full. What is skipped over stays a hole.
+  // This waits while scratch is full. A range that is never written stays a hole.
   void write(uint64_t offset, std::string_view bytes) const;
   void punch(uint64_t offset, uint64_t length) const;
-  // As lseek with SEEK_DATA or SEEK_HOLE; nothing stands for ENXIO.
+  // This works like lseek with SEEK_DATA or SEEK_HOLE. It returns nothing where lseek fails with ENXIO.
   [[nodiscard]] std::optional<uint64_t> seek(uint64_t offset, int whence) const;
-  // Replaces the contents without reading them yet.
+  // Replaces the contents with those of the source, which is read later, when the file ships.
   void fill_from(SourceFile source) const;
-  // Notes that a writer closed a descriptor now, for those who learn of the last close only later.
+  // Records that a writer has just closed a descriptor. The file that was closed last is published last, and
+  // FUSE reports the final close too late to give that order.
   void note_close() const;
-  // Notes that the job reads a file which it has opened for writing too, and so sees its present version.
+  // Records that the job is reading a file which it opened for writing too, and so sees the current version.
   void note_read() const;
 
  private:
   friend class Workspace;
-  // The tree must be locked.
   OpenFile(TreeContext& context, InodeId id, Access access, std::shared_ptr<const File> direct);
 
   TreeContext* context_;
@@ -90,57 +90,59 @@ class OpenFile {
   std::shared_ptr<const File> direct_;
 };
 
-// Any thread may call. A call that a file system would refuse throws IoError with the same errno. Changes
-// touch only memory and scratch; the first look at something that already existed waits for the target.
-// Symlinks are never followed. Permissions are checked only as far as the commit depends on them: a
-// directory that existed must be writable, or have been made so with set_attributes().
+// Any thread may call. A call that a file system would refuse throws IoError with the same errno. Changes go
+// only to memory and scratch, but the first lookup of an old entry waits for the target.
 //
-// An id stays valid while its node has a name, is open, or is pinned.
+// Symbolic links are never followed. Permissions are checked only as far as the commit depends on them: an
+// old directory must be writable, or must have been made writable with set_attributes().
+//
+// An id stays valid while its inode has a name, is open, or is pinned.
 class Workspace : Immovable {
  public:
   explicit Workspace(TreeContext& context) : context_(context) {}
 
   [[nodiscard]] std::optional<InodeInfo> lookup(InodeId directory, std::string_view name);
   [[nodiscard]] InodeInfo stat(InodeId id);
-  // In byte order, without `.` and `..`.
+  // Returns the entries in byte order, without `.` and `..`.
   [[nodiscard]] std::vector<NamedInode> list(InodeId directory);
   [[nodiscard]] InodeId parent_of(InodeId directory);
   [[nodiscard]] std::string read_link(InodeId id);
-  // One of the node's names, relative to the target.
+  // Returns one of the inode's paths, relative to the target.
   [[nodiscard]] std::string path_of(InodeId id);
-  // True if a file of this name would bypass the transaction, and so may appear at any time.
+  // Returns true if a file of this name would bypass the transaction. Such a file may appear at any time.
   [[nodiscard]] bool would_be_direct(InodeId directory, std::string_view name);
   [[nodiscard]] bool has_direct_files() const;
   [[nodiscard]] struct statvfs stat_file_system();
 
   InodeInfo make(InodeId directory, std::string_view name, const NewInode& what);
-  // Makes a regular file and opens it in one step, so that it cannot ship empty.
+  // Creates a regular file and opens it in one step, so that the file cannot ship while it is still empty.
   [[nodiscard]] OpenFile create(InodeId directory, std::string_view name, const NewInode& what,
                                 Access access);
   InodeInfo link(InodeId id, InodeId directory, std::string_view name);
   void unlink(InodeId directory, std::string_view name);
   void remove_directory(InodeId directory, std::string_view name);
-  // Removes an entry and whatever lies below it at the commit, without looking inside.
+  // Removes an entry without listing it. The commit removes whatever is below the entry at that time.
   void remove_tree(InodeId directory, std::string_view name);
   void rename(InodeId directory, std::string_view name, InodeId new_directory, std::string_view new_name,
               RenameMode mode);
 
-  // Set them before the last writer closes the file, and they cost no extra visit to the target.
+  // Attributes that are set before the last writer closes the file cost no extra transfer.
   InodeInfo set_attributes(InodeId id, const AttributeChange& change);
   InodeInfo resize(InodeId id, uint64_t size);
-  // As resize(), but it never shrinks the file, whatever other writers do meanwhile.
+  // This is like resize(), but it never shrinks the file, even if other writers extend it at the same time.
   void grow(InodeId id, uint64_t size);
   [[nodiscard]] std::optional<std::string> get_xattr(InodeId id, const std::string& key);
   [[nodiscard]] std::vector<std::string> list_xattrs(InodeId id);
 
-  // Looks at an old file afresh, before it is opened for writing or resized by somebody who cached its size.
-  // ESTALE means that somebody else changed the file since it was looked up: look it up again.
+  // Fetches an old file's attributes from the server. A caller that has cached the file's size calls this
+  // before it opens the file for writing or resizes it. ESTALE means that another process has changed the
+  // file, and the caller must look the name up again.
   void revalidate(InodeId id, Access access);
-  // An open for reading revalidates by itself.
+  // An open for reading also revalidates the file.
   [[nodiscard]] OpenFile open(InodeId id, Access access);
   [[nodiscard]] std::vector<InodeId> files_being_written();
 
-  // False if the node is already gone.
+  // Keeps an id valid until unpin(). Returns false if the inode has already been freed.
   [[nodiscard]] bool pin(InodeId id);
   void unpin(InodeId id, uint64_t count);
 

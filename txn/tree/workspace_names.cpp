@@ -1,49 +1,49 @@
-// The calls of Workspace that add, remove or change names. Each first fetches all that it depends on, which
-// may release the lock, and then changes the tree in one go.
+// This file has the functions of Workspace that add, remove or change names. Each one first fetches all that
+// it depends on, which may release the lock. It then changes the tree without releasing the lock.
 #include <unistd.h>
 
 #include <cerrno>
 
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/tree/attributes.hpp"
 #include "txn/tree/direct.hpp"
 
 namespace canny {
 namespace {
 
-// A name that a call is about.
+// This is a name that an operation works on, with the verb to use in its error messages.
 struct Operand {
   Inode& directory;
   std::string_view text;
   std::string_view action;
 
-  [[nodiscard]] Dentry* name() const { return ChangeTree::find_name(directory, text); }
-  [[nodiscard]] Dentry& existing() const {
+  [[nodiscard]] Dentry* name() const REQUIRES(tree_mutex) { return ChangeTree::find_name(directory, text); }
+  [[nodiscard]] Dentry& existing() const REQUIRES(tree_mutex) {
     require(name() != nullptr, ENOENT);
     return *name();
   }
-  void require(bool condition, int error) const {
+  void require(bool condition, int error) const REQUIRES(tree_mutex) {
     if (!condition) throw IoError(error, action, ChangeTree::path_of(directory, text));
   }
 };
 
 Operand fetch(TreeContext& context, TreeLock& lock, InodeId directory, std::string_view text,
-              std::string_view action) {
+              std::string_view action) REQUIRES(tree_mutex) {
   const Operand operand{context.tree.directory(directory), text, action};
-  operand.require(is_plain_name(text), EINVAL);
+  operand.require(is_path_component(text), EINVAL);
   context.loader.find(lock, operand.directory, text);
   context.loader.probe(lock, operand.directory);
   return operand;
 }
 
-void require_writable(const Operand& operand) {
+void require_writable(const Operand& operand) REQUIRES(tree_mutex) {
   const Attributes& directory = operand.directory.attributes;
   operand.require(directory.links > 0, ENOENT);
   const bool was_made_so = directory.uid == ::geteuid() && (directory.mode & S_IWUSR) != 0;
   operand.require(operand.directory.dir->properties.is_writable || was_made_so, EACCES);
 }
 
-void require_removable(const Operand& operand) {
+void require_removable(const Operand& operand) REQUIRES(tree_mutex) {
   const Inode& inode = *operand.existing().inode;
   require_writable(operand);
   const Attributes& directory = operand.directory.attributes;
@@ -57,14 +57,15 @@ void require_removable(const Operand& operand) {
                   EBUSY);
 }
 
-bool is_temp(const ChangeTree& tree, const Inode& directory, std::string_view text, const Inode& inode) {
+bool is_temp(const ChangeTree& tree, const Inode& directory, std::string_view text, const Inode& inode)
+    REQUIRES(tree_mutex) {
   const PathFilter& filter = tree.options().is_temp;
   return filter &&
          (directory.is_temp() || filter(ChangeTree::path_of(directory, text), inode.is_directory()));
 }
 
-// Calls `visit` with each known name below a directory, parents first.
-void walk(const Inode& top, const std::function<void(Dentry&)>& visit) {
+// Calls `visit` for each known name below a directory, with parents before their children.
+void walk(const Inode& top, const std::function<void(Dentry&)>& visit) REQUIRES(tree_mutex) {
   for (std::vector<const Inode*> left{&top}; !left.empty();) {
     const Inode* inode = left.back();
     left.pop_back();
@@ -76,62 +77,68 @@ void walk(const Inode& top, const std::function<void(Dentry&)>& visit) {
   }
 }
 
-void place(ChangeTree& tree, const Operand& operand, Inode& inode) {
-  const auto classify = [&](Dentry& name) {
+void attach_name(ChangeTree& tree, const Operand& operand, Inode& inode) REQUIRES(tree_mutex) {
+  const auto classify = [&](Dentry& name) REQUIRES(tree_mutex) {
     const bool was_temp = name.is_temp;
     name.is_temp = !name.inode->is_old() && is_temp(tree, *name.directory, name.text, *name.inode);
     return name.is_temp != was_temp;
   };
   classify(tree.add_name(operand.directory, operand.text, inode));
   touch_directory(tree, operand.directory, inode.dir ? 1 : 0);
-  tree.changed(inode);
+  tree.mark_changed(inode);
   if (!tree.options().is_temp) return;
-  walk(inode, [&](Dentry& name) {
-    if (classify(name)) tree.changed(*name.inode);
+  walk(inode, [&](Dentry& name) REQUIRES(tree_mutex) {
+    if (classify(name)) tree.mark_changed(*name.inode);
   });
 }
 
-void take_out(ChangeTree& tree, Dentry& name) {
+void detach_name(ChangeTree& tree, Dentry& name) REQUIRES(tree_mutex) {
   name.inode->attributes.changed = ChangeTree::now();
   touch_directory(tree, *name.directory, name.inode->dir ? -1 : 0);
   tree.remove_name(name);
 }
 
-void remove(ChangeTree& tree, Dentry& name) {
+void remove(ChangeTree& tree, Dentry& name) REQUIRES(tree_mutex) {
   Inode& inode = *name.inode;
-  take_out(tree, name);
+  detach_name(tree, name);
   inode.attributes.links = inode.dir ? 0 : std::max(inode.attributes.links, 1U) - 1;
-  tree.changed(inode);
+  tree.mark_changed(inode);
 }
 
-// What the target has cannot become temp, since the commit would lose it.
-void require_may_go_to(const ChangeTree& tree, const Inode& inode, const Operand& from, const Operand& to) {
+// An old entry may not get a temporary name, because the commit would then delete it. EXDEV makes `mv` copy
+// instead.
+void require_valid_destination(const ChangeTree& tree, const Inode& inode, const Operand& from,
+                               const Operand& to) REQUIRES(tree_mutex) {
   from.require(from.directory.dir->properties.device == to.directory.dir->properties.device, EXDEV);
   if (!is_temp(tree, to.directory, to.text, inode)) return;
   from.require(!inode.is_old(), EXDEV);
-  walk(inode, [&](const Dentry& name) { from.require(!name.inode->is_old(), EXDEV); });
+  walk(inode, [&](const Dentry& name) REQUIRES(tree_mutex) { from.require(!name.inode->is_old(), EXDEV); });
 }
 
-void require_movable(const ChangeTree& tree, const Operand& from, const Operand& to) {
+void require_movable(const ChangeTree& tree, const Operand& from, const Operand& to) REQUIRES(tree_mutex) {
   require_removable(from);
   Inode& inode = *from.existing().inode;
   if (inode.dir) {
     for (const Inode* above = &to.directory; above != nullptr; above = above->parent())
       from.require(above != &inode, EINVAL);
   }
-  require_may_go_to(tree, inode, from, to);
-  // It is created where it ends up, and there its mode would be worked out another way.
+  require_valid_destination(tree, inode, from, to);
+  // A new entry is created in its final directory, where a default ACL or the setgid bit would give it
+  // another mode.
   if (!inode.is_old() && &from.directory != &to.directory && !inode.attributes.is_symlink()) {
-    const auto differs = [](const Inode& directory) {
+    const auto differs = [](const Inode& directory) REQUIRES(tree_mutex) {
       return directory.dir->properties.has_default_acl || (directory.attributes.mode & S_ISGID) != 0;
     };
-    if (differs(from.directory) || differs(to.directory))
-      inode.change.dirty.permissions = inode.staging.is_stale = true;
+    if (differs(from.directory) || differs(to.directory)) {
+      inode.change.dirty.permissions = true;
+      inode.staging.is_stale = true;
+    }
   }
 }
 
 Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, std::string_view name,
-                     const NewInode& what, const std::function<void(Inode&)>& before_shipping) {
+                     const NewInode& what, const std::function<void(Inode&)>& before_shipping)
+    REQUIRES(tree_mutex) {
   context.tree.listener().wait_for_backlog(lock);
   const Operand operand = fetch(context, lock, directory, name, "create");
   context.loader.probe_umask(lock, operand.directory);
@@ -142,7 +149,7 @@ Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, st
   }
   Inode& inode = make_inode(context.tree, operand.directory, what);
   before_shipping(inode);
-  place(context.tree, operand, inode);
+  attach_name(context.tree, operand, inode);
   return inode;
 }
 
@@ -151,17 +158,19 @@ Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, st
 InodeInfo Workspace::make(InodeId directory, std::string_view name, const NewInode& what) {
   ChangeTree::Operation operation(context_.tree);
   return info_of(add_new_inode(context_, operation.lock, directory, name, what,
-                               [](Inode& inode) { inode.change.was_overwritten = true; }));
+                               [](Inode& inode)
+                                   REQUIRES(tree_mutex) { inode.change.was_overwritten = true; }));
 }
 
 OpenFile Workspace::create(InodeId directory, std::string_view name, const NewInode& what, Access access) {
-  std::optional<OpenFile> file;  // Closing it takes the lock, so it outlives the call.
+  std::optional<OpenFile> file;  // Closing the file takes the lock, so the file must outlive the operation.
   ChangeTree::Operation operation(context_.tree);
-  Inode& inode = add_new_inode(context_, operation.lock, directory, name, what, [&](Inode& made) {
-    made.change.was_overwritten = access != Access::append;
-    made.change.close_order = ++context_.tree.closes;
-    file.emplace(OpenFile(context_, made.id, access, nullptr));
-  });
+  Inode& inode =
+      add_new_inode(context_, operation.lock, directory, name, what, [&](Inode& made) REQUIRES(tree_mutex) {
+        made.change.was_overwritten = access != Access::append;
+        made.change.close_order = ++context_.tree.close_count;
+        file.emplace(OpenFile(context_, made.id, access, nullptr));
+      });
   if (!file) return {context_, inode.id, access, direct::open(context_, operation.lock, inode, access)};
   return std::move(*file);
 }
@@ -178,10 +187,11 @@ InodeInfo Workspace::link(InodeId id, InodeId directory, std::string_view name) 
   operand.require(inode.attributes.links > 0, ENOENT);
   operand.require(!inode.change.is_direct, EXDEV);
   if (inode.names != nullptr)
-    require_may_go_to(context_.tree, inode, {*inode.names->directory, inode.names->text, "link"}, operand);
+    require_valid_destination(context_.tree, inode, {*inode.names->directory, inode.names->text, "link"},
+                              operand);
   ++inode.attributes.links;
   inode.attributes.changed = ChangeTree::now();
-  place(context_.tree, operand, inode);
+  attach_name(context_.tree, operand, inode);
   return info_of(inode);
 }
 
@@ -191,8 +201,11 @@ void Workspace::unlink(InodeId directory, std::string_view name) {
   operand.require(!operand.existing().inode->is_directory(), EISDIR);
   require_removable(operand);
   Dentry& found = operand.existing();
-  found.inode->change.is_direct ? direct::unlink(context_, operation.lock, found)
-                                : remove(context_.tree, found);
+  if (found.inode->change.is_direct) {
+    direct::unlink(context_, operation.lock, found);
+  } else {
+    remove(context_.tree, found);
+  }
 }
 
 void Workspace::remove_directory(InodeId directory, std::string_view name) {
@@ -211,7 +224,7 @@ void Workspace::remove_tree(InodeId directory, std::string_view name) {
   std::vector<Dentry*> names{&operand.existing()};
   walk(*names.front()->inode, [&](Dentry& below) { names.push_back(&below); });
   for (; !names.empty(); names.pop_back()) {
-    names.back()->unseen = true;
+    names.back()->is_recursive = true;
     remove(context_.tree, *names.back());
   }
 }
@@ -230,7 +243,11 @@ void Workspace::rename(InodeId directory, std::string_view name, InodeId new_dir
   Inode* const other = mode == RenameMode::exchange || to.name() != nullptr ? to.existing().inode : nullptr;
   to.require(other == nullptr || mode != RenameMode::no_replace, EEXIST);
   if (other == &inode) return;
-  other != nullptr ? require_removable(to) : require_writable(to);
+  if (other != nullptr) {
+    require_removable(to);
+  } else {
+    require_writable(to);
+  }
   if (mode == RenameMode::exchange) {
     from.require(!inode.change.is_direct && !other->change.is_direct, EXDEV);
     require_movable(tree, to, from);
@@ -239,22 +256,25 @@ void Workspace::rename(InodeId directory, std::string_view name, InodeId new_dir
     to.require(!is_occupied, ENOTEMPTY);
   }
   require_movable(tree, from, to);
-  if (inode.change.is_direct)
-    return direct::rename(context_, operation.lock, from.existing(), to.directory, new_name);
+  if (inode.change.is_direct) {
+    direct::rename(context_, operation.lock, from.existing(), to.directory, new_name);
+    return;
+  }
 
-  // A new file that is renamed into place stands for the whole result, and is no append to another's.
+  // A new file that is renamed into place is a complete result. It must not be merged with another writer's
+  // file as an append.
   for (Inode* moved : {&inode, other}) {
     if (moved != nullptr && !moved->is_old()) moved->change.was_overwritten = true;
   }
   const InodePin while_nameless(tree, inode);
-  take_out(tree, from.existing());
+  detach_name(tree, from.existing());
   if (mode == RenameMode::exchange) {
-    take_out(tree, to.existing());
-    place(tree, from, *other);
+    detach_name(tree, to.existing());
+    attach_name(tree, from, *other);
   } else if (other != nullptr) {
     remove(tree, to.existing());
   }
-  place(tree, to, inode);
+  attach_name(tree, to, inode);
 }
 
 }  // namespace canny

@@ -1,4 +1,4 @@
-// The calls of Workspace that read, or that change attributes.
+// This file has the functions of Workspace that read, and those that change attributes.
 #include <cerrno>
 
 #include "txn/base/acl.hpp"
@@ -9,9 +9,10 @@ namespace canny {
 
 namespace {
 
-InodeInfo info_for_caller(TreeContext& context, TreeLock& lock, Inode& inode) {
+InodeInfo info_for_caller(TreeContext& context, TreeLock& lock, Inode& inode) REQUIRES(tree_mutex) {
   if (inode.change.is_direct) direct::refresh(context, lock, inode);
-  // The kernel asks for an ACL only if the mode has a group bit. These two bits allow nothing by themselves.
+  // The kernel asks for an ACL only if the mode has a group bit. So set one that grants nothing useful by
+  // itself: write for a directory, or execute for a file.
   const bool needs_group_bit = context.tree.options().writer == WriterKind::job &&
                                (inode.attributes.mode & S_IRWXG) == 0 &&
                                context.loader.granted_beyond_mode(lock, inode) != 0;
@@ -21,7 +22,7 @@ InodeInfo info_for_caller(TreeContext& context, TreeLock& lock, Inode& inode) {
 }
 
 std::optional<std::string> stored_xattr(TreeContext& context, TreeLock& lock, Inode& inode,
-                                        const std::string& key) {
+                                        const std::string& key) REQUIRES(tree_mutex) {
   if (!inode.is_old() && !inode.rare) return std::nullopt;
   if (key.starts_with("system.posix_acl_") && !context.loader.supports_xattr(lock, key)) return std::nullopt;
   const Xattrs& xattrs = context.loader.xattrs(lock, inode);
@@ -54,7 +55,7 @@ std::vector<NamedInode> Workspace::list(InodeId directory) {
 }
 
 InodeId Workspace::parent_of(InodeId directory) {
-  const TreeLock lock = context_.tree.lock();
+  const TreeLock lock(context_.tree);
   const Inode* parent = context_.tree.directory(directory).parent();
   return parent != nullptr ? parent->id : directory;
 }
@@ -65,20 +66,20 @@ std::string Workspace::read_link(InodeId id) {
 }
 
 std::string Workspace::path_of(InodeId id) {
-  const TreeLock lock = context_.tree.lock();
+  const TreeLock lock(context_.tree);
   return ChangeTree::path_of(context_.tree.get(id));
 }
 
 bool Workspace::would_be_direct(InodeId directory, std::string_view name) {
   if (!has_direct_files()) return false;
-  const TreeLock lock = context_.tree.lock();
+  const TreeLock lock(context_.tree);
   return context_.loader.is_direct(context_.tree.directory(directory), name);
 }
 
 bool Workspace::has_direct_files() const { return static_cast<bool>(context_.tree.options().is_direct); }
 
 struct statvfs Workspace::stat_file_system() {
-  TreeLock lock = context_.tree.lock();
+  TreeLock lock(context_.tree);
   const TreeUnlock unlocked(lock);
   return context_.target.root().stat_file_system();
 }
@@ -87,9 +88,12 @@ InodeInfo Workspace::set_attributes(InodeId id, const AttributeChange& change) {
   ChangeTree::Operation operation(context_.tree);
   Inode& inode = context_.tree.get(id);
   const InodePin pinned(context_.tree, inode);
-  inode.change.is_direct ? direct::set_attributes(context_, operation.lock, inode, change)
-                         : change_attributes(context_, operation.lock, inode, change);
-  return inode.change.is_direct ? info_of(inode) : info_for_caller(context_, operation.lock, inode);
+  if (inode.change.is_direct) {
+    direct::set_attributes(context_, operation.lock, inode, change);
+    return info_of(inode);
+  }
+  change_attributes(context_, operation.lock, inode, change);
+  return info_for_caller(context_, operation.lock, inode);
 }
 
 std::optional<std::string> Workspace::get_xattr(InodeId id, const std::string& key) {
@@ -98,10 +102,10 @@ std::optional<std::string> Workspace::get_xattr(InodeId id, const std::string& k
   const InodePin pinned(context_.tree, inode);
   std::optional<std::string> value = stored_xattr(context_, operation.lock, inode, key);
   if (value || key != acl::access_key) return value;
-  // The kernel checks only modes and POSIX ACLs, so what an NFSv4 ACL grants has to be shown as one.
+  // The kernel checks only modes and POSIX ACLs, so what an NFSv4 ACL grants must be shown as a POSIX ACL.
   const uint32_t granted = context_.loader.granted_beyond_mode(operation.lock, inode);
   if (granted == 0) return std::nullopt;
-  return acl::granting(inode.attributes.mode, ::geteuid(), granted);
+  return acl::from_mode_and_user(inode.attributes.mode, ::geteuid(), granted);
 }
 
 std::vector<std::string> Workspace::list_xattrs(InodeId id) {
@@ -114,7 +118,7 @@ std::vector<std::string> Workspace::list_xattrs(InodeId id) {
 }
 
 std::vector<InodeId> Workspace::files_being_written() {
-  const TreeLock lock = context_.tree.lock();
+  const TreeLock lock(context_.tree);
   std::vector<InodeId> ids;
   for (const InodeId id : context_.tree.open_files) {
     if (context_.tree.get(id).references.writers > 0) ids.push_back(id);
@@ -123,14 +127,14 @@ std::vector<InodeId> Workspace::files_being_written() {
 }
 
 bool Workspace::pin(InodeId id) {
-  const TreeLock lock = context_.tree.lock();
+  const TreeLock lock(context_.tree);
   Inode* inode = context_.tree.find(id);
   if (inode != nullptr) ++inode->references.pins;
   return inode != nullptr;
 }
 
 void Workspace::unpin(InodeId id, uint64_t count) {
-  const TreeLock lock = context_.tree.lock();
+  const TreeLock lock(context_.tree);
   Inode* inode = context_.tree.find(id);
   if (inode != nullptr) context_.tree.unpin(*inode, count);
 }

@@ -22,7 +22,7 @@ void lead(TransactionOptions options, uint32_t parts, const std::string& mode) {
   std::cout << transaction.id() << std::endl;
   std::cin.get();
   step.coordinator().poll();
-  if (!std::ranges::all_of(step.coordinator().seats(), &PeerState::is_whole) ||
+  if (!std::ranges::all_of(step.coordinator().peers(), &PeerState::is_complete) ||
       !step.finish().conflicts.empty())
     throw Error(Failure::io, "a part has failed");
   transaction.commit();

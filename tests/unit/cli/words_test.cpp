@@ -8,6 +8,7 @@
 #include "cli/report/timings.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {

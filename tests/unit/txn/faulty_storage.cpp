@@ -9,7 +9,7 @@
 
 namespace canny::test {
 
-void FaultyStorage::end() {
+void FaultyStorage::end_process() {
   const MutexLock lock(mutex_);
   end_process_locked();
 }
@@ -24,7 +24,7 @@ void FaultyStorage::end_process_locked() {
   ::_exit(0);
 }
 
-void FaultyStorage::doubt(const Path& path) {
+void FaultyStorage::treat_as_unsynced(const Path& path) {
   const MutexLock lock(mutex_);
   cache_.treat_as_unsynced(path);
 }
@@ -163,7 +163,7 @@ int FaultyStorage::link(int directory, Name name, int new_directory, Name new_na
 }
 
 int FaultyStorage::rename(int directory, Name name, int new_directory, Name new_name) {
-  if (!fatal_name.empty() && new_name.starts_with(fatal_name)) end();
+  if (!fatal_rename_prefix.empty() && new_name.starts_with(fatal_rename_prefix)) end_process();
   if (refuses(new_name)) return -EPERM;
   return call(__func__, [&]() REQUIRES(mutex_) {
     return cache_.rename(directory, name, new_directory, new_name,
@@ -227,5 +227,14 @@ void FaultyStorage::start_writeback(int fd) { posix_.start_writeback(fd); }
 void FaultyStorage::drop_cache(int fd, uint64_t offset, uint64_t length) {
   posix_.drop_cache(fd, offset, length);
 }
+
+// Only the view takes locks, and the fault sweep does not use the view.
+int FaultyStorage::reopen(int fd, int access) { return posix_.reopen(fd, access); }
+
+int FaultyStorage::lock_range(int fd, int command, struct flock& range) {
+  return posix_.lock_range(fd, command, range);
+}
+
+int FaultyStorage::lock_file(int fd, int how) { return posix_.lock_file(fd, how); }
 
 }  // namespace canny::test

@@ -42,11 +42,11 @@ class FaultyStorage final : public Storage {
 
   // Ends the process. If the fault is a power cut, the function first reverts the changes that were not
   // synced.
-  [[noreturn]] void end();
+  [[noreturn]] void end_process();
 
   // Registers an entry that was created without this Storage, so that a power cut removes it unless it is
   // synced.
-  void doubt(const Path& path);
+  void treat_as_unsynced(const Path& path);
 
   [[nodiscard]] Fault fault() const { return fault_; }
 
@@ -59,7 +59,7 @@ class FaultyStorage final : public Storage {
   // name.
   std::function<bool(Name)> refuses = [](Name) { return false; };
   // If this prefix is not empty, a rename to a name that begins with it ends the process.
-  std::string fatal_name;
+  std::string fatal_rename_prefix;
   // If this is true, closing a file discards its unsynced data. A reader on another node can see that on
   // Lustre.
   bool close_drops_unsynced = false;
@@ -70,6 +70,7 @@ class FaultyStorage final : public Storage {
 
   int open(int directory, Name name, int flags, uint32_t permissions) override;
   int duplicate(int fd) override;
+  int reopen(int fd, int access) override;
   int close(int fd) override;
   int sync(int fd) override;
   int sync_file_system(int fd) override;
@@ -89,6 +90,9 @@ class FaultyStorage final : public Storage {
 
   void start_writeback(int fd) override;
   void drop_cache(int fd, uint64_t offset, uint64_t length) override;
+
+  int lock_range(int fd, int command, struct flock& range) override;
+  int lock_file(int fd, int how) override;
 
   int make_directory(int directory, Name name, uint32_t permissions) override;
   int make_symlink(int directory, Name name, const std::string& text) override;

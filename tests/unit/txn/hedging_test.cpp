@@ -4,8 +4,8 @@
 #include <catch2/catch.hpp>
 #include <thread>
 
-#include "tests/unit/txn/playground.hpp"
-#include "txn/base/names.hpp"
+#include "tests/unit/txn/test_environment.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
@@ -24,7 +24,7 @@ class SlowDrive final : public ForwardingStorage {
   std::atomic<int64_t> bytes_read_back = 0;
 
   int open(int directory, Name name, int flags, uint32_t permissions) override {
-    const bool is_rival = (flags & O_CREAT) != 0 && is_hidden(name);
+    const bool is_rival = (flags & O_CREAT) != 0 && is_hidden_name(name);
     if (is_rival) saw_rival = true;
     if (is_rival && refuses_rivals) return -EDQUOT;
     const int fd = ForwardingStorage::open(directory, name, flags, permissions);
@@ -72,7 +72,7 @@ struct Race {
   }
 
   TransactionOptions options() {
-    TransactionOptions all = playground.options(drive);
+    TransactionOptions all = environment.options(drive);
     all.target.workers.fixed = 4;
     all.target.retry_timeout = 10s;  // The refusal of a second copy may come during the drain.
     return all;
@@ -82,16 +82,16 @@ struct Race {
     transaction.commit();
     const std::string peer = "100644 " + body;
     // In parentheses, so that a failure does not print megabytes.
-    REQUIRE((playground.visible() ==
+    REQUIRE((environment.visible() ==
              Tree{{"d", "40755 "}, {"d/1", peer}, {"d/2", peer}, {"d/3", peer}, {"d/slow", slow}}));
-    REQUIRE(playground.hidden().empty());
+    REQUIRE(environment.hidden().empty());
   }
 
   const std::string body = bytes_from('a', 6 * mib);
-  const Playground playground;
+  const TestEnvironment environment;
   SlowDrive drive;
   Transaction transaction{options()};
-  const Script job{transaction};
+  const JobScript job{transaction};
 };
 
 TEST_CASE_METHOD(Race, "a straggler's second copy is published, with its attributes", "[hedging]") {
@@ -99,7 +99,7 @@ TEST_CASE_METHOD(Race, "a straggler's second copy is published, with its attribu
     const OpenFile file =
         transaction.workspace().create(job.id("d"), "slow", {S_IFREG | 0644}, Access::write);
     file.write(0, body);
-    job.set("d/slow", {.permissions = 0400, .modified = set_time});
+    job.set("d/slow", {.permissions = 0400, .modified = fixed_mtime});
   }
   require_committed("100400 " + body + " timed");
   REQUIRE(transaction.statistics().hedges_won == 1);
@@ -137,8 +137,8 @@ TEST_CASE_METHOD(Race, "a rollback during the race leaves neither copy", "[hedgi
   job.write("d/slow", body);
   drive.wait_for_rival();
   transaction.rollback();
-  REQUIRE(playground.visible().empty());
-  REQUIRE(playground.hidden().empty());
+  REQUIRE(environment.visible().empty());
+  REQUIRE(environment.hidden().empty());
 }
 
 }  // namespace

@@ -2,20 +2,20 @@
 // stall. The order of its calls differs from run to run.
 #include <catch2/catch.hpp>
 
-#include "tests/unit/txn/trials.hpp"
-#include "txn/base/names.hpp"
+#include "tests/unit/txn/fault_sweep.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/merge/base_snapshot.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny::test {
 namespace {
 
-void make_job_inputs(const Playground& playground) {
+void make_job_inputs(const TestEnvironment& environment) {
   for (const char* path : {"log", "state", "stale", "input/a"})
-    playground.put(path, std::string("old ") + path);
+    environment.put(path, std::string("old ") + path);
 }
 
-void compute_first_part(const Script& job) {
+void compute_first_part(const JobScript& job) {
   job.make("out", {S_IFDIR | 0755});
   job.write("out/one", "1");
   job.write("out/two", "2");
@@ -25,7 +25,7 @@ void compute_first_part(const Script& job) {
 }
 
 // It renames and removes what has shipped, or what a checkpoint has published.
-void compute_second_part(const Script& job) {
+void compute_second_part(const JobScript& job) {
   job.rename("out/one", "out/two", RenameMode::exchange);
   job.remove("out/draft");
   job.make("out/deep", {S_IFDIR | 0755});
@@ -37,7 +37,7 @@ void compute_second_part(const Script& job) {
   job.write("marker", "done");
 }
 
-Stakes job_stakes() {
+SweepOptions job_stakes() {
   return {.make_old_tree = make_job_inputs,
           .new_tree = {{"log", "100644 old log, first, second"},
                        {"marker", "100644 done"},
@@ -57,77 +57,79 @@ Stakes job_stakes() {
 void ship_now(Transaction& transaction) { static_cast<void>(transaction.snapshot_changes()); }
 
 // Notes what the user is told if the ending fails.
-void end_job(Transaction& transaction, Told& told, const std::function<void()>& ending) {
+void end_job(Transaction& transaction, ReportedOutcome& reported, const std::function<void()>& ending) {
   try {
     ending();
   } catch (const Error&) {
-    told.stalled = transaction.status() == TransactionStatus::stalled && !transaction.saved_in().empty();
+    reported.stalled = transaction.status() == TransactionStatus::stalled && !transaction.saved_in().empty();
     throw;
   }
 }
 
-void checkpoint_and_commit(const Playground& playground, FaultyStorage& storage, Told& told) {
-  Transaction transaction(playground.options(storage));
-  compute_first_part(Script(transaction));
+void checkpoint_and_commit(const TestEnvironment& environment, FaultyStorage& storage,
+                           ReportedOutcome& reported) {
+  Transaction transaction(environment.options(storage));
+  compute_first_part(JobScript(transaction));
   try {
     transaction.checkpoint();
-    told.checkpointed = true;
+    reported.checkpointed = true;
   } catch (const Error&) {
     if (transaction.status() != TransactionStatus::open) throw;
   }
-  compute_second_part(Script(transaction));
-  end_job(transaction, told, [&] { transaction.commit(); });
-  told.committed = true;
+  compute_second_part(JobScript(transaction));
+  end_job(transaction, reported, [&] { transaction.commit(); });
+  reported.committed = true;
 }
 
-void hold_job(const Playground& playground, FaultyStorage& storage, Told& told) {
-  Transaction transaction(playground.options(storage));
-  compute_first_part(Script(transaction));
+void hold_job(const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
+  Transaction transaction(environment.options(storage));
+  compute_first_part(JobScript(transaction));
   ship_now(transaction);
-  compute_second_part(Script(transaction));
-  end_job(transaction, told, [&] { transaction.hold(); });
-  told.held = true;
+  compute_second_part(JobScript(transaction));
+  end_job(transaction, reported, [&] { transaction.hold(); });
+  reported.held = true;
 }
 
 // The target takes no new hidden name after the first part, so the second is kept in scratch.
-void stall_job(const Playground& playground, FaultyStorage& storage, Told& told) {
+void stall_job(const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
   std::atomic<bool> is_full = false;
-  storage.refuses = [&](Storage::Name name) { return is_full && is_hidden(name); };
-  TransactionOptions options = playground.options(storage);
+  storage.refuses = [&](Storage::Name name) { return is_full && is_hidden_name(name); };
+  TransactionOptions options = environment.options(storage);
   options.target.retry_timeout =
       std::min<Duration>(options.target.retry_timeout, std::chrono::milliseconds(15));
   Transaction transaction(options);
-  compute_first_part(Script(transaction));
+  compute_first_part(JobScript(transaction));
   ship_now(transaction);
   is_full = true;
-  compute_second_part(Script(transaction));
-  end_job(transaction, told, [&] { transaction.commit(); });
+  compute_second_part(JobScript(transaction));
+  end_job(transaction, reported, [&] { transaction.commit(); });
 }
 
 // The faults hit the calls to the kept output too.
-void commit_the_stalled(const Playground& playground, FaultyStorage& storage, Told& told) {
-  TargetOptions target = playground.where(storage);
+void commit_the_stalled(const TestEnvironment& environment, FaultyStorage& storage,
+                        ReportedOutcome& reported) {
+  TargetOptions target = environment.target_options(storage);
   target.local_storage = &storage;
-  commit_held(target, only_id(playground), {});
-  told.committed = true;
+  commit_held(target, only_id(environment), {});
+  reported.committed = true;
 }
 
 TEST_CASE("a job that the target refuses is stalled, and can be committed later") {
-  Playground playground;
-  playground.writer = WriterKind::job;
-  make_job_inputs(playground);
-  REQUIRE(then(Fault::kill, playground, stall_job).stalled);
-  REQUIRE(then(Fault::kill, playground, commit_the_stalled).committed);
-  REQUIRE(playground.visible() == job_stakes().new_tree);
+  TestEnvironment environment;
+  environment.writer = WriterKind::job;
+  make_job_inputs(environment);
+  REQUIRE(run_then_inject(Fault::kill, environment, stall_job).stalled);
+  REQUIRE(run_then_inject(Fault::kill, environment, commit_the_stalled).committed);
+  REQUIRE(environment.visible() == job_stakes().new_tree);
 }
 
 TEST_CASE("a job with a checkpoint survives any fault", "[faults][job]") {
-  Stakes stakes = job_stakes();
-  stakes.checkpoint_tree = {
+  SweepOptions sweep = job_stakes();
+  sweep.checkpoint_tree = {
       {"input", "40755 "},     {"input/a", "100644 old input/a"}, {"log", "100644 old log, first"},
       {"out", "40755 "},       {"out/draft", "100644 draft"},     {"out/one", "100644 1"},
       {"out/two", "100644 2"}, {"stale", "100644 old stale"},     {"state", "100644 halfway"}};
-  fail_every_call(stakes, {}, checkpoint_and_commit);
+  fail_every_call(sweep, {}, checkpoint_and_commit);
 }
 
 TEST_CASE("a job that is held survives any fault", "[faults][job]") {
@@ -139,9 +141,9 @@ TEST_CASE("a job that stalls survives any fault", "[faults][job]") {
 }
 
 TEST_CASE("the commit of a stalled job survives any fault", "[faults][job]") {
-  Stakes stakes = job_stakes();
-  stakes.needs_scratch = true;
-  fail_every_call(stakes, stall_job, commit_the_stalled);
+  SweepOptions sweep = job_stakes();
+  sweep.needs_scratch = true;
+  fail_every_call(sweep, stall_job, commit_the_stalled);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <catch2/catch.hpp>
 #include <thread>
 
-#include "tests/unit/txn/playground.hpp"
+#include "tests/unit/txn/test_environment.hpp"
 #include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
@@ -33,37 +33,37 @@ class SlowLookups final : public ForwardingStorage {
 
 constexpr size_t wanted_files = 10;
 
-void make_neighbouring_directories(const Playground& playground, size_t other_files) {
-  for (size_t i = 0; i < wanted_files; ++i) playground.put("first/wanted" + std::to_string(i), "");
-  for (size_t i = 0; i < other_files; ++i) playground.put("next/other" + std::to_string(i), "");
-  playground.put("last/wanted", "");
+void make_neighbouring_directories(const TestEnvironment& environment, size_t other_files) {
+  for (size_t i = 0; i < wanted_files; ++i) environment.put("first/wanted" + std::to_string(i), "");
+  for (size_t i = 0; i < other_files; ++i) environment.put("next/other" + std::to_string(i), "");
+  environment.put("last/wanted", "");
 }
 
-void look_up_the_wanted(const Script& script) {
+void look_up_the_wanted(const JobScript& script) {
   for (size_t i = 0; i < wanted_files; ++i) static_cast<void>(script.id("first/wanted" + std::to_string(i)));
   static_cast<void>(script.id("last/wanted"));
 }
 
 TEST_CASE("the next directory's files are looked at ahead of the writer, who still sees later changes") {
-  const Playground playground;
-  make_neighbouring_directories(playground, 5);
+  const TestEnvironment environment;
+  make_neighbouring_directories(environment, 5);
   SlowLookups storage;
-  Transaction transaction(playground.options(storage));
-  const Script script(transaction);
+  Transaction transaction(environment.options(storage));
+  const JobScript script(transaction);
   look_up_the_wanted(script);
   storage.wait_for_others(5);
 
-  playground.put("next/other0", "changed");
+  environment.put("next/other0", "changed");
   REQUIRE(transaction.workspace().stat(script.id("next/other0")).attributes.size == 7);
 }
 
 TEST_CASE("looking ahead costs at most eight calls for each of the writer's") {
-  const Playground playground;
-  make_neighbouring_directories(playground, 500);
+  const TestEnvironment environment;
+  make_neighbouring_directories(environment, 500);
   SlowLookups storage;
   {
-    Transaction transaction(playground.options(storage));
-    look_up_the_wanted(Script(transaction));
+    Transaction transaction(environment.options(storage));
+    look_up_the_wanted(JobScript(transaction));
     storage.wait_for_others(1);
     for (size_t before = 0; std::exchange(before, storage.of_others) != storage.of_others;)
       std::this_thread::sleep_for(50ms);

@@ -1,7 +1,7 @@
 #include <catch2/catch.hpp>
 #include <random>
 
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/format/frame.hpp"
 #include "txn/format/record_fields.hpp"
 #include "txn/format/records.hpp"
@@ -20,7 +20,7 @@ struct Sample {
   Sample() {
     encode(ManifestHeader{.id = sample_id, .job = {"run", {"a\n\xff"}}}, bytes);
     encode(OutputRecord{.id = 2, .parent = root_inode, .name = "first \xfe"}, bytes);
-    encode_seal(synced = bytes.size(), bytes);
+    encode_sync_marker(synced = bytes.size(), bytes);
     sealed = bytes.size();
     encode(OutputRecord{.id = 3, .parent = root_inode, .name = "second"}, bytes);
   }
@@ -109,7 +109,7 @@ TEST_CASE("a manifest of version 1 can be continued in version 2") {
   std::string bytes = "canny manifest 1\n";
   const auto append_record = [&](char type, const std::string& payload) {
     const size_t start = bytes.size();
-    close_frame(bytes.append(frame_header_size, '\0').append(payload), start, type);
+    finish_frame(bytes.append(frame_header_size, '\0').append(payload), start, type);
   };
   append_record('H', "\x0c" + sample_id + std::string(10, '\0'));
   append_record('D', "\xac\x02\x01\x03out\x01");
@@ -121,7 +121,7 @@ TEST_CASE("a manifest of version 1 can be continued in version 2") {
 }
 
 TEST_CASE("a plan can name nothing outside its target, and delete only its own slots") {
-  const auto manifest_with = [](Entry entry) {
+  const auto manifest_with = [](PlanEntry entry) {
     Plan plan;
     plan.entries.push_back({.type = S_IFDIR});
     plan.entries.push_back(std::move(entry));
@@ -130,19 +130,21 @@ TEST_CASE("a plan can name nothing outside its target, and delete only its own s
     return bytes;
   };
   const EntryLocation slot{0, slot_name(sample_id, 7)};
-  REQUIRE(!is_refused(manifest_with({.action = Action::remove, .from = {0, "f"}, .slot = slot})));
+  REQUIRE(!is_refused(manifest_with({.action = PlanAction::remove, .from = {0, "f"}, .slot = slot})));
   for (const char* name : {"..", ".", "../f", "/etc", ""}) {
-    REQUIRE(is_refused(manifest_with({.action = Action::remove, .from = {0, name}, .slot = slot})));
+    REQUIRE(is_refused(manifest_with({.action = PlanAction::remove, .from = {0, name}, .slot = slot})));
   }
-  REQUIRE(is_refused(manifest_with({.action = Action::discard, .slot = {0, "precious"}})));
-  REQUIRE(is_refused(manifest_with({.action = Action::discard, .slot = {0, slot_name("ffffffffffff", 7)}})));
+  REQUIRE(is_refused(manifest_with({.action = PlanAction::discard, .slot = {0, "precious"}})));
+  REQUIRE(
+      is_refused(manifest_with({.action = PlanAction::discard, .slot = {0, slot_name("ffffffffffff", 7)}})));
   REQUIRE(is_refused(manifest_with({.type = S_IFDIR, .from = {1, "itself"}})));
 }
 
 TEST_CASE("a transaction that has begun to publish can be neither dropped nor opened again") {
-  const State from =
-      GENERATE(State::detaching, State::attaching, State::unattaching, State::undetaching, State::done);
-  const State to = GENERATE(State::dropped, State::open, State::stalled);
+  const ManifestState from =
+      GENERATE(ManifestState::detaching, ManifestState::attaching, ManifestState::unattaching,
+               ManifestState::undetaching, ManifestState::done);
+  const ManifestState to = GENERATE(ManifestState::dropped, ManifestState::open, ManifestState::stalled);
   REQUIRE_THROWS_WITH(require_allowed_change(sample_id, from, to), Catch::Contains("cannot go from"));
   REQUIRE_NOTHROW(require_allowed_change(sample_id, from, from));
 }

@@ -4,7 +4,8 @@
 #include <fstream>
 #include <mutex>
 
-#include "tests/unit/txn/playground.hpp"
+#include "tests/unit/txn/test_environment.hpp"
+#include "txn/api/transaction_errors.hpp"
 #include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
@@ -12,16 +13,17 @@ namespace {
 
 namespace fs = boost::filesystem;
 
-std::string held(const Playground& playground, const std::function<void(const Script&)>& job) {
-  Transaction transaction(playground.options());
-  job(Script(transaction));
+std::string held(const TestEnvironment& environment, const std::function<void(const JobScript&)>& job) {
+  Transaction transaction(environment.options());
+  job(JobScript(transaction));
   transaction.hold();
   return transaction.id();
 }
 
-void publish(const Playground& playground, const std::string& id, OnConflict policy = OnConflict::fail) {
-  commit_held(playground.where(), id, {.on_conflict = policy});
-  REQUIRE(playground.hidden().empty());
+void publish(const TestEnvironment& environment, const std::string& id,
+             OnConflict policy = OnConflict::fail) {
+  commit_held(environment.target_options(), id, {.on_conflict = policy});
+  REQUIRE(environment.hidden().empty());
 }
 
 // Refuses the last rename of a commit, once somebody has appended to the log.
@@ -64,117 +66,117 @@ class Caching final : public ForwardingStorage {
 };
 
 TEST_CASE("somebody else's change is found behind the client's cache") {
-  const Playground playground;
-  playground.put("f", "old");
+  const TestEnvironment environment;
+  environment.put("f", "old");
   Caching storage;
-  Transaction transaction(playground.options(storage));
-  Script(transaction).write("f", "mine");
-  playground.put("f", "theirs");
+  Transaction transaction(environment.options(storage));
+  JobScript(transaction).write("f", "mine");
+  environment.put("f", "theirs");
   REQUIRE_THROWS_AS(transaction.commit(), Conflict);
-  REQUIRE(playground.visible() == Tree{{"f", "100644 theirs"}});
+  REQUIRE(environment.visible() == Tree{{"f", "100644 theirs"}});
 }
 
 TEST_CASE("an edit of part of a file is never laid over somebody else's version") {
-  const Playground playground;
-  playground.put("f", "0123456789");
-  const std::string id = held(playground, [](const Script& job) { job.write_at("f", 7, "X"); });
-  playground.put("f", "new");
-  REQUIRE_THROWS_AS(publish(playground, id, OnConflict::mine), Conflict);
-  publish(playground, id, OnConflict::theirs);
-  REQUIRE(playground.visible() == Tree{{"f", "100644 new"}});
+  const TestEnvironment environment;
+  environment.put("f", "0123456789");
+  const std::string id = held(environment, [](const JobScript& job) { job.write_at("f", 7, "X"); });
+  environment.put("f", "new");
+  REQUIRE_THROWS_AS(publish(environment, id, OnConflict::mine), Conflict);
+  publish(environment, id, OnConflict::theirs);
+  REQUIRE(environment.visible() == Tree{{"f", "100644 new"}});
 }
 
 TEST_CASE("a file that was renamed into place, or made anew, does not merge as an append") {
-  const Playground playground;
+  const TestEnvironment environment;
   const bool is_renamed = GENERATE(false, true);
-  if (!is_renamed) playground.put("result", "old");
-  const std::string id = held(playground, [&](const Script& job) {
+  if (!is_renamed) environment.put("result", "old");
+  const std::string id = held(environment, [&](const JobScript& job) {
     if (!is_renamed) job.remove("result");
     job.write(is_renamed ? "draft" : "result", "mine", Access::append);
     if (is_renamed) job.rename("draft", "result");
   });
-  playground.put("result", "theirs");
-  REQUIRE_THROWS_AS(publish(playground, id), Conflict);
-  publish(playground, id, OnConflict::theirs);
-  REQUIRE(playground.visible() == Tree{{"result", "100644 theirs"}});
+  environment.put("result", "theirs");
+  REQUIRE_THROWS_AS(publish(environment, id), Conflict);
+  publish(environment, id, OnConflict::theirs);
+  REQUIRE(environment.visible() == Tree{{"result", "100644 theirs"}});
 }
 
 TEST_CASE("giving up a move keeps what it was to replace") {
-  const Playground playground;
-  playground.put("a/f", "a");
-  playground.put("b/deep/f", "b");
-  const std::string id = held(playground, [](const Script& job) {
+  const TestEnvironment environment;
+  environment.put("a/f", "a");
+  environment.put("b/deep/f", "b");
+  const std::string id = held(environment, [](const JobScript& job) {
     for (const char* path : {"b/deep/f", "b/deep", "b"}) job.remove(path);
     job.rename("a", "b");
   });
-  fs::rename(playground.target / "a", playground.target / "theirs");
-  const Tree before = playground.visible();
-  publish(playground, id, OnConflict::theirs);
-  REQUIRE(playground.visible() == before);
+  fs::rename(environment.target / "a", environment.target / "theirs");
+  const Tree before = environment.visible();
+  publish(environment, id, OnConflict::theirs);
+  REQUIRE(environment.visible() == before);
 }
 
 TEST_CASE("a private directory stays private when it merges") {
-  const Playground playground;
-  const std::string id = held(playground, [](const Script& job) {
+  const TestEnvironment environment;
+  const std::string id = held(environment, [](const JobScript& job) {
     job.make("d", {S_IFDIR | 0700});
     job.write("d/secret", "s");
   });
-  playground.put("d/theirs", "t");
-  publish(playground, id);
-  REQUIRE(playground.visible() == Tree{{"d", "40700 "}, {"d/secret", "100644 s"}, {"d/theirs", "100644 t"}});
+  environment.put("d/theirs", "t");
+  publish(environment, id);
+  REQUIRE(environment.visible() == Tree{{"d", "40700 "}, {"d/secret", "100644 s"}, {"d/theirs", "100644 t"}});
 }
 
 TEST_CASE("an edit that agrees with somebody else's still gets its mode") {
-  const Playground playground;
-  playground.put("f", "0123456789");
-  const std::string id = held(playground, [](const Script& job) {
+  const TestEnvironment environment;
+  environment.put("f", "0123456789");
+  const std::string id = held(environment, [](const JobScript& job) {
     job.write_at("f", 7, "X");
     job.set("f", {.permissions = 0600});
   });
-  playground.put("f", "0123456X89");
-  fs::last_write_time(playground.target / "f", 1);
-  publish(playground, id);
-  REQUIRE(playground.visible() == Tree{{"f", "100600 0123456X89"}});
+  environment.put("f", "0123456X89");
+  fs::last_write_time(environment.target / "f", 1);
+  publish(environment, id);
+  REQUIRE(environment.visible() == Tree{{"f", "100600 0123456X89"}});
 }
 
 TEST_CASE("a held tree that has lost a file is committed only on request") {
-  const Playground playground;
-  const std::string id = held(playground, [](const Script& job) {
+  const TestEnvironment environment;
+  const std::string id = held(environment, [](const JobScript& job) {
     job.make("d", {S_IFDIR | 0755});
     job.write("d/kept", "k");
     job.write("d/purged", "p");
   });
-  for (const std::string& slot : playground.hidden()) fs::remove(playground.target / slot / "purged");
-  REQUIRE_THROWS_WITH(publish(playground, id), Catch::Contains("d/purged"));
-  publish(playground, id, OnConflict::theirs);
-  REQUIRE(playground.visible() == Tree{{"d", "40755 "}, {"d/kept", "100644 k"}});
+  for (const std::string& slot : environment.hidden()) fs::remove(environment.target / slot / "purged");
+  REQUIRE_THROWS_WITH(publish(environment, id), Catch::Contains("d/purged"));
+  publish(environment, id, OnConflict::theirs);
+  REQUIRE(environment.visible() == Tree{{"d", "40755 "}, {"d/kept", "100644 k"}});
 }
 
 TEST_CASE("undoing an append never cuts off what somebody else appended") {
-  const Playground playground;
-  playground.put("log", "old");
-  const std::string id = held(playground, [](const Script& job) {
+  const TestEnvironment environment;
+  environment.put("log", "old");
+  const std::string id = held(environment, [](const JobScript& job) {
     job.write("log", " mine", Access::append);
     job.write("marker", "");
   });
-  Interrupted storage(playground.target / "log");
-  REQUIRE_THROWS_AS(commit_held(playground.where(storage), id, {}), IoError);
-  roll_back(playground.where(), id, Takeover::on_proof);
-  REQUIRE(playground.visible() == Tree{{"log", "100644 old mine theirs"}});
+  Interrupted storage(environment.target / "log");
+  REQUIRE_THROWS_AS(commit_held(environment.target_options(storage), id, {}), IoError);
+  roll_back(environment.target_options(), id, Takeover::if_proven_dead);
+  REQUIRE(environment.visible() == Tree{{"log", "100644 old mine theirs"}});
 }
 
 TEST_CASE("a checkpoint does not pass off somebody else's change as seen") {
-  const Playground playground;
-  playground.put("f", "v1");
-  fs::last_write_time(playground.target / "f", 1);
-  Transaction transaction(playground.options());
-  const Script job(transaction);
+  const TestEnvironment environment;
+  environment.put("f", "v1");
+  fs::last_write_time(environment.target / "f", 1);
+  Transaction transaction(environment.options());
+  const JobScript job(transaction);
   job.set("f", {.permissions = 0640});
-  playground.put("f", "v2");
+  environment.put("f", "v2");
   transaction.checkpoint();
   job.write("f", "v1 and more");
   REQUIRE_THROWS_AS(transaction.commit(), Conflict);
-  REQUIRE(playground.visible() == Tree{{"f", "100640 v2"}});
+  REQUIRE(environment.visible() == Tree{{"f", "100640 v2"}});
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <boost/filesystem/operations.hpp>
 #include <catch2/catch.hpp>
 
-#include "tests/unit/txn/trials.hpp"
+#include "tests/unit/txn/fault_sweep.hpp"
 #include "txn/multinode/job_step.hpp"
 #include "txn/multinode/part_writer.hpp"
 #include "txn/shared/shared_directory.hpp"
@@ -24,7 +24,7 @@ Duration node_timeout(const TransactionOptions& options) {
 void run_step(Transaction& transaction, const TransactionOptions& options, PartNumber number,
               const std::function<Heartbeat::Phase(StepParticipant&)>& node) {
   JobStep round(transaction, number, 1, node_timeout(options));
-  StepParticipant member(options.target, round.coordinator().terms(), 0, "node", [] {});
+  StepParticipant member(options.target, round.coordinator().parameters(), 0, "node", [] {});
   member.leave(node(member));
   round.coordinator().poll();
   if (!round.coordinator().is_over()) throw Error(Failure::io, "the node was not heard");
@@ -38,15 +38,15 @@ void write_in_part(PartWriter& part, const std::string& directory) {
   part.finish();
 }
 
-void make_old_tree(const Playground& playground) {
-  playground.put("whole/old", "");
-  playground.put("lost/old", "");
+void make_old_tree(const TestEnvironment& environment) {
+  environment.put("whole/old", "");
+  environment.put("lost/old", "");
 }
 
 // Nothing is written in the target itself, whose sync would hide a missing one of canny's own.
-void hold_with_views(const Playground& playground, FaultyStorage& storage, Told& told) {
+void hold_with_views(const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
   storage.close_drops_unsynced = true;
-  const TransactionOptions options = playground.options(storage);
+  const TransactionOptions options = environment.options(storage);
   Transaction transaction(options);
   for (const Heartbeat::Phase end : {Heartbeat::Phase::ended, Heartbeat::Phase::broken}) {
     run_step(transaction, options, static_cast<PartNumber>(end), [&](StepParticipant& member) {
@@ -56,29 +56,30 @@ void hold_with_views(const Playground& playground, FaultyStorage& storage, Told&
     });
   }
   transaction.hold();
-  told.held = true;
+  reported.held = true;
 }
 
-TransactionOptions with_stage(TransactionOptions options) {
+TransactionOptions with_shared_directory(TransactionOptions options) {
   options.has_shared_directory = true;
   return options;
 }
 
 // As a job does: with no sync.
-void write_on_stage(const SharedDirectory& stage) {
-  stage.directory().make_directory("d", 0755);
-  File file = stage.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644);
+void write_in_shared_directory(const SharedDirectory& shared) {
+  shared.directory().make_directory("d", 0755);
+  File file = shared.directory().open_directory("d").open_file("result", O_WRONLY | O_CREAT, 0644);
   file.write(0, "shared");
   file.close();
-  stage.directory().open_directory("d").make_directory("sealed", 0555);
-  stage.directory().at("d").set_permissions(0555);
+  shared.directory().open_directory("d").make_directory("sealed", 0555);
+  shared.directory().at("d").set_permissions(0555);
 }
 
-void hold_with_stage(const Playground& playground, FaultyStorage& storage, Told& told) {
-  Transaction transaction(with_stage(playground.options(storage)));
-  write_on_stage(*transaction.shared_directory());
+void hold_with_shared_directory(const TestEnvironment& environment, FaultyStorage& storage,
+                                ReportedOutcome& reported) {
+  Transaction transaction(with_shared_directory(environment.options(storage)));
+  write_in_shared_directory(*transaction.shared_directory());
   transaction.hold();
-  told.held = true;
+  reported.held = true;
 }
 
 const Tree staged_tree{{"d", "40555 "}, {"d/result", "100644 shared"}, {"d/sealed", "40555 "}};
@@ -93,74 +94,77 @@ TEST_CASE("nodes with views of their own survive any fault", "[faults]") {
 }
 
 TEST_CASE("nodes get each other's changes where a close sends nothing") {
-  const Playground playground;
-  make_old_tree(playground);
-  REQUIRE(then(Fault::kill, playground, hold_with_views).held);
+  const TestEnvironment environment;
+  make_old_tree(environment);
+  REQUIRE(run_then_inject(Fault::kill, environment, hold_with_views).held);
 }
 
-TEST_CASE("a shared stage survives any fault", "[faults]") {
-  fail_every_call({[](const Playground&) {}, staged_tree}, {}, hold_with_stage);
+TEST_CASE("a shared directory survives any fault", "[faults]") {
+  fail_every_call({[](const TestEnvironment&) {}, staged_tree}, {}, hold_with_shared_directory);
 }
 
-TEST_CASE("a stage's read-only directories merge with a neighbour's under any fault", "[faults]") {
+TEST_CASE("a shared directory's read-only directories merge with a neighbour's under any fault", "[faults]") {
   Tree merged_tree = staged_tree;
   merged_tree["d/theirs"] = "100644 ";
-  fail_every_call({[](const Playground& playground) { playground.put("d/theirs", ""); }, merged_tree},
-                  hold_with_stage, commit_the_held);
+  fail_every_call({[](const TestEnvironment& environment) { environment.put("d/theirs", ""); }, merged_tree},
+                  hold_with_shared_directory, commit_held_transaction);
 }
 
 TEST_CASE("a commit can be undone after somebody has removed a read-only directory that it published") {
   for (size_t call = 0;; ++call) {
-    const Playground playground;
-    then(Fault::kill, playground, hold_with_stage);
-    REQUIRE(in_another_process(playground, Fault::kill, call, commit_the_held).fault_fired);
-    if (!playground.visible().contains("d")) continue;
-    boost::filesystem::remove_all(playground.target / "d");
-    roll_back(playground.where(), only_id(playground), Takeover::on_proof);
-    REQUIRE(playground.hidden().empty());
+    const TestEnvironment environment;
+    run_then_inject(Fault::kill, environment, hold_with_shared_directory);
+    REQUIRE(run_with_fault(environment, Fault::kill, call, commit_held_transaction).fault_fired);
+    if (!environment.visible().contains("d")) continue;
+    boost::filesystem::remove_all(environment.target / "d");
+    roll_back(environment.target_options(), only_id(environment), Takeover::if_proven_dead);
+    REQUIRE(environment.hidden().empty());
     break;
   }
 }
 
-TEST_CASE("a stage that is gathered twice keeps the mode that the job gave to the target") {
-  const Playground playground;
-  Transaction transaction(with_stage(playground.options()));
-  write_on_stage(*transaction.shared_directory());
+TEST_CASE("a shared directory that is prepared twice keeps the mode that the job gave to the target") {
+  const TestEnvironment environment;
+  Transaction transaction(with_shared_directory(environment.options()));
+  write_in_shared_directory(*transaction.shared_directory());
   transaction.shared_directory()->directory().metadata().set_permissions(0550);
   const auto manifest = Manifest::find(transaction.target(), transaction.id());
   manifest->read(WithOutputs::no);
-  SharedDirectory::find(transaction.target(), transaction.id())->gather(*manifest);
+  SharedDirectory::find(transaction.target(), transaction.id())->build_plan(*manifest);
   transaction.commit();
-  REQUIRE(playground.visible() == staged_tree);
-  REQUIRE(Directory::open(Storage::real(), playground.target).metadata().stat().permissions() == 0550);
+  REQUIRE(environment.visible() == staged_tree);
+  REQUIRE(Directory::open(Storage::real(), environment.target).metadata().stat().permissions() == 0550);
 }
 
-TEST_CASE("a node that has flushed the stage may lose its power") {
-  const Playground playground;
-  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& node_storage, Told&) {
-    Transaction transaction(with_stage(here.options()));
-    OpenTarget target(here.where(node_storage));
-    const auto stage = SharedDirectory::find(target, transaction.id());
-    write_on_stage(*stage);
-    stage->flush();
-    transaction.hold();
-  });
-  commit_held(playground.where(), only_id(playground), {});
-  REQUIRE(playground.visible() == staged_tree);
+TEST_CASE("a node that has flushed the shared directory may lose its power") {
+  const TestEnvironment environment;
+  run_then_inject(Fault::power_cut, environment,
+                  [](const TestEnvironment& here, FaultyStorage& node_storage, ReportedOutcome&) {
+                    Transaction transaction(with_shared_directory(here.options()));
+                    OpenTarget target(here.target_options(node_storage));
+                    const auto shared = SharedDirectory::find(target, transaction.id());
+                    write_in_shared_directory(*shared);
+                    shared->flush();
+                    transaction.hold();
+                  });
+  commit_held(environment.target_options(), only_id(environment), {});
+  REQUIRE(environment.visible() == staged_tree);
 }
 
 TEST_CASE("what a node has handed in is listed after a power cut") {
-  const Playground playground;
-  playground.put("whole/old", "");
-  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
-    Transaction transaction(here.options(storage));
-    run_step(transaction, here.options(storage), 1, [&](StepParticipant& member) -> Heartbeat::Phase {
-      PartWriter part(member, here.options(storage));
-      write_in_part(part, "whole");
-      storage.end();
-    });
-  });
-  REQUIRE(list_outputs(playground.where(), only_id(playground)).at(0).path == "whole/result");
+  const TestEnvironment environment;
+  environment.put("whole/old", "");
+  run_then_inject(Fault::power_cut, environment,
+                  [](const TestEnvironment& here, FaultyStorage& storage, ReportedOutcome&) {
+                    Transaction transaction(here.options(storage));
+                    run_step(transaction, here.options(storage), 1,
+                             [&](StepParticipant& member) -> Heartbeat::Phase {
+                               PartWriter part(member, here.options(storage));
+                               write_in_part(part, "whole");
+                               storage.end_process();
+                             });
+                  });
+  REQUIRE(list_outputs(environment.target_options(), only_id(environment)).at(0).path == "whole/result");
 }
 
 }  // namespace

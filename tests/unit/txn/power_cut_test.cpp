@@ -3,17 +3,17 @@
 #include <catch2/catch.hpp>
 #include <thread>
 
-#include "tests/unit/txn/trials.hpp"
-#include "txn/base/names.hpp"
+#include "tests/unit/txn/fault_sweep.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny::test {
 namespace {
 
 namespace fs = boost::filesystem;
 
-std::set<std::string> listed_outputs(const Playground& playground) {
+std::set<std::string> listed_outputs(const TestEnvironment& environment) {
   std::set<std::string> paths;
-  for (const Output& output : list_outputs(playground.where(), only_id(playground)))
+  for (const Output& output : list_outputs(environment.target_options(), only_id(environment)))
     paths.insert(output.path);
   return paths;
 }
@@ -24,11 +24,12 @@ TargetOptions keeping_too(TargetOptions target) {
 }
 
 // The target refuses a new file and a swap, so that both are kept in scratch.
-void stall(const Playground& playground, FaultyStorage& storage, Told& told) {
+void stall(const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
   std::atomic<bool> is_full = false;
-  storage.refuses = [&](Storage::Name name) { return is_full && (name == "late" || is_hidden(name)); };
-  Transaction transaction({.target = keeping_too(playground.where(storage)), .scratch = playground.scratch});
-  const Script job(transaction);
+  storage.refuses = [&](Storage::Name name) { return is_full && (name == "late" || is_hidden_name(name)); };
+  Transaction transaction(
+      {.target = keeping_too(environment.target_options(storage)), .scratch = environment.scratch});
+  const JobScript job(transaction);
   job.make("d", {S_IFDIR | 0755});
   job.write("d/one", "1");
   job.write("d/two", "2");
@@ -36,12 +37,12 @@ void stall(const Playground& playground, FaultyStorage& storage, Told& told) {
   is_full = true;
   job.rename("d/one", "d/two", RenameMode::exchange);
   job.write("d/late", "3");
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(playground.scratch))
-    storage.doubt(entry.path());
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(environment.scratch))
+    storage.treat_as_unsynced(entry.path());
   try {
     transaction.commit();
   } catch (const IoError&) {
-    told.held = transaction.status() == TransactionStatus::stalled;
+    reported.held = transaction.status() == TransactionStatus::stalled;
   }
 }
 
@@ -49,64 +50,69 @@ const Tree stalled_tree{
     {"d", "40755 "}, {"d/late", "100644 3"}, {"d/one", "100644 2"}, {"d/two", "100644 1"}};
 
 TEST_CASE("a transaction that has begun is known after a power cut") {
-  const Playground playground;
-  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
-    const Transaction transaction(here.options(storage));
-    storage.end();
-  });
-  REQUIRE(list_transactions(playground.where()).at(0).job.kind == "test");
+  const TestEnvironment environment;
+  run_then_inject(Fault::power_cut, environment,
+                  [](const TestEnvironment& here, FaultyStorage& storage, ReportedOutcome&) {
+                    const Transaction transaction(here.options(storage));
+                    storage.end_process();
+                  });
+  REQUIRE(list_transactions(environment.target_options()).at(0).job.kind == "test");
 }
 
 TEST_CASE("a target that had to be made outlasts a power cut") {
-  const Playground playground;
-  fs::remove_all(playground.target.parent_path());
-  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
-    Transaction transaction(here.options(storage));
-    Script(transaction).write("f", "new");
-    transaction.commit();
-  });
-  REQUIRE(playground.visible() == Tree{{"f", "100644 new"}});
+  const TestEnvironment environment;
+  fs::remove_all(environment.target.parent_path());
+  run_then_inject(Fault::power_cut, environment,
+                  [](const TestEnvironment& here, FaultyStorage& storage, ReportedOutcome&) {
+                    Transaction transaction(here.options(storage));
+                    JobScript(transaction).write("f", "new");
+                    transaction.commit();
+                  });
+  REQUIRE(environment.visible() == Tree{{"f", "100644 new"}});
 }
 
 TEST_CASE("a running job's output is logged unasked, and the log outlasts a power cut") {
-  const Playground playground;
-  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
-    Transaction transaction(here.options(storage));
-    Script(transaction).write("f", "new");
-    // The figures are logged a second after they change, so the second ones follow a whole sync.
-    for (const uint64_t entries : {1, 2}) {
-      while (list_transactions(here.where()).at(0).statistics.entries < entries)
-        std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      Script(transaction).write("g", "new");
-    }
-    storage.end();
-  });
-  REQUIRE(listed_outputs(playground).contains("f"));
+  const TestEnvironment environment;
+  run_then_inject(Fault::power_cut, environment,
+                  [](const TestEnvironment& here, FaultyStorage& storage, ReportedOutcome&) {
+                    Transaction transaction(here.options(storage));
+                    JobScript(transaction).write("f", "new");
+                    // The figures are logged a second after they change, so the second ones follow a whole
+                    // sync.
+                    for (const uint64_t entries : {1, 2}) {
+                      while (list_transactions(here.target_options()).at(0).statistics.entries < entries)
+                        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+                      JobScript(transaction).write("g", "new");
+                    }
+                    storage.end_process();
+                  });
+  REQUIRE(listed_outputs(environment).contains("f"));
 }
 
 // The undoing sets no attributes of such a file, and so nothing else would sync it.
 TEST_CASE("an undone edit of a colleague's file stays undone after a power cut") {
-  const Playground playground;
-  playground.put("theirs", "0123456789");
-  then(Fault::power_cut, playground, [](const Playground& here, FaultyStorage& storage, Told&) {
-    storage.files_are_foreign = true;
-    storage.refuses = [](Storage::Name name) { return name == "marker"; };
-    Transaction transaction(here.options(storage));
-    Script(transaction).write_at("theirs", 2, "XY");
-    Script(transaction).write("marker", "");
-    transaction.commit();
-  });
-  REQUIRE(list_transactions(playground.where()).at(0).state == State::ready);
-  REQUIRE(playground.visible() == Tree{{"theirs", "100644 0123456789"}});
+  const TestEnvironment environment;
+  environment.put("theirs", "0123456789");
+  run_then_inject(Fault::power_cut, environment,
+                  [](const TestEnvironment& here, FaultyStorage& storage, ReportedOutcome&) {
+                    storage.files_are_foreign = true;
+                    storage.refuses = [](Storage::Name name) { return name == "marker"; };
+                    Transaction transaction(here.options(storage));
+                    JobScript(transaction).write_at("theirs", 2, "XY");
+                    JobScript(transaction).write("marker", "");
+                    transaction.commit();
+                  });
+  REQUIRE(list_transactions(environment.target_options()).at(0).state == ManifestState::ready);
+  REQUIRE(environment.visible() == Tree{{"theirs", "100644 0123456789"}});
 }
 
 TEST_CASE("output that was kept in scratch outlasts a power cut") {
-  const Playground playground;
-  REQUIRE(then(Fault::power_cut, playground, stall).held);
-  REQUIRE(listed_outputs(playground).contains("d/one"));
-  commit_held(playground.where(), only_id(playground), {});
-  REQUIRE(playground.visible() == stalled_tree);
-  REQUIRE(playground.hidden().empty());
+  const TestEnvironment environment;
+  REQUIRE(run_then_inject(Fault::power_cut, environment, stall).held);
+  REQUIRE(listed_outputs(environment).contains("d/one"));
+  commit_held(environment.target_options(), only_id(environment), {});
+  REQUIRE(environment.visible() == stalled_tree);
+  REQUIRE(environment.hidden().empty());
 }
 
 }  // namespace

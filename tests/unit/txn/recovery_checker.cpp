@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <catch2/catch.hpp>
 
-#include "txn/base/names.hpp"
+#include "txn/api/transaction_errors.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/publish/publisher.hpp"
 
 namespace canny::test {
@@ -33,22 +34,22 @@ bool reports_loss(const Error& error) {
          message.find(lost_old_version) != std::string::npos;
 }
 
-RecoveryChecker::RecoveryChecker(const Playground& playground, const Stakes& stakes, Fault fault)
-    : playground_(playground), fault_(fault), versions_{playground.visible()} {
-  if (stakes.checkpoint_tree) versions_.push_back(*stakes.checkpoint_tree);
-  versions_.push_back(stakes.new_tree);
+RecoveryChecker::RecoveryChecker(const TestEnvironment& environment, const SweepOptions& sweep, Fault fault)
+    : environment_(environment), fault_(fault), versions_{environment.visible()} {
+  if (sweep.checkpoint_tree) versions_.push_back(*sweep.checkpoint_tree);
+  versions_.push_back(sweep.new_tree);
 }
 
 std::optional<size_t> RecoveryChecker::version_found() const {
-  const auto found = std::ranges::find(versions_, playground_.visible());
+  const auto found = std::ranges::find(versions_, environment_.visible());
   if (found == versions_.end()) return std::nullopt;
   return found - versions_.begin();
 }
 
 void RecoveryChecker::check_before_recovery() const {
   if (version_found()) return;
-  REQUIRE(std::ranges::count(playground_.hidden(), lock_name) == 1);
-  const Tree found = playground_.visible();
+  REQUIRE(std::ranges::count(environment_.hidden(), lock_name) == 1);
+  const Tree found = environment_.visible();
   if (!found.contains("marker")) return;
   for (const auto& [path, expected] : versions_.back()) {
     const bool is_directory = expected.starts_with("40");
@@ -56,55 +57,55 @@ void RecoveryChecker::check_before_recovery() const {
   }
 }
 
-void RecoveryChecker::require_reported_outcome(const Told& told) const {
-  const Tree found = playground_.visible();
-  INFO(fmt::format("found: {}\nhidden: {}", found, playground_.hidden()));
-  if (told.committed || !version_found()) REQUIRE(found == versions_.back());
-  if (told.checkpointed) REQUIRE(found != versions_.front());
-  if (told.rolled_back) REQUIRE(found == versions_.at(told.checkpointed ? 1 : 0));
+void RecoveryChecker::require_reported_outcome(const ReportedOutcome& reported) const {
+  const Tree found = environment_.visible();
+  INFO(fmt::format("found: {}\nhidden: {}", found, environment_.hidden()));
+  if (reported.committed || !version_found()) REQUIRE(found == versions_.back());
+  if (reported.checkpointed) REQUIRE(found != versions_.front());
+  if (reported.rolled_back) REQUIRE(found == versions_.at(reported.checkpointed ? 1 : 0));
 }
 
 // If a checkpoint cannot stat what it has published, a later change to those entries counts as a conflict.
 // The commit then needs OnConflict::mine.
-void RecoveryChecker::commit_remaining(const std::string& id, const Told& told) const {
+void RecoveryChecker::commit_remaining(const std::string& id, const ReportedOutcome& reported) const {
   try {
-    commit_held(playground_.where(), id, {});
+    commit_held(environment_.target_options(), id, {});
   } catch (const Conflict&) {
-    if (!told.checkpointed || fault_ >= Fault::kill) throw;
-    commit_held(playground_.where(), id, {.on_conflict = OnConflict::mine});
+    if (!reported.checkpointed || fault_ >= Fault::kill) throw;
+    commit_held(environment_.target_options(), id, {.on_conflict = OnConflict::mine});
   }
 }
 
-void RecoveryChecker::check_after_recovery(const Told& told, bool has_scratch) const {
-  for (const Recovery& recovery : recover(playground_.where(), Takeover::on_proof)) {
+void RecoveryChecker::check_after_recovery(const ReportedOutcome& reported, bool has_scratch) const {
+  for (const Recovery& recovery : recover(environment_.target_options(), Takeover::if_proven_dead)) {
     INFO((recovery.error ? recovery.error->what() : ""));
     REQUIRE(recovery.result != Recovery::Result::failed);
   }
-  require_reported_outcome(told);
+  require_reported_outcome(reported);
 
-  const Tree found = playground_.visible();
-  const std::vector<StoredTransaction> remaining = list_transactions(playground_.where());
-  REQUIRE(remaining.size() <= (found != versions_.back() && !told.rolled_back ? 1 : 0));
+  const Tree found = environment_.visible();
+  const std::vector<StoredTransaction> remaining = list_transactions(environment_.target_options());
+  REQUIRE(remaining.size() <= (found != versions_.back() && !reported.rolled_back ? 1 : 0));
   // A job that is killed while canny is holding its transaction is also stalled, but has no saved output.
   const bool has_snapshot =
       !remaining.empty() && has_scratch && is_saved_in(remaining[0].scratch, remaining[0].id);
-  if (!remaining.empty() && (remaining[0].state == State::ready || has_snapshot)) {
+  if (!remaining.empty() && (remaining[0].state == ManifestState::ready || has_snapshot)) {
     const std::optional<size_t> before = version_found();
-    commit_remaining(remaining[0].id, told);
+    commit_remaining(remaining[0].id, reported);
     REQUIRE(version_found() > before);
   } else if (!remaining.empty()) {
-    roll_back(playground_.where(), remaining[0].id, Takeover::on_proof);
-    REQUIRE(playground_.visible() == found);
+    roll_back(environment_.target_options(), remaining[0].id, Takeover::if_proven_dead);
+    REQUIRE(environment_.visible() == found);
   }
-  if (told.held || (told.stalled && has_scratch)) REQUIRE(playground_.visible() == versions_.back());
-  REQUIRE_THAT(playground_.hidden(), Catch::Equals(std::vector<std::string>{}));
+  if (reported.held || (reported.stalled && has_scratch)) REQUIRE(environment_.visible() == versions_.back());
+  REQUIRE_THAT(environment_.hidden(), Catch::Equals(std::vector<std::string>{}));
 }
 
 // Checks that canny has destroyed no old file. Each old file must have a valid version in place, or its bytes
 // must still exist on the target or in the entry that the test deleted.
 void RecoveryChecker::require_old_versions() const {
-  const Tree found = playground_.visible();
-  const std::set<std::string> contents = playground_.all_contents();
+  const Tree found = environment_.visible();
+  const std::set<std::string> contents = environment_.all_contents();
   for (const auto& [path, old] : versions_.front()) {
     if (!old.starts_with("100")) continue;
     const auto is_in_place = [&, name = path](const Tree& version) {
@@ -123,22 +124,22 @@ void RecoveryChecker::require_old_versions() const {
   }
 }
 
-void RecoveryChecker::check_after_deletion(Told told) const {
-  if (told.committed || told.rolled_back) require_reported_outcome(told);
-  for (const Recovery& recovery : recover(playground_.where(), Takeover::on_proof)) {
+void RecoveryChecker::check_after_deletion(ReportedOutcome reported) const {
+  if (reported.committed || reported.rolled_back) require_reported_outcome(reported);
+  for (const Recovery& recovery : recover(environment_.target_options(), Takeover::if_proven_dead)) {
     if (!recovery.error) continue;
     INFO(recovery.error->what());
     REQUIRE(reports_loss(*recovery.error));
-    told.has_data_loss = true;
+    reported.has_data_loss = true;
   }
-  if (told.has_data_loss && !version_found()) return require_old_versions();
-  require_reported_outcome(told);
+  if (reported.has_data_loss && !version_found()) return require_old_versions();
+  require_reported_outcome(reported);
 
-  for (const StoredTransaction& remaining : list_transactions(playground_.where())) {
+  for (const StoredTransaction& remaining : list_transactions(environment_.target_options())) {
     const std::optional<size_t> before = version_found();
     try {
-      commit_held(playground_.where(), remaining.id, {});
-      INFO(fmt::format("found: {}", playground_.visible()));
+      commit_held(environment_.target_options(), remaining.id, {});
+      INFO(fmt::format("found: {}", environment_.visible()));
       REQUIRE(version_found() > before);
     } catch (const Error&) {
       REQUIRE(version_found() == before);

@@ -3,9 +3,9 @@
 
 #include <catch2/catch.hpp>
 
-#include "tests/unit/txn/playground.hpp"
-#include "txn/storage/forwarding_storage.hpp"
+#include "tests/unit/txn/test_environment.hpp"
 #include "txn/export/export.hpp"
+#include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
 namespace {
@@ -28,7 +28,7 @@ class FailingDisk final : public ForwardingStorage {
 };
 
 void write_until_the_target_fails(Transaction& transaction, FailingDisk& target) {
-  const Script job(transaction);
+  const JobScript job(transaction);
   job.write("early", "shipped");
   job.wait_for_shipper();
   target.refuses_files = true;
@@ -36,9 +36,9 @@ void write_until_the_target_fails(Transaction& transaction, FailingDisk& target)
 }
 
 TEST_CASE("what has shipped is kept for export even if scratch cannot keep the rest") {
-  const Playground playground;
+  const TestEnvironment environment;
   FailingDisk disk;
-  TransactionOptions options = playground.options(disk);
+  TransactionOptions options = environment.options(disk);
   options.writer = WriterKind::job;
   options.target.local_storage = &disk;
   {
@@ -47,26 +47,26 @@ TEST_CASE("what has shipped is kept for export even if scratch cannot keep the r
     REQUIRE_THROWS_AS(transaction.commit(), IoError);
     REQUIRE((transaction.status() == TransactionStatus::stalled && transaction.saved_in().empty()));
   }
-  const Recovery recovery = recover(playground.where(), Takeover::on_proof).at(0);
+  const Recovery recovery = recover(environment.target_options(), Takeover::if_proven_dead).at(0);
   REQUIRE(recovery.result == Recovery::Result::held);
   const std::string& id = recovery.transaction.id;
-  REQUIRE_THROWS_AS(commit_held(playground.where(), id, {}), Error);
-  REQUIRE(playground.visible().empty());
+  REQUIRE_THROWS_AS(commit_held(environment.target_options(), id, {}), Error);
+  REQUIRE(environment.visible().empty());
 
-  Transaction copy(playground.options());
-  export_outputs(playground.where(), id, std::nullopt, copy.workspace(), root_inode);
+  Transaction copy(environment.options());
+  export_outputs(environment.target_options(), id, std::nullopt, copy.workspace(), root_inode);
   copy.commit();
-  REQUIRE(playground.visible() == Tree{{"early", "100644 shipped"}});
+  REQUIRE(environment.visible() == Tree{{"early", "100644 shipped"}});
 }
 
 TEST_CASE("a transaction counts as stalled even if the target could not be told so") {
-  const Playground playground;
+  const TestEnvironment environment;
   FailingDisk target;
-  Transaction transaction(playground.options(target));
+  Transaction transaction(environment.options(target));
   write_until_the_target_fails(transaction, target);
   target.refuses_renames = true;
   REQUIRE_THROWS_AS(transaction.commit(), IoError);
-  REQUIRE(list_transactions(playground.where()).at(0).state == State::stalled);
+  REQUIRE(list_transactions(environment.target_options()).at(0).state == ManifestState::stalled);
 }
 
 }  // namespace

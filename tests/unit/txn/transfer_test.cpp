@@ -2,7 +2,7 @@
 #include <catch2/catch.hpp>
 #include <thread>
 
-#include "tests/unit/txn/playground.hpp"
+#include "tests/unit/txn/test_environment.hpp"
 #include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
@@ -36,10 +36,10 @@ class SlowFirstSync final : public ForwardingStorage {
 };
 
 TEST_CASE("a long sync makes the next batch smaller, so that a slow target shows progress") {
-  const Playground playground;
+  const TestEnvironment environment;
   SlowFirstSync storage;
-  Transaction transaction(playground.options(storage));
-  const Script job(transaction);
+  Transaction transaction(environment.options(storage));
+  const JobScript job(transaction);
   job.write("large", std::string(24 * mib, 'x'));
   job.wait_for_shipper();
   transaction.commit();

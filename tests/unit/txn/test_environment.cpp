@@ -1,4 +1,4 @@
-#include "tests/unit/txn/playground.hpp"
+#include "tests/unit/txn/test_environment.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -9,8 +9,8 @@
 #include <sstream>
 #include <thread>
 
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/names.hpp"
 
 namespace canny::test {
 namespace {
@@ -59,24 +59,24 @@ std::string describe(const Path& path) {
   if (S_ISREG(status.st_mode)) bytes = bytes_of(path);
   if (S_ISLNK(status.st_mode)) bytes = fs::read_symlink(path).native();
   return fmt::format("{:o} {}{}", status.st_mode, bytes,
-                     Timestamp::from(status.st_mtim) == set_time ? " timed" : "");
+                     Timestamp::from(status.st_mtim) == fixed_mtime ? " timed" : "");
 }
 
 }  // namespace
 
-Playground::Playground() : top(new_test_directory()) {
+TestEnvironment::TestEnvironment() : top(new_test_directory()) {
   ::umask(S_IWGRP | S_IWOTH);
   log::set_level(log::Level::silent);
   fs::create_directories(target);
   fs::create_directories(scratch);
 }
 
-Playground::~Playground() {
+TestEnvironment::~TestEnvironment() {
   remove_tree(top);
   act_as(0);
 }
 
-TargetOptions Playground::where(Storage& storage) const {
+TargetOptions TestEnvironment::target_options(Storage& storage) const {
   return {.path = target,
           .workers = {.fixed = workers},
           .retry_timeout = retry_timeout,
@@ -84,26 +84,26 @@ TargetOptions Playground::where(Storage& storage) const {
           .storage = &storage};
 }
 
-TransactionOptions Playground::options(Storage& storage) const {
-  return {.target = where(storage), .job = {.kind = "test"}, .writer = writer, .scratch = scratch};
+TransactionOptions TestEnvironment::options(Storage& storage) const {
+  return {.target = target_options(storage), .job = {.kind = "test"}, .writer = writer, .scratch = scratch};
 }
 
-void Playground::put(const std::string& path, const std::string& bytes) const {
+void TestEnvironment::put(const std::string& path, const std::string& bytes) const {
   fs::create_directories((target / path).parent_path());
   std::ofstream((target / path).native()) << bytes;
 }
 
-void Playground::erase_scratch() const {
+void TestEnvironment::erase_scratch() const {
   remove_tree(scratch);
   fs::create_directory(scratch);
 }
 
-void Playground::delete_hidden_name(size_t seed) const {
+void TestEnvironment::delete_hidden_name(size_t seed) const {
   std::vector<Path> names;
   walk(target, [&](const Path& path) {
     const std::string parent = path.parent_path().filename().native();
-    const auto transaction = transaction_of(parent);
-    if (is_hidden(path.filename().native()) ||
+    const auto transaction = transaction_id_of(parent);
+    if (is_hidden_name(path.filename().native()) ||
         (transaction && parent == manifest_directory_name(*transaction)))
       names.push_back(path);
     return true;
@@ -132,7 +132,7 @@ void Playground::delete_hidden_name(size_t seed) const {
   }
 }
 
-std::set<std::string> Playground::all_contents() const {
+std::set<std::string> TestEnvironment::all_contents() const {
   std::set<std::string> contents;
   fs::create_directory(top / "deleted");
   for (const Path& directory : {target, top / "deleted"}) {
@@ -144,35 +144,35 @@ std::set<std::string> Playground::all_contents() const {
   return contents;
 }
 
-Tree Playground::visible() const {
+Tree TestEnvironment::visible() const {
   Tree tree;
   walk(target, [&](const Path& path) {
-    return !is_hidden(path.filename().native()) &&
+    return !is_hidden_name(path.filename().native()) &&
            tree.emplace(path.native().substr(target.size() + 1), describe(path)).second;
   });
   return tree;
 }
 
-std::vector<std::string> Playground::hidden() const {
+std::vector<std::string> TestEnvironment::hidden() const {
   std::vector<std::string> paths;
   walk(target, [&](const Path& path) {
-    if (is_hidden(path.filename().native())) paths.push_back(path.native().substr(target.size() + 1));
+    if (is_hidden_name(path.filename().native())) paths.push_back(path.native().substr(target.size() + 1));
     return true;
   });
   return paths;
 }
 
-InodeId Script::id(const Path& path) const {
+InodeId JobScript::id(const Path& path) const {
   InodeId id = root_inode;
   for (const Path& name : path) id = workspace_.lookup(id, name.native()).value().id;
   return id;
 }
 
-void Script::make(const Path& path, const NewInode& what) const {
+void JobScript::make(const Path& path, const NewInode& what) const {
   workspace_.make(id(path.parent_path()), path.filename().native(), what);
 }
 
-void Script::write(const Path& path, const std::string& bytes, Access access) const {
+void JobScript::write(const Path& path, const std::string& bytes, Access access) const {
   const InodeId directory = id(path.parent_path());
   const std::optional<InodeInfo> found = workspace_.lookup(directory, path.filename().native());
   const OpenFile file =
@@ -183,30 +183,30 @@ void Script::write(const Path& path, const std::string& bytes, Access access) co
   file.note_close();
 }
 
-void Script::write_at(const Path& path, uint64_t offset, const std::string& bytes) const {
+void JobScript::write_at(const Path& path, uint64_t offset, const std::string& bytes) const {
   workspace_.open(id(path), Access::write).write(offset, bytes);
 }
 
-void Script::link(const Path& path, const Path& new_path) const {
+void JobScript::link(const Path& path, const Path& new_path) const {
   workspace_.link(id(path), id(new_path.parent_path()), new_path.filename().native());
 }
 
-void Script::rename(const Path& path, const Path& new_path, RenameMode mode) const {
+void JobScript::rename(const Path& path, const Path& new_path, RenameMode mode) const {
   workspace_.rename(id(path.parent_path()), path.filename().native(), id(new_path.parent_path()),
                     new_path.filename().native(), mode);
 }
 
-void Script::remove(const Path& path) const {
+void JobScript::remove(const Path& path) const {
   const bool is_directory = workspace_.stat(id(path)).attributes.is_directory();
   (workspace_.*(is_directory ? &Workspace::remove_directory : &Workspace::unlink))(id(path.parent_path()),
                                                                                    path.filename().native());
 }
 
-void Script::set(const Path& path, const AttributeChange& change) const {
+void JobScript::set(const Path& path, const AttributeChange& change) const {
   workspace_.set_attributes(id(path), change);
 }
 
-void Script::wait_for_shipper() const {
+void JobScript::wait_for_shipper() const {
   for (Statistics now; (now = transaction_.statistics()).backlog_entries > 0 && now.shipping_error.empty();) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }

@@ -4,44 +4,48 @@
 #pragma once
 
 #include "tests/unit/txn/faulty_storage.hpp"
-#include "tests/unit/txn/playground.hpp"
+#include "tests/unit/txn/test_environment.hpp"
 
 namespace canny::test {
 
 // What the child process has reported to its user by the time that it ends. Recovery must keep these
 // promises.
-struct Told {
+struct ReportedOutcome {
   bool fault_fired = false;
   bool checkpointed = false;
   bool stalled = false;        // The transaction is stalled, and all output that has not shipped is saved.
   bool has_data_loss = false;  // canny reported that something else has deleted data or a manifest.
-  bool of_leftovers = false;   // canny named entries that the target refused to remove, as `rm -r` does.
+  bool has_leftovers = false;  // canny named entries that the target refused to remove, as `rm -r` does.
   bool held = false;
   bool committed = false;
   bool rolled_back = false;
 };
 
 // The steps under test. An action uses the given storage, and records each result that it gets.
-using Action = std::function<void(const Playground&, FaultyStorage&, Told&)>;
+using Action = std::function<void(const TestEnvironment&, FaultyStorage&, ReportedOutcome&)>;
 
 // Runs the action in a child process, and injects the fault at the storage call with the number `call`. If
 // the fault is a power cut and the action ends before that call, the power fails just after the action.
-Told in_another_process(const Playground& playground, Fault fault, size_t call, const Action& action);
+ReportedOutcome run_with_fault(const TestEnvironment& environment, Fault fault, size_t call,
+                               const Action& action);
 
 // Runs the action in a child process without any fault, and then ends that process with the fault.
-inline Told then(Fault fault, const Playground& playground, const Action& action) {
-  return in_another_process(playground, fault, SIZE_MAX, action);
+inline ReportedOutcome run_then_inject(Fault fault, const TestEnvironment& environment,
+                                       const Action& action) {
+  return run_with_fault(environment, fault, SIZE_MAX, action);
 }
 
 // These functions act on the only transaction of the target. The last three can serve as an Action.
-std::string only_id(const Playground& playground);
-void commit_the_held(const Playground& playground, FaultyStorage& storage, Told& told);
-void roll_back_the_found(const Playground& playground, FaultyStorage& storage, Told& told);
-void recover_all(const Playground& playground, FaultyStorage& storage, Told& told);
+std::string only_id(const TestEnvironment& environment);
+void commit_held_transaction(const TestEnvironment& environment, FaultyStorage& storage,
+                             ReportedOutcome& reported);
+void roll_back_transaction(const TestEnvironment& environment, FaultyStorage& storage,
+                           ReportedOutcome& reported);
+void recover_all(const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported);
 
 // Describes the trees before and after a transaction, and how the sweep runs it.
-struct Stakes {
-  std::function<void(const Playground&)> make_old_tree;
+struct SweepOptions {
+  std::function<void(const TestEnvironment&)> make_old_tree;
   Tree new_tree;
   std::optional<Tree> checkpoint_tree;  // If the action takes a checkpoint, it publishes this tree.
   WriterKind writer = WriterKind::tool;
@@ -54,6 +58,6 @@ struct Stakes {
 // After recovery, the target must have the whole old tree or the whole new tree, in agreement with what the
 // user was told, and no hidden name may remain. `before` is optional. It runs first, without a fault, in its
 // own process.
-void fail_every_call(const Stakes& stakes, const Action& before, const Action& action);
+void fail_every_call(const SweepOptions& sweep, const Action& before, const Action& action);
 
 }  // namespace canny::test

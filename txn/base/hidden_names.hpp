@@ -28,13 +28,13 @@ std::string trash_name(std::string_view id);
 
 // Returns the transaction id in the name of a manifest directory, a slot or the trash. Returns std::nullopt
 // for any other name. The result points into `name`.
-std::optional<std::string_view> transaction_of(std::string_view name);
+std::optional<std::string_view> transaction_id_of(std::string_view name);
 
 // Returns true if `name` is a slot of the transaction `id`.
 bool is_slot_of(std::string_view name, std::string_view id);
 
 // Returns true for all of the names above. A user's own file such as `.canny-notes` is not a hidden name.
-bool is_hidden(std::string_view name);
+bool is_hidden_name(std::string_view name);
 
 // Returns true for the names that canny creates in a scratch directory: `canny-<id>`, and the mount point
 // `canny-view-<id>`.
@@ -42,6 +42,6 @@ bool is_scratch_name(std::string_view name);
 
 // Returns true if `name` is a single path component that cannot lead out of its directory. Such a name is not
 // empty, "." or "..", and contains no slash and no null byte.
-bool is_plain_name(std::string_view name);
+bool is_path_component(std::string_view name);
 
 }  // namespace canny

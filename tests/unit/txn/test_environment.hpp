@@ -16,14 +16,14 @@ namespace canny::test {
 // contents or the symlink's text, as in "100644 hello". The value ends with " timed" if the entry's
 // modification time is `fixed_mtime`.
 using Tree = std::map<std::string, std::string>;
-constexpr Timestamp set_time{1'000'000'000, 0};
+constexpr Timestamp fixed_mtime{1'000'000'000, 0};
 
 // Creates the directories, and removes them in its destructor. If the tests run as root, the process acts as
 // the user nobody while this object exists, so that permissions apply.
-class Playground : Immovable {
+class TestEnvironment : Immovable {
  public:
-  Playground();
-  ~Playground();
+  TestEnvironment();
+  ~TestEnvironment();
 
   Duration retry_timeout{};
   WriterKind writer = WriterKind::tool;
@@ -32,7 +32,7 @@ class Playground : Immovable {
   const Path target = top / "above" / "target";
   const Path scratch = top / "scratch";
 
-  [[nodiscard]] TargetOptions where(Storage& storage = Storage::real()) const;
+  [[nodiscard]] TargetOptions target_options(Storage& storage = Storage::real()) const;
   [[nodiscard]] TransactionOptions options(Storage& storage = Storage::real()) const;
 
   // Writes a file directly on the target, and creates its parent directories.
@@ -50,9 +50,9 @@ class Playground : Immovable {
 };
 
 // Acts as a job. It makes calls on a transaction's Workspace, with paths in place of inode ids.
-class Script {
+class JobScript {
  public:
-  explicit Script(Transaction& transaction)
+  explicit JobScript(Transaction& transaction)
       : transaction_(transaction), workspace_(transaction.workspace()) {}
 
   [[nodiscard]] InodeId id(const Path& path) const;

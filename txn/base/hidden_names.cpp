@@ -1,4 +1,4 @@
-#include "txn/base/names.hpp"
+#include "txn/base/hidden_names.hpp"
 
 #include <fmt/core.h>
 
@@ -38,7 +38,7 @@ std::string slot_name(std::string_view id, uint64_t number) {
 
 std::string trash_name(std::string_view id) { return fmt::format("{}{}-trash", prefix, id); }
 
-std::optional<std::string_view> transaction_of(std::string_view name) {
+std::optional<std::string_view> transaction_id_of(std::string_view name) {
   if (!name.starts_with(prefix) || name.size() < prefix.size() + id_length) return std::nullopt;
   const std::string_view id = name.substr(prefix.size(), id_length);
   const std::string_view suffix = name.substr(prefix.size() + id_length);
@@ -48,10 +48,12 @@ std::optional<std::string_view> transaction_of(std::string_view name) {
 }
 
 bool is_slot_of(std::string_view name, std::string_view id) {
-  return transaction_of(name) == id && is_slot_suffix(name.substr(prefix.size() + id_length));
+  return transaction_id_of(name) == id && is_slot_suffix(name.substr(prefix.size() + id_length));
 }
 
-bool is_hidden(std::string_view name) { return name == lock_name || transaction_of(name).has_value(); }
+bool is_hidden_name(std::string_view name) {
+  return name == lock_name || transaction_id_of(name).has_value();
+}
 
 bool is_scratch_name(std::string_view name) {
   if (name.size() < id_length) return false;
@@ -60,7 +62,7 @@ bool is_scratch_name(std::string_view name) {
          consists_of(name.substr(start.size()), "0123456789abcdef");
 }
 
-bool is_plain_name(std::string_view name) {
+bool is_path_component(std::string_view name) {
   return !name.empty() && name != "." && name != ".." &&
          name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
 }

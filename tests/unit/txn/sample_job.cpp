@@ -1,26 +1,26 @@
-#include "tests/unit/txn/busy_job.hpp"
+#include "tests/unit/txn/sample_job.hpp"
 
 #include <boost/filesystem/operations.hpp>
 
-namespace canny::test::busy_job {
+namespace canny::test::sample_job {
 
 using namespace std::string_literals;
 
-void make_old_tree(const Playground& playground) {
+void make_old_tree(const TestEnvironment& environment) {
   for (const char* path : {"replaced", "log", "shrunk-in-place", "removed", "private", "x", "y", "unlinkable",
                            "a/in-a", "b/in-b", "gone/saved", "gone/deep/lost", "outer/inner/core",
                            "locked/old", "quiet/old", "far/removed"}) {
-    playground.put(path, path);
+    environment.put(path, path);
   }
-  playground.put("edited", "0123456789");
-  boost::filesystem::create_hard_link(playground.target / "edited", playground.target / "quiet/alias");
-  boost::filesystem::create_directory(playground.target / "still");
-  ::mkfifo((playground.target / "still/fifo").c_str(), 0644);
-  ::chmod((playground.target / "locked").c_str(), 0555);
+  environment.put("edited", "0123456789");
+  boost::filesystem::create_hard_link(environment.target / "edited", environment.target / "quiet/alias");
+  boost::filesystem::create_directory(environment.target / "still");
+  ::mkfifo((environment.target / "still/fifo").c_str(), 0644);
+  ::chmod((environment.target / "locked").c_str(), 0555);
 }
 
 void run(Transaction& transaction) {
-  const Script job(transaction);
+  const JobScript job(transaction);
   Workspace& workspace = transaction.workspace();
   job.make("new", {S_IFDIR | 0755});
   job.make("new/draft", {S_IFDIR | 0755});
@@ -37,7 +37,7 @@ void run(Transaction& transaction) {
   job.make("new/symlink", {.mode = S_IFLNK, .link_text = "one"});
   job.make("new/fifo", {S_IFIFO | 0600});
   job.link("new/one", "new/sealed/link");
-  job.set("new/sealed", {.permissions = 0555, .modified = set_time});
+  job.set("new/sealed", {.permissions = 0555, .modified = fixed_mtime});
 
   job.write("replaced", "anew");
   job.write("quiet/added", "added");
@@ -47,7 +47,7 @@ void run(Transaction& transaction) {
   workspace.resize(job.id("shrunk-in-place"), 12);
   job.remove("removed");
   job.remove("far/removed");
-  job.set("private", {.permissions = 0600, .modified = set_time});
+  job.set("private", {.permissions = 0600, .modified = fixed_mtime});
   job.set("still/fifo", {.permissions = 0600});
   job.link("unlinkable", "copy");
   job.rename("x", "y", RenameMode::exchange);
@@ -60,7 +60,7 @@ void run(Transaction& transaction) {
   job.set("locked", {.permissions = 0755});
   job.write("locked/added", "despite the mode");
   job.set("locked", {.permissions = 0555});
-  job.set("new", {.modified = set_time});
+  job.set("new", {.modified = fixed_mtime});
   job.write("marker", "done");
 }
 
@@ -105,4 +105,4 @@ const Tree& new_tree() {
   return tree;
 }
 
-}  // namespace canny::test::busy_job
+}  // namespace canny::test::sample_job
