@@ -53,6 +53,7 @@ endfunction()
 
 add_subdirectory(txn)
 add_subdirectory(stagers)
+add_subdirectory(job)
 add_subdirectory(cli)
 add_subdirectory(spank-plugin)
 

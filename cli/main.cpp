@@ -1,15 +1,19 @@
 #include <cstdio>
 #include <exception>
 
-#include "cli/commands/parser.hpp"
-#include "cli/driver/watchdog.hpp"
-#include "cli/helper.hpp"
-#include "cli/job/signals.hpp"
+#include "cli/arguments/command.hpp"
 #include "cli/out_of_memory.hpp"
-#include "cli/process.hpp"
-#include "cli/report/documents.hpp"
-#include "cli/report/words.hpp"
-#include "cli/slurm/plugin_task.hpp"
+#include "cli/parser/parser.hpp"
+#include "cli/parser/plugin_arguments.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/json_documents.hpp"
+#include "job/api/error_report.hpp"
+#include "job/control/watchdog.hpp"
+#include "job/process/cancellation.hpp"
+#include "job/process/helper_process.hpp"
+#include "job/process/initial_state.hpp"
+#include "job/process/signals.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -19,25 +23,27 @@ int run(const std::vector<std::string>& arguments) {
   Invocation invocation;
   try {
     const std::optional<Command> command = parse_command_line(arguments, invocation);
-    if (command && command->is_watched) Watchdog::start(invocation.settings);
+    if (command && command->needs_watchdog) Watchdog::start(invocation.settings.give_up_after);
     const int status = command ? command->run(invocation) : 0;
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     if (errno != EPIPE) print_message("cannot write to standard output: " + describe_errno(errno));
     return status != 0 ? status : static_cast<int>(Failure::io);
   } catch (const std::exception& error) {
-    const Mishap mishap = Mishap::from(error);
-    print_message(describe(mishap));
+    const ErrorReport error_report = ErrorReport::from(error);
+    print_message(describe(error_report));
     if (invocation.has("json")) {
-      print_line(Json::document({{"exit_status", mishap.status}, {"error", to_json(mishap)}}).dump());
+      print_line(Json::document({{"exit_status", error_report.exit_status}, {"error", to_json(error_report)}})
+                     .dump());
     }
-    return mishap.status;
+    return error_report.exit_status;
   }
 }
 
-// A shell stops its script on Ctrl-C only if the child died of the signal.
+// A shell stops its script on Ctrl-C only if the child died from the signal. An exit status of 130 is not
+// enough.
 void die_of_interruption(int status) {
   const int signal = cancelling_signal();
-  if (signal != 0 && status == 128 + signal) die_of(signal);
+  if (signal != 0 && status == 128 + signal) die_from_signal(signal);
 }
 
 }  // namespace
@@ -45,7 +51,7 @@ void die_of_interruption(int status) {
 
 int main(int argc, char** argv) {
   canny::prepare_process();
-  canny::prepare_for_lack_of_memory();
+  canny::install_out_of_memory_handler();
   const int status = canny::run(canny::expand_plugin_arguments({argv + 1, argv + argc}));
   canny::die_of_interruption(status);
   canny::announce_exit(status);

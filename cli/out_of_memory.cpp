@@ -8,7 +8,7 @@
 #include <exception>
 #include <new>
 
-#include "cli/helper.hpp"
+#include "job/process/helper_process.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
@@ -16,7 +16,7 @@
 namespace canny {
 namespace {
 
-// It is never touched, so it counts only against limits on address space.
+// The reserve is never touched, so it counts only against limits on address space and uses no RAM.
 constexpr size_t reserve_size = 8 * mib;
 
 struct MemoryState {
@@ -40,12 +40,12 @@ MemoryState& memory_state() {
   if (!memory_state().has_run_out) memory_state().standard_handler();
   static_cast<void>(write_all(
       STDERR_FILENO, "canny: out of memory\n  give the job more, and see what is left with: canny status\n"));
-  exit_at_once(static_cast<int>(Failure::io));
+  exit_immediately(static_cast<int>(Failure::io));
 }
 
 }  // namespace
 
-void prepare_for_lack_of_memory() {
+void install_out_of_memory_handler() {
   void* reserve = ::mmap(nullptr, reserve_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (reserve != MAP_FAILED) memory_state().reserve = reserve;
   std::set_new_handler(free_reserve_and_throw);

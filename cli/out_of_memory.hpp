@@ -1,11 +1,11 @@
-// What canny does when an allocation fails, as under `ulimit -v`.
+// Handles a failed allocation, as happens under `ulimit -v`.
 #pragma once
 
 namespace canny {
 
-// Sets some memory aside, which is freed when std::bad_alloc is first thrown, so that the transaction can
-// still be ended in order. Where that exception cannot be handled, the process exits with a message, as in a
-// crash.
-void prepare_for_lack_of_memory();
+// Reserves some memory, and frees it when std::bad_alloc is first thrown, so that the transaction can still
+// end cleanly. If that exception is not caught, the process prints a message and exits, and leaves the target
+// as a crash would.
+void install_out_of_memory_handler();
 
 }  // namespace canny

@@ -7,12 +7,15 @@ endif()
 set(plugin_directory lib/slurm)
 file(RELATIVE_PATH relative_bindir ${CMAKE_INSTALL_PREFIX}/${plugin_directory} ${CMAKE_INSTALL_FULL_BINDIR})
 
-# Slurm's programs load the plugin, and have no sanitizer's runtime.
+# The plugin is never sanitized, because the Slurm programs that load it do not have a sanitizer's runtime.
 set_directory_properties(PROPERTIES LINK_OPTIONS "")
 add_compile_options(-fno-sanitize=all)
 
+# Slurm loads the plugin into processes that run as root. So the plugin links none of canny's libraries, and
+# exports.map hides every symbol that SPANK does not need.
 add_library(spank_canny MODULE
-  client.cpp directory.cpp mounter.cpp options.cpp plugin.cpp record.cpp script_step.cpp site.cpp task.cpp)
+  client.cpp mounter.cpp options.cpp plugin.cpp script_step.cpp site_config.cpp supervisor_info.cpp task.cpp
+  working_directory.cpp)
 target_include_directories(spank_canny SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 target_compile_definitions(spank_canny PRIVATE
   CANNY_RELATIVE_BINDIR="${relative_bindir}" CANNY_FULL_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")

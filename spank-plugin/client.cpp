@@ -10,114 +10,118 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "spank-plugin/directory.hpp"
+#include "job/protocol/string_list.hpp"
+#include "job/protocol/variables.hpp"
 #include "spank-plugin/options.hpp"
-#include "spank-plugin/protocol.hpp"
+#include "spank-plugin/working_directory.hpp"
 
 namespace canny::spank {
 namespace {
 
 std::vector<std::string> command_line() {
-  std::vector<std::string> words;
+  std::vector<std::string> arguments;
   std::ifstream file("/proc/self/cmdline");
-  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
-  return words;
+  for (std::string argument; std::getline(file, argument, '\0');) arguments.push_back(argument);
+  return arguments;
 }
 
-bool is_multi_prog(const std::string& word) {
-  return word.starts_with("--mu") && std::string_view("--multi-prog").starts_with(word);
+bool is_multi_prog(const std::string& argument) {
+  return argument.starts_with("--mu") && std::string_view("--multi-prog").starts_with(argument);
 }
 
-// Noted while `optind` still tells where srun's own options end.
+// This is saved early, while `optind` still shows where srun's own options end.
 bool& has_multi_prog() {
   static bool value = false;
   return value;
 }
 
-// With these options of Slurm's the job would run, but outside a transaction.
-void refuse_if_bypassing(const std::string& word) {
-  if (word.starts_with("--export-f")) {
+// With these Slurm options the job would still run, but without its transaction.
+void refuse_if_bypassing(const std::string& argument) {
+  if (argument.starts_with("--export-f")) {
     throw std::runtime_error("--export-file would drop --canny-txn from the job; use --export");
   }
-  if (is_multi_prog(word)) {
+  if (is_multi_prog(argument)) {
     throw std::runtime_error(
         "--multi-prog cannot go with --canny-txn on srun; put the srun in a script, and "
         "use sbatch --canny-txn");
   }
 }
 
-// getopt has just read them, and stopped at the job's own command or script.
-std::span<const std::string> slurms_options(const std::vector<std::string>& words) {
-  return std::span(words).first(std::min(words.size(), static_cast<size_t>(optind)));
+// Slurm's getopt has just read these options, and has stopped at the job's command or script.
+std::span<const std::string> slurm_options(const std::vector<std::string>& arguments) {
+  return std::span(arguments).first(std::min(arguments.size(), static_cast<size_t>(optind)));
 }
 
-// Only a regular file can be read here without taking the script away from sbatch.
+// Only a regular file is checked. Reading from a pipe would consume the script before sbatch gets it.
 void refuse_bypassing_directives(const std::string& path) {
   if (std::error_code unreadable; !std::filesystem::is_regular_file(path, unreadable)) return;
   std::ifstream script(path);
   for (std::string line; std::getline(script, line);) {
-    std::istringstream words(line);
-    std::string word;
-    if (words >> word && word[0] != '#') return;  // as sbatch stops at the first command
+    std::istringstream stream(line);
+    std::string argument;
+    if (stream >> argument && argument[0] != '#') return;  // sbatch also stops at the first command.
     if (!line.starts_with("#SBATCH")) continue;
-    while (words >> word && word[0] != '#') refuse_if_bypassing(word);
+    while (stream >> argument && argument[0] != '#') refuse_if_bypassing(argument);
   }
 }
 
-void refuse_what_would_bypass(const std::vector<std::string>& words) {
-  for (const std::string& word : slurms_options(words)) refuse_if_bypassing(word);
+void refuse_bypassing_options(const std::vector<std::string>& arguments) {
+  for (const std::string& argument : slurm_options(arguments)) refuse_if_bypassing(argument);
   if (spank_context() != S_CTX_ALLOCATOR) return;
-  const size_t script = slurms_options(words).size();
-  refuse_bypassing_directives(script < words.size() ? words[script] : "/proc/self/fd/0");
+  const size_t script = slurm_options(arguments).size();
+  refuse_bypassing_directives(script < arguments.size() ? arguments[script] : "/proc/self/fd/0");
 }
 
-bool is_asked_for() { return !request().txn.empty() && request().txn != txn_off; }
+bool is_requested() { return !request().txn.empty() && request().txn != protocol::txn_off; }
 
-void export_submission(std::vector<std::string> words) {
-  constexpr size_t longest = 100'000;  // Linux refuses to start a program with a variable over 128 KiB
-  words.at(0) = std::filesystem::current_path();
-  const std::string text = encode_words(words);
-  if (text.size() <= longest) ::setenv(submit_variable, text.c_str(), 1);
+void export_submission(std::vector<std::string> arguments) {
+  constexpr size_t max_size = 100'000;  // Linux refuses to start a program if one variable exceeds 128 KiB.
+  arguments.at(0) = std::filesystem::current_path();
+  const std::string text = protocol::encode_list(arguments);
+  if (text.size() <= max_size) ::setenv(protocol::submit_variable, text.c_str(), 1);
 }
 
 }  // namespace
 
-void export_request(const Site& site) {
+void export_request(const SiteConfig& site) {
   const std::string_view program = program_invocation_short_name;
   const bool is_new_job = spank_context() == S_CTX_ALLOCATOR || std::getenv("SLURM_JOB_ID") == nullptr;
-  if (is_new_job && std::getenv(step_variable) != nullptr) {
-    for (const char* variable : {step_variable, control_variable, id_variable, out_variable, spread_variable})
+  if (is_new_job && std::getenv(protocol::step_variable) != nullptr) {
+    for (const char* variable : {protocol::step_variable, protocol::control_variable, protocol::id_variable,
+                                 protocol::out_variable, protocol::multi_node_variable})
       ::unsetenv(variable);
   }
   if (program == "salloc") {
-    if (!is_asked_for() && request().options.empty()) return;
+    if (!is_requested() && request().options.empty()) return;
     throw std::runtime_error(
         "salloc runs its command on this host, out of canny's reach; give --canny-txn to "
         "the srun inside it, or use `srun --pty --canny-txn bash`");
   }
-  const std::vector<std::string> words = command_line();
-  // A batch job that arrives without the option is one for the site's partitions to wrap.
+  const std::vector<std::string> arguments = command_line();
+  // If the opt-out is lost on the way, the job gets a transaction in the site's automatic partitions. So an
+  // opt-out needs the same checks as a request.
   const bool opts_out =
-      request().txn == txn_off && !site.partitions.empty() && spank_context() == S_CTX_ALLOCATOR;
-  if (is_asked_for() || opts_out) refuse_what_would_bypass(words);
+      request().txn == protocol::txn_off && !site.partitions.empty() && spank_context() == S_CTX_ALLOCATOR;
+  if (is_requested() || opts_out) refuse_bypassing_options(arguments);
   if (spank_context() == S_CTX_LOCAL) {
-    ::setenv(directory_variable, requested_directory(slurms_options(words)).c_str(), 1);
-    has_multi_prog() = std::ranges::any_of(slurms_options(words), is_multi_prog);
-    if (is_asked_for()) ::setenv(seed_variable, random_token().c_str(), 1);
+    ::setenv(protocol::directory_variable, requested_directory(slurm_options(arguments)).c_str(), 1);
+    has_multi_prog() = std::ranges::any_of(slurm_options(arguments), is_multi_prog);
+    if (is_requested()) ::setenv(protocol::seed_variable, random_token().c_str(), 1);
   }
 
   std::string txn = request().txn;
-  if (txn.empty() && is_new_job && !site.partitions.empty()) txn = has_multi_prog() ? txn_off : txn_auto;
+  if (txn.empty() && is_new_job && !site.partitions.empty())
+    txn = has_multi_prog() ? protocol::txn_off : protocol::txn_auto;
   if (txn.empty() && !request().options.empty())
     throw std::runtime_error("the --canny- options need --canny-txn");
   if (txn.empty()) return;
-  ::setenv(txn_variable, txn.c_str(), 1);
-  ::setenv(options_variable, encode_words(request().options).c_str(), 1);
-  if (txn != txn_off) export_submission(words);
+  ::setenv(protocol::txn_variable, txn.c_str(), 1);
+  ::setenv(protocol::options_variable, protocol::encode_list(request().options).c_str(), 1);
+  if (txn != protocol::txn_off) export_submission(arguments);
 }
 
-void refuse_what_cannot_join() {
-  if (is_asked_for())
+void check_step_can_join() {
+  if (is_requested())
     throw std::runtime_error(
         "a step cannot have a --canny-txn of its own in a script that has one on several nodes");
   if (has_multi_prog()) {

@@ -1,14 +1,14 @@
-// The plugin in srun and sbatch, where it runs as the user.
+// Implements the part of the plugin that runs in srun and sbatch, as the user.
 #pragma once
 
-#include "spank-plugin/site.hpp"
+#include "spank-plugin/site_config.hpp"
 
 namespace canny::spank {
 
-// Puts the options in the environment that the job will get. Throws if they cannot work.
-void export_request(const Site& site);
+// Puts the --canny- options into the environment that the job will get. Throws if they cannot work.
+void export_request(const SiteConfig& site);
 
-// Throws if this srun cannot be a step of a transaction on several nodes.
-void refuse_what_cannot_join();
+// Throws if this srun cannot be a step of a multi-node transaction.
+void check_step_can_join();
 
 }  // namespace canny::spank

@@ -14,29 +14,30 @@
 #include <array>
 #include <csignal>
 
-#include "spank-plugin/handover.hpp"
-#include "spank-plugin/protocol.hpp"
+#include "job/protocol/fd_message.hpp"
+#include "job/protocol/mounter.hpp"
 #include "spank-plugin/spank.hpp"
 
 namespace canny::spank {
 namespace {
 
-// Setuid programs trust what they read there, though a user may own some of its directories.
+// Setuid programs trust what they read in these file systems. So a user must not cover a directory in one,
+// even if the user owns it.
 bool is_kernel_interface(const struct statfs& file_system) {
   return file_system.f_type == PROC_SUPER_MAGIC || file_system.f_type == SYSFS_MAGIC ||
          file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC;
 }
 
-// Runs a check without root's rights, so that the file system judges, even if it squashes root. Like the
-// checks, it returns 0 or an errno.
+// Runs a check with the user's effective uid, so that the file system itself decides about permission, even
+// if it squashes root. Like the checks, it returns 0 or an errno.
 template <class Check>
 int as_user(const Check& check) {
   if (::seteuid(::getuid()) != 0) return errno;
-  const int refusal = check();
-  return ::seteuid(0) == 0 ? refusal : errno;
+  const int error = check();
+  return ::seteuid(0) == 0 ? error : errno;
 }
 
-int check_right_to_cover(int directory, struct statfs& file_system) {
+int check_permission_to_cover(int directory, struct statfs& file_system) {
   struct stat status {};
   if (::fstat(directory, &status) != 0 || ::fstatfs(directory, &file_system) != 0) return errno;
   if (!S_ISDIR(status.st_mode)) return ENOTDIR;
@@ -45,98 +46,111 @@ int check_right_to_cover(int directory, struct statfs& file_system) {
   return is_shared_sticky || is_kernel_interface(file_system) ? EPERM : 0;
 }
 
-std::string place_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+std::string proc_path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
-int check_right_to_bind(int stage, Descriptor& parent) {
+int check_permission_to_bind(int shared_directory, Descriptor& parent) {
   struct stat status {};
   struct stat above {};
-  parent.reset(::openat(stage, "..", O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!parent || ::fstat(stage, &status) != 0 || ::fstat(parent.get(), &above) != 0) return errno;
-  // A bind of the user's own FUSE mount is one that they could take away, and then unbind would hit another.
+  parent.reset(::openat(shared_directory, "..", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!parent || ::fstat(shared_directory, &status) != 0 || ::fstat(parent.get(), &above) != 0) return errno;
+  // The directory must be on the same device as its parent. If it were the user's own FUSE mount, the user
+  // could remove the bind, and a later unbind would then unmount something else.
   if (status.st_uid != ::getuid() || status.st_dev != above.st_dev) return EPERM;
   struct statfs file_system {};
-  return check_right_to_cover(parent.get(), file_system);
+  return check_permission_to_cover(parent.get(), file_system);
 }
 
-// The user gains nothing but a shorter way to a directory of their own, and the mount's flags stay.
-Parcel bind_stage(int stage, Descriptor& covered) {
+// The user gains only a shorter path to a directory that they own. The bind keeps the flags of the original
+// mount.
+protocol::FdMessage bind_shared_directory(int shared_directory, Descriptor& covered) {
   Descriptor parent;
-  if (const int refusal = as_user([&] { return check_right_to_bind(stage, parent); })) return {refusal};
-  const std::string place = place_of(parent.get());
-  if (::mount(place_of(stage).c_str(), place.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0)
+  if (const int error = as_user([&] { return check_permission_to_bind(shared_directory, parent); }))
+    return {error};
+  const std::string mount_point = proc_path_of(parent.get());
+  if (::mount(proc_path_of(shared_directory).c_str(), mount_point.c_str(), nullptr, MS_BIND | MS_REC,
+              nullptr) != 0)
     return {errno};
   covered = std::move(parent);
   return {};
 }
 
-// Only what it has bound itself, and once.
-Parcel unbind_stage(Descriptor covered) {
+// Unmounts only what this mounter has bound, and only once.
+protocol::FdMessage unbind_shared_directory(Descriptor covered) {
   if (!covered) return {EINVAL};
-  return {::umount2(place_of(covered.get()).c_str(), MNT_DETACH) == 0 ? 0 : errno};
+  return {::umount2(proc_path_of(covered.get()).c_str(), MNT_DETACH) == 0 ? 0 : errno};
 }
 
-// The check and the mount use the same descriptor, so no symlink or rename can come between them.
-Parcel mount_over(int directory, const Identity& user, Audience audience) {
+// The check and the mount use the same file descriptor, so a symlink or a rename between the two cannot
+// redirect the mount.
+protocol::FdMessage mount_over(int directory, const UserIdentity& user, ViewAccess access) {
   struct statfs file_system {};
-  if (const int refusal = as_user([&] { return check_right_to_cover(directory, file_system); }))
-    return {refusal};
+  if (const int error = as_user([&] { return check_permission_to_cover(directory, file_system); }))
+    return {error};
 
   Descriptor device(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
   if (!device) return {errno};
-  const std::string place = place_of(directory);
+  const std::string mount_point = proc_path_of(directory);
   const std::string options = "fd=" + std::to_string(device.get()) + ",user_id=" + std::to_string(user.uid) +
-                              ",group_id=" + std::to_string(user.gid) + ",rootmode=40000," + view_options +
-                              (audience == Audience::everybody ? ",allow_other" : "");
+                              ",group_id=" + std::to_string(user.gid) + ",rootmode=40000," +
+                              protocol::view_options +
+                              (access == ViewAccess::everybody ? ",allow_other" : "");
   const unsigned long flags = MS_NOSUID | MS_NODEV | ((file_system.f_flags & ST_NOEXEC) != 0 ? MS_NOEXEC : 0);
-  if (::mount("canny", place.c_str(), view_type, flags, options.c_str()) != 0) return {errno};
+  if (::mount("canny", mount_point.c_str(), protocol::view_type, flags, options.c_str()) != 0) return {errno};
   return {0, std::move(device)};
 }
 
-[[noreturn]] void be_mounter(int channel, const Identity& user, Audience audience) noexcept {
-  // The real id is the user's because access() goes by it: before Linux 5.8, AT_EACCESS cannot be relied on.
-  // The saved id stays root's, which also keeps the user's debuggers out.
+[[noreturn]] void run_mounter(int channel, const UserIdentity& user, ViewAccess access) noexcept {
+  // The real uid becomes the user's because access() checks the real uid, and AT_EACCESS is unreliable before
+  // Linux 5.8. The saved uid stays root, which also keeps the user's debuggers from attaching.
   const bool is_ready = ::setgroups(user.groups.size(), user.groups.data()) == 0 &&
                         ::setresgid(user.gid, user.gid, user.gid) == 0 && ::setresuid(user.uid, 0, 0) == 0;
   Descriptor covered;
-  for (Parcel request; is_ready && receive_parcel(channel, request);) {
+  for (protocol::FdMessage request; is_ready && protocol::receive_fd_message(channel, request);) {
     const int directory = request.descriptor.get();
-    const Parcel answer = request.number == bind_over_parent ? bind_stage(directory, covered)
-                          : request.number == unbind         ? unbind_stage(std::exchange(covered, {}))
-                                                             : mount_over(directory, user, audience);
+    protocol::FdMessage answer;
+    if (request.number == protocol::bind_over_parent) {
+      answer = bind_shared_directory(directory, covered);
+    } else if (request.number == protocol::unbind) {
+      answer = unbind_shared_directory(std::exchange(covered, {}));
+    } else {
+      answer = mount_over(directory, user, access);
+    }
     request.descriptor.reset();
-    if (!send_parcel(channel, answer.number, answer.descriptor.get())) break;
+    if (!protocol::send_fd_message(channel, answer.number, answer.descriptor.get())) break;
   }
   ::_exit(0);
 }
 
-// The mounter would outlast the job if the user stopped it, which its real id allows, or if any process kept
-// a copy of the socket. Its parent is wholly root's, so the user cannot signal it, and sees that it ends with
-// the task.
-[[noreturn]] void be_mounters_parent(int socket, int task, const Identity& user, Audience audience) noexcept {
+// The mounter could outlive the job in two ways. The user could stop it with a signal, which its real uid
+// allows, or some process could keep a copy of the socket. So it has this parent, which the user cannot
+// signal because all its ids are root. The parent makes sure that the mounter ends with the task.
+[[noreturn]] void run_mounter_parent(int socket, int task, const UserIdentity& user,
+                                     ViewAccess access) noexcept {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
   ::prctl(PR_SET_NAME, "canny-mounter");
   const int channel = ::dup2(socket, 0);
-  const int watched = ::dup2(task, 1);
+  const int task_directory = ::dup2(task, 1);
   ::closefrom(2);
   const pid_t mounter = ::fork();
-  if (mounter == 0) be_mounter(channel, user, audience);
+  if (mounter == 0) run_mounter(channel, user, access);
   ::close(channel);
   const timespec second{.tv_sec = 1};
   while (mounter > 0 && ::waitpid(mounter, nullptr, WNOHANG) == 0) {
-    const bool task_lives = ::faccessat(watched, "stat", F_OK, 0) == 0;
+    const bool task_lives = ::faccessat(task_directory, "stat", F_OK, 0) == 0;
     ::kill(mounter, task_lives ? SIGCONT : SIGKILL);
-    ::sigtimedwait(&all, nullptr, &second);  // SIGCHLD ends the wait
+    ::sigtimedwait(&all, nullptr, &second);  // SIGCHLD ends the wait early.
   }
   ::_exit(0);
 }
 
 }  // namespace
 
-Descriptor start_mounter(const Identity& user, Audience audience) {
+Descriptor start_mounter(const UserIdentity& user, ViewAccess access) {
   require(::unshare(CLONE_NEWNS) == 0, "make a mount namespace");
-  // As a slave it keeps the view to itself, and still gets what an automounter brings later.
+  // With slave propagation, the view stays inside the namespace, and later mounts of an automounter still
+  // come in.
   require(::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0, "isolate the job's mounts");
 
   std::array<int, 2> fds{};
@@ -145,11 +159,11 @@ Descriptor start_mounter(const Identity& user, Audience audience) {
   const Descriptor theirs(fds[1]);
   const Descriptor task(::open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC));
   require(static_cast<bool>(task), "watch the task");
-  // Through a second fork, so that the task is not left with a child that it knows nothing of.
+  // Fork twice, so that the task does not inherit a child that it does not know about.
   const pid_t child = ::fork();
   require(child >= 0, "start the mounter");
   if (child == 0) {
-    if (::fork() == 0) be_mounters_parent(theirs.get(), task.get(), user, audience);
+    if (::fork() == 0) run_mounter_parent(theirs.get(), task.get(), user, access);
     ::_exit(0);
   }
   TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));

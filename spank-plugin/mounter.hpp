@@ -1,5 +1,6 @@
-// Runs as root. The only thing that a user's process can ask of it is to cover one of the user's directories:
-// with FUSE, or with a subdirectory of its own.
+// Implements the mounter, a process that runs as root. A user's process can ask only one thing of it: to
+// cover a directory that the user may write to, either with FUSE or with one of that directory's own
+// subdirectories. job/protocol/mounter.hpp defines the requests.
 #pragma once
 
 #include <sys/types.h>
@@ -10,17 +11,16 @@
 
 namespace canny::spank {
 
-struct Identity {
+struct UserIdentity {
   uid_t uid = 0;
   gid_t gid = 0;
   std::vector<gid_t> groups;
 };
 
-enum class Audience { user_only, everybody };
+enum class ViewAccess { user_only, everybody };
 
-// Moves this process to a new mount namespace and starts a mounter there, which ends when the returned socket
-// is closed. Given a directory that the user may write to, it answers with a mounted /dev/fuse descriptor,
-// and otherwise with an errno. MounterRequest names the two other things that it does.
-Descriptor start_mounter(const Identity& user, Audience audience);
+// Moves this process into a new mount namespace, and starts a mounter there. Returns the socket for requests.
+// The mounter exits when that socket is closed or this process ends.
+Descriptor start_mounter(const UserIdentity& user, ViewAccess access);
 
 }  // namespace canny::spank

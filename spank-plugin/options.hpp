@@ -1,4 +1,4 @@
-// The --canny- options of srun and sbatch.
+// Registers and parses the --canny- options of srun and sbatch.
 #pragma once
 
 #include <string>
@@ -8,17 +8,19 @@
 
 namespace canny::spank {
 
-struct Request {
-  std::string txn;                   // the value for txn_variable; empty without --canny-txn
-  std::vector<std::string> options;  // the others, as `canny run` spells them
+struct JobRequest {
+  std::string txn;                   // This is the value for txn_variable. It is empty without --canny-txn.
+  std::vector<std::string> options;  // These are the other options, as `canny run` spells them.
 };
 
 void register_options(spank_t spank);
 
-// What Slurm has parsed. It stays empty in slurmstepd, so that root reads none of it.
-const Request& request();
+// Returns the options that Slurm has parsed. In slurmstepd the result stays empty, so that root processes
+// none of this input.
+const JobRequest& request();
 
-// Slurm's own copies of the options, from which a nested srun or sbatch would inherit them.
+// Returns the names of the variables in which Slurm keeps its own copies of the options. A nested srun or
+// sbatch would inherit the options from them.
 std::vector<std::string> inherited_option_variables();
 
 }  // namespace canny::spank

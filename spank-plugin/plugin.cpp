@@ -1,12 +1,15 @@
-// The hooks. None returns a failure: Slurm ignores that of an `optional` plugin, and would run the job
-// unprotected, while that of a `required` one can drain the node. Instead the client or the task exits. For
-// the same reason the commit is not here but in `canny run`.
+// Defines the SPANK hooks that Slurm calls.
+//
+// No hook returns a failure. Slurm ignores the failure of an `optional` plugin, and would run the job without
+// its transaction. The failure of a `required` plugin can drain the node. So after an error, the hook makes
+// srun, sbatch or the task exit instead. For the same reason, the commit happens in `canny run` and not in a
+// hook.
 #include <cstdlib>
 #include <exception>
 
+#include "job/protocol/variables.hpp"
 #include "spank-plugin/client.hpp"
 #include "spank-plugin/options.hpp"
-#include "spank-plugin/protocol.hpp"
 #include "spank-plugin/script_step.hpp"
 #include "spank-plugin/task.hpp"
 
@@ -24,23 +27,25 @@ bool succeeds(const Work& work) noexcept {
   }
 }
 
-Step& this_step() {
-  static Step step;
+StepContext& this_step() {
+  static StepContext step;
   return step;
 }
 
-std::optional<SecondTry>& second_try() {
-  static std::optional<SecondTry> instance;
+std::optional<DeferredChdir>& deferred_chdir() {
+  static std::optional<DeferredChdir> instance;
   return instance;
 }
 
-Site site_from(int count, char** arguments) { return Site({arguments, static_cast<size_t>(count)}); }
+SiteConfig site_config_from(int count, char** arguments) {
+  return SiteConfig({arguments, static_cast<size_t>(count)});
+}
 
 }  // namespace
 
 extern "C" {
 
-// Declared first, because in C++ a constant is otherwise private to its file.
+// These must be declared `extern` first, because in C++ a constant otherwise has internal linkage.
 extern const char plugin_name[], plugin_type[];
 extern const unsigned int plugin_version, spank_plugin_version;
 SPANK_PLUGIN(canny, 1)
@@ -48,33 +53,34 @@ SPANK_PLUGIN(canny, 1)
 }  // extern "C"
 }  // namespace canny::spank
 
+namespace protocol = canny::protocol;
 using namespace canny::spank;
 
 int slurm_spank_init(spank_t spank, int /*ac*/, char** /*argv*/) {
   register_options(spank);
-  if (spank_remote(spank) == 1) succeeds([] { this_step() = Step::begin(); });
+  if (spank_remote(spank) == 1) succeeds([] { this_step() = StepContext::begin(); });
   return ESPANK_SUCCESS;
 }
 
 int slurm_spank_init_post_opt(spank_t /*spank*/, int ac, char** argv) {
   if (spank_context() != S_CTX_LOCAL && spank_context() != S_CTX_ALLOCATOR) return ESPANK_SUCCESS;
-  if (!succeeds([&] { export_request(site_from(ac, argv)); })) std::exit(EXIT_FAILURE);
+  if (!succeeds([&] { export_request(site_config_from(ac, argv)); })) std::exit(EXIT_FAILURE);
   return ESPANK_SUCCESS;
 }
 
 int slurm_spank_local_user_init(spank_t spank, int /*ac*/, char** /*argv*/) {
-  if (!succeeds([&] { begin_script_step(spank); })) ::setenv(step_variable, refused_step, 1);
+  if (!succeeds([&] { begin_script_step(spank); })) ::setenv(protocol::step_variable, refused_step, 1);
   return ESPANK_SUCCESS;
 }
 
 int slurm_spank_task_init_privileged(spank_t spank, int ac, char** argv) {
-  if (!succeeds([&] { second_try() = prepare_task(spank, site_from(ac, argv), this_step()); }))
+  if (!succeeds([&] { deferred_chdir() = prepare_task(spank, site_config_from(ac, argv), this_step()); }))
     std::_Exit(EXIT_FAILURE);
   return ESPANK_SUCCESS;
 }
 
 int slurm_spank_task_init(spank_t /*spank*/, int /*ac*/, char** /*argv*/) {
-  if (const std::optional<SecondTry>& pending = second_try()) succeeds([&] { pending->enter(); });
+  if (const std::optional<DeferredChdir>& pending = deferred_chdir()) succeeds([&] { pending->enter(); });
   return ESPANK_SUCCESS;
 }
 

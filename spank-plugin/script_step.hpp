@@ -1,20 +1,21 @@
-// Runs as the user, in srun. In a batch script whose transaction spans nodes, it tells the script's
-// supervisor when a step begins and ends. See doc/nodes.md.
+// Tells the supervisor of a multi-node batch script when one of the script's steps begins and ends. This code
+// runs in srun, as the user. See doc/nodes.md.
 #pragma once
 
 #include "spank-plugin/spank.hpp"
 
 namespace canny::spank {
 
-// Just before the tasks are launched: waits until they can join, and sets the variables that make them. For
-// a step of any other job it does nothing.
+// Call this just before the tasks are launched. It waits until they can join the transaction, and sets the
+// variables that make them join. For a step of any other job, it does nothing.
 void begin_script_step(spank_t spank);
 
-// An srun that exited at that point would leave its step allocated. So the tasks are launched, and exit at
-// once because their step variable has this value.
+// If begin_script_step() fails, srun must not exit, because its step would stay allocated. Instead it sets
+// the step variable to this value. The tasks are then launched, see the value, and exit at once.
 constexpr const char* refused_step = "refused";
 
-// Waits until the script can see what the step wrote. Returns the status for srun to exit with, or 0.
+// Waits until the script can see what the step wrote. Returns the status with which srun should exit, or 0 if
+// srun should keep its own.
 int end_script_step();
 
 }  // namespace canny::spank

@@ -1,4 +1,4 @@
-// Slurm's header, and the little that all of the plugin's parts share.
+// Includes Slurm's SPANK header, and defines the few functions that all files of the plugin share.
 #pragma once
 
 #include <cerrno>
@@ -13,13 +13,13 @@ extern "C" {
 
 namespace canny::spank {
 
-// Reports a failure to the hook. Call it right after the system call.
+// Throws an error with the current errno if `succeeded` is false. Call it directly after the system call.
 inline void require(bool succeeded, const char* action) {
   const int code = errno;
   if (!succeeded) throw std::system_error(code, std::generic_category(), std::string("cannot ") + action);
 }
 
-// 64 bits, in decimal.
+// Returns 64 random bits as a decimal number.
 inline std::string random_token() {
   std::random_device source;
   return std::to_string(std::uniform_int_distribution<uint64_t>()(source));

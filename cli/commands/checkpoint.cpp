@@ -1,5 +1,6 @@
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/job/control.hpp"
+#include "job/control/checkpoint_socket.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {

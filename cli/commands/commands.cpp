@@ -4,27 +4,17 @@ namespace canny {
 
 std::vector<Command> all_commands() {
   return {
-      // Jobs.
-      run_command(),
-      checkpoint_command(),
+      run_command(),      checkpoint_command(),
       resubmit_command(),
 
-      // Tools that need no job.
-      extract_command(),
-      cp_command(),
+      extract_command(),  cp_command(),
       rm_command(),
 
-      // Transactions that exist already.
-      commit_command(),
-      rollback_command(),
-      recover_command(),
-      status_command(),
-      show_command(),
-      export_command(),
+      commit_command(),   rollback_command(),
+      recover_command(),  status_command(),
+      show_command(),     export_command(),
 
-      // The installation.
-      doctor_command(),
-      write_manuals_command(),
+      doctor_command(),   write_manuals_command(),
   };
 }
 

@@ -1,26 +1,26 @@
-// Every subcommand. Each is defined in the file of its name.
+// Declares all subcommands. Each one is defined in the file that has its name.
 #pragma once
 
 #include <vector>
 
-#include "cli/commands/command.hpp"
+#include "cli/arguments/command.hpp"
 
 namespace canny {
 
-// In the order of the help.
+// Returns the commands in the order in which the help lists them.
 std::vector<Command> all_commands();
 
-// Jobs.
+// These commands are for jobs.
 Command run_command();
 Command checkpoint_command();
 Command resubmit_command();
 
-// Tools that need no job.
+// These are the tools, which change a target without a job.
 Command extract_command();
 Command cp_command();
 Command rm_command();
 
-// Transactions that exist already.
+// These commands work on transactions that already exist.
 Command commit_command();
 Command rollback_command();
 Command recover_command();
@@ -28,7 +28,7 @@ Command status_command();
 Command show_command();
 Command export_command();
 
-// The installation.
+// These commands concern the installation.
 Command doctor_command();
 Command write_manuals_command();
 

@@ -1,22 +1,25 @@
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
-#include "cli/process.hpp"
-#include "cli/records/lookup.hpp"
-#include "cli/report/transactions.hpp"
+#include "cli/commands/shared_options.hpp"
+#include "cli/lookup/endings.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/lookup/messages.hpp"
+#include "cli/report/receipt.hpp"
+#include "job/process/cancellation.hpp"
 
 namespace canny {
 namespace {
 
-Receipt publish(const Found& found, const CommitRequest& request) {
+Receipt publish(const FoundTransaction& found, const CommitRequest& request) {
   const Clock::time_point start = Clock::now();
   Receipt receipt = found.as_receipt();
   Publication publication;
   try {
     publication = commit_held(found.target, found.id, request);
   } catch (const Error& error) {
-    const std::optional<TransactionStatus> standing = standing_after_failure(found);
-    if (!standing) throw;
-    receipt = receipt_of_failure(found, *standing, error);
+    const std::optional<TransactionStatus> outcome = outcome_after_failure(found);
+    if (!outcome) throw;
+    receipt = failure_receipt(found, *outcome, error);
     if (request.saved_in) receipt.saved_in = *request.saved_in;
     return receipt;
   }
@@ -24,18 +27,18 @@ Receipt publish(const Found& found, const CommitRequest& request) {
   for (Output& output : publication.outputs) output.complete = true;
   receipt.waited = since(start);
   receipt.elapsed += receipt.waited;
-  receipt = record_ending(std::move(receipt), TransactionStatus::committed, publication.outputs);
+  receipt = save_ending(std::move(receipt), TransactionStatus::committed, publication.outputs);
   receipt.elapsed = receipt.waited;
   receipt.shipped_early.reset();
   return receipt;
 }
 
 int commit(const Invocation& invocation) {
-  Found found = find_transaction(invocation, invocation.operands.front());
-  if (!found.stored) return answer_for_ended(found, TransactionStatus::committed, invocation.format());
-  if (found.kept_without_manifest) throw cannot_commit_without_manifest(found);
+  FoundTransaction found = find_transaction(invocation, invocation.operands.front());
+  if (!found.stored) return report_already_ended(found, TransactionStatus::committed, invocation.format());
+  if (found.kept_without_manifest) throw missing_manifest_error(found);
   if (invocation.has("dry-run")) {
-    return print_plan(found, TransactionStatus::committed, takeover_of(invocation), invocation.format());
+    return print_dry_run(found, TransactionStatus::committed, takeover_of(invocation), invocation.format());
   }
 
   found.target.cancel = &cancel_on_signals();
@@ -43,7 +46,7 @@ int commit(const Invocation& invocation) {
                                           .takeover = takeover_of(invocation),
                                           .saved_in = saved_in(invocation, found)});
   print(receipt, invocation.format());
-  return receipt.status;
+  return receipt.exit_status;
 }
 
 }  // namespace
@@ -62,7 +65,7 @@ Command commit_command() {
       .operands = {"ID", 1, 1},
       .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
       .settings = {"on-conflict", "give-up-after", "workers"},
-      .is_watched = true,
+      .needs_watchdog = true,
       .run = commit,
   };
 }

@@ -1,9 +1,11 @@
 #include <utility>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
-#include "cli/process.hpp"
+#include "job/process/cancellation.hpp"
+#include "job/process/initial_state.hpp"
 #include "stagers/common/dry_run_sink.hpp"
 #include "stagers/copy/copy.hpp"
 #include "stagers/copy/move.hpp"
@@ -11,7 +13,7 @@
 namespace canny {
 namespace {
 
-// The sources may go only when the copy is published for good.
+// --move may remove the sources only when the copy is published and can no longer be rolled back.
 void check_move(const Invocation& invocation, const CopyPlan& plan) {
   if (invocation.has("hold")) {
     throw Error(Failure::usage, "--move cannot be held: the sources go only after the commit",
@@ -45,12 +47,12 @@ int run_cp(const Invocation& invocation) {
     copy.stage(preview);
     return report_dry_run(invocation, target, preview.outputs());
   }
-  const auto stage = [&](Driver& driver) {
+  const auto write_output = [&](CliDriver& driver) {
     driver.receipt().destination = destination;
     WorkspaceSink sink(driver.workspace());
     copy.stage(sink);
   };
-  return transact(invocation, std::move(options), stage, [&](CommitReport& report) {
+  return run_tool_transaction(invocation, std::move(options), write_output, [&](CommitReport& report) {
     if (!moves) return;
     for (Problem& kept : remove_sources(copy.sources(), cancel_on_signals())) {
       report.leftovers.push_back(std::move(kept));
@@ -70,7 +72,7 @@ Command cp_command() {
       .description =
           "As cp -a, but group and ACLs come from the destination, and the copy appears only once all "
           "of it is on the disk. A source that changes while it is read fails the copy.",
-      .operands = {"SOURCE... DEST", 2, Operands::any},
+      .operands = {"SOURCE... DEST", 2, OperandSpec::any},
       .options = {{"move", "", "Remove what was copied, after the commit"},
                   {"no-target-directory", "", "Make DEST itself the copy, even if it is a directory", "T"},
                   {"archive", "", "Accepted for habit's sake: it always applies", "aprR"}},

@@ -3,85 +3,92 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
+#include "cli/commands/shared_options.hpp"
 #include "cli/doctor/probes.hpp"
-#include "cli/driver/driver.hpp"
-#include "cli/driver/target.hpp"
+#include "cli/driver/transaction_options.hpp"
 #include "cli/help/help.hpp"
-#include "cli/report/documents.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/json_documents.hpp"
+#include "cli/report/output_format.hpp"
+#include "cli/settings/settings.hpp"
 #include "cli/settings/sources.hpp"
+#include "cli/settings/target.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {
 namespace {
 
-const char* name_of(Health health) { return std::array{"ok", "gap", "fail"}.at(static_cast<size_t>(health)); }
-
-Finding refusal(const std::string& check, const Error& error) {
-  return {check, Health::fail, error.what(), "no transaction can begin", error.hint()};
+const char* name_of(ProbeStatus status) {
+  return std::array{"ok", "gap", "fail"}.at(static_cast<size_t>(status));
 }
 
-// A fault in one of the files has stopped canny before this.
-Finding settings_in_force() {
+ProbeResult failed_probe(const std::string& check, const Error& error) {
+  return {check, ProbeStatus::fail, error.what(), "no transaction can begin", error.hint()};
+}
+
+// The files are known to be valid here, because an error in one of them stops canny earlier.
+ProbeResult settings_in_force() {
   std::vector<std::string> files;
   for (const Path& path : {site_file(), user_file().value_or("")}) {
     if (::access(path.c_str(), F_OK) == 0) files.push_back(escape(path.string()));
   }
-  return {"settings", Health::ok,
+  return {"settings", ProbeStatus::ok,
           files.empty() ? "no canny.toml" : fmt::format("read {}", fmt::join(files, " and "))};
 }
 
-Findings examine(const Settings& settings, const TargetOptions& target) {
-  Findings all{settings_in_force(), probe_plugin()};
-  const auto add = [&](const Findings& more) { all.insert(all.end(), more.begin(), more.end()); };
+ProbeResults run_probes(const Settings& settings, const TargetOptions& target) {
+  ProbeResults all{settings_in_force(), probe_plugin()};
+  const auto add = [&](const ProbeResults& more) { all.insert(all.end(), more.begin(), more.end()); };
   try {
     const Path scratch = usable_scratch(settings, target.path);
     add(probe_node(scratch));
     add(probe_scratch(scratch));
   } catch (const Error& error) {
-    all.push_back(refusal("scratch", error));
+    all.push_back(failed_probe("scratch", error));
   }
   try {
     check_allowed(settings.limits, target.path);
     add(probe_target(target));
   } catch (const Error& error) {
-    all.push_back(refusal("target", error));
+    all.push_back(failed_probe("target", error));
   }
   return all;
 }
 
-void print_finding(const Finding& finding) {
+void print_result(const ProbeResult& result) {
   const std::string margin(25, ' ');
-  print_text(wrap(fmt::format("{:6}{:19}", name_of(finding.health), finding.check), margin, finding.found));
-  if (!finding.cost.empty()) print_text(wrap(margin + "cost: ", margin + "      ", finding.cost));
-  if (!finding.remedy.empty()) print_text(wrap(margin + "fix:  ", margin + "      ", finding.remedy));
+  print_text(wrap(fmt::format("{:6}{:19}", name_of(result.status), result.check), margin, result.found));
+  if (!result.cost.empty()) print_text(wrap(margin + "cost: ", margin + "      ", result.cost));
+  if (!result.remedy.empty()) print_text(wrap(margin + "fix:  ", margin + "      ", result.remedy));
 }
 
-Json findings_to_json(const Findings& findings) {
+Json results_to_json(const ProbeResults& results) {
   Json list = Json::array();
-  for (const Finding& finding : findings) {
-    list.push(Json::object({{"check", finding.check},
-                            {"status", name_of(finding.health)},
-                            {"found", finding.found},
-                            {"cost", text_or_null(finding.cost)},
-                            {"fix", text_or_null(finding.remedy)}}));
+  for (const ProbeResult& result : results) {
+    list.push(Json::object({{"check", result.check},
+                            {"status", name_of(result.status)},
+                            {"found", result.found},
+                            {"cost", text_or_null(result.cost)},
+                            {"fix", text_or_null(result.remedy)}}));
   }
   return list;
 }
 
 int doctor(const Invocation& invocation) {
   const TargetOptions target = make_target(invocation.settings, directory_operand(invocation).value_or("."));
-  const Findings findings = examine(invocation.settings, target);
-  const Health worst = std::ranges::max(findings, {}, &Finding::health).health;
-  if (invocation.format() == Format::json) {
-    print_line(Json::document({{"status", name_of(worst)}, {"checks", findings_to_json(findings)}}).dump());
+  const ProbeResults results = run_probes(invocation.settings, target);
+  const ProbeStatus worst = std::ranges::max(results, {}, &ProbeResult::status).status;
+  if (invocation.format() == OutputFormat::json) {
+    print_line(Json::document({{"status", name_of(worst)}, {"checks", results_to_json(results)}}).dump());
   } else {
-    for (const Finding& finding : findings) {
-      if (finding.health != Health::ok || !invocation.settings.quiet) print_finding(finding);
+    for (const ProbeResult& result : results) {
+      if (result.status != ProbeStatus::ok || !invocation.settings.quiet) print_result(result);
     }
   }
-  return worst == Health::fail ? static_cast<int>(Failure::io) : 0;
+  return worst == ProbeStatus::fail ? static_cast<int>(Failure::io) : 0;
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
 #include <fmt/core.h>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
+#include "cli/commands/shared_options.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
-#include "cli/records/lookup.hpp"
-#include "cli/report/transactions.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/lookup/messages.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/export/export.hpp"
@@ -14,15 +15,15 @@ namespace canny {
 namespace {
 
 int export_transaction(const Invocation& invocation) {
-  const Found found = find_transaction(invocation, invocation.operands.at(0));
-  if (!found.stored) throw no_longer_there(found);
+  const FoundTransaction found = find_transaction(invocation, invocation.operands.at(0));
+  if (!found.stored) throw not_on_target_error(found);
   TransactionOptions options = tool_options(invocation, resolve(invocation.operands.at(1)));
   if (options.target.path == found.target.path) {
     throw Error(Failure::usage,
                 fmt::format("{} is the transaction's own target", escape(found.target.path.string())),
                 "export it to another directory, or publish it with 'canny commit'");
   }
-  return transact(invocation, std::move(options), [&](Driver& driver) {
+  return run_tool_transaction(invocation, std::move(options), [&](CliDriver& driver) {
     Workspace& copy = driver.workspace();
     const ExportReport report =
         found.kept_without_manifest
@@ -47,7 +48,7 @@ Command export_command() {
           "to its name.",
       .operands = {"ID DIR", 2, 2},
       .options = {lookup_option(), from_option()},
-      .is_watched = true,
+      .needs_watchdog = true,
       .run = export_transaction,
   });
 }

@@ -2,20 +2,23 @@
 
 #include <cstdint>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
+#include "cli/commands/shared_options.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
-#include "cli/process.hpp"
+#include "cli/settings/settings.hpp"
 #include "cli/settings/values.hpp"
+#include "job/process/cancellation.hpp"
+#include "job/process/initial_state.hpp"
 #include "stagers/common/dry_run_sink.hpp"
 #include "stagers/common/paths.hpp"
 
 namespace canny {
 namespace {
 
-// From a pair of flags such as --same-owner and --no-same-owner.
-std::optional<bool> either(const Invocation& invocation, const std::string& flag) {
+// Reads a pair of flags such as --same-owner and --no-same-owner. Returns nothing if neither was given.
+std::optional<bool> flag_pair_value(const Invocation& invocation, const std::string& flag) {
   const bool yes = invocation.has(flag);
   const bool no = invocation.has("no-" + flag);
   if (yes && no) throw Error(Failure::usage, "--" + flag + " contradicts --no-" + flag);
@@ -28,8 +31,8 @@ ExtractOptions extract_options(const Invocation& invocation) {
                          .excluded = invocation.values("exclude"),
                          .encoding = invocation.value("encoding"),
                          .umask = original_umask(),
-                         .same_permissions = either(invocation, "same-permissions"),
-                         .same_owner = either(invocation, "same-owner"),
+                         .same_permissions = flag_pair_value(invocation, "same-permissions"),
+                         .same_owner = flag_pair_value(invocation, "same-owner"),
                          .scratch = scratch_directory(invocation.settings)};
   const auto count = [](std::string_view text) { return parse_count(text, 0, INT64_MAX); };
   auto& limits = options.limits;
@@ -52,7 +55,7 @@ int run_extract(const Invocation& invocation) {
     extraction.stage(preview, destination.below);
     return report_dry_run(invocation, destination.target, preview.outputs());
   }
-  return transact(invocation, std::move(options), [&](Driver& driver) {
+  return run_tool_transaction(invocation, std::move(options), [&](CliDriver& driver) {
     driver.receipt().destination = destination.path();
     driver.show_progress([&] { return extraction.fraction(); });
     WorkspaceSink sink(driver.workspace());
@@ -75,7 +78,7 @@ Command extract_command() {
           "No entry lands outside the destination. A cut-off, damaged, encrypted or unsupported "
           "archive changes nothing and gives exit status 65.\n"
           "An ARCHIVE of - is standard input.",
-      .operands = {"ARCHIVE...", 1, Operands::any},
+      .operands = {"ARCHIVE...", 1, OperandSpec::any},
       .options = {{"directory", "DIR", "Unpack here, not in the working directory", "C"},
                   {"member", "GLOB", "Unpack only this member and what lies below it; may be repeated"},
                   {"exclude", "GLOB", "Leave out the members that match; may be repeated"},

@@ -2,14 +2,22 @@
 
 #include <array>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
-#include "cli/driver/target.hpp"
-#include "cli/records/lookup.hpp"
-#include "cli/report/condition.hpp"
-#include "cli/report/documents.hpp"
-#include "cli/report/transactions.hpp"
-#include "cli/report/words.hpp"
+#include "cli/commands/shared_options.hpp"
+#include "cli/lookup/endings.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/lookup/messages.hpp"
+#include "cli/receipts/receipt_store.hpp"
+#include "cli/report/display_state.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/json_documents.hpp"
+#include "cli/report/output_format.hpp"
+#include "cli/report/receipt.hpp"
+#include "cli/settings/target.hpp"
+#include "job/api/error_report.hpp"
+#include "job/text/format.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
@@ -31,7 +39,7 @@ std::vector<Recovery> predict_all(const TargetOptions& target, Takeover takeover
   return recoveries;
 }
 
-std::string describe(const Recovery& recovery, const Found& found, bool is_dry) {
+std::string describe(const Recovery& recovery, const FoundTransaction& found, bool is_dry) {
   const std::string would = is_dry ? "would be " : "";
   switch (recovery.result) {
     case Result::committed: return would + "committed";
@@ -47,23 +55,23 @@ std::string describe(const Recovery& recovery, const Found& found, bool is_dry) 
             "may have saved its output in {}, which this node cannot see; recover it on {}, or discard it "
             "with: canny recover --force {}",
             escape(recovery.transaction.rescue), escape(recovery.transaction.host),
-            shell_word(found.target.path.string()));
+            shell_quote(found.target.path.string()));
       }
       return fmt::format("may still be running on {}; once you know that it is not: canny recover --force {}",
                          escape(recovery.transaction.owner.value_or(Owner{}).host),
-                         shell_word(found.target.path.string()));
+                         shell_quote(found.target.path.string()));
     case Result::not_mine: return fmt::format("belongs to {}; left alone", user_of(recovery.transaction));
     case Result::failed: break;
   }
   return "could not be recovered";
 }
 
-void record(const Recovery& recovery, const Found& found) {
+void save_receipt(const Recovery& recovery, const FoundTransaction& found) {
   if (recovery.result != Result::committed && recovery.result != Result::rolled_back) return;
   Receipt receipt = found.as_receipt();
-  if (receipt.has_ended()) return;  // only its leftovers were cleaned
+  if (receipt.has_ended()) return;  // Recovery only cleaned up its leftovers.
   receipt.reason = "recovered";
-  record_ending(
+  save_ending(
       std::move(receipt),
       recovery.result == Result::committed ? TransactionStatus::committed : TransactionStatus::rolled_back,
       recovery.outputs);
@@ -73,22 +81,22 @@ int recover_target(const Invocation& invocation) {
   const TargetOptions target =
       make_target(invocation.settings, directory_to_search(invocation).value_or("."));
   const bool is_dry = invocation.has("dry-run");
-  const bool as_text = invocation.format() == Format::text;
+  const bool as_text = invocation.format() == OutputFormat::text;
   const Takeover takeover = takeover_of(invocation);
   const std::vector<Recovery> recoveries = is_dry ? predict_all(target, takeover) : recover(target, takeover);
 
-  const Records records(Records::Mode::read);
+  const ReceiptStore store(ReceiptStore::Mode::read);
   int status = 0;
   Json results = Json::array();
   for (const Recovery& recovery : recoveries) {
-    const Found found = found_on(target, recovery.transaction, records);
-    if (!is_dry) record(recovery, found);
+    const FoundTransaction found = with_receipt(target, recovery.transaction, store);
+    if (!is_dry) save_receipt(recovery, found);
     Json result = to_json(found).set("result", name_of(recovery.result)).set("error", {});
     if (recovery.error) {
-      const Mishap mishap = Mishap::from(*recovery.error);
-      print_message(describe(mishap));
-      result.set("error", to_json(mishap));
-      if (recovery.result == Result::failed) status = mishap.status;
+      const ErrorReport error_report = ErrorReport::from(*recovery.error);
+      print_message(describe(error_report));
+      result.set("error", to_json(error_report));
+      if (recovery.result == Result::failed) status = error_report.exit_status;
     }
     if (recovery.result == Result::needs_force && status == 0) status = static_cast<int>(Failure::busy);
     if (as_text) print_line(fmt::format("{}  {}", found.id, describe(recovery, found, is_dry)));
@@ -117,7 +125,7 @@ Command recover_command() {
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(), force_option(), dry_run_option(), json_option()},
       .settings = {"give-up-after", "workers"},
-      .is_watched = true,
+      .needs_watchdog = true,
       .run = recover_target,
   };
 }

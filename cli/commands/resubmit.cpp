@@ -4,19 +4,23 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
-#include "cli/job/system.hpp"
-#include "cli/process.hpp"
-#include "cli/records/lookup.hpp"
-#include "cli/report/words.hpp"
-#include "cli/slurm/submission.hpp"
+#include "cli/commands/shared_options.hpp"
+#include "cli/lookup/endings.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/report/output_format.hpp"
+#include "job/process/environment.hpp"
+#include "job/process/initial_state.hpp"
+#include "job/process/subprocess.hpp"
+#include "job/slurm/submission.hpp"
+#include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {
 namespace {
 
-Submission submission_of(const Found& found) {
+Submission submission_of(const FoundTransaction& found) {
   if (found.receipt) {
     if (std::optional<Submission> submission = Submission::from(found.receipt->notes)) return *submission;
   }
@@ -24,12 +28,12 @@ Submission submission_of(const Found& found) {
       found.stored ? fmt::format("discard its output with 'canny rollback {}' and ", found.reference()) : "";
   throw Error(Failure::usage,
               fmt::format("there is no record of how Slurm was given the job of {}", found.id),
-              fmt::format("it ran {} in {}; {}start it again", shell_words(found.job().command),
-                          shell_word(found.job().directory), discard));
+              fmt::format("it ran {} in {}; {}start it again", shell_join(found.job().command),
+                          shell_quote(found.job().directory), discard));
 }
 
-// The script may have been edited or removed since, so sbatch gets the text that ran. The descriptor is left
-// open for it.
+// The script may have been edited or removed since the job ran, so sbatch gets the saved text. The file
+// descriptor is left open on purpose, because sbatch must inherit it.
 std::string script_file(const std::string& text) {
   const int fd = ::memfd_create("script", 0);
   if (fd < 0 || ::write(fd, text.data(), text.size()) != std::ssize(text)) {
@@ -39,31 +43,31 @@ std::string script_file(const std::string& text) {
 }
 
 std::vector<std::string> command_line(const Submission& submission) {
-  std::vector<std::string> words = submission.options;
-  words.insert(words.begin(), submission.program);
-  if (!submission.script.empty()) words.push_back(script_file(submission.script));
-  words.insert(words.end(), submission.operands.begin(), submission.operands.end());
-  return words;
+  std::vector<std::string> arguments = submission.options;
+  arguments.insert(arguments.begin(), submission.program);
+  if (!submission.script.empty()) arguments.push_back(script_file(submission.script));
+  arguments.insert(arguments.end(), submission.operands.begin(), submission.operands.end());
+  return arguments;
 }
 
 int resubmit(const Invocation& invocation) {
-  const Found found = find_transaction(invocation, invocation.operands.front());
+  const FoundTransaction found = find_transaction(invocation, invocation.operands.front());
   const Submission submission = submission_of(found);
-  if (!found.stored && found.receipt->standing == TransactionStatus::committed &&
-      found.receipt->status == 0 && found.receipt->reason.empty() && !invocation.has("force")) {
+  if (!found.stored && found.receipt->outcome == TransactionStatus::committed &&
+      found.receipt->exit_status == 0 && found.receipt->reason.empty() && !invocation.has("force")) {
     throw Error(Failure::usage, fmt::format("the job of {} succeeded, and its output is committed", found.id),
                 "add --force to run it again all the same");
   }
-  // Whatever can be known to fail comes before the rollback.
+  // Check all that can be checked before the rollback, so that a failure here does not cost the output.
   if (const ProgramResult probe = run_program({submission.program, "--version"}); probe.status != 0) {
     throw Error(Failure::io, fmt::format("cannot run {}: {}", submission.program, escape(probe.errors)));
   }
   if (::chdir(submission.directory.c_str()) != 0) throw IoError(errno, "enter", submission.directory);
-  const ExecList command(command_line(submission));
-  const ExecList environment(environment_with({{"PWD", submission.directory}}));
+  const ExecArray command(command_line(submission));
+  const ExecArray environment(environment_with({{"PWD", submission.directory}}));
 
-  if (found.stored && !found.is_only_remains())
-    print(roll_back_found(found, takeover_of(invocation)), Format::text);
+  if (found.stored && !found.is_empty_remnant())
+    print(roll_back_found(found, takeover_of(invocation)), OutputFormat::text);
   restore_process();
   ::execvpe(command.first(), command.get(), environment.get());
   throw IoError(errno, "run", submission.program);

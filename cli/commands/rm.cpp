@@ -1,10 +1,12 @@
 #include <set>
 #include <utility>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
-#include "cli/process.hpp"
+#include "cli/report/receipt.hpp"
+#include "job/process/cancellation.hpp"
 #include "stagers/remove/remove.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -12,13 +14,13 @@
 namespace canny {
 namespace {
 
-// The receipt of a removal that had no transaction.
+// Prints the receipt of a removal that ran without a transaction.
 int report_removal(const Invocation& invocation, Receipt receipt) {
-  receipt.standing = TransactionStatus::committed;
+  receipt.outcome = TransactionStatus::committed;
   receipt.host = Owner::this_process().host;
   receipt.fail_for_leftovers();
   print(receipt, invocation.format());
-  return receipt.status;
+  return receipt.exit_status;
 }
 
 int remove_from_full_target(const Invocation& invocation, const RemovalPlan& plan,
@@ -30,7 +32,9 @@ int remove_from_full_target(const Invocation& invocation, const RemovalPlan& pla
   receipt.report = remove_one_by_one(plan, options.target);
   std::set<std::string> left;
   for (const Problem& leftover : receipt.report.leftovers) left.insert(leftover.path);
-  for (const Output& item : plan.items) receipt.statistics.removed += left.contains(item.path) ? 0 : 1;
+  for (const Output& item : plan.items) {
+    if (!left.contains(item.path)) ++receipt.statistics.removed;
+  }
   receipt.elapsed = since(start);
   return report_removal(invocation, std::move(receipt));
 }
@@ -40,7 +44,7 @@ int run_rm(const Invocation& invocation) {
   if (invocation.operands.empty() && !flags.force) throw Error(Failure::usage, "rm needs a PATH to remove");
   const RemovalPlan plan = plan_removal(invocation.operands, flags);
   if (plan.items.empty() && !invocation.has("dry-run")) {
-    // As with rm -f, there is nothing to say, unless a program asks.
+    // Like `rm -f`, print nothing, unless the caller asked for JSON.
     if (!invocation.has("json")) return 0;
     return report_removal(invocation, {.job = {.kind = "rm"}, .began = Timestamp::now()});
   }
@@ -48,9 +52,10 @@ int run_rm(const Invocation& invocation) {
   const TransactionOptions options = tool_options(invocation, plan.target);
   if (invocation.has("dry-run")) return report_dry_run(invocation, plan.target, plan.items);
   try {
-    return transact(invocation, options, [&](Driver& driver) { stage_removal(plan, driver.workspace()); });
+    return run_tool_transaction(invocation, options,
+                                [&](CliDriver& driver) { stage_removal(plan, driver.workspace()); });
   } catch (const IoError& error) {
-    // transact() throws only if the transaction cannot begin.
+    // run_tool_transaction() throws only if the transaction cannot begin.
     if (!error.is_out_of_space() || invocation.has("hold")) throw;
     return remove_from_full_target(invocation, plan, options);
   }
@@ -67,7 +72,7 @@ Command rm_command() {
       .description =
           "A tree vanishes in one rename. No symlink is followed and no other file system entered. "
           "What cannot be deleted is named, and left under its real name. It works on a full quota.",
-      .operands = {"PATH...", 0, Operands::any},
+      .operands = {"PATH...", 0, OperandSpec::any},
       .options = {{"recursive", "", "Remove directories and all that they hold", "rR"},
                   {"force", "", "Ignore a PATH that does not exist", "f"},
                   {"one-file-system", "", "Accepted for habit's sake: it always applies"}},

@@ -1,70 +1,78 @@
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
-#include "cli/records/survey.hpp"
-#include "cli/report/condition.hpp"
-#include "cli/report/documents.hpp"
-#include "cli/report/transactions.hpp"
-#include "cli/report/words.hpp"
+#include "cli/commands/shared_options.hpp"
+#include "cli/lookup/endings.hpp"
+#include "cli/lookup/listing.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/lookup/messages.hpp"
+#include "cli/report/display_state.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/json_documents.hpp"
+#include "cli/report/output_format.hpp"
+#include "cli/report/receipt.hpp"
 #include "cli/settings/values.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
 namespace {
 
 int roll_back_one(const Invocation& invocation) {
-  const Found found = find_transaction(invocation, invocation.operands.front());
-  if (!found.stored) return answer_for_ended(found, TransactionStatus::rolled_back, invocation.format());
+  const FoundTransaction found = find_transaction(invocation, invocation.operands.front());
+  if (!found.stored) return report_already_ended(found, TransactionStatus::rolled_back, invocation.format());
   if (invocation.has("dry-run")) {
-    return print_plan(found, TransactionStatus::rolled_back, takeover_of(invocation), invocation.format());
+    return print_dry_run(found, TransactionStatus::rolled_back, takeover_of(invocation), invocation.format());
   }
   const Receipt receipt = roll_back_found(found, takeover_of(invocation), saved_in(invocation, found));
   print(receipt, invocation.format());
-  return receipt.status;
+  return receipt.exit_status;
 }
 
 bool is_old_hold(const StoredTransaction& stored, std::chrono::seconds age) {
-  const Condition condition = condition_of(stored);
-  return (condition == Condition::held || condition == Condition::stalled) &&
+  const DisplayState display_state = display_state_of(stored);
+  return (display_state == DisplayState::held || display_state == DisplayState::stalled) &&
          Timestamp::now().seconds - stored.updated.seconds >= age.count();
 }
 
-// One that fails does not stop the others.
-Receipt try_to_roll_back(const Found& found) {
+// Returns a failure in the receipt instead of throwing, so that one transaction does not stop the others.
+Receipt try_to_roll_back(const FoundTransaction& found) {
   try {
     return roll_back_found(found, Takeover::if_proven_dead);
   } catch (const Error& error) {
-    return receipt_of_failure(found, standing_after_failure(found).value_or(TransactionStatus::open), error);
+    return failure_receipt(found, outcome_after_failure(found).value_or(TransactionStatus::open), error);
   }
 }
 
 int roll_back_old(const Invocation& invocation, std::chrono::seconds age) {
   const std::optional<std::string> given = invocation.value("target");
-  Survey survey =
-      given ? survey_of(invocation.settings, *given, Reach::itself) : survey_all(invocation.settings);
-  std::erase_if(survey.found, [&](const Found& found) { return !is_old_hold(*found.stored, age); });
+  TransactionListing listing = given
+                                   ? list_directory(invocation.settings, *given, ListingScope::directory_only)
+                                   : list_everywhere(invocation.settings);
+  std::erase_if(listing.found,
+                [&](const FoundTransaction& found) { return !is_old_hold(*found.stored, age); });
 
   const bool is_dry = invocation.has("dry-run");
-  const bool as_text = invocation.format() == Format::text;
-  int status = survey.status;
+  const bool as_text = invocation.format() == OutputFormat::text;
+  int status = listing.exit_status;
   Json results = Json::array();
-  for (const Found& found : survey.found) {
+  for (const FoundTransaction& found : listing.found) {
     if (is_dry) {
-      if (as_text) print_line(describe_plan(found, TransactionStatus::rolled_back));
+      if (as_text) print_line(describe_dry_run(found, TransactionStatus::rolled_back));
       results.push(to_json(found));
       continue;
     }
     const Receipt receipt = try_to_roll_back(found);
-    if (as_text || receipt.mishap) print(receipt, Format::text);
-    if (receipt.status != 0) status = receipt.status;
+    if (as_text || receipt.error_report) print(receipt, OutputFormat::text);
+    if (receipt.exit_status != 0) status = receipt.exit_status;
     results.push(to_json(receipt));
   }
   if (!as_text) print_line(Json::document({{"dry_run", is_dry}, {"transactions", results}}).dump());
-  if (as_text && survey.found.empty()) log::notice("nothing of yours has been held for that long");
+  if (as_text && listing.found.empty()) log::notice("nothing of yours has been held for that long");
   return status;
 }
 
 int rollback(const Invocation& invocation) {
-  const std::optional<std::chrono::seconds> age = parsed_value(invocation, "older-than", parse_age);
+  const std::optional<std::chrono::seconds> age = parsed_value(invocation, "older-than", parse_duration);
   if (age.has_value() != invocation.operands.empty()) {
     throw Error(Failure::usage, "rollback takes either an ID or --older-than AGE",
                 "'canny status' lists your transactions");
@@ -95,7 +103,7 @@ Command rollback_command() {
                   dry_run_option(),
                   json_option()},
       .settings = {"give-up-after", "workers"},
-      .is_watched = true,
+      .needs_watchdog = true,
       .run = rollback,
   };
 }

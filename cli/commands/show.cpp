@@ -2,73 +2,79 @@
 
 #include <span>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
-#include "cli/records/lookup.hpp"
-#include "cli/report/condition.hpp"
-#include "cli/report/documents.hpp"
+#include "cli/commands/shared_options.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/lookup/messages.hpp"
+#include "cli/receipts/receipt_store.hpp"
+#include "cli/report/display_state.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/json_documents.hpp"
+#include "cli/report/output_format.hpp"
 #include "cli/report/progress.hpp"
+#include "cli/report/receipt.hpp"
 #include "cli/report/timings.hpp"
-#include "cli/report/transactions.hpp"
-#include "cli/report/words.hpp"
+#include "job/text/format.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
 
 namespace canny {
 namespace {
 
-std::span<const SlowSpot> worst_of(const Timings& timings) {
+std::span<const SlowTransfer> slowest_transfers(const TransferTimings& timings) {
   return std::span(timings.slow).first(std::min<size_t>(timings.slow.size(), 10));
 }
 
-void print_fact(std::string_view name, const std::string& value) {
+void print_field(std::string_view name, const std::string& value) {
   if (!value.empty()) print_line(fmt::format("{:11}{}", name, value));
 }
 
-void print_identity(const Found& found, const Receipt& receipt) {
-  print_fact("id", found.id);
-  print_fact("state", found.stored ? explain(*found.stored) : name_of(receipt.standing));
-  print_fact("reason", receipt.reason);
-  print_fact("error", receipt.mishap ? describe(*receipt.mishap) : "");
-  print_fact("target", escape(found.target.path.string()));
-  print_fact("kept in", escape(receipt.saved_in.string()));
-  print_fact("command", shell_words(receipt.job.command));
-  print_fact("directory", escape(receipt.job.directory));
-  print_fact("slurm job", escape(slurm_job_of(receipt.job)));
-  print_fact("began", fmt::format("{} on {}", format_time(receipt.began), escape(receipt.host)));
+void print_identity(const FoundTransaction& found, const Receipt& receipt) {
+  print_field("id", found.id);
+  print_field("state", found.stored ? explain_state(*found.stored) : name_of(receipt.outcome));
+  print_field("reason", receipt.reason);
+  print_field("error", receipt.error_report ? describe(*receipt.error_report) : "");
+  print_field("target", escape(found.target.path.string()));
+  print_field("kept in", escape(receipt.saved_in.string()));
+  print_field("command", shell_join(receipt.job.command));
+  print_field("directory", escape(receipt.job.directory));
+  print_field("slurm job", escape(slurm_job_of(receipt.job)));
+  print_field("began", fmt::format("{} on {}", format_time(receipt.began), escape(receipt.host)));
   if (receipt.elapsed == Duration{}) return;
-  print_fact("took", fmt::format("{}, of which {} to drain and end", format_duration(receipt.elapsed),
-                                 format_duration(receipt.waited)));
+  print_field("took", fmt::format("{}, of which {} to drain and end", format_duration(receipt.elapsed),
+                                  format_duration(receipt.waited)));
 }
 
-void print_figures(const Statistics& statistics, const Timings& timings) {
-  print_fact("output", describe_progress(statistics));
-  print_fact("scratch",
-             fmt::format("{} at the peak, {} reclaimed, writers stalled for {}",
-                         format_size(statistics.peak_scratch_bytes), format_size(statistics.reclaimed_bytes),
-                         format_duration(statistics.scratch_wait_time)));
+void print_statistics(const Statistics& statistics, const TransferTimings& timings) {
+  print_field("output", describe_progress(statistics));
+  print_field("scratch",
+              fmt::format("{} at the peak, {} reclaimed, writers stalled for {}",
+                          format_size(statistics.peak_scratch_bytes), format_size(statistics.reclaimed_bytes),
+                          format_duration(statistics.scratch_wait_time)));
   if (timings.transfers == 0) return;
-  print_fact("transfers",
-             fmt::format("{} by {}; p50 {}, p99 {}; {} at least twice as slow as their peers",
-                         format_count(timings.transfers), counted(statistics.workers, "worker", "workers"),
-                         format_duration(timings.p50), format_duration(timings.p99),
-                         format_count(timings.slow.size())));
-  print_fact("hedges",
-             fmt::format("{} started, {} won, {} sent again", format_count(statistics.hedges),
-                         format_count(statistics.hedges_won), format_size(statistics.hedged_bytes)));
+  print_field("transfers", fmt::format("{} by {}; p50 {}, p99 {}; {} at least twice as slow as their peers",
+                                       format_count(timings.transfers),
+                                       format_counted(statistics.workers, "worker", "workers"),
+                                       format_duration(timings.p50), format_duration(timings.p99),
+                                       format_count(timings.slow.size())));
+  print_field("hedges",
+              fmt::format("{} started, {} won, {} sent again", format_count(statistics.hedges),
+                          format_count(statistics.hedges_won), format_size(statistics.hedged_bytes)));
 }
 
-void print_slow_spots(const std::vector<Output>& outputs, const Timings& timings) {
+void print_slow_transfers(const std::vector<Output>& outputs, const TransferTimings& timings) {
   if (timings.slow.empty()) return;
   std::vector<std::vector<std::string>> rows{{"SLOWDOWN", "SIZE", "TRANSFER", "PATH"}};
-  for (const SlowSpot& spot : worst_of(timings)) {
-    const Output& output = outputs[spot.output];
-    rows.push_back({fmt::format("{:.1f}x", spot.slowdown), format_size(output.size),
+  for (const SlowTransfer& transfer : slowest_transfers(timings)) {
+    const Output& output = outputs[transfer.output];
+    rows.push_back({fmt::format("{:.1f}x", transfer.slowdown), format_size(output.size),
                     format_duration(output.transfer_time), escape(output.path)});
   }
   print_line("\n" + format_table(rows, "rrrl"));
 }
 
-// Line by line, since there may be millions.
+// Prints line by line and builds no table, because there may be millions of outputs.
 void print_outputs(const std::vector<Output>& outputs) {
   constexpr std::string_view columns = "{:7}  {:>7}  {:>8}  {:>8}  {}{}{}{}";
   if (!outputs.empty())
@@ -83,10 +89,10 @@ void print_outputs(const std::vector<Output>& outputs) {
   }
 }
 
-Json transfers_to_json(const std::vector<Output>& outputs, const Timings& timings) {
+Json transfers_to_json(const std::vector<Output>& outputs, const TransferTimings& timings) {
   Json slowest = Json::array();
-  for (const SlowSpot& spot : worst_of(timings))
-    slowest.push(to_json(outputs[spot.output]).set("slowdown", spot.slowdown));
+  for (const SlowTransfer& transfer : slowest_transfers(timings))
+    slowest.push(to_json(outputs[transfer.output]).set("slowdown", transfer.slowdown));
   return Json::object({{"count", timings.transfers},
                        {"p50_seconds", to_json(timings.p50)},
                        {"p99_seconds", to_json(timings.p99)},
@@ -94,7 +100,8 @@ Json transfers_to_json(const std::vector<Output>& outputs, const Timings& timing
                        {"slowest", slowest}});
 }
 
-// The outputs are added as text, since a tree of millions of JSON values would take gigabytes.
+// Appends the outputs to the document as text, because a tree of millions of JSON values would take
+// gigabytes.
 void print_with_outputs(const Json& document, const std::vector<Output>& outputs) {
   std::string opening = document.dump();
   opening.back() = ',';
@@ -105,25 +112,29 @@ void print_with_outputs(const Json& document, const std::vector<Output>& outputs
 }
 
 int show(const Invocation& invocation) {
-  const Found found = find_transaction(invocation, invocation.operands.front());
-  if (!found.stored && !found.receipt->has_ended()) throw no_longer_there(found);
+  const FoundTransaction found = find_transaction(invocation, invocation.operands.front());
+  if (!found.stored && !found.receipt->has_ended()) throw not_on_target_error(found);
   const std::vector<Output> outputs = outputs_of(found);
-  const Timings timings = timings_of(outputs);
+  const TransferTimings timings = timings_of(outputs);
   const Receipt receipt = found.as_receipt();
 
-  if (invocation.format() == Format::json) {
+  if (invocation.format() == OutputFormat::json) {
     const Json document =
         Json::document({{"transaction", to_json(found)},
-                        {"receipt", receipt.standing == TransactionStatus::open ? Json() : to_json(receipt)},
+                        {"receipt", receipt.outcome == TransactionStatus::open ? Json() : to_json(receipt)},
                         {"transfers", transfers_to_json(outputs, timings)}});
-    invocation.has("summary") ? print_line(document.dump()) : print_with_outputs(document, outputs);
+    if (invocation.has("summary")) {
+      print_line(document.dump());
+    } else {
+      print_with_outputs(document, outputs);
+    }
     return 0;
   }
   print_identity(found, receipt);
-  print_figures(receipt.statistics, timings);
-  if (found.stored && condition_of(*found.stored) != Condition::unknown)
-    print_fact("next", next_command(found));
-  print_slow_spots(outputs, timings);
+  print_statistics(receipt.statistics, timings);
+  if (found.stored && display_state_of(*found.stored) != DisplayState::unknown)
+    print_field("next", next_command(found));
+  print_slow_transfers(outputs, timings);
   if (!invocation.has("summary")) print_outputs(outputs);
   return 0;
 }

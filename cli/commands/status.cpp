@@ -1,12 +1,19 @@
 #include <fmt/core.h>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/options.hpp"
-#include "cli/records/survey.hpp"
-#include "cli/report/condition.hpp"
-#include "cli/report/documents.hpp"
-#include "cli/report/transactions.hpp"
-#include "cli/report/words.hpp"
+#include "cli/commands/shared_options.hpp"
+#include "cli/lookup/listing.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/lookup/messages.hpp"
+#include "cli/receipts/receipt_store.hpp"
+#include "cli/report/display_state.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/json_documents.hpp"
+#include "cli/report/output_format.hpp"
+#include "cli/report/receipt.hpp"
+#include "job/text/format.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
@@ -22,20 +29,20 @@ std::string job_column(const JobDescription& job) {
   return escape(slurm_job.empty() ? job.kind : slurm_job);
 }
 
-Row row_of(const Found& found) {
+Row row_of(const FoundTransaction& found) {
   const StoredTransaction& stored = *found.stored;
-  const Condition condition = condition_of(stored);
+  const DisplayState display_state = display_state_of(stored);
   const std::string target = escape(found.target.path.string());
-  if (condition == Condition::foreign || condition == Condition::damaged) {
+  if (display_state == DisplayState::foreign || display_state == DisplayState::damaged) {
     return {found.id, stored.is_mine ? "damaged" : user_of(stored) + "'s", "-", "-", "-", "-", "-", "-", "-",
             target};
   }
   const Statistics statistics = found.as_receipt().statistics;
-  const bool is_active = condition == Condition::running || condition == Condition::unknown;
+  const bool is_active = display_state == DisplayState::running || display_state == DisplayState::unknown;
   const bool has_backlog = statistics.backlog_entries > 0 || statistics.backlog_bytes > 0;
   return {
       found.id,
-      name_of(condition),
+      name_of(display_state),
       job_column(stored.job),
       format_duration(
           std::chrono::seconds(std::max<int64_t>(1, Timestamp::now().seconds - stored.began.seconds))),
@@ -47,17 +54,17 @@ Row row_of(const Found& found) {
       target};
 }
 
-void print_current(const std::vector<Found>& all) {
+void print_current(const std::vector<FoundTransaction>& all) {
   std::vector<Row> rows{
       {"ID", "STATE", "JOB", "AGE", "ENTRIES", "SIZE", "BACKLOG", "DRAIN", "SCRATCH", "TARGET"}};
   std::string advice;
-  for (const Found& found : all) {
+  for (const FoundTransaction& found : all) {
     rows.push_back(row_of(found));
     const StoredTransaction& stored = *found.stored;
-    for (const std::string& trouble : {stored.damage, stored.statistics.shipping_error}) {
-      if (!trouble.empty()) advice += fmt::format("\n{}  {}", found.id, trouble);
+    for (const std::string& problem : {stored.damage, stored.statistics.shipping_error}) {
+      if (!problem.empty()) advice += fmt::format("\n{}  {}", found.id, problem);
     }
-    if (condition_of(stored) == Condition::dead) {
+    if (display_state_of(stored) == DisplayState::dead) {
       advice +=
           fmt::format("\n{}  to save its output first: canny export {} DIR", found.id, found.reference());
     }
@@ -71,8 +78,7 @@ void print_current(const std::vector<Found>& all) {
 void print_recent(const std::vector<Receipt>& receipts) {
   std::vector<Row> rows{{"ID", "ENDED AS", "JOB", "BEGAN", "ENTRIES", "SIZE", "TARGET"}};
   for (const Receipt& receipt : receipts) {
-    rows.push_back({receipt.id, name_of(receipt.standing), job_column(receipt.job),
-                    format_time(receipt.began),
+    rows.push_back({receipt.id, name_of(receipt.outcome), job_column(receipt.job), format_time(receipt.began),
                     format_count(receipt.statistics.entries + receipt.statistics.removed),
                     format_size(receipt.statistics.bytes), escape(receipt.target.string())});
   }
@@ -81,27 +87,28 @@ void print_recent(const std::vector<Receipt>& receipts) {
 
 int status(const Invocation& invocation) {
   const std::optional<std::string> given = directory_to_search(invocation);
-  const Survey survey =
-      given ? survey_of(invocation.settings, *given, Reach::and_below) : survey_all(invocation.settings);
+  const TransactionListing listing =
+      given ? list_directory(invocation.settings, *given, ListingScope::with_subdirectories)
+            : list_everywhere(invocation.settings);
   const std::vector<Receipt> recent =
-      given ? std::vector<Receipt>{} : Records(Records::Mode::read).latest_receipts(recent_count);
+      given ? std::vector<Receipt>{} : ReceiptStore(ReceiptStore::Mode::read).latest_receipts(recent_count);
 
-  if (invocation.format() == Format::json) {
+  if (invocation.format() == OutputFormat::json) {
     Json current = Json::array();
     Json ended = Json::array();
-    for (const Found& found : survey.found) current.push(to_json(found));
+    for (const FoundTransaction& found : listing.found) current.push(to_json(found));
     for (const Receipt& receipt : recent) ended.push(to_json(receipt));
     print_line(Json::document({{"transactions", current}, {"recent", ended}}).dump());
-    return survey.status;
+    return listing.exit_status;
   }
-  if (survey.found.empty()) {
+  if (listing.found.empty()) {
     log::notice("no transaction is running, held or dead{}", given ? " in " + escape(*given) : "");
   } else {
-    print_current(survey.found);
+    print_current(listing.found);
   }
-  if (!survey.found.empty() && !recent.empty()) print_line("");
+  if (!listing.found.empty() && !recent.empty()) print_line("");
   if (!recent.empty()) print_recent(recent);
-  return survey.status;
+  return listing.exit_status;
 }
 
 }  // namespace

@@ -2,12 +2,16 @@
 
 #include <utility>
 
-#include "cli/driver/driver.hpp"
-#include "cli/mounts.hpp"
-#include "cli/report/documents.hpp"
-#include "cli/report/words.hpp"
-#include "cli/settings/values.hpp"
-#include "spank-plugin/protocol.hpp"
+#include "cli/driver/transaction_options.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/json_documents.hpp"
+#include "cli/report/progress.hpp"
+#include "cli/report/receipt.hpp"
+#include "job/capture/mount_table.hpp"
+#include "job/process/environment.hpp"
+#include "job/protocol/variables.hpp"
+#include "job/text/print.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
@@ -42,15 +46,15 @@ std::string_view verb_for(OutputKind kind) {
 
 Command with_tool_options(Command command) {
   command.options.push_back(dry_run_option());
-  command.is_watched = true;
+  command.needs_watchdog = true;
   return with_writing_options(std::move(command));
 }
 
 bool joins_job(const Path& directory) {
-  if (view_around(directory)) return true;
-  // A shared stage is no view.
-  const auto out = environment_value(spank::out_variable);
-  return environment_value(spank::id_variable) && out && is_within(directory, resolve(*out));
+  if (view_containing(directory)) return true;
+  // With shared capture there is no view in the mount table, so check the job's variables too.
+  const auto out = environment_value(protocol::out_variable);
+  return environment_value(protocol::id_variable) && out && is_within(directory, resolve(*out));
 }
 
 TransactionOptions tool_options(const Invocation& invocation, const Path& target) {
@@ -61,16 +65,19 @@ TransactionOptions tool_options(const Invocation& invocation, const Path& target
                 "cannot hold a change inside a job's transaction, with which it stands or falls",
                 "give --hold to the job instead");
   }
-  options.job.labels[enclosing_label] = environment_value(spank::id_variable).value_or("");
+  options.job.labels[enclosing_job_label] = environment_value(protocol::id_variable).value_or("");
   return options;
 }
 
 int report_dry_run(const Invocation& invocation, const Path& target, const std::vector<Output>& outputs) {
   Statistics totals;
   for (const Output& output : outputs) {
-    const bool is_removal = output.kind == OutputKind::removed;
-    ++(is_removal ? totals.removed : totals.entries);
-    if (!is_removal) totals.bytes += output.size;
+    if (output.kind == OutputKind::removed) {
+      ++totals.removed;
+    } else {
+      ++totals.entries;
+      totals.bytes += output.size;
+    }
   }
   if (invocation.has("json")) {
     print_line(dry_run_document(target, outputs, totals).dump());
@@ -80,7 +87,8 @@ int report_dry_run(const Invocation& invocation, const Path& target, const std::
     print_line(fmt::format("{:7} {}{}", verb_for(output.kind), escape((target / output.path).string()),
                            S_ISDIR(output.type) ? "/" : ""));
   }
-  // The log would not wait for the list, which is buffered.
+  // print_message() flushes the buffered list first. log::notice() would not, and its line would appear too
+  // early.
   if (log::enabled(log::Level::notice)) {
     print_message(fmt::format("dry run: {}; nothing was changed", describe_contents(totals)));
   }

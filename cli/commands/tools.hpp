@@ -1,24 +1,24 @@
-// What extract, cp, rm and export share.
+// Provides what the tools have in common. The tools are extract, cp, rm and export.
 #pragma once
 
 #include <vector>
 
-#include "cli/commands/command.hpp"
+#include "cli/arguments/command.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
 
-// Adds --dry-run to the options of every command that writes.
+// Adds --dry-run and the options of every command that writes.
 Command with_tool_options(Command command);
 
-// True if this process belongs to a job whose transaction covers the directory. A tool's own transaction
-// then commits into the job's, and shares its fate.
+// Returns true if this process belongs to a job whose transaction covers the directory. The tool's
+// transaction then commits into the job's transaction, and is published or rolled back with it.
 bool joins_job(const Path& directory);
 
-// Refuses --hold where the transaction would join a job's.
+// Returns the options for a tool's transaction. It refuses --hold if the transaction would join a job's.
 TransactionOptions tool_options(const Invocation& invocation, const Path& target);
 
-// The result of --dry-run. Returns the exit status.
+// Prints the result of --dry-run, and returns the exit status.
 int report_dry_run(const Invocation& invocation, const Path& target, const std::vector<Output>& outputs);
 
 }  // namespace canny

@@ -3,10 +3,11 @@
 #include <boost/filesystem/operations.hpp>
 #include <fstream>
 
+#include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/help/help.hpp"
 #include "cli/help/manuals.hpp"
-#include "cli/process.hpp"
+#include "job/process/initial_state.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {

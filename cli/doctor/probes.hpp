@@ -1,39 +1,39 @@
-// What `canny doctor` tries out. Each probe does the real thing, and leaves nothing behind.
+// Declares the checks of `canny doctor`. Each probe really performs the operation that it checks, and leaves
+// nothing behind.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "cli/settings/settings.hpp"
 #include "txn/api/target_options.hpp"
 
 namespace canny {
 
-enum class Health {
+enum class ProbeStatus {
   ok,
-  gap,   // canny works, at a cost
-  fail,  // `canny run` would be refused
+  gap,   // canny works, but at some cost.
+  fail,  // `canny run` would be refused.
 };
 
-// The texts are ready to print.
-struct Finding {
-  std::string check;  // such as "scratch-punching"; scripts rely on it
-  Health health = Health::ok;
+// Holds the result of one probe. The texts are already escaped, and ready to print.
+struct ProbeResult {
+  std::string check;  // This is a name such as "scratch-punching". Users' scripts rely on it.
+  ProbeStatus status = ProbeStatus::ok;
   std::string found;
   std::string cost;
   std::string remedy;
 };
 
-using Findings = std::vector<Finding>;
+using ProbeResults = std::vector<ProbeResult>;
 
-// FUSE and namespaces, tried in a directory that the caller may write to.
-Findings probe_node(const Path& scratch);
+// Checks FUSE and namespaces. The user must be able to write to `scratch`.
+ProbeResults probe_node(const Path& scratch);
 
-Finding probe_plugin();
+ProbeResult probe_plugin();
 
-Findings probe_scratch(const Path& scratch);
+ProbeResults probe_scratch(const Path& scratch);
 
-// A target that does not exist is judged by its nearest parent that does.
-Findings probe_target(const TargetOptions& target);
+// If the target does not exist, this checks its nearest ancestor that does.
+ProbeResults probe_target(const TargetOptions& target);
 
 }  // namespace canny

@@ -5,10 +5,10 @@
 #include <array>
 
 #include "cli/doctor/probes.hpp"
-#include "cli/mounts.hpp"
-#include "cli/records/lookup.hpp"
-#include "cli/report/condition.hpp"
-#include "cli/report/words.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/report/display_state.hpp"
+#include "job/capture/mount_table.hpp"
+#include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
@@ -17,12 +17,14 @@
 namespace canny {
 namespace {
 
-// A directory to experiment in. It is named as trash, so `canny recover` deletes one that a kill leaves.
-class Playground : Immovable {
+// Owns a temporary directory for the probes. It has a trash name, so `canny recover` deletes it if canny is
+// killed.
+class ProbeDirectory : Immovable {
  public:
-  explicit Playground(const Path& path) : parent_(Directory::open(Storage::real(), path)), inside_(make()) {}
+  explicit ProbeDirectory(const Path& path)
+      : parent_(Directory::open(Storage::real(), path)), inside_(make()) {}
 
-  ~Playground() {
+  ~ProbeDirectory() {
     try {
       for (const DirectoryItem& item : inside_.list()) inside_.unlink(item.name);
       parent_.remove_directory(name_);
@@ -44,8 +46,8 @@ class Playground : Immovable {
   Directory inside_;
 };
 
-// Leaves the file "0", which is a hole of 8 MiB and then one byte.
-Finding probe_round_trip(const Directory& directory) {
+// Leaves the file "0" for the later probes. That file has a hole of 8 MiB, followed by one byte.
+ProbeResult probe_round_trip(const Directory& directory) {
   std::array<Duration, 7> creates{};
   std::array<Duration, creates.size()> syncs{};
   for (size_t i = 0; i < creates.size(); ++i) {
@@ -60,53 +62,53 @@ Finding probe_round_trip(const Directory& directory) {
   std::ranges::sort(creates);
   std::ranges::sort(syncs);
   return {
-      "target-round-trip", Health::ok,
+      "target-round-trip", ProbeStatus::ok,
       fmt::format("{} to create a file, {} to write and sync it",
                   format_duration(creates[creates.size() / 2]), format_duration(syncs[syncs.size() / 2]))};
 }
 
-Finding probe_symlinks(const Directory& directory) {
+ProbeResult probe_symlinks(const Directory& directory) {
   try {
     directory.make_symlink("symlink", "0");
-    return {"target-symlinks", Health::ok, "supported"};
+    return {"target-symlinks", ProbeStatus::ok, "supported"};
   } catch (const IoError& error) {
-    return {"target-symlinks", Health::fail, "refused: " + describe_errno(error.code()),
+    return {"target-symlinks", ProbeStatus::fail, "refused: " + describe_errno(error.code()),
             "nothing can be committed, since the commit's lock is a symlink",
             "choose a target on another file system"};
   }
 }
 
-Finding probe_links(const Directory& directory) {
-  if (directory.link("0", directory, "link")) return {"target-links", Health::ok, "supported"};
-  return {"target-links", Health::gap, "hard links are refused",
+ProbeResult probe_links(const Directory& directory) {
+  if (directory.link("0", directory, "link")) return {"target-links", ProbeStatus::ok, "supported"};
+  return {"target-links", ProbeStatus::gap, "hard links are refused",
           "a job's hard links become copies, and a replaced file is absent for a moment during the commit",
           "choose a target on another file system, if that matters"};
 }
 
-Finding probe_xattrs(const Directory& directory) {
+ProbeResult probe_xattrs(const Directory& directory) {
   const int result = Storage::real().set_xattr(directory.fd(), "0", "user.canny", "x");
-  if (result == 0) return {"target-xattrs", Health::ok, "supported"};
-  return {"target-xattrs", Health::gap, "refused: " + describe_errno(-result),
+  if (result == 0) return {"target-xattrs", ProbeStatus::ok, "supported"};
+  return {"target-xattrs", ProbeStatus::gap, "refused: " + describe_errno(-result),
           "files cannot have extended attributes there, with canny or without",
           "if jobs need them, an administrator mounts it with user_xattr, or as NFS 4.2"};
 }
 
-Finding probe_holes(const Directory& directory) {
+ProbeResult probe_holes(const Directory& directory) {
   if (directory.at("0").stat(Freshness::fresh).blocks * 512 < 8 * mib)
-    return {"target-holes", Health::ok, "supported"};
-  return {"target-holes", Health::gap, "a hole takes up space",
+    return {"target-holes", ProbeStatus::ok, "supported"};
+  return {"target-holes", ProbeStatus::gap, "a hole takes up space",
           "sparse files take their full size there, with canny or without",
           "choose a target on another file system, if that matters"};
 }
 
-Finding probe_leftovers(const TargetOptions& target) {
+ProbeResult probe_leftovers(const TargetOptions& target) {
   const auto count = static_cast<uint64_t>(std::ranges::count_if(
-      transactions_in(target), [](const auto& stored) { return needs_attention(condition_of(stored)); }));
-  if (count == 0) return {"target-leftovers", Health::ok, "none of yours"};
-  return {"target-leftovers", Health::gap,
-          counted(count, "transaction of yours waits", "transactions of yours wait") + " for you",
+      transactions_in(target), [](const auto& stored) { return needs_attention(display_state_of(stored)); }));
+  if (count == 0) return {"target-leftovers", ProbeStatus::ok, "none of yours"};
+  return {"target-leftovers", ProbeStatus::gap,
+          format_counted(count, "transaction of yours waits", "transactions of yours wait") + " for you",
           "hidden output counts against your quota",
-          fmt::format("'canny status {}' says what to type", shell_word(target.path.string()))};
+          fmt::format("'canny status {}' says what to type", shell_quote(target.path.string()))};
 }
 
 Path nearest_existing(Path path) {
@@ -117,18 +119,19 @@ Path nearest_existing(Path path) {
 
 }  // namespace
 
-Findings probe_target(const TargetOptions& target) {
+ProbeResults probe_target(const TargetOptions& target) {
   const Path path = nearest_existing(target.path);
   const std::string name = escape(path.string());
   try {
-    const Playground playground(path);
-    const Directory& directory = playground.directory();
+    const ProbeDirectory probe_directory(path);
+    const Directory& directory = probe_directory.directory();
     const struct statvfs space = directory.stat_file_system();
-    const Finding place{"target", Health::ok,
-                        fmt::format("{}, on {} with {} free{}", name, escape(Mount::under(path).type),
-                                    format_size(space.f_bavail * space.f_frsize),
-                                    path == target.path ? "" : "; the rest of the path would be made")};
-    return {place,
+    const ProbeResult summary{
+        "target", ProbeStatus::ok,
+        fmt::format("{}, on {} with {} free{}", name, escape(MountEntry::containing(path).type),
+                    format_size(space.f_bavail * space.f_frsize),
+                    path == target.path ? "" : "; the rest of the path would be made")};
+    return {summary,
             probe_round_trip(directory),
             probe_symlinks(directory),
             probe_links(directory),
@@ -136,7 +139,7 @@ Findings probe_target(const TargetOptions& target) {
             probe_holes(directory),
             probe_leftovers(target)};
   } catch (const IoError& error) {
-    return {{"target", Health::fail,
+    return {{"target", ProbeStatus::fail,
              fmt::format("cannot write in {}: {}", name, describe_errno(error.code())),
              "no transaction can begin there",
              error.is_out_of_space() ? "make room; 'canny rm' and 'canny rollback' need none"

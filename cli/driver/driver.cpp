@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <future>
 
-#include "cli/driver/leftovers.hpp"
-#include "cli/driver/watchdog.hpp"
-#include "cli/mounts.hpp"
-#include "cli/process.hpp"
-#include "cli/report/words.hpp"
+#include "cli/driver/earlier_transactions.hpp"
+#include "cli/report/output_format.hpp"
+#include "job/capture/mount_table.hpp"
+#include "job/control/watchdog.hpp"
+#include "job/process/cancellation.hpp"
+#include "job/text/format.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
@@ -15,100 +17,109 @@
 namespace canny {
 namespace {
 
-// A smaller transaction ends before the search for the best number of workers has learnt anything.
-bool is_telling(const Statistics& statistics) {
+// A smaller transaction ends before the tuner has learnt anything about the best number of workers.
+bool is_large_enough_for_tuning(const Statistics& statistics) {
   return statistics.entries >= 1000 || statistics.bytes >= 256 * mib;
 }
 
 }  // namespace
 
-Driver::Driver(const Invocation& invocation, TransactionOptions options, PrivateNotes notes)
+CliDriver::CliDriver(const Invocation& invocation, TransactionOptions options, PrivateNotes notes)
     : invocation_(invocation),
-      records_(Records::Mode::write),
-      file_system_(Mount::under(options.target.path).key()),
-      best_workers_(records_.best_workers(file_system_)),
+      writer_(options.writer),
+      store_(ReceiptStore::Mode::write),
+      file_system_(MountEntry::containing(options.target.path).key()),
+      best_workers_(store_.best_workers(file_system_)),
       receipt_{.target = options.target.path,
                .job = options.job,
                .host = Owner::this_process().host,
                .notes = std::move(notes)} {
-  review_leftovers(options.target, options.job, records_);
+  review_earlier_transactions(options.target, options.job, store_);
   options.target.workers.hint = best_workers_;
   if (best_workers_ > 0) log::debug("{} workers were best on this file system last time", best_workers_);
   transaction_ = std::make_unique<Transaction>(std::move(options));
-  open_receipt();
-  Watchdog::instance().set_handler(
-      {[this](const Error& cause, const std::string& job_fate) { return give_up(cause, job_fate); },
-       [this] { return transaction_->status() == TransactionStatus::stalled; }});
+  start_receipt();
+  Watchdog::instance().set_handler({[this](const Error& cause, const std::string& job_end_reason) {
+                                      return give_up(cause, job_end_reason);
+                                    },
+                                    [this] { return transaction_->status() == TransactionStatus::stalled; }});
 }
 
-Driver::~Driver() { Watchdog::instance().set_handler({}); }
+CliDriver::~CliDriver() { Watchdog::instance().set_handler({}); }
 
-void Driver::share_receipt() {
-  const std::lock_guard lock(shared_mutex_);
-  shared_receipt_ = receipt_;
+void CliDriver::update_receipt_snapshot() {
+  const MutexLock lock(snapshot_mutex_);
+  receipt_snapshot_ = receipt_;
 }
 
-void Driver::open_receipt() {
+Receipt CliDriver::receipt_snapshot() {
+  const MutexLock lock(snapshot_mutex_);
+  return receipt_snapshot_;
+}
+
+void CliDriver::start_receipt() {
   receipt_ = {.id = transaction_->id(),
               .target = receipt_.target,
               .job = receipt_.job,
               .host = receipt_.host,
               .began = Timestamp::now(),
               .notes = receipt_.notes};
-  receipt_.is_indexed = records_.save(receipt_);
-  share_receipt();
+  receipt_.is_indexed = store_.save(receipt_);
+  update_receipt_snapshot();
 }
 
-void Driver::show_progress(Progress::Fraction fraction) {
+void CliDriver::show_progress(ProgressDisplay::Fraction fraction) {
   progress_.reset();
   if (!log::enabled(log::Level::notice)) return;
-  progress_ = std::make_unique<Progress>([this] { return transaction_->statistics(); }, std::move(fraction));
+  progress_ =
+      std::make_unique<ProgressDisplay>([this] { return transaction_->statistics(); }, std::move(fraction));
 }
 
-void Driver::checkpoint() {
-  const std::lock_guard lock(ending_);
+void CliDriver::checkpoint() {
+  const MutexLock lock(end_mutex_);
   const Clock::time_point start = Clock::now();
-  Receipt part = receipt_;
-  part.statistics = transaction_->statistics();
+  Receipt checkpoint_receipt = receipt_;
+  checkpoint_receipt.statistics = transaction_->statistics();
   std::vector<Output> outputs;
-  part.report = transaction_->checkpoint([&](const Output& output) { outputs.push_back(output); });
-  part.standing = TransactionStatus::committed;
-  part.waited = since(start);
-  part.elapsed = since(std::exchange(began_, Clock::now()));
-  part.reason = "checkpoint";
-  records_.save(part, [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
-  log::notice("{}", describe(part));
-  open_receipt();
+  checkpoint_receipt.report =
+      transaction_->checkpoint([&](const Output& output) { outputs.push_back(output); });
+  checkpoint_receipt.outcome = TransactionStatus::committed;
+  checkpoint_receipt.waited = since(start);
+  checkpoint_receipt.elapsed = since(began_);
+  began_ = Clock::now();
+  checkpoint_receipt.reason = "checkpoint";
+  store_.save(checkpoint_receipt, [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
+  log::notice("{}", describe(checkpoint_receipt));
+  start_receipt();
   receipt_.follows_checkpoint = true;
-  share_receipt();
+  update_receipt_snapshot();
 }
 
-Receipt& Driver::end(const Ending& ending) {
-  const std::lock_guard lock(ending_);
+void CliDriver::end(const TransactionEnding& ending) {
+  const MutexLock lock(end_mutex_);
   const Clock::time_point start = Clock::now();
   receipt_.reason = ending.reason;
-  receipt_.status = ending.status;
+  receipt_.exit_status = ending.exit_status;
   receipt_.statistics = transaction_->statistics();
-  if (receipt_.job.kind == "run") receipt_.shipped_early = shipped_fraction(receipt_.statistics);
+  if (writer_ == WriterKind::job) receipt_.shipped_early = shipped_fraction(receipt_.statistics);
 
   const bool holds = ending.disposition == Disposition::commit && invocation_.has("hold");
-  rest_ = ending.disposition == Disposition::rollback ? Transaction::UnshippedOutput::drop
-                                                      : Transaction::UnshippedOutput::save;
-  share_receipt();
+  unshipped_policy_ = ending.disposition == Disposition::rollback ? Transaction::UnshippedOutput::drop
+                                                                  : Transaction::UnshippedOutput::save;
+  update_receipt_snapshot();
   try {
-    dispose(holds ? Disposition::hold : ending.disposition);
+    apply_disposition(holds ? Disposition::hold : ending.disposition);
   } catch (const std::exception& error) {
     receipt_.note_failure(error);
   }
   progress_.reset();
   receipt_.waited = since(start);
   receipt_.elapsed = since(began_);
-  take_stock();
-  return receipt_;
+  update_receipt_after_end();
 }
 
-void Driver::dispose(Disposition disposition) {
-  // A checkpoint that failed may have ended the transaction already.
+void CliDriver::apply_disposition(Disposition disposition) {
+  // A failed checkpoint may have ended the transaction already.
   if (transaction_->status() != TransactionStatus::open) {
     throw Error(Failure::io, "the transaction ended early, when a checkpoint failed");
   }
@@ -119,54 +130,60 @@ void Driver::dispose(Disposition disposition) {
   }
   show_progress();
   try {
-    if (disposition == Disposition::hold) return transaction_->hold();
-    receipt_.report = transaction_->commit(invocation_.settings.on_conflict);
+    if (disposition == Disposition::hold) {
+      transaction_->hold();
+    } else {
+      receipt_.report = transaction_->commit(invocation_.settings.on_conflict);
+    }
   } catch (const std::exception& error) {
     receipt_.note_failure(error);
-    // A tool's input still exists, so after Ctrl-C there is nothing to keep. A job's output is precious.
-    const bool is_unwanted = dynamic_cast<const Cancelled*>(&error) != nullptr && receipt_.job.kind != "run";
-    if (is_unwanted || transaction_->status() == TransactionStatus::open) transaction_->rollback();
+    // A tool's input still exists, so after Ctrl-C its output need not be kept. A job's output cannot be
+    // replaced so easily, and is kept.
+    const bool is_cancelled_tool =
+        dynamic_cast<const Cancelled*>(&error) != nullptr && writer_ == WriterKind::tool;
+    if (is_cancelled_tool || transaction_->status() == TransactionStatus::open) transaction_->rollback();
   }
 }
 
-void Driver::take_stock() {
-  receipt_.standing = transaction_->status();
-  if (receipt_.standing == TransactionStatus::stalled) receipt_.saved_in = transaction_->saved_in();
-  if (receipt_.standing == TransactionStatus::rolled_back) return;
+void CliDriver::update_receipt_after_end() {
+  receipt_.outcome = transaction_->status();
+  if (receipt_.outcome == TransactionStatus::stalled) receipt_.saved_in = transaction_->saved_in();
+  if (receipt_.outcome == TransactionStatus::rolled_back) return;
   receipt_.statistics = transaction_->statistics();
   const auto workers = static_cast<unsigned>(receipt_.statistics.workers);
-  if (invocation_.settings.workers == 0 && !receipt_.mishap && is_telling(receipt_.statistics) &&
-      workers != best_workers_) {
-    records_.save_best_workers(file_system_, workers);
+  if (invocation_.settings.workers == 0 && !receipt_.error_report &&
+      is_large_enough_for_tuning(receipt_.statistics) && workers != best_workers_) {
+    store_.save_best_workers(file_system_, workers);
   }
 }
 
-int Driver::report() {
+int CliDriver::report() {
   try {
-    const bool has_outputs = receipt_.standing == TransactionStatus::committed;
-    receipt_.is_indexed = records_.save(receipt_, [&](const auto& visit) {
+    const bool has_outputs = receipt_.outcome == TransactionStatus::committed;
+    receipt_.is_indexed = store_.save(receipt_, [&](const auto& visit) {
       if (has_outputs) transaction_->visit_outputs(visit);
     });
   } catch (const std::exception& error) {
     log::debug("cannot keep a receipt: {}", error.what());
   }
-  Watchdog::instance().note_outcome(receipt_.status);
+  Watchdog::instance().note_outcome(receipt_.exit_status);
   print_outcome(receipt_);
-  return receipt_.status;
+  return receipt_.exit_status;
 }
 
-void Driver::print_outcome(const Receipt& receipt) const {
-  const Format format = invocation_.format();
+void CliDriver::print_outcome(const Receipt& receipt) const {
+  const OutputFormat format = invocation_.format();
   print(receipt, format);
-  if (invocation_.has("hold") && receipt.standing == TransactionStatus::held && format == Format::text)
+  if (invocation_.has("hold") && receipt.outcome == TransactionStatus::held && format == OutputFormat::text)
     print_line(receipt.id);
 }
 
-// On the watchdog's thread, while the one that drives the transaction may be anywhere.
-int Driver::give_up(const Error& cause, const std::string& job_fate) {
+// This runs on a thread of the watchdog, while the thread that drives the transaction may be at any point.
+int CliDriver::give_up(const Error& cause, const std::string& job_end_reason) {
   const bool is_interrupted_tool = cancelling_signal() != 0;
-  transaction_->abandon_target(is_interrupted_tool ? Transaction::UnshippedOutput::drop : rest_.load());
-  Receipt receipt = (std::lock_guard(shared_mutex_), shared_receipt_);
+  transaction_->abandon_target(is_interrupted_tool ? Transaction::UnshippedOutput::drop
+                                                   : unshipped_policy_.load());
+  Receipt receipt = receipt_snapshot();
   if (const std::exception_ptr first = transaction_->cause_of_stall()) {
     try {
       std::rethrow_exception(first);
@@ -176,56 +193,55 @@ int Driver::give_up(const Error& cause, const std::string& job_fate) {
   } else {
     receipt.note_failure(cause);
   }
-  receipt.standing = transaction_->status();
-  if (!job_fate.empty()) receipt.reason = job_fate;
-  if (receipt.standing == TransactionStatus::committed) {
-    if (!job_fate.empty()) receipt.reason += "; checkpoint";
-    receipt.mishap->hint =
-        "once it answers, remove the hidden names with: canny recover " + shell_word(receipt.target.string());
+  receipt.outcome = transaction_->status();
+  if (!job_end_reason.empty()) receipt.reason = job_end_reason;
+  if (receipt.outcome == TransactionStatus::committed) {
+    if (!job_end_reason.empty()) receipt.reason += "; checkpoint";
+    receipt.error_report->hint = "once it answers, remove the hidden names with: canny recover " +
+                                 shell_quote(receipt.target.string());
   }
-  if (receipt.standing == TransactionStatus::stalled) receipt.saved_in = transaction_->saved_in();
+  if (receipt.outcome == TransactionStatus::stalled) receipt.saved_in = transaction_->saved_in();
   receipt.statistics = transaction_->statistics();
   receipt.elapsed = std::chrono::seconds(Timestamp::now().seconds - receipt.began.seconds);
 
-  // The user's home may be on the same server.
+  // The user's home directory may be on the server that hangs, so save on another thread and wait only
+  // briefly.
   auto save = std::make_shared<std::packaged_task<bool()>>([this, receipt] {
     const activity::RoleScope local(activity::Role::local);
-    return records_.save(receipt);
+    return store_.save(receipt);
   });
   std::future<bool> saved = save->get_future();
   start_thread([save] { (*save)(); }).detach();
   receipt.is_indexed = saved.wait_for(std::chrono::seconds(1)) == std::future_status::ready && saved.get();
   print_outcome(receipt);
-  return receipt.status;
+  return receipt.exit_status;
 }
 
-int Driver::finish(const Ending& ending) {
-  end(ending);
+int CliDriver::roll_back_after_error(const std::exception& error) {
+  progress_.reset();
+  receipt_.note_failure(error);
+  end({.disposition = Disposition::rollback, .exit_status = receipt_.exit_status});
   return report();
 }
 
-int Driver::abandon(const std::exception& error) {
-  progress_.reset();
-  receipt_.note_failure(error);
-  return finish({.disposition = Disposition::rollback, .status = receipt_.status});
-}
-
-int transact(const Invocation& invocation, TransactionOptions options,
-             const std::function<void(Driver&)>& stage,
-             const std::function<void(CommitReport&)>& after_commit) {
+int run_tool_transaction(const Invocation& invocation, TransactionOptions options,
+                         const std::function<void(CliDriver&)>& write_output,
+                         const std::function<void(CommitReport&)>& after_commit) {
   const std::atomic<bool>& cancelled = cancel_on_signals();
   options.target.cancel = &cancelled;
-  Driver driver(invocation, std::move(options));
+  CliDriver driver(invocation, std::move(options));
   try {
     driver.show_progress([] { return std::nullopt; });
-    stage(driver);
+    write_output(driver);
     if (cancelled) throw Cancelled();
   } catch (const std::exception& error) {
-    // Whatever failed after a signal, such as a read from a pipe, probably failed because of it.
-    return cancelled ? driver.abandon(Cancelled()) : driver.abandon(error);
+    // An error after a signal, such as an interrupted read from a pipe, was probably caused by the signal.
+    if (cancelled) return driver.roll_back_after_error(Cancelled());
+    return driver.roll_back_after_error(error);
   }
-  Receipt& receipt = driver.end();
-  if (after_commit && receipt.standing == TransactionStatus::committed && !receipt.mishap)
+  driver.end({});
+  Receipt& receipt = driver.receipt();
+  if (after_commit && receipt.outcome == TransactionStatus::committed && !receipt.error_report)
     after_commit(receipt.report);
   receipt.fail_for_leftovers();
   return driver.report();

@@ -4,10 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <utility>
 
-#include "cli/process.hpp"
-#include "cli/settings/values.hpp"
+#include "job/text/parse.hpp"
+#include "job/text/print.hpp"
 
 namespace canny {
 namespace {
@@ -20,9 +19,9 @@ std::string entry(const std::string& term, const std::string& meaning) {
   return wrap(fmt::format("  {:{}}", term, help_column - 2), margin, meaning);
 }
 
-std::string list(const std::vector<Example>& examples) {
+std::string list(const std::vector<CommandExample>& examples) {
   std::string text = "Examples:\n";
-  for (const Example& example : examples) {
+  for (const CommandExample& example : examples) {
     text += fmt::format("  {}\n{}", example.command, wrap("      ", "      ", example.effect));
   }
   return text;
@@ -31,8 +30,8 @@ std::string list(const std::vector<Example>& examples) {
 }  // namespace
 
 size_t output_width() {
-  constexpr size_t least = 2 * help_column;
-  return std::clamp(terminal_width(STDOUT_FILENO).value_or(page_width), least, page_width);
+  constexpr size_t min_width = 2 * help_column;
+  return std::clamp(terminal_width(STDOUT_FILENO).value_or(page_width), min_width, page_width);
 }
 
 std::string wrap(const std::string& start, const std::string& margin, const std::string& text, size_t width) {
@@ -41,10 +40,13 @@ std::string wrap(const std::string& start, const std::string& margin, const std:
   bool is_blank = true;
   for (const std::string& word : split(text, ' ')) {
     if (!is_blank && line.size() + 1 + word.size() > width) {
-      lines += std::exchange(line, margin) + "\n";
+      lines += line + "\n";
+      line = margin;
       is_blank = true;
     }
-    line += std::exchange(is_blank, false) ? word : " " + word;
+    if (!is_blank) line += ' ';
+    line += word;
+    is_blank = false;
   }
   return lines + line + "\n";
 }
@@ -81,14 +83,14 @@ std::string help_of(const Command& command) {
   for (const std::string& paragraph : split(description_of(command), '\n'))
     text += "\n" + wrap("", "", paragraph);
   text += "\nOptions:\n";
-  for (const Option& option : all_options(command)) text += entry(spelling_of(option), option.help);
+  for (const CommandOption& option : all_options(command)) text += entry(option_syntax(option), option.help);
   text.pop_back();
   return text;
 }
 
-std::string spelling_of(const Option& option) {
+std::string option_syntax(const CommandOption& option) {
   std::string text;
-  for (const char letter : option.letters) text += fmt::format("-{}, ", letter);
+  for (const char letter : option.short_names) text += fmt::format("-{}, ", letter);
   return fmt::format("{}--{}{}{}", text, option.name, option.value.empty() ? "" : " ", option.value);
 }
 

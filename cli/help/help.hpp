@@ -1,10 +1,10 @@
-// All that describes the command line, made from the declarations of the commands.
+// Generates the text of --help from the declarations of the commands.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "cli/commands/command.hpp"
+#include "cli/arguments/command.hpp"
 
 namespace canny {
 
@@ -13,21 +13,21 @@ std::string usage_of(const Command& command);
 std::string help_of(const Command& command);
 
 bool takes_id(const Command& command);
-// Its own paragraphs, and one that says what an ID is.
+// Returns the command's description. If the command takes an ID, a paragraph that explains IDs is added.
 std::string description_of(const Command& command);
 
-// "-t, --target DIR"
-std::string spelling_of(const Option& option);
+// Returns a text such as "-t, --target DIR".
+std::string option_syntax(const CommandOption& option);
 
 constexpr size_t page_width = 100;
-// That, or less if stdout is a narrower terminal.
+// Returns page_width, or less if stdout is a narrower terminal.
 size_t output_width();
 
-// Breaks a paragraph into lines. The first begins with `start`, and the others with `margin`.
+// Breaks a paragraph into lines. The first line begins with `start`, and each later line with `margin`.
 std::string wrap(const std::string& start, const std::string& margin, const std::string& text,
                  size_t width = output_width());
 
-// Those that users are told of.
+// Returns the commands without the internal ones.
 std::vector<Command> public_commands(std::vector<Command> commands);
 
 }  // namespace canny

@@ -1,16 +1,17 @@
 #include <fmt/format.h>
 
+#include "cli/arguments/command.hpp"
 #include "cli/help/help.hpp"
 #include "cli/help/manuals.hpp"
 #include "cli/settings/sources.hpp"
 #include "cli/settings/table.hpp"
-#include "cli/settings/values.hpp"
+#include "job/text/parse.hpp"
 
 namespace canny {
 namespace {
 
-// One line of text, with nothing in it that roff would act on.
-std::string roff(std::string_view text) {
+// Escapes one line of text, so that roff does not interpret any part of it.
+std::string roff_escape(std::string_view text) {
   std::string result = "\\&";
   for (const char letter : text) {
     switch (letter) {
@@ -30,12 +31,13 @@ std::string title(const std::string& name, int section, const std::string& summa
 }
 
 std::string item(const std::string& term, const std::string& meaning) {
-  return fmt::format(".TP\n\\fB{}\\fR\n{}\n", roff(term), roff(meaning));
+  return fmt::format(".TP\n\\fB{}\\fR\n{}\n", roff_escape(term), roff_escape(meaning));
 }
 
 std::string paragraphs(const std::string& text) {
   std::string result;
-  for (const std::string& paragraph : split(text, '\n')) result += fmt::format(".PP\n{}\n", roff(paragraph));
+  for (const std::string& paragraph : split(text, '\n'))
+    result += fmt::format(".PP\n{}\n", roff_escape(paragraph));
   return result;
 }
 
@@ -61,7 +63,7 @@ std::string commented(const std::vector<Setting>& settings) {
 
 std::string main_page(const std::vector<Command>& commands) {
   std::string page = title("canny", 1, "make a batch job a transaction");
-  page += ".SH SYNOPSIS\n" + roff("canny COMMAND [OPTIONS] [OPERANDS]") + "\n.SH DESCRIPTION\n";
+  page += ".SH SYNOPSIS\n" + roff_escape("canny COMMAND [OPTIONS] [OPERANDS]") + "\n.SH DESCRIPTION\n";
   page += paragraphs(
       "The job runs unchanged and writes at the speed of a local disk. Its output travels to shared "
       "storage in the background, hidden, and appears only if the job succeeds.\n" +
@@ -81,10 +83,10 @@ std::string main_page(const std::vector<Command>& commands) {
 
 std::string command_page(const Command& command) {
   std::string page = title("canny-" + command.name, 1, command.summary);
-  page += fmt::format(".SH SYNOPSIS\n{}\n.SH EXAMPLES\n", roff(usage_of(command)));
-  for (const Example& example : command.examples) page += item(example.command, example.effect);
+  page += fmt::format(".SH SYNOPSIS\n{}\n.SH EXAMPLES\n", roff_escape(usage_of(command)));
+  for (const CommandExample& example : command.examples) page += item(example.command, example.effect);
   page += ".SH DESCRIPTION\n" + paragraphs(description_of(command)) + ".SH OPTIONS\n";
-  for (const Option& option : all_options(command)) page += item(spelling_of(option), option.help);
+  for (const CommandOption& option : all_options(command)) page += item(option_syntax(option), option.help);
   return page + ".SH SEE ALSO\n.BR canny (1),\n.BR canny.toml (5)\n";
 }
 
@@ -98,8 +100,8 @@ std::string settings_page() {
   page += ".SH SETTINGS\n";
   for (const Setting& setting : all_settings()) {
     page += item(fmt::format("{} = {}", setting.name, setting.example),
-                 fmt::format("{}. Also {} and {}.", setting.help, spelling_of({setting.name, setting.value}),
-                             setting.variable()));
+                 fmt::format("{}. Also {} and {}.", setting.help,
+                             option_syntax({setting.name, setting.value}), setting.variable()));
   }
   page += ".SH LIMITS\n" + paragraphs("These stand under [limits], in the site's file only.");
   for (const Setting& limit : all_limits())

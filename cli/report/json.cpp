@@ -7,7 +7,7 @@ namespace {
 
 using Value = nlohmann::ordered_json;
 
-// Members may be added without changing it.
+// Adding a member does not change the version.
 constexpr int output_version = 1;
 
 }  // namespace

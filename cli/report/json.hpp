@@ -1,4 +1,5 @@
-// A JSON value. nlohmann-json does the work, behind a header that is cheap to include.
+// Wraps a JSON value of nlohmann-json. That library's header is slow to compile, so only json.cpp includes
+// it.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +13,14 @@
 
 namespace canny {
 
-// Copies share their value. Names go through escape() before they come here.
+// Copies of a Json share one value. A file name may hold any bytes, so pass it through escape() before you
+// put it into a Json.
 class Json {
  public:
   using Members = std::initializer_list<std::pair<std::string_view, Json>>;
 
-  // NOLINTBEGIN(google-explicit-constructor): so that members can be written as literals
-  Json();  // null
+  // NOLINTBEGIN(google-explicit-constructor): Implicit conversions let members be written as literals.
+  Json();  // This makes a null.
   Json(const std::string& text);
   Json(const char* text);
   Json(bool value);
@@ -31,18 +33,19 @@ class Json {
 
   static Json object(Members members = {});
   static Json array();
-  // An object that begins with the version of canny's output, as all that --json prints does.
+  // Returns an object whose first member is the version of canny's output. All that --json prints is such an
+  // object.
   static Json document(Members members = {});
-  // Null if the text is not JSON.
+  // Returns null if the text is not valid JSON.
   static Json parse(std::string_view text);
 
   Json& set(std::string_view key, const Json& value);
   Json& push(const Json& value);
 
-  // On one line.
+  // Returns the value as one line of text.
   [[nodiscard]] std::string dump() const;
 
-  // What is missing or of another type reads as null, empty or zero.
+  // These accessors never throw. A value that is missing or has another type reads as null, empty or zero.
   [[nodiscard]] Json operator[](std::string_view key) const;
   [[nodiscard]] bool is_null() const;
   [[nodiscard]] std::string text() const;

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "cli/process.hpp"
-#include "cli/report/words.hpp"
-#include "cli/settings/values.hpp"
+#include "job/process/environment.hpp"
+#include "job/text/format.hpp"
+#include "job/text/print.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 
@@ -16,8 +16,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Nothing if stderr is a log or canny is in the background.
-std::optional<size_t> room_to_draw() {
+// Returns nothing if stderr is not a terminal that can show a bar, or if canny runs in the background.
+std::optional<size_t> progress_bar_width() {
   const pid_t foreground = ::tcgetpgrp(STDERR_FILENO);
   if (environment_value("TERM") == "dumb" || (foreground > 0 && foreground != ::getpgrp())) return {};
   return terminal_width(STDERR_FILENO);
@@ -27,45 +27,45 @@ std::string bar(double fraction, size_t columns) {
   constexpr size_t width = 20;
   fraction = std::clamp(fraction, 0.0, 1.0);
   std::string percentage = fmt::format("{:3}% ", static_cast<int>(fraction * 100));
-  if (columns < 80) return percentage;  // the figures say more than the picture
+  if (columns < 80) return percentage;  // On a narrow terminal, the numbers are more useful than the bar.
   return fmt::format("[{:{}}] {}", std::string(static_cast<size_t>(fraction * width), '#'), width,
                      percentage);
 }
 
-// The cursor goes back to the margin, so that a warning overwrites the bar.
+// The cursor returns to the start of the line, so that a warning overwrites the bar.
 void draw(std::string_view line) {
   static_cast<void>(std::fputs(fmt::format("{}\x1b[K\r", line).c_str(), stderr));
 }
 
 }  // namespace
 
-Progress::Progress(Source source, Fraction fraction)
+ProgressDisplay::ProgressDisplay(Source source, Fraction fraction)
     : source_(std::move(source)), fraction_(std::move(fraction)) {
   thread_ = start_thread([this] {
     try {
-      watch();
+      run();
     } catch (const std::exception& error) {
       log::debug("cannot show progress: {}", error.what());
     }
   });
 }
 
-Progress::~Progress() {
+ProgressDisplay::~ProgressDisplay() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_one();
   thread_.join();
 }
 
-void Progress::watch() {
+void ProgressDisplay::run() {
   bool drawn = false;
-  // The first line comes early, since whoever watches a silent log wonders whether the job hangs.
+  // The first line comes early, because a user who sees a silent log wonders whether the job hangs.
   Clock::time_point next_line = Clock::now() + 10s;
-  std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, 250ms, [this] { return stopping_; })) {
-    if (const std::optional<size_t> width = room_to_draw()) {
+  MutexLock lock(mutex_);
+  while (!wake_.wait_for(lock, 250ms, [this]() REQUIRES(mutex_) { return stopping_; })) {
+    if (const std::optional<size_t> width = progress_bar_width()) {
       const Statistics statistics = source_();
       const std::optional<double> read = fraction_ ? fraction_() : 1.0;
       const std::string line =
@@ -81,7 +81,7 @@ void Progress::watch() {
 }
 
 double shipped_fraction(const Statistics& statistics) {
-  // On a network file system, making an entry takes about as long as writing this many bytes.
+  // On a network file system, creating an entry takes about as long as writing this many bytes.
   constexpr double entry_cost = 64 * kib;
   const auto work = [](uint64_t entries, uint64_t bytes) {
     return static_cast<double>(entries) * entry_cost + static_cast<double>(bytes);
@@ -103,9 +103,9 @@ std::string describe_progress(const Statistics& statistics) {
 }
 
 std::string describe_contents(const Statistics& statistics) {
-  std::string removals = counted(statistics.removed, "removal", "removals");
+  std::string removals = format_counted(statistics.removed, "removal", "removals");
   if (statistics.entries == 0 && statistics.removed > 0) return removals;
-  return fmt::format("{} ({}){}", counted(statistics.entries, "entry", "entries"),
+  return fmt::format("{} ({}){}", format_counted(statistics.entries, "entry", "entries"),
                      format_size(statistics.bytes), statistics.removed > 0 ? " and " + removals : "");
 }
 

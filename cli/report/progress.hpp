@@ -1,43 +1,46 @@
+// Shows and describes how much of a transaction's output has shipped.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
 #include "txn/api/report.hpp"
+#include "txn/base/mutex.hpp"
 
 namespace canny {
 
-// While it lives, shows on stderr how shipping goes: a bar on a terminal, a line a minute in a log.
-class Progress : Immovable {
+// Shows progress on stderr for as long as it exists. It draws a bar on a terminal, and writes one line a
+// minute to a log.
+class ProgressDisplay : Immovable {
  public:
-  // Both are called on a thread of its own, which blocks all signals.
+  // Both callbacks run on the display's own thread, which blocks all signals.
   using Source = std::function<Statistics()>;
-  using Fraction = std::function<std::optional<double>()>;  // of the input; nothing if that is unknown
+  // This returns the fraction of the input that has been read, or nothing if that is unknown.
+  using Fraction = std::function<std::optional<double>()>;
 
-  Progress(Source source, Fraction fraction);
-  ~Progress();
+  ProgressDisplay(Source source, Fraction fraction);
+  ~ProgressDisplay();
 
  private:
-  void watch();
+  void run();
 
   Source source_;
   Fraction fraction_;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool stopping_ = false;  // guarded by mutex_
+  Mutex mutex_;
+  ConditionVariable wake_;
+  bool stopping_ GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 
+// Estimates the fraction of the work that is done, from both the entries and the bytes.
 double shipped_fraction(const Statistics& statistics);
 
-// "6,836 entries (47 MB) and 2 removals"
+// Returns a text such as "6,836 entries (47 MB) and 2 removals".
 std::string describe_contents(const Statistics& statistics);
 
-// "6,836 entries (47 MB), 910 (12 MB) to ship, about 3.0 s left"
+// Returns a text such as "6,836 entries (47 MB), 910 (12 MB) to ship, about 3.0 s left".
 std::string describe_progress(const Statistics& statistics);
 
 }  // namespace canny

@@ -1,4 +1,4 @@
-// How a transaction ended, in words and in JSON.
+// Defines the receipt, which says how a transaction ended, and prints it as text or as JSON.
 #pragma once
 
 #include <exception>
@@ -7,30 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "cli/report/words.hpp"
+#include "cli/report/output_format.hpp"
+#include "job/api/error_report.hpp"
+#include "job/api/front_end.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
 
-// What a command wants to find again later but must not put on shared storage. Any bytes; never printed.
-using PrivateNotes = std::map<std::string, std::string>;
-
-// The label of a tool's transaction that commits into a job's. Its value is the id of the job's.
-constexpr const char* enclosing_label = "within";
-
-// An exception, as the user is told of it.
-struct Mishap {
-  std::string message;
-  std::string hint;
-  int status = 0;
-  std::vector<Problem> conflicts;
-  std::vector<Problem> lost;
-  // Not stored.
-  bool rules_out_commit = false;    // what is stalled can only be exported
-  bool has_changed_target = false;  // an undo was incomplete
-
-  static Mishap from(const std::exception& error);
-};
+// A tool's transaction has this label if it commits into a job's transaction. The value is the id of the
+// job's transaction.
+constexpr const char* enclosing_job_label = "within";
 
 struct Receipt {
   std::string id;
@@ -40,40 +26,42 @@ struct Receipt {
   Timestamp began;
   PrivateNotes notes;
 
-  TransactionStatus standing = TransactionStatus::open;
-  std::string reason;  // why it ended so, if that is not plain success
-  int status = 0;
-  std::optional<Mishap> mishap;
-  Path saved_in;  // if stalled
+  TransactionStatus outcome = TransactionStatus::open;
+  std::string reason;  // This says why it ended in this way. It is empty after a plain success.
+  int exit_status = 0;
+  std::optional<ErrorReport> error_report;
+  Path saved_in;  // If the transaction is stalled, its unshipped output is here.
 
   Statistics statistics;
-  Duration elapsed{};                   // from the beginning
-  Duration waited{};                    // for the final drain and commit
-  std::optional<double> shipped_early;  // the fraction that had shipped when the job ended
+  Duration elapsed{};                   // This is the time since the transaction began.
+  Duration waited{};                    // This is the time for the final drain and the commit.
+  std::optional<double> shipped_early;  // This fraction had shipped when the job ended.
   CommitReport report;
-  std::vector<std::string> incomplete;  // files that an export found unfinished
+  std::vector<std::string> incomplete;  // An export found these files unfinished.
 
-  // Not stored.
-  Path destination;  // what a tool was asked to make or fill, which may lie below the target
+  // The following fields are not saved in a receipt file.
+  Path destination;  // A tool was asked to create or fill this path, which may be below the target.
   bool is_indexed = true;
-  bool is_counted = true;  // whether the statistics cover all of the output
+  bool has_full_statistics = true;  // The statistics cover all of the output.
   bool follows_checkpoint = false;
-  bool is_undo_incomplete = false;  // as an earlier command found
+  bool is_undo_incomplete = false;  // An earlier command found that an undo was incomplete.
 
-  // The first failure is the cause, and gives the status. A later one is only mentioned.
+  // Keeps the first failure, which is the cause and gives the exit status. A later failure is only logged.
   void note_failure(const std::exception& error);
   [[nodiscard]] bool has_ended() const {
-    return standing == TransactionStatus::committed || standing == TransactionStatus::rolled_back;
+    return outcome == TransactionStatus::committed || outcome == TransactionStatus::rolled_back;
   }
-  // A tool that leaves what it was to remove has failed. A job's leftovers are only hidden litter.
+  // Sets a failing exit status if a tool has left something that it should have removed. For a job, leftovers
+  // are only hidden files, and are no failure.
   void fail_for_leftovers();
 };
 
-// Lines for stderr, without the program's name: the outcome, what it covers, and what to type next.
+// Returns lines for stderr, without the program's name. They give the outcome, the amount of output, and what
+// to type next.
 std::string describe(const Receipt& receipt);
-std::string describe(const Mishap& mishap);
 
-// JSON goes to stdout. Words go to stderr: always if something went wrong, otherwise unless canny is quiet.
-void print(const Receipt& receipt, Format format);
+// Prints JSON to stdout, and text to stderr. The text is always printed if something went wrong. After a
+// success it is printed only in text format, and not under --quiet.
+void print(const Receipt& receipt, OutputFormat format);
 
 }  // namespace canny

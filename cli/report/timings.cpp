@@ -10,21 +10,22 @@
 namespace canny {
 namespace {
 
-constexpr size_t fewest_peers = 4;
+constexpr size_t min_peers = 4;
 constexpr double slow_factor = 2;
 
-// Round trips, not bytes, decide the time of a smaller file.
+// Below this size, the time of a transfer depends on round trips and not on bytes.
 constexpr uint64_t small_file = 64 * kib;
 
 uint64_t size_class(const Output& output) { return std::bit_width(output.size / small_file); }
 
-// Peers differ in size by up to a factor of two, so they are compared by the byte.
-double pace(const Output& output) {
+// Files in one size class differ in size by up to a factor of two, so they are compared by their time per
+// byte.
+double time_per_byte(const Output& output) {
   return static_cast<double>(output.transfer_time.count()) /
          static_cast<double>(std::max(output.size, small_file));
 }
 
-// By nearest rank.
+// Uses the nearest-rank method.
 template <class Value>
 Value percentile(std::vector<Value>& values, size_t percent) {
   const auto rank = values.begin() + static_cast<ptrdiff_t>((values.size() * percent + 99) / 100 - 1);
@@ -32,21 +33,24 @@ Value percentile(std::vector<Value>& values, size_t percent) {
   return *rank;
 }
 
-void add_slow_spots(const std::vector<Output>& outputs, const std::vector<size_t>& peers, Timings& timings) {
-  std::vector<double> paces(peers.size());
-  std::ranges::transform(peers, paces.begin(), [&](size_t index) { return pace(outputs[index]); });
-  const double median = percentile(paces, 50);
+void add_slow_transfers(const std::vector<Output>& outputs, const std::vector<size_t>& peers,
+                        TransferTimings& timings) {
+  std::vector<double> times_per_byte(peers.size());
+  std::ranges::transform(peers, times_per_byte.begin(),
+                         [&](size_t index) { return time_per_byte(outputs[index]); });
+  const double median = percentile(times_per_byte, 50);
   for (const size_t index : peers) {
-    const double slowdown = pace(outputs[index]) / median;
+    const double slowdown = time_per_byte(outputs[index]) / median;
     if (slowdown < slow_factor) continue;
-    const auto lost = std::chrono::duration_cast<Duration>(outputs[index].transfer_time * (1 - 1 / slowdown));
-    timings.slow.push_back({index, slowdown, lost});
+    const auto time_lost =
+        std::chrono::duration_cast<Duration>(outputs[index].transfer_time * (1 - 1 / slowdown));
+    timings.slow.push_back({index, slowdown, time_lost});
   }
 }
 
 }  // namespace
 
-Timings timings_of(const std::vector<Output>& outputs) {
+TransferTimings timings_of(const std::vector<Output>& outputs) {
   std::vector<Duration> times;
   std::map<uint64_t, std::vector<size_t>> classes;
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -57,11 +61,11 @@ Timings timings_of(const std::vector<Output>& outputs) {
   }
   if (times.empty()) return {};
 
-  Timings timings{times.size(), percentile(times, 50), percentile(times, 99)};
+  TransferTimings timings{times.size(), percentile(times, 50), percentile(times, 99)};
   for (const auto& [size, peers] : classes) {
-    if (peers.size() >= fewest_peers) add_slow_spots(outputs, peers, timings);
+    if (peers.size() >= min_peers) add_slow_transfers(outputs, peers, timings);
   }
-  std::ranges::stable_sort(timings.slow, std::greater{}, &SlowSpot::lost);
+  std::ranges::stable_sort(timings.slow, std::greater{}, &SlowTransfer::time_lost);
   return timings;
 }
 

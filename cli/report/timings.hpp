@@ -1,4 +1,4 @@
-// How fast a transaction's files shipped, and which of them were slow.
+// Computes how fast a transaction's files shipped, and which of them were slow.
 #pragma once
 
 #include <cstddef>
@@ -8,20 +8,20 @@
 
 namespace canny {
 
-// A transfer that took at least twice the median of those of about its size.
-struct SlowSpot {
-  size_t output = 0;  // its index
+// Describes a transfer that took at least twice as long as the median of the transfers of similar size.
+struct SlowTransfer {
+  size_t output = 0;  // This is an index into the list of outputs.
   double slowdown = 0;
-  Duration lost{};  // over that median
+  Duration time_lost{};  // This is the time beyond that median.
 };
 
-struct Timings {
+struct TransferTimings {
   size_t transfers = 0;
   Duration p50{};
   Duration p99{};
-  std::vector<SlowSpot> slow;  // those that lost the most time first
+  std::vector<SlowTransfer> slow;  // The transfer that lost the most time comes first.
 };
 
-Timings timings_of(const std::vector<Output>& outputs);
+TransferTimings timings_of(const std::vector<Output>& outputs);
 
 }  // namespace canny

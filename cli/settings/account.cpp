@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "cli/settings/values.hpp"
+#include "job/process/environment.hpp"
 
 namespace canny {
 namespace {

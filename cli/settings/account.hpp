@@ -1,4 +1,4 @@
-// What the user database says.
+// Looks up users in the system's user database.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,11 @@
 
 namespace canny {
 
-// The number, if there is no name.
+// Returns the user's name, or the uid as a number if the user has no name.
 std::string user_name(uint32_t uid);
 
-// $HOME, or the database's where that is unset, as it is under `sbatch --export=NONE`.
+// Returns $HOME. If that is unset, as under `sbatch --export=NONE`, it returns the directory from the user
+// database.
 std::optional<Path> home_directory();
 
 }  // namespace canny

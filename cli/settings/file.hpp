@@ -1,13 +1,15 @@
+// Reads a canny.toml file.
 #pragma once
 
 #include "cli/settings/settings.hpp"
 
 namespace canny {
 
-// Only the site may set limits.
-enum class Author { site, user };
+// Says whose file it is. Only the site's file may set limits.
+enum class SettingsOwner { site, user };
 
-// Applies a canny.toml, if it exists. Throws a usage Error that names the file and the line.
-void read_settings_file(const Path& path, Author author, Settings& settings);
+// Applies the file to the settings, if the file exists. For a mistake in it, throws a usage Error that names
+// the file and the line.
+void read_settings_file(const Path& path, SettingsOwner owner, Settings& settings);
 
 }  // namespace canny

@@ -1,4 +1,5 @@
-// What flags, CANNY_* variables and canny.toml decide. table.cpp gives each field its name and help.
+// Defines the settings, which come from flags, CANNY_* variables and canny.toml. table.cpp gives each field
+// its name and its help text.
 #pragma once
 
 #include <chrono>
@@ -7,48 +8,37 @@
 #include <string>
 #include <vector>
 
+#include "job/api/options.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
 
-// What to do with a transaction's output.
-enum class Disposition { commit, hold, rollback };
-
-enum class CaptureMode { view, side, shared, per_node };
-
-constexpr bool spans_nodes(CaptureMode mode) { return mode >= CaptureMode::shared; }
-
-// The site's `[limits]`, which no user can override.
-struct Limits {
+// Holds the `[limits]` section of the site's file, which no user can override.
+struct SiteLimits {
   bool enabled = true;
-  std::vector<Path> allowed_targets;  // with all that lies below them; none means anywhere
+  // A target must be in or below one of these. An empty list allows any target.
+  std::vector<Path> allowed_targets;
   std::optional<unsigned> workers;
   std::optional<uint64_t> scratch_limit;
 };
 
 struct Settings {
-  std::optional<Path> scratch;  // see scratch_directory()
+  std::optional<Path> scratch;  // See scratch_directory().
   std::optional<uint64_t> scratch_limit;
   std::optional<Path> rescue;
-  unsigned workers = 0;  // 0 is `auto`
+  unsigned workers = 0;  // 0 means `auto`.
   OnConflict on_conflict = OnConflict::fail;
-  std::optional<std::chrono::seconds> give_up_after;  // the default depends on whether calls fail or hang
+  // If this is empty, the timeout depends on whether calls fail or hang.
+  std::optional<std::chrono::seconds> give_up_after;
   bool quiet = false;
 
-  Disposition on_failure = Disposition::rollback;
-  Disposition on_interrupt = Disposition::hold;
-  unsigned retries = 0;
-  std::optional<CaptureMode> capture;  // the default depends on the number of nodes
-  std::chrono::seconds node_timeout{300};
-  std::vector<std::string> checkpoint_on;
-  std::vector<std::string> direct;
-  std::vector<std::string> temp;
+  JobPolicy job;
 
-  Limits limits;
+  SiteLimits limits;
 };
 
-// The setting, or else $SLURM_TMPDIR, $TMPDIR or /tmp.
+// Returns the scratch setting. If it is not set, returns $SLURM_TMPDIR, $TMPDIR or /tmp, in that order.
 Path scratch_directory(const Settings& settings);
 
 }  // namespace canny

@@ -8,7 +8,8 @@
 #include "cli/settings/file.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/table.hpp"
-#include "cli/settings/values.hpp"
+#include "job/process/environment.hpp"
+#include "job/text/parse.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
@@ -24,9 +25,9 @@ void warn_of_misspelt_variables() {
     if (!text.starts_with(prefix)) continue;
     const std::string_view name = text.substr(prefix.size(), text.find('=') - prefix.size());
     if (std::ranges::find(known, name) != known.end()) continue;
-    // Scripts have variables of their own, such as CANNY_TEST, so only a near miss is worth a word.
-    const std::optional<std::string> guess = nearest(name, known);
-    if (!guess || distance(normal_spelling(name), normal_spelling(*guess)) > 1) continue;
+    // Scripts have their own variables, such as CANNY_TEST, so warn only about a name that is one edit away.
+    const std::optional<std::string> guess = closest_match(name, known);
+    if (!guess || edit_distance(normalize_spelling(name), normalize_spelling(*guess)) > 1) continue;
     log::warning("{0}{1} means nothing to canny; did you mean {0}{2}?", prefix, escape(name), *guess);
   }
 }
@@ -42,10 +43,10 @@ void read_variables(Settings& settings) {
 
 }  // namespace
 
-Settings load_settings(const Flags& flags) {
+Settings load_settings(const FlagValues& flags) {
   Settings settings;
-  read_settings_file(site_file(), Author::site, settings);
-  if (const std::optional<Path> path = user_file()) read_settings_file(*path, Author::user, settings);
+  read_settings_file(site_file(), SettingsOwner::site, settings);
+  if (const std::optional<Path> path = user_file()) read_settings_file(*path, SettingsOwner::user, settings);
   read_variables(settings);
   for (const auto& [name, values] : flags) setting_named(name).apply(settings, values, "--" + name);
   return settings;

@@ -1,4 +1,5 @@
-// Where settings come from. Flags beat variables, which beat the user's file and then the site's.
+// Loads the settings from all their sources. From strongest to weakest, these are flags, variables, the
+// user's file and the site's file.
 #pragma once
 
 #include <map>
@@ -10,16 +11,17 @@
 
 namespace canny {
 
-using Flags = std::map<std::string, std::vector<std::string>>;
+using FlagValues = std::map<std::string, std::vector<std::string>>;
 
-// Throws a usage Error that names the flag, the variable, or the file and line.
-Settings load_settings(const Flags& flags);
+// For a bad value, throws a usage Error that names the flag, the variable, or the file and line.
+Settings load_settings(const FlagValues& flags);
 
-// Fixed when canny is built, so that no user can switch the limits off.
+// This path is fixed when canny is built, so that no user can switch off the limits by naming another file.
 Path site_file();
 std::optional<Path> user_file();
 
-// canny's directory below $XDG_CONFIG_HOME or the like, or below its default in the home directory.
+// Returns canny's directory below an XDG base directory. For example, ("XDG_CONFIG_HOME", ".config") gives
+// $XDG_CONFIG_HOME/canny, or ~/.config/canny if the variable is not an absolute path.
 std::optional<Path> user_directory(const char* variable, const char* in_home);
 
 }  // namespace canny

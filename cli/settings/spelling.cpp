@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
-#include <utility>
 
 namespace canny {
 
-size_t distance(std::string_view from, std::string_view to) {
+size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   std::vector<size_t> above = row;
   for (size_t i = 1; i <= from.size(); ++i) {
-    const std::vector<size_t> two_above = std::exchange(above, row);
+    const std::vector<size_t> two_above = above;
+    above = row;
     row[0] = i;
     for (size_t j = 1; j <= to.size(); ++j) {
       row[j] = std::min({above[j] + 1, row[j - 1] + 1, above[j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
@@ -23,24 +23,25 @@ size_t distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates) {
-  const std::string spelling = normal_spelling(word);
+std::optional<std::string> closest_match(std::string_view word, const std::vector<std::string>& candidates) {
+  const std::string spelling = normalize_spelling(word);
   std::optional<std::string> best;
-  size_t least = std::max<size_t>(spelling.size() / 3, 1) + 1;
+  size_t fewest_edits = std::max<size_t>(spelling.size() / 3, 1) + 1;
   for (const std::string& candidate : candidates) {
-    const std::string other = normal_spelling(candidate);
+    const std::string other = normalize_spelling(candidate);
     const bool overlaps = spelling.size() > 3 && (other.starts_with(spelling) || spelling.starts_with(other));
-    const size_t edits = std::min(distance(spelling, other), overlaps ? spelling.size() / 3 : least);
-    if (edits >= least) continue;
-    least = edits;
+    const size_t edits =
+        std::min(edit_distance(spelling, other), overlaps ? spelling.size() / 3 : fewest_edits);
+    if (edits >= fewest_edits) continue;
+    fewest_edits = edits;
     best = candidate;
   }
   return best;
 }
 
-std::string normal_spelling(std::string_view text) {
+std::string normalize_spelling(std::string_view text) {
   std::string spelling(text);
-  // A value that is pasted from a web page may have no-break spaces, which look like any other.
+  // A value that was pasted from a web page may contain no-break spaces, which look like ordinary spaces.
   for (const std::string_view pasted : {"\u00a0", "\u202f"}) {
     for (size_t at = spelling.find(pasted); at != std::string::npos; at = spelling.find(pasted, at)) {
       spelling.replace(at, pasted.size(), 1, ' ');

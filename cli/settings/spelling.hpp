@@ -1,4 +1,4 @@
-// Forgives the ways in which people type a word, and guesses what a misspelt one means.
+// Accepts the different ways in which people type a name, and guesses what a misspelt name means.
 #pragma once
 
 #include <optional>
@@ -8,13 +8,14 @@
 
 namespace canny {
 
-// The number of slips of the finger between two words.
-size_t distance(std::string_view from, std::string_view to);
+// Returns how many edits turn one text into the other. An edit inserts, deletes or replaces one letter, or
+// swaps two adjacent letters.
+size_t edit_distance(std::string_view from, std::string_view to);
 
-// The candidate that the word may be a misspelling of.
-std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
+// Returns the candidate of which the word is most likely a misspelling, or nothing if none is close.
+std::optional<std::string> closest_match(std::string_view word, const std::vector<std::string>& candidates);
 
-// Lower case, with `-` for `_`, and no space around it.
-std::string normal_spelling(std::string_view text);
+// Converts the text to lower case, replaces `_` with `-`, and removes white space at both ends.
+std::string normalize_spelling(std::string_view text);
 
 }  // namespace canny

@@ -9,6 +9,8 @@
 #include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
+#include "job/api/options.hpp"
+#include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 
@@ -17,11 +19,11 @@ namespace {
 
 using Text = const std::string&;
 
-constexpr unsigned most_workers = 1024;
-constexpr unsigned most_retries = 1000;
-constexpr uint64_t least_scratch = mib;
+constexpr unsigned max_workers = 1024;
+constexpr unsigned max_retries = 1000;
+constexpr uint64_t min_scratch_limit = mib;
 
-// The choices are in the order of the enumeration.
+// The choices must be in the same order as the values of the enum.
 template <class Enum>
 Enum choose(Text text, std::string_view choices) {
   return static_cast<Enum>(parse_choice(text, split(choices, '|')));
@@ -32,12 +34,12 @@ constexpr const char* resolutions = "fail|mine|theirs";
 constexpr const char* capture_modes = "view|side|shared|per-node";
 
 unsigned parse_workers(Text text) {
-  return normal_spelling(text) == "auto" ? 0 : static_cast<unsigned>(parse_count(text, 1, most_workers));
+  return normalize_spelling(text) == "auto" ? 0 : static_cast<unsigned>(parse_count(text, 1, max_workers));
 }
 
 uint64_t parse_scratch_limit(Text text) {
   const uint64_t size = parse_size(text);
-  if (size >= least_scratch) return size;
+  if (size >= min_scratch_limit) return size;
   throw Error(Failure::usage, fmt::format("'{}' is less than 1 MiB", escape(text)),
               "a number without a unit counts bytes; write a size such as 10G");
 }
@@ -47,7 +49,7 @@ Text not_empty(Text text) {
   return text;
 }
 
-// The name is from the user database, since a user can set a variable to anything.
+// $USER comes from the user database, because a user could set the variable to anything.
 Path parse_allowed_target(Text text) {
   const auto own_name = [](Text variable) -> std::optional<std::string> {
     return variable == "USER" ? std::optional(user_name(::getuid())) : std::nullopt;
@@ -62,31 +64,36 @@ std::vector<Setting> job_settings() {
   return {
       {"on-failure", dispositions,
        "What becomes of the output after a non-zero exit, a crash, Ctrl-C or scancel (default: rollback)",
-       R"("hold")", [](Settings& s, Text text) { s.on_failure = choose<Disposition>(text, dispositions); }},
+       R"("hold")",
+       [](Settings& s, Text text) { s.job.on_failure = choose<Disposition>(text, dispositions); }},
       {"on-interrupt", dispositions,
        "What becomes of the output after a time limit, preemption or requeue, or SIGTERM outside Slurm "
        "(default: hold)",
        R"("rollback")",
-       [](Settings& s, Text text) { s.on_interrupt = choose<Disposition>(text, dispositions); }},
+       [](Settings& s, Text text) { s.job.on_interrupt = choose<Disposition>(text, dispositions); }},
       {"retries", "N", "Roll a failed job back and start it again, up to N times (default: 0)", "2",
-       [](Settings& s, Text text) { s.retries = static_cast<unsigned>(parse_count(text, 0, most_retries)); }},
+       [](Settings& s, Text text) {
+         s.job.retries = static_cast<unsigned>(parse_count(text, 0, max_retries));
+       }},
       {"capture", capture_modes,
        "How the job's writes are caught (default: view, or shared on several nodes)", R"("side")",
-       [](Settings& s, Text text) { s.capture = choose<CaptureMode>(text, capture_modes); }},
+       [](Settings& s, Text text) { s.job.capture = choose<CaptureMode>(text, capture_modes); }},
       {"node-timeout", "TIME",
        "In a job on several nodes, give up on one that has been silent for this long (default: 5min)",
        R"("10min")",
-       [](Settings& s, Text text) { s.node_timeout = std::max(parse_age(text), std::chrono::seconds(1)); }},
+       [](Settings& s, Text text) {
+         s.job.node_timeout = std::max(parse_duration(text), std::chrono::seconds(1));
+       }},
       {"checkpoint-on", "GLOB",
        "Commit all output so far whenever such a file is closed or renamed into place", R"(["*.cpt"])",
-       [](Settings& s, Text text) { s.checkpoint_on.push_back(not_empty(text)); },
-       [](Settings& s) { s.checkpoint_on.clear(); }},
+       [](Settings& s, Text text) { s.job.checkpoint_on.push_back(not_empty(text)); },
+       [](Settings& s) { s.job.checkpoint_on.clear(); }},
       {"direct", "GLOB", "Write such files straight to the target: they grow live and survive a rollback",
-       R"(["*.log"])", [](Settings& s, Text text) { s.direct.push_back(not_empty(text)); },
-       [](Settings& s) { s.direct.clear(); }},
+       R"(["*.log"])", [](Settings& s, Text text) { s.job.direct.push_back(not_empty(text)); },
+       [](Settings& s) { s.job.direct.clear(); }},
       {"temp", "GLOB", "Keep such files on scratch, and never ship them", R"(["__pycache__/", "*.tmp"])",
-       [](Settings& s, Text text) { s.temp.push_back(not_empty(text)); },
-       [](Settings& s) { s.temp.clear(); }},
+       [](Settings& s, Text text) { s.job.temp.push_back(not_empty(text)); },
+       [](Settings& s) { s.job.temp.clear(); }},
   };
 }
 
@@ -103,7 +110,9 @@ std::vector<Setting> transaction_settings() {
        "Once the job is over, stop waiting for a target that makes no progress (default: 10s if calls fail, "
        "10min if they hang)",
        R"("30min")",
-       [](Settings& s, Text text) { s.give_up_after = std::max(parse_age(text), std::chrono::seconds(1)); }},
+       [](Settings& s, Text text) {
+         s.give_up_after = std::max(parse_duration(text), std::chrono::seconds(1));
+       }},
       {"workers", "N|auto", "Parallel transfers to the target (default: auto)", "16",
        [](Settings& s, Text text) { s.workers = parse_workers(text); }},
       {"on-conflict", resolutions,
@@ -165,7 +174,7 @@ const std::vector<Setting>& all_limits() {
        [](Settings& s) { s.limits.allowed_targets.clear(); }},
       {"workers", "N", "The most parallel transfers of one transaction (default: 128 for auto)", "32",
        [](Settings& s, Text text) {
-         s.limits.workers = static_cast<unsigned>(parse_count(text, 1, most_workers));
+         s.limits.workers = static_cast<unsigned>(parse_count(text, 1, max_workers));
        }},
       {"scratch-limit", "SIZE", "The most scratch of one transaction (default: no limit)", R"("100G")",
        [](Settings& s, Text text) { s.limits.scratch_limit = parse_scratch_limit(text); }},

@@ -1,4 +1,5 @@
-// The one list of settings. Flags, variables, canny.toml, the help and the man pages all derive from it.
+// Holds the only list of settings. The flags, the variables, the keys of canny.toml, the help and the man
+// pages are all generated from it.
 #pragma once
 
 #include <string>
@@ -10,29 +11,30 @@
 namespace canny {
 
 struct Setting {
-  std::string name;     // of the flag and the key
-  std::string value;    // such as "SIZE"; empty for a switch
-  std::string help;     // names the default
-  std::string example;  // in TOML
+  std::string name;     // This is the name of both the flag and the key in canny.toml.
+  std::string value;    // This describes the value, such as "SIZE". It is empty for a switch.
+  std::string help;     // This should mention the default.
+  std::string example;  // This is a value in TOML syntax.
 
-  // Takes one value. Throws a usage Error for a bad one.
+  // Parses and stores one value. Throws a usage Error for a bad value.
   void (*set)(Settings&, const std::string&) = nullptr;
-  // Only for a list, to which set() adds. The strongest source that gives the list replaces it.
+  // Only a list has this function. set() appends to a list, and clear() empties it, so that a stronger source
+  // replaces the list of a weaker one.
   void (*clear)(Settings&) = nullptr;
-  std::string letters;
+  std::string short_names;
 
-  // CANNY_SCRATCH_LIMIT
+  // Returns the name of the variable, such as CANNY_SCRATCH_LIMIT.
   [[nodiscard]] std::string variable() const;
   [[nodiscard]] bool is_list() const { return clear != nullptr; }
 
-  // Takes all that one source gives. An error begins with the source's name.
+  // Applies all the values that one source gives. An error message starts with `source`.
   void apply(Settings& settings, const std::vector<std::string>& texts, const std::string& source) const;
 };
 
 const std::vector<Setting>& all_settings();
 const Setting& setting_named(std::string_view name);
 
-// The keys of `[limits]`, which only the site's file can give.
+// Returns the keys of `[limits]`, which only the site's file can set.
 const std::vector<Setting>& all_limits();
 
 std::vector<std::string> names_of(const std::vector<Setting>& settings);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "cli/settings/spelling.hpp"
+#include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 
@@ -43,7 +44,7 @@ struct Quantity {
   std::string_view unit;
 };
 
-// Takes "1.5 gib" off the front.
+// Removes a number and its unit, such as "1.5 gib", from the front of the text.
 Quantity take_quantity(std::string_view& text) {
   const std::optional<double> number = to_number<double>(take_all(text, "0123456789."));
   take_all(text, " ");
@@ -72,7 +73,7 @@ std::optional<double> seconds_in(std::string_view unit) {
   return std::nullopt;
 }
 
-std::optional<double> age_in_units(std::string_view text) {
+std::optional<double> duration_with_units(std::string_view text) {
   if (text == "0") return 0;
   double total = 0;
   while (!text.empty()) {
@@ -84,8 +85,9 @@ std::optional<double> age_in_units(std::string_view text) {
   return total;
 }
 
-// Slurm's M:S, H:M:S, D-H, D-H:M and D-H:M:S. Its bare M is left out: others would mean days by it.
-std::optional<double> age_as_in_slurm(std::string_view text) {
+// Parses Slurm's forms M:S, H:M:S, D-H, D-H:M and D-H:M:S. A bare number is not accepted, because it means
+// minutes to Slurm, but many users would mean days.
+std::optional<double> duration_in_slurm_format(std::string_view text) {
   std::string separators(text);
   std::erase_if(separators, [](char letter) { return digits.find(letter) != std::string_view::npos; });
   std::vector<double> scales{day, hour, minute, 1};
@@ -107,7 +109,7 @@ std::optional<double> age_as_in_slurm(std::string_view text) {
 }  // namespace
 
 uint64_t parse_size(std::string_view text) {
-  const std::string spelling = normal_spelling(text);
+  const std::string spelling = normalize_spelling(text);
   std::string_view rest = spelling;
   const auto [number, unit] = take_quantity(rest);
   const std::optional<double> scale = bytes_in(unit);
@@ -121,10 +123,11 @@ uint64_t parse_size(std::string_view text) {
   return static_cast<uint64_t>(bytes);
 }
 
-std::chrono::seconds parse_age(std::string_view text) {
-  const std::string spelling = normal_spelling(text);
+std::chrono::seconds parse_duration(std::string_view text) {
+  const std::string spelling = normalize_spelling(text);
   const bool as_in_slurm = spelling.find_first_of("-:") != std::string::npos;
-  const std::optional<double> seconds = as_in_slurm ? age_as_in_slurm(spelling) : age_in_units(spelling);
+  const std::optional<double> seconds =
+      as_in_slurm ? duration_in_slurm_format(spelling) : duration_with_units(spelling);
   if (spelling.empty() || !seconds || *seconds > 1000 * 365 * day) {
     throw bad_value(text, "a length of time",
                     "write it with a unit, as 90min, 12h or 7d, or as Slurm's 2-12:00:00");
@@ -132,40 +135,25 @@ std::chrono::seconds parse_age(std::string_view text) {
   return std::chrono::seconds(std::llround(*seconds));
 }
 
-uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most) {
-  const std::optional<uint64_t> number = to_number<uint64_t>(normal_spelling(text));
-  if (number && *number >= least && *number <= most) return *number;
-  throw bad_value(text, fmt::format("a whole number from {} to {}", least, most));
+uint64_t parse_count(std::string_view text, uint64_t minimum, uint64_t maximum) {
+  const std::optional<uint64_t> number = to_number<uint64_t>(normalize_spelling(text));
+  if (number && *number >= minimum && *number <= maximum) return *number;
+  throw bad_value(text, fmt::format("a whole number from {} to {}", minimum, maximum));
 }
 
 bool parse_switch(std::string_view text) {
-  const std::string word = normal_spelling(text);
+  const std::string word = normalize_spelling(text);
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
   if (word == "false" || word == "no" || word == "off" || word == "0") return false;
   throw bad_value(text, "true or false");
 }
 
 size_t parse_choice(std::string_view text, const std::vector<std::string>& choices) {
-  const auto found = std::ranges::find(choices, normal_spelling(text));
+  const auto found = std::ranges::find(choices, normalize_spelling(text));
   if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
-  const std::optional<std::string> guess = nearest(text, choices);
+  const std::optional<std::string> guess = closest_match(text, choices);
   throw bad_value(text, fmt::format("one of {}", fmt::join(choices, ", ")),
                   guess ? fmt::format("did you mean '{}'?", *guess) : "");
-}
-
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  while (!text.empty()) {
-    const std::string_view part = text.substr(0, text.find(separator));
-    if (!part.empty()) parts.emplace_back(part);
-    text.remove_prefix(std::min(text.size(), part.size() + 1));
-  }
-  return parts;
-}
-
-std::optional<std::string> environment_value(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread changes the environment
-  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
 std::optional<std::string> expand_variables(std::string_view text, const VariableLookup& look_up) {

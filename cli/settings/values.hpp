@@ -1,4 +1,5 @@
-// Reads values as people type them. A bad one throws a usage Error that shows the value and the right form.
+// Parses values in the forms in which people type them. For a bad value, each function throws a usage Error
+// that shows the value and the correct form.
 #pragma once
 
 #include <chrono>
@@ -11,26 +12,20 @@
 
 namespace canny {
 
-// "10G", "10 GiB" and "1.5t" count in powers of 1024, and "10 GB" in powers of 1000, as in coreutils.
+// As in coreutils, "10G", "10 GiB" and "1.5t" use powers of 1024, and "10 GB" uses powers of 1000.
 uint64_t parse_size(std::string_view text);
 
-// "7d", "1h30m", "2 weeks", or Slurm's "2-12:00:00".
-std::chrono::seconds parse_age(std::string_view text);
+// Accepts forms such as "7d", "1h30m", "2 weeks", and Slurm's "2-12:00:00".
+std::chrono::seconds parse_duration(std::string_view text);
 
-uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most);
+uint64_t parse_count(std::string_view text, uint64_t minimum, uint64_t maximum);
 
 bool parse_switch(std::string_view text);
 
-// The index of the choice.
+// Returns the index of the choice that the text names.
 size_t parse_choice(std::string_view text, const std::vector<std::string>& choices);
 
-// "a|b" gives "a" and "b". Empty parts are left out.
-std::vector<std::string> split(std::string_view text, char separator);
-
-// Nothing if the variable is unset or empty.
-std::optional<std::string> environment_value(const char* name);
-
-// Replaces $NAME and ${NAME}. Nothing if one of them has no value.
+// expand_variables() replaces $NAME and ${NAME}. It returns nothing if one of the variables has no value.
 using VariableLookup = std::function<std::optional<std::string>(const std::string&)>;
 std::optional<std::string> expand_variables(std::string_view text, const VariableLookup& look_up);
 

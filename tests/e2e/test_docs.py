@@ -71,7 +71,7 @@ def test_the_json_page_has_every_member(alice, target):
 
 
 def test_the_troubleshooting_page_quotes_real_messages():
-    sources = b"".join(path.read_bytes() for directory in ("cli", "spank-plugin", "stagers", "txn")
+    sources = b"".join(path.read_bytes() for directory in ("cli", "job", "spank-plugin", "stagers", "txn")
                        for path in (PROJECT / directory).rglob("*.[ch]pp"))
     programs = re.sub(rb'"\s+"', b"", sources)
     messages = re.findall(r"(?m)^\| `([^`]+)` \|", PAGES["troubleshooting.md"])

@@ -1,20 +1,25 @@
-// What the supervisor decides from patterns, from a job's end and from what Slurm says.
+// Tests what the supervisor concludes from patterns, from the way a job ended, and from Slurm's answers.
 #include <sys/wait.h>
 
 #include <catch2/catch.hpp>
 
-#include "cli/job/globs.hpp"
-#include "cli/job/verdict.hpp"
-#include "cli/slurm/submission.hpp"
-#include "spank-plugin/protocol.hpp"
+#include "job/api/front_end.hpp"
+#include "job/api/options.hpp"
+#include "job/policy/path_patterns.hpp"
+#include "job/policy/result.hpp"
+#include "job/protocol/string_list.hpp"
+#include "job/slurm/scontrol.hpp"
+#include "job/slurm/slurm_job.hpp"
+#include "job/slurm/submission.hpp"
+#include "txn/base/error.hpp"
 
 namespace canny {
 
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
 TEST_CASE("globs follow gitignore's rules") {
-  const auto matches = [](const Words& patterns, const char* file) {
-    return Globs(patterns, "/proj/out").match(file, false);
+  const auto matches = [](const Strings& patterns, const char* file) {
+    return PathPatterns(patterns, "/proj/out").match(file, false);
   };
   CHECK(matches({"*.log"}, "a/b/.c.log"));
   CHECK_FALSE(matches({"*.log"}, "a.log.1"));
@@ -45,35 +50,35 @@ TEST_CASE("a job that Slurm has ended is no success, whatever its status") {
       {"JobName=x JobState=RUNNING\n JobState=COMPLETING Reason=None Restarts=1", Disposition::rollback},
   }));
   CAPTURE(text);
-  const Fate fate = SlurmJob{.restarts = 1}.fate(JobRecord(text));
-  const Ending ending = ending_for(judge({.fate = fate}), Settings());
+  const SlurmJobState slurm_state = SlurmJob{.restarts = 1}.slurm_state(SlurmJobInfo(text));
+  const TransactionEnding ending = ending_for(classify_exit({.slurm_state = slurm_state}), JobPolicy());
   CHECK(ending.disposition == disposition);
-  CHECK((ending.status == 0) == (disposition == Disposition::commit));
+  CHECK((ending.exit_status == 0) == (disposition == Disposition::commit));
 }
 
 TEST_CASE("a SIGTERM passes for a warning only if the controller says that the job still runs") {
-  const auto outcome = [](Fate fate, int status) {
-    return judge({.wait_status = W_EXITCODE(status, 0),
-                  .fate = fate,
-                  .was_sent_sigterm = true,
-                  .is_batch_script = true})
+  const auto outcome = [](SlurmJobState slurm_state, int status) {
+    return classify_exit({.wait_status = W_EXITCODE(status, 0),
+                          .slurm_state = slurm_state,
+                          .was_sent_sigterm = true,
+                          .is_batch_script = true})
         .outcome;
   };
-  CHECK(outcome(Fate::running, 0) == Outcome::success);
-  CHECK(outcome(Fate::running, 1) == Outcome::interrupted);
-  CHECK(outcome(Fate::unknown, 0) == Outcome::interrupted);
+  CHECK(outcome(SlurmJobState::running, 0) == JobOutcome::success);
+  CHECK(outcome(SlurmJobState::running, 1) == JobOutcome::interrupted);
+  CHECK(outcome(SlurmJobState::unknown, 0) == JobOutcome::interrupted);
 }
 
 TEST_CASE("a submission keeps the names of exported variables, and not their values") {
   CHECK(without_exported_values({"--export=ALL,A=1,B", "-c3", "--export", "C='x,y',D=2", "--expo=E=3"}) ==
-        Words{"--export=ALL,A,B", "-c3", "--export", "C,D", "--expo=E"});
+        Strings{"--export=ALL,A,B", "-c3", "--export", "C,D", "--expo=E"});
   CHECK(without_exported_values({"--exclude=n1", "--export-file=a=b"}) ==
-        Words{"--exclude=n1", "--export-file=a=b"});
+        Strings{"--exclude=n1", "--export-file=a=b"});
 }
 
-TEST_CASE("any words survive the trip through a variable") {
-  const Words words{"", "a b", "%", "%_", " ", "\n\xff"};
-  CHECK(spank::decode_words(spank::encode_words(words)) == words);
+TEST_CASE("any list of strings survives encoding as one variable") {
+  const Strings strings{"", "a b", "%", "%_", " ", "\n\xff"};
+  CHECK(protocol::decode_list(protocol::encode_list(strings)) == strings);
 }
 
 }  // namespace canny

@@ -1,0 +1,48 @@
+#include "cli/driver/earlier_transactions.hpp"
+
+#include "cli/lookup/endings.hpp"
+#include "cli/lookup/lookup.hpp"
+#include "cli/lookup/messages.hpp"
+#include "cli/report/display_state.hpp"
+#include "job/text/format.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+constexpr size_t max_listed = 3;
+
+bool is_earlier_attempt(const StoredTransaction& stored, const TargetOptions& target,
+                        const JobDescription& job) {
+  return display_state_of(stored) == DisplayState::dead && !stored.may_be_rescued_elsewhere &&
+         !slurm_job_of(job).empty() && slurm_job_of(stored.job) == slurm_job_of(job) && stored.owner &&
+         stored.owner->run_id != target.run_id;
+}
+
+}  // namespace
+
+void review_earlier_transactions(const TargetOptions& target, const JobDescription& job,
+                                 const ReceiptStore& store) {
+  try {
+    size_t count = 0;
+    for (const StoredTransaction& stored : list_transactions(target)) {
+      const DisplayState display_state = display_state_of(stored);
+      if (is_earlier_attempt(stored, target, job)) {
+        roll_back_found(with_receipt(target, stored, store), Takeover::if_proven_dead);
+        log::notice("rolled back {}, a dead earlier attempt of this job", stored.id);
+      } else if (needs_attention(display_state) && ++count <= max_listed) {
+        log::notice("your transaction {} of {} is {} in this target; next: {}", stored.id,
+                    format_time(stored.began), name_of(display_state),
+                    next_command(with_receipt(target, stored, store)));
+      }
+    }
+    if (count > max_listed) {
+      log::notice("and {} more; see: canny status {}", count - max_listed, shell_quote(target.path.string()));
+    }
+  } catch (const Error& error) {
+    log::debug("cannot review the transactions in {}: {}", escape(target.path.string()), error.what());
+  }
+}
+
+}  // namespace canny

@@ -1,0 +1,110 @@
+#include "cli/driver/transaction_options.hpp"
+
+#include <boost/filesystem/operations.hpp>
+
+#include "cli/receipts/receipt_store.hpp"
+#include "cli/settings/settings.hpp"
+#include "cli/settings/target.hpp"
+#include "job/capture/mount_table.hpp"
+#include "job/process/initial_state.hpp"
+#include "job/slurm/slurm_job.hpp"
+#include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
+
+namespace canny {
+namespace {
+
+// Returns 0 if the user can create files in the directory, and otherwise the errno.
+int write_access_error(const Path& directory) {
+  return ::access((directory / ".").c_str(), W_OK | X_OK) == 0 ? 0 : errno;
+}
+
+// Falls back to other directories, so that a job needs no flag even if its target contains /tmp.
+Path default_scratch(const Path& first_choice, const std::optional<Path>& covered) {
+  for (const Path& candidate : {first_choice, Path("/tmp"), Path("/var/tmp")}) {
+    if (write_access_error(candidate) != 0 || (covered && is_within(resolve(candidate), *covered))) continue;
+    if (candidate != first_choice) {
+      log::warning("cannot use {} as scratch; using {}", escape(first_choice.string()), candidate.string());
+    }
+    return candidate;
+  }
+  return first_choice;
+}
+
+std::optional<uint64_t> scratch_limit(const Settings& settings) {
+  const std::optional<uint64_t>& site_limit = settings.limits.scratch_limit;
+  if (!site_limit) return settings.scratch_limit;
+  if (!settings.scratch_limit) return site_limit;
+  return std::min(*settings.scratch_limit, *site_limit);
+}
+
+void warn_if_in_memory(const Path& scratch) {
+  const std::string type = MountEntry::containing(scratch).type;
+  if (type != "tmpfs" && type != "ramfs") return;
+  log::warning("scratch {} is {}, which counts as the job's memory; see --scratch and --scratch-limit",
+               escape(scratch.string()), type);
+}
+
+// Checks the rescue directory now, and creates it if it is missing. When it is needed, the job has already
+// run, and it is too late to report a mistake.
+std::optional<Path> usable_rescue(const Settings& settings, const Path& target) {
+  if (!settings.rescue) return std::nullopt;
+  const Path rescue = resolve(*settings.rescue);
+  const std::string name = escape(rescue.string());
+  if (is_within(rescue, target)) {
+    throw Error(Failure::usage, fmt::format("the rescue directory {} is inside the target", name),
+                "give --rescue a directory on another file system");
+  }
+  ::mkdir(rescue.c_str(), S_IRWXU);
+  if (const int code = write_access_error(rescue)) {
+    throw Error(Failure::usage, fmt::format("cannot use {} for rescue: {}", name, describe_errno(code)),
+                "give --rescue a directory that you can write to");
+  }
+  return rescue;
+}
+
+JobDescription describe_job(const Invocation& invocation) {
+  boost::system::error_code unknown;
+  JobDescription job{.kind = invocation.command,
+                     .command = {"canny", invocation.command},
+                     .directory = boost::filesystem::current_path(unknown).string()};
+  job.command.insert(job.command.end(), invocation.arguments.begin(), invocation.arguments.end());
+  if (const std::string id = slurm_job_id(); !id.empty()) job.labels[slurm_job_label] = id;
+  return job;
+}
+
+}  // namespace
+
+Path usable_scratch(const Settings& settings, const std::optional<Path>& covered) {
+  const Path wanted = scratch_directory(settings);
+  Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, covered));
+  const std::string name = escape(scratch.string());
+  if (covered && is_within(scratch, *covered)) {
+    throw Error(Failure::usage, fmt::format("the scratch directory {} is inside the target", name),
+                "name a local directory outside it with --scratch DIR");
+  }
+  if (const int code = write_access_error(scratch)) {
+    throw Error(Failure::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(code)),
+                "name a local directory that you can write to with --scratch DIR");
+  }
+  return scratch;
+}
+
+TransactionOptions transaction_options(const Invocation& invocation, const Path& target, WriterKind writer) {
+  const Settings& settings = invocation.settings;
+  TransactionOptions options{.target = make_target(settings, target),
+                             .job = describe_job(invocation),
+                             .writer = writer,
+                             .umask = original_umask()};
+  check_allowed(settings.limits, options.target.path);
+  const bool is_job = writer == WriterKind::job;
+  options.scratch = usable_scratch(settings, is_job ? std::optional(options.target.path) : std::nullopt);
+  options.scratch_limit = scratch_limit(settings);
+  if (is_job && !options.scratch_limit) warn_if_in_memory(options.scratch);
+  if (!invocation.has("dry-run")) options.rescue = usable_rescue(settings, options.target.path);
+  return options;
+}
+
+}  // namespace canny

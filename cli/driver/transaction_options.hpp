@@ -1,0 +1,20 @@
+// Turns the command line, the settings and the site's limits into the options of a new transaction.
+#pragma once
+
+#include <optional>
+
+#include "cli/arguments/command.hpp"
+#include "cli/settings/settings.hpp"
+#include "txn/transaction.hpp"
+
+namespace canny {
+
+// Returns the resolved scratch directory. Throws a usage Error if the user cannot write there, or if it is
+// inside `covered`, the resolved directory that a job's view will cover.
+Path usable_scratch(const Settings& settings, const std::optional<Path>& covered);
+
+// Returns the options, which the caller may still adjust. Throws a usage Error if the site forbids the
+// target, or if the scratch or rescue directory cannot be used.
+TransactionOptions transaction_options(const Invocation& invocation, const Path& target, WriterKind writer);
+
+}  // namespace canny

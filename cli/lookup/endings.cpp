@@ -1,0 +1,68 @@
+#include "cli/lookup/endings.hpp"
+
+#include <algorithm>
+
+#include "cli/lookup/messages.hpp"
+#include "cli/receipts/receipt_store.hpp"
+#include "cli/report/receipt.hpp"
+
+namespace canny {
+
+std::optional<TransactionStatus> outcome_after_failure(const FoundTransaction& found) {
+  try {
+    const std::vector<StoredTransaction> all = transactions_in(found.target);
+    const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
+    if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
+    const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run_id);
+    if (!is_ours) return std::nullopt;
+    if (stored->state == ManifestState::ready) return TransactionStatus::held;
+    if (stored->state == ManifestState::stalled) return TransactionStatus::stalled;
+    return is_half_published(stored->state) ? std::optional(TransactionStatus::half_published) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Receipt failure_receipt(const FoundTransaction& found, TransactionStatus outcome, const Error& error) {
+  Receipt receipt = found.as_receipt();
+  receipt.outcome = outcome;
+  receipt.reason.clear();
+  if (outcome == TransactionStatus::stalled && receipt.saved_in.empty())
+    receipt.saved_in = found.stored->scratch;
+  receipt.error_report.reset();
+  receipt.note_failure(error);
+  return receipt;
+}
+
+Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vector<Output>& outputs) {
+  receipt.outcome = outcome;
+  receipt.exit_status = 0;
+  if (outcome == TransactionStatus::committed) receipt.fail_for_leftovers();
+  if (outcome == TransactionStatus::rolled_back && receipt.is_undo_incomplete)
+    receipt.exit_status = static_cast<int>(Failure::io);
+  receipt.error_report.reset();
+  receipt.saved_in.clear();
+  receipt.statistics.backlog_entries = 0;
+  receipt.statistics.backlog_bytes = 0;
+  receipt.statistics.drain_estimate = {};
+  receipt.statistics.shipping_error.clear();
+  ReceiptStore(ReceiptStore::Mode::write).save(receipt, [&](const auto& visit) {
+    for (const Output& output : outputs) visit(output);
+  });
+  receipt.reason.clear();  // The saved receipt says why the job ended, but this command need not repeat that.
+  return receipt;
+}
+
+Receipt roll_back_found(const FoundTransaction& found, Takeover takeover,
+                        const std::optional<Path>& saved_in) {
+  if (found.kept_without_manifest) {
+    discard_saved_output(found.target, found.id, *found.kept_without_manifest);
+  } else {
+    roll_back(found.target, found.id, takeover, saved_in);
+    if (found.is_empty_remnant() && found.as_receipt().outcome != TransactionStatus::rolled_back)
+      throw not_on_target_error(found);
+  }
+  return save_ending(found.as_receipt(), TransactionStatus::rolled_back, {});
+}
+
+}  // namespace canny

@@ -1,0 +1,84 @@
+#include "cli/lookup/listing.hpp"
+
+#include <boost/filesystem/operations.hpp>
+#include <map>
+
+#include "cli/receipts/receipt_store.hpp"
+#include "cli/report/receipt.hpp"
+#include "cli/settings/settings.hpp"
+#include "cli/settings/target.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
+
+namespace canny {
+namespace {
+
+using Indexed = std::map<std::string, Receipt>;  // The key is the transaction id.
+
+// A missing transaction is not removed from the index at once. It may be on another node's local disk, or be
+// too new for this client's cache.
+constexpr std::chrono::seconds forget_missing_after = std::chrono::days(7);
+
+std::map<Path, Indexed> index_by_target(const ReceiptStore& store) {
+  std::map<Path, Indexed> targets;
+  for (const Receipt& receipt : store.indexed()) targets[receipt.target][receipt.id] = receipt;
+  return targets;
+}
+
+void add(TransactionListing& listing, const TargetOptions& target, std::vector<StoredTransaction> present,
+         Indexed& indexed) {
+  for (StoredTransaction& stored : present) {
+    FoundTransaction found{stored.id, target, std::move(stored)};
+    if (const auto entry = indexed.extract(found.id)) found.receipt = entry.mapped();
+    look_for_kept_output(found);
+    listing.found.push_back(std::move(found));
+  }
+  std::erase_if(indexed, [&](const auto& entry) {
+    FoundTransaction found{entry.first, target, std::nullopt, entry.second};
+    look_for_kept_output(found);
+    if (found.stored) listing.found.push_back(found);
+    return found.stored.has_value();
+  });
+}
+
+void add_indexed(TransactionListing& listing, const TargetOptions& target, Indexed& indexed,
+                 const ReceiptStore& store) {
+  try {
+    add(listing, target, transactions_in(target), indexed);
+  } catch (const Error& error) {
+    if (indexed.empty()) return;  // This is only the working directory, which need not be readable.
+    log::warning("{}", error.what());
+    listing.exit_status = static_cast<int>(error.failure());
+    return;
+  }
+  for (const auto& [id, missing] : indexed) {
+    if (Timestamp::now().seconds - missing.began.seconds > forget_missing_after.count()) store.forget(id);
+  }
+}
+
+}  // namespace
+
+TransactionListing list_directory(const Settings& settings, const Path& directory, ListingScope scope) {
+  const ReceiptStore store(ReceiptStore::Mode::read);
+  std::map<Path, Indexed> targets = index_by_target(store);
+  const TargetOptions top = make_target(settings, directory);
+  TransactionListing listing;
+  add(listing, top, list_transactions(top), targets[top.path]);
+  for (auto& [path, indexed] : targets) {
+    if (scope == ListingScope::directory_only || path == top.path || !is_within(path, top.path)) continue;
+    add_indexed(listing, make_target(settings, path), indexed, store);
+  }
+  return listing;
+}
+
+TransactionListing list_everywhere(const Settings& settings) {
+  const ReceiptStore store(ReceiptStore::Mode::read);
+  std::map<Path, Indexed> targets = index_by_target(store);
+  boost::system::error_code removed;
+  if (const Path here = boost::filesystem::current_path(removed); !removed) targets.try_emplace(here);
+  TransactionListing listing;
+  for (auto& [path, indexed] : targets) add_indexed(listing, make_target(settings, path), indexed, store);
+  return listing;
+}
+
+}  // namespace canny

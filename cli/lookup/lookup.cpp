@@ -1,0 +1,182 @@
+#include "cli/lookup/lookup.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/report/receipt.hpp"
+#include "cli/settings/account.hpp"
+#include "cli/settings/spelling.hpp"
+#include "cli/settings/target.hpp"
+#include "job/text/format.hpp"
+#include "stagers/common/paths.hpp"
+#include "txn/base/descriptor.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
+#include "txn/base/paths.hpp"
+
+namespace canny {
+namespace {
+
+Timestamp start_time_of(const FoundTransaction& found) { return found.as_receipt().began; }
+
+std::vector<FoundTransaction> search(const Invocation& invocation, const std::string& name) {
+  const std::optional<std::string> given = invocation.value("target");
+  std::map<std::string, FoundTransaction> matches;
+  std::set<Path> targets;
+  if (given) targets.insert(resolve(*given));
+  for (Receipt& receipt : ReceiptStore(ReceiptStore::Mode::read).find_by_name(name)) {
+    if (given && !targets.contains(receipt.target)) continue;
+    targets.insert(receipt.target);
+    const std::string id = receipt.id;
+    matches[id] = {id, make_target(invocation.settings, receipt.target), std::nullopt, std::move(receipt)};
+  }
+  if (targets.empty()) targets.insert(resolve("."));
+
+  for (const Path& path : targets) {
+    const TargetOptions target = make_target(invocation.settings, path);
+    for (StoredTransaction& stored : transactions_in(target)) {
+      if (!matches_name(name, stored.id, slurm_job_of(stored.job))) continue;
+      FoundTransaction& found = matches[stored.id];
+      found.id = stored.id;
+      found.target = target;
+      found.stored = std::move(stored);
+    }
+  }
+  const std::optional<Path> from =
+      invocation.has("from") ? std::optional(resolve(*invocation.value("from"))) : std::nullopt;
+  if (matches.empty() && from && is_saved_in(*from, name))
+    matches[name] = {name, make_target(invocation.settings, *targets.begin())};
+  for (auto& [id, found] : matches) look_for_kept_output(found, from);
+
+  std::vector<FoundTransaction> result;
+  result.reserve(matches.size());
+  for (auto& [id, found] : matches) result.push_back(std::move(found));
+  std::ranges::stable_sort(result, {}, start_time_of);
+  return result;
+}
+
+Error ambiguous_name_error(const std::string& name, const std::vector<FoundTransaction>& matches) {
+  constexpr size_t max_listed = 8;
+  std::vector<std::string> ids;
+  for (const FoundTransaction& found : std::span(matches).first(std::min(matches.size(), max_listed))) {
+    const std::string job = slurm_job_of(found.job());
+    ids.push_back(job.empty() ? found.id : fmt::format("{} (job {})", found.id, escape(job)));
+  }
+  return {Failure::usage, fmt::format("'{}' could mean {} transactions", escape(name), matches.size()),
+          fmt::format("name one of {}{}", fmt::join(ids, ", "), matches.size() > max_listed ? ", ..." : "")};
+}
+
+// Users often copy an id from a listing of the target, or let the shell complete it as a path. So accept a
+// name such as `out/.canny-ID/` too.
+std::string extract_id(const std::string& name) {
+  constexpr std::string_view prefix = ".canny-";
+  const std::string_view last = last_component(name);
+  const std::string id(last.starts_with(prefix) ? transaction_id_of(last).value_or(last.substr(prefix.size()))
+                                                : name);
+  return id.find('_') == std::string::npos ? normalize_spelling(id) : id;
+}
+
+Error unknown_name_error(const std::string& name, const std::optional<std::string>& given) {
+  const std::string message =
+      fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : "");
+  const bool is_directory = !name.empty() && ::access((name + "/.").c_str(), F_OK) == 0;
+  if (!given && !is_directory) {
+    return {Failure::usage, message,
+            "'canny status' lists yours; -t DIR finds one that your index does not know"};
+  }
+  return {Failure::usage, message,
+          fmt::format("'canny status {}' lists those that are there", shell_quote(given.value_or(name)))};
+}
+
+}  // namespace
+
+Receipt FoundTransaction::as_receipt() const {
+  Receipt result = receipt.value_or(Receipt{.id = id, .target = target.path});
+  result.is_indexed = receipt.has_value();
+  if (!stored || !stored->is_mine || !stored->damage.empty()) return result;
+  result.job = stored->job;
+  result.host = stored->host;
+  result.is_undo_incomplete = stored->is_undo_incomplete;
+  // A full target also refuses additions to the manifest, so for a stalled transaction the manifest's
+  // statistics may be out of date.
+  if (result.outcome != TransactionStatus::stalled) result.statistics = stored->statistics;
+  result.has_full_statistics =
+      stored->state != ManifestState::stalled || result.outcome == TransactionStatus::stalled;
+  if (!receipt) result.began = stored->began;
+  return result;
+}
+
+std::string FoundTransaction::reference() const {
+  if (kept_without_manifest && (!receipt || receipt->saved_in != *kept_without_manifest))
+    return fmt::format("{} -t {} --from {}", id, shell_quote(target.path.string()),
+                       shell_quote(kept_without_manifest->string()));
+  return receipt ? id : fmt::format("{} -t {}", id, shell_quote(target.path.string()));
+}
+
+void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& from) {
+  if (found.stored && (found.stored->has_manifest || !found.stored->is_mine || !found.stored->damage.empty()))
+    return;
+  const Receipt receipt = found.receipt.value_or(Receipt{});
+  const Path saved_in = from.value_or(receipt.saved_in);
+  if (!is_saved_in(saved_in, found.id)) return;
+  found.kept_without_manifest = saved_in;
+  found.stored = {.id = found.id,
+                  .uid = ::geteuid(),
+                  .is_mine = true,
+                  .state = ManifestState::stalled,
+                  .began = receipt.began,
+                  .updated = receipt.began,
+                  .job = receipt.job,
+                  .statistics = receipt.statistics,
+                  .host = receipt.host,
+                  .scratch = saved_in};
+}
+
+std::vector<StoredTransaction> transactions_in(const TargetOptions& target) {
+  // Use open() and not stat(), because an NFS client may answer stat() from its cache.
+  if (!Descriptor(::open(target.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) &&
+      (errno == ENOENT || errno == ESTALE))
+    return {};
+  return list_transactions(target);
+}
+
+FoundTransaction with_receipt(const TargetOptions& target, const StoredTransaction& stored,
+                              const ReceiptStore& store) {
+  std::vector<Receipt> receipts = store.find_by_name(stored.id);
+  if (receipts.empty()) return {stored.id, target, stored};
+  return {stored.id, target, stored, std::move(receipts.back())};
+}
+
+FoundTransaction find_transaction(const Invocation& invocation, const std::string& name) {
+  std::vector<FoundTransaction> matches = search(invocation, extract_id(name));
+  if (matches.empty()) throw unknown_name_error(name, invocation.value("target"));
+  const bool is_one_job = std::ranges::all_of(
+      matches, [&](const FoundTransaction& found) { return slurm_job_of(found.job()) == name; });
+  if (is_one_job) {
+    if (std::ranges::none_of(matches,
+                             [](const FoundTransaction& found) { return found.stored.has_value(); })) {
+      return matches.back();
+    }
+    std::erase_if(matches, [](const FoundTransaction& found) { return !found.stored; });
+  }
+  if (matches.size() > 1) throw ambiguous_name_error(name, matches);
+  const FoundTransaction& found = matches.front();
+  if (found.stored && !found.stored->is_mine) {
+    const std::string user = escape(user_name(found.stored->uid));
+    throw Error(
+        Failure::usage, fmt::format("{} belongs to {}", found.id, user),
+        fmt::format("only its owner can read or end it; an administrator can use 'sudo -u {}'", user));
+  }
+  return found;
+}
+
+std::vector<Output> outputs_of(const FoundTransaction& found) {
+  if (found.kept_without_manifest) return {};
+  return found.stored ? list_outputs(found.target, found.id)
+                      : ReceiptStore(ReceiptStore::Mode::read).outputs(found.id);
+}
+
+}  // namespace canny

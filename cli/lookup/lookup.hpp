@@ -1,0 +1,58 @@
+// Finds the transaction that a user means by an ID on the command line.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/arguments/command.hpp"
+#include "cli/receipts/receipt_store.hpp"
+#include "cli/report/receipt.hpp"
+#include "txn/stored.hpp"
+
+namespace canny {
+
+// Combines what the target and the user's receipts say about a transaction. At least one of `stored` and
+// `receipt` is set.
+struct FoundTransaction {
+  std::string id;
+  TargetOptions target;
+  std::optional<StoredTransaction> stored;  // This is set if it is still on the target.
+  std::optional<Receipt> receipt;           // This is set if the user has a receipt for it.
+  // If a stalled transaction has lost its manifest, this is the directory that holds its output. `stored` is
+  // then filled in from the receipt.
+  std::optional<Path> kept_without_manifest;
+
+  [[nodiscard]] JobDescription job() const { return as_receipt().job; }
+  // Returns the id as the user must type it. That includes `-t DIR` if the index does not have the
+  // transaction.
+  [[nodiscard]] std::string reference() const;
+  // Returns the receipt, updated with what the target says about the job and its size.
+  [[nodiscard]] Receipt as_receipt() const;
+  // Returns true if only an empty directory is left. That happens if a process dies at the very beginning or
+  // the very end of its transaction, so the outcome is not known.
+  [[nodiscard]] bool is_empty_remnant() const {
+    return stored && !stored->has_manifest && stored->damage.empty() && !kept_without_manifest;
+  }
+};
+
+// Sets `kept_without_manifest` and `stored` if the target has no manifest for the transaction, but its output
+// is kept in `from` or in the directory that the receipt names.
+void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& from = std::nullopt);
+
+// Returns an empty list if the target does not exist.
+std::vector<StoredTransaction> transactions_in(const TargetOptions& target);
+
+// Pairs a transaction on a target with the user's receipt for it, if there is one.
+FoundTransaction with_receipt(const TargetOptions& target, const StoredTransaction& stored,
+                              const ReceiptStore& store);
+
+// Finds one of the user's transactions by its id, a prefix of its id, or a Slurm job id. If a Slurm job has
+// several transactions, it chooses the one that is still on a target, or the latest if all have ended. Throws
+// a usage Error if there is no match, or if the name is ambiguous.
+FoundTransaction find_transaction(const Invocation& invocation, const std::string& name);
+
+// Reads the outputs from the manifest, or from the receipt if the transaction has ended.
+std::vector<Output> outputs_of(const FoundTransaction& found);
+
+}  // namespace canny

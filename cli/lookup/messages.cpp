@@ -1,0 +1,136 @@
+#include "cli/lookup/messages.hpp"
+
+#include "cli/report/display_state.hpp"
+#include "cli/report/json_documents.hpp"
+#include "cli/report/progress.hpp"
+#include "cli/report/receipt.hpp"
+#include "cli/settings/account.hpp"
+#include "job/text/format.hpp"
+#include "job/text/print.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+const char* verb_for(TransactionStatus wanted) {
+  return wanted == TransactionStatus::committed ? "commit" : "roll back";
+}
+
+// Predicts how a commit or a rollback would fail, as far as the state of the transaction shows.
+std::optional<Failure> predicted_failure(const StoredTransaction& stored, TransactionStatus wanted) {
+  if (!stored.damage.empty()) return Failure::bad_data;
+  if (stored.owner && stored.liveness != Liveness::dead) return Failure::busy;
+  const bool is_too_late = wanted == TransactionStatus::committed ? stored.state == ManifestState::dropped
+                                                                  : stored.state == ManifestState::done;
+  const bool is_dead = wanted == TransactionStatus::committed && stored.state == ManifestState::open;
+  return is_too_late || is_dead ? std::optional(Failure::usage) : std::nullopt;
+}
+
+}  // namespace
+
+Json to_json(const FoundTransaction& found) {
+  const Receipt receipt = found.as_receipt();
+  const StoredTransaction* stored = found.stored ? &*found.stored : nullptr;
+  const bool is_known = stored == nullptr || (stored->is_mine && stored->damage.empty());
+  const bool has_owner = stored != nullptr && stored->owner;
+  return Json::object({
+      {"id", found.id},
+      {"state", stored != nullptr ? name_of(display_state_of(*stored)) : name_of(receipt.outcome)},
+      {"target", escape(found.target.path.string())},
+      {"uid", stored != nullptr ? stored->uid : ::getuid()},
+      {"job", is_known ? to_json(receipt.job) : Json()},
+      {"host", is_known ? Json(escape(receipt.host)) : Json()},
+      {"began", is_known ? to_json(receipt.began) : Json()},
+      {"updated", is_known && stored != nullptr ? to_json(stored->updated) : Json()},
+      {"owner", has_owner ? Json::object({{"host", escape(stored->owner->host)}, {"pid", stored->owner->pid}})
+                          : Json()},
+      {"statistics", is_known ? to_json(receipt.statistics) : Json()},
+      {"damage", text_or_null(stored != nullptr ? stored->damage : "")},
+      {"next", text_or_null(next_command(found))},
+  });
+}
+
+std::string user_of(const StoredTransaction& stored) { return escape(user_name(stored.uid)); }
+
+std::string next_command(const FoundTransaction& found) {
+  if (!found.stored) return "";
+  if (found.kept_without_manifest) return "canny export " + found.reference() + " DIR";
+  const StoredTransaction& stored = *found.stored;
+  switch (display_state_of(stored)) {
+    case DisplayState::held:
+    case DisplayState::stalled: return "canny commit " + found.reference();
+    case DisplayState::unknown:
+    case DisplayState::damaged: return "canny show " + found.reference();
+    case DisplayState::cleaning:
+      if (stored.owner && stored.liveness == Liveness::alive) return "";
+      [[fallthrough]];
+    case DisplayState::dead:
+    case DisplayState::half_published: return "canny recover " + shell_quote(found.target.path.string());
+    default: return "";
+  }
+}
+
+std::string describe_dry_run(const FoundTransaction& found, TransactionStatus wanted) {
+  return fmt::format("would {} {} of {} in {}", verb_for(wanted),
+                     describe_contents(found.as_receipt().statistics), found.id,
+                     escape(found.target.path.string()));
+}
+
+int print_dry_run(const FoundTransaction& found, TransactionStatus wanted, Takeover takeover,
+                  OutputFormat format) {
+  StoredTransaction stored = found.stored.value();
+  if (takeover == Takeover::forced && stored.liveness == Liveness::unknown) stored.liveness = Liveness::dead;
+  if (const std::optional<Failure> failure = predicted_failure(stored, wanted)) {
+    throw Error(*failure,
+                fmt::format("cannot {} {}: it is {}", verb_for(wanted), found.id, explain_state(stored)));
+  }
+  const std::vector<Output> outputs = outputs_of(found);
+  if (format == OutputFormat::json) {
+    print_line(
+        Json::document({{"dry_run", true}, {"transactions", Json::array().push(to_json(found))}}).dump());
+    return 0;
+  }
+  for (const Output& output : outputs)
+    print_line(fmt::format("{:7}  {}", name_of(output.kind), escape(output.path)));
+  print_line(describe_dry_run(found, wanted));
+  return 0;
+}
+
+Error missing_manifest_error(const FoundTransaction& found) {
+  return {Failure::io,
+          fmt::format("{} cannot be committed, since {} no longer has its manifest", found.id,
+                      escape(found.target.path.string())),
+          fmt::format("if the directory has moved, name it with -t DIR; otherwise save: canny export {0} DIR "
+                      "   discard: canny rollback {0}",
+                      found.reference())};
+}
+
+Error not_on_target_error(const FoundTransaction& found) {
+  const Receipt receipt = found.as_receipt();
+  const std::string target = escape(found.target.path.string());
+  if (receipt.outcome == TransactionStatus::committed) {
+    return {Failure::usage, fmt::format("{} has been committed to {}", found.id, target),
+            fmt::format("a commit cannot be undone; 'canny show {}' lists what it published", found.id)};
+  }
+  if (receipt.outcome == TransactionStatus::rolled_back) {
+    return {Failure::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};
+  }
+  return {Failure::usage, fmt::format("{} is no longer in {}", found.id, target),
+          "it has ended, its manifest was deleted, or the directory has moved; -t DIR looks in another"};
+}
+
+int report_already_ended(const FoundTransaction& found, TransactionStatus wanted, OutputFormat format) {
+  Receipt receipt = found.as_receipt();
+  if (receipt.outcome != wanted) throw not_on_target_error(found);
+  receipt.exit_status = 0;
+  if (format == OutputFormat::json) {
+    print_line(to_json(receipt).dump());
+  } else {
+    log::notice("{} has been {} already", found.id,
+                wanted == TransactionStatus::committed ? "committed" : "rolled back");
+  }
+  return 0;
+}
+
+}  // namespace canny

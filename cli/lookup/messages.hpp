@@ -1,0 +1,33 @@
+// Builds the messages and the JSON with which the commands describe a transaction that they have found.
+#pragma once
+
+#include <string>
+
+#include "cli/lookup/lookup.hpp"
+#include "cli/report/json.hpp"
+#include "cli/report/output_format.hpp"
+
+namespace canny {
+
+Json to_json(const FoundTransaction& found);
+
+std::string user_of(const StoredTransaction& stored);
+
+// Returns the command that the user should type next, or an empty string if they only need to wait.
+std::string next_command(const FoundTransaction& found);
+
+// Returns a line for --dry-run, such as "would commit 3 entries (2 kB) of f3c2a71b04d9 in /proj/out".
+std::string describe_dry_run(const FoundTransaction& found, TransactionStatus wanted);
+// Prints the outputs and that line, and returns the exit status. Throws if the real command would be refused.
+int print_dry_run(const FoundTransaction& found, TransactionStatus wanted, Takeover takeover,
+                  OutputFormat format);
+
+Error missing_manifest_error(const FoundTransaction& found);
+
+// Returns the error for a transaction that is no longer on its target.
+Error not_on_target_error(const FoundTransaction& found);
+// Returns 0 if the transaction has already ended in the wanted way, so that a script can be run twice. Throws
+// otherwise.
+int report_already_ended(const FoundTransaction& found, TransactionStatus wanted, OutputFormat format);
+
+}  // namespace canny

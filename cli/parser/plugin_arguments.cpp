@@ -1,0 +1,22 @@
+#include "cli/parser/plugin_arguments.hpp"
+
+#include "job/process/environment.hpp"
+#include "job/protocol/string_list.hpp"
+#include "job/protocol/variables.hpp"
+#include "job/slurm/plugin_task.hpp"
+
+namespace canny {
+
+std::vector<std::string> expand_plugin_arguments(std::vector<std::string> arguments) {
+  if (!is_started_by_plugin()) return arguments;
+  std::vector<std::string> tokens =
+      protocol::decode_list(environment_value(protocol::options_variable).value_or(""));
+  tokens.insert(tokens.begin(), "run");
+  const std::string txn = environment_value(protocol::txn_variable).value_or("");
+  if (txn != protocol::txn_on && txn != protocol::txn_auto) tokens.push_back("--target=" + txn);
+  tokens.insert(tokens.end(), {"--", environment_value(protocol::program_variable).value_or("")});
+  tokens.insert(tokens.end(), arguments.begin(), arguments.end());
+  return tokens;
+}
+
+}  // namespace canny

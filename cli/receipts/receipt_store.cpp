@@ -1,0 +1,172 @@
+#include "cli/receipts/receipt_store.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <span>
+
+#include "cli/receipts/receipt_file.hpp"
+#include "cli/settings/sources.hpp"
+#include "job/text/parse.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+constexpr size_t max_receipts = 1000;
+constexpr uint64_t max_receipt_bytes = 64 * mib;
+constexpr size_t max_indexed = 100'000;
+
+// A file's name is `TIME-ID-JOB-BYTES.gz`. Home directories are often slow too, so the name holds all that is
+// needed to search and to prune with a single listing.
+struct ReceiptFileName {
+  std::string id;
+  std::string slurm_job;
+  uint64_t bytes = 0;
+
+  static ReceiptFileName parse(const std::string& name) {
+    const std::vector<std::string> fields = split(name, '-');
+    if (fields.size() != 4 || !name.ends_with(".gz")) return {};
+    return {fields[1], fields[2] == "none" ? "" : fields[2], leading_number(fields[3])};
+  }
+
+  static std::string of(const Receipt& receipt, Timestamp time, uint64_t bytes) {
+    const std::string job = slurm_job_of(receipt.job);
+    const bool is_plain =
+        !job.empty() && job.size() < 64 && job.find_first_not_of("0123456789_+") == std::string::npos;
+    return fmt::format("{:011}.{:06}-{}-{}-{}.gz", time.seconds, time.nanoseconds / 1000, receipt.id,
+                       is_plain ? job : "none", bytes);
+  }
+
+  static uint64_t leading_number(std::string_view text) {
+    uint64_t number = 0;
+    std::from_chars(text.begin(), text.end(), number);
+    return number;
+  }
+};
+
+StateDirectory open_state_directory(const char* name, ReceiptStore::Mode mode) {
+  const std::optional<Path> state = user_directory("XDG_STATE_HOME", ".local/state");
+  if (!state) return {};
+  return mode == ReceiptStore::Mode::write ? StateDirectory::make(*state / name)
+                                           : StateDirectory(*state / name);
+}
+
+template <class Predicate>
+std::vector<std::string> names_where(const StateDirectory& directory, Predicate wanted) {
+  std::vector<std::string> names = directory.names();
+  std::erase_if(names, [&](const std::string& name) {
+    const ReceiptFileName parsed = ReceiptFileName::parse(name);
+    return parsed.id.empty() || !wanted(parsed);
+  });
+  return names;
+}
+
+std::vector<std::string> file_names_of(const StateDirectory& directory, std::string_view id) {
+  return names_where(directory, [&](const ReceiptFileName& name) { return name.id == id; });
+}
+
+std::vector<std::string> all_names(const StateDirectory& directory) {
+  return names_where(directory, [](const ReceiptFileName&) { return true; });
+}
+
+void read_into(std::vector<Receipt>& receipts, const StateDirectory& directory,
+               std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    if (std::optional<Receipt> receipt = read_receipt(directory.open(name))) {
+      receipts.push_back(std::move(*receipt));
+    } else {
+      log::debug("skipped the record {}, which is damaged or from a later release", name);
+    }
+  }
+}
+
+// Deletes the oldest files that exceed the limits. The newest file is always kept, however large it is.
+void prune(const StateDirectory& directory, const std::vector<std::string>& names, size_t max_count,
+           uint64_t max_bytes) {
+  uint64_t bytes = 0;
+  for (size_t age = 0; age < names.size(); ++age) {
+    const std::string& name = names[names.size() - 1 - age];
+    bytes += ReceiptFileName::parse(name).bytes;
+    if (age > 0 && (age >= max_count || bytes > max_bytes)) directory.remove(name);
+  }
+}
+
+}  // namespace
+
+std::string slurm_job_of(const JobDescription& job) {
+  const auto label = job.labels.find(slurm_job_label);
+  return label == job.labels.end() ? "" : label->second;
+}
+
+bool matches_name(std::string_view name, std::string_view id, std::string_view slurm_job) {
+  return !name.empty() &&
+         (id.starts_with(name) || slurm_job == name || slurm_job.substr(0, slurm_job.find('_')) == name);
+}
+
+ReceiptStore::ReceiptStore(Mode mode)
+    : index_(open_state_directory("index", mode)),
+      receipts_(open_state_directory("receipts", mode)),
+      workers_(open_state_directory("workers", mode)) {}
+
+bool ReceiptStore::save(const Receipt& receipt, const OutputSource& outputs) const {
+  if (!receipt.has_ended()) {
+    // The name depends only on the transaction, so saving it again replaces the file.
+    return index_.write(ReceiptFileName::of(receipt, {receipt.began.seconds, 0}, 0),
+                        encode_receipt(receipt, {}));
+  }
+  const std::string bytes = encode_receipt(receipt, outputs);
+  const bool saved = receipts_.write(ReceiptFileName::of(receipt, Timestamp::now(), bytes.size()), bytes);
+  forget(receipt.id);
+  prune(receipts_, receipts_.names(), max_receipts, max_receipt_bytes);
+  return saved;
+}
+
+void ReceiptStore::forget(std::string_view id) const {
+  const std::vector<std::string> names = index_.names();
+  for (const std::string& name : names) {
+    if (ReceiptFileName::parse(name).id == id) index_.remove(name);
+  }
+  prune(index_, names, max_indexed, max_receipt_bytes);
+}
+
+std::vector<Receipt> ReceiptStore::indexed() const {
+  std::vector<Receipt> receipts;
+  read_into(receipts, index_, all_names(index_));
+  return receipts;
+}
+
+std::vector<Receipt> ReceiptStore::latest_receipts(size_t count) const {
+  const std::vector<std::string> names = all_names(receipts_);
+  std::vector<Receipt> receipts;
+  read_into(receipts, receipts_, std::span(names).last(std::min(count, names.size())));
+  return receipts;
+}
+
+std::vector<Receipt> ReceiptStore::find_by_name(std::string_view name) const {
+  const auto wanted = [&](const ReceiptFileName& parsed) {
+    return matches_name(name, parsed.id, parsed.slurm_job);
+  };
+  std::vector<Receipt> receipts;
+  for (const StateDirectory* directory : {&receipts_, &index_})
+    read_into(receipts, *directory, names_where(*directory, wanted));
+  std::ranges::stable_sort(receipts, {}, &Receipt::began);
+  return receipts;
+}
+
+std::vector<Output> ReceiptStore::outputs(std::string_view id) const {
+  const std::vector<std::string> names = file_names_of(receipts_, id);
+  return names.empty() ? std::vector<Output>{} : read_outputs(receipts_.open(names.back()));
+}
+
+unsigned ReceiptStore::best_workers(const std::string& file_system) const {
+  std::array<char, 5> text{};
+  if (::read(workers_.open(file_system).get(), text.data(), text.size() - 1) <= 0) return 0;
+  return static_cast<unsigned>(ReceiptFileName::leading_number(text.data()));
+}
+
+void ReceiptStore::save_best_workers(const std::string& file_system, unsigned workers) const {
+  if (workers_.write(file_system, fmt::format("{}\n", workers))) log::debug("remembered {} workers", workers);
+}
+
+}  // namespace canny

@@ -1,0 +1,57 @@
+// Keeps the user's receipts in $XDG_STATE_HOME/canny. The index has one for each transaction that is still on
+// its target, and the history has those of transactions that have ended. See doc/json.md.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/receipts/receipt_file.hpp"
+#include "cli/receipts/state_directory.hpp"
+#include "cli/report/receipt.hpp"
+
+namespace canny {
+
+// This label in a JobDescription lets the user find a transaction by its Slurm job.
+// The value is "81234", or "81234_17" for a task of an array.
+constexpr const char* slurm_job_label = "slurm_job";
+
+std::string slurm_job_of(const JobDescription& job);
+
+// Returns true if a user who types `name` may mean this transaction. The name may be its id, a prefix of its
+// id, or its Slurm job id.
+bool matches_name(std::string_view name, std::string_view id, std::string_view slurm_job);
+
+// No output is lost if these files are lost, so nothing here throws because a directory cannot be read or
+// written. The directories are opened only once, so a mount may cover their paths afterwards.
+class ReceiptStore {
+ public:
+  enum class Mode { read, write };
+  explicit ReceiptStore(Mode mode);
+
+  // Saves the receipt in the index if the transaction still has something on its target. If the transaction
+  // has ended, the receipt moves to the history, and the oldest receipts are deleted to make room. Returns
+  // false if the file could not be written.
+  bool save(const Receipt& receipt, const OutputSource& outputs = {}) const;
+  // Removes a transaction from the index. Use this if it was ended without an update to this store.
+  void forget(std::string_view id) const;
+
+  // Each of these returns the oldest receipt first.
+  [[nodiscard]] std::vector<Receipt> indexed() const;
+  [[nodiscard]] std::vector<Receipt> latest_receipts(size_t count) const;
+  [[nodiscard]] std::vector<Receipt> find_by_name(std::string_view name) const;
+
+  // Returns the outputs of a transaction that has ended.
+  [[nodiscard]] std::vector<Output> outputs(std::string_view id) const;
+
+  // Returns the number of workers that was best last time on a file system, or 0. See MountEntry::key().
+  [[nodiscard]] unsigned best_workers(const std::string& file_system) const;
+  void save_best_workers(const std::string& file_system, unsigned workers) const;
+
+ private:
+  StateDirectory index_;
+  StateDirectory receipts_;
+  StateDirectory workers_;
+};
+
+}  // namespace canny

@@ -1,0 +1,47 @@
+#include "cli/settings/target.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/filesystem/operations.hpp>
+
+#include "cli/settings/sources.hpp"
+#include "job/control/watchdog.hpp"
+#include "job/slurm/slurm_job.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/paths.hpp"
+
+namespace canny {
+
+TargetOptions make_target(const Settings& settings, const Path& path) {
+  TargetOptions target;
+  target.path = resolve(path);
+  target.workers.max = settings.limits.workers.value_or(std::max(target.workers.max, settings.workers));
+  target.workers.fixed = std::min(settings.workers, target.workers.max);
+  if (const std::optional<SlurmJob> job = SlurmJob::current()) target.run_id = job->run_id();
+  target.liveness_check = owner_liveness_from_slurm;
+  if (settings.give_up_after) target.retry_timeout = *settings.give_up_after;
+  target.kill_imminent = &Watchdog::instance().urgent_flag();
+  return target;
+}
+
+void check_allowed(const SiteLimits& limits, const Path& target) {
+  const std::string rules = escape(site_file().string());
+  if (!limits.enabled) {
+    throw Error(Failure::usage, fmt::format("this site has switched canny off in {}", rules),
+                "transactions that exist can still be committed, rolled back and recovered");
+  }
+  std::vector<std::string> allowed;
+  for (const Path& directory : limits.allowed_targets) {
+    // A directory that does not exist on this node is compared as it is written.
+    boost::system::error_code error;
+    const Path real = boost::filesystem::canonical(directory, error);
+    if (is_within(target, error ? Path(directory).remove_trailing_separator() : real)) return;
+    allowed.push_back(escape(directory.string()));
+  }
+  if (allowed.empty()) return;
+  throw Error(Failure::usage, fmt::format("this site does not allow {} as a target", escape(target.string())),
+              fmt::format("{} allows {}", rules, fmt::join(allowed, ", ")));
+}
+
+}  // namespace canny

@@ -1,0 +1,73 @@
+// Defines the interfaces through which the job library calls its user. The library decides when a transaction
+// begins and how it ends. The front end, which is cli/commands/run.cpp, owns the settings and the receipts.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "job/api/error_report.hpp"
+#include "job/api/options.hpp"
+#include "txn/transaction.hpp"
+
+namespace canny {
+
+// Holds data that canny needs again later but must not put on shared storage, such as a job's script. The
+// notes may hold any bytes. They are saved with the receipt and never printed.
+using PrivateNotes = std::map<std::string, std::string>;
+
+// Says how a transaction should end, and why.
+struct TransactionEnding {
+  Disposition disposition = Disposition::commit;  // Under --hold, the driver turns `commit` into `hold`.
+  std::string reason;   // The receipt starts with this text, such as "time limit reached".
+  int exit_status = 0;  // canny exits with this status, unless the output cannot be saved.
+};
+
+// Owns one transaction, ends it, and tells the user the outcome. One thread at a time may use a driver, but
+// any thread may call checkpoint().
+class TransactionDriver : Immovable {
+ public:
+  virtual ~TransactionDriver() = default;
+
+  [[nodiscard]] virtual Transaction& transaction() = 0;
+
+  // Tells the driver that the job is about to start. From then on the output is worth saving if the target
+  // hangs, even before end() is called.
+  virtual void note_job_start() = 0;
+
+  // Commits the output so far, and reports that. After an exception, the job may go on only if the
+  // transaction is still open.
+  virtual void checkpoint() = 0;
+
+  // Sets the error that report() prints, for a failure of canny's own while the job ran.
+  virtual void set_error(ErrorReport error) = 0;
+
+  // Returns true after set_error(), or if end() has failed.
+  [[nodiscard]] virtual bool has_error() const = 0;
+
+  // Commits, holds or rolls back the transaction. A failure is not thrown, but kept for report().
+  virtual void end(const TransactionEnding& ending) = 0;
+
+  // Saves and prints the receipt, and returns the exit status. Call it after end().
+  virtual int report() = 0;
+};
+
+// Applies the user's settings and the site's limits. The methods may touch the target, so the library calls
+// them only once it knows that this process needs a transaction.
+class JobFrontEnd : Immovable {
+ public:
+  virtual ~JobFrontEnd() = default;
+
+  // Returns the target at this path, with the number of workers and the timeouts that apply to it.
+  [[nodiscard]] virtual TargetOptions make_target(const Path& path) const = 0;
+
+  // Returns the options for a job's transaction on this target. Throws a usage Error if the site forbids the
+  // target, or if the scratch or rescue directory cannot be used.
+  [[nodiscard]] virtual TransactionOptions transaction_options(const Path& target) const = 0;
+
+  // Begins a transaction. The library calls this once for each attempt of the job.
+  [[nodiscard]] virtual std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,
+                                                                             PrivateNotes notes) const = 0;
+};
+
+}  // namespace canny

@@ -1,0 +1,188 @@
+#include "job/launch/job_process.hpp"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+
+#include "job/process/descendants.hpp"
+#include "job/process/environment.hpp"
+#include "job/process/local_socket.hpp"
+#include "job/process/subprocess.hpp"
+#include "job/text/format.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = MonitorMessage::Kind;
+
+// These delays let a background process, such as `> >(gzip >log.gz)`, finish after the command has ended.
+constexpr Duration linger_after_success = 5s;
+constexpr Duration linger_after_failure = 1s;
+constexpr Duration stray_process_grace = 2s;
+constexpr Duration timeout_after_kill = 20s;
+
+Error subreaper_killed_error() { return {Failure::io, "the process that watched the job was killed"}; }
+
+}  // namespace
+
+ExecError::ExecError(int code, const std::string& program)
+    : IoError(code, "run", program,
+              code == ENOENT ? "check its spelling, $PATH and any `#!` line; for shell syntax use sh -c '...'"
+                             : "check that it is a program, and executable") {}
+
+int ExecError::exit_status() const { return code() == ENOENT ? 127 : 126; }
+
+void JobProcess::MonitorProcess::shut_down() noexcept {
+  if (pid <= 0) return;
+  ::shutdown(socket.get(), SHUT_RDWR);
+  ::kill(pid, SIGCONT);
+  reap(pid);
+  pid = 0;
+}
+
+JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, const SignalCatcher& signals)
+    : launch_(launch), signals_(signals) {
+  std::array<pid_t, 1024> buffer{};
+  const std::span<pid_t> children = list_children(::getpid(), buffer);
+  unrelated_children_.assign(children.begin(), children.end());
+  // If the subreaper is killed, this process adopts the job's processes, and so can still kill them.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+  const ExecArray command(launch.command);
+  const ExecArray environment(environment_with(launch.variables));
+  SocketPair sockets;
+  subreaper_.pid = fork_with_signals_blocked();
+  if (subreaper_.pid == 0) {
+    sockets.ours.reset();
+    run_subreaper({command, environment, launch.directory.c_str(), capture, signals}, sockets.theirs.get());
+  }
+  subreaper_.socket = std::move(sockets.ours);
+  sockets.theirs.reset();
+
+  const MonitorMessage capture_entered = await_subreaper();
+  if (capture_entered.value != 0) throw capture_error({capture_entered.value, capture_entered.action});
+}
+
+JobProcess::~JobProcess() {
+  group_probe_.shut_down();
+  subreaper_.shut_down();
+  if (!is_over()) kill_descendants(unrelated_children_);
+}
+
+void JobProcess::start() {
+  send_monitor_message(subreaper_.socket.get(), {Kind::fork});
+  while (pid_ == 0) handle(await_subreaper());
+
+  // The group probe starts between the job's fork and its exec. So the probe sees every signal that the job
+  // may have caught, and none that was sent before the job existed.
+  SocketPair sockets;
+  group_probe_.pid = fork_with_signals_blocked();
+  if (group_probe_.pid == 0) run_group_probe(sockets.theirs.get());
+  group_probe_.socket = std::move(sockets.ours);
+  send_monitor_message(subreaper_.socket.get(), {Kind::exec});
+}
+
+MonitorMessage JobProcess::await_subreaper() const {
+  MonitorMessage message;
+  if (TEMP_FAILURE_RETRY(::recv(subreaper_.socket.get(), &message, sizeof message, 0)) <= 0)
+    throw subreaper_killed_error();
+  return message;
+}
+
+void JobProcess::add_to(PollSet& poll_set) const {
+  poll_set.add(signals_.fd())
+      .add(subreaper_.socket.get())
+      .add(group_probe_.socket.get())
+      .add_deadline(forwarder_.deadline());
+  if (!is_over()) poll_set.add_deadline(stop_at_).add_deadline(kill_at_);
+}
+
+void JobProcess::handle_events() {
+  forward_signals();
+  if (!is_over()) end_stray_processes();
+}
+
+void JobProcess::forward_signals() {
+  const bool is_due = has_passed(forwarder_.deadline());
+  if (is_due) {
+    // On a busy node, the monitor processes may not have run since the signal arrived. Their answer to a ping
+    // proves that they have reported it.
+    for (MonitorProcess* monitor : {&subreaper_, &group_probe_}) {
+      send_monitor_message(monitor->socket.get(), {Kind::ping});
+      monitor->pinged = true;
+    }
+  }
+  read_messages(subreaper_, SignalForwarder::Recipient::subreaper);
+  read_messages(group_probe_, SignalForwarder::Recipient::group_probe);
+  for (const int number : signals_.take())
+    forwarder_.count_signal(SignalForwarder::Recipient::supervisor, number);
+  if (is_due) forwarder_.forward_missed(wait_status_ ? 0 : pid_);
+}
+
+void JobProcess::read_messages(MonitorProcess& monitor, SignalForwarder::Recipient recipient) {
+  const Deadline deadline = Clock::now() + 1s;
+  while (monitor.socket) {
+    MonitorMessage message;
+    const ssize_t size = ::recv(monitor.socket.get(), &message, sizeof message, MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN) {
+      if (!monitor.pinged || has_passed(deadline)) break;
+      PollSet().add(monitor.socket.get()).add_deadline(deadline).wait();
+    } else if (size <= 0) {
+      monitor.socket.reset();
+      if (&monitor == &subreaper_) throw subreaper_killed_error();
+    } else if (message.kind == Kind::pong) {
+      monitor.pinged = false;
+    } else if (message.kind == Kind::signal) {
+      if (signals_.is_forwarded(message.value)) forwarder_.count_signal(recipient, message.value);
+    } else if (&monitor == &subreaper_) {
+      handle(message);
+    }
+  }
+  monitor.pinged = false;
+}
+
+void JobProcess::handle(const MonitorMessage& message) {
+  switch (message.kind) {
+    case Kind::forked: pid_ = message.value; break;
+    case Kind::chdir_failed: throw IoError(message.value, "enter", launch_.directory.native());
+    case Kind::exec_failed: throw ExecError(message.value, launch_.command.front());
+    case Kind::all_exited: all_exited_ = true; break;
+    case Kind::exited:
+      wait_status_ = message.value;
+      stop_at_ = Clock::now() + (message.value == 0 ? linger_after_success : linger_after_failure);
+      break;
+    default: break;
+  }
+}
+
+void JobProcess::end_stray_processes() {
+  if (has_passed(stop_at_)) {
+    stop_at_.reset();
+    const size_t count = signal_descendants(subreaper_.pid, SIGTERM);
+    if (count > 0)
+      log::warning("ending {} that the job left running", format_counted(count, "process", "processes"));
+    kill_after(stray_process_grace);
+  }
+  if (has_passed(kill_at_)) {
+    signal_descendants(subreaper_.pid, SIGKILL);
+    kill_at_ = Clock::now() + 50ms;
+    keep_earliest(give_up_at_, Clock::now() + timeout_after_kill);
+  }
+  if (wait_status_ && has_passed(give_up_at_)) {
+    log::warning("some of the job's processes cannot be killed; what they write from now on is lost");
+    all_exited_ = true;
+  }
+}
+
+void JobProcess::stop(Duration grace) {
+  signal_descendants(subreaper_.pid, SIGTERM);
+  kill_after(grace);
+}
+
+void JobProcess::kill_after(Duration grace) { keep_earliest(kill_at_, Clock::now() + grace); }
+
+}  // namespace canny

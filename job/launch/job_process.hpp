@@ -1,0 +1,92 @@
+// Runs a job's command, forwards signals to it, and tracks all the processes that it starts.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/capture/capture.hpp"
+#include "job/launch/launch_spec.hpp"
+#include "job/launch/monitor_processes.hpp"
+#include "job/launch/signal_forwarder.hpp"
+#include "job/process/poll_set.hpp"
+#include "job/process/signals.hpp"
+#include "txn/base/descriptor.hpp"
+
+namespace canny {
+
+// This is thrown if the command was not found or could not be executed.
+class ExecError : public IoError {
+ public:
+  ExecError(int code, const std::string& program);
+  [[nodiscard]] int exit_status() const;  // Returns 127 or 126, as a shell would.
+};
+
+// Only the main thread may use this class. The job inherits the file descriptors, limits, umask and signal
+// dispositions that canny had when it started.
+class JobProcess : Immovable {
+ public:
+  // Forks the subreaper, which enters the capture if there is one. The command does not run until start(),
+  // because the caller must first begin to serve the view.
+  JobProcess(const LaunchSpec& launch, const Capture* capture, const SignalCatcher& signals);
+  // Kills any processes of the job that are still running.
+  ~JobProcess();
+
+  // Starts the command. If exec fails, a later handle_events() throws ExecError.
+  void start();
+
+  // Adds the file descriptors and deadlines after which handle_events() should be called.
+  void add_to(PollSet& poll_set) const;
+  // Forwards signals. After the command has ended, it also ends the stray processes that the command left
+  // running. Throws if the command could not be started, or if the subreaper was killed.
+  void handle_events();
+
+  // Returns the command's wait status, or nothing while the command is running.
+  [[nodiscard]] const std::optional<int>& wait_status() const { return wait_status_; }
+  // Returns true once the command and all its descendants have ended.
+  [[nodiscard]] bool is_over() const { return wait_status_ && all_exited_; }
+
+  // Returns a process that stays in the job's mount namespace for as long as this object lives.
+  [[nodiscard]] pid_t namespace_holder() const { return subreaper_.pid; }
+  // Translates a path in the job's mount namespace to a path that this process can open.
+  [[nodiscard]] Path path_from_outside(const Path& path) const {
+    return "/proc/" + std::to_string(subreaper_.pid) + "/root" + path.native();
+  }
+
+  // Sends SIGTERM to all processes of the job, and SIGKILL to those that still run after the grace period.
+  void stop(Duration grace);
+  // Sends only the SIGKILL. If an earlier one is scheduled, that stays.
+  void kill_after(Duration grace);
+
+ private:
+  struct MonitorProcess : Immovable {
+    ~MonitorProcess() { shut_down(); }
+    void shut_down() noexcept;
+
+    pid_t pid = 0;
+    Descriptor socket;
+    bool pinged = false;
+  };
+
+  MonitorMessage await_subreaper() const;
+  void read_messages(MonitorProcess& monitor, SignalForwarder::Recipient recipient);
+  void handle(const MonitorMessage& message);
+  void forward_signals();
+  void end_stray_processes();
+
+  LaunchSpec launch_;
+  const SignalCatcher& signals_;
+  std::vector<pid_t> unrelated_children_;  // These children of this process do not belong to the job.
+  MonitorProcess subreaper_;
+  MonitorProcess group_probe_;
+  SignalForwarder forwarder_;
+
+  pid_t pid_ = 0;
+  std::optional<int> wait_status_;
+  bool all_exited_ = false;
+  Deadline stop_at_;
+  Deadline kill_at_;
+  Deadline give_up_at_;
+};
+
+}  // namespace canny

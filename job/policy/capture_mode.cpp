@@ -1,0 +1,77 @@
+#include "job/policy/capture_mode.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/filesystem/operations.hpp>
+
+#include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/hidden_names.hpp"
+
+namespace canny {
+namespace {
+
+constexpr const char* name_of(CaptureMode mode) {
+  return mode == CaptureMode::shared ? "shared" : "per-node";
+}
+
+// Slurm creates a batch script's log before canny starts, so the log does not count.
+void require_empty(const JobPlan& plan, const Path& target) {
+  const auto logs = plan.task->is_step ? std::set<std::string, std::less<>>{} : log_files(target);
+  boost::system::error_code missing;
+  for (const auto& entry : boost::filesystem::directory_iterator(target, missing)) {
+    const std::string name = entry.path().filename().native();
+    if (is_hidden_name(name) || logs.contains(name)) continue;
+    throw Error(
+        Failure::usage,
+        fmt::format(
+            "shared capture, the default on several nodes, needs a new or empty target, and {} holds {}",
+            escape(target.native()), escape(name)),
+        "name a new directory with --canny-txn=DIR; or add --canny-capture=per-node, if no two nodes "
+        "write to the same file; or ask for one node with -N 1");
+  }
+}
+
+}  // namespace
+
+CaptureMode choose_capture(const JobPlan& plan) {
+  const unsigned nodes = plan.task ? plan.task->node_count : 1;
+  const CaptureMode mode =
+      plan.options.policy.capture.value_or(nodes > 1 ? CaptureMode::shared : CaptureMode::view);
+  if (plan.task && plan.task->is_automatic && (nodes > 1 || mode == CaptureMode::shared)) {
+    throw Error(Failure::usage,
+                fmt::format("a job on {} nodes gets a transaction only with --canny-txn", nodes));
+  }
+  if (nodes > 1 && !spans_nodes(mode)) {
+    throw Error(Failure::usage, fmt::format("one view cannot span {} nodes", nodes),
+                "use --canny-capture=shared or --canny-capture=per-node, or ask for one node with -N 1");
+  }
+  if (spans_nodes(mode) && !plan.task) {
+    throw Error(
+        Failure::usage,
+        fmt::format("{} capture is for jobs on several nodes, and needs the Slurm plugin", name_of(mode)),
+        "submit the job with --canny-txn, or use --capture=view or --capture=side");
+  }
+  return mode == CaptureMode::per_node && nodes <= 1 ? CaptureMode::view : mode;
+}
+
+void check_multi_node_options(const JobPlan& plan, CaptureMode mode, const Path& target) {
+  if (!spans_nodes(mode)) return;
+  const auto refuse = [&](bool is_requested, const char* option, const char* hint) {
+    if (!is_requested) return;
+    throw Error(Failure::usage, fmt::format("--canny-{} cannot go with {} capture", option, name_of(mode)),
+                hint);
+  };
+  refuse(plan.options.requested.direct, "direct", "write such files outside the target");
+  refuse(plan.options.requested.checkpoint_on, "checkpoint-on",
+         "in a batch script with per-node capture, call `canny checkpoint` between steps");
+  if (plan.task->is_step && plan.task->node_count > 1 && plan.options.policy.retries > 0) {
+    throw Error(Failure::usage, "Slurm cannot start the tasks of an srun again",
+                "for --canny-retries on several nodes, put the srun in a script and use sbatch --canny-txn");
+  }
+  if (mode != CaptureMode::shared) return;
+  refuse(plan.options.requested.temp, "temp", "write such files to $TMPDIR");
+  require_empty(plan, target);
+}
+
+}  // namespace canny

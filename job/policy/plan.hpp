@@ -1,0 +1,48 @@
+// Works out and checks how a job will run, before its transaction begins.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "job/api/front_end.hpp"
+#include "job/api/options.hpp"
+#include "job/slurm/plugin_task.hpp"
+#include "job/slurm/slurm_job.hpp"
+#include "txn/transaction.hpp"
+
+namespace canny {
+
+struct JobPlan {
+  // The caller sets these fields.
+  const RunOptions& options;
+  const JobFrontEnd& front_end;
+  std::optional<PluginTask> task;
+  std::optional<SlurmJob> slurm;
+
+  // complete_plan() sets these fields.
+  TransactionOptions transaction;
+  CaptureMode capture = CaptureMode::view;
+  PathFilter is_checkpoint;  // This is empty without --checkpoint-on.
+  std::string control_name;  // This names the supervisor's socket.
+  bool has_begun = false;    // The supervisor sets this once other nodes can join the transaction.
+
+  [[nodiscard]] const Path& target() const { return transaction.target.path; }
+  [[nodiscard]] unsigned tasks() const { return task ? task->local_task_count : 1; }
+};
+
+// Returns the resolved target. Throws a usage Error if no target was named and the working directory is / or
+// the home directory, which the user is unlikely to mean.
+Path target_of(const RunOptions& options);
+
+// Fills in the second group of fields. Throws a usage Error if the job cannot run as requested.
+void complete_plan(JobPlan& plan);
+
+// Fills in `transaction` for a participant node. The owner of the transaction has already made the checks.
+void complete_participant_plan(JobPlan& plan);
+
+// Returns the files in the target, as relative paths, to which stdout and stderr are redirected. They were
+// opened before the view was mounted, so the job's writes to them always bypass the view.
+std::set<std::string, std::less<>> log_files(const Path& target);
+
+}  // namespace canny

@@ -1,0 +1,127 @@
+#include "job/process/signals.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+
+#include "job/process/helper_process.hpp"
+#include "txn/base/error.hpp"
+
+namespace canny {
+namespace {
+
+// The signal handler shares this state with the rest of the process.
+struct HandlerState {
+  std::atomic<int> pipe{-1};
+  std::array<std::atomic<unsigned>, NSIG> seen{};
+  std::atomic<uint64_t> cancelling_signals{0};
+  std::atomic<bool> cancel{false};
+  std::atomic<bool> was_ctrl_c{false};
+};
+
+HandlerState& handler_state() {
+  static constinit HandlerState state;
+  return state;
+}
+
+uint64_t bit(int number) { return uint64_t{1} << static_cast<unsigned>((number - 1) % 64); }
+
+void on_signal(int number, siginfo_t* info, void* /*context*/) {
+  const int saved = errno;
+  HandlerState& state = handler_state();
+  if (number == SIGINT && info->si_code == SI_KERNEL) state.was_ctrl_c = true;
+  for (unsigned left = count_arrivals(number, *info); left > 0; --left) {
+    ++state.seen[number];
+    if ((state.cancelling_signals & bit(number)) != 0) state.cancel = true;
+    [[maybe_unused]] const ssize_t written = ::write(state.pipe, &number, sizeof number);
+  }
+  errno = saved;
+}
+
+// Two groups of signals are left out. Faults and SIGPIPE concern canny itself. The signals that suspend a
+// process should suspend canny too.
+std::vector<int> signals_to_forward() {
+  std::vector<int> numbers{SIGHUP,  SIGINT, SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2,
+                           SIGALRM, SIGURG, SIGWINCH, SIGCONT, SIGXCPU, SIGPWR};
+  for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) numbers.push_back(number);
+  return numbers;
+}
+
+void set_disposition(int number, void (*handler)(int)) noexcept {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  ::sigaction(number, &action, nullptr);
+}
+
+bool is_ignored(int number) {
+  struct sigaction action {};
+  return ::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+}  // namespace
+
+SignalCatcher::SignalCatcher() : was_sigchld_ignored_(is_ignored(SIGCHLD)) {
+  std::array<int, 2> fds{};
+  if (::pipe2(fds.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw IoError(errno, "make", "a pipe");
+  pipe_.reset(fds[0]);
+  handler_state().pipe = fds[1];
+
+  struct sigaction action {};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  ::sigemptyset(&forwarded_);
+  for (const int number : signals_to_forward()) {
+    if (!is_ignored(number) && ::sigaction(number, &action, nullptr) == 0) ::sigaddset(&forwarded_, number);
+  }
+  set_disposition(SIGCHLD, SIG_DFL);
+  ::pthread_sigmask(SIG_UNBLOCK, &forwarded_, &original_mask_);
+}
+
+std::vector<int> SignalCatcher::take() const {
+  std::vector<int> numbers;
+  for (int number = 0; ::read(pipe_.get(), &number, sizeof number) > 0;) numbers.push_back(number);
+  return numbers;
+}
+
+unsigned SignalCatcher::times_seen(int number) { return handler_state().seen.at(number); }
+
+bool SignalCatcher::was_ctrl_c() { return handler_state().was_ctrl_c; }
+
+void SignalCatcher::cancel_on(std::initializer_list<int> numbers) {
+  uint64_t bits = 0;
+  for (const int number : numbers) bits |= bit(number);
+  handler_state().cancelling_signals = 0;
+  handler_state().cancel = false;
+  handler_state().cancelling_signals = bits;
+}
+
+const std::atomic<bool>& SignalCatcher::cancel_flag() { return handler_state().cancel; }
+
+void SignalCatcher::restore() const noexcept {
+  for (int number = 1; number < NSIG; ++number) {
+    if (is_forwarded(number)) set_disposition(number, SIG_DFL);
+  }
+  if (was_sigchld_ignored_) set_disposition(SIGCHLD, SIG_IGN);
+  ::pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
+}
+
+std::string signal_name(int number) {
+  const char* name = ::sigabbrev_np(number);
+  return name != nullptr ? std::string("SIG") + name : "signal " + std::to_string(number);
+}
+
+void die_from_signal(int number) {
+  [[maybe_unused]] const int flushed = std::fflush(nullptr);
+  announce_exit(128 + number, number);
+  ::prctl(PR_SET_DUMPABLE, 0);
+  set_disposition(number, SIG_DFL);
+  ::kill(::getpid(), number);
+  ::_exit(128 + number);
+}
+
+}  // namespace canny

@@ -1,0 +1,52 @@
+// Names the environment variables through which the Slurm plugin and the canny program talk. They travel in a
+// task's environment. doc/administration.md describes them for administrators. A list in a variable is
+// encoded as in string_list.hpp.
+#pragma once
+
+#include <array>
+
+namespace canny::protocol {
+
+// The plugin sets the following variables in srun and sbatch. Under --export=NONE, Slurm loses a plugin's
+// options, but it still exports every name that begins with SLURM_.
+constexpr const char* txn_variable = "SLURM_CANNY_TXN";  // This is the target, or one of the values below.
+constexpr const char* options_variable = "SLURM_CANNY_OPTIONS";  // This lists the options for `canny run`.
+// This lists the directory in which srun or sbatch ran, and then its arguments.
+constexpr const char* submit_variable = "SLURM_CANNY_SUBMIT";
+// This is the directory in which the tasks should start. See spank-plugin/working_directory.hpp.
+constexpr const char* directory_variable = "SLURM_CANNY_CHDIR";
+// This is a random number, from which all nodes of one srun derive the same transaction id.
+constexpr const char* seed_variable = "SLURM_CANNY_SEED";
+// For a step of a multi-node script, this lists the transaction id and the number of the step's first part.
+constexpr const char* part_variable = "SLURM_CANNY_PART";
+
+// These are the special values of txn_variable.
+constexpr const char* txn_on = "on";  // The working directory is the target.
+constexpr const char* txn_off = "off";
+constexpr const char* txn_auto = "auto";  // The user did not ask, so the job's partition decides.
+
+// The plugin sets the following variables in slurmstepd, for the canny that starts in place of a task.
+constexpr const char* program_variable = "SLURM_CANNY_PROGRAM";  // This is the task's original argv[0].
+// The first task on a node gets the file descriptor of its socket to the mounter.
+constexpr const char* mounter_variable = "SLURM_CANNY_MOUNTER";
+// Every other task gets the pid of the first task.
+constexpr const char* leader_variable = "SLURM_CANNY_LEADER";
+constexpr const char* tasks_variable = "SLURM_CANNY_TASKS";  // This is the number of tasks on this node.
+constexpr const char* token_variable = "SLURM_CANNY_TOKEN";  // The job gets this as CANNY_CONTROL.
+constexpr const char* own_step_variable = "SLURM_CANNY_OWN_STEP";  // The job gets this as SLURM_CANNY_STEP.
+
+// None of the variables above may reach the job, because a nested sbatch would pass them on.
+inline constexpr std::array private_variables{txn_variable,       options_variable, submit_variable,
+                                              program_variable,   mounter_variable, leader_variable,
+                                              tasks_variable,     token_variable,   own_step_variable,
+                                              directory_variable, seed_variable,    part_variable};
+
+// canny sets the following variables for the job.
+constexpr const char* step_variable = "SLURM_CANNY_STEP";  // This step owns the transaction.
+constexpr const char* control_variable = "CANNY_CONTROL";  // This names the supervisor's sockets.
+constexpr const char* id_variable = "CANNY_TXN";
+constexpr const char* out_variable = "CANNY_OUT";
+// This holds the Slurm job id inside a step of a multi-node transaction, where no further step may start.
+constexpr const char* multi_node_variable = "SLURM_CANNY_SPREAD";
+
+}  // namespace canny::protocol

@@ -1,0 +1,44 @@
+// Queries Slurm's controller. The queries run the scontrol program, because the interface of libslurm changes
+// with each release.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace canny {
+
+// Runs scontrol and returns its stdout. If it fails, throws an Error that quotes its stderr.
+std::string scontrol(std::vector<std::string> arguments);
+
+// Holds the output of `scontrol show job`. Times are in seconds since 1970.
+class SlurmJobInfo {
+ public:
+  // `unavailable` means that the query failed, and `forgotten` that the controller does not know the job id.
+  enum class Kind { unavailable, forgotten, known };
+
+  SlurmJobInfo() = default;
+  explicit SlurmJobInfo(std::string_view text);
+  static SlurmJobInfo fetch(const std::string& job);
+
+  [[nodiscard]] Kind kind() const { return kind_; }
+  // Returns an empty string if the field is missing or "(null)".
+  [[nodiscard]] std::string field(const std::string& key) const;
+
+ private:
+  Kind kind_ = Kind::unavailable;
+  std::map<std::string, std::string> fields_;
+};
+
+// Holds values from `scontrol show config`. If the query fails, they are Slurm's defaults.
+struct ClusterConfig {
+  std::string name;
+  std::chrono::seconds kill_wait{30};       // Slurm waits this long between SIGTERM and SIGKILL.
+  std::chrono::minutes over_time_limit{0};  // A job may exceed its time limit by this much.
+
+  static ClusterConfig fetch();
+};
+
+}  // namespace canny

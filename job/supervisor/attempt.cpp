@@ -1,0 +1,176 @@
+#include "job/supervisor/attempt.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include "job/api/error_report.hpp"
+#include "job/api/options.hpp"
+#include "job/capture/capture.hpp"
+#include "job/capture/mount_table.hpp"
+#include "job/capture/open_writers.hpp"
+#include "job/control/checkpoint_socket.hpp"
+#include "job/control/watchdog.hpp"
+#include "job/launch/launch_spec.hpp"
+#include "job/process/poll_set.hpp"
+#include "job/protocol/variables.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/shared/shared_directory.hpp"
+
+namespace canny {
+namespace {
+
+std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
+  if (const SharedDirectory* shared_directory = transaction.shared_directory())
+    return capture_by_binding(plan.target(), shared_directory->directory().fd(), plan.task->mounter.get());
+  if (plan.capture == CaptureMode::side) return capture_at_side(plan.transaction.scratch);
+  if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());
+  return capture_in_namespace(plan.target(), plan.transaction.scratch);
+}
+
+// The transaction may have only some of the output, so it is never published before the user has looked at
+// it.
+void note_bypass(JobResult& result) {
+  const std::string bypass =
+      "the target was renamed, deleted or unmounted under the job, so later writes may have bypassed the "
+      "transaction";
+  result.reason += (result.reason.empty() ? "" : "; ") + bypass;
+  result.min_disposition = std::max(result.min_disposition, Disposition::hold);
+  if (result.exit_status == 0) result.exit_status = static_cast<int>(Failure::io);
+}
+
+LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, const std::string& id) {
+  LaunchSpec launch = launch_in_view(plan.options.command, plan.target(), capture.out());
+  launch.variables[protocol::id_variable] = id;
+  launch.variables[protocol::control_variable] = plan.control_name;
+  if (plan.task) launch.variables.merge(plan.task->job_variables());
+  return launch;
+}
+
+}  // namespace
+
+JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const SignalCatcher& signals)
+    : plan_(plan),
+      driver_(driver),
+      capture_(capture_for(plan, driver.transaction())),
+      job_(launch_for(plan, *capture_, driver.transaction().id()), capture_.get(), signals),
+      view_(plan.transaction.has_shared_directory
+                ? nullptr
+                : std::make_unique<View>(driver.transaction().workspace(), capture_->take_device(),
+                                         job_.path_from_outside(capture_->out()), view_events())),
+      nodes_(plan, driver.transaction(), view_.get()) {}
+
+ViewEvents JobAttempt::view_events() {
+  ViewEvents events;
+  events.lost = [this](const std::string& reason) { abort_attempt("the job's view was lost: " + reason); };
+  if (plan_.is_checkpoint) {
+    events.file_finished = [this](const std::string& path, pid_t closer) { checkpoint_for(path, closer); };
+  }
+  return events;
+}
+
+JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
+  supervise(followers, time_limit_guard);
+  if (view_) view_->flush();
+  throw_if_aborted();
+
+  // Ask Slurm before the view stops, because the search for scontrol in $PATH may pass through the view.
+  JobExitInfo exit_info{.wait_status = job_.wait_status().value_or(0),
+                        .slurm_state = time_limit_guard.slurm_state(),
+                        .was_sent_sigint = SignalCatcher::has_seen(SIGINT),
+                        .was_ctrl_c = SignalCatcher::was_ctrl_c(),
+                        .was_sent_sigterm = SignalCatcher::has_seen(SIGTERM),
+                        .was_sent_sighup = SignalCatcher::has_seen(SIGHUP),
+                        .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
+  const bool was_bypassed = view_ && !has_view_at(job_.namespace_holder(), capture_->out());
+  if (view_) view_->stop();
+  if (const std::optional<TaskFailure>& failure = followers.first_failure()) {
+    exit_info.subject = name_of_task(failure->rank);
+    exit_info.wait_status = failure->wait_status;
+  }
+  JobResult result = nodes_.classify_exit(exit_info);
+  if (was_bypassed) note_bypass(result);
+  return result;
+}
+
+void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
+  const CheckpointServer checkpoint_server(
+      plan_.control_name, plan_.task ? AllowedCallers::same_user : AllowedCallers::descendants,
+      [this] { checkpoint(); });
+  followers.await_connections();
+  if (SignalCatcher::cancel_flag()) throw Cancelled();
+  SignalCatcher::cancel_on({});
+  followers.start(driver_.transaction().id(), plan_.target(), capture_->out());
+  driver_.note_job_start();
+  Watchdog::instance().note_job_start(
+      {.is_blocked = [this] { return view_ && view_->has_requests_in_progress(); },
+       .flush =
+           [this] {
+             if (view_) view_->flush();
+           }});
+  const ScopeExit on_job_end([] { Watchdog::instance().note_job_end(); });
+  job_.start();
+
+  while (!job_.is_over() || !followers.have_ended() || !nodes_.have_ended()) {
+    PollSet poll_set;
+    job_.add_to(poll_set);
+    followers.add_to(poll_set);
+    nodes_.add_to(poll_set);
+    time_limit_guard.add_to(poll_set);
+    poll_set.add(abort_socket_.theirs.get()).wait();
+
+    throw_if_aborted();
+    job_.handle_events();
+    followers.handle_events(job_);
+    nodes_.handle_events(job_, followers);
+    if (const std::optional<Duration> grace = time_limit_guard.handle_events(job_))
+      followers.kill_after(*grace);
+    if (job_.wait_status() && followers.have_ended()) {
+      is_command_running_ = false;
+      Watchdog::instance().note_job_end();
+    }
+  }
+}
+
+void JobAttempt::checkpoint() {
+  if (plan_.options.hold) {
+    throw Error(Failure::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
+  }
+  // After the command has ended, its result decides about the output. A stray process must not be able to
+  // publish what a failed job wrote.
+  if (!is_command_running_) throw Error(Failure::usage, "no checkpoint: the job has ended");
+  try {
+    nodes_.between_steps([&] {
+      view_->flush();
+      driver_.checkpoint();
+    });
+  } catch (const std::exception& error) {
+    if (driver_.transaction().status() != TransactionStatus::open) {
+      abort_attempt(fmt::format("a checkpoint failed: {}", error.what()));
+    }
+    throw;
+  }
+}
+
+void JobAttempt::checkpoint_for(const std::string& path, pid_t closer) {
+  if (!is_command_running_ || !plan_.is_checkpoint(path, false)) return;
+  try {
+    if (closer != 0 && (is_exiting_with_failure(closer) || has_writer(capture_->out() / path))) return;
+    checkpoint();
+  } catch (const std::exception& error) {
+    log::warning("no checkpoint for {}: {}", escape(path), describe(ErrorReport::from(error)));
+  }
+}
+
+void JobAttempt::abort_attempt(const std::string& reason) {
+  const MutexLock lock(mutex_);
+  if (!abort_reason_) abort_reason_ = reason;
+  ::shutdown(abort_socket_.ours.get(), SHUT_RDWR);
+}
+
+void JobAttempt::throw_if_aborted() {
+  const MutexLock lock(mutex_);
+  if (abort_reason_) throw Error(Failure::io, *abort_reason_);
+}
+
+}  // namespace canny

@@ -1,0 +1,63 @@
+// Runs a job's command once, with its writes captured in an open transaction.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "job/api/front_end.hpp"
+#include "job/capture/capture.hpp"
+#include "job/launch/job_process.hpp"
+#include "job/nodes/coordinator_node.hpp"
+#include "job/policy/plan.hpp"
+#include "job/policy/result.hpp"
+#include "job/process/local_socket.hpp"
+#include "job/process/signals.hpp"
+#include "job/slurm/follower_tasks.hpp"
+#include "job/slurm/time_limit_guard.hpp"
+#include "stagers/view/view.hpp"
+#include "txn/base/mutex.hpp"
+
+namespace canny {
+
+// After this object is destroyed, nothing writes to the transaction any more, and none of the job's processes
+// or mounts is left.
+//
+// This process serves the view, so none of its own threads may access the view. If the process were killed
+// while one thread waits for another to answer, the waiting thread would hang for ever.
+class JobAttempt : Immovable {
+ public:
+  // Mounts the view and starts to serve it. The command does not start yet.
+  JobAttempt(const JobPlan& plan, TransactionDriver& driver, const SignalCatcher& signals);
+
+  // Runs the command. Returns when all of the job's processes have ended and all that they wrote is in the
+  // transaction.
+  JobResult run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
+
+ private:
+  ViewEvents view_events();
+  void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
+  void checkpoint();
+  void checkpoint_for(const std::string& path, pid_t closer);
+  // Makes run() end the job and throw an error with this reason. Any thread may call it.
+  void abort_attempt(const std::string& reason);
+  void throw_if_aborted();
+
+  const JobPlan& plan_;
+  TransactionDriver& driver_;
+
+  std::atomic<bool> is_command_running_ = true;
+  Mutex mutex_;
+  std::optional<std::string> abort_reason_ GUARDED_BY(mutex_);
+  SocketPair abort_socket_;
+
+  // The order of these members matters. The view is destroyed before the job. That releases any process that
+  // is blocked on the view, so that it can be killed.
+  std::unique_ptr<Capture> capture_;
+  JobProcess job_;
+  std::unique_ptr<View> view_;  // This is null if the job writes to the shared directory.
+  CoordinatorNode nodes_;
+};
+
+}  // namespace canny

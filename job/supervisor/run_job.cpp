@@ -1,0 +1,142 @@
+#include "job/supervisor/run_job.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+#include <boost/filesystem/operations.hpp>
+
+#include <array>
+#include <csignal>
+#include <utility>
+
+#include "job/api/error_report.hpp"
+#include "job/capture/capture.hpp"
+#include "job/capture/mount_table.hpp"
+#include "job/control/watchdog.hpp"
+#include "job/launch/job_process.hpp"
+#include "job/nodes/participant_node.hpp"
+#include "job/policy/plan.hpp"
+#include "job/process/environment.hpp"
+#include "job/process/initial_state.hpp"
+#include "job/process/poll_set.hpp"
+#include "job/process/subprocess.hpp"
+#include "job/protocol/variables.hpp"
+#include "job/slurm/follower.hpp"
+#include "job/slurm/follower_tasks.hpp"
+#include "job/slurm/plugin_task.hpp"
+#include "job/slurm/slurm_job.hpp"
+#include "job/supervisor/supervisor.hpp"
+#include "job/text/print.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+using namespace std::chrono_literals;
+
+// If this is the first node of an srun, and it failed before the other nodes could join, tells them to give
+// up. There is no rendezvous directory yet, so only Slurm can reach them. SIGWINCH is used because a task
+// that has not yet installed its handler ignores it.
+void cancel_other_nodes(const JobPlan& plan) noexcept {
+  if (!plan.task || !plan.task->is_multi_node || !plan.task->is_leader() || plan.task->is_participant() ||
+      plan.has_begun)
+    return;
+  try {
+    PollSet().add_deadline(Clock::now() + 1s).wait();
+    const std::string step = fmt::format("{}.{}", environment_number("SLURM_JOB_ID"), plan.task->step_id);
+    log::debug("{}", run_program({"scancel", fmt::format("--signal={}", SIGWINCH), step}).errors);
+  } catch (const std::exception& error) {
+    log::debug("{}", error.what());
+  }
+}
+
+// Replaces this process with the command. Returns an exit status only if that fails.
+int exec_command(const std::vector<std::string>& command, const EnvironmentMap& variables = {}) {
+  const ExecArray arguments(command);
+  const ExecArray environment(environment_with(variables));
+  restore_process();
+  ::execvpe(arguments.first(), arguments.get(), environment.get());
+  const ExecError error(errno, command.front());
+  print_message(describe(ErrorReport::from(error)));
+  return error.exit_status();
+}
+
+// A view cannot contain a transaction of its own, so the command becomes part of the enclosing job.
+int join_running_job(const RunOptions& options) {
+  const Path target = target_of(options);
+  const std::string outer = escape(view_containing(target).value_or(target).native());
+  const std::array<std::pair<const char*, bool>, 6> unsupported{{
+      {"hold", options.hold},
+      {"json", options.requested.json_receipt},
+      {"retries", options.requested.retries},
+      {"checkpoint-on", options.requested.checkpoint_on},
+      {"direct", options.requested.direct},
+      {"temp", options.requested.temp},
+  }};
+  for (const auto& [option, is_requested] : unsupported) {
+    if (!is_requested) continue;
+    throw Error(Failure::usage, fmt::format("--{} cannot apply inside the running job on {}", option, outer),
+                "give it to the outer `canny run`, or choose a target outside that directory");
+  }
+  log::notice("joining the running job on {}, whose outcome decides for this command's output too", outer);
+  restore_process();
+  boost::system::error_code error;
+  boost::filesystem::create_directories(target, error);
+  if (error) throw IoError(error.value(), "make", target.native());
+  return exec_command(options.command, {{protocol::out_variable, target.native()}});
+}
+
+// The user did not ask for this transaction, so the job must still run if the transaction cannot work.
+bool try_complete_plan(JobPlan& plan) {
+  try {
+    complete_plan(plan);
+    check_can_mount_over(plan.target());
+    return true;
+  } catch (const Error& error) {
+    log::notice("running without a transaction: {}", error.what());
+    return false;
+  }
+}
+
+bool is_automatic(const JobPlan& plan) { return plan.task && plan.task->is_automatic; }
+
+// If this returns true, it has also completed the plan.
+bool needs_own_transaction(JobPlan& plan) {
+  if (is_automatic(plan)) return try_complete_plan(plan);
+  if (view_containing(target_of(plan.options))) return false;
+  complete_plan(plan);
+  return true;
+}
+
+}  // namespace
+
+int run_job(const RunOptions& options, const JobFrontEnd& front_end) {
+  JobPlan plan{options, front_end, PluginTask::take_from_environment(), SlurmJob::current()};
+  if (plan.task && environment_number("SLURM_HET_SIZE") > 1) {
+    throw Error(Failure::usage, "a transaction cannot span the parts of a heterogeneous job",
+                "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
+  }
+  // A command that joins a running job needs no helper process. For any other command, the watchdog must
+  // start before the first access to the target.
+  if (!plan.task && !view_below("/")) Watchdog::start(options.give_up_after);
+  const ScopeExit notify_other_nodes([&] { cancel_other_nodes(plan); });
+  // The leader decides for all tasks on the node. The followers may already see its view, and so would decide
+  // differently.
+  if (plan.task && !plan.task->is_leader()) {
+    if (const std::optional<int> status = run_as_follower(*plan.task, options.command)) return *status;
+  } else if (plan.task && plan.task->is_participant()) {
+    Watchdog::start(options.give_up_after);
+    return run_participant_node(plan);
+  } else if (needs_own_transaction(plan)) {
+    Watchdog::start(options.give_up_after);
+    return supervise(plan);
+  } else {
+    FollowerTasks followers(plan.task, options.policy.on_failure);
+    followers.await_connections();
+    followers.release();
+  }
+  if (is_automatic(plan)) return exec_command(options.command);
+  return join_running_job(options);
+}
+
+}  // namespace canny

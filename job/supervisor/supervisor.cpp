@@ -1,0 +1,149 @@
+#include "job/supervisor/supervisor.hpp"
+
+#include <fmt/core.h>
+
+#include "job/api/error_report.hpp"
+#include "job/api/front_end.hpp"
+#include "job/api/options.hpp"
+#include "job/control/watchdog.hpp"
+#include "job/launch/job_process.hpp"
+#include "job/policy/result.hpp"
+#include "job/process/poll_set.hpp"
+#include "job/process/signals.hpp"
+#include "job/slurm/follower_tasks.hpp"
+#include "job/slurm/requeue.hpp"
+#include "job/slurm/submission.hpp"
+#include "job/slurm/time_limit_guard.hpp"
+#include "job/supervisor/attempt.hpp"
+#include "txn/base/log.hpp"
+
+namespace canny {
+namespace {
+
+// Estimates the time that canny needs to notice a hang, and then to sync or copy the backlog to a slow disk.
+Duration time_to_save(const Statistics& statistics) {
+  constexpr uint64_t bytes_per_second = 50 * mib;
+  return std::chrono::seconds(30 + statistics.backlog_bytes / bytes_per_second);
+}
+
+class Supervisor : Immovable {
+ public:
+  explicit Supervisor(JobPlan& plan)
+      : plan_(plan),
+        followers_(plan.task, plan.options.policy.on_failure),
+        time_limit_guard_(plan.slurm, plan.task ? SlurmProcessRole::plugin_task : SlurmProcessRole::command),
+        notes_(describe_submission(plan.task, plan.slurm, time_limit_guard_.info_at_start(),
+                                   plan.options.command)) {
+    if (plan.task && plan.slurm && plan.slurm->is_batch_script()) {
+      requeuer_.emplace(*plan.slurm);
+      attempt_ += plan.slurm->restarts;
+    }
+  }
+
+  int run() {
+    int status = run_transaction();
+    while (is_retrying_ && !requeuer_) {
+      ++attempt_;
+      status = run_transaction();
+    }
+    if (is_retrying_) requeuer_->request();
+    time_limit_guard_.await_time_limit();
+    return status;
+  }
+
+  // Returns the signal that killed the command, or 0.
+  [[nodiscard]] int signal() const { return result_.signal; }
+
+ private:
+  int run_transaction() {
+    is_retrying_ = false;
+    SignalCatcher::cancel_on({SIGINT, SIGTERM, SIGHUP});
+    const std::unique_ptr<TransactionDriver> driver =
+        plan_.front_end.begin_transaction(plan_.transaction, notes_);
+    if (std::optional<ErrorReport> error_report = run_attempt(*driver))
+      driver->set_error(std::move(*error_report));
+
+    // Outside Slurm, a signal comes from a user who wants to stop waiting. Slurm's signals must not cancel
+    // the wait, because they come just when saving the output matters most.
+    if (plan_.slurm) {
+      SignalCatcher::cancel_on({});
+    } else {
+      SignalCatcher::cancel_on({SIGINT, SIGTERM});
+    }
+    if (const Deadline& limit = time_limit_guard_.time_limit())
+      Watchdog::instance().set_urgent_from(*limit - time_to_save(driver->transaction().statistics()));
+    TransactionEnding ending = ending_for(result_, plan_.options.policy);
+    is_retrying_ =
+        result_.outcome == JobOutcome::failure && has_retries() && (!requeuer_ || is_requeueable());
+    if (is_retrying_) {
+      ending.disposition = Disposition::rollback;
+      ending.reason += fmt::format(" in attempt {} of {}", attempt_, plan_.options.policy.retries + 1);
+    }
+    driver->end(ending);
+    is_retrying_ = is_retrying_ && !driver->has_error() && !SignalCatcher::cancel_flag();
+    return driver->report();
+  }
+
+  // Sets result_. Returns an error if canny itself failed or the command could not start.
+  std::optional<ErrorReport> run_attempt(TransactionDriver& driver) {
+    JobOutcome if_thrown = JobOutcome::not_started;
+    try {
+      JobAttempt attempt(plan_, driver, signals_);
+      plan_.has_begun = true;
+      if (plan_.task && !plan_.transaction.has_shared_directory && (requeuer_ || !has_retries()))
+        plan_.task->stop_mounter();
+      if_thrown = JobOutcome::broken;
+      result_ = attempt.run(followers_, time_limit_guard_);
+      return std::nullopt;
+    } catch (const ExecError& error) {
+      result_ = {.outcome = JobOutcome::not_started, .exit_status = error.exit_status()};
+      ErrorReport error_report = ErrorReport::from(error);
+      error_report.exit_status = result_.exit_status;
+      return error_report;
+    } catch (const Cancelled&) {
+      result_ = {JobOutcome::not_started, "interrupted before the job started", status_after_signal()};
+      return std::nullopt;
+    } catch (const std::exception& error) {
+      const ErrorReport error_report = ErrorReport::from(error);
+      result_ = {.outcome = if_thrown, .exit_status = error_report.exit_status};
+      return error_report;
+    }
+  }
+
+  static int status_after_signal() { return 128 + (SignalCatcher::has_seen(SIGINT) ? SIGINT : SIGTERM); }
+
+  [[nodiscard]] bool has_retries() const { return attempt_ <= plan_.options.policy.retries; }
+
+  [[nodiscard]] bool is_requeueable() const {
+    if (time_limit_guard_.info_at_start().field("Requeue") != "0") return true;
+    log::warning("no retry: Slurm will not requeue this job; submit it with --requeue");
+    return false;
+  }
+
+  JobPlan& plan_;
+  SignalCatcher signals_;
+  FollowerTasks followers_;
+  TimeLimitGuard time_limit_guard_;
+  PrivateNotes notes_;
+  // This is set if Slurm, and not this process, starts the next attempt.
+  std::optional<JobRequeuer> requeuer_;
+
+  unsigned attempt_ = 1;
+  JobResult result_;
+  bool is_retrying_ = false;
+};
+
+}  // namespace
+
+int supervise(JobPlan& plan) {
+  Supervisor supervisor(plan);
+  const int status = supervisor.run();
+  // In two cases this process must die from the job's signal. Slurm reports a task's signal separately from
+  // its exit status. And a shell stops its script on Ctrl-C only if the command died from SIGINT.
+  if (plan.task && supervisor.signal() != 0 && status == 128 + supervisor.signal())
+    die_from_signal(supervisor.signal());
+  if (SignalCatcher::was_ctrl_c() && status == 128 + SIGINT) die_from_signal(SIGINT);
+  return status;
+}
+
+}  // namespace canny
