@@ -58,14 +58,14 @@ struct CommitRequest {
   std::optional<Path> saved_in;
 };
 
-struct Publication {
+struct CommitResult {
   CommitReport report;
   std::vector<Output> outputs;  // This includes the outputs that the commit skipped.
 };
 
 // Publishes a held or stalled transaction, or finishes a half-published one. After a Conflict or any other
 // failure, the transaction is kept.
-Publication commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request);
+CommitResult commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request);
 
 // Discards a transaction that is held or stalled, or whose owner has died. A half-published commit is undone
 // first. This needs no free space.

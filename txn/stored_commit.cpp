@@ -67,16 +67,16 @@ CommitReport commit_logged_changes(OpenTarget& target, Manifest& manifest, Manif
 }
 
 // Commits a transaction that has not reached the state `ready`. Only saved output makes that possible.
-Publication commit_saved_output(OpenTarget& target, Manifest& manifest, const ManifestContents& contents,
-                                const CommitRequest& request) {
+CommitResult commit_saved_output(OpenTarget& target, Manifest& manifest, const ManifestContents& contents,
+                                 const CommitRequest& request) {
   const std::optional<Path> saved_in =
       contents.header ? find_saved_output(*contents.header, request.saved_in) : std::nullopt;
   if (saved_in && manifest.state() != ManifestState::dropped) {
     manifest.enter(ManifestState::stalled);
     Transaction transaction(target, manifest, *contents.header, *saved_in);
-    Publication publication{transaction.commit(request.on_conflict)};
-    transaction.visit_outputs([&](const Output& output) { publication.outputs.push_back(output); });
-    return publication;
+    CommitResult result{transaction.commit(request.on_conflict)};
+    transaction.visit_outputs([&](const Output& output) { result.outputs.push_back(output); });
+    return result;
   }
   if (manifest.state() == ManifestState::stalled) {
     const ManifestHeader& header = *contents.header;
@@ -94,7 +94,7 @@ Publication commit_saved_output(OpenTarget& target, Manifest& manifest, const Ma
 
 }  // namespace
 
-Publication commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request) {
+CommitResult commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request) {
   const auto target = open_target_with_retries(options);
   std::vector<Output> outputs = read_logged_outputs(*target, id);
   auto [manifest, contents] = take_over_transaction(*target, id, request.takeover, request.saved_in);

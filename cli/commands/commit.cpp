@@ -13,9 +13,9 @@ namespace {
 Receipt publish(const FoundTransaction& found, const CommitRequest& request) {
   const Clock::time_point start = Clock::now();
   Receipt receipt = found.as_receipt();
-  Publication publication;
+  CommitResult result;
   try {
-    publication = commit_held(found.target, found.id, request);
+    result = commit_held(found.target, found.id, request);
   } catch (const Error& error) {
     const std::optional<TransactionStatus> outcome = outcome_after_failure(found);
     if (!outcome) throw;
@@ -23,11 +23,11 @@ Receipt publish(const FoundTransaction& found, const CommitRequest& request) {
     if (request.saved_in) receipt.saved_in = *request.saved_in;
     return receipt;
   }
-  receipt.report = std::move(publication.report);
-  for (Output& output : publication.outputs) output.complete = true;
+  receipt.report = std::move(result.report);
+  for (Output& output : result.outputs) output.complete = true;
   receipt.waited = since(start);
   receipt.elapsed += receipt.waited;
-  receipt = save_ending(std::move(receipt), TransactionStatus::committed, publication.outputs);
+  receipt = save_ending(std::move(receipt), TransactionStatus::committed, result.outputs);
   receipt.elapsed = receipt.waited;
   receipt.shipped_early.reset();
   return receipt;

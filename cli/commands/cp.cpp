@@ -40,17 +40,17 @@ int run_cp(const Invocation& invocation) {
   const Path target = plan.destination.target;
   const Path destination = plan.destination.path() / (plan.items.size() == 1 ? plan.items.front().name : "");
   TransactionOptions options = tool_options(invocation, target);
-  Copy copy(std::move(plan), original_umask(), options.scratch, cancel_on_signals());
+  CopyStager copy(std::move(plan), original_umask(), options.scratch, cancel_on_signals());
 
   if (invocation.has("dry-run")) {
-    DryRunSink preview(target);
-    copy.stage(preview);
-    return report_dry_run(invocation, target, preview.outputs());
+    DryRunSink dry_run(target);
+    copy.add_changes(dry_run);
+    return report_dry_run(invocation, target, dry_run.outputs());
   }
   const auto write_output = [&](CliDriver& driver) {
     driver.receipt().destination = destination;
     WorkspaceSink sink(driver.workspace());
-    copy.stage(sink);
+    copy.add_changes(sink);
   };
   return run_tool_transaction(invocation, std::move(options), write_output, [&](CommitReport& report) {
     if (!moves) return;

@@ -46,20 +46,20 @@ ExtractOptions extract_options(const Invocation& invocation) {
 int run_extract(const Invocation& invocation) {
   const std::string directory = invocation.value("directory").value_or(".");
   if (directory.empty()) throw Error(Failure::usage, "the destination is an empty string");
-  Extraction extraction(extract_options(invocation), cancel_on_signals());
+  ExtractStager extraction(extract_options(invocation), cancel_on_signals());
   const Destination destination = Destination::find(directory);
   TransactionOptions options = tool_options(invocation, destination.target);
 
   if (invocation.has("dry-run")) {
-    DryRunSink preview(destination.target);
-    extraction.stage(preview, destination.below);
-    return report_dry_run(invocation, destination.target, preview.outputs());
+    DryRunSink dry_run(destination.target);
+    extraction.add_changes(dry_run, destination.below);
+    return report_dry_run(invocation, destination.target, dry_run.outputs());
   }
   return run_tool_transaction(invocation, std::move(options), [&](CliDriver& driver) {
     driver.receipt().destination = destination.path();
     driver.show_progress([&] { return extraction.fraction(); });
     WorkspaceSink sink(driver.workspace());
-    extraction.stage(sink, destination.below);
+    extraction.add_changes(sink, destination.below);
   });
 }
 

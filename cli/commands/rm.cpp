@@ -53,7 +53,7 @@ int run_rm(const Invocation& invocation) {
   if (invocation.has("dry-run")) return report_dry_run(invocation, plan.target, plan.items);
   try {
     return run_tool_transaction(invocation, options,
-                                [&](CliDriver& driver) { stage_removal(plan, driver.workspace()); });
+                                [&](CliDriver& driver) { add_removals(plan, driver.workspace()); });
   } catch (const IoError& error) {
     // run_tool_transaction() throws only if the transaction cannot begin.
     if (!error.is_out_of_space() || invocation.has("hold")) throw;

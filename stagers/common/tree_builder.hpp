@@ -84,8 +84,8 @@ class TreeBuilder {
   EntrySink& sink_;
   uint32_t umask_;
   uint32_t user_ = ::geteuid();
-  std::map<InodeId, AttributeChange>
-      deferred_attributes_;  // The changes that finish() applies to directories.
+  // The changes that finish() applies to directories.
+  std::map<InodeId, AttributeChange> deferred_attributes_;
 };
 
 }  // namespace canny

@@ -57,10 +57,10 @@ uint32_t group_of_new_entries(const Attributes& directory) {
 
 }  // namespace
 
-Copy::Copy(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel)
+CopyStager::CopyStager(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel)
     : plan_(std::move(plan)), umask_(umask), scratch_(std::move(scratch)), cancel_(cancel) {}
 
-void Copy::stage(EntrySink& sink) {
+void CopyStager::add_changes(EntrySink& sink) {
   TreeBuilder builder(sink, umask_);
   const InodeId destination = builder.make_path(plan_.destination.below);
   for (const CopyItem& item : plan_.items) {
@@ -74,7 +74,7 @@ void Copy::stage(EntrySink& sink) {
   builder.finish();
 }
 
-void Copy::copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destination) {
+void CopyStager::copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destination) {
   const Descriptor here = open_start_directory(item.source);
   const Attributes attributes = stat_at(here, item.source, item.source, Freshness::fresh);
   const ScannedSource found{sources_.emplace_back(nullptr, item.source, attributes), attributes, here,
@@ -88,7 +88,7 @@ void Copy::copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destina
   pending_directories_.emplace_back(&found.entry, destination);
 }
 
-void Copy::copy_children(TreeBuilder& builder, const SourceEntry& directory, InodeId copy) {
+void CopyStager::copy_children(TreeBuilder& builder, const SourceEntry& directory, InodeId copy) {
   const Descriptor opened = directory.open();
   const std::string path = directory.path();
   std::vector<std::string> names = list_names(opened, path);
@@ -106,7 +106,7 @@ void Copy::copy_children(TreeBuilder& builder, const SourceEntry& directory, Ino
   }
 }
 
-void Copy::copy_entry(TreeBuilder& builder, const ScannedSource& found, const TreeLocation& location) {
+void CopyStager::copy_entry(TreeBuilder& builder, const ScannedSource& found, const TreeLocation& location) {
   if (cancel_) throw Cancelled();
   check_replaceable(builder, found.entry, location);
   const Attributes& source = found.attributes;
@@ -134,7 +134,7 @@ void Copy::copy_entry(TreeBuilder& builder, const ScannedSource& found, const Tr
   if (source.links > 1) hard_link_copies_.emplace(identity, copy);
 }
 
-EntrySpec Copy::entry_for(EntrySink& sink, const ScannedSource& found, InodeId directory) const {
+EntrySpec CopyStager::entry_for(EntrySink& sink, const ScannedSource& found, InodeId directory) const {
   const Attributes& source = found.attributes;
   EntrySpec entry{.mode = source.mode,
                   .attributes = {.accessed = source.accessed, .modified = source.modified}};

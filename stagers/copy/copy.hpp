@@ -1,12 +1,12 @@
 // The stager of `canny cp`. doc/tools.md gives the rules that users see.
 //
 // The caller first calls plan_copy(), which checks the operands and chooses the target. It then begins a
-// transaction on that target, calls Copy::stage() with a WorkspaceSink, and commits. For --move, it calls
-// remove_sources() after the commit.
+// transaction on that target, calls CopyStager::add_changes() with a WorkspaceSink, and commits. For --move,
+// it calls remove_sources() after the commit.
 //
-// stage() walks the source trees and adds each entry through a TreeBuilder. It reads no file data. Instead,
-// it gives the Workspace a function that opens each source file (see OpenFile::fill_from), and the shipper
-// later reads the data straight from the source.
+// add_changes() walks the source trees and adds each entry through a TreeBuilder. It reads no file data.
+// Instead, it gives the Workspace a function that opens each source file (see OpenFile::fill_from), and the
+// shipper later reads the data straight from the source.
 #pragma once
 
 #include <unistd.h>
@@ -26,16 +26,16 @@
 namespace canny {
 
 // The shipper opens the source files through this object, so the object must outlive the transaction.
-class Copy : Immovable {
+class CopyStager : Immovable {
  public:
   // The umask applies to missing directories above the copies. If a source contains the scratch directory,
   // the copy leaves out canny's own files in it.
-  Copy(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel);
+  CopyStager(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel);
 
   // Adds all sources to the sink. Call it only once. If it throws, the caller must discard what was staged.
-  void stage(EntrySink& sink);
+  void add_changes(EntrySink& sink);
 
-  // Returns every source entry that stage() has read.
+  // Returns every source entry that add_changes() has read.
   [[nodiscard]] const SourceTree& sources() const { return sources_; }
 
  private:

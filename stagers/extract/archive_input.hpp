@@ -14,8 +14,8 @@
 
 namespace canny {
 
-// Says why an archive is damaged, unsupported or refused. Extraction::stage() adds the names of the archive
-// and the member to the message.
+// Says why an archive is damaged, unsupported or refused. ExtractStager::add_changes() adds the names of the
+// archive and the member to the message.
 class BadArchive : public Error {
  public:
   explicit BadArchive(const std::string& cause, std::string hint = {})
@@ -58,8 +58,8 @@ class ArchiveInput : Immovable {
   uint64_t size_ = 0;
   uint64_t position_ = 0;
   std::string buffer_;
-  size_t unread_ =
-      0;  // head() has read this many bytes into the buffer, and next() has not returned them yet.
+  // head() has read this many bytes into the buffer, and next() has not returned them yet.
+  size_t unread_ = 0;
 };
 
 }  // namespace canny

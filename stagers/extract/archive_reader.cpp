@@ -16,13 +16,13 @@ class SevenZipReader final : public ArchiveReader {
  public:
   explicit SevenZipReader(ArchiveInput& input)
       : archive_(input_range_source(input, 0, input.size()), {archive_read_support_format_7zip},
-                 NameForm::utf8) {}
+                 NameCharset::utf8) {}
 
   std::optional<ArchiveMember> next_member() override {
     archive_entry* entry = archive_.next_header();
     if (entry == nullptr) return std::nullopt;
     ArchiveMember member = member_from(entry);
-    member.convention = Convention::modeless;
+    member.convention = MetadataConvention::modeless;
     return member;
   }
   std::optional<DataBlock> next_block() override { return archive_.next_block(); }

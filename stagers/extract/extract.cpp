@@ -59,7 +59,7 @@ void unpack_archive(const std::string& path, ArchiveInput& input, const Encoding
 
 }  // namespace
 
-Extraction::Extraction(ExtractOptions options, const std::atomic<bool>& cancel)
+ExtractStager::ExtractStager(ExtractOptions options, const std::atomic<bool>& cancel)
     : options_(std::move(options)), cancel_(cancel) {
   // The constructor of Encoding throws if the name is unknown.
   if (options_.encoding) const Encoding known(*options_.encoding);
@@ -72,7 +72,7 @@ Extraction::Extraction(ExtractOptions options, const std::atomic<bool>& cancel)
   }
 }
 
-void Extraction::stage(EntrySink& sink, const std::vector<std::string>& destination) {
+void ExtractStager::add_changes(EntrySink& sink, const std::vector<std::string>& destination) {
   std::optional<Encoding> encoding;
   if (options_.encoding) encoding.emplace(*options_.encoding);
   Unpacker unpacker(options_, sink, destination);
@@ -83,7 +83,7 @@ void Extraction::stage(EntrySink& sink, const std::vector<std::string>& destinat
   unpacker.finish();
 }
 
-std::optional<double> Extraction::fraction() const {
+std::optional<double> ExtractStager::fraction() const {
   const uint64_t total = total_bytes_.value_or(0);
   if (total == 0) return std::nullopt;
   return std::min(1.0, static_cast<double>(bytes_read_) / static_cast<double>(total));

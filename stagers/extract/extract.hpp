@@ -1,12 +1,12 @@
 // The stager of `canny extract`. doc/tools.md gives the rules that users see.
 //
 // The caller first creates an Extraction, which checks the archives. It then begins a transaction, calls
-// stage() with a WorkspaceSink, and commits.
+// add_changes() with a WorkspaceSink, and commits.
 //
-// stage() reads the archives on the calling thread. An ArchiveReader yields one member after another. The
-// Unpacker checks each member, finds its directory with a PathResolver, and adds it through a TreeBuilder.
-// The decompressed data goes to OpenFile::write(), which stores it in scratch. The shipper copies the files
-// to the target while the extraction continues.
+// add_changes() reads the archives on the calling thread. An ArchiveReader yields one member after another.
+// The Unpacker checks each member, finds its directory with a PathResolver, and adds it through a
+// TreeBuilder. The decompressed data goes to OpenFile::write(), which stores it in scratch. The shipper
+// copies the files to the target while the extraction continues.
 #pragma once
 
 #include <atomic>
@@ -42,16 +42,16 @@ struct ExtractOptions {
   Path scratch;  // A zip or 7z archive from a pipe is first copied to this directory.
 };
 
-class Extraction : Immovable {
+class ExtractStager : Immovable {
  public:
   // Throws if an archive is unreadable or the encoding is unknown. So create it before the transaction
   // begins.
-  Extraction(ExtractOptions options, const std::atomic<bool>& cancel);
+  ExtractStager(ExtractOptions options, const std::atomic<bool>& cancel);
 
   // Unpacks the archives into the sink. `destination` holds the names that lead from the target to the
   // destination directory, which is created if necessary. If the function throws, the caller must discard
   // what was staged.
-  void stage(EntrySink& sink, const std::vector<std::string>& destination);
+  void add_changes(EntrySink& sink, const std::vector<std::string>& destination);
 
   // Returns the fraction of the archives' bytes that has been read, or nullopt if their size is unknown, as
   // with a pipe. Any thread may call it.

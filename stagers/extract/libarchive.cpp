@@ -10,8 +10,8 @@
 namespace canny {
 namespace {
 
-locale_t make_locale(NameForm names) {
-  locale_t locale = names == NameForm::utf8 ? ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr) : nullptr;
+locale_t make_locale(NameCharset names) {
+  locale_t locale = names == NameCharset::utf8 ? ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr) : nullptr;
   return locale != nullptr ? locale : ::newlocale(LC_CTYPE_MASK, "C", nullptr);
 }
 
@@ -31,7 +31,7 @@ bool contains_text(std::string_view text, std::string_view words) {
 
 }  // namespace
 
-LibArchive::LibArchive(Source source, std::initializer_list<Support> formats, NameForm names)
+LibArchive::LibArchive(Source source, std::initializer_list<Support> formats, NameCharset names)
     : source_(std::move(source)),
       locale_(make_locale(names), ::freelocale),
       handle_(archive_read_new(), archive_read_free) {

@@ -25,7 +25,7 @@ struct DataBlock {
 };
 
 // Selects the character set to which libarchive converts names, whatever the locale of the process is.
-enum class NameForm {
+enum class NameCharset {
   stored,  // The character set is ASCII. Other names fail to convert, so tar and cpio give the stored bytes.
   utf8,
 };
@@ -40,7 +40,7 @@ class LibArchive : Immovable {
   using Support = int (*)(archive*);
 
   // Throws BadArchive if the bytes are in none of the formats.
-  LibArchive(Source source, std::initializer_list<Support> formats, NameForm names = NameForm::stored);
+  LibArchive(Source source, std::initializer_list<Support> formats, NameCharset names = NameCharset::stored);
 
   [[nodiscard]] archive* get() const { return handle_.get(); }
   // Returns the next member's header, or null at the end of the archive. It stays valid until the next call.

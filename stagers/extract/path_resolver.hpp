@@ -43,8 +43,8 @@ class PathResolver {
   TreeBuilder& builder_;
   InodeId destination_;
   std::function<void()> before_mkdir_;
-  std::vector<Step>
-      cached_path_;  // The previous path is cached, because the next path usually shares most of it.
+  // The previous path is cached, because the next path usually shares most of it.
+  std::vector<Step> cached_path_;
 };
 
 }  // namespace canny

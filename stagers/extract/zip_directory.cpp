@@ -19,8 +19,8 @@ constexpr size_t end64_size = 56;
 constexpr size_t record_size = 46;
 constexpr size_t local_header_size = 30;
 constexpr size_t max_uint16 = 0xffff;
-constexpr uint64_t zip64_placeholder =
-    0xffff'ffff;  // This value means that the real number is in the zip64 field.
+// This value means that the real number is in the zip64 field.
+constexpr uint64_t zip64_placeholder = 0xffff'ffff;
 constexpr uint64_t zip64_field = 0x0001;
 constexpr uint64_t unicode_path_field = 0x7075;
 constexpr uint64_t utf8_flag = 1U << 11U;

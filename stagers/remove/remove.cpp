@@ -112,7 +112,7 @@ RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveO
   return plan;
 }
 
-void stage_removal(const RemovalPlan& plan, Workspace& workspace) {
+void add_removals(const RemovalPlan& plan, Workspace& workspace) {
   for (const Output& item : plan.items) {
     const auto names = components(item.path);
     InodeId directory = root_inode;

@@ -4,7 +4,7 @@
 //
 // 1. plan_removal() checks the operands and chooses the target. It changes nothing, so bad input fails before
 //    any transaction exists, and --dry-run only has to print the plan.
-// 2. The caller begins a transaction on that target. stage_removal() then looks up each path in the
+// 2. The caller begins a transaction on that target. add_removals() then looks up each path in the
 //    Workspace, starting at root_inode, and calls Workspace::unlink() or Workspace::remove_tree().
 //
 // The stager itself does not change the target. The entries disappear when the caller commits.
@@ -33,7 +33,7 @@ struct RemovalPlan {
 RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveOptions& options);
 
 // Records the removals in the Workspace of a transaction on `plan.target`.
-void stage_removal(const RemovalPlan& plan, Workspace& workspace);
+void add_removals(const RemovalPlan& plan, Workspace& workspace);
 
 // Removes the items without a transaction, for a target that has no space for a manifest. Each item
 // disappears in one rename, but the items disappear one after another. The report lists what could not be

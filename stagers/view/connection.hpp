@@ -77,8 +77,8 @@ class Connection : Immovable {
   std::vector<std::thread> threads_ GUARDED_BY(mutex_);
   size_t idle_threads_ GUARDED_BY(mutex_) = 0;
   bool needs_reader_ GUARDED_BY(mutex_) = true;
-  std::atomic<bool> is_stopping_ =
-      false;  // It is set with mutex_ held, but the reader tests it without the lock.
+  // It is set with mutex_ held, but the reader tests it without the lock.
+  std::atomic<bool> is_stopping_ = false;
 };
 
 }  // namespace canny::view

@@ -33,8 +33,8 @@ constexpr auto transitions = std::to_array<Transition>({
     {ManifestState::attaching, ManifestState::unattaching},
     {ManifestState::unattaching, ManifestState::undetaching},
     {ManifestState::detaching, ManifestState::undetaching},
-    {ManifestState::ready,
-     ManifestState::undetaching},  // The commit's first rename of the manifest reported a failure.
+    // The commit's first rename of the manifest reported a failure.
+    {ManifestState::ready, ManifestState::undetaching},
     {ManifestState::undetaching, ManifestState::ready},
 
     // Some output could not ship, and a later commit ships it.

@@ -140,8 +140,8 @@ void plan_undo(OpenTarget& target, Plan& plan, PlanProgress& progress, const Tar
   std::vector<EntryIndex> with_xattrs;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
     PlanEntry& entry = plan.entries[index];
-    if (entry.action == PlanAction::replace)
-      entry.mutable_details();  // Recovery needs the old file's inode number.
+    // Recovery needs the old file's inode number.
+    if (entry.action == PlanAction::replace) entry.mutable_details();
     const bool is_old = entry.action == PlanAction::keep || entry.leaves_old_name() ||
                         entry.action == PlanAction::remove_with_parent;
     if (!is_old || (!entry.details && !is_written[index])) continue;

@@ -132,8 +132,8 @@ void check_directories(TreeContext& context, TreeLock& lock, Directories& direct
 struct SearchResult {
   int found_count = 0;
   int searched_count = 0;
-  const StagedName* destination =
-      nullptr;  // This is null if the pending rename's destination was not searched.
+  // This is null if the pending rename's destination was not searched.
+  const StagedName* destination = nullptr;
 };
 
 std::map<InodeId, SearchResult> search_results(const ChangeTree& tree, const Directories& directories)

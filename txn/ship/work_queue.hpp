@@ -63,8 +63,8 @@ class WorkQueue {
   void make_available(InodeId directory);
 
   std::unordered_map<InodeId, DirectoryQueue> directories_;
-  std::set<std::pair<size_t, InodeId>>
-      available_;  // These directories are not held, and are sorted by priority.
+  // These directories are not held, and are sorted by priority.
+  std::set<std::pair<size_t, InodeId>> available_;
   std::deque<InodeId> small_transfers_;
   std::deque<InodeId> large_transfers_;
   size_t size_ = 0;

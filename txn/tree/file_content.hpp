@@ -67,8 +67,8 @@ class FileContent {
 
   // The staged file must be truncated to this size before anything else is written to it.
   std::optional<uint64_t> pending_truncation;
-  std::optional<uint64_t>
-      truncation_in_flight;  // A transfer has taken over this truncation, and has not synced it yet.
+  // A transfer has taken over this truncation, and has not synced it yet.
+  std::optional<uint64_t> truncation_in_flight;
   uint64_t staged_size = 0;
 
  private:

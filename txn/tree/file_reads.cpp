@@ -93,8 +93,8 @@ size_t read_inode(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t o
     return read_ranges(context, lock, inode, offset, buffer);
   } catch (const ScratchDamage&) {
     if (!inode.content) throw;
-    inode.content->evict({offset, buffer.size()});  // Scratch is damaged, but the bytes that have shipped are
-                                                    // still intact on the target.
+    // Scratch is damaged, but the bytes that have shipped are still intact on the target.
+    inode.content->evict({offset, buffer.size()});
   }
   return read_ranges(context, lock, inode, offset, buffer);
 }

@@ -96,8 +96,8 @@ struct RareFields {
 struct Inode {
   InodeId id = no_inode;
   Attributes attributes GUARDED_BY(tree_mutex);  // These are the attributes that the writer sees.
-  Dentry* names GUARDED_BY(tree_mutex) =
-      nullptr;  // A new inode ships under the first name in this list that is not temporary.
+  // A new inode ships under the first name in this list that is not temporary.
+  Dentry* names GUARDED_BY(tree_mutex) = nullptr;
   std::unique_ptr<DirectoryState> dir GUARDED_BY(tree_mutex);  // Only a directory has this.
   // This is null if all of the file's bytes are in the original, or if all are in the staged copy.
   std::unique_ptr<FileContent> content GUARDED_BY(tree_mutex);

@@ -157,8 +157,8 @@ OpenFile::OpenFile(OpenFile&& other) noexcept
 
 OpenFile::~OpenFile() {
   if (context_ == nullptr || direct_) return;
-  std::shared_ptr<const File>
-      original;  // These two are declared first, so that they are closed after the lock is released.
+  // These two are declared first, so that they are closed after the lock is released.
+  std::shared_ptr<const File> original;
   std::shared_ptr<const File> staged;
   ChangeTree& tree = context_->tree;
   const ChangeTree::Operation operation(tree);

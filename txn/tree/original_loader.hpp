@@ -55,9 +55,8 @@ class OriginalLoader : Immovable {
   InodeOpener& opener_;
   OpenTarget& target_;
   LookupPrefetcher prefetcher_{tree_, target_.pool()};
-  std::map<std::pair<uint64_t, uint64_t>, Inode*> linked_
-      GUARDED_BY(tree_mutex);  // This holds the files that have several names. The key is the device and the
-                               // inode number.
+  // This holds the files that have several names. The key is the device and the inode number.
+  std::map<std::pair<uint64_t, uint64_t>, Inode*> linked_ GUARDED_BY(tree_mutex);
   std::map<std::pair<InodeId, std::string>, std::shared_ptr<const Attributes>> refreshed_
       GUARDED_BY(tree_mutex);
   std::map<std::string, uint32_t> inherited_permissions_ GUARDED_BY(tree_mutex);  // The key is an NFSv4 ACL.
