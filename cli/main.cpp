@@ -27,7 +27,7 @@ int run(const std::vector<std::string>& arguments) {
     const int status = command ? command->run(invocation) : 0;
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     if (errno != EPIPE) print_message("cannot write to standard output: " + describe_errno(errno));
-    return status != 0 ? status : static_cast<int>(Failure::io);
+    return status != 0 ? status : static_cast<int>(ErrorKind::io);
   } catch (const std::exception& error) {
     const ErrorReport error_report = ErrorReport::from(error);
     print_message(describe(error_report));

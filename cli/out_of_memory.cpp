@@ -40,7 +40,7 @@ MemoryState& memory_state() {
   if (!memory_state().has_run_out) memory_state().standard_handler();
   static_cast<void>(write_all(
       STDERR_FILENO, "canny: out of memory\n  give the job more, and see what is left with: canny status\n"));
-  exit_immediately(static_cast<int>(Failure::io));
+  exit_immediately(static_cast<int>(ErrorKind::io));
 }
 
 }  // namespace

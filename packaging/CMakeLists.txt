@@ -1,4 +1,4 @@
-# What is installed beside the program and the plugin, and the packages. See doc/install.md.
+# Installs the manuals beside the program and the plugin, and builds the packages. See doc/administration.md.
 install(DIRECTORY ${PROJECT_BINARY_DIR}/manuals/man/ DESTINATION ${CMAKE_INSTALL_MANDIR} COMPONENT program)
 install(FILES ${PROJECT_BINARY_DIR}/manuals/bash/canny
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT program)

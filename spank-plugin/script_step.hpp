@@ -1,5 +1,5 @@
 // Tells the supervisor of a multi-node batch script when one of the script's steps begins and ends. This code
-// runs in srun, as the user. See doc/nodes.md.
+// runs in srun, as the user. See doc/multinode-protocol.md.
 #pragma once
 
 #include "spank-plugin/spank.hpp"

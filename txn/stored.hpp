@@ -46,8 +46,8 @@ struct StoredTransaction {
 // Returns the target's transactions, oldest first. This changes nothing.
 std::vector<StoredTransaction> list_transactions(const TargetOptions& options);
 
-// Returns a transaction's outputs, sorted by path. Throws an Error with Failure::bad_data if the manifest is
-// damaged, or if its format is too new.
+// Returns a transaction's outputs, sorted by path. Throws an Error with ErrorKind::bad_data if the manifest
+// is damaged, or if its format is too new.
 std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id);
 
 struct CommitRequest {
@@ -100,8 +100,9 @@ struct Recovery {
 // txn/publish/recovery.cpp says. It is safe to kill the process and to run the recovery again.
 std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover);
 
-// Returns what recover() would do with the transaction if no operation failed, but without `outputs`. This
-// does not access the target.
+// Returns what recover() would do with the transaction if no operation failed, but without `outputs`. A
+// damaged manifest is always predicted to fail, even if its owner may be alive. This does not access the
+// target.
 Recovery predict_recovery(const StoredTransaction& stored, Takeover takeover);
 
 // Removes one entry from a target that has no space even for a manifest. One rename hides the entry, which is

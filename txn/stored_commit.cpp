@@ -81,13 +81,14 @@ CommitResult commit_saved_output(OpenTarget& target, Manifest& manifest, const M
   if (manifest.state() == ManifestState::stalled) {
     const ManifestHeader& header = *contents.header;
     throw Error(
-        Failure::io,
+        ErrorKind::io,
         fmt::format("part of transaction {} is only in {} on {}, and is not to be found here", header.id,
                     escape(header.rescue.empty() ? header.scratch : header.rescue), header.host),
         fmt::format("commit it on that node; or save what has shipped with: canny export {} DIR", header.id));
   }
   throw Error(
-      Failure::usage, fmt::format("transaction {} ended before all of its output had shipped", manifest.id()),
+      ErrorKind::usage,
+      fmt::format("transaction {} ended before all of its output had shipped", manifest.id()),
       fmt::format("save what there is with: canny export {0} DIR; discard it with: canny rollback {0}",
                   manifest.id()));
 }

@@ -43,7 +43,7 @@ struct OwnedManifest {
 };
 
 // Makes this process the owner of a transaction. If the previous owner died on this host, its scratch is
-// freed unless it holds saved output. Throws an Error with Failure::busy if the previous owner may still be
+// freed unless it holds saved output. Throws an Error with ErrorKind::busy if the previous owner may still be
 // working.
 OwnedManifest take_over_transaction(OpenTarget& target, std::string_view id, Takeover takeover,
                                     const std::optional<Path>& saved_in);

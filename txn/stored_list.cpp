@@ -53,7 +53,7 @@ std::unique_ptr<OpenTarget> open_target_with_retries(const TargetOptions& option
 }
 
 Error lost_manifest_error(const OpenTarget& target, std::string_view id, const std::string& evidence) {
-  return {Failure::bad_data,
+  return {ErrorKind::bad_data,
           fmt::format("the manifest of transaction {} is gone, but {} remains, so {} may be half published",
                       id, escape(evidence), escape(target.options().path.native())),
           fmt::format("old and new versions lie under names that start with {}; take what you need, then "
@@ -88,7 +88,7 @@ std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, con
   try {
     fill_from_manifest(target, stored);
   } catch (const Error& error) {
-    if (error.failure() != Failure::bad_data) throw;
+    if (error.kind() != ErrorKind::bad_data) throw;
     stored.damage = error.what();
   }
   return stored;

@@ -47,7 +47,7 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
     if (status == TransactionStatus::committed) return {stored, Result::committed, {}, std::move(outputs)};
     return {stored, status == TransactionStatus::rolled_back ? Result::rolled_back : Result::held};
   } catch (const Error& error) {
-    if (error.failure() == Failure::busy) return {stored, Result::running};
+    if (error.kind() == ErrorKind::busy) return {stored, Result::running};
     return {stored, Result::failed, error};
   }
 }
@@ -67,7 +67,7 @@ std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover) {
 Recovery predict_recovery(const StoredTransaction& stored, Takeover takeover) {
   using Result = Recovery::Result;
   if (stored.is_mine && !stored.damage.empty())
-    return {stored, Result::failed, Error(Failure::bad_data, stored.damage)};
+    return {stored, Result::failed, Error(ErrorKind::bad_data, stored.damage)};
   if (const std::optional<Result> reason = reason_to_skip(stored, takeover)) return {stored, *reason};
   if (stored.state == ManifestState::dropped && !stored.has_manifest) return {stored, Result::cleaned};
   switch (recovery_action(stored.state)) {

@@ -21,7 +21,7 @@ namespace canny {
 namespace {
 
 // Without a manifest, the only way to find a transaction's slots is to search the whole target.
-std::vector<WalkResult> search_for_slots(OpenTarget& target, std::string_view id) {
+std::vector<WalkEntry> search_for_slots(OpenTarget& target, std::string_view id) {
   return search_trees(target, {{[&] { return target.root_ref(); }, 0, ".", S_IFDIR}},
                       [&](const std::string& name) { return is_slot_of(name, id); });
 }
@@ -34,7 +34,7 @@ bool has_orphaned_lock(OpenTarget& target, std::string_view id) {
 // Deletes every slot of the transaction, and the directory of its manifest.
 void delete_hidden_names(OpenTarget& target, std::string_view id) {
   std::vector<WalkRoot> roots;
-  for (const WalkResult& slot : search_for_slots(target, id)) {
+  for (const WalkEntry& slot : search_for_slots(target, id)) {
     const auto open_parent = [&target, parent = Path(slot.path).parent_path()] {
       DirectoryRef directory = target.root_ref();
       for (const Path& name : parent)
@@ -44,9 +44,9 @@ void delete_hidden_names(OpenTarget& target, std::string_view id) {
     roots.push_back({open_parent, roots.size(), Path(slot.path).filename().native()});
   }
   roots.push_back({[&] { return target.root_ref(); }, roots.size(), manifest_directory_name(id)});
-  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnlyPolicy::override);
+  const std::vector<WalkEntry> leftovers = delete_trees(target, roots, OnUnwritableDirectory::override);
   if (leftovers.empty()) return;
-  const WalkResult& first = leftovers.front();
+  const WalkEntry& first = leftovers.front();
   throw IoError(first.error, "remove", first.path_from(roots[first.root_index].name));
 }
 
@@ -61,7 +61,7 @@ void clean_up_without_manifest(OpenTarget& target, std::string_view id) {
   retry_transient(target.options(),
                   [&] { directory = target.root().find_directory(manifest_directory_name(id)); });
   if (directory) {
-    const std::vector<WalkResult> slots = search_for_slots(target, id);
+    const std::vector<WalkEntry> slots = search_for_slots(target, id);
     if (!slots.empty()) throw lost_manifest_error(target, id, slots.front().path);
   }
   empty_trash(target, id);
@@ -69,7 +69,7 @@ void clean_up_without_manifest(OpenTarget& target, std::string_view id) {
     retry_transient(target.options(), [&] { target.root().remove_directory(manifest_directory_name(id)); });
   } catch (const IoError& error) {
     if (error.code() != ENOTEMPTY) throw;
-    throw Error(Failure::bad_data,
+    throw Error(ErrorKind::bad_data,
                 fmt::format("{} holds no manifest that canny can trust", manifest_directory_name(id)),
                 "it must belong to you, and be writable by nobody else");
   }
@@ -88,7 +88,7 @@ void roll_back(const TargetOptions& options, std::string_view id, Takeover takeo
   const auto [manifest, contents] = take_over_transaction(*target, id, takeover, saved_in);
   try {
     if (manifest->state() == ManifestState::done) {
-      throw Error(Failure::usage, fmt::format("transaction {} is already committed", id),
+      throw Error(ErrorKind::usage, fmt::format("transaction {} is already committed", id),
                   "canny recover clears away what it left");
     }
     // The user has asked for the old state, so even a commit that a recovery would finish is undone.

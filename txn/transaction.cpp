@@ -195,7 +195,7 @@ Plan Transaction::prepare(PrepareFor purpose) {
 void Transaction::require_certain_ownership() const {
   if (!manifest_writer_->is_ownership_in_doubt()) return;
   throw Error(
-      Failure::busy, fmt::format("the manifest of transaction {} was deleted while it ran", header_->id),
+      ErrorKind::busy, fmt::format("the manifest of transaction {} was deleted while it ran", header_->id),
       "that may have been a `canny rollback --force`, so the output is published only if you commit it");
 }
 

@@ -16,15 +16,15 @@ namespace {
 // --move may remove the sources only when the copy is published and can no longer be rolled back.
 void check_move(const Invocation& invocation, const CopyPlan& plan) {
   if (invocation.has("hold")) {
-    throw Error(Failure::usage, "--move cannot be held: the sources go only after the commit",
+    throw Error(ErrorKind::usage, "--move cannot be held: the sources go only after the commit",
                 "copy with --hold, and remove them after canny commit");
   }
   if (invocation.settings.on_conflict == OnConflict::theirs) {
-    throw Error(Failure::usage, "--move would remove sources that --on-conflict=theirs leaves uncopied");
+    throw Error(ErrorKind::usage, "--move would remove sources that --on-conflict=theirs leaves uncopied");
   }
   for (const CopyItem& item : plan.items) {
     if (!joins_job(plan.destination.path() / item.name)) continue;
-    throw Error(Failure::usage,
+    throw Error(ErrorKind::usage,
                 "--move into a job's transaction would lose the sources if the job rolled back",
                 "leave out --move");
   }
@@ -32,9 +32,9 @@ void check_move(const Invocation& invocation, const CopyPlan& plan) {
 
 int run_cp(const Invocation& invocation) {
   const std::vector<std::string> sources(invocation.operands.begin(), invocation.operands.end() - 1);
-  CopyPlan plan =
-      plan_copy(sources, invocation.operands.back(),
-                invocation.has("no-target-directory") ? LastOperand::name : LastOperand::directory_or_name);
+  CopyPlan plan = plan_copy(sources, invocation.operands.back(),
+                            invocation.has("no-target-directory") ? LastOperandMeaning::name
+                                                                  : LastOperandMeaning::directory_or_name);
   const bool moves = invocation.has("move");
   if (moves) check_move(invocation, plan);
   const Path target = plan.destination.target;

@@ -88,7 +88,7 @@ int doctor(const Invocation& invocation) {
       if (result.status != ProbeStatus::ok || !invocation.settings.quiet) print_result(result);
     }
   }
-  return worst == ProbeStatus::fail ? static_cast<int>(Failure::io) : 0;
+  return worst == ProbeStatus::fail ? static_cast<int>(ErrorKind::io) : 0;
 }
 
 }  // namespace

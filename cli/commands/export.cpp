@@ -19,7 +19,7 @@ int export_transaction(const Invocation& invocation) {
   if (!found.stored) throw not_on_target_error(found);
   TransactionOptions options = tool_options(invocation, resolve(invocation.operands.at(1)));
   if (options.target.path == found.target.path) {
-    throw Error(Failure::usage,
+    throw Error(ErrorKind::usage,
                 fmt::format("{} is the transaction's own target", escape(found.target.path.string())),
                 "export it to another directory, or publish it with 'canny commit'");
   }

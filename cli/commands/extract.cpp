@@ -21,7 +21,7 @@ namespace {
 std::optional<bool> flag_pair_value(const Invocation& invocation, const std::string& flag) {
   const bool yes = invocation.has(flag);
   const bool no = invocation.has("no-" + flag);
-  if (yes && no) throw Error(Failure::usage, "--" + flag + " contradicts --no-" + flag);
+  if (yes && no) throw Error(ErrorKind::usage, "--" + flag + " contradicts --no-" + flag);
   return yes || no ? std::optional(yes) : std::nullopt;
 }
 
@@ -45,7 +45,7 @@ ExtractOptions extract_options(const Invocation& invocation) {
 
 int run_extract(const Invocation& invocation) {
   const std::string directory = invocation.value("directory").value_or(".");
-  if (directory.empty()) throw Error(Failure::usage, "the destination is an empty string");
+  if (directory.empty()) throw Error(ErrorKind::usage, "the destination is an empty string");
   ExtractStager extraction(extract_options(invocation), cancel_on_signals());
   const Destination destination = Destination::find(directory);
   TransactionOptions options = tool_options(invocation, destination.target);

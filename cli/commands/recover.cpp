@@ -98,7 +98,7 @@ int recover_target(const Invocation& invocation) {
       result.set("error", to_json(error_report));
       if (recovery.result == Result::failed) status = error_report.exit_status;
     }
-    if (recovery.result == Result::needs_force && status == 0) status = static_cast<int>(Failure::busy);
+    if (recovery.result == Result::needs_force && status == 0) status = static_cast<int>(ErrorKind::busy);
     if (as_text) print_line(fmt::format("{}  {}", found.id, describe(recovery, found, is_dry)));
     results.push(result);
   }

@@ -26,7 +26,7 @@ Submission submission_of(const FoundTransaction& found) {
   }
   const std::string discard =
       found.stored ? fmt::format("discard its output with 'canny rollback {}' and ", found.reference()) : "";
-  throw Error(Failure::usage,
+  throw Error(ErrorKind::usage,
               fmt::format("there is no record of how Slurm was given the job of {}", found.id),
               fmt::format("it ran {} in {}; {}start it again", shell_join(found.job().command),
                           shell_quote(found.job().directory), discard));
@@ -55,12 +55,13 @@ int resubmit(const Invocation& invocation) {
   const Submission submission = submission_of(found);
   if (!found.stored && found.receipt->outcome == TransactionStatus::committed &&
       found.receipt->exit_status == 0 && found.receipt->reason.empty() && !invocation.has("force")) {
-    throw Error(Failure::usage, fmt::format("the job of {} succeeded, and its output is committed", found.id),
+    throw Error(ErrorKind::usage,
+                fmt::format("the job of {} succeeded, and its output is committed", found.id),
                 "add --force to run it again all the same");
   }
   // Check all that can be checked before the rollback, so that a failure here does not cost the output.
   if (const ProgramResult probe = run_program({submission.program, "--version"}); probe.status != 0) {
-    throw Error(Failure::io, fmt::format("cannot run {}: {}", submission.program, escape(probe.errors)));
+    throw Error(ErrorKind::io, fmt::format("cannot run {}: {}", submission.program, escape(probe.errors)));
   }
   if (::chdir(submission.directory.c_str()) != 0) throw IoError(errno, "enter", submission.directory);
   const ExecArray command(command_line(submission));

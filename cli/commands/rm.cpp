@@ -41,7 +41,7 @@ int remove_from_full_target(const Invocation& invocation, const RemovalPlan& pla
 
 int run_rm(const Invocation& invocation) {
   const RemoveOptions flags{.recursive = invocation.has("recursive"), .force = invocation.has("force")};
-  if (invocation.operands.empty() && !flags.force) throw Error(Failure::usage, "rm needs a PATH to remove");
+  if (invocation.operands.empty() && !flags.force) throw Error(ErrorKind::usage, "rm needs a PATH to remove");
   const RemovalPlan plan = plan_removal(invocation.operands, flags);
   if (plan.items.empty() && !invocation.has("dry-run")) {
     // Like `rm -f`, print nothing, unless the caller asked for JSON.
@@ -75,7 +75,7 @@ Command rm_command() {
       .operands = {"PATH...", 0, OperandSpec::any},
       .options = {{"recursive", "", "Remove directories and all that they hold", "rR"},
                   {"force", "", "Ignore a PATH that does not exist", "f"},
-                  {"one-file-system", "", "Accepted for habit's sake: it always applies"}},
+                  {"one-file-system", "", "Has no effect, because canny never enters another file system"}},
       .run = run_rm,
   });
 }

@@ -74,7 +74,7 @@ int roll_back_old(const Invocation& invocation, std::chrono::seconds age) {
 int rollback(const Invocation& invocation) {
   const std::optional<std::chrono::seconds> age = parsed_value(invocation, "older-than", parse_duration);
   if (age.has_value() != invocation.operands.empty()) {
-    throw Error(Failure::usage, "rollback takes either an ID or --older-than AGE",
+    throw Error(ErrorKind::usage, "rollback takes either an ID or --older-than AGE",
                 "'canny status' lists your transactions");
   }
   return age ? roll_back_old(invocation, *age) : roll_back_one(invocation);

@@ -25,7 +25,7 @@ Takeover takeover_of(const Invocation& invocation) {
 }
 
 CommandOption from_option() {
-  return {"from", "DIR", "Where the rest of a stalled transaction is kept, if your index does not know"};
+  return {"from", "DIR", "Where a stalled transaction's output is saved, if canny has no record of that"};
 }
 
 std::optional<Path> saved_in(const Invocation& invocation, const FoundTransaction& found) {
@@ -38,7 +38,7 @@ CommandOption directory_option() { return {"target", "DIR", "The same as the ope
 
 std::optional<std::string> directory_operand(const Invocation& invocation) {
   if (invocation.operands.empty()) return invocation.value("target");
-  if (invocation.has("target")) throw Error(Failure::usage, "give either DIR or -t DIR, not both");
+  if (invocation.has("target")) throw Error(ErrorKind::usage, "give either DIR or -t DIR, not both");
   return invocation.operands.front();
 }
 

@@ -17,7 +17,7 @@ auto parsed_value(const Invocation& invocation, const std::string& option, Parse
   try {
     return text ? std::optional(parse(*text)) : std::nullopt;
   } catch (const Error& error) {
-    throw Error(Failure::usage, "--" + option + ": " + error.what(), error.hint());
+    throw Error(ErrorKind::usage, "--" + option + ": " + error.what(), error.hint());
   }
 }
 

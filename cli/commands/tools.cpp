@@ -61,7 +61,7 @@ TransactionOptions tool_options(const Invocation& invocation, const Path& target
   TransactionOptions options = transaction_options(invocation, target, WriterKind::tool);
   if (!joins_job(target)) return options;
   if (invocation.has("hold")) {
-    throw Error(Failure::usage,
+    throw Error(ErrorKind::usage,
                 "cannot hold a change inside a job's transaction, with which it stands or falls",
                 "give --hold to the job instead");
   }

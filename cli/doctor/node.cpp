@@ -24,7 +24,7 @@ std::string protocol_of(const Descriptor& device) {
   std::vector<char> request(2 * mib);
   if (::poll(&init_request, 1, timeout_ms) != 1 ||
       ::read(device.get(), request.data(), request.size()) <= 0) {
-    throw Error(Failure::io, "a FUSE mount was made, but the kernel does not talk to it");
+    throw Error(ErrorKind::io, "a FUSE mount was made, but the kernel does not talk to it");
   }
   fuse_init_in init{};
   std::memcpy(&init, &request.at(sizeof(fuse_in_header)), sizeof init);

@@ -121,7 +121,7 @@ void CliDriver::end(const TransactionEnding& ending) {
 void CliDriver::apply_disposition(Disposition disposition) {
   // A failed checkpoint may have ended the transaction already.
   if (transaction_->status() != TransactionStatus::open) {
-    throw Error(Failure::io, "the transaction ended early, when a checkpoint failed");
+    throw Error(ErrorKind::io, "the transaction ended early, when a checkpoint failed");
   }
   if (disposition == Disposition::rollback) {
     progress_.reset();
@@ -207,7 +207,7 @@ int CliDriver::give_up(const Error& cause, const std::string& job_end_reason) {
   // The user's home directory may be on the server that hangs, so save on another thread and wait only
   // briefly.
   auto save = std::make_shared<std::packaged_task<bool()>>([this, receipt] {
-    const activity::RoleScope local(activity::Role::local);
+    const activity::CallRoleScope local(activity::CallRole::local);
     return store_.save(receipt);
   });
   std::future<bool> saved = save->get_future();

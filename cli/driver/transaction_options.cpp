@@ -54,12 +54,12 @@ std::optional<Path> usable_rescue(const Settings& settings, const Path& target) 
   const Path rescue = resolve(*settings.rescue);
   const std::string name = escape(rescue.string());
   if (is_within(rescue, target)) {
-    throw Error(Failure::usage, fmt::format("the rescue directory {} is inside the target", name),
+    throw Error(ErrorKind::usage, fmt::format("the rescue directory {} is inside the target", name),
                 "give --rescue a directory on another file system");
   }
   ::mkdir(rescue.c_str(), S_IRWXU);
   if (const int code = write_access_error(rescue)) {
-    throw Error(Failure::usage, fmt::format("cannot use {} for rescue: {}", name, describe_errno(code)),
+    throw Error(ErrorKind::usage, fmt::format("cannot use {} for rescue: {}", name, describe_errno(code)),
                 "give --rescue a directory that you can write to");
   }
   return rescue;
@@ -82,11 +82,11 @@ Path usable_scratch(const Settings& settings, const std::optional<Path>& covered
   Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, covered));
   const std::string name = escape(scratch.string());
   if (covered && is_within(scratch, *covered)) {
-    throw Error(Failure::usage, fmt::format("the scratch directory {} is inside the target", name),
+    throw Error(ErrorKind::usage, fmt::format("the scratch directory {} is inside the target", name),
                 "name a local directory outside it with --scratch DIR");
   }
   if (const int code = write_access_error(scratch)) {
-    throw Error(Failure::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(code)),
+    throw Error(ErrorKind::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(code)),
                 "name a local directory that you can write to with --scratch DIR");
   }
   return scratch;

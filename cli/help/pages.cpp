@@ -43,8 +43,9 @@ std::string paragraphs(const std::string& text) {
 
 std::string precedence() {
   return fmt::format(
-      "Flags beat CANNY_* variables, which beat the user's $XDG_CONFIG_HOME/canny/canny.toml (by default in "
-      "~/.config), which beats the site's {}. The site's [limits] beat all.",
+      "Flags override CANNY_* variables, which override the user's $XDG_CONFIG_HOME/canny/canny.toml (by "
+      "default in "
+      "~/.config), which overrides the site's {}. The site's [limits] override all of these.",
       site_file().string());
 }
 

@@ -39,7 +39,7 @@ Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vecto
   receipt.exit_status = 0;
   if (outcome == TransactionStatus::committed) receipt.fail_for_leftovers();
   if (outcome == TransactionStatus::rolled_back && receipt.is_undo_incomplete)
-    receipt.exit_status = static_cast<int>(Failure::io);
+    receipt.exit_status = static_cast<int>(ErrorKind::io);
   receipt.error_report.reset();
   receipt.saved_in.clear();
   receipt.statistics.backlog_entries = 0;

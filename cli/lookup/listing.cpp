@@ -48,7 +48,7 @@ void add_indexed(TransactionListing& listing, const TargetOptions& target, Index
   } catch (const Error& error) {
     if (indexed.empty()) return;  // This is only the working directory, which need not be readable.
     log::warning("{}", error.what());
-    listing.exit_status = static_cast<int>(error.failure());
+    listing.exit_status = static_cast<int>(error.kind());
     return;
   }
   for (const auto& [id, missing] : indexed) {

@@ -65,7 +65,7 @@ Error ambiguous_name_error(const std::string& name, const std::vector<FoundTrans
     const std::string job = slurm_job_of(found.job());
     ids.push_back(job.empty() ? found.id : fmt::format("{} (job {})", found.id, escape(job)));
   }
-  return {Failure::usage, fmt::format("'{}' could mean {} transactions", escape(name), matches.size()),
+  return {ErrorKind::usage, fmt::format("'{}' could mean {} transactions", escape(name), matches.size()),
           fmt::format("name one of {}{}", fmt::join(ids, ", "), matches.size() > max_listed ? ", ..." : "")};
 }
 
@@ -84,10 +84,10 @@ Error unknown_name_error(const std::string& name, const std::optional<std::strin
       fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : "");
   const bool is_directory = !name.empty() && ::access((name + "/.").c_str(), F_OK) == 0;
   if (!given && !is_directory) {
-    return {Failure::usage, message,
+    return {ErrorKind::usage, message,
             "'canny status' lists yours; -t DIR finds one that your index does not know"};
   }
-  return {Failure::usage, message,
+  return {ErrorKind::usage, message,
           fmt::format("'canny status {}' lists those that are there", shell_quote(given.value_or(name)))};
 }
 
@@ -167,7 +167,7 @@ FoundTransaction find_transaction(const Invocation& invocation, const std::strin
   if (found.stored && !found.stored->is_mine) {
     const std::string user = escape(user_name(found.stored->uid));
     throw Error(
-        Failure::usage, fmt::format("{} belongs to {}", found.id, user),
+        ErrorKind::usage, fmt::format("{} belongs to {}", found.id, user),
         fmt::format("only its owner can read or end it; an administrator can use 'sudo -u {}'", user));
   }
   return found;

@@ -18,13 +18,13 @@ const char* verb_for(TransactionStatus wanted) {
 }
 
 // Predicts how a commit or a rollback would fail, as far as the state of the transaction shows.
-std::optional<Failure> predicted_failure(const StoredTransaction& stored, TransactionStatus wanted) {
-  if (!stored.damage.empty()) return Failure::bad_data;
-  if (stored.owner && stored.liveness != Liveness::dead) return Failure::busy;
+std::optional<ErrorKind> predicted_failure(const StoredTransaction& stored, TransactionStatus wanted) {
+  if (!stored.damage.empty()) return ErrorKind::bad_data;
+  if (stored.owner && stored.liveness != Liveness::dead) return ErrorKind::busy;
   const bool is_too_late = wanted == TransactionStatus::committed ? stored.state == ManifestState::dropped
                                                                   : stored.state == ManifestState::done;
   const bool is_dead = wanted == TransactionStatus::committed && stored.state == ManifestState::open;
-  return is_too_late || is_dead ? std::optional(Failure::usage) : std::nullopt;
+  return is_too_late || is_dead ? std::optional(ErrorKind::usage) : std::nullopt;
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ int print_dry_run(const FoundTransaction& found, TransactionStatus wanted, Takeo
                   OutputFormat format) {
   StoredTransaction stored = found.stored.value();
   if (takeover == Takeover::forced && stored.liveness == Liveness::unknown) stored.liveness = Liveness::dead;
-  if (const std::optional<Failure> failure = predicted_failure(stored, wanted)) {
+  if (const std::optional<ErrorKind> failure = predicted_failure(stored, wanted)) {
     throw Error(*failure,
                 fmt::format("cannot {} {}: it is {}", verb_for(wanted), found.id, explain_state(stored)));
   }
@@ -98,7 +98,7 @@ int print_dry_run(const FoundTransaction& found, TransactionStatus wanted, Takeo
 }
 
 Error missing_manifest_error(const FoundTransaction& found) {
-  return {Failure::io,
+  return {ErrorKind::io,
           fmt::format("{} cannot be committed, since {} no longer has its manifest", found.id,
                       escape(found.target.path.string())),
           fmt::format("if the directory has moved, name it with -t DIR; otherwise save: canny export {0} DIR "
@@ -110,13 +110,13 @@ Error not_on_target_error(const FoundTransaction& found) {
   const Receipt receipt = found.as_receipt();
   const std::string target = escape(found.target.path.string());
   if (receipt.outcome == TransactionStatus::committed) {
-    return {Failure::usage, fmt::format("{} has been committed to {}", found.id, target),
+    return {ErrorKind::usage, fmt::format("{} has been committed to {}", found.id, target),
             fmt::format("a commit cannot be undone; 'canny show {}' lists what it published", found.id)};
   }
   if (receipt.outcome == TransactionStatus::rolled_back) {
-    return {Failure::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};
+    return {ErrorKind::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};
   }
-  return {Failure::usage, fmt::format("{} is no longer in {}", found.id, target),
+  return {ErrorKind::usage, fmt::format("{} is no longer in {}", found.id, target),
           "it has ended, its manifest was deleted, or the directory has moved; -t DIR looks in another"};
 }
 

@@ -114,7 +114,7 @@ void print_help_or_version(const Arguments& arguments) {
   } else if (!arguments.empty()) {
     throw unknown_command(arguments.front(), arguments);
   } else {
-    throw Error(Failure::usage, "missing command", "'canny --help' lists the commands");
+    throw Error(ErrorKind::usage, "missing command", "'canny --help' lists the commands");
   }
 }
 

@@ -50,7 +50,8 @@ std::string unknown_command_hint(const std::string& name, const Arguments& argum
 }
 
 // Returns the option that the token names. For a group such as `-qt`, that is the last letter's option.
-// Returns null if the token is no known option, or already contains its value, as `-tDIR` does.
+// Returns null if the token is no known option, or is a short option that already contains its value, as
+// `-tDIR` does.
 const CommandOption* find_option(const std::vector<CommandOption>& options, const std::string& token) {
   const auto find = [&](const auto& predicate) {
     const auto found = std::ranges::find_if(options, predicate);
@@ -76,12 +77,12 @@ const CommandOption* find_option(const std::vector<CommandOption>& options, cons
 bool looks_like_option(const std::string& token) { return token.size() > 1 && token.front() == '-'; }
 
 Error usage_error(const Command& command, const std::string& message) {
-  return {Failure::usage, message,
+  return {ErrorKind::usage, message,
           fmt::format("usage: {}    more: canny {} --help", usage_of(command), command.name)};
 }
 
 Error unknown_command(const std::string& name, const Arguments& arguments) {
-  return {Failure::usage, fmt::format("unknown command '{}'", escape(name)),
+  return {ErrorKind::usage, fmt::format("unknown command '{}'", escape(name)),
           unknown_command_hint(name, arguments)};
 }
 

@@ -1,5 +1,5 @@
 // Encodes and decodes one receipt file. The file is compressed with gzip. Its first line is the receipt as
-// JSON, and each further line describes one output. doc/json.md has the details.
+// JSON, and each further line describes one output. doc/manifest.md has the details.
 #pragma once
 
 #include <functional>

@@ -137,7 +137,7 @@ void Receipt::note_failure(const std::exception& error) {
 
 void Receipt::fail_for_leftovers() {
   if (exit_status != 0 || job.kind == "run" || report.leftovers.empty()) return;
-  exit_status = cancelling_signal() != 0 ? 128 + cancelling_signal() : static_cast<int>(Failure::io);
+  exit_status = cancelling_signal() != 0 ? 128 + cancelling_signal() : static_cast<int>(ErrorKind::io);
 }
 
 std::string describe(const Receipt& receipt) {

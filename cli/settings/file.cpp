@@ -23,7 +23,7 @@ constexpr size_t max_file_size = mib;
 
 std::optional<std::string> read_text(const Path& path, SettingsOwner owner) {
   const auto unreadable = [&](const std::string& reason) {
-    return Error(Failure::usage, fmt::format("cannot read {}: {}", escape(path.string()), reason));
+    return Error(ErrorKind::usage, fmt::format("cannot read {}: {}", escape(path.string()), reason));
   };
   // After su or sudo, $HOME may be a directory on which the user has no search permission.
   if (owner == SettingsOwner::user && ::access(path.c_str(), F_OK) != 0) return std::nullopt;
@@ -55,7 +55,7 @@ class SettingsFile {
         if (is_limits(key)) read_limits(value);
       }
     } catch (const toml::parse_error& error) {
-      throw Error(Failure::usage,
+      throw Error(ErrorKind::usage,
                   fmt::format("{}: {}", location(error.source()), escape(error.description())),
                   R"(write each setting once, with text in straight quotes: scratch-limit = "10G")");
     }
@@ -70,7 +70,7 @@ class SettingsFile {
 
   [[nodiscard]] Error error_at(const toml::source_region& source, const std::string& message,
                                const std::string& hint = {}) const {
-    return {Failure::usage, fmt::format("{}: {}", location(source), message), hint};
+    return {ErrorKind::usage, fmt::format("{}: {}", location(source), message), hint};
   }
 
   void read_limits(const toml::node& value) const {

@@ -40,12 +40,12 @@ unsigned parse_workers(Text text) {
 uint64_t parse_scratch_limit(Text text) {
   const uint64_t size = parse_size(text);
   if (size >= min_scratch_limit) return size;
-  throw Error(Failure::usage, fmt::format("'{}' is less than 1 MiB", escape(text)),
+  throw Error(ErrorKind::usage, fmt::format("'{}' is less than 1 MiB", escape(text)),
               "a number without a unit counts bytes; write a size such as 10G");
 }
 
 Text not_empty(Text text) {
-  if (text.empty()) throw Error(Failure::usage, "the value is empty");
+  if (text.empty()) throw Error(ErrorKind::usage, "the value is empty");
   return text;
 }
 
@@ -56,7 +56,7 @@ Path parse_allowed_target(Text text) {
   };
   const std::optional<std::string> path = expand_variables(text, own_name);
   if (path && path->starts_with('/')) return *path;
-  throw Error(Failure::usage, fmt::format("'{}' is not an absolute path", escape(text)),
+  throw Error(ErrorKind::usage, fmt::format("'{}' is not an absolute path", escape(text)),
               "the only variable allowed here is $USER");
 }
 
@@ -137,7 +137,7 @@ void Setting::apply(Settings& settings, const std::vector<std::string>& texts,
   try {
     for (const std::string& text : texts) set(settings, text);
   } catch (const Error& error) {
-    throw Error(Failure::usage, fmt::format("{}: {}", source, error.what()), error.hint());
+    throw Error(ErrorKind::usage, fmt::format("{}: {}", source, error.what()), error.hint());
   }
 }
 

@@ -28,7 +28,7 @@ TargetOptions make_target(const Settings& settings, const Path& path) {
 void check_allowed(const SiteLimits& limits, const Path& target) {
   const std::string rules = escape(site_file().string());
   if (!limits.enabled) {
-    throw Error(Failure::usage, fmt::format("this site has switched canny off in {}", rules),
+    throw Error(ErrorKind::usage, fmt::format("this site has switched canny off in {}", rules),
                 "transactions that exist can still be committed, rolled back and recovered");
   }
   std::vector<std::string> allowed;
@@ -40,7 +40,8 @@ void check_allowed(const SiteLimits& limits, const Path& target) {
     allowed.push_back(escape(directory.string()));
   }
   if (allowed.empty()) return;
-  throw Error(Failure::usage, fmt::format("this site does not allow {} as a target", escape(target.string())),
+  throw Error(ErrorKind::usage,
+              fmt::format("this site does not allow {} as a target", escape(target.string())),
               fmt::format("{} allows {}", rules, fmt::join(allowed, ", ")));
 }
 

@@ -23,7 +23,7 @@ constexpr double hour = 60 * minute;
 constexpr double day = 24 * hour;
 
 Error bad_value(std::string_view text, std::string_view what, const std::string& hint = {}) {
-  return {Failure::usage, fmt::format("'{}' is not {}", escape(text), what), hint};
+  return {ErrorKind::usage, fmt::format("'{}' is not {}", escape(text), what), hint};
 }
 
 std::string_view take_all(std::string_view& text, std::string_view alphabet) {

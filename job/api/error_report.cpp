@@ -23,17 +23,17 @@ ErrorReport ErrorReport::from(const std::exception& error) {
     return {error.what(), "", 128 + cancelling_signal()};
   }
   if (const auto* conflict = dynamic_cast<const Conflict*>(&error)) {
-    return {error.what(), conflict->hint(), static_cast<int>(conflict->failure()), conflict->problems()};
+    return {error.what(), conflict->hint(), static_cast<int>(conflict->kind()), conflict->problems()};
   }
   if (const auto* known = dynamic_cast<const Error*>(&error)) {
-    ErrorReport error_report{error.what(), known->hint(), static_cast<int>(known->failure())};
+    ErrorReport error_report{error.what(), known->hint(), static_cast<int>(known->kind())};
     if (const auto* loss = dynamic_cast<const DataLoss*>(&error)) error_report.lost = loss->problems();
     error_report.rules_out_commit =
         !error_report.lost.empty() || dynamic_cast<const TargetDeleted*>(&error) != nullptr;
     error_report.has_changed_target = dynamic_cast<const UndoIncomplete*>(&error) != nullptr;
     return error_report;
   }
-  const int exit_status = static_cast<int>(Failure::io);
+  const int exit_status = static_cast<int>(ErrorKind::io);
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
     return {"out of memory", "give the job more memory", exit_status};
   const auto* system = dynamic_cast<const std::system_error*>(&error);

@@ -34,8 +34,9 @@ struct JobPolicy {
   std::vector<std::string> temp;
 };
 
-// Says which features the user asked for in this run, and not through a default such as canny.toml. If a
-// feature cannot work, canny refuses an explicit request, but silently drops a default.
+// Says which features the user asked for with a flag, and not through a variable or canny.toml. This matters
+// when canny joins a running job, and for --direct, --temp and --checkpoint-on in a job on several nodes.
+// There canny refuses a flag that cannot work, but ignores such a default.
 struct ExplicitRequests {
   bool json_receipt = false;
   bool retries = false;

@@ -190,7 +190,7 @@ Error capture_error(const ChildError& child_error) {
   // Here ENOSPC means that the limit on namespaces is reached, so "No space left on device" would mislead.
   const std::string reason =
       child_error.code == ENOSPC ? "this node allows no more of them" : describe_errno(child_error.code);
-  return {Failure::io, fmt::format("cannot {} for the job's view: {}", child_error.action, reason),
+  return {ErrorKind::io, fmt::format("cannot {} for the job's view: {}", child_error.action, reason),
           "use --capture=side and write to $CANNY_OUT, or the Slurm plugin's --canny-txn; or write to a "
           "local directory and publish it with `canny cp --move`"};
 }

@@ -90,7 +90,8 @@ UserMount::UserMount(const Path& parent) : path_(resolve(parent) / ("canny-view-
   release();
   if (error_text.ends_with('\n')) error_text.pop_back();
   if (error_text.empty()) error_text = "fusermount3 is not installed";
-  throw Error(Failure::io, fmt::format("cannot mount the job's view: {}", escape(error_text)), no_fuse_hint);
+  throw Error(ErrorKind::io, fmt::format("cannot mount the job's view: {}", escape(error_text)),
+              no_fuse_hint);
 }
 
 UserMount::~UserMount() { release(); }

@@ -73,12 +73,13 @@ bool request_checkpoint() {
   const std::optional<LocalConnection> supervisor = name ? LocalConnection::to(*name) : std::nullopt;
   if (!supervisor) {
     if (!sees_a_view()) return false;
-    throw Error(Failure::io, "cannot reach the supervisor of this job",
+    throw Error(ErrorKind::io, "cannot reach the supervisor of this job",
                 "keep $CANNY_CONTROL, and stay the same user in the same network namespace");
   }
   const protocol::Message answer = supervisor->receive();
-  if (answer.empty()) throw Error(Failure::io, "the job's supervisor ended before the checkpoint did");
-  if (answer[0] == failed_reply) throw Error(static_cast<Failure>(parse_number(answer.at(1))), answer.at(2));
+  if (answer.empty()) throw Error(ErrorKind::io, "the job's supervisor ended before the checkpoint did");
+  if (answer[0] == failed_reply)
+    throw Error(static_cast<ErrorKind>(parse_number(answer.at(1))), answer.at(2));
   return answer[0] == committed_reply;
 }
 

@@ -56,7 +56,7 @@ void count_while(bool condition, Duration& time) { time = condition ? time + tic
 int report_without_transaction(const Error& cause) {
   print_message(describe(ErrorReport::from(cause)) +
                 "\n  once it answers again, `canny status` shows what is left");
-  return stop_signal() != 0 ? 128 + stop_signal() : static_cast<int>(cause.failure());
+  return stop_signal() != 0 ? 128 + stop_signal() : static_cast<int>(cause.kind());
 }
 
 }  // namespace
@@ -112,7 +112,7 @@ void Watchdog::run() {
 }
 
 void Watchdog::observe(Observations& observed) {
-  const activity::Counts counts = activity::counts();
+  const activity::CallCounts counts = activity::counts();
   const bool made_no_progress = observed.progress == counts.progress;
   observed.progress = counts.progress;
   count_while(made_no_progress && counts.in_flight > 0, observed.without_reply);
@@ -156,15 +156,15 @@ std::string Watchdog::flush_job() const {
 }
 
 void Watchdog::give_up(const Observations& observed) {
-  int status = exit_status_.value_or(static_cast<int>(Failure::io));
-  const Error cause(Failure::io, observed.without_reply >= 1s
-                                     ? fmt::format("the storage has not answered for {}",
-                                                   format_duration(observed.without_reply))
-                                     : "the storage does not answer");
+  int status = exit_status_.value_or(static_cast<int>(ErrorKind::io));
+  const Error cause(ErrorKind::io, observed.without_reply >= 1s
+                                       ? fmt::format("the storage has not answered for {}",
+                                                     format_duration(observed.without_reply))
+                                       : "the storage does not answer");
   // The rescue or scratch directory may hang too, so the handler runs on another thread. This thread holds
   // the mutex on its behalf.
   std::packaged_task<int()> report([&]() REQUIRES(mutex_) {
-    const activity::RoleScope local(activity::Role::local);
+    const activity::CallRoleScope local(activity::CallRole::local);
     if (!handler_.give_up) return report_without_transaction(cause);
     return handler_.give_up(cause, flush_job());
   });

@@ -46,8 +46,8 @@ class Watchdog : Immovable {
 
   // From this time on, the watchdog uses the same short timeout as after a signal.
   void set_urgent_from(const Deadline& time);
-  // Returns a flag that is true while the short timeout applies. A Target points to it, to shorten its
-  // retries too.
+  // Returns a flag that is true while the short timeout applies. TargetOptions::kill_imminent points to it,
+  // so that the retries are shortened too.
   [[nodiscard]] const std::atomic<bool>& urgent_flag() const { return is_urgent_; }
 
   // Tells the watchdog that the command is about to report its own outcome. If the watchdog is already giving

@@ -25,7 +25,7 @@ constexpr Duration linger_after_failure = 1s;
 constexpr Duration stray_process_grace = 2s;
 constexpr Duration timeout_after_kill = 20s;
 
-Error subreaper_killed_error() { return {Failure::io, "the process that watched the job was killed"}; }
+Error subreaper_killed_error() { return {ErrorKind::io, "the process that watched the job was killed"}; }
 
 }  // namespace
 

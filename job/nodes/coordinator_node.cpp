@@ -130,7 +130,7 @@ void CoordinatorNode::serve_srun(const LocalConnection& srun) {
     // failed.
     const MutexLock lock(outcome_mutex_);
     if (outcome_.missing_output.empty()) outcome_.missing_output = "a step could not start";
-    srun.send({std::to_string(static_cast<int>(Failure::io)), describe(ErrorReport::from(error))});
+    srun.send({std::to_string(static_cast<int>(ErrorKind::io)), describe(ErrorReport::from(error))});
     return;
   }
   srun.send(answer);
@@ -212,8 +212,8 @@ int CoordinatorNode::finish_step(JobStep& job_step) {
   const MutexLock lock(outcome_mutex_);
   outcome_.conflicts.insert(outcome_.conflicts.end(), report.conflicts.begin(), report.conflicts.end());
   if (!std::ranges::all_of(job_step.coordinator().peers(), &PeerState::is_complete))
-    return static_cast<int>(Failure::io);
-  return report.conflicts.empty() ? 0 : static_cast<int>(Failure::busy);
+    return static_cast<int>(ErrorKind::io);
+  return report.conflicts.empty() ? 0 : static_cast<int>(ErrorKind::busy);
 }
 
 void CoordinatorNode::note_fatal_error(const std::exception& error) {
@@ -231,10 +231,11 @@ void CoordinatorNode::between_steps(const std::function<void()>& action) {
     return;
   }
   const MutexLock step_lock(step_mutex_);
-  if (view_ == nullptr) throw Error(Failure::usage, "no checkpoint: shared capture commits only at the end");
-  if (open_steps_ > 0) throw Error(Failure::usage, no_checkpoint_in_step);
+  if (view_ == nullptr)
+    throw Error(ErrorKind::usage, "no checkpoint: shared capture commits only at the end");
+  if (open_steps_ > 0) throw Error(ErrorKind::usage, no_checkpoint_in_step);
   if (const MutexLock lock(outcome_mutex_); outcome_.has_failed() || !outcome_.conflicts.empty())
-    throw Error(Failure::usage, "no checkpoint: a step of this job has failed");
+    throw Error(ErrorKind::usage, "no checkpoint: a step of this job has failed");
   action();
 }
 

@@ -32,12 +32,12 @@ JobResult MultiNodeOutcome::classify_exit(JobExitInfo exit_info) const {
   JobResult result = canny::classify_exit(exit_info);
   if (result.outcome == JobOutcome::success || result.outcome == JobOutcome::failure) {
     if (!failure && !missing_output.empty()) {
-      result = {JobOutcome::failure, missing_output, static_cast<int>(Failure::io)};
+      result = {JobOutcome::failure, missing_output, static_cast<int>(ErrorKind::io)};
     } else if (!failure && !conflicts.empty()) {
       result = {
           JobOutcome::conflict,
           fmt::format("the nodes' changes conflict in {}", format_counted(conflicts.size(), "path", "paths")),
-          static_cast<int>(Failure::busy)};
+          static_cast<int>(ErrorKind::busy)};
     }
   } else if (!missing_output.empty()) {
     result.reason += ", and " + missing_output;

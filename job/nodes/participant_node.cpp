@@ -90,11 +90,11 @@ class ParticipantNode : Immovable {
   }
 
   static Error abandoned_error() {
-    return {Failure::io, "the job's first node is gone, or has given up on this one"};
+    return {ErrorKind::io, "the job's first node is gone, or has given up on this one"};
   }
 
   void throw_if_view_lost() const {
-    if (is_view_lost_) throw Error(Failure::io, "the job's view was lost");
+    if (is_view_lost_) throw Error(ErrorKind::io, "the job's view was lost");
   }
 
   void run_tasks(Capture& capture, Workspace* workspace) {
@@ -111,7 +111,7 @@ class ParticipantNode : Immovable {
                    }});
     }
     const CheckpointServer checkpoint_server(task_.control_name, AllowedCallers::same_user,
-                                             [] { throw Error(Failure::usage, no_checkpoint_in_step); });
+                                             [] { throw Error(ErrorKind::usage, no_checkpoint_in_step); });
     followers_.await_connections();
     followers_.start(id, plan_.target(), capture.out());
     try {
@@ -183,8 +183,8 @@ int run_participant_node(JobPlan& plan) {
     target = plan.front_end.make_target(target_of(plan.options));
     if (!plan.task->is_in_script()) check_multi_node_options(plan, choose_capture(plan), target.path);
   } catch (const Error& error) {
-    if (plan.task->is_in_script() || error.failure() != Failure::usage) throw;
-    return static_cast<int>(error.failure());  // The first node prints the same error.
+    if (plan.task->is_in_script() || error.kind() != ErrorKind::usage) throw;
+    return static_cast<int>(error.kind());  // The first node prints the same error.
   }
   target.cancel = &SignalCatcher::cancel_flag();
   int status = 0;

@@ -23,7 +23,7 @@ void require_empty(const JobPlan& plan, const Path& target) {
     const std::string name = entry.path().filename().native();
     if (is_hidden_name(name) || logs.contains(name)) continue;
     throw Error(
-        Failure::usage,
+        ErrorKind::usage,
         fmt::format(
             "shared capture, the default on several nodes, needs a new or empty target, and {} holds {}",
             escape(target.native()), escape(name)),
@@ -39,16 +39,16 @@ CaptureMode choose_capture(const JobPlan& plan) {
   const CaptureMode mode =
       plan.options.policy.capture.value_or(nodes > 1 ? CaptureMode::shared : CaptureMode::view);
   if (plan.task && plan.task->is_automatic && (nodes > 1 || mode == CaptureMode::shared)) {
-    throw Error(Failure::usage,
+    throw Error(ErrorKind::usage,
                 fmt::format("a job on {} nodes gets a transaction only with --canny-txn", nodes));
   }
   if (nodes > 1 && !spans_nodes(mode)) {
-    throw Error(Failure::usage, fmt::format("one view cannot span {} nodes", nodes),
+    throw Error(ErrorKind::usage, fmt::format("one view cannot span {} nodes", nodes),
                 "use --canny-capture=shared or --canny-capture=per-node, or ask for one node with -N 1");
   }
   if (spans_nodes(mode) && !plan.task) {
     throw Error(
-        Failure::usage,
+        ErrorKind::usage,
         fmt::format("{} capture is for jobs on several nodes, and needs the Slurm plugin", name_of(mode)),
         "submit the job with --canny-txn, or use --capture=view or --capture=side");
   }
@@ -59,14 +59,14 @@ void check_multi_node_options(const JobPlan& plan, CaptureMode mode, const Path&
   if (!spans_nodes(mode)) return;
   const auto refuse = [&](bool is_requested, const char* option, const char* hint) {
     if (!is_requested) return;
-    throw Error(Failure::usage, fmt::format("--canny-{} cannot go with {} capture", option, name_of(mode)),
+    throw Error(ErrorKind::usage, fmt::format("--canny-{} cannot go with {} capture", option, name_of(mode)),
                 hint);
   };
   refuse(plan.options.requested.direct, "direct", "write such files outside the target");
   refuse(plan.options.requested.checkpoint_on, "checkpoint-on",
          "in a batch script with per-node capture, call `canny checkpoint` between steps");
   if (plan.task->is_step && plan.task->node_count > 1 && plan.options.policy.retries > 0) {
-    throw Error(Failure::usage, "Slurm cannot start the tasks of an srun again",
+    throw Error(ErrorKind::usage, "Slurm cannot start the tasks of an srun again",
                 "for --canny-retries on several nodes, put the srun in a script and use sbatch --canny-txn");
   }
   if (mode != CaptureMode::shared) return;

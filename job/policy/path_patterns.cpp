@@ -55,7 +55,7 @@ PathPatterns::Rule PathPatterns::parse(std::string_view pattern, const Path& tar
   const auto is_dot_name = [](const std::string& component) { return component == "." || component == ".."; };
   if (rule.components.empty() || std::ranges::any_of(rule.components, is_dot_name)) {
     throw Error(
-        Failure::usage, fmt::format("the pattern '{}' cannot match anything", escape(pattern)),
+        ErrorKind::usage, fmt::format("the pattern '{}' cannot match anything", escape(pattern)),
         "patterns are relative to the target and follow gitignore's rules: '*.log', 'logs/', '/a/**/b'");
   }
   // A final `**` matches the contents of a directory, but not the directory itself.

@@ -45,21 +45,21 @@ PathFilter direct_filter(const std::vector<std::string>& patterns, const Path& t
 void check_slurm(const JobPlan& plan) {
   if (plan.tasks() > 1 && plan.options.policy.retries > 0) {
     throw Error(
-        Failure::usage, "Slurm cannot start the tasks of an srun again",
+        ErrorKind::usage, "Slurm cannot start the tasks of an srun again",
         "for --canny-retries with several tasks, put the srun in a script and use sbatch --canny-txn");
   }
   if (!plan.task && Path(plan.options.command.front()).filename() == "srun") {
-    throw Error(Failure::usage, "the tasks that srun starts would write past the transaction",
+    throw Error(ErrorKind::usage, "the tasks that srun starts would write past the transaction",
                 "use `srun canny run -- COMMAND` for one task, or `srun --canny-txn COMMAND`");
   }
 }
 
 void check_options(const JobPlan& plan) {
   if (plan.is_checkpoint && plan.options.hold) {
-    throw Error(Failure::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
+    throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
   }
   if (const std::optional<Path> view = view_below(plan.target())) {
-    throw Error(Failure::usage,
+    throw Error(ErrorKind::usage,
                 fmt::format("the target contains {}, the view of a running job", escape(view->native())),
                 "choose a target inside that directory or apart from it");
   }
@@ -82,7 +82,7 @@ std::set<std::string, std::less<>> log_files(const Path& target) {
 Path target_of(const RunOptions& options) {
   Path target = resolve(options.target.value_or("."));
   if (!options.target && (target == "/" || is_home(target))) {
-    throw Error(Failure::usage,
+    throw Error(ErrorKind::usage,
                 fmt::format("the working directory {} is too broad to be the target unasked",
                             escape(target.native())),
                 "name the job's output directory with -t DIR, or --canny-txn=DIR under Slurm");

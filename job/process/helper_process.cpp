@@ -152,7 +152,7 @@ void fork_helper_process() {
   if (helper < 0) throw IoError(code, "start", "a process", "check `ulimit -u` and the job's memory");
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::prctl(PR_SET_NAME, "canny-helper");
-  if (::getppid() != main) ::_exit(static_cast<int>(Failure::io));
+  if (::getppid() != main) ::_exit(static_cast<int>(ErrorKind::io));
   helper_state().shared = shared;
   helper_state().main = main;
 }

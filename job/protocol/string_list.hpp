@@ -7,8 +7,7 @@
 namespace canny::protocol {
 
 // Each item ends in a space. Inside an item, `%_` stands for a space and `%%` for a percent sign. For
-// example,
-// {"a b", "5%"} becomes "a%_b 5%% ".
+// example, {"a b", "5%"} becomes "a%_b 5%% ".
 inline std::string encode_list(const std::vector<std::string>& items) {
   std::string text;
   for (const std::string& item : items) {

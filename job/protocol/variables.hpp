@@ -1,5 +1,5 @@
 // Names the environment variables through which the Slurm plugin and the canny program talk. They travel in a
-// task's environment. doc/administration.md describes them for administrators. A list in a variable is
+// task's environment. A list in a variable is
 // encoded as in string_list.hpp.
 #pragma once
 

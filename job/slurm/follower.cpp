@@ -42,7 +42,7 @@ int run_for_leader(const LocalConnection& leader, const LaunchSpec& launch) {
     job.handle_events();
     if (!leader.is_readable()) continue;
     const protocol::Message request = leader.receive();
-    if (request.empty()) throw Error(Failure::io, "the first task, which serves the job's view, has died");
+    if (request.empty()) throw Error(ErrorKind::io, "the first task, which serves the job's view, has died");
     if (request[0] == task_messages::stop) job.stop(task_messages::stop_grace);
     if (request[0] == task_messages::kill) job.kill_after(Duration(parse_number(request.at(1))));
   }
@@ -54,7 +54,7 @@ int run_for_leader(const LocalConnection& leader, const LaunchSpec& launch) {
 std::optional<int> run_as_follower(const PluginTask& task, const std::vector<std::string>& command) {
   const std::optional<LocalConnection> leader = connect_to_leader(task);
   const protocol::Message start = leader ? leader->receive() : protocol::Message{};
-  if (start.empty()) return static_cast<int>(Failure::io);  // The leader has printed the reason.
+  if (start.empty()) return static_cast<int>(ErrorKind::io);  // The leader has printed the reason.
   if (start[0] == task_messages::release) return std::nullopt;
 
   const LaunchSpec launch = launch_of_task(task, command, start.at(1), start.at(2), start.at(3));

@@ -34,7 +34,7 @@ void FollowerTasks::await_connections() {
   const Deadline deadline = Clock::now() + connect_timeout;
   while (listener_ && running_.size() < count_ && !SignalCatcher::cancel_flag()) {
     if (has_passed(deadline)) {
-      throw Error(Failure::io, fmt::format("only {} of {} tasks started", running_.size() + 1, count_ + 1));
+      throw Error(ErrorKind::io, fmt::format("only {} of {} tasks started", running_.size() + 1, count_ + 1));
     }
     PollSet().add(listener_->fd()).add_deadline(Clock::now() + 100ms).wait();
     if (std::optional<LocalConnection> task = listener_->accept()) running_.push_back(std::move(*task));

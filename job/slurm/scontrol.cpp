@@ -26,7 +26,8 @@ bool is_free_text(std::string_view key) {
 std::string scontrol(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), "scontrol");
   ProgramResult result = run_program(std::move(arguments), {{"SLURM_TIME_FORMAT", "%s"}});
-  if (result.status != 0) throw Error(Failure::io, fmt::format("scontrol failed: {}", escape(result.errors)));
+  if (result.status != 0)
+    throw Error(ErrorKind::io, fmt::format("scontrol failed: {}", escape(result.errors)));
   return std::move(result.output);
 }
 

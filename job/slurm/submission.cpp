@@ -62,7 +62,7 @@ Submission from_command_line(const PluginTask& task, const SlurmJob& job, const 
                         .directory = task.submission.front()};
   const bool is_from_file = !job.is_batch_step || !info.field("Command").empty();
   const size_t operands = is_from_file ? command.size() : 0;
-  if (task.submission.size() <= operands) throw Error(Failure::io, "the command line is not known");
+  if (task.submission.size() <= operands) throw Error(ErrorKind::io, "the command line is not known");
   const auto first_operand = task.submission.end() - static_cast<ptrdiff_t>(operands);
   submission.options.assign(task.submission.begin() + 1, first_operand);
   if (!submission.options.empty() && submission.options.back() == "--") submission.options.pop_back();

@@ -36,7 +36,7 @@ void note_bypass(JobResult& result) {
       "transaction";
   result.reason += (result.reason.empty() ? "" : "; ") + bypass;
   result.min_disposition = std::max(result.min_disposition, Disposition::hold);
-  if (result.exit_status == 0) result.exit_status = static_cast<int>(Failure::io);
+  if (result.exit_status == 0) result.exit_status = static_cast<int>(ErrorKind::io);
 }
 
 LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, const std::string& id) {
@@ -134,11 +134,11 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
 
 void JobAttempt::checkpoint() {
   if (plan_.options.hold) {
-    throw Error(Failure::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
+    throw Error(ErrorKind::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
   }
   // After the command has ended, its result decides about the output. A stray process must not be able to
   // publish what a failed job wrote.
-  if (!is_command_running_) throw Error(Failure::usage, "no checkpoint: the job has ended");
+  if (!is_command_running_) throw Error(ErrorKind::usage, "no checkpoint: the job has ended");
   try {
     nodes_.between_steps([&] {
       view_->flush();
@@ -170,7 +170,7 @@ void JobAttempt::abort_attempt(const std::string& reason) {
 
 void JobAttempt::throw_if_aborted() {
   const MutexLock lock(mutex_);
-  if (abort_reason_) throw Error(Failure::io, *abort_reason_);
+  if (abort_reason_) throw Error(ErrorKind::io, *abort_reason_);
 }
 
 }  // namespace canny

@@ -75,7 +75,8 @@ int join_running_job(const RunOptions& options) {
   }};
   for (const auto& [option, is_requested] : unsupported) {
     if (!is_requested) continue;
-    throw Error(Failure::usage, fmt::format("--{} cannot apply inside the running job on {}", option, outer),
+    throw Error(ErrorKind::usage,
+                fmt::format("--{} cannot apply inside the running job on {}", option, outer),
                 "give it to the outer `canny run`, or choose a target outside that directory");
   }
   log::notice("joining the running job on {}, whose outcome decides for this command's output too", outer);
@@ -113,7 +114,7 @@ bool needs_own_transaction(JobPlan& plan) {
 int run_job(const RunOptions& options, const JobFrontEnd& front_end) {
   JobPlan plan{options, front_end, PluginTask::take_from_environment(), SlurmJob::current()};
   if (plan.task && environment_number("SLURM_HET_SIZE") > 1) {
-    throw Error(Failure::usage, "a transaction cannot span the parts of a heterogeneous job",
+    throw Error(ErrorKind::usage, "a transaction cannot span the parts of a heterogeneous job",
                 "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
   }
   // A command that joins a running job needs no helper process. For any other command, the watchdog must

@@ -20,8 +20,8 @@ constexpr uint64_t stat_block_size = 512;  // The unit of st_blocks.
 void check_replaceable(const TreeBuilder& builder, const SourceEntry& source, const TreeLocation& location) {
   if (!location.existing || (source.is_directory() && location.has_directory())) return;
   if (location.existing->is_new) {
-    throw Error(Failure::usage, fmt::format("cannot copy {}: an earlier source also goes to {}",
-                                            escape(source.path()), escape(builder.path_of(location))));
+    throw Error(ErrorKind::usage, fmt::format("cannot copy {}: an earlier source also goes to {}",
+                                              escape(source.path()), escape(builder.path_of(location))));
   }
   if (location.has_directory())
     throw IoError(EISDIR, "put a file in the place of", builder.path_of(location));

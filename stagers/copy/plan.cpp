@@ -36,7 +36,7 @@ bool is_same_file(const struct stat& source, const Path& path) {
 void check_no_overlap(const CopyItem& item, const Destination& destination) {
   const Path copy = destination.path() / item.name;
   const auto refuse = [&](std::string_view cause) {
-    return Error(Failure::usage,
+    return Error(ErrorKind::usage,
                  fmt::format("cannot copy {} to {}: {}", escape(item.source), escape(copy.string()), cause));
   };
   const struct stat source = source_status(item.source);
@@ -59,15 +59,17 @@ CopyPlan plan_into(const std::vector<std::string>& sources, const std::string& d
 
 }  // namespace
 
-CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last, LastOperand meaning) {
-  if (last.empty()) throw Error(Failure::usage, "the destination is an empty string");
-  if (meaning == LastOperand::name && sources.size() > 1) throw Error(Failure::usage, "-T takes one source");
+CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last,
+                   LastOperandMeaning meaning) {
+  if (last.empty()) throw Error(ErrorKind::usage, "the destination is an empty string");
+  if (meaning == LastOperandMeaning::name && sources.size() > 1)
+    throw Error(ErrorKind::usage, "-T takes one source");
   const bool source_is_directory = S_ISDIR(source_status(sources.front()).st_mode);
   const auto existing = stat_if_exists(last, 0);
   const bool names_a_directory = last.ends_with('/') || copy_name_of(last).empty();
 
   CopyPlan plan;
-  if (meaning == LastOperand::directory_or_name &&
+  if (meaning == LastOperandMeaning::directory_or_name &&
       (sources.size() > 1 || is_directory(existing) || (names_a_directory && !source_is_directory))) {
     plan = plan_into(sources, last);
   } else if (source_is_directory && (is_directory(existing) || names_a_directory)) {

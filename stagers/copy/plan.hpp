@@ -20,12 +20,13 @@ struct CopyPlan {
   std::vector<CopyItem> items;
 };
 
-enum class LastOperand {
+enum class LastOperandMeaning {
   directory_or_name,  // The sources go into the last operand if it is a directory.
   name,               // The last operand is the name of the copy, as with cp -T.
 };
 
 // `last` is the last operand. Throws if a source is missing, or would be copied onto itself or into itself.
-CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last, LastOperand meaning);
+CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last,
+                   LastOperandMeaning meaning);
 
 }  // namespace canny

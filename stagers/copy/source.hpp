@@ -23,8 +23,8 @@ class SourceEntry {
   [[nodiscard]] std::string path() const;
   [[nodiscard]] bool is_directory() const { return S_ISDIR(mode_); }
 
-  // Returns true if `now` shows the same inode, unmodified. For a directory, it checks only that the inode is
-  // the same.
+  // Returns true if `current` shows the same inode, unmodified. For a directory, it checks only that the
+  // inode is the same.
   [[nodiscard]] bool is_unchanged(const Attributes& current) const;
   // Opens the file or directory for reading. Throws IoError if it no longer exists or has changed.
   [[nodiscard]] Descriptor open() const;

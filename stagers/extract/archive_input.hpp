@@ -19,7 +19,7 @@ namespace canny {
 class BadArchive : public Error {
  public:
   explicit BadArchive(const std::string& cause, std::string hint = {})
-      : Error(Failure::bad_data, cause, std::move(hint)) {}
+      : Error(ErrorKind::bad_data, cause, std::move(hint)) {}
 };
 
 // Once the cancel flag is set, every read throws Cancelled, even a read that is waiting for a pipe.

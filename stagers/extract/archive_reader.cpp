@@ -22,7 +22,7 @@ class SevenZipReader final : public ArchiveReader {
     archive_entry* entry = archive_.next_header();
     if (entry == nullptr) return std::nullopt;
     ArchiveMember member = member_from(entry);
-    member.convention = MetadataConvention::modeless;
+    member.convention = ModeAndOwnerRules::modeless;
     return member;
   }
   std::optional<DataBlock> next_block() override { return archive_.next_block(); }

@@ -13,7 +13,7 @@
 namespace canny {
 
 // Says which program's rules decide the mode and owner of a member, unless options override them.
-enum class MetadataConvention {
+enum class ModeAndOwnerRules {
   tar,       // Root gets the stored modes and owners. For other users, the umask applies.
   zip,       // The stored mode applies, without its set-id bits.
   modeless,  // The umask always applies.
@@ -29,7 +29,7 @@ struct ArchiveMember {
   bool is_sparse = false;
   bool is_encrypted = false;
   std::optional<Timestamp> modified;
-  MetadataConvention convention = MetadataConvention::tar;
+  ModeAndOwnerRules convention = ModeAndOwnerRules::tar;
   uint32_t uid = 0;
   uint32_t gid = 0;
   std::string user;

@@ -15,7 +15,7 @@ namespace canny {
 Encoding::Encoding(std::string name)
     : name_(std::move(name)), converter_(::iconv_open("UTF-8", name_.c_str())) {
   if (std::bit_cast<intptr_t>(converter_) == -1) {
-    throw Error(Failure::usage, fmt::format("unknown encoding {}", escape(name_)),
+    throw Error(ErrorKind::usage, fmt::format("unknown encoding {}", escape(name_)),
                 "iconv --list names them all");
   }
 }

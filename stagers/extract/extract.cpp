@@ -23,7 +23,7 @@ std::optional<uint64_t> size_of_archive(const std::string& path) {
   struct stat status {};
   if (path == "-") {
     if (::isatty(STDIN_FILENO) != 0)
-      throw Error(Failure::usage, "standard input is a terminal, not an archive");
+      throw Error(ErrorKind::usage, "standard input is a terminal, not an archive");
     if (::fstat(STDIN_FILENO, &status) != 0) throw IoError(errno, "read", ArchiveInput::name_of(path));
   } else if (::stat(path.c_str(), &status) != 0 || ::access(path.c_str(), R_OK) != 0) {
     throw IoError(errno, "open", path,
@@ -51,7 +51,7 @@ void unpack_archive(const std::string& path, ArchiveInput& input, const Encoding
   } catch (const BadArchive& error) {
     const std::string where = latest ? fmt::format("{} {}: ", relation, escape(latest->name)) : "";
     throw Error(
-        Failure::bad_data,
+        ErrorKind::bad_data,
         fmt::format("cannot extract {}: {}{}", escape(ArchiveInput::name_of(path)), where, error.what()),
         error.hint());
   }
@@ -64,7 +64,7 @@ ExtractStager::ExtractStager(ExtractOptions options, const std::atomic<bool>& ca
   // The constructor of Encoding throws if the name is unknown.
   if (options_.encoding) const Encoding known(*options_.encoding);
   if (std::count(options_.archives.begin(), options_.archives.end(), "-") > 1) {
-    throw Error(Failure::usage, "standard input can be read only once");
+    throw Error(ErrorKind::usage, "standard input can be read only once");
   }
   for (const std::string& path : options_.archives) {
     const auto size = size_of_archive(path);

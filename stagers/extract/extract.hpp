@@ -1,6 +1,6 @@
 // The stager of `canny extract`. doc/tools.md gives the rules that users see.
 //
-// The caller first creates an Extraction, which checks the archives. It then begins a transaction, calls
+// The caller first creates an ExtractStager, which checks the archives. It then begins a transaction, calls
 // add_changes() with a WorkspaceSink, and commits.
 //
 // add_changes() reads the archives on the calling thread. An ArchiveReader yields one member after another.

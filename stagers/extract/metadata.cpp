@@ -33,7 +33,7 @@ EntrySpec MetadataRules::entry_for(const ArchiveMember& member) {
   EntrySpec entry{.mode = member.mode, .device = member.device, .link_text = member.link_text};
   entry.attributes.modified = member.modified;
 
-  const bool is_tar = member.convention == MetadataConvention::tar;
+  const bool is_tar = member.convention == ModeAndOwnerRules::tar;
   const bool keeps_owner = is_tar && options_.same_owner.value_or(is_root_);
   if (keeps_owner) {
     entry.attributes.uid = id_of(member.user, member.uid, users_, ::getpwnam_r, &passwd::pw_uid);
@@ -52,8 +52,8 @@ EntrySpec MetadataRules::entry_for(const ArchiveMember& member) {
 
 bool MetadataRules::keeps_mode(const ArchiveMember& member) const {
   switch (member.convention) {
-    case MetadataConvention::tar: return options_.same_permissions.value_or(is_root_);
-    case MetadataConvention::zip: return options_.same_permissions.value_or(true);
+    case ModeAndOwnerRules::tar: return options_.same_permissions.value_or(is_root_);
+    case ModeAndOwnerRules::zip: return options_.same_permissions.value_or(true);
     default: return false;
   }
 }

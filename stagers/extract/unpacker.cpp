@@ -83,7 +83,7 @@ void Unpacker::unpack(const ArchiveMember& member, ArchiveReader& reader, const 
 void Unpacker::finish() {
   const auto unmatched = filter_.unmatched();
   if (!unmatched.empty()) {
-    throw Error(Failure::bad_data, fmt::format("no member matches {}", escape(unmatched.front())));
+    throw Error(ErrorKind::bad_data, fmt::format("no member matches {}", escape(unmatched.front())));
   }
   builder_.finish();
 }
@@ -112,7 +112,7 @@ void Unpacker::add_member(const ArchiveMember& member, const Names& names,
   const bool is_directory = S_ISDIR(member.mode) && member.hard_link.empty();
   if (names.empty()) {
     if (!is_directory) throw BadArchive("it would take the place of the destination itself", exclude_hint);
-    if (member.convention == MetadataConvention::tar) {
+    if (member.convention == ModeAndOwnerRules::tar) {
       builder_.defer_directory_attributes(builder_.sink().stat(destination_), rules_.entry_for(member));
     }
     return;
@@ -135,7 +135,7 @@ void Unpacker::add_member(const ArchiveMember& member, const Names& names,
 
 void Unpacker::add_directory(const ArchiveMember& member, const Names& names, const TreeLocation& location) {
   // Unlike tar, unzip does not change an old directory, or an old symlink to a directory.
-  if (member.convention != MetadataConvention::tar && location.existing && !location.existing->is_new) {
+  if (member.convention != ModeAndOwnerRules::tar && location.existing && !location.existing->is_new) {
     builder_.make_writable(builder_.sink().stat(resolver_.make_directories(names)));
   } else {
     builder_.add_directory(location, rules_.entry_for(member));
@@ -185,7 +185,7 @@ void Unpacker::copy_contents(const ArchiveMember& member, ArchiveReader& reader,
     builder_.sink().write(file, block->offset, block->bytes);
   }
   if (member.size && end < *member.size) {
-    if (member.convention != MetadataConvention::tar) throw BadArchive("it holds less than its header says");
+    if (member.convention != ModeAndOwnerRules::tar) throw BadArchive("it holds less than its header says");
     builder_.sink().resize(file, *member.size);
   }
 }

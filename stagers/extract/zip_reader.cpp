@@ -57,7 +57,7 @@ std::optional<ArchiveMember> ZipReader::next_member() {
 
   member.name = name_of(record);
   member.mode = mode_of(record, member);
-  member.convention = record.unix_mode() != 0 ? MetadataConvention::zip : MetadataConvention::modeless;
+  member.convention = record.unix_mode() != 0 ? ModeAndOwnerRules::zip : ModeAndOwnerRules::modeless;
   if (S_ISLNK(member.mode) && !member.is_encrypted) {
     if (zip_checksum(member.link_text) != record.checksum) throw refuse("is a symlink with a bad checksum");
     if (encoding_ != nullptr && !record.is_utf8) member.link_text = decoded(member.link_text, *encoding_);

@@ -28,7 +28,8 @@ struct Operand {
 };
 
 Error refusal(const std::string& operand, std::string_view cause, std::string hint = {}) {
-  return {Failure::usage, fmt::format("refusing to remove {}: {}", escape(operand), cause), std::move(hint)};
+  return {ErrorKind::usage, fmt::format("refusing to remove {}: {}", escape(operand), cause),
+          std::move(hint)};
 }
 
 bool is_mount_point(const Path& path) {
@@ -72,7 +73,7 @@ Path common_parent(const std::vector<Operand>& operands) {
     while (!is_within(operand.path.parent_path(), parent)) parent = parent.parent_path();
   }
   const auto refuse = [&](std::string_view cause) {
-    return Error(Failure::usage,
+    return Error(ErrorKind::usage,
                  fmt::format("one transaction cannot remove all of these: their common parent, {}, {}",
                              escape(parent.string()), cause),
                  "remove them with one command for each place");

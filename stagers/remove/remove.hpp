@@ -7,7 +7,8 @@
 // 2. The caller begins a transaction on that target. add_removals() then looks up each path in the
 //    Workspace, starting at root_inode, and calls Workspace::unlink() or Workspace::remove_tree().
 //
-// The stager itself does not change the target. The entries disappear when the caller commits.
+// Neither step changes the target. The entries disappear when the caller commits. A new stager needs nothing
+// like remove_one_by_one(), which exists only so that `canny rm` can free space on a full target.
 #pragma once
 
 #include <string>

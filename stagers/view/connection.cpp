@@ -73,7 +73,7 @@ Connection::Connection(const fuse_lowlevel_ops& operations, void* user_data, Des
   const fuse_custom_io io{.writev = send_reply, .read = read_device};
   if (session_ == nullptr || fuse_session_custom_io(session_, &io, device_) != 0) {
     if (session_ != nullptr) fuse_session_destroy(session_);
-    throw Error(Failure::io, "cannot start a FUSE session");
+    throw Error(ErrorKind::io, "cannot start a FUSE session");
   }
   // The session owns the file descriptor from here on.
   static_cast<void>(device.release());

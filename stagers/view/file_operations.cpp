@@ -30,7 +30,7 @@ void add_file_handle(Server& server, OpenFile file, fuse_file_info* info) {
   const bool writes = access_of(info->flags) != Access::read && !is_direct;
   if (writes) {
     const MutexLock lock(server.mutex);
-    WriteState& state = server.write_states[file.id()];
+    InodeWriteState& state = server.write_states[file.id()];
     ++state.handles;
     state.is_changed_since_close = true;
   }
@@ -47,7 +47,7 @@ void close_file_handle(Server& server, uint64_t number) {
   if (!handle->writes) return;
   const InodeId inode = handle->file.id();
   MutexLock lock(server.mutex);
-  const WriteState last = server.write_states[inode];
+  const InodeWriteState last = server.write_states[inode];
   if (--server.write_states[inode].handles > 0) return;
   server.write_states.erase(inode);
   lock.unlock();
@@ -159,8 +159,8 @@ void flush(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
     }
     if (handle.writes) {
       MutexLock lock(server.mutex);
-      WriteState& state = server.write_states.at(inode);
-      const WriteState before = state;
+      InodeWriteState& state = server.write_states.at(inode);
+      const InodeWriteState before = state;
       state.is_changed_since_close = false;
       lock.unlock();
       // Each child process that inherited a log file closes it too. Such a close must not make the log the

@@ -62,8 +62,8 @@ void test_record_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* 
 }  // namespace
 
 LockHandle::LockHandle(const File* direct, const LockHandle* other)
-    : role_(direct != nullptr ? activity::Role::foreground : activity::Role::local) {
-  const activity::RoleScope scope(role_);
+    : role_(direct != nullptr ? activity::CallRole::heartbeat : activity::CallRole::local) {
+  const activity::CallRoleScope scope(role_);
   if (direct != nullptr) {
     file_ = direct->reopen_for_locking();
   } else if (other != nullptr) {
@@ -76,17 +76,17 @@ LockHandle::LockHandle(const File* direct, const LockHandle* other)
 }
 
 LockHandle::~LockHandle() {
-  const activity::RoleScope scope(role_);
+  const activity::CallRoleScope scope(role_);
   file_.reset();
 }
 
 int LockHandle::lock_range(int command, struct flock& range) const {
-  const activity::RoleScope scope(role_);
+  const activity::CallRoleScope scope(role_);
   return file_->lock_range(command, range);
 }
 
 int LockHandle::lock_file(int how) const {
-  const activity::RoleScope scope(role_);
+  const activity::CallRoleScope scope(role_);
   return file_->lock_file(how);
 }
 

@@ -30,7 +30,9 @@ class LockHandle : Immovable {
   [[nodiscard]] int lock_file(int how) const;
 
  private:
-  const activity::Role role_;  // A call on a memfd must not count as progress of the target.
+  // A waiting job repeats its lock calls, so they must never count as progress. That would hide a target
+  // whose writes hang from the watchdog.
+  const activity::CallRole role_;
   std::optional<File> file_;
 };
 

@@ -13,7 +13,7 @@
 
 namespace canny::view {
 
-ClientThread::ClientThread(const Path& root) {
+ViewClientThread::ViewClientThread(const Path& root) {
   std::promise<void> has_own_table;
   // The thread starts with copies of all file descriptors. The constructor waits until the copies are closed,
   // because a copy would keep a file open after its owner has closed it.
@@ -26,7 +26,7 @@ ClientThread::ClientThread(const Path& root) {
   has_own_table.get_future().wait();
 }
 
-void ClientThread::serve(const Path& root) {
+void ViewClientThread::serve(const Path& root) {
   const Descriptor opened(::open(root.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   MutexLock lock(mutex_);
   for (;;) {
@@ -40,7 +40,7 @@ void ClientThread::serve(const Path& root) {
   }
 }
 
-bool ClientThread::submit(std::function<void(int)> task) {
+bool ViewClientThread::submit(std::function<void(int)> task) {
   const MutexLock lock(mutex_);
   if (is_stopping_) return false;
   tasks_.push_back(std::move(task));
@@ -48,7 +48,7 @@ bool ClientThread::submit(std::function<void(int)> task) {
   return true;
 }
 
-void ClientThread::stop() {
+void ViewClientThread::stop() {
   {
     const MutexLock lock(mutex_);
     is_stopping_ = true;

@@ -28,10 +28,10 @@ namespace canny::view {
 
 // A thread with its own file descriptor table, which uses the view as a client. It runs tasks in order, and
 // passes each a descriptor of the view's root directory, or -1 if the root could not be opened.
-class ClientThread : Immovable {
+class ViewClientThread : Immovable {
  public:
-  explicit ClientThread(const Path& root);
-  ~ClientThread() { stop(); }
+  explicit ViewClientThread(const Path& root);
+  ~ViewClientThread() { stop(); }
 
   // Queues the task. After stop(), it discards the task and returns false.
   bool submit(std::function<void(int root)> task);
@@ -92,8 +92,8 @@ class PageCache : Immovable {
   std::map<InodeId, Descriptor> drop_descriptors_;
   // One thread for both purposes could deadlock. Dropping pages waits for kernel locks, and a request can
   // hold such a lock while its handler waits for writeback.
-  ClientThread writeback_thread_;
-  ClientThread drop_thread_;
+  ViewClientThread writeback_thread_;
+  ViewClientThread drop_thread_;
 };
 
 }  // namespace canny::view

@@ -61,7 +61,7 @@ class HandleTable {
 
 // The state of a file that is open for writing. It belongs to the inode, because the kernel may write the
 // file's pages through any of its handles.
-struct WriteState {
+struct InodeWriteState {
   size_t handles = 0;                  // The number of handles that are open for writing.
   bool has_data = false;               // At least one write request has arrived.
   bool is_changed_since_close = true;  // The file was opened or written after its latest close(2).
@@ -96,7 +96,7 @@ struct Server : Immovable {
   std::optional<PageCache> page_cache;
 
   Mutex mutex;
-  std::unordered_map<InodeId, WriteState> write_states GUARDED_BY(mutex);
+  std::unordered_map<InodeId, InodeWriteState> write_states GUARDED_BY(mutex);
   // For each file with a failed write from the page cache, this holds the errno of the first failure.
   std::map<InodeId, int> lost_writes GUARDED_BY(mutex);
 };

@@ -19,7 +19,7 @@ void read(const std::string& bytes) {
       static_cast<void>((*plan)->depths(&PlanEntry::initial_location, [](const PlanEntry&) { return true; }));
     }
   } catch (const Error& error) {
-    if (error.failure() != Failure::bad_data) __builtin_trap();
+    if (error.kind() != ErrorKind::bad_data) __builtin_trap();
   }
 }
 

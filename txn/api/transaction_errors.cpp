@@ -18,14 +18,14 @@ std::string summary_of(std::string_view kind, const std::vector<Problem>& proble
 }  // namespace
 
 Conflict::Conflict(std::vector<Problem> problems)
-    : Error(Failure::busy, summary_of("conflict", problems)), problems_(std::move(problems)) {}
+    : Error(ErrorKind::busy, summary_of("conflict", problems)), problems_(std::move(problems)) {}
 
 DataLoss::DataLoss(std::vector<Problem> problems, std::string hint)
-    : Error(Failure::io, summary_of("data lost", problems), std::move(hint)),
+    : Error(ErrorKind::io, summary_of("data lost", problems), std::move(hint)),
       problems_(std::move(problems)) {}
 
 TargetMoved::TargetMoved(const Path& path, Path new_path)
-    : Error(Failure::io,
+    : Error(ErrorKind::io,
             new_path.empty() ? fmt::format("{} was renamed, replaced or unmounted while canny was using it",
                                            escape(path.native()))
                              : fmt::format("{} was renamed to {} while canny was using it",

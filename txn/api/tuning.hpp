@@ -1,5 +1,6 @@
-// The numbers that trade speed against load or memory, each with its reason. No guarantee depends on them.
-// doc/tuning.md describes the mechanisms for users, and doc/testing.md says how to measure a change.
+// The numbers that trade speed against load or memory, each with its reason. No value here can cause a loss
+// of data, but the timeouts bound how long canny waits. doc/tuning.md describes the mechanisms for users, and
+// doc/testing.md says how to measure a change.
 #pragma once
 
 #include <chrono>
@@ -17,8 +18,8 @@ using namespace std::chrono_literals;
 // A job often renames, changes or deletes a file just after it closes the file. Waiting this long first saves
 // those round trips.
 constexpr Duration ship_delay = 100ms;
-// Creates in one directory are serial, so a full directory cannot make up for a late start. Only this many of
-// its newest entries are delayed.
+// Creates in one directory are serial, so any delay in a directory with many new entries also delays the
+// commit. Only this many of its newest entries are delayed.
 constexpr size_t max_delayed_per_directory = 64;
 // On one or two processors, shipping takes processor time from the job. During a burst of new entries, canny
 // then ships only one entry in each interval. That costs a fraction of a processor, and a slow target could
@@ -129,7 +130,8 @@ constexpr Duration ship_warning_interval = 60s;
 // take at most a tenth of the time. The pause is never shorter than the second value.
 constexpr int repair_pause_factor = 10;
 constexpr Duration min_repair_pause = 200ms;
-// If staged files vanish this many times during one drain, something keeps deleting them and the drain fails.
+// If staged files vanish more than this many times during one drain, something keeps deleting them and the
+// drain fails.
 constexpr unsigned max_repairs_per_drain = 5;
 
 // ---- The manifest (ship/manifest_writer) ----
@@ -160,7 +162,8 @@ constexpr size_t replacement_descriptor_divisor = 8;
 // ---- Timeouts and retries ----
 
 // These are the defaults of TargetOptions. Longer times survive a longer outage or a longer commit of another
-// process, but delay the error message when waiting cannot help.
+// process, but delay the error message when waiting cannot help. The retry timeout must exceed
+// max_cache_lifetime, so that a commit can wait for a stale cache entry to expire.
 constexpr Duration default_retry_timeout = std::chrono::seconds(10);
 constexpr Duration default_lock_timeout = std::chrono::seconds(120);
 

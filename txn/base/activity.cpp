@@ -19,8 +19,8 @@ Counters& counters() {
   return instance;
 }
 
-Role& role_of_this_thread() {
-  thread_local Role role = Role::foreground;
+CallRole& role_of_this_thread() {
+  thread_local CallRole role = CallRole::foreground;
   return role;
 }
 
@@ -30,27 +30,27 @@ void wait_for_exit_if_stopped() {
 
 }  // namespace
 
-Counts counts() { return {counters().in_flight, counters().progress}; }
+CallCounts counts() { return {counters().in_flight, counters().progress}; }
 
 void note_progress() { ++counters().progress; }
 
 void stop_all_calls() { counters().is_stopped = true; }
 
-RoleScope::RoleScope(Role role) : previous_role_(std::exchange(role_of_this_thread(), role)) {}
+CallRoleScope::CallRoleScope(CallRole role) : previous_role_(std::exchange(role_of_this_thread(), role)) {}
 
-RoleScope::~RoleScope() { role_of_this_thread() = previous_role_; }
+CallRoleScope::~CallRoleScope() { role_of_this_thread() = previous_role_; }
 
 WatchedCall::WatchedCall() {
-  if (role_of_this_thread() == Role::local) return;
+  if (role_of_this_thread() == CallRole::local) return;
   wait_for_exit_if_stopped();
   ++counters().in_flight;
 }
 
 WatchedCall::~WatchedCall() {
-  if (role_of_this_thread() == Role::local) return;
+  if (role_of_this_thread() == CallRole::local) return;
   wait_for_exit_if_stopped();
   --counters().in_flight;
-  if (role_of_this_thread() == Role::foreground) note_progress();
+  if (role_of_this_thread() == CallRole::foreground) note_progress();
 }
 
 }  // namespace canny::activity

@@ -8,14 +8,14 @@
 
 namespace canny::activity {
 
-struct Counts {
+struct CallCounts {
   // This is the number of watched calls that have begun and have not returned.
   uint64_t in_flight = 0;
   // This counter grows whenever a foreground call returns, and with each note_progress().
   uint64_t progress = 0;
 };
 
-Counts counts();
+CallCounts counts();
 
 // Reports progress during long work that makes no watched call, such as saving output to a local disk.
 void note_progress();
@@ -27,7 +27,7 @@ void note_progress();
 void stop_all_calls();
 
 // A thread's role says how its calls are counted.
-enum class Role {
+enum class CallRole {
   // Somebody waits for the call, so its return counts as progress.
   foreground,
   // The call is periodic. It counts as in flight, because it can hang, but its return is not progress.
@@ -37,13 +37,13 @@ enum class Role {
 };
 
 // Sets the role of the calling thread until the end of the scope. The default role is `foreground`.
-class RoleScope : Immovable {
+class CallRoleScope : Immovable {
  public:
-  explicit RoleScope(Role role);
-  ~RoleScope();
+  explicit CallRoleScope(CallRole role);
+  ~CallRoleScope();
 
  private:
-  const Role previous_role_;
+  const CallRole previous_role_;
 };
 
 // Counts as one call in flight until the end of the scope. The scope should cover one system call, or the few

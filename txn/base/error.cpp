@@ -10,11 +10,11 @@
 
 namespace canny {
 
-Error::Error(Failure failure, const std::string& message, std::string hint)
-    : std::runtime_error(message), failure_(failure), hint_(std::move(hint)) {}
+Error::Error(ErrorKind kind, const std::string& message, std::string hint)
+    : std::runtime_error(message), kind_(kind), hint_(std::move(hint)) {}
 
 IoError::IoError(int code, std::string_view action, std::string_view name, std::string hint)
-    : Error(Failure::io, fmt::format("cannot {} {}: {}", action, escape(name), describe_errno(code)),
+    : Error(ErrorKind::io, fmt::format("cannot {} {}: {}", action, escape(name), describe_errno(code)),
             std::move(hint)),
       code_(code) {}
 

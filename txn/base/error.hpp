@@ -10,18 +10,18 @@
 namespace canny {
 
 // Classifies an error. Each value is the exit status of canny for that class.
-enum class Failure { usage = 64, bad_data = 65, io = 74, busy = 75 };
+enum class ErrorKind { usage = 64, bad_data = 65, io = 74, busy = 75 };
 
 class Error : public std::runtime_error {
  public:
   // The message and the hint are printed unchanged, so the caller must pass any file name through escape().
-  Error(Failure failure, const std::string& message, std::string hint = {});
+  Error(ErrorKind kind, const std::string& message, std::string hint = {});
 
-  [[nodiscard]] Failure failure() const { return failure_; }
+  [[nodiscard]] ErrorKind kind() const { return kind_; }
   [[nodiscard]] const std::string& hint() const { return hint_; }
 
  private:
-  Failure failure_;
+  ErrorKind kind_;
   std::string hint_;
 };
 
@@ -41,7 +41,7 @@ class IoError : public Error {
 // Reports that a wait or a long operation ended early, because the caller asked to cancel it.
 class Cancelled : public Error {
  public:
-  Cancelled() : Error(Failure::io, "interrupted") {}
+  Cancelled() : Error(ErrorKind::io, "interrupted") {}
 };
 
 // Returns the system's message for an errno, like strerror.

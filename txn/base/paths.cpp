@@ -10,7 +10,7 @@ namespace canny {
 
 Path resolve(const Path& path) {
   const activity::WatchedCall watched;
-  if (path.empty()) throw Error(Failure::usage, "a directory's name is empty");
+  if (path.empty()) throw Error(ErrorKind::usage, "a directory's name is empty");
   boost::system::error_code error;
   Path resolved = path.is_absolute() ? Path("/") : boost::filesystem::current_path(error);
   if (error) throw IoError(error.value(), "find", "the working directory");

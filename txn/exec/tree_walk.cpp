@@ -49,7 +49,7 @@ using WalkDirectoryRef = std::shared_ptr<WalkDirectory>;
 class TreeWalk : Immovable {
  public:
   // The walk searches if `matches` is set, and deletes if `matches` is empty.
-  TreeWalk(OpenTarget& target, const std::vector<WalkRoot>& roots, ReadOnlyPolicy read_only,
+  TreeWalk(OpenTarget& target, const std::vector<WalkRoot>& roots, OnUnwritableDirectory read_only,
            std::function<bool(const std::string&)> matches)
       : target_(target),
         roots_(roots),
@@ -57,7 +57,7 @@ class TreeWalk : Immovable {
         matches_(std::move(matches)),
         cache_(0, nullptr) {}
 
-  std::vector<WalkResult> run() {
+  std::vector<WalkEntry> run() {
     std::map<uint64_t, WalkDirectoryRef> parents;
     for (size_t index = 0; index < roots_.size(); ++index) {
       WalkDirectoryRef& parent = parents[roots_[index].parent_key];
@@ -172,7 +172,7 @@ class TreeWalk : Immovable {
     const bool is_root = !directory.parent->parent;
     const uint64_t parent_device = is_root ? parent->metadata().stat().device : directory.parent->device;
     if (attributes.device != parent_device) throw IoError(EXDEV, "enter", directory.name);
-    if (read_only_ == ReadOnlyPolicy::override && (attributes.mode & S_IRWXU) != S_IRWXU &&
+    if (read_only_ == OnUnwritableDirectory::override && (attributes.mode & S_IRWXU) != S_IRWXU &&
         attributes.uid == ::geteuid()) {
       parent->at(directory.name).set_permissions(attributes.permissions() | S_IRWXU);
     }
@@ -282,7 +282,7 @@ class TreeWalk : Immovable {
 
   OpenTarget& target_;
   const std::vector<WalkRoot>& roots_;
-  const ReadOnlyPolicy read_only_;
+  const OnUnwritableDirectory read_only_;
   const std::function<bool(const std::string&)> matches_;
   DirectoryCache cache_;
   std::atomic<uint64_t> next_cache_key_ = 1;
@@ -294,20 +294,20 @@ class TreeWalk : Immovable {
   // This queue is ordered by the number of files in each directory.
   std::priority_queue<std::pair<size_t, WalkDirectoryRef>> to_empty_ GUARDED_BY(mutex_);
   size_t unfinished_tasks_ GUARDED_BY(mutex_) = 0;
-  std::vector<WalkResult> results_ GUARDED_BY(mutex_);
+  std::vector<WalkEntry> results_ GUARDED_BY(mutex_);
   std::exception_ptr error_ GUARDED_BY(mutex_);  // This is the first exception of any task.
 };
 
 }  // namespace
 
-std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
-                                     ReadOnlyPolicy read_only) {
+std::vector<WalkEntry> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
+                                    OnUnwritableDirectory read_only) {
   return TreeWalk(target, roots, read_only, nullptr).run();
 }
 
-std::vector<WalkResult> search_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
-                                     const std::function<bool(const std::string&)>& matches) {
-  return TreeWalk(target, roots, ReadOnlyPolicy::respect, matches).run();
+std::vector<WalkEntry> search_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
+                                    const std::function<bool(const std::string&)>& matches) {
+  return TreeWalk(target, roots, OnUnwritableDirectory::respect, matches).run();
 }
 
 }  // namespace canny

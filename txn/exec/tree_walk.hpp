@@ -25,7 +25,7 @@ struct WalkRoot {
 };
 
 // Describes an entry that could not be deleted, or an entry that a search has found.
-struct WalkResult {
+struct WalkEntry {
   size_t root_index = 0;  // This is the index of the entry's root in `roots`.
   std::string path;       // The path is relative to that root. It is empty for the root itself.
   int error = 0;          // This errno says why the entry could not be deleted. It is 0 in a search.
@@ -39,18 +39,18 @@ struct WalkResult {
 // Says what a deletion does with a directory that the caller owns, but whose mode forbids emptying it.
 // `respect` leaves the mode unchanged, so the deletion fails there. `override` gives the owner all
 // permissions first.
-enum class ReadOnlyPolicy { respect, override };
+enum class OnUnwritableDirectory { respect, override };
 
 // Deletes as much of the trees as it can, and syncs nothing. Returns the entries that it could not delete,
 // but not the directories above them, which also remain. Throws if a transient error outlasts the retry
 // timeout.
-std::vector<WalkResult> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
-                                     ReadOnlyPolicy read_only);
+std::vector<WalkEntry> delete_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
+                                    OnUnwritableDirectory read_only);
 
 // Returns the entries below the roots whose names match. The search does not enter a directory that matches,
 // and skips directories that it has no permission to read. Several threads may call `matches` at once. Throws
 // if a transient error outlasts the retry timeout, or if the caller cancels.
-std::vector<WalkResult> search_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
-                                     const std::function<bool(const std::string& name)>& matches);
+std::vector<WalkEntry> search_trees(OpenTarget& target, const std::vector<WalkRoot>& roots,
+                                    const std::function<bool(const std::string& name)>& matches);
 
 }  // namespace canny

@@ -106,7 +106,8 @@ void WorkerTuner::finish_trial(const Sample& sample) {
   ++search_.consecutive_losses;
   search_.is_ramping_up = false;
   search_.is_increasing = !search_.is_increasing;
-  // A trial that loses costs throughput, so trials become rarer while none wins.
+  // A trial with a worse number of workers costs throughput, so trials become rarer while none finds a better
+  // number.
   const unsigned losses = search_.consecutive_losses;
   if (losses >= tuning::worker_losses_before_pause)
     search_.samples_until_trial = std::min(2 * losses * losses, tuning::max_worker_pause_samples);

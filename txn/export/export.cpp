@@ -223,7 +223,7 @@ ExportReport export_outputs(const TargetOptions& options, std::string_view id,
   const ManifestState state = reading.manifest->state();
   if (is_half_published(state) || state == ManifestState::done) {
     throw Error(
-        Failure::busy,
+        ErrorKind::busy,
         "transaction " + std::string(id) + " is being published, so its output is no longer in one place",
         "canny recover finishes that, if it has died");
   }

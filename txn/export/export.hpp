@@ -21,7 +21,7 @@ struct ExportReport {
 };
 
 // Copies the transaction's staged and saved output into `directory`. `saved_in` is one more place to search
-// for saved output. Throws an Error with Failure::busy if the transaction has begun to publish.
+// for saved output. Throws an Error with ErrorKind::busy if the transaction has begun to publish.
 ExportReport export_outputs(const TargetOptions& options, std::string_view id,
                             const std::optional<Path>& saved_in, Workspace& destination, InodeId directory);
 

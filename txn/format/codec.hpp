@@ -97,7 +97,7 @@ class Encoder {
 };
 
 // A Decoder reads values from bytes that need not be trusted. If the bytes are invalid, it throws an Error
-// with Failure::bad_data. Its memory use grows only with the bytes that it has read, and never with a count
+// with ErrorKind::bad_data. Its memory use grows only with the bytes that it has read, and never with a count
 // that the input claims.
 class Decoder {
  public:
@@ -147,7 +147,7 @@ class Decoder {
 
   // Throws the Error for an invalid record if the condition is false.
   static void require(bool condition) {
-    if (!condition) throw Error(Failure::bad_data, "a record makes no sense");
+    if (!condition) throw Error(ErrorKind::bad_data, "a record makes no sense");
   }
 
  private:

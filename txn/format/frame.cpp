@@ -31,7 +31,7 @@ constexpr const char* upgrade_hint = "use the canny that wrote it, or a later on
 
 void require_readable(unsigned version) {
   if (version <= format_version) return;
-  throw Error(Failure::bad_data,
+  throw Error(ErrorKind::bad_data,
               fmt::format("it has version {}, and this canny reads up to {}", version, format_version),
               upgrade_hint);
 }
@@ -59,7 +59,7 @@ std::optional<Frame> read_frame(std::string_view bytes) {
 
 void skip_unknown(const Frame& frame) {
   if (frame.is_optional()) return;
-  throw Error(Failure::bad_data,
+  throw Error(ErrorKind::bad_data,
               fmt::format("it has a record of type '{}', which this canny does not know",
                           escape(std::string(1, static_cast<char>(frame.type)))),
               upgrade_hint);

@@ -39,13 +39,14 @@ void append_frame(std::string& bytes, uint8_t type, const T& value) {
 // wrong.
 std::optional<Frame> read_frame(std::string_view bytes);
 
-// Handles a record of an unknown type. Throws an Error with Failure::bad_data unless the record is optional.
+// Handles a record of an unknown type. Throws an Error with ErrorKind::bad_data unless the record is
+// optional.
 void skip_unknown(const Frame& frame);
 
 // Returns the first line of a file of this kind, such as "canny manifest 2".
 std::string signature_of(std::string_view kind, unsigned version = format_version);
 // Returns the version in the file's first line, or 0 if the file has no such line. Throws an Error with
-// Failure::bad_data if this release cannot read that version.
+// ErrorKind::bad_data if this release cannot read that version.
 unsigned version_of(std::string_view kind, std::string_view bytes);
 
 }  // namespace canny

@@ -94,10 +94,10 @@ void require_records_for_state(const ManifestContents& contents, ManifestState s
   const bool needs_header = state != ManifestState::open && state != ManifestState::dropped;
   if ((needs_header && !contents.header) || (state == ManifestState::ready && !contents.changes) ||
       (needs_plan && !contents.plan)) {
-    throw Error(Failure::bad_data, fmt::format("it is cut short at byte {}", contents.length));
+    throw Error(ErrorKind::bad_data, fmt::format("it is cut short at byte {}", contents.length));
   }
   if (contents.header && contents.header->id != id)
-    throw Error(Failure::bad_data, "it belongs to another transaction");
+    throw Error(ErrorKind::bad_data, "it belongs to another transaction");
 }
 
 }  // namespace
@@ -170,7 +170,7 @@ void Manifest::create_file() {
   }
   if (is_recoverable) return;
   throw Error(
-      Failure::io,
+      ErrorKind::io,
       fmt::format("{} does not keep a private file private, or gives it to another user", escape(path)),
       "canny could not recover a transaction there; choose another target, or run as an ordinary user");
 }
@@ -212,7 +212,7 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
     return contents;
   } catch (const Error& error) {
     const Path path = target_.options().path / manifest_directory_name(id_);
-    throw Error(Failure::bad_data,
+    throw Error(ErrorKind::bad_data,
                 fmt::format("cannot use the manifest in {}: {}", escape(path.native()), error.what()),
                 error.hint().empty()
                     ? "its output is untouched, under names that start with " + manifest_directory_name(id_)
@@ -231,7 +231,7 @@ std::unique_ptr<Manifest> Manifest::find(OpenTarget& target, std::string_view id
     if (!name) return;
     if (!is_trusted(*attributes, directory->at(name->text()))) {
       const std::string path = escape((target.options().path / manifest_directory_name(id)).native());
-      throw Error(Failure::bad_data, fmt::format("{} holds no manifest that canny can trust", path),
+      throw Error(ErrorKind::bad_data, fmt::format("{} holds no manifest that canny can trust", path),
                   "other users can write to it; if you trust them, run `chmod -R go-w` on it and try again");
     }
     manifest = std::make_unique<Manifest>(target, std::string(id), std::move(*directory), std::move(*name));
@@ -277,10 +277,10 @@ void Manifest::take_over(Takeover takeover) {
   }
   const std::string who = fmt::format("process {} on {}", old_owner->pid, old_owner->host);
   if (verdict == Liveness::alive) {
-    throw Error(Failure::busy, fmt::format("transaction {} is still running, as {}", id_, who),
+    throw Error(ErrorKind::busy, fmt::format("transaction {} is still running, as {}", id_, who),
                 "wait for it to end, or end the job");
   }
-  throw Error(Failure::busy,
+  throw Error(ErrorKind::busy,
               fmt::format("transaction {} belongs to {}, which may still be running", id_, who),
               "make sure that it has ended, and then add --force");
 }
@@ -311,8 +311,8 @@ void Manifest::require_presence(ManifestPresence presence) const {
       presence == ManifestPresence::deleted && (is_half_published(state()) || state() == ManifestState::done);
   if (presence == ManifestPresence::present || may_continue) return;
   if (presence == ManifestPresence::deleted)
-    throw Error(Failure::io, fmt::format("something has deleted the manifest of transaction {}", id_));
-  throw Error(Failure::busy,
+    throw Error(ErrorKind::io, fmt::format("something has deleted the manifest of transaction {}", id_));
+  throw Error(ErrorKind::busy,
               fmt::format("another process has taken over transaction {}{}", id_,
                           presence == ManifestPresence::missing ? ", or deleted its manifest" : ""),
               "see: canny status");

@@ -42,8 +42,8 @@ enum class ManifestPresence {
   missing,     // The manifest was either taken over or deleted, and canny cannot tell which.
 };
 
-// Any thread may call state(), owner(), presence(), probe_presence(), append(), sync() and the two functions
-// that confirm ownership. Only one thread at a time may call the other functions.
+// Any thread may call state(), owner(), presence(), probe_presence(), read(), append(), sync() and the two
+// functions that confirm ownership. Only one thread at a time may call the other functions.
 class Manifest : Immovable {
  public:
   // Creates a manifest in the state `open`, and syncs it. A failure leaves nothing on the target, unless the
@@ -53,7 +53,7 @@ class Manifest : Immovable {
   Manifest(OpenTarget& target, std::string id, Directory directory, ManifestName name);
 
   // Finds a manifest that belongs to the calling user. Returns null if there is none, or if only its
-  // directory exists. Throws an Error with Failure::bad_data if another user could have written it.
+  // directory exists. Throws an Error with ErrorKind::bad_data if another user could have written it.
   static std::unique_ptr<Manifest> find(OpenTarget& target, std::string_view id);
 
   [[nodiscard]] const std::string& id() const { return id_; }
@@ -66,7 +66,7 @@ class Manifest : Immovable {
   // directory, except during recreate().
   [[nodiscard]] const Directory& directory() const { return directory_; }
 
-  // Reads the whole file. Throws an Error with Failure::bad_data if the manifest is damaged, or lacks a
+  // Reads the whole file. Throws an Error with ErrorKind::bad_data if the manifest is damaged, or lacks a
   // record that its state needs.
   ManifestContents read(WithOutputs with_outputs);
 
@@ -87,8 +87,8 @@ class Manifest : Immovable {
   [[nodiscard]] ManifestPresence presence() const { return presence_; }
   // Creates a deleted manifest again, in the same state. The new file holds only the header.
   void recreate();
-  // Makes this process the owner. Throws an Error with Failure::busy if the current owner is alive, or if its
-  // liveness is unknown and the takeover is not forced.
+  // Makes this process the owner. Throws an Error with ErrorKind::busy if the current owner is alive, or if
+  // its liveness is unknown and the takeover is not forced.
   void take_over(Takeover takeover);
   // Returns whether the owner is alive. A manifest without an owner counts as one whose owner is dead.
   [[nodiscard]] Liveness liveness() const;

@@ -115,7 +115,7 @@ ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_output
     }
   }
   if (has_sync_marker_after(bytes, contents.length)) {
-    throw Error(Failure::bad_data, fmt::format("it is damaged at byte {}", contents.length));
+    throw Error(ErrorKind::bad_data, fmt::format("it is damaged at byte {}", contents.length));
   }
   return contents;
 }

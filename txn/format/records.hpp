@@ -103,7 +103,7 @@ struct ManifestContents {
   unsigned version = 0;  // This is the version of the last records, or 0 if even the first line is missing.
 };
 
-// Decodes a whole manifest, and ignores an incomplete last write. Throws an Error with Failure::bad_data if
+// Decodes a whole manifest, and ignores an incomplete last write. Throws an Error with ErrorKind::bad_data if
 // synced bytes are damaged, or if the manifest has a later version.
 ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_outputs);
 

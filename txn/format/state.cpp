@@ -62,7 +62,7 @@ std::optional<ManifestState> parse_state(std::string_view name) {
 
 void require_allowed_change(std::string_view transaction, ManifestState from, ManifestState to) {
   if (from == to || std::ranges::find(transitions, Transition{from, to}) != transitions.end()) return;
-  throw Error(Failure::io,
+  throw Error(ErrorKind::io,
               fmt::format("transaction {} cannot go from {} to {}", transaction, name_of(from), name_of(to)),
               "see: canny status");
 }

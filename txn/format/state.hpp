@@ -12,8 +12,8 @@ namespace canny {
 enum class ManifestState {
   // The job is running. The target's visible entries are unchanged, and output is being staged in slots.
   open,
-  // The visible entries are unchanged. Some output is staged, and the rest is saved in scratch or in the
-  // rescue directory.
+  // The visible entries are unchanged. Some output has not shipped. If that output has been saved in scratch
+  // or in the rescue directory, the transaction can still be committed.
   stalled,
   // The visible entries are unchanged. All output is staged and synced, and the manifest lists the changes.
   ready,

@@ -50,7 +50,7 @@ std::optional<Heartbeat> Heartbeat::parse(const std::string& file_name) {
     return value;
   };
   if (const uint64_t version = read_number(); fields && version != heartbeat_version) {
-    throw Error(Failure::bad_data, "the job's nodes have different versions of canny",
+    throw Error(ErrorKind::bad_data, "the job's nodes have different versions of canny",
                 "ask the site to install the same one on all");
   }
   Heartbeat heartbeat;

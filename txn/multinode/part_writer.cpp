@@ -106,7 +106,7 @@ void PartWriter::discard() {
     });
   }
   try {
-    delete_trees(target_, roots, ReadOnlyPolicy::override);
+    delete_trees(target_, roots, OnUnwritableDirectory::override);
   } catch (const IoError& error) {
     log::debug("{}", error.what());
   }

@@ -122,7 +122,7 @@ void delete_entries(OpenTarget& target, const DirectoryRef& parent, const std::v
   std::vector<WalkRoot> roots;
   roots.reserve(names.size());
   for (const std::string& name : names) roots.push_back({[&] { return parent; }, 0, name});
-  const std::vector<WalkResult> leftovers = delete_trees(target, roots, ReadOnlyPolicy::override);
+  const std::vector<WalkEntry> leftovers = delete_trees(target, roots, OnUnwritableDirectory::override);
   if (!leftovers.empty())
     throw IoError(leftovers.front().error, "remove", names[leftovers.front().root_index]);
 }

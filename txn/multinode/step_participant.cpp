@@ -67,7 +67,7 @@ void StepParticipant::wait_for_coordinator(const TargetOptions& target) {
     if (is_found) return;
     if (target.cancelled()) throw Cancelled();
     if (since(start) >= parameters_.max_silence()) {
-      throw Error(Failure::io,
+      throw Error(ErrorKind::io,
                   fmt::format("the job's first node has not shown up in {}", escape(target.path.native())),
                   "the target must be on storage that all nodes share, under the same path");
     }
@@ -121,7 +121,7 @@ void StepParticipant::exchange_heartbeats(const Heartbeat& heartbeat) {
 }
 
 void StepParticipant::run_heartbeat_thread() {
-  const activity::RoleScope role(activity::Role::heartbeat);
+  const activity::CallRoleScope role(activity::CallRole::heartbeat);
   MutexLock lock(mutex_);
   while (instruction_ != Instruction::abandoned) {
     wakeup_.wait_for(lock, parameters_.heartbeat_interval(),

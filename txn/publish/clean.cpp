@@ -44,7 +44,8 @@ class SlotDeleter {
         plan_.depths(&PlanEntry::final_location, [](const PlanEntry& entry) { return entry.is_deleted(); });
     // The recursive removal of a tool such as `canny rm` respects read-only directories, as rm does. Every
     // other slot belongs to canny, or holds entries that the job was already allowed to remove.
-    for (const ReadOnlyPolicy read_only : {ReadOnlyPolicy::override, ReadOnlyPolicy::respect}) {
+    for (const OnUnwritableDirectory read_only :
+         {OnUnwritableDirectory::override, OnUnwritableDirectory::respect}) {
       std::vector<WalkRoot> tops;
       std::vector<EntryIndex> entry_of_top;
       const auto add = [&](EntryIndex entry_index, const EntryLocation& location, uint32_t type) {
@@ -56,12 +57,12 @@ class SlotDeleter {
       };
       for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
         const PlanEntry& entry = plan_.entries[index];
-        if (entry.is_deleted() && entry.is_recursive == (read_only == ReadOnlyPolicy::respect))
+        if (entry.is_deleted() && entry.is_recursive == (read_only == OnUnwritableDirectory::respect))
           add(index, entry.slot, entry.type);
-        if (entry.patch() != nullptr && read_only == ReadOnlyPolicy::override)
+        if (entry.patch() != nullptr && read_only == OnUnwritableDirectory::override)
           add(0, entry.patch()->data, S_IFREG);
       }
-      for (const WalkResult& result : delete_trees(target_, tops, read_only)) {
+      for (const WalkEntry& result : delete_trees(target_, tops, read_only)) {
         note_leftover(entry_of_top[result.root_index], tops[result.root_index], result);
       }
     }
@@ -78,7 +79,7 @@ class SlotDeleter {
   bool has_locked = false;            // restore_name() has tried to take the commit lock.
 
  private:
-  void note_leftover(EntryIndex entry_index, const WalkRoot& top, const WalkResult& result) {
+  void note_leftover(EntryIndex entry_index, const WalkRoot& top, const WalkEntry& result) {
     const PlanEntry& entry = plan_.entries[entry_index];
     // As with rm, an entry that a tool cannot delete keeps its name. What a job removed stays hidden, because
     // the job was told that the removal had succeeded.
@@ -98,7 +99,7 @@ class SlotDeleter {
       // Without the lock, another commit could take the name between the stat and the rename.
       if (!has_locked) {
         has_locked = true;
-        acquire_lock(target_, transaction_, OwnLocks::ignore);
+        acquire_lock(target_, transaction_, OwnLockPolicy::ignore);
       }
     } catch (const Error& error) {
       log::debug("{}", error.what());
@@ -207,17 +208,17 @@ void clean_up_rollback(OpenTarget& target, Manifest& manifest, const ManifestCon
   // deleted last.
   const size_t rendezvous_roots = std::erase_if(
       tops, [&](const WalkRoot& top) { return top.name == rendezvous_root_name(manifest.id()); });
-  std::vector<WalkResult> leftovers = delete_trees(target, tops, ReadOnlyPolicy::override);
+  std::vector<WalkEntry> leftovers = delete_trees(target, tops, OnUnwritableDirectory::override);
   in_each([](InodeId, const Directory& directory) { directory.sync(); });
   if (rendezvous_roots > 0 && leftovers.empty()) {
     tops = {{[&] { return target.root_ref(); }, root_inode, rendezvous_root_name(manifest.id())}};
-    leftovers = delete_trees(target, tops, ReadOnlyPolicy::override);
+    leftovers = delete_trees(target, tops, OnUnwritableDirectory::override);
   }
   release_lock(target, manifest.id());
 
   if (!leftovers.empty()) {
     manifest.release(ManifestState::dropped);
-    const WalkResult& first = leftovers.front();
+    const WalkEntry& first = leftovers.front();
     throw IoError(first.error, "remove", first.path_from(tops[first.root_index].name),
                   "canny recover tries again");
   }

@@ -58,7 +58,7 @@ std::set<EntryIndex> find_foreign_slots(OpenTarget& target, std::string_view tra
   const auto is_foreign = [&](const std::string& name) {
     return is_hidden_name(name) && transaction_id_of(name) != transaction;
   };
-  for (const WalkResult& result : search_trees(target, tops, is_foreign))
+  for (const WalkEntry& result : search_trees(target, tops, is_foreign))
     found.insert(indices[result.root_index]);
   return found;
 }

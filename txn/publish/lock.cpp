@@ -157,7 +157,7 @@ class LockWaiter {
     try {
       manifest.take_over(Takeover::if_proven_dead);
     } catch (const Error& error) {
-      if (error.failure() != Failure::busy) throw;
+      if (error.kind() != ErrorKind::busy) throw;
       return false;
     }
     const std::string id = manifest.id();
@@ -179,9 +179,9 @@ class LockWaiter {
   [[noreturn]] void throw_busy(const LockHolder& holder, std::string_view why) const {
     const std::string where = escape(location_.path.native());
     if (!holder.owner)
-      throw Error(Failure::busy, fmt::format("{} has a {} that canny did not make", where, lock_name),
+      throw Error(ErrorKind::busy, fmt::format("{} has a {} that canny did not make", where, lock_name),
                   "remove it");
-    throw Error(Failure::busy,
+    throw Error(ErrorKind::busy,
                 fmt::format("{} is locked by transaction {} of {} on {}, which {}", where, holder.transaction,
                             user_name(holder.uid), holder.owner->host, why),
                 fmt::format("its owner can end it with: canny recover {}", where));
@@ -259,7 +259,7 @@ std::vector<DirectoryWithPath> ancestors_of(const OpenTarget& target) {
   return ancestors;
 }
 
-void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLocks own_locks) {
+void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLockPolicy own_locks) {
   const std::string text = fmt::format("{} {} {}", transaction, ::geteuid(), target.this_process().token());
   const std::vector<DirectoryWithPath> above = ancestors_of(target);
   for (;;) {
@@ -271,7 +271,7 @@ void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLocks own
     }
     FoundLocks locked = find_locks(target, above.size(), [&](size_t i) { return above[i]; });
     // A commit that recovers a dead one below its target already holds the lock above.
-    if (own_locks == OwnLocks::ignore)
+    if (own_locks == OwnLockPolicy::ignore)
       std::erase_if(locked, [&](const auto& found) { return found.second.owner == target.this_process(); });
     if (locked.empty()) break;
     release_lock(target, transaction);

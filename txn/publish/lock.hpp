@@ -7,7 +7,7 @@
 //
 // Each function that waits does so for as long as the holder is alive. If the holder is dead and belongs to
 // the calling user, the function recovers the holder's transaction. If it cannot do that, or if the holder's
-// liveness stays unknown until the lock timeout, it throws an Error with Failure::busy.
+// liveness stays unknown until the lock timeout, it throws an Error with ErrorKind::busy.
 #pragma once
 
 #include <cstdint>
@@ -25,11 +25,12 @@
 namespace canny {
 
 // This says whether to wait for a lock above the target that this process holds for another transaction.
-enum class OwnLocks { wait, ignore };
+enum class OwnLockPolicy { wait, ignore };
 
 // Takes the target's lock. On return, the lock is synced, and no directory above the target was locked when
 // this one was taken.
-void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLocks own_locks = OwnLocks::wait);
+void acquire_lock(OpenTarget& target, std::string_view transaction,
+                  OwnLockPolicy own_locks = OwnLockPolicy::wait);
 // Waits for the locks in the old directories that a plan touches. Returns true if there were any.
 bool wait_for_locks_below(OpenTarget& target, const Plan& plan);
 // Deletes the lock if it names this transaction, and syncs the target. The caller must own the transaction's

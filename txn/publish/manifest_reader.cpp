@@ -58,7 +58,7 @@ ManifestReading read_usable_manifest(OpenTarget& target, std::string_view id, Wi
   if (reading.damage) throw Error(*reading.damage);
   if (reading.manifest) return reading;
   throw Error(
-      Failure::usage,
+      ErrorKind::usage,
       fmt::format("you have no transaction {} in {}", escape(id), escape(target.options().path.native())),
       "canny status lists those that there are");
 }

@@ -70,7 +70,7 @@ bool can_see_rescue(const ManifestHeader& header) {
 }
 
 void delete_saved_output(const Path& path, std::string_view transaction) {
-  const activity::RoleScope local(activity::Role::local);
+  const activity::CallRoleScope local(activity::CallRole::local);
   try {
     const Directory directory = Directory::open(Storage::real(), path);
     for (const DirectoryItem& item : directory.list()) {

@@ -41,8 +41,8 @@ CommitReport remove_by_trash(OpenTarget& target, const std::string& name) {
   const std::string trash = trash_name(new_transaction_id());
   rename_durably(target, name, trash);
   CommitReport report;
-  for (const WalkResult& result :
-       delete_trees(target, walk_root_for(target, trash), ReadOnlyPolicy::respect)) {
+  for (const WalkEntry& result :
+       delete_trees(target, walk_root_for(target, trash), OnUnwritableDirectory::respect)) {
     report.leftovers.push_back({result.path_from(name), describe_errno(result.error)});
   }
   if (!report.leftovers.empty()) restore_name_of_leftovers(target, trash, name);
@@ -50,7 +50,8 @@ CommitReport remove_by_trash(OpenTarget& target, const std::string& name) {
 }
 
 void empty_trash(OpenTarget& target, std::string_view id) {
-  const auto results = delete_trees(target, walk_root_for(target, trash_name(id)), ReadOnlyPolicy::respect);
+  const auto results =
+      delete_trees(target, walk_root_for(target, trash_name(id)), OnUnwritableDirectory::respect);
   if (!results.empty())
     throw IoError(results.front().error, "remove", results.front().path_from(trash_name(id)));
 }

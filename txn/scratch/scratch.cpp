@@ -180,7 +180,7 @@ void Scratch::restore_directory() {
     created.reset(
         ::openat(parent.get(), path_.filename().c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (!created) {
-    throw Error(Failure::io,
+    throw Error(ErrorKind::io,
                 fmt::format("something has deleted the scratch directory {}, and it cannot be made again: {}",
                             escape(path_.native()), describe_errno(errno)));
   }
@@ -292,7 +292,7 @@ BlockRef Scratch::restore(const Block::Address& address) {
   if (!state.segment) state.segment = std::make_shared<Segment>(directory_.get(), address.segment);
   const uint64_t length = address.bytes_before + address.length + address.bytes_after;
   if (!address.checksums.empty() && address.checksums.size() != round_up(length, chunk_size) / chunk_size)
-    throw Error(Failure::bad_data, "a record makes no sense");
+    throw Error(ErrorKind::bad_data, "a record makes no sense");
   return std::make_shared<DiskBlock>(*this, *state.segment, address.offset - address.bytes_before, length,
                                      address.checksums);
 }

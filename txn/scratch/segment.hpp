@@ -17,7 +17,7 @@ namespace canny {
 class ScratchDamage : public Error {
  public:
   explicit ScratchDamage(const std::string& cause)
-      : Error(Failure::io, "cannot read from scratch: " + cause) {}
+      : Error(ErrorKind::io, "cannot read from scratch: " + cause) {}
 };
 
 // Reads and writes a segment file. It never syncs the file. Any thread may call these functions.

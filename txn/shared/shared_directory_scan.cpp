@@ -113,8 +113,8 @@ void SharedDirectoryScan::stat_and_sync(size_t index) {
   try {
     if (file) file->sync();
   } catch (const IoError& error) {
-    throw Error(Failure::io, "cannot keep all that the job wrote to " + escape(path_of(index)) + ": " +
-                                 describe_errno(error.code()));
+    throw Error(ErrorKind::io, "cannot keep all that the job wrote to " + escape(path_of(index)) + ": " +
+                                   describe_errno(error.code()));
   }
 }
 

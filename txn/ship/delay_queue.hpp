@@ -1,8 +1,8 @@
 // Holds a job's entries for a moment before they ship, since a job often changes or deletes a new entry at
 // once.
 //
-// Creates in one directory are serial, so a full directory cannot make up for a late start. The queue
-// therefore delays only the newest entries of each directory. tuning.hpp has the numbers.
+// Creates in one directory are serial, so any delay in a directory with many new entries also delays the
+// commit. The queue therefore delays only the newest entries of each directory. tuning.hpp has the numbers.
 #pragma once
 
 #include <deque>

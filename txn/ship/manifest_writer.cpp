@@ -51,7 +51,7 @@ void ManifestWriter::start_reporting(std::function<Statistics()> statistics) {
 }
 
 void ManifestWriter::report_until_stopped(const std::function<Statistics()>& statistics) {
-  const activity::RoleScope heartbeat(activity::Role::heartbeat);
+  const activity::CallRoleScope heartbeat(activity::CallRole::heartbeat);
   const auto should_stop = [&]() REQUIRES(reporter_mutex_) { return should_stop_; };
   Statistics logged;
   MutexLock lock(reporter_mutex_);

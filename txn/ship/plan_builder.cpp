@@ -80,7 +80,8 @@ class PlanBuilder {
     const bool is_shipped = !inode.is_old() || inode.change.is_edited;
     const Dentry* name = inode.committed_name();
     if (is_shipped && name != nullptr && (!inode.staging.location || has_unshipped_changes(inode))) {
-      throw Error(Failure::io, "internal error: " + escape(ChangeTree::path_of(inode)) + " has not shipped");
+      throw Error(ErrorKind::io,
+                  "internal error: " + escape(ChangeTree::path_of(inode)) + " has not shipped");
     }
     if (is_shipped && name != nullptr &&
         inode.change.close_order > (last_closed_ != nullptr ? last_closed_->change.close_order : 0))

@@ -31,8 +31,8 @@ size_t ShipWorkers::max_large_transfers() const {
   return std::clamp<size_t>(workers - reserved, 1, tuning::max_large_transfers);
 }
 
-// Shipping cannot end before the fullest directory is done. More workers than it takes to finish the other
-// work by then would only slow down the calls in that directory.
+// Shipping cannot end before the fullest directory is done. So use just enough workers to finish all other
+// work in that time. Further workers would only slow down that directory's calls.
 size_t ShipWorkers::useful_workers() const {
   const WorkQueue& queue = scheduler_.work_queue();
   const size_t serial_creates = queue.files_in_fullest_directory();

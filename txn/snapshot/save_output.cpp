@@ -63,7 +63,7 @@ enum class Durability { survives_kill, survives_power_cut };
 // Writes the snapshot under a temporary name, renames it into place, and returns its length.
 uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scratch& scratch,
                         const RangeSaver& save_range, Durability durability) REQUIRES(tree_mutex) {
-  const activity::RoleScope local(activity::Role::local);
+  const activity::CallRoleScope local(activity::CallRole::local);
   scratch.restore_directory();
   const std::string bytes = encode_snapshot(tree, label, save_range);
   const Directory directory = directory_of(tree, scratch);
@@ -141,7 +141,7 @@ void load_saved_output(Scratch& saved, std::string_view transaction, ChangeTree&
   try {
     decode_snapshot(bytes, transaction, tree, saved);
   } catch (const Error& error) {
-    throw Error(Failure::bad_data,
+    throw Error(ErrorKind::bad_data,
                 "cannot use the output kept in " + escape(saved.path().native()) + ": " + error.what());
   }
 }
@@ -156,7 +156,7 @@ void SnapshotJournal::record(const Inode& inode) {
     record_all();
     return;
   }
-  const activity::RoleScope local(activity::Role::local);
+  const activity::CallRoleScope local(activity::CallRole::local);
   const uint64_t offset = *length_;
   length_.reset();  // If the append fails, the next call must rewrite the snapshot.
   const std::string bytes = encode_move(inode);

@@ -29,8 +29,8 @@ bool is_worth_saving(const ChangeTree& tree) REQUIRES(tree_mutex);
 Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner)
     REQUIRES(tree_mutex);
 
-// Fills a tree that has only its root from the saved snapshot. Throws an Error with Failure::bad_data if the
-// snapshot is invalid.
+// Fills a tree that has only its root from the saved snapshot. Throws an Error with ErrorKind::bad_data if
+// the snapshot is invalid.
 void load_saved_output(Scratch& saved, std::string_view transaction, ChangeTree& tree) REQUIRES(tree_mutex);
 
 // Keeps a snapshot up to date while a later commit renames and removes the staged copies that it describes.

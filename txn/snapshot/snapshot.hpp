@@ -30,7 +30,7 @@ std::string encode_snapshot(const ChangeTree& tree, const SnapshotLabel& label, 
 // Returns a record that says where the inode's staged copy is now. The caller appends it to a snapshot.
 std::string encode_move(const Inode& inode) REQUIRES(tree_mutex);
 
-// Fills a tree that has only its root. Throws an Error with Failure::bad_data if the snapshot is invalid.
+// Fills a tree that has only its root. Throws an Error with ErrorKind::bad_data if the snapshot is invalid.
 void decode_snapshot(std::string_view bytes, std::string_view transaction, ChangeTree& tree, Scratch& scratch)
     REQUIRES(tree_mutex);
 

@@ -84,12 +84,12 @@ int PosixStorage::duplicate(int fd) {
   return watched_call([&] { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); });
 }
 
-// Linux releases the descriptor even if close is interrupted, so the call must not be repeated.
 int PosixStorage::reopen(int fd, int access) {
   const std::string path = fmt::format("/proc/self/fd/{}", fd);
   return watched_call([&] { return ::open(path.c_str(), access | O_CLOEXEC); });
 }
 
+// Linux releases the descriptor even if close is interrupted, so the call must not be repeated.
 int PosixStorage::close(int fd) {
   const activity::WatchedCall watched;
   return ::close(fd) < 0 ? -errno : 0;

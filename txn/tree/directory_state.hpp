@@ -61,7 +61,7 @@ struct StagedChildren {
 
 // The scheduler owns this. A shard is a hidden subdirectory that takes some of the creates of a full
 // directory.
-struct ShardState {
+struct DirectoryShards {
   std::vector<InodeId> shards;
   Inode* shard_of = nullptr;  // This is set in a shard, and points to the directory that the shard serves.
 };
@@ -84,7 +84,7 @@ struct DirectoryState {
   PrefetchState prefetch;
   DirectoryProperties properties;
   StagedChildren staged;
-  ShardState sharding;
+  DirectoryShards sharding;
   ManifestLogState manifest;
 };
 

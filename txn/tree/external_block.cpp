@@ -31,7 +31,7 @@ class SourceBlock final : public Block {
       source_.open();  // This throws if the source has changed while it was being read.
       if (!is_whole) read_whole(*file, offset, buffer);
     } catch (const IoError& error) {
-      throw Error(error.failure(), error.what(), error.hint());
+      throw Error(error.kind(), error.what(), error.hint());
     }
   }
 

@@ -136,8 +136,10 @@ struct Inode {
   [[nodiscard]] bool has_lost_bytes() const REQUIRES(tree_mutex);
   [[nodiscard]] AttributeChange dirty_attributes() const REQUIRES(tree_mutex);
 
-  // The commit replaces an old file with a new one if this user owns it, it has no other hard link, and none
-  // of its original bytes are still needed. Otherwise the commit patches the file in place.
+  // The commit replaces an old file with a new one if the job did more than append to it, and none of its
+  // original bytes are still needed. The new file must also be able to take the old one's place: this user
+  // owns the file, is in its group and may write to its directory, and the file has no other hard link. In
+  // all other cases, the commit patches the file in place.
   [[nodiscard]] bool will_be_replaced() const REQUIRES(tree_mutex);
   // This is the same test, without the condition on the original bytes.
   [[nodiscard]] bool may_be_replaced() const REQUIRES(tree_mutex);

@@ -27,7 +27,8 @@ struct StagingState {
   StagedLocation location;  // This is empty if there is no staged copy.
   // This is the destination of a rename that has begun, and that may or may not have taken effect.
   std::unique_ptr<StagedLocation> pending_rename;
-  // This counter grows whenever the location changes, and it is odd while a rename is in flight.
+  // This counter grows whenever an existing copy is moved, swapped or removed, and it is odd while a rename
+  // is in flight.
   uint32_t generation = 0;
   bool may_not_exist = false;  // A create or a remove has begun, and canny has not seen it succeed.
 

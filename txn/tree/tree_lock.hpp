@@ -20,8 +20,9 @@ inline constexpr TreeMutexTag tree_mutex;
 // Holds a tree's mutex until the end of the scope.
 //
 // A function that takes a `TreeLock&` may release the lock while it waits for the target, and holds it again
-// on return. Other threads may change the tree in that time, and may free any inode that is not pinned. A
-// function that is marked REQUIRES(tree_mutex) but takes no `TreeLock&` never releases the lock.
+// on return. Other threads may change the tree in that time, and may free any inode that is not pinned. The
+// same is true for the functions of a class that stores a `TreeLock&`. No other function releases its
+// caller's lock.
 class SCOPED_CAPABILITY TreeLock : public std::unique_lock<std::mutex> {
  public:
   explicit TreeLock(const ChangeTree& tree) ACQUIRE(tree_mutex);

@@ -82,6 +82,7 @@ class OpenFile {
 
  private:
   friend class Workspace;
+  // The caller must hold the tree lock.
   OpenFile(TreeContext& context, InodeId id, Access access, std::shared_ptr<const File> direct);
 
   TreeContext* context_;

@@ -21,9 +21,13 @@ InodeInfo info_for_caller(TreeContext& context, TreeLock& lock, Inode& inode) RE
   return info;
 }
 
+bool is_new_without_xattrs(const Inode& inode) REQUIRES(tree_mutex) {
+  return !inode.is_old() && !(inode.rare && inode.rare->xattrs);
+}
+
 std::optional<std::string> stored_xattr(TreeContext& context, TreeLock& lock, Inode& inode,
                                         const std::string& key) REQUIRES(tree_mutex) {
-  if (!inode.is_old() && !inode.rare) return std::nullopt;
+  if (is_new_without_xattrs(inode)) return std::nullopt;
   if (key.starts_with("system.posix_acl_") && !context.loader.supports_xattr(lock, key)) return std::nullopt;
   const Xattrs& xattrs = context.loader.xattrs(lock, inode);
   const auto found = xattrs.find(key);
@@ -112,7 +116,7 @@ std::vector<std::string> Workspace::list_xattrs(InodeId id) {
   ChangeTree::Operation operation(context_.tree);
   Inode& inode = context_.tree.get(id);
   std::vector<std::string> keys;
-  if (!inode.is_old() && !inode.rare) return keys;
+  if (is_new_without_xattrs(inode)) return keys;
   for (const auto& [key, value] : context_.loader.xattrs(operation.lock, inode)) keys.push_back(key);
   return keys;
 }

@@ -24,7 +24,7 @@ void lead(TransactionOptions options, uint32_t parts, const std::string& mode) {
   step.coordinator().poll();
   if (!std::ranges::all_of(step.coordinator().peers(), &PeerState::is_complete) ||
       !step.finish().conflicts.empty())
-    throw Error(Failure::io, "a part has failed");
+    throw Error(ErrorKind::io, "a part has failed");
   transaction.commit();
 }
 

@@ -31,7 +31,7 @@ bool is_refused(const std::string& bytes) {
     decode_manifest(bytes, WithOutputs::yes);
     return false;
   } catch (const Error& error) {
-    return error.failure() == Failure::bad_data;
+    return error.kind() == ErrorKind::bad_data;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <catch2/catch.hpp>
 
 #include "tests/unit/txn/fault_sweep.hpp"
+#include "txn/api/transaction_errors.hpp"
 #include "txn/multinode/job_step.hpp"
 #include "txn/multinode/part_writer.hpp"
 #include "txn/shared/shared_directory.hpp"
@@ -27,7 +28,7 @@ void run_step(Transaction& transaction, const TransactionOptions& options, PartN
   StepParticipant member(options.target, round.coordinator().parameters(), 0, "node", [] {});
   member.leave(node(member));
   round.coordinator().poll();
-  if (!round.coordinator().is_over()) throw Error(Failure::io, "the node was not heard");
+  if (!round.coordinator().is_over()) throw Error(ErrorKind::io, "the node was not heard");
   round.finish();
 }
 
@@ -128,9 +129,10 @@ TEST_CASE("a shared directory that is prepared twice keeps the mode that the job
   Transaction transaction(with_shared_directory(environment.options()));
   write_in_shared_directory(*transaction.shared_directory());
   transaction.shared_directory()->directory().metadata().set_permissions(0550);
-  const auto manifest = Manifest::find(transaction.target(), transaction.id());
-  manifest->read(WithOutputs::no);
-  SharedDirectory::find(transaction.target(), transaction.id())->build_plan(*manifest);
+  // A conflict refuses the checkpoint after its prepare phase.
+  environment.put("d", "in the way");
+  REQUIRE_THROWS_AS(transaction.checkpoint(), Conflict);
+  REQUIRE(::unlink((environment.target / "d").c_str()) == 0);
   transaction.commit();
   REQUIRE(environment.visible() == staged_tree);
   REQUIRE(Directory::open(Storage::real(), environment.target).metadata().stat().permissions() == 0550);

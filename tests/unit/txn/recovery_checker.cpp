@@ -30,7 +30,7 @@ bool can_be_restored(const std::string& old, const std::string& patched, const s
 bool reports_loss(const Error& error) {
   // Recovery passes its error on as a plain Error, so only the message shows the cause.
   const std::string message = error.what();
-  return error.failure() == Failure::bad_data || message.find(lost_new_version) != std::string::npos ||
+  return error.kind() == ErrorKind::bad_data || message.find(lost_new_version) != std::string::npos ||
          message.find(lost_old_version) != std::string::npos;
 }
 
