@@ -45,7 +45,7 @@ class NameOperations : Immovable {
   static void reserve(Inode& inode, StagedLocation location) REQUIRES(tree_mutex);
   void vacate(Inode& inode, const StagedLocation& location) REQUIRES(tree_mutex);
   void mark_for_sync(Inode& directory) REQUIRES(tree_mutex);
-  void write_journal(const Inode& inode);
+  void write_journal(const Inode& inode) REQUIRES(tree_mutex);
   void sync_if_journaled(const Directory& directory) const;
   bool rename_or_copy(const Directory& from, const std::string& name, const Directory& to,
                       const std::string& new_name, bool is_directory, uint64_t min_size) const;

@@ -18,6 +18,8 @@ enum class ShipperMode {
 };
 
 struct ShipperState {
+  explicit ShipperState(ShipperMode shipper_mode) : mode(shipper_mode) {}
+
   const ShipperMode mode;
 
   // Shipper sets these two.
