@@ -11,8 +11,8 @@
 namespace canny::test {
 namespace {
 
-// Sanitized builds and the first round of tests/remove-syncs set FAULT_STRIDE, to fail only a sample of the
-// calls.
+// tests/run without --long, and the first round of tests/remove-syncs, set FAULT_STRIDE to fail only a sample
+// of the calls.
 size_t stride_for(const SweepOptions& sweep) {
   const char* text = std::getenv("FAULT_STRIDE");
   return text != nullptr ? std::stoul(text) : sweep.stride;
