@@ -3,6 +3,7 @@
 // than the client itself would return.
 #pragma once
 
+#include "txn/storage/directory_cache.hpp"
 #include "txn/tree/background_tasks.hpp"
 
 namespace canny {
