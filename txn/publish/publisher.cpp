@@ -31,6 +31,8 @@ bool has_temporary_permissions(const PlanEntry& entry) {
 bool is_patched(const PlanEntry& entry) { return entry.patch() != nullptr; }
 bool is_link(const PlanEntry& entry) { return entry.action == PlanAction::link; }
 
+bool gets_slot_in_detach(const PlanEntry& entry) { return entry.leaves_old_name() || is_link(entry); }
+
 // Returns the entry whose step makes the last closed file appear, or 0. A new tree appears in one rename, so
 // for a file inside a new tree this is the top of that tree.
 EntryIndex last_step_of(const Plan& plan) {
@@ -106,8 +108,7 @@ void Publisher::detach() {
   run_by_directory(select(is_link), &PlanEntry::slot, &Publisher::make_link);
   for (const auto& [depth, batch] : reverse(detach_batches_))
     run_by_directory(batch, &PlanEntry::slot, &Publisher::detach_one);
-  sync_directories_of(
-      select([](const PlanEntry& entry) { return entry.leaves_old_name() || is_link(entry); }));
+  sync_directories_of(select(gets_slot_in_detach));
 }
 
 void Publisher::attach() {
@@ -160,8 +161,7 @@ void Publisher::undetach() {
   for (const auto& [depth, batch] : detach_batches_)
     run_by_directory(batch, &PlanEntry::slot, &Publisher::undetach_one);
   run_by_directory(select(is_link), &PlanEntry::slot, &Publisher::undetach_one);
-  sync_directories_of(
-      select([](const PlanEntry& entry) { return entry.leaves_old_name() || is_link(entry); }));
+  sync_directories_of(select(gets_slot_in_detach));
   note_unrestored(progress_.missing_at(
       &PlanEntry::from, select([](const PlanEntry& entry) { return entry.leaves_old_name(); })));
   Indices patched = select(is_patched);
