@@ -1,4 +1,5 @@
 """What the scenarios read. Each input is made once, and kept in the build directory."""
+import fcntl
 import shutil
 import subprocess
 
@@ -26,13 +27,21 @@ def scale(tiny):
     return 128 if tiny else 1
 
 
+def make(name, tiny, path):
+    partial = path.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    recipe = STAND_IN if tiny and name in ("tools", "linux") else RECIPES[name]
+    subprocess.run(["bash", "-euc", f"SCALE={scale(tiny)}; {recipe}"], cwd=partial, check=True)
+    partial.rename(path)
+
+
 def prepare(name, tiny):
     path = build_directory() / "bench-inputs" / (f"{name}-tiny" if tiny else name)
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        recipe = STAND_IN if tiny and name in ("tools", "linux") else RECIPES[name]
-        subprocess.run(["bash", "-euc", f"SCALE={scale(tiny)}; {recipe}"], cwd=partial, check=True)
-        partial.rename(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Tests that run in parallel may need the same input.
+    with open(path.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            make(name, tiny, path)
     return path
