@@ -22,7 +22,7 @@ namespace {
 int run(const std::vector<std::string>& arguments) {
   Invocation invocation;
   try {
-    const std::optional<Command> command = parse_command_line(arguments, invocation);
+    const std::optional<Command> command = parse_command_line(expand_plugin_arguments(arguments), invocation);
     if (command && command->needs_watchdog) Watchdog::start(invocation.settings.give_up_after);
     const int status = command ? command->run(invocation) : 0;
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
@@ -52,7 +52,7 @@ void die_of_interruption(int status) {
 int main(int argc, char** argv) {
   canny::prepare_process();
   canny::install_out_of_memory_handler();
-  const int status = canny::run(canny::expand_plugin_arguments({argv + 1, argv + argc}));
+  const int status = canny::run({argv + 1, argv + argc});
   canny::die_of_interruption(status);
   canny::announce_exit(status);
   return status;

@@ -6,13 +6,15 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 #include <stdexcept>
 #include <string_view>
 
+#include "job/protocol/sbatch_directives.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
 #include "spank-plugin/options.hpp"
+#include "spank-plugin/spank.hpp"
+#include "spank-plugin/submission_check.hpp"
 #include "spank-plugin/working_directory.hpp"
 
 namespace canny::spank {
@@ -56,13 +58,7 @@ std::span<const std::string> slurm_options(const std::vector<std::string>& argum
 void refuse_bypassing_directives(const std::string& path) {
   if (std::error_code unreadable; !std::filesystem::is_regular_file(path, unreadable)) return;
   std::ifstream script(path);
-  for (std::string line; std::getline(script, line);) {
-    std::istringstream stream(line);
-    std::string argument;
-    if (stream >> argument && argument[0] != '#') return;  // sbatch also stops at the first command.
-    if (!line.starts_with("#SBATCH")) continue;
-    while (stream >> argument && argument[0] != '#') refuse_if_bypassing(argument);
-  }
+  for (const std::string& argument : protocol::read_directives(script)) refuse_if_bypassing(argument);
 }
 
 void refuse_bypassing_options(const std::vector<std::string>& arguments) {
@@ -79,6 +75,32 @@ void export_submission(std::vector<std::string> arguments) {
   arguments.at(0) = std::filesystem::current_path();
   const std::string text = protocol::encode_list(arguments);
   if (text.size() <= max_size) ::setenv(protocol::submit_variable, text.c_str(), 1);
+}
+
+// What a step prints goes through srun, so only srun knows in which files it ends.
+void export_streams() {
+  std::vector<std::string> paths;
+  for (const char* link : {"/proc/self/fd/1", "/proc/self/fd/2"}) {
+    std::error_code error;
+    paths.push_back(std::filesystem::is_regular_file(link, error) ? std::filesystem::read_symlink(link, error)
+                                                                  : "");
+  }
+  ::setenv(protocol::streams_variable, protocol::encode_list(paths).c_str(), 1);
+}
+
+std::string as_typed(const std::string& txn) {
+  return txn == protocol::txn_on ? "--canny-txn" : "--canny-txn=" + txn;
+}
+
+void warn_of_overridden_targets() {
+  const auto normal = [](const std::string& txn) {
+    return (std::filesystem::path(txn == protocol::txn_on ? "." : txn) / "").lexically_normal();
+  };
+  for (const std::string& earlier : request().all_txn_values) {
+    if (earlier == protocol::txn_off || normal(earlier) == normal(request().txn)) continue;
+    slurm_spank_log("canny: only the last --canny-txn counts, so %s overrides %s",
+                    as_typed(request().txn).c_str(), as_typed(earlier).c_str());
+  }
 }
 
 }  // namespace
@@ -115,6 +137,9 @@ void export_request(const SiteConfig& site) {
   if (txn.empty() && !request().options.empty())
     throw std::runtime_error("the --canny- options need --canny-txn");
   if (txn.empty()) return;
+  warn_of_overridden_targets();
+  if (is_requested()) txn = check_submission(site, request(), arguments, slurm_options(arguments).size());
+  if (spank_context() == S_CTX_LOCAL && txn != protocol::txn_off) export_streams();
   ::setenv(protocol::txn_variable, txn.c_str(), 1);
   ::setenv(protocol::options_variable, protocol::encode_list(request().options).c_str(), 1);
   if (txn != protocol::txn_off) export_submission(arguments);

@@ -81,6 +81,7 @@ int take_option(int index, const char* argument, int remote) noexcept {
   }
   if (index == 0) {
     parsed().txn = value == protocol::txn_auto ? "./" + value : value;
+    parsed().all_txn_values.insert(parsed().txn);
     return 0;
   }
   // Slurm may pass the same option twice. The order of patterns matters, so keep the later one.

@@ -4,13 +4,15 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "spank-plugin/spank.hpp"
 
 namespace canny::spank {
 
 struct JobRequest {
-  std::string txn;                   // This is the value for txn_variable. It is empty without --canny-txn.
-  std::vector<std::string> options;  // These are the other options, as `canny run` spells them.
+  std::string txn;  // This is the value for txn_variable. It is empty without --canny-txn.
+  std::set<std::string> all_txn_values;  // --canny-txn may be given several times. `txn` is the last value.
+  std::vector<std::string> options;      // These are the other options, as `canny run` spells them.
 };
 
 void register_options(spank_t spank);

@@ -41,6 +41,13 @@ struct StoredTransaction {
   // The state is `open`, and the owner may have saved output in a rescue directory that this node cannot see.
   bool may_be_rescued_elsewhere = false;
   std::string rescue;
+  Path
+      saved_in;  // If the transaction is stalled and this node can see its saved output, that output is here.
+
+  std::string reason;  // See Transaction::log_reason().
+  // If a conflict stopped the latest attempt to commit, this is its message. Otherwise it is empty.
+  std::string conflict;
+  ConflictRemedy remedy = ConflictRemedy::none;
 };
 
 // Returns the target's transactions, oldest first. This changes nothing.

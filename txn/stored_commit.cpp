@@ -39,18 +39,19 @@ bool exists_on_target(OpenTarget& target, const Path& path) {
 // unless the commit may continue without them. That needs OnConflict::theirs, and none of the missing outputs
 // may have an old version, which the commit would delete.
 std::vector<Problem> check_staged_trees(OpenTarget& target, Manifest& manifest, OnConflict on_conflict) {
+  target.options().report_phase(CommitPhase::checking);
   const ManifestContents contents = manifest.read(WithOutputs::yes);
   PlanProgress progress(target, *contents.changes);
   std::vector<Problem> lost = lost_outputs(target, contents, *contents.changes, progress);
-  bool may_continue = lost.empty() || on_conflict == OnConflict::theirs;
+  ConflictRemedy remedy = ConflictRemedy::theirs;
   for (Problem& problem : lost) {
     if (!exists_on_target(target, problem.path)) continue;
     problem.reason = lost_replacement;
-    may_continue = false;
+    remedy = ConflictRemedy::none;
   }
-  if (may_continue) return lost;
+  if (lost.empty() || (on_conflict == OnConflict::theirs && remedy == ConflictRemedy::theirs)) return lost;
   release_lock(target, manifest.id());  // A previous owner may have died while it held the lock.
-  throw Conflict(std::move(lost));
+  throw Conflict(std::move(lost), remedy);
 }
 
 // Commits a transaction in the state `ready`. This moves the changes out of `contents`.
@@ -63,6 +64,7 @@ CommitReport commit_logged_changes(OpenTarget& target, Manifest& manifest, Manif
   CommitReport report =
       run_commit(target, manifest, request.on_conflict, [&] { return std::move(*contents.changes); });
   report.skipped.insert(report.skipped.end(), lost.begin(), lost.end());
+  for (const Problem& problem : lost) report.unpublished.insert(problem.path + '/');
   return report;
 }
 
@@ -110,8 +112,11 @@ CommitResult commit_held(const TargetOptions& options, std::string_view id, cons
       case RecoveryAction::unlock_and_hold: break;
     }
     return {commit_logged_changes(*target, *manifest, contents, request), std::move(outputs)};
-  } catch (const std::exception&) {
-    if (manifest->owner()) release_ownership(*manifest);
+  } catch (const std::exception& error) {
+    if (manifest->owner()) {
+      log_if_conflict(*manifest, error);
+      release_ownership(*manifest);
+    }
     throw;
   }
 }

@@ -42,6 +42,13 @@ void fill_from_manifest(OpenTarget& target, StoredTransaction& stored) {
   stored.statistics = reading.contents.progress.statistics;
   stored.host = header.host;
   stored.scratch = header.scratch;
+  if (stored.state == ManifestState::stalled)
+    stored.saved_in = find_saved_output(header, std::nullopt).value_or(Path());
+  stored.reason = reading.contents.reason;
+  if (const std::optional<ConflictRecord>& conflict = reading.contents.conflict) {
+    stored.conflict = conflict->message;
+    stored.remedy = conflict->remedy;
+  }
 }
 
 }  // namespace

@@ -164,6 +164,22 @@ void Transaction::visit_outputs(const OutputVisitor& visit) const {
   manifest_writer_->visit_outputs(visit);
 }
 
+std::vector<std::string> Transaction::direct_changes() const {
+  const TreeLock lock(context_->tree);
+  return context_->tree.direct_changes.paths();
+}
+
+bool Transaction::has_created_target() const {
+  const TreeLock lock(context_->tree);
+  return header_->created_levels > 0;
+}
+
+void Transaction::log_reason(const std::string& reason) {
+  std::string record;
+  encode_reason(reason, record);
+  manifest_->append(record);
+}
+
 // This is the prepare phase of the commit protocol. On return, all output has shipped and is synced, the
 // changes are logged, and the state is `ready`. The tree stays frozen.
 Plan Transaction::prepare(PrepareFor purpose) {
@@ -225,9 +241,12 @@ CommitReport Transaction::commit(OnConflict on_conflict) {
     status_ = TransactionStatus::committed;
     scratch_->remove_if_empty();  // Scratch may be inside a directory that `cp --move` is about to remove.
     return report;
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
     // prepare_or_stall() has already handled its own failures.
-    if (is_prepared) keep_after_failed_commit();
+    if (is_prepared) {
+      log_if_conflict(*manifest_, error);
+      keep_after_failed_commit();
+    }
     throw;
   }
 }

@@ -67,6 +67,16 @@ class Transaction : Immovable {
   // commit.
   void visit_outputs(const OutputVisitor& visit) const;
 
+  // Returns the paths on the target that the writer has changed through direct files, in byte order. No
+  // rollback undoes these changes.
+  [[nodiscard]] std::vector<std::string> direct_changes() const;
+  // Returns true if this transaction had to create its target. After a checkpoint it returns false.
+  [[nodiscard]] bool has_created_target() const;
+
+  // Notes in the manifest why the writer has ended as it did. Call this before commit() or hold(), which
+  // sync the note. `reason` must be printable text.
+  void log_reason(const std::string& reason);
+
   // Ships and syncs the remaining output, and publishes all output. Throws Conflict, Cancelled or Error.
   // status() then says what is kept.
   CommitReport commit(OnConflict on_conflict = OnConflict::fail);

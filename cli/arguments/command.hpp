@@ -63,7 +63,8 @@ struct Command {
   OperandSpec operands;
   std::vector<CommandOption> options;
   std::vector<std::string> settings;  // The command accepts these settings as flags.
-  bool needs_watchdog = false;        // main() starts the Watchdog before it runs the command.
+  bool reads_settings = true;
+  bool needs_watchdog = false;  // main() starts the Watchdog before it runs the command.
   // Runs the command and returns the exit status. If it throws, main() reports the error.
   int (*run)(const Invocation&) = nullptr;
 };

@@ -4,17 +4,24 @@ namespace canny {
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),      checkpoint_command(),
+      run_command(),
+      checkpoint_command(),
       resubmit_command(),
 
-      extract_command(),  cp_command(),
+      extract_command(),
+      cp_command(),
       rm_command(),
 
-      commit_command(),   rollback_command(),
-      recover_command(),  status_command(),
-      show_command(),     export_command(),
+      commit_command(),
+      rollback_command(),
+      recover_command(),
+      status_command(),
+      show_command(),
+      export_command(),
 
-      doctor_command(),   write_manuals_command(),
+      doctor_command(),
+      write_manuals_command(),
+      check_submission_command(),
   };
 }
 

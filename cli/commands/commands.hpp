@@ -31,5 +31,6 @@ Command export_command();
 // These commands concern the installation.
 Command doctor_command();
 Command write_manuals_command();
+Command check_submission_command();
 
 }  // namespace canny

@@ -2,6 +2,7 @@
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/commands/export_refresh.hpp"
 #include "cli/commands/shared_options.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
@@ -23,12 +24,15 @@ int export_transaction(const Invocation& invocation) {
                 fmt::format("{} is the transaction's own target", escape(found.target.path.string())),
                 "export it to another directory, or publish it with 'canny commit'");
   }
+  options.job.labels[exported_job_label] = exported_job(found);
+  options.job.labels[exported_id_label] = found.id;
+  const Path directory = options.target.path;
   return run_tool_transaction(invocation, std::move(options), [&](CliDriver& driver) {
-    Workspace& copy = driver.workspace();
+    const ExportDestination copy = prepare_refresh(found, directory, driver.workspace());
     const ExportReport report =
         found.kept_without_manifest
-            ? export_saved_output(found.target, found.id, *found.kept_without_manifest, copy, root_inode)
-            : export_outputs(found.target, found.id, saved_in(invocation, found), copy, root_inode);
+            ? export_saved_output(found.target, found.id, *found.kept_without_manifest, copy)
+            : export_outputs(found.target, found.id, saved_in(invocation, found), copy);
     driver.receipt().incomplete = report.incomplete;
   });
 }
@@ -45,7 +49,9 @@ Command export_command() {
       .description =
           "Copies a transaction's output into DIR, which is made if it is missing, and changes nothing "
           "in the transaction. A file that was still being written or shipped gets '.incomplete' added "
-          "to its name.",
+          "to its name.\n"
+          "A second export of the same job to DIR brings the copy up to date. An export replaces nothing "
+          "else.",
       .operands = {"ID DIR", 2, 2},
       .options = {lookup_option(), from_option()},
       .needs_watchdog = true,

@@ -5,6 +5,7 @@
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
+#include "cli/lookup/covered_target.hpp"
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
@@ -12,6 +13,7 @@
 #include "cli/report/display_state.hpp"
 #include "cli/report/json.hpp"
 #include "cli/report/json_documents.hpp"
+#include "cli/report/next_steps.hpp"
 #include "cli/report/output_format.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/settings/target.hpp"
@@ -39,13 +41,20 @@ std::vector<Recovery> predict_all(const TargetOptions& target, Takeover takeover
   return recoveries;
 }
 
+// Recovery keeps a stalled transaction too. `found` is the transaction as it was before.
+std::string describe_kept(const FoundTransaction& found) {
+  const Receipt receipt = found.as_waiting_receipt();
+  const std::vector<NextStep> steps = next_steps(receipt);
+  return fmt::format("{}; {}: {}    {}: {}", name_of(receipt.outcome), steps.at(0).purpose,
+                     steps.at(0).command, steps.at(1).purpose, steps.at(1).command);
+}
+
 std::string describe(const Recovery& recovery, const FoundTransaction& found, bool is_dry) {
   const std::string would = is_dry ? "would be " : "";
   switch (recovery.result) {
     case Result::committed: return would + "committed";
     case Result::rolled_back: return would + "rolled back";
-    case Result::held:
-      return fmt::format("held; keep: canny commit {0}    discard: canny rollback {0}", found.reference());
+    case Result::held: return describe_kept(found);
     case Result::running: return "running; left alone";
     case Result::cleaned:
       return "had no manifest; its empty directory " + (is_dry ? "would be" : std::string("is")) + " removed";
@@ -103,7 +112,8 @@ int recover_target(const Invocation& invocation) {
     results.push(result);
   }
   if (!as_text) print_line(Json::document({{"dry_run", is_dry}, {"transactions", results}}).dump());
-  if (as_text && recoveries.empty()) log::notice("nothing to recover in {}", escape(target.path.string()));
+  if (!warn_if_covered(target.path) && as_text && recoveries.empty())
+    log::notice("nothing to recover in {}", escape(target.path.string()));
   return status;
 }
 

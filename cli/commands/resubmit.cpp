@@ -7,15 +7,19 @@
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
+#include "cli/lookup/covered_target.hpp"
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/report/output_format.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/initial_state.hpp"
+#include "job/process/proc_files.hpp"
 #include "job/process/subprocess.hpp"
+#include "job/protocol/variables.hpp"
 #include "job/slurm/submission.hpp"
 #include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
 
 namespace canny {
 namespace {
@@ -33,13 +37,13 @@ Submission submission_of(const FoundTransaction& found) {
 }
 
 // The script may have been edited or removed since the job ran, so sbatch gets the saved text. The file
-// descriptor is left open on purpose, because sbatch must inherit it.
+// descriptor is left open on purpose, because this process becomes sbatch.
 std::string script_file(const std::string& text) {
   const int fd = ::memfd_create("script", 0);
   if (fd < 0 || ::write(fd, text.data(), text.size()) != std::ssize(text)) {
     throw IoError(errno, "store", "the job's script");
   }
-  return fmt::format("/proc/self/fd/{}", fd);
+  return fmt::format("/proc/{}/fd/{}", ::getpid(), fd);
 }
 
 std::vector<std::string> command_line(const Submission& submission) {
@@ -50,9 +54,47 @@ std::vector<std::string> command_line(const Submission& submission) {
   return arguments;
 }
 
+void choose_script(Submission& submission, bool takes_new_script) {
+  const std::string& path = submission.script_path;
+  if (path.empty() || submission.script.empty()) {
+    if (!takes_new_script) return;
+    throw Error(ErrorKind::usage,
+                "--new-script needs the path of the job's script, and canny has no record of one",
+                "leave out --new-script, or submit the job with sbatch");
+  }
+  if (::access(path.c_str(), R_OK) != 0) {
+    if (takes_new_script) throw IoError(errno, "read", path);
+    log::warning("{} is gone or unreadable; the job runs the text that it ran before", escape(path));
+  } else if (takes_new_script) {
+    std::string text = read_whole_file(path);
+    if (!text.starts_with("#!"))
+      throw Error(ErrorKind::usage, fmt::format("{} does not begin with #!", escape(path)));
+    submission.replace_script(std::move(text));
+  } else if (read_whole_file(path) != submission.script) {
+    log::warning(
+        "{} has changed since the job was submitted; the job runs the old text\n  to run the new text, "
+        "add --new-script",
+        escape(path));
+  }
+}
+
+// The plugin may refuse the job this time, for example because a variable in its target is no longer set.
+// Slurm's own objections have another exit status. They do not count, because --test-only also fails for a
+// job that would only have to wait.
+void check_with_plugin(Submission submission, const EnvironmentMap& variables) {
+  submission.options.insert(submission.options.begin(), "--test-only");
+  const ProgramResult trial = run_program(command_line(submission), variables);
+  if (trial.status != static_cast<int>(ErrorKind::usage) && trial.status != static_cast<int>(ErrorKind::io))
+    return;
+  throw Error(static_cast<ErrorKind>(trial.status), "sbatch would refuse the job, so its output is kept",
+              trial.errors);
+}
+
 int resubmit(const Invocation& invocation) {
   const FoundTransaction found = find_transaction(invocation, invocation.operands.front());
-  const Submission submission = submission_of(found);
+  Submission submission = submission_of(found);
+  if (!found.stored && !found.receipt->has_ended() && is_covered_by_job(found.target.path))
+    throw covered_target_error(found.target.path);
   if (!found.stored && found.receipt->outcome == TransactionStatus::committed &&
       found.receipt->exit_status == 0 && found.receipt->reason.empty() && !invocation.has("force")) {
     throw Error(ErrorKind::usage,
@@ -64,8 +106,12 @@ int resubmit(const Invocation& invocation) {
     throw Error(ErrorKind::io, fmt::format("cannot run {}: {}", submission.program, escape(probe.errors)));
   }
   if (::chdir(submission.directory.c_str()) != 0) throw IoError(errno, "enter", submission.directory);
+  choose_script(submission, invocation.has("new-script"));
+  const EnvironmentMap variables{{"PWD", submission.directory},
+                                 {protocol::script_variable, submission.script_path}};
   const ExecArray command(command_line(submission));
-  const ExecArray environment(environment_with({{"PWD", submission.directory}}));
+  const ExecArray environment(environment_with(variables));
+  if (found.stored && submission.program == "sbatch") check_with_plugin(submission, variables);
 
   if (found.stored && !found.is_empty_remnant())
     print(roll_back_found(found, takeover_of(invocation)), OutputFormat::text);
@@ -81,13 +127,16 @@ Command resubmit_command() {
       .name = "resubmit",
       .summary = "Roll a Slurm job back and submit it again",
       .examples = {{"canny resubmit 81234", "Discard what the job left, and run it again."},
-                   {"canny resubmit 81234_17", "The same for one task of an array."}},
+                   {"canny resubmit 81234_17", "The same for one task of an array."},
+                   {"canny resubmit 81234 --new-script", "The same after you have corrected the script."}},
       .description =
           "Runs sbatch or srun again with the job's script, directory and options, even if Slurm has "
           "forgotten the job. Its environment was not kept, so the new job gets the present one.\n"
           "The output and the exit status are those of sbatch or srun.",
       .operands = {"ID", 1, 1},
       .options = {lookup_option(),
+                  {"new-script", "",
+                   "Run the script as it is now, and not as it was when the job was submitted"},
                   {"force", "", "Even if the job succeeded, or cannot be shown to have ended"}},
       .run = resubmit,
   };

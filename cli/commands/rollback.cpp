@@ -67,7 +67,8 @@ int roll_back_old(const Invocation& invocation, std::chrono::seconds age) {
     results.push(to_json(receipt));
   }
   if (!as_text) print_line(Json::document({{"dry_run", is_dry}, {"transactions", results}}).dump());
-  if (as_text && listing.found.empty()) log::notice("nothing of yours has been held for that long");
+  if (as_text && listing.found.empty() && listing.unseen.empty())
+    log::notice("nothing of yours has been held for that long");
   return status;
 }
 

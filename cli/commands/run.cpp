@@ -1,12 +1,8 @@
 
-#include <memory>
-#include <utility>
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/driver/driver.hpp"
-#include "cli/driver/transaction_options.hpp"
-#include "cli/settings/target.hpp"
+#include "cli/driver/front_end.hpp"
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
 #include "job/supervisor/run_job.hpp"
@@ -14,40 +10,7 @@
 namespace canny {
 namespace {
 
-class CliFrontEnd final : public JobFrontEnd {
- public:
-  explicit CliFrontEnd(const Invocation& invocation) : invocation_(invocation) {}
-
-  [[nodiscard]] TargetOptions make_target(const Path& path) const override {
-    return canny::make_target(invocation_.settings, path);
-  }
-
-  [[nodiscard]] TransactionOptions transaction_options(const Path& target) const override {
-    return canny::transaction_options(invocation_, target, WriterKind::job);
-  }
-
-  [[nodiscard]] std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,
-                                                                     PrivateNotes notes) const override {
-    return std::make_unique<CliDriver>(invocation_, std::move(options), std::move(notes));
-  }
-
- private:
-  const Invocation& invocation_;
-};
-
-int run(const Invocation& invocation) {
-  const RunOptions options{.command = invocation.operands,
-                           .target = invocation.value("target"),
-                           .hold = invocation.has("hold"),
-                           .give_up_after = invocation.settings.give_up_after,
-                           .policy = invocation.settings.job,
-                           .requested = {.json_receipt = invocation.has("json"),
-                                         .retries = invocation.has("retries"),
-                                         .checkpoint_on = invocation.has("checkpoint-on"),
-                                         .direct = invocation.has("direct"),
-                                         .temp = invocation.has("temp")}};
-  return run_job(options, CliFrontEnd(invocation));
-}
+int run(const Invocation& invocation) { return run_job(run_options(invocation), CliFrontEnd(invocation)); }
 
 }  // namespace
 

@@ -15,6 +15,7 @@
 #include "cli/report/progress.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/report/timings.hpp"
+#include "job/api/labels.hpp"
 #include "job/text/format.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
@@ -33,13 +34,18 @@ void print_field(std::string_view name, const std::string& value) {
 void print_identity(const FoundTransaction& found, const Receipt& receipt) {
   print_field("id", found.id);
   print_field("state", found.stored ? explain_state(*found.stored) : name_of(receipt.outcome));
-  print_field("reason", receipt.reason);
+  const std::string waiting = reason_for_waiting(found);
+  print_field("reason", waiting.empty() || receipt.error_report ? receipt.reason : waiting);
   print_field("error", receipt.error_report ? describe(*receipt.error_report) : "");
   print_field("target", escape(found.target.path.string()));
   print_field("kept in", escape(receipt.saved_in.string()));
   print_field("command", shell_join(receipt.job.command));
   print_field("directory", escape(receipt.job.directory));
   print_field("slurm job", escape(slurm_job_of(receipt.job)));
+  for (const auto& [name, key] :
+       {std::pair{"job name", label::job_name}, {"script", label::script}, {"log", label::log}}) {
+    if (receipt.job.labels.contains(key)) print_field(name, escape(receipt.job.labels.at(key)));
+  }
   print_field("began", fmt::format("{} on {}", format_time(receipt.began), escape(receipt.host)));
   if (receipt.elapsed == Duration{}) return;
   print_field("took", fmt::format("{}, of which {} to drain and end", format_duration(receipt.elapsed),
@@ -49,7 +55,7 @@ void print_identity(const FoundTransaction& found, const Receipt& receipt) {
 void print_statistics(const Statistics& statistics, const TransferTimings& timings) {
   print_field("output", describe_progress(statistics));
   print_field("scratch",
-              fmt::format("{} at the peak, {} reclaimed, writers stalled for {}",
+              fmt::format("{} at the peak, {} reclaimed, writers waited {} for space",
                           format_size(statistics.peak_scratch_bytes), format_size(statistics.reclaimed_bytes),
                           format_duration(statistics.scratch_wait_time)));
   if (timings.transfers == 0) return;
@@ -61,6 +67,16 @@ void print_statistics(const Statistics& statistics, const TransferTimings& timin
   print_field("hedges",
               fmt::format("{} started, {} won, {} sent again", format_count(statistics.hedges),
                           format_count(statistics.hedges_won), format_size(statistics.hedged_bytes)));
+}
+
+void print_exceptions(const Receipt& receipt) {
+  if (const size_t count = receipt.report.skipped.size())
+    print_field("skipped", format_counted(count, "path", "paths") +
+                               " of that output had a conflict, and stayed unpublished");
+  for (const Problem& file : receipt.bypassed)
+    print_field("bypassed", escape(file.path) + ": " + file.reason);
+  for (const auto& [option, glob] : receipt.unmatched_globs)
+    print_field("unmatched", "--" + option + ' ' + shell_quote(glob));
 }
 
 void print_slow_transfers(const std::vector<Output>& outputs, const TransferTimings& timings) {
@@ -132,8 +148,9 @@ int show(const Invocation& invocation) {
   }
   print_identity(found, receipt);
   print_statistics(receipt.statistics, timings);
-  if (found.stored && display_state_of(*found.stored) != DisplayState::unknown)
-    print_field("next", next_command(found));
+  print_exceptions(receipt);
+  if (const std::string next = next_command(found); !next.starts_with("canny show"))
+    print_field("next", next);
   print_slow_transfers(outputs, timings);
   if (!invocation.has("summary")) print_outputs(outputs);
   return 0;

@@ -64,6 +64,8 @@ void print_current(const std::vector<FoundTransaction>& all) {
     for (const std::string& problem : {stored.damage, stored.statistics.shipping_error}) {
       if (!problem.empty()) advice += fmt::format("\n{}  {}", found.id, problem);
     }
+    if (const std::string reason = reason_for_waiting(found); !reason.empty())
+      advice += fmt::format("\n{}  {}: {}", found.id, name_of(display_state_of(stored)), reason);
     if (display_state_of(stored) == DisplayState::dead) {
       advice +=
           fmt::format("\n{}  to save its output first: canny export {} DIR", found.id, found.reference());
@@ -96,15 +98,17 @@ int status(const Invocation& invocation) {
   if (invocation.format() == OutputFormat::json) {
     Json current = Json::array();
     Json ended = Json::array();
+    Json unseen = Json::array();
+    for (const Path& target : listing.unseen) unseen.push(escape(target.native()));
     for (const FoundTransaction& found : listing.found) current.push(to_json(found));
     for (const Receipt& receipt : recent) ended.push(to_json(receipt));
-    print_line(Json::document({{"transactions", current}, {"recent", ended}}).dump());
+    print_line(Json::document({{"transactions", current}, {"recent", ended}, {"unseen", unseen}}).dump());
     return listing.exit_status;
   }
-  if (listing.found.empty()) {
-    log::notice("no transaction is running, held or dead{}", given ? " in " + escape(*given) : "");
-  } else {
+  if (!listing.found.empty()) {
     print_current(listing.found);
+  } else if (listing.unseen.empty() && listing.exit_status == 0) {
+    log::notice("no transaction is running, held or dead{}", given ? " in " + escape(*given) : "");
   }
   if (!listing.found.empty() && !recent.empty()) print_line("");
   if (!recent.empty()) print_recent(recent);

@@ -39,7 +39,8 @@ int write_manuals(const Invocation& invocation) {
 }  // namespace
 
 Command write_manuals_command() {
-  return {.name = "write-manuals", .operands = {"DIR", 1, 1}, .run = write_manuals};
+  // The build runs this command, and must not fail because of the builder's own canny.toml.
+  return {.name = "write-manuals", .operands = {"DIR", 1, 1}, .reads_settings = false, .run = write_manuals};
 }
 
 }  // namespace canny

@@ -4,6 +4,7 @@
 #include <future>
 
 #include "cli/driver/earlier_transactions.hpp"
+#include "cli/report/bypassed.hpp"
 #include "cli/report/output_format.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
@@ -11,8 +12,10 @@
 #include "job/text/format.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/activity.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
+#include "txn/shared/shared_directory.hpp"
 
 namespace canny {
 namespace {
@@ -35,6 +38,8 @@ CliDriver::CliDriver(const Invocation& invocation, TransactionOptions options, P
                .host = Owner::this_process().host,
                .notes = std::move(notes)} {
   review_earlier_transactions(options.target, options.job, store_);
+  if (writer_ == WriterKind::job && (invocation.has("json") || invocation.has("hold"))) relay_.emplace();
+  options.target.phase = &phase_;
   options.target.workers.hint = best_workers_;
   if (best_workers_ > 0) log::debug("{} workers were best on this file system last time", best_workers_);
   transaction_ = std::make_unique<Transaction>(std::move(options));
@@ -58,12 +63,15 @@ Receipt CliDriver::receipt_snapshot() {
 }
 
 void CliDriver::start_receipt() {
+  const bool follows_checkpoint = !receipt_.id.empty();
   receipt_ = {.id = transaction_->id(),
               .target = receipt_.target,
               .job = receipt_.job,
               .host = receipt_.host,
               .began = Timestamp::now(),
-              .notes = receipt_.notes};
+              .notes = receipt_.notes,
+              .bypassed = bypassed_files(receipt_.job, receipt_.target, std::nullopt),
+              .follows_checkpoint = follows_checkpoint};
   receipt_.is_indexed = store_.save(receipt_);
   update_receipt_snapshot();
 }
@@ -71,8 +79,9 @@ void CliDriver::start_receipt() {
 void CliDriver::show_progress(ProgressDisplay::Fraction fraction) {
   progress_.reset();
   if (!log::enabled(log::Level::notice)) return;
-  progress_ =
-      std::make_unique<ProgressDisplay>([this] { return transaction_->statistics(); }, std::move(fraction));
+  phase_ = CommitPhase::shipping;
+  progress_ = std::make_unique<ProgressDisplay>([this] { return transaction_->statistics(); },
+                                                std::move(fraction), phase_);
 }
 
 void CliDriver::checkpoint() {
@@ -88,11 +97,10 @@ void CliDriver::checkpoint() {
   checkpoint_receipt.elapsed = since(began_);
   began_ = Clock::now();
   checkpoint_receipt.reason = "checkpoint";
+  checkpoint_receipt.bypassed = bypassed_files(receipt_.job, receipt_.target, transaction_->direct_changes());
   store_.save(checkpoint_receipt, [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
   log::notice("{}", describe(checkpoint_receipt));
   start_receipt();
-  receipt_.follows_checkpoint = true;
-  update_receipt_snapshot();
 }
 
 void CliDriver::end(const TransactionEnding& ending) {
@@ -103,11 +111,17 @@ void CliDriver::end(const TransactionEnding& ending) {
   receipt_.statistics = transaction_->statistics();
   if (writer_ == WriterKind::job) receipt_.shipped_early = shipped_fraction(receipt_.statistics);
 
+  if (writer_ == WriterKind::job)
+    receipt_.bypassed = bypassed_files(receipt_.job, receipt_.target, transaction_->direct_changes());
+  receipt_.unmatched_globs = ending.unmatched_globs;
   const bool holds = ending.disposition == Disposition::commit && invocation_.has("hold");
   unshipped_policy_ = ending.disposition == Disposition::rollback ? Transaction::UnshippedOutput::drop
                                                                   : Transaction::UnshippedOutput::save;
   update_receipt_snapshot();
   try {
+    if (ending.has_job_run) add_hint_if_target_unused();
+    if (holds || !ending.reason.empty())
+      transaction_->log_reason(ending.reason.empty() ? asked_to_hold : ending.reason);
     apply_disposition(holds ? Disposition::hold : ending.disposition);
   } catch (const std::exception& error) {
     receipt_.note_failure(error);
@@ -116,6 +130,19 @@ void CliDriver::end(const TransactionEnding& ending) {
   receipt_.waited = since(start);
   receipt_.elapsed = since(began_);
   update_receipt_after_end();
+}
+
+void CliDriver::add_hint_if_target_unused() {
+  if (!transaction_->has_created_target()) return;
+  if (receipt_.statistics.entries > 0 || !receipt_.bypassed.empty()) return;
+  if (const SharedDirectory* shared = transaction_->shared_directory();
+      shared != nullptr && !shared->is_empty())
+    return;
+  receipt_.hint = fmt::format(
+      "the job wrote nothing to {}, which canny had to make. Is that path mistyped? If the program insists "
+      "on making or "
+      "removing that directory itself, use its parent {} as the target",
+      escape(receipt_.target.native()), escape(receipt_.target.parent_path().native()));
 }
 
 void CliDriver::apply_disposition(Disposition disposition) {
@@ -171,11 +198,16 @@ int CliDriver::report() {
   return receipt_.exit_status;
 }
 
-void CliDriver::print_outcome(const Receipt& receipt) const {
+void CliDriver::print_outcome(const Receipt& receipt) {
   const OutputFormat format = invocation_.format();
+  const bool prints_id =
+      invocation_.has("hold") && receipt.outcome == TransactionStatus::held && format == OutputFormat::text;
+  if (relay_) {
+    relay_->stop();
+    if ((prints_id || format == OutputFormat::json) && relay_->may_be_in_line()) print_line("");
+  }
   print(receipt, format);
-  if (invocation_.has("hold") && receipt.outcome == TransactionStatus::held && format == OutputFormat::text)
-    print_line(receipt.id);
+  if (prints_id) print_line(receipt.id);
 }
 
 // This runs on a thread of the watchdog, while the thread that drives the transaction may be at any point.

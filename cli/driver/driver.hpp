@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include "cli/arguments/command.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/progress.hpp"
@@ -14,6 +15,7 @@
 #include "job/api/error_report.hpp"
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
+#include "job/launch/stdout_relay.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/mutex.hpp"
 #include "txn/transaction.hpp"
@@ -38,6 +40,7 @@ class CliDriver final : public TransactionDriver {
 
   // These implement TransactionDriver.
   void note_job_start() override { unshipped_policy_ = Transaction::UnshippedOutput::save; }
+  [[nodiscard]] int job_stdout() const override { return relay_ ? relay_->job_end() : -1; }
   void checkpoint() override;
   void set_error(ErrorReport error) override { receipt_.error_report = std::move(error); }
   [[nodiscard]] bool has_error() const override { return receipt_.error_report.has_value(); }
@@ -53,7 +56,8 @@ class CliDriver final : public TransactionDriver {
   int give_up(const Error& cause, const std::string& job_end_reason);
   void update_receipt_snapshot() EXCLUDES(snapshot_mutex_);
   [[nodiscard]] Receipt receipt_snapshot() EXCLUDES(snapshot_mutex_);
-  void print_outcome(const Receipt& receipt) const;
+  void print_outcome(const Receipt& receipt);
+  void add_hint_if_target_unused();
   void update_receipt_after_end();
 
   const Invocation& invocation_;
@@ -69,6 +73,8 @@ class CliDriver final : public TransactionDriver {
   std::atomic<Transaction::UnshippedOutput> unshipped_policy_ = Transaction::UnshippedOutput::drop;
   Mutex snapshot_mutex_;
   Receipt receipt_snapshot_ GUARDED_BY(snapshot_mutex_);
+  std::optional<StdoutRelay> relay_;  // This is set if canny may print a result after a job's output.
+  std::atomic<CommitPhase> phase_ = CommitPhase::shipping;
   std::unique_ptr<Transaction> transaction_;
   std::unique_ptr<ProgressDisplay> progress_;
 };

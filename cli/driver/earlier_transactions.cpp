@@ -32,9 +32,9 @@ void review_earlier_transactions(const TargetOptions& target, const JobDescripti
         roll_back_found(with_receipt(target, stored, store), Takeover::if_proven_dead);
         log::notice("rolled back {}, a dead earlier attempt of this job", stored.id);
       } else if (needs_attention(display_state) && ++count <= max_listed) {
-        log::notice("your transaction {} of {} is {} in this target; next: {}", stored.id,
-                    format_time(stored.began), name_of(display_state),
-                    next_command(with_receipt(target, stored, store)));
+        const std::string next = next_command(with_receipt(target, stored, store));
+        log::notice("your transaction {} of {} is {} in this target{}", stored.id, format_time(stored.began),
+                    name_of(display_state), next.empty() ? "" : "; next: " + next);
       }
     }
     if (count > max_listed) {

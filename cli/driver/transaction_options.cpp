@@ -5,7 +5,9 @@
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/settings/settings.hpp"
 #include "cli/settings/target.hpp"
+#include "job/api/labels.hpp"
 #include "job/capture/mount_table.hpp"
+#include "job/process/environment.hpp"
 #include "job/process/initial_state.hpp"
 #include "job/slurm/slurm_job.hpp"
 #include "txn/base/error.hpp"
@@ -71,19 +73,32 @@ JobDescription describe_job(const Invocation& invocation) {
                      .command = {"canny", invocation.command},
                      .directory = boost::filesystem::current_path(unknown).string()};
   job.command.insert(job.command.end(), invocation.arguments.begin(), invocation.arguments.end());
-  if (const std::string id = slurm_job_id(); !id.empty()) job.labels[slurm_job_label] = id;
+  if (const std::string id = slurm_job_id(); !id.empty()) {
+    job.labels[slurm_job_label] = id;
+    if (const std::optional<std::string> name = environment_value("SLURM_JOB_NAME"))
+      job.labels[label::job_name] = *name;
+  }
   return job;
 }
 
 }  // namespace
 
-Path usable_scratch(const Settings& settings, const std::optional<Path>& covered) {
+Path usable_scratch(const Settings& settings, const std::optional<Path>& covered, MissingScratch if_missing) {
   const Path wanted = scratch_directory(settings);
   Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, covered));
   const std::string name = escape(scratch.string());
   if (covered && is_within(scratch, *covered)) {
     throw Error(ErrorKind::usage, fmt::format("the scratch directory {} is inside the target", name),
                 "name a local directory outside it with --scratch DIR");
+  }
+  // A setting such as /local/$USER names a directory that nobody has made on this node yet.
+  if (settings.scratch && write_access_error(scratch) == ENOENT) {
+    if (if_missing == MissingScratch::use_parent && write_access_error(scratch.parent_path()) == 0)
+      return scratch.parent_path();
+    if (::mkdir(scratch.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+      throw Error(ErrorKind::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(errno)),
+                  "canny makes only the last directory of that path; name another with --scratch DIR");
+    }
   }
   if (const int code = write_access_error(scratch)) {
     throw Error(ErrorKind::usage, fmt::format("cannot use {} as scratch: {}", name, describe_errno(code)),
@@ -100,7 +115,9 @@ TransactionOptions transaction_options(const Invocation& invocation, const Path&
                              .umask = original_umask()};
   check_allowed(settings.limits, options.target.path);
   const bool is_job = writer == WriterKind::job;
-  options.scratch = usable_scratch(settings, is_job ? std::optional(options.target.path) : std::nullopt);
+  options.scratch =
+      usable_scratch(settings, is_job ? std::optional(options.target.path) : std::nullopt,
+                     invocation.has("dry-run") ? MissingScratch::use_parent : MissingScratch::create);
   options.scratch_limit = scratch_limit(settings);
   if (is_job && !options.scratch_limit) warn_if_in_memory(options.scratch);
   if (!invocation.has("dry-run")) options.rescue = usable_rescue(settings, options.target.path);

@@ -9,9 +9,13 @@
 
 namespace canny {
 
+// Says what to do if the last directory in the scratch setting does not exist. A command that must change
+// nothing uses the parent.
+enum class MissingScratch { create, use_parent };
+
 // Returns the resolved scratch directory. Throws a usage Error if the user cannot write there, or if it is
 // inside `covered`, the resolved directory that a job's view will cover.
-Path usable_scratch(const Settings& settings, const std::optional<Path>& covered);
+Path usable_scratch(const Settings& settings, const std::optional<Path>& covered, MissingScratch if_missing);
 
 // Returns the options, which the caller may still adjust. Throws a usage Error if the site forbids the
 // target, or if the scratch or rescue directory cannot be used.

@@ -27,11 +27,28 @@ Receipt failure_receipt(const FoundTransaction& found, TransactionStatus outcome
   Receipt receipt = found.as_receipt();
   receipt.outcome = outcome;
   receipt.reason.clear();
-  if (outcome == TransactionStatus::stalled && receipt.saved_in.empty())
-    receipt.saved_in = found.stored->scratch;
+  if (outcome == TransactionStatus::stalled) {
+    const Receipt waiting = found.as_waiting_receipt();
+    receipt.saved_in = waiting.saved_in;
+    receipt.can_reach_saved_output = waiting.can_reach_saved_output;
+    // Without a receipt, output that was saved on another node cannot be told from output that was lost.
+    if (receipt.saved_in.empty() && receipt.host != Owner::this_process().host)
+      receipt.saved_in = found.stored->scratch;
+  }
+  receipt.unmatched_globs.clear();
+  receipt.hint.clear();
   receipt.error_report.reset();
   receipt.note_failure(error);
   return receipt;
+}
+
+void save_failure(const FoundTransaction& found, const Receipt& failure) {
+  if (!found.receipt || found.receipt->has_ended()) return;
+  Receipt receipt = *found.receipt;
+  receipt.outcome = failure.outcome;
+  receipt.error_report = failure.error_report;
+  receipt.exit_status = failure.exit_status;
+  ReceiptStore(ReceiptStore::Mode::write).save(receipt);
 }
 
 Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vector<Output>& outputs) {
@@ -49,7 +66,10 @@ Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vecto
   ReceiptStore(ReceiptStore::Mode::write).save(receipt, [&](const auto& visit) {
     for (const Output& output : outputs) visit(output);
   });
-  receipt.reason.clear();  // The saved receipt says why the job ended, but this command need not repeat that.
+  // The saved receipt says how the job went, but this command need not repeat that.
+  receipt.reason.clear();
+  receipt.unmatched_globs.clear();
+  receipt.hint.clear();
   return receipt;
 }
 

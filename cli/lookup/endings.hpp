@@ -17,6 +17,9 @@ std::optional<TransactionStatus> outcome_after_failure(const FoundTransaction& f
 // Returns the receipt for a commit or rollback that failed with this error. It is not saved.
 Receipt failure_receipt(const FoundTransaction& found, TransactionStatus outcome, const Error& error);
 
+// Copies the error of such a receipt to the index, so that `canny status` can give it as the reason.
+void save_failure(const FoundTransaction& found, const Receipt& failure);
+
 // Saves the receipt of a transaction that has been committed or rolled back. Returns the receipt, and does
 // not print it.
 Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vector<Output>& outputs);

@@ -3,6 +3,7 @@
 #include <boost/filesystem/operations.hpp>
 #include <map>
 
+#include "cli/lookup/covered_target.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/settings/settings.hpp"
@@ -27,6 +28,7 @@ std::map<Path, Indexed> index_by_target(const ReceiptStore& store) {
 
 void add(TransactionListing& listing, const TargetOptions& target, std::vector<StoredTransaction> present,
          Indexed& indexed) {
+  if (warn_if_covered(target.path)) listing.unseen.push_back(target.path);
   for (StoredTransaction& stored : present) {
     FoundTransaction found{stored.id, target, std::move(stored)};
     if (const auto entry = indexed.extract(found.id)) found.receipt = entry.mapped();
@@ -51,6 +53,7 @@ void add_indexed(TransactionListing& listing, const TargetOptions& target, Index
     listing.exit_status = static_cast<int>(error.kind());
     return;
   }
+  if (is_covered_by_job(target.path)) return;
   for (const auto& [id, missing] : indexed) {
     if (Timestamp::now().seconds - missing.began.seconds > forget_missing_after.count()) store.forget(id);
   }

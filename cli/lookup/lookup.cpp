@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/lookup/covered_target.hpp"
+#include "cli/report/bypassed.hpp"
 #include "cli/report/receipt.hpp"
-#include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/target.hpp"
+#include "job/process/account.hpp"
 #include "job/text/format.hpp"
 #include "stagers/common/paths.hpp"
 #include "txn/base/descriptor.hpp"
@@ -105,7 +107,29 @@ Receipt FoundTransaction::as_receipt() const {
   if (result.outcome != TransactionStatus::stalled) result.statistics = stored->statistics;
   result.has_full_statistics =
       stored->state != ManifestState::stalled || result.outcome == TransactionStatus::stalled;
-  if (!receipt) result.began = stored->began;
+  if (!receipt) {
+    result.began = stored->began;
+    result.bypassed = bypassed_files(stored->job, target.path, std::nullopt);
+  }
+  if (result.reason.empty() && stored->reason != asked_to_hold) result.reason = stored->reason;
+  return result;
+}
+
+Receipt FoundTransaction::as_waiting_receipt() const {
+  Receipt result = as_receipt();
+  if (stored->state == ManifestState::stalled) {
+    result.outcome = TransactionStatus::stalled;
+    if (!is_saved_in(result.saved_in, id) && !stored->saved_in.empty()) result.saved_in = stored->saved_in;
+    result.can_reach_saved_output = !stored->saved_in.empty() || is_saved_in(result.saved_in, id);
+    return result;
+  }
+  result.outcome = TransactionStatus::held;
+  const bool knows_conflict = result.error_report && !result.error_report->conflicts.empty();
+  if (!stored->conflict.empty()) {
+    result.error_report = {.message = stored->conflict, .conflicts = {Problem{}}, .remedy = stored->remedy};
+  } else if (knows_conflict) {
+    result.error_report->remedy = ConflictRemedy::mine_or_theirs;  // The manifest could not take the note.
+  }
   return result;
 }
 
@@ -119,6 +143,7 @@ std::string FoundTransaction::reference() const {
 void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& from) {
   if (found.stored && (found.stored->has_manifest || !found.stored->is_mine || !found.stored->damage.empty()))
     return;
+  if (is_covered_by_job(found.target.path)) return;
   const Receipt receipt = found.receipt.value_or(Receipt{});
   const Path saved_in = from.value_or(receipt.saved_in);
   if (!is_saved_in(saved_in, found.id)) return;
@@ -132,7 +157,8 @@ void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& fr
                   .job = receipt.job,
                   .statistics = receipt.statistics,
                   .host = receipt.host,
-                  .scratch = saved_in};
+                  .scratch = saved_in,
+                  .saved_in = saved_in};
 }
 
 std::vector<StoredTransaction> transactions_in(const TargetOptions& target) {
@@ -152,7 +178,11 @@ FoundTransaction with_receipt(const TargetOptions& target, const StoredTransacti
 
 FoundTransaction find_transaction(const Invocation& invocation, const std::string& name) {
   std::vector<FoundTransaction> matches = search(invocation, extract_id(name));
-  if (matches.empty()) throw unknown_name_error(name, invocation.value("target"));
+  if (matches.empty()) {
+    const Path searched = resolve(invocation.value("target").value_or("."));
+    if (is_covered_by_job(searched)) throw covered_target_error(searched);
+    throw unknown_name_error(name, invocation.value("target"));
+  }
   const bool is_one_job = std::ranges::all_of(
       matches, [&](const FoundTransaction& found) { return slurm_job_of(found.job()) == name; });
   if (is_one_job) {

@@ -29,6 +29,8 @@ struct FoundTransaction {
   [[nodiscard]] std::string reference() const;
   // Returns the receipt, updated with what the target says about the job and its size.
   [[nodiscard]] Receipt as_receipt() const;
+  // Returns the receipt of a held or stalled transaction, with what now stands in the way of its commit.
+  [[nodiscard]] Receipt as_waiting_receipt() const;
   // Returns true if only an empty directory is left. That happens if a process dies at the very beginning or
   // the very end of its transaction, so the outcome is not known.
   [[nodiscard]] bool is_empty_remnant() const {

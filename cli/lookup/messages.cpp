@@ -1,10 +1,13 @@
 #include "cli/lookup/messages.hpp"
 
+#include <fmt/format.h>
+#include "cli/lookup/covered_target.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/json_documents.hpp"
+#include "cli/report/next_steps.hpp"
 #include "cli/report/progress.hpp"
 #include "cli/report/receipt.hpp"
-#include "cli/settings/account.hpp"
+#include "job/process/account.hpp"
 #include "job/text/format.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
@@ -47,21 +50,43 @@ Json to_json(const FoundTransaction& found) {
                           : Json()},
       {"statistics", is_known ? to_json(receipt.statistics) : Json()},
       {"damage", text_or_null(stored != nullptr ? stored->damage : "")},
+      {"reason", text_or_null(reason_for_waiting(found))},
       {"next", text_or_null(next_command(found))},
   });
 }
 
 std::string user_of(const StoredTransaction& stored) { return escape(user_name(stored.uid)); }
 
+std::string reason_for_waiting(const FoundTransaction& found) {
+  if (!found.stored) return "";
+  const DisplayState display_state = display_state_of(*found.stored);
+  if (display_state != DisplayState::held && display_state != DisplayState::stalled) return "";
+  const Receipt receipt = found.as_waiting_receipt();
+  std::vector<std::string> causes;
+  if (!receipt.reason.empty()) causes.push_back(receipt.reason);
+  if (receipt.error_report) causes.push_back(receipt.error_report->message);
+  if (!receipt.can_reach_saved_output && !receipt.saved_in.empty()) {
+    causes.push_back(fmt::format("a commit needs {} on {}, which is not to be found here",
+                                 escape(receipt.saved_in.native()), escape(receipt.host)));
+  }
+  if (!causes.empty()) return fmt::format("{}", fmt::join(causes, "; "));
+  if (display_state == DisplayState::stalled) return "part of its output did not reach the target";
+  const bool was_asked = found.stored->reason == asked_to_hold ||
+                         (found.receipt && found.receipt->outcome == TransactionStatus::held);
+  return was_asked ? asked_to_hold : "no commit has finished, and canny has no record of why";
+}
+
 std::string next_command(const FoundTransaction& found) {
   if (!found.stored) return "";
   if (found.kept_without_manifest) return "canny export " + found.reference() + " DIR";
   const StoredTransaction& stored = *found.stored;
-  switch (display_state_of(stored)) {
+  const DisplayState display_state = display_state_of(stored);
+  if (display_state == DisplayState::dead && stored.may_be_rescued_elsewhere)
+    return "canny show " + found.reference();
+  switch (display_state) {
     case DisplayState::held:
-    case DisplayState::stalled: return "canny commit " + found.reference();
-    case DisplayState::unknown:
-    case DisplayState::damaged: return "canny show " + found.reference();
+    case DisplayState::stalled: return next_steps(found.as_waiting_receipt()).front().command;
+    case DisplayState::unknown: return "canny show " + found.reference();
     case DisplayState::cleaning:
       if (stored.owner && stored.liveness == Liveness::alive) return "";
       [[fallthrough]];
@@ -116,6 +141,7 @@ Error not_on_target_error(const FoundTransaction& found) {
   if (receipt.outcome == TransactionStatus::rolled_back) {
     return {ErrorKind::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};
   }
+  if (is_covered_by_job(found.target.path)) return covered_target_error(found.target.path);
   return {ErrorKind::usage, fmt::format("{} is no longer in {}", found.id, target),
           "it has ended, its manifest was deleted, or the directory has moved; -t DIR looks in another"};
 }

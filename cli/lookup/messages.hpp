@@ -13,7 +13,11 @@ Json to_json(const FoundTransaction& found);
 
 std::string user_of(const StoredTransaction& stored);
 
-// Returns the command that the user should type next, or an empty string if they only need to wait.
+// Says why a transaction is held or stalled. Returns an empty string in any other state.
+std::string reason_for_waiting(const FoundTransaction& found);
+
+// Returns the command that the user should type next. Returns an empty string if they only need to wait, or
+// if no command can help.
 std::string next_command(const FoundTransaction& found);
 
 // Returns a line for --dry-run, such as "would commit 3 entries (2 kB) of f3c2a71b04d9 in /proj/out".

@@ -5,14 +5,17 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
+#include "cli/arguments/stray_words.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/help/help.hpp"
 #include "cli/parser/usage_errors.hpp"
 #include "cli/settings/settings.hpp"
 #include "cli/settings/sources.hpp"
+#include "job/process/account.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 #include "txn/format/codec.hpp"
 
 namespace canny {
@@ -72,6 +75,25 @@ void parse_arguments(const Command& command, Invocation& invocation) {
   const bool separator_belongs_to_job = command.operands.is_program_to_run && !invocation.operands.empty();
   if (rest != arguments.end() && !separator_belongs_to_job) ++rest;
   invocation.operands.insert(invocation.operands.end(), rest, arguments.end());
+}
+
+// A shell does not expand the `~` in `--target=~/out`. Of a repeated option only the last value counts, which
+// for a target would leave the first directory outside the transaction.
+void check_directories(const Command& command, Invocation& invocation) {
+  for (const CommandOption& option : command.options) {
+    if (option.value != "DIR" || !invocation.has(option.name)) continue;
+    Arguments& values = invocation.options[option.name];
+    for (std::string& value : values) value = expand_tilde(value);
+    for (const std::string& value : values) {
+      if (value == values.back() || resolve(value) == resolve(values.back())) continue;
+      throw Error(ErrorKind::usage,
+                  fmt::format("--{} names two directories, '{}' and '{}'", option.name, escape(value),
+                              escape(values.back())),
+                  command.operands.is_program_to_run
+                      ? "a transaction has one target; name a directory that contains both"
+                      : "run the command once for each directory");
+    }
+  }
 }
 
 void check_operands(const Command& command, const Arguments& operands) {
@@ -138,8 +160,12 @@ std::optional<Command> parse_command_line(const Arguments& arguments, Invocation
     return std::nullopt;
   }
   check_operands(command, invocation.operands);
-  // The build runs an internal command, and must not fail because of the builder's own canny.toml.
-  if (command.summary.empty()) return command;
+  if (command.operands.is_program_to_run) {
+    const std::span all(invocation.arguments);
+    refuse_stray_words(all.first(all.size() - invocation.operands.size()), invocation.operands, "--");
+  }
+  check_directories(command, invocation);
+  if (!command.reads_settings) return command;
   set_log_level(invocation);  // With -v, the reading of the settings is logged too.
   invocation.settings = settings_for(command, invocation);
   set_log_level(invocation);

@@ -3,6 +3,7 @@
 #include "job/process/environment.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/slurm/path_pattern.hpp"
 #include "job/slurm/plugin_task.hpp"
 
 namespace canny {
@@ -11,9 +12,15 @@ std::vector<std::string> expand_plugin_arguments(std::vector<std::string> argume
   if (!is_started_by_plugin()) return arguments;
   std::vector<std::string> tokens =
       protocol::decode_list(environment_value(protocol::options_variable).value_or(""));
+  for (std::string& option : tokens) {
+    const size_t value = option.find('=') + 1;
+    if (option.starts_with("--scratch=") || option.starts_with("--rescue="))
+      option = option.substr(0, value) + expand_in_job(option.substr(value));
+  }
   tokens.insert(tokens.begin(), "run");
   const std::string txn = environment_value(protocol::txn_variable).value_or("");
-  if (txn != protocol::txn_on && txn != protocol::txn_auto) tokens.push_back("--target=" + txn);
+  if (txn != protocol::txn_on && txn != protocol::txn_auto)
+    tokens.push_back("--target=" + expand_in_job(txn));
   tokens.insert(tokens.end(), {"--", environment_value(protocol::program_variable).value_or("")});
   tokens.insert(tokens.end(), arguments.begin(), arguments.end());
   return tokens;

@@ -103,7 +103,10 @@ std::optional<Output> decode(std::string_view line) {
 std::string encode_receipt(const Receipt& receipt, const OutputSource& outputs) {
   Compressor file;
   file.add(to_json(receipt).set("notes", names_to_json(receipt.notes)).dump() + "\n");
-  if (outputs) outputs([&](const Output& output) { file.add(encode(output)); });
+  if (!outputs) return file.finish();
+  outputs([&](const Output& output) {
+    if (receipt.report.has_published(output.path)) file.add(encode(output));
+  });
   return file.finish();
 }
 

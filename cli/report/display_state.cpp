@@ -48,7 +48,12 @@ std::string explain_state(const StoredTransaction& stored) {
           "perhaps running, as {}; if you know that it is not, 'canny recover --force' takes over", process);
     case DisplayState::held: return "held: whole on the target, and hidden";
     case DisplayState::stalled: return "stalled: part of its output could not reach the target";
-    case DisplayState::dead: return "dead: its job never finished, so it can be exported but not committed";
+    case DisplayState::dead:
+      if (!stored.may_be_rescued_elsewhere)
+        return "dead: its job never finished, so it can be exported but not committed";
+      return fmt::format(
+          "dead, but may have saved its output in {}, which this node cannot see; look from {}",
+          escape(stored.rescue), escape(stored.host));
     case DisplayState::half_published: return "half published: its commit was cut short";
     case DisplayState::cleaning:
       if (stored.state == ManifestState::dropped && !stored.has_manifest) return "without a manifest";

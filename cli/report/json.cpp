@@ -62,6 +62,8 @@ Json Json::operator[](std::string_view key) const {
   return found == value_->end() ? Json() : holding(*found);
 }
 
+bool Json::is_true() const { return value_->is_boolean() && value_->get<bool>(); }
+
 bool Json::is_null() const { return value_->is_null(); }
 
 std::string Json::text() const { return value_->is_string() ? value_->get<std::string>() : std::string(); }

@@ -48,6 +48,7 @@ class Json {
   // These accessors never throw. A value that is missing or has another type reads as null, empty or zero.
   [[nodiscard]] Json operator[](std::string_view key) const;
   [[nodiscard]] bool is_null() const;
+  [[nodiscard]] bool is_true() const;
   [[nodiscard]] std::string text() const;
   [[nodiscard]] double number() const;
   [[nodiscard]] uint64_t count() const;

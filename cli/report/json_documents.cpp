@@ -37,6 +37,20 @@ Json to_json(const std::vector<Problem>& problems) {
   return list;
 }
 
+Json to_json(const std::vector<GlobOption>& globs) {
+  Json list = Json::array();
+  for (const auto& [option, glob] : globs)
+    list.push(Json::object({{"option", option}, {"glob", escape(glob)}}));
+  return list;
+}
+
+std::vector<GlobOption> globs_from(const Json& list) {
+  std::vector<GlobOption> globs;
+  for (const Json& item : list.items())
+    globs.push_back({item["option"].text(), unescape(item["glob"].text())});
+  return globs;
+}
+
 std::vector<Problem> problems_from(const Json& list) {
   std::vector<Problem> problems;
   for (const Json& item : list.items())
@@ -146,7 +160,11 @@ Json to_json(const Receipt& receipt) {
                          {"leftovers", to_json(receipt.report.leftovers)},
                          {"copied", to_json(receipt.report.copied)},
                          {"skipped", to_json(receipt.report.skipped)},
-                         {"incomplete", names_to_json(receipt.incomplete)}});
+                         {"incomplete", names_to_json(receipt.incomplete)},
+                         {"bypassed", to_json(receipt.bypassed)},
+                         {"unmatched_globs", to_json(receipt.unmatched_globs)},
+                         {"hint", text_or_null(receipt.hint)},
+                         {"follows_checkpoint", receipt.follows_checkpoint}});
 }
 
 std::optional<Receipt> receipt_from(const Json& json) {
@@ -166,10 +184,15 @@ std::optional<Receipt> receipt_from(const Json& json) {
                   .elapsed = duration_from(json["elapsed_seconds"]),
                   .waited = duration_from(json["waited_seconds"]),
                   .report = {problems_from(json["leftovers"]), problems_from(json["copied"]),
-                             problems_from(json["skipped"])}};
+                             problems_from(json["skipped"])},
+                  .bypassed = problems_from(json["bypassed"]),
+                  .unmatched_globs = globs_from(json["unmatched_globs"]),
+                  .hint = json["hint"].text(),
+                  .follows_checkpoint = json["follows_checkpoint"].is_true()};
   if (const Json error = json["error"]; !error.is_null()) {
     receipt.error_report = {error["message"].text(), error["hint"].text(), receipt.exit_status,
                             problems_from(error["conflicts"]), problems_from(error["lost"])};
+    receipt.error_report->rules_out_commit = !receipt.error_report->lost.empty();
   }
   if (const Json early = json["shipped_early"]; !early.is_null()) receipt.shipped_early = early.number();
   return receipt;

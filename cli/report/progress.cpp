@@ -39,8 +39,8 @@ void draw(std::string_view line) {
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay(Source source, Fraction fraction)
-    : source_(std::move(source)), fraction_(std::move(fraction)) {
+ProgressDisplay::ProgressDisplay(Source source, Fraction fraction, const std::atomic<CommitPhase>& phase)
+    : source_(std::move(source)), fraction_(std::move(fraction)), phase_(phase) {
   thread_ = start_thread([this] {
     try {
       run();
@@ -59,6 +59,19 @@ ProgressDisplay::~ProgressDisplay() {
   thread_.join();
 }
 
+std::string ProgressDisplay::describe(const Statistics& statistics) const {
+  const std::string contents = describe_contents(statistics);
+  switch (phase_.load()) {
+    case CommitPhase::shipping: break;
+    case CommitPhase::locking: return "committing: waiting for the target's lock";
+    case CommitPhase::checking: return "committing: checking " + contents;
+    case CommitPhase::publishing: return "committing: publishing " + contents;
+    case CommitPhase::undoing: return "the commit failed: undoing it";
+    case CommitPhase::cleaning: return "committed: cleaning up old versions and hidden names";
+  }
+  return describe_progress(statistics);
+}
+
 void ProgressDisplay::run() {
   bool drawn = false;
   // The first line comes early, because a user who sees a silent log wonders whether the job hangs.
@@ -68,12 +81,14 @@ void ProgressDisplay::run() {
     if (const std::optional<size_t> width = progress_bar_width()) {
       const Statistics statistics = source_();
       const std::optional<double> read = fraction_ ? fraction_() : 1.0;
+      // A full bar would suggest that the commit is over, so the later phases show none.
+      const bool has_bar = read && phase_ == CommitPhase::shipping;
       const std::string line =
-          (read ? bar(*read * shipped_fraction(statistics), *width) : "") + describe_progress(statistics);
+          (has_bar ? bar(*read * shipped_fraction(statistics), *width) : "") + describe(statistics);
       draw(line.substr(0, *width - 1));
       drawn = true;
     } else if (Clock::now() >= next_line) {
-      log::notice("{}", describe_progress(source_()));
+      log::notice("{}", describe(source_()));
       next_line = Clock::now() + 1min;
     }
   }

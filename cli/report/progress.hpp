@@ -6,6 +6,7 @@
 #include <string>
 #include <thread>
 
+#include <atomic>
 #include "txn/api/report.hpp"
 #include "txn/base/mutex.hpp"
 
@@ -20,14 +21,17 @@ class ProgressDisplay : Immovable {
   // This returns the fraction of the input that has been read, or nothing if that is unknown.
   using Fraction = std::function<std::optional<double>()>;
 
-  ProgressDisplay(Source source, Fraction fraction);
+  // `phase` must outlive the display.
+  ProgressDisplay(Source source, Fraction fraction, const std::atomic<CommitPhase>& phase);
   ~ProgressDisplay();
 
  private:
   void run();
+  [[nodiscard]] std::string describe(const Statistics& statistics) const;
 
   Source source_;
   Fraction fraction_;
+  const std::atomic<CommitPhase>& phase_;
   Mutex mutex_;
   ConditionVariable wake_;
   bool stopping_ GUARDED_BY(mutex_) = false;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/report/json_documents.hpp"
+#include "cli/report/next_steps.hpp"
 #include "cli/report/progress.hpp"
 #include "job/process/cancellation.hpp"
 #include "job/text/format.hpp"
@@ -43,14 +44,22 @@ std::string describe_commit(const Receipt& receipt) {
                      static_cast<int>(*receipt.shipped_early * 100));
 }
 
+// Says what is on the target if the transaction was not published.
+std::string describe_target(const Receipt& receipt) {
+  const std::string target = escape(receipt.target.string());
+  if (receipt.is_undo_incomplete || (receipt.error_report && receipt.error_report->has_changed_target))
+    return target + " could not be wholly restored";
+  if (receipt.bypassed.empty())
+    return target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
+  return fmt::format("{} has only the changes below{}", target,
+                     receipt.follows_checkpoint ? " since the last checkpoint" : "");
+}
+
 std::string describe_outcome(const Receipt& receipt) {
   const std::string target = escape(receipt.target.string());
   const std::string contents =
       receipt.has_full_statistics ? describe_contents(receipt.statistics) : "the output";
-  std::string target_state =
-      target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
-  if (receipt.is_undo_incomplete || (receipt.error_report && receipt.error_report->has_changed_target))
-    target_state = target + " could not be wholly restored";
+  const std::string target_state = describe_target(receipt);
   const bool rules_out_commit = receipt.error_report && receipt.error_report->rules_out_commit;
   switch (receipt.outcome) {
     case TransactionStatus::committed: return describe_commit(receipt);
@@ -77,48 +86,11 @@ std::string describe_outcome(const Receipt& receipt) {
   return fmt::format("{} could not be ended, and remains hidden in {}", receipt.id, target);
 }
 
-bool has_conflict(const Receipt& receipt, const std::string& reason) {
-  return receipt.error_report &&
-         std::ranges::count(receipt.error_report->conflicts, reason, &Problem::reason) > 0;
-}
-
-std::string next_commands(const Receipt& receipt) {
-  // If the index does not have the transaction, its id alone would not be found from another directory.
-  const std::string target = shell_quote(receipt.target.string());
-  const std::string id = receipt.is_indexed ? receipt.id : fmt::format("{} -t {}", receipt.id, target);
-  switch (receipt.outcome) {
-    case TransactionStatus::committed:
-    case TransactionStatus::rolled_back: return "";
-    case TransactionStatus::stalled:
-      if (receipt.saved_in.empty() || (receipt.error_report && receipt.error_report->rules_out_commit)) {
-        const bool needs_from = !receipt.is_indexed && !receipt.saved_in.empty();
-        return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}",
-                           needs_from ? id + " --from " + shell_quote(receipt.saved_in.string()) : id);
-      }
-      if (!receipt.is_indexed) {
-        return fmt::format("\n  keep: canny commit {0} --from {1}    discard: canny rollback {0}", id,
-                           shell_quote(receipt.saved_in.string()));
-      }
-      [[fallthrough]];
-    case TransactionStatus::held:
-      if (has_conflict(receipt, lost_replacement))
-        return fmt::format("\n  save: canny export {0} DIR    discard: canny rollback {0}", id);
-      if (receipt.error_report && !receipt.error_report->conflicts.empty() &&
-          !has_conflict(receipt, lost_new_version)) {
-        return fmt::format(
-            "\n  keep: canny commit {0} --on-conflict=mine (or theirs)    discard: canny rollback {0}", id);
-      }
-      if (has_conflict(receipt, lost_new_version) ||
-          (receipt.error_report && !receipt.error_report->lost.empty()))
-        return fmt::format(
-            "\n  keep the rest: canny commit {0} --on-conflict=theirs    discard: canny rollback {0}", id);
-      return fmt::format("\n  keep: canny commit {0}    discard: canny rollback {0}", id);
-    case TransactionStatus::taken_over: return fmt::format("\n  see: canny status {}", target);
-    case TransactionStatus::half_published:
-      return fmt::format("\n  finish: canny recover {}    undo: canny rollback {}", target, id);
-    case TransactionStatus::open: break;
-  }
-  return fmt::format("\n  clean up: canny recover {}", target);
+std::string list_unmatched(const std::vector<GlobOption>& globs) {
+  std::string text;
+  for (const auto& [option, glob] : globs)
+    text += fmt::format("\n  matched nothing: --{} {}", option, shell_quote(glob));
+  return text;
 }
 
 }  // namespace
@@ -145,13 +117,16 @@ std::string describe(const Receipt& receipt) {
          list_problems("not removed: ", receipt.report.leftovers) +
          list_problems("copied, not linked: ", receipt.report.copied) +
          list_problems("not published: ", receipt.report.skipped) + list_incomplete(receipt.incomplete) +
-         next_commands(receipt);
+         (receipt.outcome == TransactionStatus::committed ? "" : list_problems("stays: ", receipt.bypassed)) +
+         list_unmatched(receipt.unmatched_globs) + (receipt.hint.empty() ? "" : "\n  " + receipt.hint) +
+         describe(next_steps(receipt));
 }
 
 void print(const Receipt& receipt, OutputFormat format) {
   const bool went_wrong = receipt.exit_status != 0 || receipt.error_report || !receipt.reason.empty() ||
                           !receipt.report.leftovers.empty() || !receipt.report.copied.empty() ||
-                          !receipt.report.skipped.empty() || !receipt.incomplete.empty();
+                          !receipt.report.skipped.empty() || !receipt.incomplete.empty() ||
+                          !receipt.hint.empty();
   if (receipt.error_report) print_message(describe(*receipt.error_report));
   if (went_wrong || (format == OutputFormat::text && log::enabled(log::Level::notice)))
     print_message(describe(receipt));

@@ -18,6 +18,9 @@ namespace canny {
 // job's transaction.
 constexpr const char* enclosing_job_label = "within";
 
+// A transaction that is held because of --hold has this reason in its manifest. Its receipt has no reason.
+constexpr const char* asked_to_hold = "--hold was given";
+
 struct Receipt {
   std::string id;
   Path target;
@@ -38,13 +41,17 @@ struct Receipt {
   std::optional<double> shipped_early;  // This fraction had shipped when the job ended.
   CommitReport report;
   std::vector<std::string> incomplete;  // An export found these files unfinished.
+  std::vector<Problem> bypassed;        // The job changed these paths outside the transaction, so they stay.
+  std::vector<GlobOption> unmatched_globs;
+  std::string hint;  // This is advice about a probable mistake.
+  bool follows_checkpoint = false;
 
   // The following fields are not saved in a receipt file.
   Path destination;  // A tool was asked to create or fill this path, which may be below the target.
   bool is_indexed = true;
-  bool has_full_statistics = true;  // The statistics cover all of the output.
-  bool follows_checkpoint = false;
-  bool is_undo_incomplete = false;  // An earlier command found that an undo was incomplete.
+  bool has_full_statistics = true;     // The statistics cover all of the output.
+  bool can_reach_saved_output = true;  // This node sees `saved_in`.
+  bool is_undo_incomplete = false;     // An earlier command found that an undo was incomplete.
 
   // Keeps the first failure, which is the cause and gives the exit status. A later failure is only logged.
   void note_failure(const std::exception& error);

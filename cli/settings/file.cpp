@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/table.hpp"
 #include "cli/settings/values.hpp"
+#include "job/process/account.hpp"
 #include "job/process/environment.hpp"
+#include "job/process/variables.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -138,12 +139,12 @@ class SettingsFile {
   [[nodiscard]] std::optional<std::string> path_of(const Setting& setting, const toml::node& value) const {
     std::string text = text_of(setting, value);
     if (text == "~" || text.starts_with("~/")) text.replace(0, 1, "$HOME");
-    std::optional<std::string> path = expand_variables(text, [](const std::string& variable) {
-      if (variable == "USER") return std::optional(user_name(::getuid()));
-      if (variable != "HOME") return environment_value(variable.c_str());
-      const std::optional<Path> home = home_directory();
-      return home ? std::optional(home->string()) : std::nullopt;
-    });
+    std::optional<std::string> path;
+    try {
+      path = expand_variables(expand_tilde(text), path_variable);
+    } catch (const Error& error) {
+      throw error_at(value.source(), fmt::format("{}: {}", setting.name, error.what()), error.hint());
+    }
     if (!path) log::debug("{}: skipped, since it names an unset variable", location(value.source()));
     if (!path || path->starts_with('/')) return path;
     throw error_at(value.source(),

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "cli/settings/account.hpp"
 #include "cli/settings/file.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/table.hpp"
+#include "job/process/account.hpp"
 #include "job/process/environment.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/escape.hpp"

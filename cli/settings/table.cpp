@@ -6,10 +6,10 @@
 #include <cctype>
 #include <stdexcept>
 
-#include "cli/settings/account.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
 #include "job/api/options.hpp"
+#include "job/process/account.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -63,11 +63,16 @@ Path parse_allowed_target(Text text) {
 std::vector<Setting> job_settings() {
   return {
       {"on-failure", dispositions,
-       "What becomes of the output after a non-zero exit, a crash, Ctrl-C or scancel (default: rollback)",
+       "What becomes of the output after a non-zero exit, a crash, Ctrl-C or scancel (default: rollback, or "
+       "hold for an interactive shell)",
        R"("hold")",
-       [](Settings& s, Text text) { s.job.on_failure = choose<Disposition>(text, dispositions); }},
+       [](Settings& s, Text text) {
+         s.job.on_failure = choose<Disposition>(text, dispositions);
+         s.job.is_on_failure_set = true;
+       }},
       {"on-interrupt", dispositions,
-       "What becomes of the output after a time limit, preemption or requeue, or SIGTERM outside Slurm "
+       "What becomes of the output after a time limit, preemption, requeue or hang-up, or SIGTERM outside "
+       "Slurm "
        "(default: hold)",
        R"("rollback")",
        [](Settings& s, Text text) { s.job.on_interrupt = choose<Disposition>(text, dispositions); }},
@@ -100,12 +105,12 @@ std::vector<Setting> job_settings() {
 std::vector<Setting> transaction_settings() {
   return {
       {"scratch", "DIR", "Local directory for output on its way (default: $SLURM_TMPDIR, $TMPDIR or /tmp)",
-       R"("/local/$USER")", [](Settings& s, Text text) { s.scratch = not_empty(text); }},
+       R"("/local/$USER")", [](Settings& s, Text text) { s.scratch = expand_tilde(not_empty(text)); }},
       {"scratch-limit", "SIZE",
        "Slow the writer rather than use more scratch (default: follow the free space)", R"("20G")",
        [](Settings& s, Text text) { s.scratch_limit = parse_scratch_limit(text); }},
       {"rescue", "DIR", "Where to save output that cannot reach the target, on another file system",
-       R"("~/canny-rescue")", [](Settings& s, Text text) { s.rescue = not_empty(text); }},
+       R"("~/canny-rescue")", [](Settings& s, Text text) { s.rescue = expand_tilde(not_empty(text)); }},
       {"give-up-after", "TIME",
        "Once the job is over, stop waiting for a target that makes no progress (default: 10s if calls fail, "
        "10min if they hang)",

@@ -9,7 +9,9 @@
 #include <limits>
 #include <utility>
 
+#include <cctype>
 #include "cli/settings/spelling.hpp"
+#include "job/process/variables.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -85,6 +87,18 @@ std::optional<double> duration_with_units(std::string_view text) {
   return total;
 }
 
+// To systemd and rclone, 1M is a month. A command that deletes must not take it for a minute.
+void refuse_capital_m(std::string_view text) {
+  const auto is_letter = [&](size_t at) {
+    return at < text.size() && std::isalpha(static_cast<unsigned char>(text[at])) != 0;
+  };
+  for (size_t at = 1; at < text.size(); ++at) {
+    if (text[at] != 'M' || is_letter(at - 1) || is_letter(at + 1)) continue;
+    throw Error(ErrorKind::usage, fmt::format("the M in '{}' could mean months or minutes", escape(text)),
+                "write minutes as 5min or 5m, and a month as 30d");
+  }
+}
+
 // Parses Slurm's forms M:S, H:M:S, D-H, D-H:M and D-H:M:S. A bare number is not accepted, because it means
 // minutes to Slurm, but many users would mean days.
 std::optional<double> duration_in_slurm_format(std::string_view text) {
@@ -132,6 +146,7 @@ std::chrono::seconds parse_duration(std::string_view text) {
     throw bad_value(text, "a length of time",
                     "write it with a unit, as 90min, 12h or 7d, or as Slurm's 2-12:00:00");
   }
+  refuse_capital_m(text);
   return std::chrono::seconds(std::llround(*seconds));
 }
 
@@ -161,9 +176,7 @@ std::optional<std::string> expand_variables(std::string_view text, const Variabl
   for (size_t sign = text.find('$'); sign != std::string_view::npos; sign = text.find('$')) {
     result += text.substr(0, sign);
     text.remove_prefix(sign + 1);
-    const bool braced = !take_all(text, "{").empty();
-    const std::string name(take_all(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"));
-    if (braced) take_all(text, "}");
+    const std::string name = take_variable_name(text);
     const std::optional<std::string> value = name.empty() ? "$" : look_up(name);
     if (!value) return std::nullopt;
     result += *value;

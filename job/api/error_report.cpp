@@ -23,7 +23,8 @@ ErrorReport ErrorReport::from(const std::exception& error) {
     return {error.what(), "", 128 + cancelling_signal()};
   }
   if (const auto* conflict = dynamic_cast<const Conflict*>(&error)) {
-    return {error.what(), conflict->hint(), static_cast<int>(conflict->kind()), conflict->problems()};
+    return {error.what(), conflict->hint(),  static_cast<int>(conflict->kind()), conflict->problems(),
+            {},           conflict->remedy()};
   }
   if (const auto* known = dynamic_cast<const Error*>(&error)) {
     ErrorReport error_report{error.what(), known->hint(), static_cast<int>(known->kind())};

@@ -17,8 +17,9 @@ struct ErrorReport {
   std::vector<Problem> conflicts;
   std::vector<Problem> lost;
   // The following fields are not saved in a receipt.
-  bool rules_out_commit = false;    // The stalled output can only be exported.
-  bool has_changed_target = false;  // An undo was incomplete, so the target is not as it was.
+  ConflictRemedy remedy = ConflictRemedy::none;  // This is set for a conflict.
+  bool rules_out_commit = false;                 // The stalled output can only be exported.
+  bool has_changed_target = false;               // An undo was incomplete, so the target is not as it was.
 
   static ErrorReport from(const std::exception& error);
 };

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include <vector>
 #include "job/api/error_report.hpp"
 #include "job/api/options.hpp"
 #include "txn/transaction.hpp"
@@ -16,11 +17,19 @@ namespace canny {
 // notes may hold any bytes. They are saved with the receipt and never printed.
 using PrivateNotes = std::map<std::string, std::string>;
 
+// One glob of an option such as --temp.
+struct GlobOption {
+  std::string option;  // This is the option's name, without dashes.
+  std::string glob;
+};
+
 // Says how a transaction should end, and why.
 struct TransactionEnding {
   Disposition disposition = Disposition::commit;  // Under --hold, the driver turns `commit` into `hold`.
-  std::string reason;   // The receipt starts with this text, such as "time limit reached".
-  int exit_status = 0;  // canny exits with this status, unless the output cannot be saved.
+  std::string reason;        // The receipt starts with this text, such as "time limit reached".
+  int exit_status = 0;       // canny exits with this status, unless the output cannot be saved.
+  bool has_job_run = false;  // The job's command was started.
+  std::vector<GlobOption> unmatched_globs;
 };
 
 // Owns one transaction, ends it, and tells the user the outcome. One thread at a time may use a driver, but
@@ -34,6 +43,9 @@ class TransactionDriver : Immovable {
   // Tells the driver that the job is about to start. From then on the output is worth saving if the target
   // hangs, even before end() is called.
   virtual void note_job_start() = 0;
+
+  // Returns the file descriptor that the job must get in place of stdout, or -1. See StdoutRelay.
+  [[nodiscard]] virtual int job_stdout() const = 0;
 
   // Commits the output so far, and reports that. After an exception, the job may go on only if the
   // transaction is still open.

@@ -25,6 +25,7 @@ constexpr bool spans_nodes(CaptureMode mode) { return mode >= CaptureMode::share
 // Holds the settings that apply only to a job. Each field is the setting of the same name.
 struct JobPolicy {
   Disposition on_failure = Disposition::rollback;
+  bool is_on_failure_set = false;  // Some source has set on_failure, so it is not the default.
   Disposition on_interrupt = Disposition::hold;
   unsigned retries = 0;
   std::optional<CaptureMode> capture;  // If this is empty, the number of nodes decides.

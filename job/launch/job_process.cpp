@@ -58,7 +58,9 @@ JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, const S
   subreaper_.pid = fork_with_signals_blocked();
   if (subreaper_.pid == 0) {
     sockets.ours.reset();
-    run_subreaper({command, environment, launch.directory.c_str(), capture, signals}, sockets.theirs.get());
+    run_subreaper(
+        {command, environment, launch.directory.c_str(), capture, signals, launch.stdout_replacement},
+        sockets.theirs.get());
   }
   subreaper_.socket = std::move(sockets.ours);
   sockets.theirs.reset();

@@ -14,6 +14,7 @@ struct LaunchSpec {
   EnvironmentMap variables;
   // The job enters this directory after the view is mounted. If it is empty, the job stays where it is.
   Path directory;
+  int stdout_replacement = -1;  // If this is -1, the job keeps canny's stdout.
 };
 
 // Returns how to start the command so that it works in the view of the target, which is mounted at `out`. A

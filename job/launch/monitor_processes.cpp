@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 
+#include "job/launch/stdout_relay.hpp"
 #include "job/process/descendants.hpp"
 #include "job/process/initial_state.hpp"
 #include "txn/base/descriptor.hpp"
@@ -34,6 +35,7 @@ bool await_message(int socket) noexcept {
     send_monitor_message(socket, {Kind::chdir_failed, errno});
     ::_exit(1);
   }
+  if (spec.stdout_replacement >= 0) replace_stdout(spec.stdout_replacement);
   restore_process();
   spec.signals.restore();
   ::execvpe(spec.command.first(), spec.command.get(), spec.environment.get());

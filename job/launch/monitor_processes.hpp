@@ -50,6 +50,7 @@ struct JobExecSpec {
   const char* directory;  // If this is empty, the job keeps canny's working directory.
   const Capture* capture;
   const SignalCatcher& signals;
+  int stdout_replacement;
 };
 
 // These are the main functions of the two processes. `socket` leads to the supervisor.

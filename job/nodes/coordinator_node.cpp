@@ -13,6 +13,7 @@
 #include "job/protocol/script_steps.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/slurm/path_pattern.hpp"
 #include "job/slurm/plugin_task.hpp"
 #include "job/text/format.hpp"
 #include "job/text/parse.hpp"
@@ -151,8 +152,8 @@ std::unique_ptr<JobStep> CoordinatorNode::begin_step(uint32_t parts, std::vector
   std::vector<std::string> options = plan_.task->options;
   options.push_back(fmt::format("--node-timeout={}s", plan_.options.policy.node_timeout.count()));
   variables->insert(variables->end(),
-                    {protocol::txn_variable, plan_.target().native(), protocol::options_variable,
-                     protocol::encode_list(options), protocol::part_variable,
+                    {protocol::txn_variable, literal_pattern(plan_.target().native()),
+                     protocol::options_variable, protocol::encode_list(options), protocol::part_variable,
                      protocol::encode_list({transaction_.id(), std::to_string(first)})});
   return job_step;
 }

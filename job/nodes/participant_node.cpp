@@ -181,7 +181,11 @@ int run_participant_node(JobPlan& plan) {
   TargetOptions target;
   try {
     target = plan.front_end.make_target(target_of(plan.options));
-    if (!plan.task->is_in_script()) check_multi_node_options(plan, choose_capture(plan), target.path);
+    if (!plan.task->is_in_script()) {
+      const CaptureMode mode = choose_capture(plan);
+      check_multi_node_options(plan, mode);
+      if (mode == CaptureMode::shared) require_empty_target(target.path, {});
+    }
   } catch (const Error& error) {
     if (plan.task->is_in_script() || error.kind() != ErrorKind::usage) throw;
     return static_cast<int>(error.kind());  // The first node prints the same error.

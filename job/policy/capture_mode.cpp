@@ -15,23 +15,6 @@ constexpr const char* name_of(CaptureMode mode) {
   return mode == CaptureMode::shared ? "shared" : "per-node";
 }
 
-// Slurm creates a batch script's log before canny starts, so the log does not count.
-void require_empty(const JobPlan& plan, const Path& target) {
-  const auto logs = plan.task->is_step ? std::set<std::string, std::less<>>{} : log_files(target);
-  boost::system::error_code missing;
-  for (const auto& entry : boost::filesystem::directory_iterator(target, missing)) {
-    const std::string name = entry.path().filename().native();
-    if (is_hidden_name(name) || logs.contains(name)) continue;
-    throw Error(
-        ErrorKind::usage,
-        fmt::format(
-            "shared capture, the default on several nodes, needs a new or empty target, and {} holds {}",
-            escape(target.native()), escape(name)),
-        "name a new directory with --canny-txn=DIR; or add --canny-capture=per-node, if no two nodes "
-        "write to the same file; or ask for one node with -N 1");
-  }
-}
-
 }  // namespace
 
 CaptureMode choose_capture(const JobPlan& plan) {
@@ -55,7 +38,7 @@ CaptureMode choose_capture(const JobPlan& plan) {
   return mode == CaptureMode::per_node && nodes <= 1 ? CaptureMode::view : mode;
 }
 
-void check_multi_node_options(const JobPlan& plan, CaptureMode mode, const Path& target) {
+void check_multi_node_options(const JobPlan& plan, CaptureMode mode) {
   if (!spans_nodes(mode)) return;
   const auto refuse = [&](bool is_requested, const char* option, const char* hint) {
     if (!is_requested) return;
@@ -71,7 +54,21 @@ void check_multi_node_options(const JobPlan& plan, CaptureMode mode, const Path&
   }
   if (mode != CaptureMode::shared) return;
   refuse(plan.options.requested.temp, "temp", "write such files to $TMPDIR");
-  require_empty(plan, target);
+}
+
+void require_empty_target(const Path& target, const PathSet& logs) {
+  boost::system::error_code missing;
+  for (const auto& entry : boost::filesystem::directory_iterator(target, missing)) {
+    const std::string name = entry.path().filename().native();
+    if (is_hidden_name(name) || logs.contains(name)) continue;
+    throw Error(
+        ErrorKind::usage,
+        fmt::format(
+            "shared capture, the default on several nodes, needs a new or empty target, and {} holds {}",
+            escape(target.native()), escape(name)),
+        "name a new directory with --canny-txn=DIR; or add --canny-capture=per-node, if no two nodes "
+        "write to the same file; or ask for one node with -N 1");
+  }
 }
 
 }  // namespace canny

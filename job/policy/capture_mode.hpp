@@ -12,6 +12,10 @@ CaptureMode choose_capture(const JobPlan& plan);
 
 // Throws a usage Error if the job asks for something that the mode cannot do. In a standalone srun, every
 // node runs this check and gets the same answer. So no node waits for a first node that has refused the job.
-void check_multi_node_options(const JobPlan& plan, CaptureMode mode, const Path& target);
+void check_multi_node_options(const JobPlan& plan, CaptureMode mode);
+
+// Throws a usage Error if the target has an entry other than `logs` and canny's hidden names. Shared capture
+// would hide that entry from the job.
+void require_empty_target(const Path& target, const PathSet& logs);
 
 }  // namespace canny

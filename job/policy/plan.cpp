@@ -12,6 +12,7 @@
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -26,20 +27,44 @@ bool is_home(const Path& directory) {
 
 // Returns an empty filter if there are no patterns. The transaction then does not need to compute paths for
 // it.
-PathFilter filter_of(const std::vector<std::string>& patterns, const Path& target) {
+PathFilter filter_of(JobPlan& plan, const std::string& option, const std::vector<std::string>& patterns) {
   if (patterns.empty()) return {};
-  return [compiled = PathPatterns(patterns, target)](std::string_view path, bool is_directory) {
-    return compiled.match(path, is_directory);
-  };
+  const auto compiled = std::make_shared<const PathPatterns>(patterns, plan.target());
+  plan.globs[option] = compiled;
+  return [compiled](std::string_view path, bool is_directory) { return compiled->match(path, is_directory); };
 }
 
-PathFilter direct_filter(const std::vector<std::string>& patterns, const Path& target) {
+PathFilter with_log_files(PathFilter chosen, const Path& target) {
   auto logs = log_files(target);
-  PathFilter chosen = filter_of(patterns, target);
   if (logs.empty()) return chosen;
+  for (const std::string& log : logs) {
+    if (chosen) chosen(log, false);  // A glob that matches only a log has still matched something.
+  }
   return [logs = std::move(logs), chosen = std::move(chosen)](std::string_view path, bool is_directory) {
     return (!is_directory && logs.contains(path)) || (chosen && chosen(path, is_directory));
   };
+}
+
+// Sets the filters for the plan's target and capture mode.
+void compile_globs(JobPlan& plan) {
+  const JobPolicy& policy = plan.options.policy;
+  for (const auto& [option, patterns] : {std::pair{"direct", &policy.direct},
+                                         {"temp", &policy.temp},
+                                         {"checkpoint-on", &policy.checkpoint_on}}) {
+    for (const std::string& warning : pattern_warnings(option, *patterns, plan.target()))
+      log::warning("{}", warning);
+  }
+  plan.transaction.is_direct = filter_of(plan, "direct", policy.direct);
+  plan.transaction.is_temp = filter_of(plan, "temp", policy.temp);
+  plan.is_checkpoint = filter_of(plan, "checkpoint-on", policy.checkpoint_on);
+  if (spans_nodes(plan.capture)) {
+    plan.transaction.is_direct = nullptr;
+    plan.is_checkpoint = nullptr;
+    plan.globs.clear();
+  }
+  if (plan.is_checkpoint && plan.options.hold) {
+    throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
+  }
 }
 
 void check_slurm(const JobPlan& plan) {
@@ -54,10 +79,7 @@ void check_slurm(const JobPlan& plan) {
   }
 }
 
-void check_options(const JobPlan& plan) {
-  if (plan.is_checkpoint && plan.options.hold) {
-    throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
-  }
+void require_no_view_below(const JobPlan& plan) {
   if (const std::optional<Path> view = view_below(plan.target())) {
     throw Error(ErrorKind::usage,
                 fmt::format("the target contains {}, the view of a running job", escape(view->native())),
@@ -67,8 +89,8 @@ void check_options(const JobPlan& plan) {
 
 }  // namespace
 
-std::set<std::string, std::less<>> log_files(const Path& target) {
-  std::set<std::string, std::less<>> paths;
+PathSet log_files(const Path& target) {
+  PathSet paths;
   for (const char* link : {"/proc/self/fd/1", "/proc/self/fd/2"}) {
     boost::system::error_code error;
     const Path file = fs::read_symlink(link, error);
@@ -91,29 +113,52 @@ Path target_of(const RunOptions& options) {
 }
 
 void complete_plan(JobPlan& plan) {
-  const JobPolicy& policy = plan.options.policy;
   check_slurm(plan);
   plan.capture = choose_capture(plan);
-  check_multi_node_options(plan, plan.capture, target_of(plan.options));
-  plan.transaction = plan.front_end.transaction_options(target_of(plan.options));
+  const Path target = target_of(plan.options);
+  check_multi_node_options(plan, plan.capture);
+  // Slurm creates a batch script's log before canny starts, so the log does not count.
+  if (plan.capture == CaptureMode::shared)
+    require_empty_target(target, plan.task->is_step ? PathSet() : log_files(target));
+  plan.transaction = plan.front_end.transaction_options(target);
   plan.transaction.job.command = plan.options.command;
   plan.transaction.target.cancel = &SignalCatcher::cancel_flag();
-  plan.transaction.is_direct = direct_filter(policy.direct, plan.target());
-  plan.transaction.is_temp = filter_of(policy.temp, plan.target());
-  plan.is_checkpoint = filter_of(policy.checkpoint_on, plan.target());
+  compile_globs(plan);
+  plan.transaction.is_direct = with_log_files(std::move(plan.transaction.is_direct), plan.target());
   plan.control_name = plan.task ? plan.task->control_name : new_transaction_id();
   if (spans_nodes(plan.capture)) {
     plan.transaction.id = plan.task->transaction_id;
     plan.transaction.has_shared_directory = plan.capture == CaptureMode::shared;
-    plan.transaction.is_direct = direct_filter({}, plan.target());
-    plan.is_checkpoint = nullptr;
   }
-  check_options(plan);
+  require_no_view_below(plan);
+}
+
+CaptureMode check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
+                                unsigned nodes) {
+  JobPlan plan{options, front_end, PluginTask{.node_count = nodes}};
+  plan.transaction.target.path = target;
+  plan.capture = choose_capture(plan);
+  check_multi_node_options(plan, plan.capture);
+  compile_globs(plan);
+  return plan.capture;
+}
+
+Error heterogeneous_job_error() {
+  return {ErrorKind::usage, "a transaction cannot span the parts of a heterogeneous job",
+          "run each task as `canny run -- COMMAND`, or leave out --canny-txn"};
+}
+
+std::vector<GlobOption> unmatched_globs(const JobPlan& plan) {
+  std::vector<GlobOption> unmatched;
+  for (const auto& [option, patterns] : plan.globs) {
+    for (const std::string& glob : patterns->unmatched()) unmatched.push_back({option, glob});
+  }
+  return unmatched;
 }
 
 void complete_participant_plan(JobPlan& plan) {
   plan.transaction = plan.front_end.transaction_options(target_of(plan.options));
-  plan.transaction.is_temp = filter_of(plan.options.policy.temp, plan.target());
+  plan.transaction.is_temp = filter_of(plan, "temp", plan.options.policy.temp);
 }
 
 }  // namespace canny

@@ -5,13 +5,19 @@
 #include <set>
 #include <string>
 
+#include <map>
+#include <memory>
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
+#include "job/policy/path_patterns.hpp"
 #include "job/slurm/plugin_task.hpp"
 #include "job/slurm/slurm_job.hpp"
+#include "txn/base/error.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
+
+using PathSet = std::set<std::string, std::less<>>;
 
 struct JobPlan {
   // The caller sets these fields.
@@ -24,6 +30,8 @@ struct JobPlan {
   TransactionOptions transaction;
   CaptureMode capture = CaptureMode::view;
   PathFilter is_checkpoint;  // This is empty without --checkpoint-on.
+  // These are the globs that this process sees every match of. The key is the option's name.
+  std::map<std::string, std::shared_ptr<const PathPatterns>> globs;
   std::string control_name;  // This names the supervisor's socket.
   bool has_begun = false;    // The supervisor sets this once other nodes can join the transaction.
 
@@ -38,11 +46,21 @@ Path target_of(const RunOptions& options);
 // Fills in the second group of fields. Throws a usage Error if the job cannot run as requested.
 void complete_plan(JobPlan& plan);
 
+// Makes those checks of complete_plan() that depend only on the options and the number of nodes, for a batch
+// job that is being submitted. Returns the capture mode.
+CaptureMode check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
+                                unsigned nodes);
+
+Error heterogeneous_job_error();
+
+// Returns the globs that have matched nothing so far.
+std::vector<GlobOption> unmatched_globs(const JobPlan& plan);
+
 // Fills in `transaction` for a participant node. The owner of the transaction has already made the checks.
 void complete_participant_plan(JobPlan& plan);
 
 // Returns the files in the target, as relative paths, to which stdout and stderr are redirected. They were
 // opened before the view was mounted, so the job's writes to them always bypass the view.
-std::set<std::string, std::less<>> log_files(const Path& target);
+PathSet log_files(const Path& target);
 
 }  // namespace canny

@@ -34,12 +34,12 @@ JobResult classify_exit(const JobExitInfo& exit_info) {
       exit_info.slurm_state == SlurmJobState::running && status == 0 && !exit_info.was_ctrl_c;
   if (may_be_warning && exit_info.is_batch_script) return {};
   if (exit_info.was_sent_sigterm) return ended_early(JobOutcome::interrupted, "terminated by SIGTERM");
+  if (exit_info.was_ended_by_hang_up || (exit_info.was_sent_sighup && status == 128 + SIGHUP))
+    return ended_early(JobOutcome::interrupted, "hung up", SIGHUP);
   if (exit_info.was_sent_sigint) {
     return ended_early(may_be_warning ? JobOutcome::interrupted : JobOutcome::cancelled, "interrupted",
                        SIGINT);
   }
-  if (exit_info.was_sent_sighup && status == 128 + SIGHUP)
-    return ended_early(JobOutcome::interrupted, "hung up");
   if (status == 0) return {};
   const std::string how =
       signal != 0 ? "was killed by " + signal_name(signal) : fmt::format("failed with status {}", status);

@@ -38,6 +38,7 @@ struct JobExitInfo {
   bool was_ctrl_c = false;  // The SIGINT came from a terminal.
   bool was_sent_sigterm = false;
   bool was_sent_sighup = false;
+  bool was_ended_by_hang_up = false;  // A hang-up probably made the job end, whatever its status says.
   bool is_batch_script = false;
 };
 

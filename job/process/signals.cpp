@@ -22,6 +22,7 @@ struct HandlerState {
   std::atomic<uint64_t> cancelling_signals{0};
   std::atomic<bool> cancel{false};
   std::atomic<bool> was_ctrl_c{false};
+  std::atomic<Clock::time_point> last_hang_up{};
 };
 
 HandlerState& handler_state() {
@@ -35,6 +36,7 @@ void on_signal(int number, siginfo_t* info, void* /*context*/) {
   const int saved = errno;
   HandlerState& state = handler_state();
   if (number == SIGINT && info->si_code == SI_KERNEL) state.was_ctrl_c = true;
+  if (number == SIGHUP) state.last_hang_up = Clock::now();
   for (unsigned left = count_arrivals(number, *info); left > 0; --left) {
     ++state.seen[number];
     if ((state.cancelling_signals & bit(number)) != 0) state.cancel = true;
@@ -89,6 +91,10 @@ std::vector<int> SignalCatcher::take() const {
 }
 
 unsigned SignalCatcher::times_seen(int number) { return handler_state().seen.at(number); }
+
+std::optional<Clock::time_point> SignalCatcher::last_hang_up() {
+  return has_seen(SIGHUP) ? std::optional(handler_state().last_hang_up.load()) : std::nullopt;
+}
 
 bool SignalCatcher::was_ctrl_c() { return handler_state().was_ctrl_c; }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 
@@ -26,6 +27,8 @@ class SignalCatcher : Immovable {
   [[nodiscard]] bool is_forwarded(int number) const { return ::sigismember(&forwarded_, number) == 1; }
   [[nodiscard]] static unsigned times_seen(int number);
   [[nodiscard]] static bool has_seen(int number) { return times_seen(number) > 0; }
+  // Returns when the latest SIGHUP arrived, if there was one.
+  [[nodiscard]] static std::optional<Clock::time_point> last_hang_up();
   // Returns true if a SIGINT came from the terminal, and not from a process that called kill().
   [[nodiscard]] static bool was_ctrl_c();
 

@@ -12,7 +12,9 @@
 #include <csignal>
 #include <cstring>
 
+#include <sys/stat.h>
 #include "job/process/proc_files.hpp"
+#include "job/text/parse.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
 
@@ -79,6 +81,16 @@ ProgramResult run_program(std::vector<std::string> command, const EnvironmentMap
   if (result.errors.ends_with('\n')) result.errors.pop_back();
   if (result.status == 127 && result.errors.empty()) result.errors = "it is not on $PATH";
   return result;
+}
+
+bool is_on_path(const std::string& name) {
+  const auto has_program = [&](const std::string& directory) {
+    const std::string path = directory + '/' + name;
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(path.c_str(), X_OK) == 0;
+  };
+  return name.find('/') == std::string::npos &&
+         std::ranges::any_of(split(environment_value("PATH").value_or("/usr/bin:/bin"), ':'), has_program);
 }
 
 int shell_status(int wait_status) {

@@ -46,6 +46,9 @@ struct ProgramResult {
 // sent to the job's process group.
 ProgramResult run_program(std::vector<std::string> command, const EnvironmentMap& variables = {});
 
+// Returns true if the name has no slash, and a directory in $PATH has a program of that name.
+bool is_on_path(const std::string& name);
+
 // Converts a wait status to the number that a shell would put in `$?`.
 int shell_status(int wait_status);
 

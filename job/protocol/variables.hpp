@@ -9,21 +9,30 @@ namespace canny::protocol {
 
 // The plugin sets the following variables in srun and sbatch. Under --export=NONE, Slurm loses a plugin's
 // options, but it still exports every name that begins with SLURM_.
-constexpr const char* txn_variable = "SLURM_CANNY_TXN";  // This is the target, or one of the values below.
+constexpr const char* txn_variable = "SLURM_CANNY_TXN";          // See below, and job/slurm/path_pattern.hpp.
 constexpr const char* options_variable = "SLURM_CANNY_OPTIONS";  // This lists the options for `canny run`.
 // This lists the directory in which srun or sbatch ran, and then its arguments.
 constexpr const char* submit_variable = "SLURM_CANNY_SUBMIT";
 // This is the directory in which the tasks should start. See spank-plugin/working_directory.hpp.
 constexpr const char* directory_variable = "SLURM_CANNY_CHDIR";
+// This lists the paths to which srun's own stdout and stderr lead.
+constexpr const char* streams_variable = "SLURM_CANNY_STREAMS";
+// `canny resubmit` gives sbatch a copy of the script, and sets this to the path of the original.
+constexpr const char* script_variable = "SLURM_CANNY_SCRIPT";
 // This is a random number, from which all nodes of one srun derive the same transaction id.
 constexpr const char* seed_variable = "SLURM_CANNY_SEED";
 // For a step of a multi-node script, this lists the transaction id and the number of the step's first part.
 constexpr const char* part_variable = "SLURM_CANNY_PART";
 
-// These are the special values of txn_variable.
+// These are the special values of txn_variable. Any other value is a pattern for the target.
 constexpr const char* txn_on = "on";  // The working directory is the target.
 constexpr const char* txn_off = "off";
 constexpr const char* txn_auto = "auto";  // The user did not ask, so the job's partition decides.
+
+// Before it sets them, the plugin runs this internal command of canny. The command gets the job's options for
+// `canny run`, and then these operands: the value of --canny-txn, "sbatch" or "srun", the number of Slurm's
+// own arguments, and all arguments of that program. It prints a list of txn_variable and its value.
+constexpr const char* check_command = "check-submission";
 
 // The plugin sets the following variables in slurmstepd, for the canny that starts in place of a task.
 constexpr const char* program_variable = "SLURM_CANNY_PROGRAM";  // This is the task's original argv[0].
@@ -36,10 +45,10 @@ constexpr const char* token_variable = "SLURM_CANNY_TOKEN";  // The job gets thi
 constexpr const char* own_step_variable = "SLURM_CANNY_OWN_STEP";  // The job gets this as SLURM_CANNY_STEP.
 
 // None of the variables above may reach the job, because a nested sbatch would pass them on.
-inline constexpr std::array private_variables{txn_variable,       options_variable, submit_variable,
-                                              program_variable,   mounter_variable, leader_variable,
-                                              tasks_variable,     token_variable,   own_step_variable,
-                                              directory_variable, seed_variable,    part_variable};
+inline constexpr std::array private_variables{
+    txn_variable,    options_variable, submit_variable, program_variable,  mounter_variable,
+    leader_variable, tasks_variable,   token_variable,  own_step_variable, directory_variable,
+    seed_variable,   part_variable,    streams_variable};
 
 // canny sets the following variables for the job.
 constexpr const char* step_variable = "SLURM_CANNY_STEP";  // This step owns the transaction.

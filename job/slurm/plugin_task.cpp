@@ -49,6 +49,7 @@ std::optional<PluginTask> PluginTask::take_from_environment() {
                   .control_name = variable_or_empty(protocol::token_variable),
                   .step_id = variable_or_empty(protocol::own_step_variable),
                   .submission = protocol::decode_list(variable_or_empty(protocol::submit_variable)),
+                  .streams = protocol::decode_list(variable_or_empty(protocol::streams_variable)),
                   .is_step = environment_value("SLURM_STEP_ID").has_value(),
                   .options = protocol::decode_list(variable_or_empty(protocol::options_variable))};
   if (task.is_step && !task.is_automatic) read_multi_node_variables(task);

@@ -26,6 +26,7 @@ struct PluginTask {
   // This lists the directory in which sbatch or srun ran, and then its arguments.
   std::vector<std::string> submission;
 
+  std::vector<std::string> streams;  // The stdout and the stderr of srun lead to these two paths.
   bool is_step = false;              // This is true if srun started the task, and false for a batch script.
   std::vector<std::string> options;  // These are the job's options for `canny run`.
 

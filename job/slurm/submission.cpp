@@ -1,14 +1,15 @@
 #include "job/slurm/submission.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 
+#include <fmt/format.h>
 #include "job/process/environment.hpp"
 #include "job/process/proc_files.hpp"
 #include "job/protocol/string_list.hpp"
+#include "job/protocol/variables.hpp"
 #include "job/slurm/scontrol.hpp"
+#include "job/slurm/submit_options.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
@@ -19,6 +20,38 @@ namespace {
 using Arguments = std::vector<std::string>;
 
 constexpr const char* notes_version = "1";
+
+struct DerivedOption {
+  const char* field;  // `scontrol show job` reports the option under this name.
+  const char* name;
+  char letter = 0;
+};
+
+constexpr DerivedOption job_name_option{"JobName", "job-name", 'J'};
+constexpr auto derived_options = std::to_array<DerivedOption>({
+    {"Partition", "partition", 'p'},
+    {"Account", "account", 'A'},
+    {"QOS", "qos", 'q'},
+    {"Reservation", "reservation"},
+    {"TimeLimit", "time", 't'},
+    {"NumNodes", "nodes", 'N'},
+    {"NumTasks", "ntasks", 'n'},
+    {"CPUs/Task", "cpus-per-task", 'c'},
+    {"MinMemoryNode", "mem"},
+    {"MinMemoryCPU", "mem-per-cpu"},
+    {"Features", "constraint", 'C'},
+    {"TresPerNode", "gres"},
+    {"Licenses", "licenses", 'L'},
+    {"WorkDir", "chdir", 'D'},
+});
+
+// Returns the absolute path of the script that sbatch was given, or an empty string if that was no file.
+std::string script_path_of(const std::string& given, const std::string& directory) {
+  if (given.starts_with("/proc/")) return environment_value(protocol::script_variable).value_or("");
+  if (given.empty() || given.starts_with("/dev/fd/") || given == "/dev/stdin") return "";
+  if (given.starts_with('/')) return given;
+  return directory + '/' + given.substr(given.starts_with("./") ? 2 : 0);
+}
 
 std::string strip_values(const std::string& list) {
   std::string names;
@@ -45,7 +78,7 @@ void pin_to_this_job(Submission& submission, const SlurmJobInfo& info) {
   }
   // The dependencies have been met already, and Slurm refuses a dependency on a job that it has forgotten.
   submission.options.emplace_back("--dependency=");
-  if (const std::string name = info.field("JobName"); !name.empty()) {
+  if (const std::string name = info.field(job_name_option.field); !name.empty()) {
     submission.options.push_back("--job-name=" + name);
   }
 }
@@ -67,35 +100,23 @@ Submission from_command_line(const PluginTask& task, const SlurmJob& job, const 
   submission.options.assign(task.submission.begin() + 1, first_operand);
   if (!submission.options.empty() && submission.options.back() == "--") submission.options.pop_back();
   submission.operands.assign(first_operand, task.submission.end());
+  submission.typed_options = submission.options.size();
   if (!job.is_batch_step) return submission;
 
-  if (is_from_file) submission.operands.erase(submission.operands.begin());
+  if (is_from_file) {
+    submission.script_path = script_path_of(submission.operands.front(), submission.directory);
+    submission.operands.erase(submission.operands.begin());
+  }
   if (!is_wrapped(submission.options)) submission.script = read_whole_file(command.front());
   return submission;
 }
 
 // Without the plugin the command line is not known, but the controller knows the effects of its main options.
 Submission from_controller(const SlurmJob& job, const SlurmJobInfo& info) {
-  constexpr std::array<std::pair<const char*, const char*>, 14> options{{
-      {"Partition", "partition"},
-      {"Account", "account"},
-      {"QOS", "qos"},
-      {"Reservation", "reservation"},
-      {"TimeLimit", "time"},
-      {"NumNodes", "nodes"},
-      {"NumTasks", "ntasks"},
-      {"CPUs/Task", "cpus-per-task"},
-      {"MinMemoryNode", "mem"},
-      {"MinMemoryCPU", "mem-per-cpu"},
-      {"Features", "constraint"},
-      {"TresPerNode", "gres"},
-      {"Licenses", "licenses"},
-      {"WorkDir", "chdir"},
-  }};
   Submission submission{.program = "sbatch",
                         .directory = environment_value("SLURM_SUBMIT_DIR").value_or(info.field("WorkDir")),
                         .script = scontrol({"write", "batch_script", job.id, "-"})};
-  for (const auto& [field, option] : options) {
+  for (const auto& [field, option, letter] : derived_options) {
     const std::string value = info.field(field);
     if (!value.empty() && value != "0") submission.options.push_back(fmt::format("--{}={}", option, value));
   }
@@ -109,6 +130,12 @@ Submission from_controller(const SlurmJob& job, const SlurmJobInfo& info) {
     script = arguments.begin();
   }
   if (script != arguments.end()) submission.operands.assign(script + 1, arguments.end());
+
+  std::string command = info.field("Command");
+  const std::string joined = fmt::format(" {}", fmt::join(submission.operands, " "));
+  if (!submission.operands.empty() && command.ends_with(joined))
+    command.resize(command.size() - joined.size());
+  submission.script_path = script_path_of(command, submission.directory);
   return submission;
 }
 
@@ -127,8 +154,9 @@ Arguments without_exported_values(Arguments options) {
   return options;
 }
 
-PrivateNotes describe_submission(const std::optional<PluginTask>& task, const std::optional<SlurmJob>& job,
-                                 const SlurmJobInfo& info, const Arguments& command) {
+std::optional<Submission> describe_submission(const std::optional<PluginTask>& task,
+                                              const std::optional<SlurmJob>& job, const SlurmJobInfo& info,
+                                              const Arguments& command) {
   const bool has_command_line = task && !task->submission.empty();
   if (!job || (job->is_batch_step ? info.kind() != SlurmJobInfo::Kind::known : !has_command_line)) return {};
   try {
@@ -136,27 +164,47 @@ PrivateNotes describe_submission(const std::optional<PluginTask>& task, const st
         has_command_line ? from_command_line(*task, *job, info, command) : from_controller(*job, info);
     submission.options = without_exported_values(std::move(submission.options));
     if (job->is_batch_step) pin_to_this_job(submission, info);
-    return submission.notes();
+    return submission;
   } catch (const Error& error) {
     log::debug("`canny resubmit` will not know this job: {}", error.what());
     return {};
   }
 }
 
+void Submission::replace_script(std::string text) {
+  const Arguments typed(options.begin(), options.begin() + static_cast<ptrdiff_t>(typed_options));
+  const SubmitOptions before(typed, script);
+  const SubmitOptions after(typed, text);
+  const auto drop_if_changed = [&](const DerivedOption& option) {
+    if (before.value(option.name, option.letter) == after.value(option.name, option.letter)) return;
+    std::erase_if(options, [&](const std::string& each) {
+      return each.starts_with(fmt::format("--{}=", option.name));
+    });
+  };
+  drop_if_changed(job_name_option);
+  std::ranges::for_each(derived_options, drop_if_changed);
+  script = std::move(text);
+}
+
 PrivateNotes Submission::notes() const {
-  return {{"submit.version", notes_version}, {"submit.program", program},
-          {"submit.directory", directory},   {"submit.options", protocol::encode_list(options)},
-          {"submit.script", script},         {"submit.operands", protocol::encode_list(operands)}};
+  return {{"submit.version", notes_version},   {"submit.program", program},
+          {"submit.directory", directory},     {"submit.options", protocol::encode_list(options)},
+          {"submit.script", script},           {"submit.operands", protocol::encode_list(operands)},
+          {"submit.script_path", script_path}, {"submit.typed_options", std::to_string(typed_options)}};
 }
 
 std::optional<Submission> Submission::from(const PrivateNotes& notes) {
   const auto note = [&](const char* key) { return notes.contains(key) ? notes.at(key) : ""; };
   if (note("submit.version") != notes_version) return std::nullopt;
-  return Submission{.program = note("submit.program") == "srun" ? "srun" : "sbatch",
-                    .directory = note("submit.directory"),
-                    .options = protocol::decode_list(note("submit.options")),
-                    .script = note("submit.script"),
-                    .operands = protocol::decode_list(note("submit.operands"))};
+  Submission submission{.program = note("submit.program") == "srun" ? "srun" : "sbatch",
+                        .directory = note("submit.directory"),
+                        .options = protocol::decode_list(note("submit.options")),
+                        .script = note("submit.script"),
+                        .operands = protocol::decode_list(note("submit.operands")),
+                        .script_path = note("submit.script_path")};
+  submission.typed_options =
+      std::min<size_t>(parse_number(note("submit.typed_options")), submission.options.size());
+  return submission;
 }
 
 }  // namespace canny

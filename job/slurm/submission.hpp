@@ -12,11 +12,6 @@
 
 namespace canny {
 
-// Returns the submission as notes for the receipt. The notes are empty outside Slurm, or if the submission
-// cannot be found out. They never contain the value of an environment variable.
-PrivateNotes describe_submission(const std::optional<PluginTask>& task, const std::optional<SlurmJob>& job,
-                                 const SlurmJobInfo& info, const std::vector<std::string>& command);
-
 // Removes the values from --export options. For example, `--export=ALL,KEY=secret` becomes
 // `--export=ALL,KEY`, which takes the value from the environment.
 std::vector<std::string> without_exported_values(std::vector<std::string> options);
@@ -27,10 +22,22 @@ struct Submission {
   std::vector<std::string> options;
   std::string script;                 // This is the script's text. It is empty for --wrap and for srun.
   std::vector<std::string> operands;  // These are the script's arguments, or the command of srun.
+  std::string script_path;            // This absolute path is empty if the script did not come from a file.
+  // This many of `options` were typed by the user. canny has derived the rest from the running job.
+  size_t typed_options = 0;
+
+  // Replaces the script's text. The derived options no longer override an #SBATCH line that has changed.
+  void replace_script(std::string text);
 
   // Reverses notes(). Returns nothing if the notes hold no submission, or one of another version.
   static std::optional<Submission> from(const PrivateNotes& notes);
   [[nodiscard]] PrivateNotes notes() const;
 };
+
+// Returns nothing outside Slurm, or if the submission cannot be found out. The result never contains the
+// value of an environment variable.
+std::optional<Submission> describe_submission(const std::optional<PluginTask>& task,
+                                              const std::optional<SlurmJob>& job, const SlurmJobInfo& info,
+                                              const std::vector<std::string>& command);
 
 }  // namespace canny

@@ -12,6 +12,7 @@
 #include "job/control/watchdog.hpp"
 #include "job/launch/launch_spec.hpp"
 #include "job/process/poll_set.hpp"
+#include "job/process/terminal.hpp"
 #include "job/protocol/variables.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -39,9 +40,10 @@ void note_bypass(JobResult& result) {
   if (result.exit_status == 0) result.exit_status = static_cast<int>(ErrorKind::io);
 }
 
-LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, const std::string& id) {
+LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, TransactionDriver& driver) {
   LaunchSpec launch = launch_in_view(plan.options.command, plan.target(), capture.out());
-  launch.variables[protocol::id_variable] = id;
+  launch.stdout_replacement = driver.job_stdout();
+  launch.variables[protocol::id_variable] = driver.transaction().id();
   launch.variables[protocol::control_variable] = plan.control_name;
   if (plan.task) launch.variables.merge(plan.task->job_variables());
   return launch;
@@ -52,8 +54,9 @@ LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, const std::st
 JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const SignalCatcher& signals)
     : plan_(plan),
       driver_(driver),
+      signals_(signals),
       capture_(capture_for(plan, driver.transaction())),
-      job_(launch_for(plan, *capture_, driver.transaction().id()), capture_.get(), signals),
+      job_(launch_for(plan, *capture_, driver), capture_.get(), signals),
       view_(plan.transaction.has_shared_directory
                 ? nullptr
                 : std::make_unique<View>(driver.transaction().workspace(), capture_->take_device(),
@@ -81,6 +84,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
                         .was_ctrl_c = SignalCatcher::was_ctrl_c(),
                         .was_sent_sigterm = SignalCatcher::has_seen(SIGTERM),
                         .was_sent_sighup = SignalCatcher::has_seen(SIGHUP),
+                        .was_ended_by_hang_up = was_ended_by_hang_up(),
                         .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
   const bool was_bypassed = view_ && !has_view_at(job_.namespace_holder(), capture_->out());
   if (view_) view_->stop();
@@ -126,10 +130,29 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
     if (const std::optional<Duration> grace = time_limit_guard.handle_events(job_))
       followers.kill_after(*grace);
     if (job_.wait_status() && followers.have_ended()) {
+      if (is_command_running_) command_ended_at_ = Clock::now();
       is_command_running_ = false;
       Watchdog::instance().note_job_end();
     }
   }
+}
+
+// A program that loses its terminal often exits with 0, because it reads the end of its input or traps the
+// signal. But a job that goes on working after the hang-up, as under nohup, has ended by itself.
+bool JobAttempt::was_ended_by_hang_up() const {
+  constexpr Duration reaction_time = std::chrono::seconds(5);
+  constexpr Duration signal_delay = std::chrono::milliseconds(500);
+  if (has_terminal_hung_up()) {
+    if (is_interactive_shell(plan_.options.command)) return true;
+    // The signal comes through the login shell, so the job may have noticed the hang-up first.
+    const Deadline deadline = command_ended_at_ + signal_delay;
+    while (signals_.is_forwarded(SIGHUP) && !SignalCatcher::has_seen(SIGHUP) && !has_passed(deadline))
+      PollSet().add_deadline(Clock::now() + signal_delay / 20).wait();
+    if (SignalCatcher::has_seen(SIGHUP) && job_.wait_status() != 0) return true;
+  }
+  const std::optional<Clock::time_point> hang_up = SignalCatcher::last_hang_up();
+  return hang_up && *hang_up > command_ended_at_ - reaction_time &&
+         *hang_up <= command_ended_at_ + signal_delay;
 }
 
 void JobAttempt::checkpoint() {

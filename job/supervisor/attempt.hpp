@@ -38,6 +38,7 @@ class JobAttempt : Immovable {
  private:
   ViewEvents view_events();
   void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
+  [[nodiscard]] bool was_ended_by_hang_up() const;
   void checkpoint();
   void checkpoint_for(const std::string& path, pid_t closer);
   // Makes run() end the job and throw an error with this reason. Any thread may call it.
@@ -46,6 +47,8 @@ class JobAttempt : Immovable {
 
   const JobPlan& plan_;
   TransactionDriver& driver_;
+  const SignalCatcher& signals_;
+  Clock::time_point command_ended_at_;
 
   std::atomic<bool> is_command_running_ = true;
   Mutex mutex_;

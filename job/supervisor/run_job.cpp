@@ -19,6 +19,7 @@
 #include "job/process/initial_state.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/subprocess.hpp"
+#include "job/process/terminal.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/slurm/follower.hpp"
 #include "job/slurm/follower_tasks.hpp"
@@ -99,6 +100,16 @@ bool try_complete_plan(JobPlan& plan) {
   }
 }
 
+// A shell exits with the status of the last command that the person typed, which says nothing about their
+// work.
+RunOptions with_interactive_defaults(RunOptions options) {
+  if (!options.policy.is_on_failure_set && is_interactive_shell(options.command)) {
+    options.policy.on_failure = Disposition::hold;
+    options.policy.retries = 0;
+  }
+  return options;
+}
+
 bool is_automatic(const JobPlan& plan) { return plan.task && plan.task->is_automatic; }
 
 // If this returns true, it has also completed the plan.
@@ -111,12 +122,10 @@ bool needs_own_transaction(JobPlan& plan) {
 
 }  // namespace
 
-int run_job(const RunOptions& options, const JobFrontEnd& front_end) {
+int run_job(const RunOptions& requested, const JobFrontEnd& front_end) {
+  const RunOptions options = with_interactive_defaults(requested);
   JobPlan plan{options, front_end, PluginTask::take_from_environment(), SlurmJob::current()};
-  if (plan.task && environment_number("SLURM_HET_SIZE") > 1) {
-    throw Error(ErrorKind::usage, "a transaction cannot span the parts of a heterogeneous job",
-                "run each task as `canny run -- COMMAND`, or leave out --canny-txn");
-  }
+  if (plan.task && environment_number("SLURM_HET_SIZE") > 1) throw heterogeneous_job_error();
   // A command that joins a running job needs no helper process. For any other command, the watchdog must
   // start before the first access to the target.
   if (!plan.task && !view_below("/")) Watchdog::start(options.give_up_after);

@@ -16,6 +16,6 @@ namespace canny {
 //
 // No other thread may be running, because this function forks the helper process and changes the environment.
 // It does not return if it execs the command, or if it kills the process with the signal that killed the job.
-int run_job(const RunOptions& options, const JobFrontEnd& front_end);
+int run_job(const RunOptions& requested, const JobFrontEnd& front_end);
 
 }  // namespace canny

@@ -15,6 +15,7 @@
 #include "job/slurm/submission.hpp"
 #include "job/slurm/time_limit_guard.hpp"
 #include "job/supervisor/attempt.hpp"
+#include "job/supervisor/job_labels.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -31,9 +32,12 @@ class Supervisor : Immovable {
   explicit Supervisor(JobPlan& plan)
       : plan_(plan),
         followers_(plan.task, plan.options.policy.on_failure),
-        time_limit_guard_(plan.slurm, plan.task ? SlurmProcessRole::plugin_task : SlurmProcessRole::command),
-        notes_(describe_submission(plan.task, plan.slurm, time_limit_guard_.info_at_start(),
-                                   plan.options.command)) {
+        time_limit_guard_(plan.slurm, plan.task ? SlurmProcessRole::plugin_task : SlurmProcessRole::command) {
+    const SlurmJobInfo& info = time_limit_guard_.info_at_start();
+    const std::optional<Submission> submission =
+        describe_submission(plan.task, plan.slurm, info, plan.options.command);
+    if (submission) notes_ = submission->notes();
+    plan.transaction.job.labels.merge(job_labels(plan, info, submission));
     if (plan.task && plan.slurm && plan.slurm->is_batch_script()) {
       requeuer_.emplace(*plan.slurm);
       attempt_ += plan.slurm->restarts;
@@ -73,6 +77,8 @@ class Supervisor : Immovable {
     if (const Deadline& limit = time_limit_guard_.time_limit())
       Watchdog::instance().set_urgent_from(*limit - time_to_save(driver->transaction().statistics()));
     TransactionEnding ending = ending_for(result_, plan_.options.policy);
+    ending.has_job_run = result_.outcome != JobOutcome::not_started;
+    if (ending.has_job_run) ending.unmatched_globs = unmatched_globs(plan_);
     is_retrying_ =
         result_.outcome == JobOutcome::failure && has_retries() && (!requeuer_ || is_requeueable());
     if (is_retrying_) {

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <set>
+#include <string_view>
 #include "txn/base/basics.hpp"
 
 namespace canny {
@@ -80,11 +82,29 @@ inline const std::string lost_old_version = "has lost its old version";
 inline const std::string lost_replacement =
     "has lost its staged copy, and a commit would delete its old version";
 
+// Says which values of OnConflict let a commit proceed after a conflict. The values are stored in manifests.
+enum class ConflictRemedy : uint8_t { none, theirs, mine_or_theirs };
+
+// The steps of a commit that can take long enough for a user to wonder.
+enum class CommitPhase { shipping, locking, checking, publishing, undoing, cleaning };
+
 // Lists the problems that did not stop a commit.
 struct CommitReport {
   std::vector<Problem> leftovers;  // The commit should have deleted these entries, but could not.
   std::vector<Problem> copied;     // The target refused these hard links, so the commit made copies.
   std::vector<Problem> skipped;    // These paths had a conflict, and the commit left them unchanged.
+  // These outputs were not published because of those conflicts. A path that ends in a slash also stands for
+  // all that is below it.
+  std::set<std::string, std::less<>> unpublished;
+
+  [[nodiscard]] bool has_published(std::string_view output) const {
+    if (unpublished.empty()) return true;
+    const std::string path = std::string(output) + '/';
+    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
+      if (unpublished.contains(std::string_view(path).substr(0, end + 1))) return false;
+    }
+    return !unpublished.contains(output);
+  }
 };
 
 }  // namespace canny

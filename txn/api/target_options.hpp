@@ -7,6 +7,7 @@
 #include <string>
 
 #include "txn/api/owner.hpp"
+#include "txn/api/report.hpp"
 #include "txn/api/tuning.hpp"
 #include "txn/base/basics.hpp"
 
@@ -43,6 +44,8 @@ struct TargetOptions {
   // The pointer may be null.
   const std::atomic<bool>* kill_imminent = nullptr;
 
+  // A commit stores its current phase here, for a progress display. The pointer may be null.
+  std::atomic<CommitPhase>* phase = nullptr;
   // All calls to the target go through this interface. Null means the real system calls. Tests pass a double.
   Storage* storage = nullptr;
   // This interface is used in the same way to write saved output in scratch or in the rescue directory.
@@ -50,6 +53,9 @@ struct TargetOptions {
 
   [[nodiscard]] bool cancelled() const { return cancel != nullptr && *cancel; }
 
+  void report_phase(CommitPhase now) const {
+    if (phase != nullptr) *phase = now;
+  }
   // Returns `retry_timeout`, or a shorter time if `cancel` or `kill_imminent` is set.
   [[nodiscard]] Duration current_retry_timeout() const {
     if (cancelled()) return std::min(retry_timeout, tuning::max_retry_timeout_after_cancel);

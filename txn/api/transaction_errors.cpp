@@ -17,8 +17,10 @@ std::string summary_of(std::string_view kind, const std::vector<Problem>& proble
 
 }  // namespace
 
-Conflict::Conflict(std::vector<Problem> problems)
-    : Error(ErrorKind::busy, summary_of("conflict", problems)), problems_(std::move(problems)) {}
+Conflict::Conflict(std::vector<Problem> problems, ConflictRemedy remedy)
+    : Error(ErrorKind::busy, summary_of("conflict", problems)),
+      problems_(std::move(problems)),
+      remedy_(remedy) {}
 
 DataLoss::DataLoss(std::vector<Problem> problems, std::string hint)
     : Error(ErrorKind::io, summary_of("data lost", problems), std::move(hint)),

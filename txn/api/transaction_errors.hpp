@@ -17,11 +17,14 @@ namespace canny {
 class Conflict : public Error {
  public:
   // `problems` must not be empty.
-  explicit Conflict(std::vector<Problem> problems);
+  explicit Conflict(std::vector<Problem> problems, ConflictRemedy remedy = ConflictRemedy::none);
+
+  [[nodiscard]] ConflictRemedy remedy() const { return remedy_; }
   [[nodiscard]] const std::vector<Problem>& problems() const { return problems_; }
 
  private:
   std::vector<Problem> problems_;
+  ConflictRemedy remedy_;
 };
 
 // Reports that another program has deleted or damaged data of which canny has no other copy. A retry cannot

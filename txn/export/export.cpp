@@ -176,9 +176,10 @@ class StagedOutputs {
     if (found->is_symlink()) item.link_text = parent->read_link(name).value_or("");
     if (!found->is_file()) return item;
     const PlanEntry* patched = output.is_patch && patched_.contains(name) ? patched_.at(name) : nullptr;
-    item.is_complete =
-        output.complete && found->size == output.size && (!output.is_patch || patched != nullptr);
-    item.copy = [this, parent, &name, patched, size = found->size](const OpenFile& to) {
+    const bool has_base = patched != nullptr && has_base_of(*patched);
+    item.is_complete = output.complete && found->size == output.size && (!output.is_patch || has_base);
+    item.copy = [this, parent, &name, patched = has_base ? patched : nullptr,
+                 size = found->size](const OpenFile& to) {
       const File staged = parent->open_own_file(name, O_RDONLY);
       if (patched == nullptr) {
         copy_extents(staged, staged.data_extents({0, size}), to);
@@ -195,6 +196,16 @@ class StagedOutputs {
   }
 
  private:
+  // Returns false if somebody else has removed, replaced or shortened the old file that a patch applies to.
+  bool has_base_of(const PlanEntry& patched) {
+    std::optional<Attributes> now;
+    ignore_missing(
+        [&] { now = progress_->open(patched.from.directory)->at(patched.from.name).find(Freshness::fresh); });
+    const std::optional<Attributes>& seen = patched.details->expected;
+    return now && now->is_file() &&
+           (!seen || (now->inode_number == seen->inode_number && now->size >= seen->size));
+  }
+
   const ManifestContents& contents_;
   LoggedDirectories directories_;
   const bool is_log_final_;
@@ -205,18 +216,18 @@ class StagedOutputs {
 }  // namespace
 
 ExportReport export_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in,
-                                 Workspace& destination, InodeId directory) {
+                                 const ExportDestination& destination) {
   std::optional<OpenTarget> target;
   const bool exists = ignore_missing([&] { target.emplace(options); });
   // If the target is gone, another directory takes its place, because the export still needs the worker pool.
   if (!exists) target.emplace(options, Directory::open(Storage::real(), saved_in));
-  ExportWriter writer(destination, directory);
+  ExportWriter writer(destination);
   return export_snapshot(*target, exists ? TargetPresence::exists : TargetPresence::deleted, id, saved_in,
                          writer);
 }
 
 ExportReport export_outputs(const TargetOptions& options, std::string_view id,
-                            const std::optional<Path>& saved_in, Workspace& destination, InodeId directory) {
+                            const std::optional<Path>& saved_in, const ExportDestination& destination) {
   OpenTarget target(options);
   const ManifestReading reading = read_usable_manifest(target, id, WithOutputs::yes);
   const ManifestContents& contents = reading.contents;
@@ -227,7 +238,7 @@ ExportReport export_outputs(const TargetOptions& options, std::string_view id,
         "transaction " + std::string(id) + " is being published, so its output is no longer in one place",
         "canny recover finishes that, if it has died");
   }
-  ExportWriter writer(destination, directory);
+  ExportWriter writer(destination);
   const std::optional<Path> saved =
       contents.header ? find_saved_output(*contents.header, saved_in) : std::nullopt;
   if (saved && state != ManifestState::ready) {

@@ -8,11 +8,21 @@
 #include <string_view>
 #include <vector>
 
+#include <set>
 #include "txn/api/target_options.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny {
+
+// Returns the name under which a file is exported if it was still being written or shipped.
+std::string incomplete_name(const std::string& name);
+
+struct ExportDestination {
+  Workspace& workspace;
+  // An earlier export wrote these paths, so this one may replace them. It refuses to replace any other entry.
+  std::set<std::string> replaceable;
+};
 
 struct ExportReport {
   uint64_t entries = 0;
@@ -20,14 +30,14 @@ struct ExportReport {
   std::vector<std::string> incomplete;  // These paths were copied with `.incomplete` added to their names.
 };
 
-// Copies the transaction's staged and saved output into `directory`. `saved_in` is one more place to search
-// for saved output. Throws an Error with ErrorKind::busy if the transaction has begun to publish.
+// Copies the transaction's staged and saved output into the destination. `saved_in` is one more place to
+// search for saved output. Throws an Error with ErrorKind::busy if the transaction has begun to publish.
 ExportReport export_outputs(const TargetOptions& options, std::string_view id,
-                            const std::optional<Path>& saved_in, Workspace& destination, InodeId directory);
+                            const std::optional<Path>& saved_in, const ExportDestination& destination);
 
 // Does the same for a stalled transaction whose manifest no longer exists. A file is incomplete if some of
 // its bytes were only in a staged copy that no longer exists either.
 ExportReport export_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in,
-                                 Workspace& destination, InodeId directory);
+                                 const ExportDestination& destination);
 
 }  // namespace canny

@@ -5,8 +5,14 @@
 #include <algorithm>
 #include <climits>
 #include <string_view>
+#include "txn/base/error.hpp"
 
 namespace canny {
+
+std::string incomplete_name(const std::string& name) {
+  constexpr std::string_view suffix = ".incomplete";
+  return name.substr(0, NAME_MAX - suffix.size()).append(suffix);
+}
 
 ExportReport ExportWriter::write(WorkerPool& pool, size_t count,
                                  const std::function<std::optional<ExportItem>(size_t)>& item_at) {
@@ -19,14 +25,34 @@ ExportReport ExportWriter::write(WorkerPool& pool, size_t count,
   return std::move(report_);
 }
 
+// Frees the last name of `path`, which is in `directory`.
+void ExportWriter::remove_earlier_copy(InodeId directory, const Path& path) {
+  const std::string name = path.filename().native();
+  const std::optional<InodeInfo> found = workspace_.lookup(directory, name);
+  if (!found) return;
+  if (!replaceable_.contains(path.native())) {
+    throw IoError(
+        EEXIST, "create", path.native(),
+        "an export replaces only what an earlier export of the same job wrote; name another directory");
+  }
+  if (found->attributes.is_directory()) {
+    workspace_.remove_directory(directory, name);
+  } else {
+    workspace_.unlink(directory, name);
+  }
+}
+
 InodeId ExportWriter::make_directories(const Path& path) {
   const MutexLock lock(mutex_);
-  InodeId directory = root_;
+  InodeId directory = root_inode;
+  Path reached;
   for (const Path& name : path) {
+    reached /= name;
     const std::optional<InodeInfo> found = workspace_.lookup(directory, name.native());
-    if (found) {
+    if (found && found->attributes.is_directory()) {
       directory = found->id;
     } else {
+      remove_earlier_copy(directory, reached);
       directory = workspace_.make(directory, name.native(), {S_IFDIR | ACCESSPERMS, S_IWGRP | S_IWOTH}).id;
     }
   }
@@ -34,12 +60,12 @@ InodeId ExportWriter::make_directories(const Path& path) {
 }
 
 void ExportWriter::write_item(const ExportItem& item) {
-  constexpr std::string_view suffix = ".incomplete";
   const Attributes& attributes = item.attributes;
   const Path path(item.path);
   const InodeId directory = make_directories(attributes.is_directory() ? path : path.parent_path());
-  std::string name = path.filename().native();
-  if (!item.is_complete) name = name.substr(0, NAME_MAX - suffix.size()).append(suffix);
+  const std::string name =
+      item.is_complete ? path.filename().native() : incomplete_name(path.filename().native());
+  if (!attributes.is_directory()) remove_earlier_copy(directory, path.parent_path() / name);
   const AttributeChange mode_and_time{.permissions = attributes.mode & ACCESSPERMS,
                                       .modified = attributes.modified};
 
@@ -54,7 +80,7 @@ void ExportWriter::write_item(const ExportItem& item) {
   }
 
   const MutexLock lock(mutex_);
-  if (attributes.is_directory() && workspace_.stat(directory).is_new)
+  if (attributes.is_directory() && (workspace_.stat(directory).is_new || replaceable_.contains(item.path)))
     directory_attributes_.emplace_back(directory, mode_and_time);
   ++report_.entries;
   if (attributes.is_file()) report_.bytes += attributes.size;

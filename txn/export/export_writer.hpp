@@ -25,7 +25,8 @@ struct ExportItem {
 
 class ExportWriter {
  public:
-  ExportWriter(Workspace& workspace, InodeId root) : workspace_(workspace), root_(root) {}
+  explicit ExportWriter(const ExportDestination& destination)
+      : workspace_(destination.workspace), replaceable_(destination.replaceable) {}
 
   // Writes `count` items in parallel and in any order, and creates the directories above them. The pool's
   // threads call `item_at`, which may return nothing to skip an item. Call this function only once.
@@ -34,10 +35,11 @@ class ExportWriter {
 
  private:
   InodeId make_directories(const Path& path) EXCLUDES(mutex_);
+  void remove_earlier_copy(InodeId directory, const Path& path);
   void write_item(const ExportItem& item) EXCLUDES(mutex_);
 
   Workspace& workspace_;
-  const InodeId root_;
+  const std::set<std::string>& replaceable_;
 
   Mutex mutex_;  // This also keeps two threads from creating the same directory.
   ExportReport report_ GUARDED_BY(mutex_);

@@ -35,6 +35,7 @@ auto stored_fields(MaybeConst<Statistics> auto& v) {
 }
 auto stored_fields(MaybeConst<ProgressRecord> auto& v) { return std::tie(v.time, v.statistics); }
 
+auto stored_fields(MaybeConst<ConflictRecord> auto& v) { return std::tie(v.message, v.remedy); }
 auto stored_fields(MaybeConst<Extent> auto& v) { return std::tie(v.offset, v.length); }
 auto stored_fields(MaybeConst<EntryLocation> auto& v) { return std::tie(v.directory, v.name); }
 auto stored_fields(MaybeConst<Patch> auto& v) {

@@ -24,6 +24,8 @@ enum RecordType : uint8_t {
   sync_marker_record = 'S',
   upgrade_record = 'V',
   undo_record = 'u',
+  reason_record = 'r',
+  conflict_record = 'c',
 };
 
 constexpr std::string_view file_kind = "manifest";
@@ -75,6 +77,8 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
       contents.undo_history.note_plan();
       break;
     case undo_record: contents.undo_history.note_undo(payload.take<std::vector<TimeChange>>()); break;
+    case reason_record: contents.reason = payload.take<std::string>(); break;
+    case conflict_record: contents.conflict = payload.take<ConflictRecord>(); break;
     case upgrade_record: contents.version = 2; break;
     case sync_marker_record: break;
     default: skip_unknown(frame);
@@ -91,6 +95,14 @@ void encode(const OutputRecord& output, std::string& bytes) { append_frame(bytes
 void encode(const ProgressRecord& progress, std::string& bytes) {
   append_frame(bytes, progress_record, progress);
 }
+void encode(const ConflictRecord& conflict, std::string& bytes) {
+  append_frame(bytes, conflict_record, conflict);
+}
+
+void encode_reason(const std::string& reason, std::string& bytes) {
+  append_frame(bytes, reason_record, reason);
+}
+
 void encode_changes(const Plan& changes, std::string& bytes) { append_frame(bytes, changes_record, changes); }
 void encode_plan(const Plan& plan, std::string& bytes) { append_frame(bytes, plan_record, plan); }
 void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {

@@ -69,11 +69,20 @@ struct ProgressRecord {
   Statistics statistics;
 };
 
+// This record describes the conflict that stopped the latest attempt to commit.
+struct ConflictRecord {
+  std::string message;  // This is printable text.
+  ConflictRemedy remedy = ConflictRemedy::none;
+};
+
 // Each of the encode functions appends one framed record to `bytes`.
 void encode(const ManifestHeader& header, std::string& bytes);
 void encode(const DirectoryRecord& directory, std::string& bytes);
 void encode(const OutputRecord& output, std::string& bytes);
 void encode(const ProgressRecord& progress, std::string& bytes);
+void encode(const ConflictRecord& conflict, std::string& bytes);
+// This record says, in printable text, why the writer ended as it did, such as "time limit reached".
+void encode_reason(const std::string& reason, std::string& bytes);
 // This record holds the job's changes at the time when the transaction became `ready`.
 void encode_changes(const Plan& changes, std::string& bytes);
 // This record holds the checked plan of one attempt to commit.
@@ -96,6 +105,8 @@ struct ManifestContents {
   std::map<InodeId, DirectoryRecord> directories;
   std::map<InodeId, OutputRecord> outputs;
   ProgressRecord progress;
+  std::string reason;
+  std::optional<ConflictRecord> conflict;
   std::optional<Plan> changes;
   std::optional<Plan> plan;  // This belongs to the latest attempt to commit.
   UndoHistory undo_history;

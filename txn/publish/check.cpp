@@ -69,6 +69,7 @@ class Checker {
     do {
       if (target_.options().cancelled()) throw Cancelled();
       problems_.clear();
+      remedy_ = ConflictRemedy::mine_or_theirs;
       is_edited_ = false;
       index_and_fetch();
       const size_t count = plan_.entries.size();
@@ -83,13 +84,13 @@ class Checker {
     } while (is_edited_);
 
     std::ranges::sort(problems_, {}, &Problem::path);
-    if (!problems_.empty()) throw Conflict(std::move(problems_));
+    if (!problems_.empty()) throw Conflict(std::move(problems_), remedy_);
     // A replaced file has two entries in the plan, and both may have been skipped.
     std::ranges::stable_sort(skipped_, {}, &Problem::path);
     const auto is_same = [](const Problem& a, const Problem& b) { return a.path == b.path; };
     skipped_.erase(std::unique(skipped_.begin(), skipped_.end(), is_same), skipped_.end());
     plan_undo(target_, plan_, progress_, stat_cache_);
-    return {std::move(plan_), std::move(skipped_)};
+    return {std::move(plan_), std::move(skipped_), std::move(unpublished_)};
   }
 
  private:
@@ -126,6 +127,7 @@ class Checker {
     Problem problem{plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)};
     if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !overwrite)) {
       problems_.push_back(std::move(problem));
+      if (!overwrite) remedy_ = ConflictRemedy::theirs;
       return;
     }
     if (policy_ == OnConflict::mine) {
@@ -140,6 +142,7 @@ class Checker {
   // Skips an entry's change. It also skips the removal of the old entry that it would have replaced, and of
   // everything below that old entry.
   void skip(EntryIndex index) {
+    unpublished_.insert(plan_.path_of(index) + (plan_.entries[index].gets_new_name() ? "/" : ""));
     const auto displaced = plan_.entries[index].gets_new_name() ? by_old_name_.find(plan_.entries[index].to)
                                                                 : by_old_name_.end();
     cancel(index);
@@ -370,8 +373,10 @@ class Checker {
   std::set<EntryIndex> kept_;      // These old entries stay, because their replacement was skipped.
   std::vector<Problem> problems_;  // These conflicts make the commit fail.
   std::vector<Problem> skipped_;
-  bool is_edited_ = false;      // The current pass has edited the plan.
-  bool has_cancelled_ = false;  // Some pass has called cancel().
+  std::set<std::string, std::less<>> unpublished_;
+  ConflictRemedy remedy_ = ConflictRemedy::mine_or_theirs;  // This resolves all of problems_.
+  bool is_edited_ = false;                                  // The current pass has edited the plan.
+  bool has_cancelled_ = false;                              // Some pass has called cancel().
 };
 
 }  // namespace

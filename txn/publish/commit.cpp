@@ -34,10 +34,12 @@ class CommitSteps : Immovable {
   [[nodiscard]] bool needs_detaching() const { return publisher_.needs_detaching(); }
 
   void detach() {
+    target_.options().report_phase(CommitPhase::publishing);
     run_phase(target_, manifest_, progress_, start_, [&] { publisher_.detach(); });
   }
 
   void attach() {
+    target_.options().report_phase(CommitPhase::publishing);
     run_phase(target_, manifest_, progress_, start_, [&] {
       if (start_ == PhaseStart::interrupted) require_complete_staged_trees();
       publisher_.attach();
@@ -45,6 +47,7 @@ class CommitSteps : Immovable {
   }
 
   CommitReport clean() {
+    target_.options().report_phase(CommitPhase::cleaning);
     progress_.probe(ManifestState::done);
     return {clean_up_commit(target_, manifest_, plan_, progress_), publisher_.links_made_as_copies()};
   }
@@ -77,6 +80,7 @@ void unlock_after_failure(OpenTarget& target, Manifest& manifest) {
 // The caller goes on to report the first failure, so a second failure here is only logged. The exception is
 // UndoIncomplete: the loss of an old version matters more to the user than the reason why the commit failed.
 void undo_after_failure(OpenTarget& target, Manifest& manifest, const Plan& plan) {
+  target.options().report_phase(CommitPhase::undoing);
   try {
     if (manifest.state() != ManifestState::done) undo_commit(target, manifest, plan);
   } catch (const UndoIncomplete&) {
@@ -102,12 +106,14 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
   const Plan& plan = checked.plan;
   try {
     // 2. Lock.
+    target.options().report_phase(CommitPhase::locking);
     acquire_lock(target, manifest.id());
     wait_for_locks_below(target, changes);
     require_target_not_moved(target, manifest.id());
 
     // 3. Check. Merging directories adds entries to the plan that the job never saw. Those may be the targets
     //    of other commits, so the check is repeated after any wait for such a commit.
+    target.options().report_phase(CommitPhase::checking);
     do {
       checked = check_changes(target, manifest, changes, on_conflict);
     } while (plan.entries.size() > changes.entries.size() && wait_for_locks_below(target, plan));
@@ -147,6 +153,7 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
   //    repeats this step.
   CommitReport report = steps.clean();
   report.skipped = std::move(checked.skipped);
+  report.unpublished = std::move(checked.unpublished);
   return report;
 }
 
@@ -167,6 +174,20 @@ CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& p
     throw;
   }
   return steps.clean();
+}
+
+void log_if_conflict(Manifest& manifest, const std::exception& error) {
+  const auto* conflict = dynamic_cast<const Conflict*>(&error);
+  if (conflict == nullptr || manifest.state() != ManifestState::ready) return;
+  try {
+    manifest.confirm_ownership();  // Two processes must never append to one manifest.
+    std::string record;
+    encode(ConflictRecord{conflict->what(), conflict->remedy()}, record);
+    manifest.append(record);
+    manifest.sync();
+  } catch (const Error& failure) {
+    log::debug("{}", failure.what());
+  }
 }
 
 }  // namespace canny

@@ -27,4 +27,8 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
 // that the commit logged. A failure has the same effect as in run_commit().
 CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan);
 
+// If the error is a Conflict, notes it in the manifest, so that any node can say why the transaction is held.
+// The note is only advice, so a failure to write it is not reported.
+void log_if_conflict(Manifest& manifest, const std::exception& error);
+
 }  // namespace canny

@@ -163,6 +163,14 @@ std::vector<Output> SharedDirectory::outputs() const {
   return outputs_;
 }
 
+bool SharedDirectory::is_empty() const {
+  try {
+    return directory_->list().empty();
+  } catch (const IoError&) {
+    return false;
+  }
+}
+
 void SharedDirectory::add_statistics(Statistics& statistics) const {
   const MutexLock lock(mutex_);
   statistics.entries += outputs_.size();

@@ -35,6 +35,9 @@ class SharedDirectory : Immovable {
 
   // On return, all that this node's processes have written is on the target.
   void flush() const;
+  // Returns false if the directory cannot be listed.
+  [[nodiscard]] bool is_empty() const;
+
   // Returns what the directory holds at this moment. No regular file is reported as complete.
   [[nodiscard]] std::vector<OutputRecord> current_outputs() const;
   // Syncs every entry, appends the output records to the manifest, and returns the changes. Call this only

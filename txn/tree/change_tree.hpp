@@ -12,6 +12,7 @@
 
 #include "txn/api/transaction_options.hpp"
 #include "txn/tree/change_listener.hpp"
+#include "txn/tree/direct_changes.hpp"
 #include "txn/tree/inode.hpp"
 #include "txn/tree/tree_lock.hpp"
 
@@ -98,6 +99,7 @@ class ChangeTree : Immovable {
   [[nodiscard]] static Timestamp now();
 
   std::set<InodeId> open_files GUARDED_BY(tree_mutex);
+  DirectChanges direct_changes GUARDED_BY(tree_mutex);
   uint64_t close_count GUARDED_BY(tree_mutex) = 0;
   uint64_t change_count GUARDED_BY(tree_mutex) = 0;
   Timestamp started GUARDED_BY(tree_mutex);  // This is when the job began, by the target's clock.

@@ -11,6 +11,24 @@
 namespace canny::direct {
 namespace {
 
+// Returns the path that an old entry has on the target. Its path in the view differs if the job has renamed a
+// directory above it.
+std::string path_on_target(const Inode& inode) REQUIRES(tree_mutex) {
+  Path path;
+  for (const Inode* at = &inode; at->id != root_inode && at->original.dentry != nullptr;
+       at = at->original.dentry->directory)
+    path = Path(std::string(at->original.dentry->text)) / path;
+  return path.native();
+}
+
+std::string path_on_target(const Inode& directory, std::string_view name) REQUIRES(tree_mutex) {
+  return (Path(path_on_target(directory)) / std::string(name)).native();
+}
+
+void note_change(TreeContext& context, const Inode& inode) REQUIRES(tree_mutex) {
+  if (inode.names != nullptr) context.tree.direct_changes.note_changed(path_on_target(inode));
+}
+
 // The job has removed an old directory and created a new one of the same name. The new inode takes over the
 // directory that is still on the target.
 void reuse_removed_directory(ChangeTree& tree, Inode& directory, DentryMap::node_type removed_names)
@@ -69,6 +87,8 @@ bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory) RE
       parent.make_directory(name, permissions);
       return parent.at(name).stat();
     });
+    if (!above->dir->removed.contains(name))
+      context.tree.direct_changes.note_created(path_on_target(*above, name));
     context.tree.listener().quiesce(lock);
     // The job may have renamed the directory while the lock was released.
     Inode& top = *topmost_new();
@@ -153,6 +173,7 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
                      .metadata()
                      .stat();
   }
+  context.tree.direct_changes.note_created(path_on_target(directory, name));
   Dentry* const found = ChangeTree::find_name(directory, name);
   return (found != nullptr ? *found : context.loader.add_entry(directory, name, attributes)).inode;
 }
@@ -163,6 +184,7 @@ std::shared_ptr<const File> open(TreeContext& context, TreeLock& lock, Inode& in
     throw IoError(ESTALE, "open", ChangeTree::path_of(inode));
   }
   auto file = std::make_shared<const File>(open_by_name(context, lock, inode, access));
+  if (access != Access::read) note_change(context, inode);
   std::erase_if(inode.rare_fields().direct_files, [](const auto& each) { return each.second.expired(); });
   inode.rare_fields().direct_files.emplace_back(access, file);
   return file;
@@ -178,6 +200,7 @@ void set_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const At
       context, lock, inode,
       [&](const Directory& parent, const std::string& name) { parent.at(name).apply(wanted); },
       [&](const File& file) { file.metadata().apply(wanted); });
+  note_change(context, inode);
   if (inode.rare) inode.rare->xattrs.reset();
 }
 
@@ -188,12 +211,14 @@ void resize(TreeContext& context, TreeLock& lock, Inode& inode, uint64_t size) {
         parent.open_own_file(name, O_WRONLY).truncate(size);
       },
       [&](const File& file) { file.truncate(size); });
+  note_change(context, inode);
 }
 
 void unlink(TreeContext& context, TreeLock& lock, Dentry& name) {
   Inode& inode = *name.inode;
   context.opener.at_original(lock, inode,
                              [](const Directory& parent, const std::string& text) { parent.unlink(text); });
+  context.tree.direct_changes.note_removed(path_on_target(inode));
   inode.attributes.links = 0;
   if (inode.names != nullptr) context.tree.forget_name(*inode.names);
 }
@@ -212,7 +237,12 @@ void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory
   context.opener.at_original(lock, inode, [&](const Directory& parent, const std::string& text) {
     parent.rename(text, *destination, std::string(new_name));
   });
-  if (Dentry* existing = ChangeTree::find_name(directory, new_name)) context.tree.forget_name(*existing);
+  context.tree.direct_changes.note_removed(path_on_target(inode));
+  if (Dentry* existing = ChangeTree::find_name(directory, new_name)) {
+    note_change(context, *existing->inode);
+    context.tree.forget_name(*existing);
+  }
+  context.tree.direct_changes.note_created(path_on_target(directory, new_name));
   if (inode.names != nullptr) context.tree.forget_name(*inode.names);
   inode.original.dentry = &ChangeTree::add_old_name(directory, new_name, inode);
 }

@@ -60,8 +60,9 @@ void require_removable(const Operand& operand) REQUIRES(tree_mutex) {
 bool is_temp(const ChangeTree& tree, const Inode& directory, std::string_view text, const Inode& inode)
     REQUIRES(tree_mutex) {
   const PathFilter& filter = tree.options().is_temp;
+  // The filter is asked even below a temporary directory, because it notes which of its globs have matched.
   return filter &&
-         (directory.is_temp() || filter(ChangeTree::path_of(directory, text), inode.is_directory()));
+         (filter(ChangeTree::path_of(directory, text), inode.is_directory()) || directory.is_temp());
 }
 
 // Calls `visit` for each known name below a directory, with parents before their children.

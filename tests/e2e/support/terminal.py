@@ -27,6 +27,11 @@ class Terminal:
         except TimeoutError:
             raise AssertionError(f"{text!r} is not in {self._screen!r}") from None
 
+    def hang_up(self):
+        """Closes the terminal, as a dropped connection does."""
+        os.close(self._master)
+        self._master = os.open(os.devnull, os.O_RDONLY)
+
     def __enter__(self):
         return self
 

@@ -5,12 +5,15 @@
 
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
+#include "job/policy/glob_spelling.hpp"
 #include "job/policy/path_patterns.hpp"
 #include "job/policy/result.hpp"
 #include "job/protocol/string_list.hpp"
+#include "job/slurm/path_pattern.hpp"
 #include "job/slurm/scontrol.hpp"
 #include "job/slurm/slurm_job.hpp"
 #include "job/slurm/submission.hpp"
+#include "job/slurm/submit_options.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -37,6 +40,74 @@ TEST_CASE("globs follow gitignore's rules") {
     CHECK_FALSE(matches({anchored}, "b/a"));
   }
   for (const char* hopeless : {"/", "!", "../a", "a/./b"}) CHECK_THROWS_AS(matches({hopeless}, "a"), Error);
+}
+
+TEST_CASE("a glob means the same with braces, and with spaces or quotes around it") {
+  const std::string glob =
+      GENERATE("*.{log,err}", "*.{log, err}", "{*.log,*.e{rr,x}}", " *.{log,err}\r", "'*.{log,err}'",
+               "\u201c*.{log,err}\u201d", "{/proj/out/,}{,d/}*.{log,err}");
+  CAPTURE(glob);
+  const PathPatterns patterns({glob, "other"}, "/proj/out");
+  CHECK_FALSE(patterns.match("d/a.txt", false));
+  CHECK(patterns.unmatched() == Strings{glob, "other"});
+  CHECK(patterns.match("d/a.log", false));
+  CHECK(patterns.match("d/a.err", false));
+  CHECK(patterns.unmatched() == Strings{"other"});
+  CHECK(pattern_warnings("temp", {glob}, "/proj/out").empty());
+}
+
+TEST_CASE("braces without a comma, and escaped characters, match themselves") {
+  for (const auto& [glob, name] :
+       {std::pair{"{a}", "{a}"}, {"{a,b", "{a,b"}, {"\\{a,b}", "{a,b}"}, {"a\\ ", "a "}}) {
+    const PathPatterns patterns({glob}, "/proj/out");
+    CHECK(patterns.match(name, false));
+    CHECK_FALSE(patterns.match("a", false));
+  }
+  std::string huge;
+  for (int i = 0; i < 60; ++i) huge += "{a,b}";
+  CHECK_THROWS_WITH(expand_braces(huge), Catch::Contains("1,024"));
+}
+
+TEST_CASE("a glob that is probably a mistake draws a hint, and is not widened") {
+  for (const char* glob :
+       {"*.log,*.err", "*.log *.err", "'*.log", "out/*.log", "./out/*.log", "/usr/bin/*.log", "{1..3}.log"}) {
+    CAPTURE(glob);
+    CHECK(pattern_warnings("temp", {glob}, "/proj/out").size() == 1);
+    CHECK_FALSE(PathPatterns({glob}, "/proj/out").match("1.log", false));
+  }
+  CHECK(
+      pattern_warnings("temp", {"My Results/", "a,b", "out/", "/tmp/", "/logs/*.log"}, "/proj/out").empty());
+}
+
+TEST_CASE("a path keeps its meaning from the submission to the job") {
+  const auto variable = [](const std::string& name) {
+    return name == "V" ? std::optional<std::string>("~5%j$x") : std::nullopt;
+  };
+  for (const auto& [typed, meant] : {std::pair{"$V/a", "./~5%j$x/a"},
+                                     {"a${V}b", "a~5%j$xb"},
+                                     {"%%j$$V", "%j$V"},
+                                     {"100%/$5/a%20b$", "100%/$5/a%20b$"}}) {
+    CHECK(expand_in_job(expand_at_submission(typed, variable).pattern) == meant);
+  }
+  for (const char* bad : {"$W", "${V:-x}", "$(date)", "${V", "out-%N", "~no-such-user/a", "$SLURM_PROCID"})
+    CHECK_THROWS_AS(expand_at_submission(bad, variable), Error);
+}
+
+TEST_CASE("Slurm's own options are found in any spelling, and the command line overrides the script") {
+  const std::string script =
+      "#!/bin/sh\n#SBATCH -N 3 --chdir='a b' # -N 4\n\n#SBATCH --mem=1\ntrue\n#SBATCH -N 5\n";
+  CHECK(SubmitOptions({}, script).value("nodes", 'N') == "3");
+  CHECK(SubmitOptions({}, script).value("chdir", 'D') == "a b");
+  CHECK_FALSE(SubmitOptions({}, script).value("mem-per-cpu"));
+  for (const Strings& arguments :
+       {Strings{"-Dx"}, Strings{"-D", "x"}, Strings{"--chdir", "x"}, Strings{"--chd=x"}})
+    CHECK(SubmitOptions(arguments, script).value("chdir", 'D') == "x");
+}
+
+TEST_CASE("a new script overrides the options that were derived from the old one") {
+  Submission submission{.options = {"--partition=p", "--time=5", "--job-name=j"}, .script = "#SBATCH -t 5\n"};
+  submission.replace_script("#SBATCH -t 50\n");
+  CHECK(submission.options == Strings{"--partition=p", "--job-name=j"});
 }
 
 TEST_CASE("a job that Slurm has ended is no success, whatever its status") {

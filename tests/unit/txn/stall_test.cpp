@@ -54,7 +54,7 @@ TEST_CASE("what has shipped is kept for export even if scratch cannot keep the r
   REQUIRE(environment.visible().empty());
 
   Transaction copy(environment.options());
-  export_outputs(environment.target_options(), id, std::nullopt, copy.workspace(), root_inode);
+  export_outputs(environment.target_options(), id, std::nullopt, {copy.workspace()});
   copy.commit();
   REQUIRE(environment.visible() == Tree{{"early", "100644 shipped"}});
 }

@@ -1,10 +1,11 @@
-#include "cli/settings/account.hpp"
+#include "job/process/account.hpp"
 
 #include <pwd.h>
 #include <unistd.h>
 
 #include <vector>
 
+#include <algorithm>
 #include "job/process/environment.hpp"
 
 namespace canny {
@@ -26,6 +27,17 @@ std::optional<Path> home_directory() {
   std::optional<std::string> home = environment_value("HOME");
   if (!home) home = look_up(::getuid(), &passwd::pw_dir);
   return home && home->starts_with('/') ? std::optional<Path>(*home) : std::nullopt;
+}
+
+std::string expand_tilde(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const size_t end = std::min(path.find('/'), path.size());
+  if (end == 1) return home_directory().value_or("~").native() + path.substr(end);
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> buffer(64 * kib);
+  ::getpwnam_r(path.substr(1, end - 1).c_str(), &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? found->pw_dir + path.substr(end) : path;
 }
 
 }  // namespace canny

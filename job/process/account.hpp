@@ -16,4 +16,8 @@ std::string user_name(uint32_t uid);
 // database.
 std::optional<Path> home_directory();
 
+// Replaces a leading `~` or `~NAME` with that user's home directory, as a shell does. Returns the path
+// unchanged if there is no such user.
+std::string expand_tilde(const std::string& path);
+
 }  // namespace canny

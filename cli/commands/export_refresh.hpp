@@ -1,0 +1,26 @@
+// Lets a second export of a job to the same directory bring the first copy up to date.
+//
+// The receipts of the earlier exports say which entries canny wrote. Any other entry may be the only copy of
+// something, so an export never replaces or removes it.
+#pragma once
+
+#include <string>
+
+#include "cli/lookup/lookup.hpp"
+#include "txn/export/export.hpp"
+#include "txn/tree/workspace.hpp"
+
+namespace canny {
+
+// These labels of an export's own transaction say which job it copied, and which of that job's transactions.
+constexpr const char* exported_job_label = "exported_job";
+constexpr const char* exported_id_label = "exported_id";
+
+// Returns the value for exported_job_label. It stays the same when a checkpoint changes the job's id.
+std::string exported_job(const FoundTransaction& found);
+
+// Removes the entries of earlier exports that the job has since removed, renamed or finished, and returns the
+// destination for the new export. `workspace` belongs to a transaction whose target is `directory`.
+ExportDestination prepare_refresh(const FoundTransaction& found, const Path& directory, Workspace& workspace);
+
+}  // namespace canny

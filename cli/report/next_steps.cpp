@@ -1,0 +1,65 @@
+#include "cli/report/next_steps.hpp"
+
+#include <fmt/core.h>
+
+#include "job/text/format.hpp"
+
+namespace canny {
+namespace {
+
+using Steps = std::vector<NextStep>;
+
+// `id` is the transaction's id, with any options that canny needs to find it.
+Steps export_or_discard(const std::string& id) {
+  return {{"save", "canny export " + id + " DIR"}, {"discard", "canny rollback " + id}};
+}
+
+Steps steps_when_held(const Receipt& receipt, const std::string& id) {
+  const std::string commit = "canny commit " + id;
+  const NextStep discard{"discard", "canny rollback " + id};
+  const ErrorReport error = receipt.error_report.value_or(ErrorReport{});
+  if (error.remedy == ConflictRemedy::mine_or_theirs) {
+    return {{"keep", commit + " --on-conflict=mine"},
+            discard,
+            {"keep their version", commit + " --on-conflict=theirs"}};
+  }
+  if (error.remedy == ConflictRemedy::theirs || !error.lost.empty())
+    return {{"keep the rest", commit + " --on-conflict=theirs"}, discard, export_or_discard(id).front()};
+  if (!error.conflicts.empty()) return export_or_discard(id);
+  return {{"keep", commit}, discard};
+}
+
+Steps steps_when_stalled(const Receipt& receipt, const std::string& id) {
+  if (receipt.saved_in.empty() || !receipt.can_reach_saved_output) return export_or_discard(id);
+  const std::string from = receipt.is_indexed ? "" : " --from " + shell_quote(receipt.saved_in.string());
+  if (receipt.error_report && receipt.error_report->rules_out_commit) return export_or_discard(id + from);
+  return {{"keep", "canny commit " + id + from}, {"discard", "canny rollback " + id}};
+}
+
+}  // namespace
+
+Steps next_steps(const Receipt& receipt) {
+  // If the index does not have the transaction, its id alone would not be found from another directory.
+  const std::string target = shell_quote(receipt.target.string());
+  const std::string id = receipt.is_indexed ? receipt.id : fmt::format("{} -t {}", receipt.id, target);
+  switch (receipt.outcome) {
+    case TransactionStatus::committed:
+    case TransactionStatus::rolled_back: return {};
+    case TransactionStatus::stalled: return steps_when_stalled(receipt, id);
+    case TransactionStatus::held: return steps_when_held(receipt, id);
+    case TransactionStatus::taken_over: return {{"see", "canny status " + target}};
+    case TransactionStatus::half_published:
+      return {{"finish", "canny recover " + target}, {"undo", "canny rollback " + id}};
+    case TransactionStatus::open: break;
+  }
+  return {{"clean up", "canny recover " + target}};
+}
+
+std::string describe(const Steps& steps) {
+  std::string text;
+  for (size_t i = 0; i < steps.size(); ++i)
+    text += fmt::format("{}{}: {}", i % 2 == 0 ? "\n  " : "    ", steps[i].purpose, steps[i].command);
+  return text;
+}
+
+}  // namespace canny
