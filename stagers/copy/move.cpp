@@ -5,6 +5,7 @@
 
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
+#include <map>
 #include <optional>
 #include <set>
 #include <utility>
@@ -21,7 +22,8 @@ namespace {
 // until this object is destroyed.
 class OpenedDirectory : Immovable {
  public:
-  explicit OpenedDirectory(const SourceEntry& entry) : entry_(entry), opened_(entry.open()) {
+  OpenedDirectory(const SourceEntry& entry, const std::string& path)
+      : entry_(entry), opened_(entry.open_as(path)) {
     const Attributes attributes = stat_at(opened_, "", entry.name());
     if ((attributes.mode & S_IWUSR) == 0 &&
         ::fchmod(opened_.get(), attributes.permissions() | S_IWUSR) == 0) {
@@ -41,9 +43,30 @@ class OpenedDirectory : Immovable {
   std::optional<uint32_t> original_mode_;
 };
 
+// Returns a path to the operand that has no symlink and no `..` before its last name, if there is one.
+std::string direct_path_of(const std::string& operand) {
+  const std::string_view name = last_component(operand);
+  try {
+    if (!is_path_component(name)) return (canonical_directory(operand) / ".").string();
+    const auto start = static_cast<size_t>(name.data() - operand.data());
+    if (start == 0) return operand;
+    return (canonical_directory(operand.substr(0, start)) / operand.substr(start)).string();
+  } catch (const IoError&) {
+    return operand;
+  }
+}
+
 // Removes source entries, children before their parents, and collects the entries that it has to leave.
 class SourceRemover {
  public:
+  // The path of one operand may lead through another, as with `link/file` and `link`. So all paths are
+  // resolved before anything is removed.
+  explicit SourceRemover(const SourceTree& sources) {
+    for (const SourceEntry& entry : sources) {
+      if (entry.parent() == nullptr) operand_paths_.emplace(&entry, direct_path_of(entry.name()));
+    }
+  }
+
   void remove(const SourceEntry& entry) {
     if (directories_to_keep_.contains(&entry)) {
       keep_parent_of(entry);
@@ -53,7 +76,9 @@ class SourceRemover {
       if (entry.parent() == nullptr) {
         remove_operand(entry);
       } else {
-        if (!directory_ || directory_->entry() != entry.parent()) directory_.emplace(*entry.parent());
+        if (!directory_ || directory_->entry() != entry.parent()) {
+          directory_.emplace(*entry.parent(), resolved_path_of(*entry.parent()));
+        }
         remove_from(directory_->descriptor(), entry.name(), entry);
       }
     } catch (const IoError& error) {
@@ -72,9 +97,17 @@ class SourceRemover {
   // The parent of an entry that stays must stay too, and needs no report of its own.
   void keep_parent_of(const SourceEntry& entry) { directories_to_keep_.insert(entry.parent()); }
 
+  [[nodiscard]] std::string resolved_path_of(const SourceEntry& entry) const {
+    const SourceEntry* operand = &entry;
+    while (operand->parent() != nullptr) operand = operand->parent();
+    const std::string& start = operand_paths_.at(operand);
+    return operand == &entry ? start : start + '/' + entry.path().substr(operand->name().size());
+  }
+
   void remove_operand(const SourceEntry& entry) {
     if (!is_path_component(last_component(entry.name()))) return;
-    remove_from(open_start_directory(entry.name()), entry.name(), entry);
+    const std::string& path = operand_paths_.at(&entry);
+    remove_from(open_start_directory(path), path, entry);
   }
 
   void remove_from(const Descriptor& directory, const std::string& name, const SourceEntry& entry) {
@@ -87,6 +120,7 @@ class SourceRemover {
     report(entry, "it holds entries that were not copied");
   }
 
+  std::map<const SourceEntry*, std::string> operand_paths_;
   std::optional<OpenedDirectory> directory_;  // The parent of the latest entry stays open for its siblings.
   std::set<const SourceEntry*> directories_to_keep_;
   std::vector<Problem> leftovers_;
@@ -95,7 +129,7 @@ class SourceRemover {
 }  // namespace
 
 std::vector<Problem> remove_sources(const SourceTree& sources, const std::atomic<bool>& cancel) {
-  SourceRemover remover;
+  SourceRemover remover(sources);
   for (const SourceEntry& entry : boost::adaptors::reverse(sources)) {
     if (!cancel) {
       remover.remove(entry);

@@ -4,10 +4,14 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <set>
+#include <tuple>
+#include <utility>
 
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/log.hpp"
 
 namespace canny {
 namespace {
@@ -51,6 +55,47 @@ void check_no_overlap(const CopyItem& item, const Destination& destination) {
   }
 }
 
+// The device and the inode number of a directory.
+using DirectoryId = std::pair<dev_t, ino_t>;
+
+DirectoryId id_of_directory(const Path& path) {
+  const struct stat status = source_status((path / ".").string());
+  return {status.st_dev, status.st_ino};
+}
+
+// Returns the directory in which the item has the name of its copy. Returns nullopt if there is none, as for
+// `link/`, which gives the name of a symlink to a copy of a directory.
+std::optional<DirectoryId> directory_holding(const CopyItem& item) {
+  const Path entry = item.source.substr(0, item.source.find_last_not_of('/') + 1);
+  if (item.name.empty() || !is_same_file(source_status(item.source), entry)) return std::nullopt;
+  return id_of_directory(entry.parent_path());
+}
+
+// Removes each item that another item already copies to the same place, however the two are spelled. Two hard
+// links to one file are different sources, as they are for cp.
+void drop_repeated_items(std::vector<CopyItem>& items) {
+  std::set<DirectoryId> merged_directories;
+  for (const CopyItem& item : items) {
+    if (item.name.empty()) merged_directories.insert(id_of_directory(item.source));
+  }
+  std::set<std::tuple<std::string, dev_t, ino_t, std::optional<DirectoryId>>> seen;
+  std::vector<CopyItem> kept;
+  for (CopyItem& item : items) {
+    const struct stat source = source_status(item.source);
+    const auto holder = directory_holding(item);
+    // A directory has no hard links, so its inode alone identifies it.
+    const bool is_first =
+        seen.emplace(item.name, source.st_dev, source.st_ino, S_ISDIR(source.st_mode) ? std::nullopt : holder)
+            .second;
+    if (is_first && !(holder && merged_directories.contains(*holder))) {
+      kept.push_back(std::move(item));
+    } else {
+      log::warning("the source {} is named more than once, and is copied once", escape(item.source));
+    }
+  }
+  items = std::move(kept);
+}
+
 CopyPlan plan_into(const std::vector<std::string>& sources, const std::string& directory) {
   CopyPlan plan{Destination::find(directory), {}};
   for (const std::string& source : sources) plan.items.push_back({source, copy_name_of(source)});
@@ -80,6 +125,7 @@ CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& l
     plan = {Destination::find(Path(last).parent_path()), {{sources.front(), copy_name_of(last)}}};
   }
   for (const CopyItem& item : plan.items) check_no_overlap(item, plan.destination);
+  if (plan.items.size() > 1) drop_repeated_items(plan.items);
   return plan;
 }
 

@@ -26,6 +26,7 @@ enum class LastOperandMeaning {
 };
 
 // `last` is the last operand. Throws if a source is missing, or would be copied onto itself or into itself.
+// A source that the operands name several times gets one item, and a warning.
 CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last,
                    LastOperandMeaning meaning);
 

@@ -44,8 +44,7 @@ bool SourceEntry::is_unchanged(const Attributes& current) const {
          (current.changed == changed_ || current.links != links_);
 }
 
-Descriptor SourceEntry::open() const {
-  const std::string whole = path();
+Descriptor SourceEntry::open_as(const std::string& whole) const {
   // O_NONBLOCK keeps the call from hanging if a FIFO has replaced the file.
   Descriptor opened = open_long_path(whole, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (!opened) throw IoError(errno, "read", whole);

@@ -27,7 +27,9 @@ class SourceEntry {
   // inode is the same.
   [[nodiscard]] bool is_unchanged(const Attributes& current) const;
   // Opens the file or directory for reading. Throws IoError if it no longer exists or has changed.
-  [[nodiscard]] Descriptor open() const;
+  [[nodiscard]] Descriptor open() const { return open_as(path()); }
+  // Does the same through another path to this entry.
+  [[nodiscard]] Descriptor open_as(const std::string& whole) const;
 
  private:
   const SourceEntry* parent_;

@@ -19,13 +19,32 @@ def test_a_copy_equals_that_of_cp(anyone, alice, workdir, assert_clean):
 @pytest.mark.parametrize("operands", [
     "src/f new", "src/f dir", "src/f dir/", "src/f dir/old", "src new", "src new/", "src dir", "src/ dir", "src/. dir",
     "src/. new", "src/sub/.. dir", "src/f src/sub src/link dir", "-T src dir", "src to-dir", "to-src dir",
-    "to-src/ dir", "src/link new", "src/f src/sub/hard dir", "-r src/sub dir"])
+    "to-src/ dir", "src/link new", "src/f src/sub/hard dir", "-r src/sub dir",
+    "src/f ./src/f src/sub/../f src/link src/link src/sub src/sub/ src/sub/hard dir", "src to-src/../src/ src/f dir",
+    "src/link src/. to-src/. dir"])
 def test_operands_mean_what_they_do_to_cp(alice, workdir, operands):
     setup = ("mkdir -p src/sub dir/sub; echo 1 >src/f; ln src/f src/sub/hard; ln -s f src/link; chmod 750 src; "
              "echo 2 | tee dir/old dir/f >dir/sub/keep; ln -s dir to-dir; ln -s src to-src")
     for name, program in ("expected", "cp -a"), ("actual", "canny cp"):
         alice.sh(f"{setup}; {program} {operands}", cwd=alice.mkdir(workdir / name))
     assert_same_tree(workdir / "actual", workdir / "expected")
+
+
+def test_a_source_that_is_named_twice_is_listed_once_and_moved_once(alice, workdir, target):
+    alice.sh("mkdir d e; echo 1 | tee f d/g >e/h; ln -s e link")
+    operands = ["f", "./f", "d/g", "d", "d/", "link/h", "link"]
+    alice.run("cp", "-a", *operands, alice.mkdir(workdir / "expected"))
+    listed = alice.canny("cp", "--dry-run", "--json", *operands, target)
+    assert sorted(output["path"] for output in listed.json()["outputs"]) == names(workdir / "expected")
+    assert "./f is named more than once" in alice.canny("cp", "--move", *operands, target).stderr
+    assert_same_tree(target, workdir / "expected")
+    assert not any(os.path.lexists(workdir / name) for name in ("f", "d", "e/h", "link"))
+
+
+def test_times_before_1970_survive_a_held_copy(alice, workdir):
+    alice.sh("mkdir d; touch -d @-86400.25 d/f; ln -s f d/l; touch -h -d @-0.5 d/l d; cp -a d expected; "
+             "canny commit $(canny cp --hold d actual)")
+    assert_same_tree(workdir / "actual", workdir / "expected", times=True)
 
 
 @pytest.mark.parametrize("operands, expected", [
@@ -42,10 +61,12 @@ def test_a_missing_destination_appears_by_the_commit(alice, target, operands, ex
     ("--move link f", 64, "same file"), ("d d/e", 64, "into itself"), ("d/. d", 64, "same file"),
     (". new", 64, "into itself"), ("d f", 74, "Not a directory"), ("-T f d", 74, "Is a directory"),
     ("f d/f link", 74, "Not a directory"), ("--move f d/f new", 64, "earlier source"),
+    ("f f d/e/f new", 64, "earlier source"),
     ("--move --hold f new", 64, "--move"), ("--move --on-conflict=theirs f new", 64, "--move"),
     ("--move unreadable new", 74, "unreadable: Permission denied"), ("f closed/new", 74, "Permission denied")])
 def test_a_refused_copy_changes_nothing(alice, bob, target, assert_clean, operands, status, words):
-    alice.sh("mkdir -p d/e; echo 1 >f; echo 2 >d/f; ln -s f link; echo 3 >unreadable; chmod 0 unreadable", cwd=target)
+    alice.sh("mkdir -p d/e; echo 1 >f; echo 2 >d/f; ln f d/e/f; ln -s f link; echo 3 >unreadable; chmod 0 unreadable",
+             cwd=target)
     bob.mkdir(target / "closed")
     before = snapshot(target)
     for mode in ["--dry-run"], []:
