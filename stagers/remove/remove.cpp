@@ -55,7 +55,11 @@ std::optional<Operand> check_operand(const std::string& operand, const RemoveOpt
     throw IoError(errno, "remove", operand);
   }
   const bool is_directory = S_ISDIR(found.status.st_mode);
-  if (!is_directory && bare != operand) throw IoError(ENOTDIR, "remove", operand, "leave out the last slash");
+  if (!is_directory && bare != operand) {
+    // For rm, `file/` names nothing.
+    if (options.force && !S_ISLNK(found.status.st_mode)) return std::nullopt;
+    throw IoError(ENOTDIR, "remove", operand, "leave out the last slash");
+  }
   if (is_directory && !options.recursive)
     throw refusal(operand, "it is a directory", "-r removes directories");
 

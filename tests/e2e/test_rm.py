@@ -12,7 +12,8 @@ SETUP = "mkdir -p d/e x/y kept; touch f d/f d/e/f d-2 x/y/f kept/f; ln -s kept l
 
 @pytest.mark.parametrize("operands", [
     "f", "link", "-r link", "-r d", "-R d/", "-rf missing f/below d", "-f missing", "-f", "d/f x/y/f f",
-    "-rf d/e d d-2 d/f d", "link/f", "-r d/e/../f", "-r --one-file-system x"])
+    "-rf d/e d d-2 d/f d", "link/f", "-r d/e/../f", "-r --one-file-system x",
+    "-rf f ./f d/../f d-2/ x x/ link/f kept/f"])
 def test_operands_mean_what_they_do_to_rm(anyone, workdir, assert_clean, operands):
     for name, program in ("expected", "rm"), ("actual", "canny rm"):
         anyone.sh(f"{SETUP}; {program} {operands}", cwd=anyone.mkdir(workdir / name))
