@@ -57,17 +57,22 @@ archive_entry* LibArchive::next_header() {
   return entry;
 }
 
-std::optional<DataBlock> LibArchive::next_block() {
+std::optional<DataBlock> LibArchive::next_block(SpareBytes spare_bytes) {
   const void* data = nullptr;
   size_t size = 0;
   la_int64_t offset = 0;
   const int result = archive_read_data_block(get(), &data, &size, &offset);
+  const bool ignores_spare_bytes = spare_bytes == SpareBytes::ignore &&
+                                   (result == ARCHIVE_WARN || result == ARCHIVE_FAILED) &&
+                                   contains_text(error_text(), "ZIP compressed data is wrong size");
   // libarchive reports a wrong checksum only as a warning, so check() treats warnings as errors.
-  check(result == ARCHIVE_EOF ? ARCHIVE_OK : result);
+  check(result == ARCHIVE_EOF || ignores_spare_bytes ? ARCHIVE_OK : result);
   if (result == ARCHIVE_EOF) return std::nullopt;
   if (offset < 0) throw BadArchive("its data has a negative offset");
   return DataBlock{static_cast<uint64_t>(offset), {static_cast<const char*>(data), size}};
 }
+
+void LibArchive::skip_data() { check(archive_read_data_skip(get())); }
 
 template <class Call>
 int64_t LibArchive::catch_exceptions(const Call& call) noexcept {

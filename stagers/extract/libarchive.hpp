@@ -30,6 +30,12 @@ enum class NameCharset {
   utf8,
 };
 
+// Says what to do if the compressed data of a zip member ends before the size that its header gives.
+enum class SpareBytes {
+  refuse,
+  ignore,  // libarchive then may not check the member's size and checksum, so the caller must check them.
+};
+
 class LibArchive : Immovable {
  public:
   struct Source {
@@ -46,7 +52,9 @@ class LibArchive : Immovable {
   // Returns the next member's header, or null at the end of the archive. It stays valid until the next call.
   archive_entry* next_header();
   // Returns the next block of the member, or nullopt at its end. The bytes stay valid until the next call.
-  std::optional<DataBlock> next_block();
+  std::optional<DataBlock> next_block(SpareBytes spare_bytes = SpareBytes::refuse);
+  // Consumes the rest of the member, so that the next byte belongs to a header.
+  void skip_data();
 
  private:
   static la_ssize_t on_read(archive* handle, void* self, const void** buffer);

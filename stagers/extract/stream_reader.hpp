@@ -8,6 +8,7 @@
 
 #include "stagers/extract/archive_reader.hpp"
 #include "stagers/extract/decompress.hpp"
+#include "stagers/extract/tar_headers.hpp"
 
 namespace canny {
 
@@ -19,19 +20,26 @@ class StreamReader final : public ArchiveReader {
   std::optional<DataBlock> next_block() override { return archive_.next_block(); }
 
  private:
+  archive_entry* next_header();
   std::string_view next_bytes();
+  void record_headers(uint64_t end);
   void decode(std::string& name) const;
   void check_end_of_archive();
-  [[nodiscard]] std::optional<uint32_t> permissions_in_header() const;
+  [[nodiscard]] bool is_tar() const;
+  // Returns the number of decompressed bytes that libarchive has consumed.
+  [[nodiscard]] uint64_t consumed() const;
 
   ArchiveInput& input_;
   const Encoding* encoding_;
   ByteStream stream_;
-  std::string_view chunk_;    // The bytes that libarchive received last.
-  std::string before_chunk_;  // Up to one tar block of the bytes before chunk_.
-  uint64_t position_ = 0;     // The number of decompressed bytes so far.
-  uint64_t data_end_ = 0;     // The offset just after the last of those bytes that is not zero.
-  LibArchive archive_;
+  std::string_view chunk_;  // The bytes that libarchive received last.
+  uint64_t position_ = 0;   // The number of decompressed bytes so far.
+  uint64_t data_end_ = 0;   // The offset just after the last of those bytes that is not zero.
+  // While libarchive reads the headers of a member, this is the offset of their first byte.
+  std::optional<uint64_t> headers_start_ = 0;
+  std::string headers_;  // The bytes of the latest headers.
+  TarHeaders tar_headers_;
+  LibArchive archive_;  // Its constructor already calls next_bytes(), so it must come last.
 };
 
 }  // namespace canny
