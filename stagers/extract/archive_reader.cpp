@@ -34,7 +34,8 @@ class SevenZipReader final : public ArchiveReader {
 std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
 bool starts_as_zip(std::string_view head) {
-  return head.starts_with("PK\3\4") || head.starts_with("PK\5\6") || head.starts_with("PK\7\x08");
+  return head.starts_with("PK\3\4") || head.starts_with("PK\5\6") || head.starts_with("PK\7\x08") ||
+         head.starts_with("PK00PK\3\4");
 }
 
 std::unique_ptr<ArchiveReader> open_zip(ArchiveInput& input, const Encoding* encoding) {
@@ -58,6 +59,14 @@ std::unique_ptr<ArchiveReader> ArchiveReader::open(ArchiveInput& input, const En
     input.make_seekable(scratch);
     if (auto zip = open_zip(input, encoding)) return zip;
     throw BadArchive("it is a zip without its directory, so it is cut off");
+  }
+  // Padding before a zip would look like an empty tar archive. The offsets in such a zip count the padding,
+  // unlike those in a zip that is a member of a tar whose first header has been overwritten with zeros.
+  if (input.is_seekable() && head.find_first_not_of('\0') == std::string_view::npos) {
+    auto directory = ZipDirectory::read(input);
+    if (directory && directory->start() == 0) {
+      return std::make_unique<ZipReader>(input, std::move(*directory), encoding);
+    }
   }
   const bool is_tar = head.size() > tar_magic_offset && head.substr(tar_magic_offset).starts_with("ustar");
   try {

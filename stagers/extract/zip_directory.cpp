@@ -2,6 +2,7 @@
 #include "stagers/extract/zip_directory.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -17,8 +18,12 @@ constexpr size_t end_size = 22;
 constexpr size_t locator_size = 20;
 constexpr size_t end64_size = 56;
 constexpr size_t record_size = 46;
+constexpr size_t attributes_offset = 38;
 constexpr size_t local_header_size = 30;
 constexpr size_t max_uint16 = 0xffff;
+// A comment of up to 65,535 bytes, or padding, can follow the end record. unzip searches a little less than
+// this.
+constexpr size_t end_search_size = 80 * kib;
 // This value means that the real number is in the zip64 field.
 constexpr uint64_t zip64_placeholder = 0xffff'ffff;
 constexpr uint64_t zip64_field = 0x0001;
@@ -73,14 +78,22 @@ struct DirectorySummary {
   bool is_split = false;
 };
 
-// Returns the offset of the end record. A comment of up to 65,535 bytes can follow that record.
-std::optional<uint64_t> find_end(ArchiveInput& input) {
-  const uint64_t start = input.size() - std::min<uint64_t>(input.size(), end_size + max_uint16);
-  const std::string tail = read_up_to(input, start, end_size + max_uint16);
+// Returns the offset of the last end record before the offset `limit`.
+std::optional<uint64_t> find_end(ArchiveInput& input, uint64_t limit) {
+  const uint64_t start = limit - std::min<uint64_t>(limit, end_search_size);
+  const std::string tail = read_up_to(input, start, limit - start);
   if (tail.size() < end_size) return std::nullopt;
   const size_t found = tail.rfind("PK\5\6", tail.size() - end_size);
   if (found == std::string::npos) return std::nullopt;
   return start + found;
+}
+
+// Returns true if the zip that starts at this offset is only a member of a larger zip, whose own directory
+// has been cut off. A zip that directly follows another whole zip is no such member.
+bool is_member_of_cut_zip(ArchiveInput& input, uint64_t start) {
+  if (start == 0 || read_up_to(input, 0, 4) != "PK\3\4") return false;
+  const auto end = find_end(input, start);
+  return !end || *end + end_size + read_little_endian(read_up_to(input, *end, end_size), 20, 2) != start;
 }
 
 DirectorySummary read_summary(ArchiveInput& input, uint64_t end) {
@@ -115,13 +128,15 @@ ZipDirectory::Record parse_record(std::string_view bytes) {
     return narrow == zip64_placeholder ? read_little_endian(extra_field(extra, zip64_field), 8 * wide++, 8)
                                        : narrow;
   };
-  widened(24);
   ZipDirectory::Record record{.size = static_cast<uint32_t>(size)};
+  record.is_empty = widened(24) == 0;
   record.compressed_size = widened(20);
   record.offset = widened(42);
   record.system = static_cast<uint8_t>(read_little_endian(bytes, 5, 1));
+  record.is_compressed = read_little_endian(bytes, 10, 2) != 0;
+  record.dos_time = static_cast<uint32_t>(read_little_endian(bytes, 12, 4));
   record.checksum = static_cast<uint32_t>(read_little_endian(bytes, 16, 4));
-  record.attributes = static_cast<uint32_t>(read_little_endian(bytes, 38, 4));
+  record.attributes = static_cast<uint32_t>(read_little_endian(bytes, attributes_offset, 4));
   record.is_utf8 = (read_little_endian(bytes, 8, 2) & utf8_flag) != 0;
 
   const std::string_view unicode = extra_field(extra, unicode_path_field);
@@ -161,13 +176,19 @@ std::string end_records(uint64_t count, uint64_t size, uint64_t offset) {
 
 }  // namespace
 
-uint32_t zip_checksum(std::string_view bytes) {
+uint32_t zip_checksum(std::string_view bytes, uint32_t before) {
+  // For a null pointer, zlib would return 0.
+  if (bytes.empty()) return before;
   return static_cast<uint32_t>(
-      crc32_z(0, static_cast<const Bytef*>(static_cast<const void*>(bytes.data())), bytes.size()));
+      crc32_z(before, static_cast<const Bytef*>(static_cast<const void*>(bytes.data())), bytes.size()));
 }
 
 uint32_t ZipDirectory::Record::unix_mode() const {
   return system == unix_like || system == darwin ? attributes >> 16U : 0;
+}
+
+bool ZipDirectory::Record::is_symlink() const {
+  return system == unix_like && S_ISLNK(unix_mode()) && !is_empty;
 }
 
 bool ZipDirectory::Record::is_from_dos() const {
@@ -175,7 +196,7 @@ bool ZipDirectory::Record::is_from_dos() const {
 }
 
 std::optional<ZipDirectory> ZipDirectory::read(ArchiveInput& input) {
-  const auto end = find_end(input);
+  const auto end = find_end(input, input.size());
   if (!end) return std::nullopt;
   const DirectorySummary summary = read_summary(input, *end);
   if (summary.is_split)
@@ -185,6 +206,7 @@ std::optional<ZipDirectory> ZipDirectory::read(ArchiveInput& input) {
   ZipDirectory directory;
   directory.end_ = summary.position - summary.size;
   directory.start_ = directory.end_ - summary.offset;
+  if (is_member_of_cut_zip(input, directory.start_)) return std::nullopt;
   directory.read_index(input, summary.size);
   directory.count_ = directory.index_.size();
   const uint64_t count = directory.count_;
@@ -243,8 +265,10 @@ ZipDirectory::Batch ZipDirectory::take_batch(ArchiveInput& input) {
     bytes += read_up_to(input, position, size);
     if (bytes.size() != wanted) throw_damaged();
   }
-  for (std::string_view rest = bytes; !rest.empty(); rest.remove_prefix(batch.records.back().size)) {
-    batch.records.push_back(parse_record(rest));
+  constexpr std::string_view regular_file("\0\0\xa4\x81", 4);  // These attributes mean the mode 0100644.
+  for (size_t start = 0; start < bytes.size(); start += batch.records.back().size) {
+    batch.records.push_back(parse_record(std::string_view(bytes).substr(start)));
+    bytes.replace(start + attributes_offset, regular_file.size(), regular_file);
   }
   bytes += end_records(batch.records.size(), bytes.size(), end_ - start_);
   return batch;

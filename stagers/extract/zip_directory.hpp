@@ -24,19 +24,24 @@ class ZipDirectory {
     uint64_t compressed_size = 0;
     uint32_t attributes = 0;
     uint32_t checksum = 0;
-    uint32_t size = 0;  // The size of this record in the directory.
+    uint32_t size = 0;      // The size of this record in the directory.
+    uint32_t dos_time = 0;  // The date is in the upper half, and the time of day in the lower half.
     uint8_t system = 0;
+    bool is_compressed = false;
+    bool is_empty = false;
     bool is_utf8 = false;
 
     // Returns the file type and permissions, or 0 if the member comes from a system that has no Unix modes.
     [[nodiscard]] uint32_t unix_mode() const;
+    [[nodiscard]] bool is_symlink() const;
     [[nodiscard]] bool is_from_dos() const;
   };
 
   struct Batch {
     // The records are in the order of their data, which is the order in which libarchive returns the members.
     std::vector<Record> records;
-    // The input from start() to end(), followed by these bytes, is a zip that has only these members.
+    // The input from start() to end(), followed by these bytes, is a zip that has only these members. They
+    // all have the mode of a regular file there, because libarchive skips the data of any other type.
     std::string trailer;
   };
 
@@ -71,7 +76,8 @@ class ZipDirectory {
   uint64_t end_ = 0;
 };
 
-// Returns the CRC-32 of the bytes, which is the checksum that zip uses.
-uint32_t zip_checksum(std::string_view bytes);
+// Returns the CRC-32 of the bytes, which is the checksum that zip uses. `before` is the checksum of any
+// bytes that precede them.
+uint32_t zip_checksum(std::string_view bytes, uint32_t before = 0);
 
 }  // namespace canny

@@ -16,11 +16,12 @@ class ZipReader final : public ArchiveReader {
   ZipReader(ArchiveInput& input, ZipDirectory directory, const Encoding* encoding);
 
   std::optional<ArchiveMember> next_member() override;
-  std::optional<DataBlock> next_block() override { return archive_.value().next_block(); }
+  std::optional<DataBlock> next_block() override;
   [[nodiscard]] std::optional<uint64_t> member_count() const override { return directory_.count(); }
 
  private:
   std::string name_of(const ZipDirectory::Record& record);
+  std::string read_link_text(const ZipDirectory::Record& record);
 
   ArchiveInput& input_;
   ZipDirectory directory_;
@@ -28,6 +29,7 @@ class ZipReader final : public ArchiveReader {
   std::optional<Encoding> fallback_;
   std::vector<ZipDirectory::Record> batch_;
   size_t next_ = 0;
+  uint32_t checksum_ = 0;              // The checksum of the current member's data so far.
   std::optional<LibArchive> archive_;  // This reader sees only the members of the current batch.
 };
 
