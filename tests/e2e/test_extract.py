@@ -1,5 +1,7 @@
 """canny extract leaves what GNU tar and unzip would."""
+import bz2
 import gzip
+import lzma
 import os
 import struct
 import tarfile
@@ -8,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from support import GIB, MIB, PROJECT_GID, assert_same_tree, names, require, snapshot
-from support.archives import (DOS, TRAILING_SIZES_FLAG, UTF8_FLAG, ZipMember, directory, hard_link, member, symlink,
-                              tar_of, unicode_path, zip_of)
+from support.archives import (DOS, TRAILING_SIZES_FLAG, UTF8_FLAG, ZipMember, directory, hard_link, member, pax_header,
+                              symlink, tar_of, unicode_path, with_mode_field, zip_of)
 from support.samples import varied_tree
 
 
@@ -90,6 +92,74 @@ def test_either_name_of_a_linked_file_in_a_cpio_has_its_contents(alice, target, 
     require("cpio")
     alice.sh(f"echo data >a; ln a b; ls a b | cpio -o -H newc | canny extract - -C target --member {kept}")
     assert names(target) == [kept] and (target / kept).read_text() == "data\n"
+
+
+def test_global_pax_headers_apply_as_in_gnu_tar(root, workdir):
+    compare_with_tar(root, workdir, tar_of(
+        pax_header("g", comment="commit", mtime=5.25, atime=1, uid=7, gid=8), member("global", uname="root"),
+        directory("d"), symlink("l", "d"), member("long" * 30, bytes(300_000)),
+        pax_header("x", mtime=6, uid=9), member("own", uname="daemon"), member("global again"),
+        pax_header("g", comment="x" * 300_000, gid=10, uname="daemon"), member("replaced", uname="bin"),
+        pax_header("g", path="renamed", linkpath="d"), symlink("a", "b"),
+        pax_header("x", path="own name", linkpath="own text", uname="daemon"), symlink("a", "b"),
+        pax_header("g", comment="no member follows")))
+
+
+def test_times_before_1970_survive_a_held_transaction(alice, workdir):
+    members = [member("base-256", mtime=-86400), directory("d", mtime=-2**31)]
+    for time in "-86400.25", "-0.5", "-1", "-1.0000000001", "-1.9999999999", "1.9999999999":
+        members += [pax_header("x", mtime=time), member(f"at {time}")]
+    (workdir / "a.tar").write_bytes(tar_of(*members, pax_header("g", mtime="-7.75"), symlink("l", "d")))
+    compare(alice, workdir, "tar xf ../a.tar", "canny commit $(canny extract --hold ../a.tar)")
+
+
+def test_a_zip_time_before_1970_is_not_taken_for_one_after_2038(alice, workdir):
+    alice.sh("touch -d 1960-01-01 early; touch -d '2040-01-01 0:0:1' late; zip -q a.zip early late")
+    compare(alice, workdir, "TZ=EST5 unzip -q ../a.zip", "TZ=EST5 canny extract ../a.zip")
+    assert (workdir / "actual/early").stat().st_mtime == (workdir / "expected/early").stat().st_mtime
+    assert (workdir / "actual/late").stat().st_mtime == (workdir / "late").stat().st_mtime
+
+
+def test_only_the_permissions_in_a_tars_mode_field_count(anyone, workdir):
+    fields = [b"0100644\0", b"0040755\0", b"0120600\0", b"77770750", b"\x80\0\0\1\0\1\x81\xa4", b"\0" b"000644\0"]
+    headers = [with_mode_field(tar_of(make(f"{make.__name__}{number}")), field)[:512]
+               for number, field in enumerate(fields) for make in (member, directory)]
+    compare_with_tar(anyone, workdir, b"".join(headers) + bytes(1024))
+
+
+def test_a_zip_member_of_an_odd_type_is_a_regular_file(alice, workdir):
+    modes = [0o644, 0o10600, 0o20644, 0o40755, 0o60640, 0o140755, 0o170644]
+    (workdir / "a.zip").write_bytes(zip_of(*(ZipMember(b"%o" % mode, b"data", mode=mode) for mode in modes),
+                                           ZipMember(b"empty link", mode=0o120755), ZipMember(b"d/", mode=0o100755)))
+    compare(alice, workdir, "unzip -q ../a.zip", "canny extract ../a.zip")
+
+
+@pytest.mark.parametrize("prefix, ours", [(bytes(4096), "../a.zip"), (b"PK00", "- < <(cat ../a.zip)")],
+                         ids=["file", "pipe"])
+def test_spare_bytes_in_and_around_a_zip_are_ignored(alice, workdir, prefix, ours):
+    members = [ZipMember(b"%d-%d-%d" % (method, flags, size), os.urandom(size), method=method, flags=flags,
+                         spare=b"\0spare" if method else b"", gap=b"gap")
+               for method in (0, 8, 12) for flags in (0, TRAILING_SIZES_FLAG) for size in (0, 9, 262_144)]
+    link = ZipMember(b"link", b"text", mode=0o120777, method=12, spare=b"\0")
+    (workdir / "a.zip").write_bytes(zip_of(*members, link, prefix=prefix) + bytes(65_536))
+    compare(alice, workdir, "unzip -q ../a.zip; touch -h -d @1 link", f"canny extract {ours}; touch -h -d @1 link")
+
+
+def test_padding_and_long_windows_are_accepted_as_by_tar(alice, workdir):
+    require("zstd")
+    (workdir / "a.bz2").write_bytes(bz2.compress(tar_of(member("bz2", b"1"))) + b"garbage")
+    (workdir / "a.xz").write_bytes(lzma.compress(tar_of(member("xz", b"2")) + b"garbage", preset=0) + bytes(512))
+    # zstd keeps the whole window only if it does not know the size of its input.
+    alice.sh(r"printf 'P*M\x18\1\0\0\0x' >a.zst; cat | zstd -1 --long=31 >>a.zst",
+             stdin=tar_of(member("zst", b"3" * MIB)))
+    compare(alice, workdir, "tar xf ../a.bz2; tar xf ../a.xz; tar -I 'zstd --long=31' -xf ../a.zst",
+            "canny extract ../a.bz2 ../a.xz ../a.zst")
+
+
+def test_an_archive_or_a_pattern_may_be_named_twice(alice, workdir):
+    (workdir / "a.tar").write_bytes(tar_of(directory("d"), member("d/f", b"1"), hard_link("d/h", "d/f"), member("g")))
+    compare(alice, workdir, "tar xf ../a.tar d; tar xf ../a.tar d",
+            "canny extract ../a.tar .././a.tar --member d --member d --member ./d/f")
 
 
 def test_later_duplicates_win(anyone, workdir):

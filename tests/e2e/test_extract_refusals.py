@@ -8,11 +8,17 @@ import tarfile
 import pytest
 
 from support import MIB, assert_same_tree, names, require, snapshot
-from support.archives import DOS, ZipMember, directory, flipped, hard_link, member, symlink, tar_of, zip_of
+from support.archives import DOS, ZipMember, directory, flipped, hard_link, member, pax_header, symlink, tar_of, zip_of
 
 NOISE = random.Random(1).randbytes(40_000)
 TAR = tar_of(member("first", b"1"), member("second", NOISE), member("third", b"3"))
 ZIP = zip_of(ZipMember(b"first", b"1"), ZipMember(b"second", NOISE, method=8), ZipMember(b"third", b"3"))
+
+
+def zstd_frame(window_log):
+    """TAR as one uncompressed block, followed by a checksum that is wrong."""
+    header = b"\x28\xb5\x2f\xfd\x04" + bytes([(window_log - 10) << 3])
+    return header + (len(TAR) << 3 | 1).to_bytes(3, "little") + TAR + bytes(4)
 
 
 @pytest.fixture
@@ -87,12 +93,22 @@ def test_absolute_names_and_replaced_links_stay_inside(alice, target, outside):
     "tar cut between members": (TAR[:1024], "after member first: it is cut off"),
     "tar header": (flipped(TAR, 1030), "after member first: Damaged"),
     "tar header of zeros": (TAR[:1024] + bytes(512) + TAR[1536:], "overwritten with zeros"),
+    "tar cut after a global header": (tar_of(member("f"), pax_header("g", comment="x"))[:1536], "it is cut off"),
+    "global header": (tar_of(member("pax", b"99 mtime=5\n", type=b"g"), member("f")), "pax header is damaged"),
+    "pax time": (tar_of(pax_header("x", mtime="soon"), member("f")), "invalid mtime"),
+    "tar of a zip without its header": (bytes(512) + tar_of(member("inner.zip", ZIP))[512:], "overwritten with zeros"),
     "damaged tar of a zip": (flipped(tar_of(member("inner.zip", ZIP)), 3), "damaged"),
     "gzip data": (flipped(gzip.compress(TAR), 20_000), "gzip data is damaged"),
     "gzip checksum cut": (gzip.compress(TAR)[:-4], "gzip data is cut off"),
     "bzip2 data": (flipped(bz2.compress(TAR), 20_000), "cannot extract archive"),
     "xz data": (flipped(lzma.compress(TAR), 20_000), "cannot extract archive"),
     "xz ending cut": (lzma.compress(TAR + bytes(MIB))[:-4], "cannot extract archive"),
+    "zstd window": (zstd_frame(32), "zstd window is larger than the limit of 2 GiB"),
+    "zstd checksum": (zstd_frame(31), "zstd data is damaged"),
+    "zstd checksum cut": (zstd_frame(31)[:-1], "zstd data is cut off"),
+    "zip of a zip cut": (zip_of(ZipMember(b"inner.zip", ZIP), ZipMember(b"last", NOISE))[:-500], "cut off"),
+    "zip checksum with spare bytes": (zip_of(ZipMember(b"f", NOISE, method=8, spare=b"\0", checksum=1)), "checksum"),
+    "zip checksum of nothing": (zip_of(ZipMember(b"f", checksum=1)), "checksum"),
     "zip cut": (ZIP[:-30], "cut off"),
     "zip data": (flipped(ZIP, 20_000), "member second: ZIP bad CRC"),
     "zip name": (flipped(ZIP, 31), "member first has another name"),

@@ -1,4 +1,5 @@
 """Builds archives member by member, including ones that no well-behaved program would write."""
+import bz2
 import io
 import struct
 import tarfile
@@ -28,6 +29,18 @@ def hard_link(name, original):
     return member(name, type=tarfile.LNKTYPE, linkname=str(original))
 
 
+def pax_header(kind, **records):
+    """A pax header as a member of its own. Its kind is "g" for all later members, or "x" for the next one."""
+    lines = [f" {keyword}={value}\n".encode() for keyword, value in records.items()]
+    return member("pax", b"".join(b"%07d" % (7 + len(line)) + line for line in lines), type=kind.encode())
+
+
+def with_mode_field(archive, field):
+    """Overwrites the mode in the first header of a tar, because tarfile would drop its high bits."""
+    header = archive[:100] + field + archive[108:148] + b" " * 8 + archive[156:512]
+    return header[:148] + b"%06o\0" % sum(header) + header[155:] + archive[512:]
+
+
 def tar_of(*members, dialect=tarfile.GNU_FORMAT):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=dialect) as archive:
@@ -37,13 +50,19 @@ def tar_of(*members, dialect=tarfile.GNU_FORMAT):
 
 
 class ZipMember:
-    """The name is bytes. The data is deflated under method 8, and stored as it is under any other."""
+    """The name is bytes. The data is compressed under methods 8 and 12, and stored as it is under any other.
 
-    def __init__(self, name, data=b"", system=UNIX, mode=0o100644, dos_attributes=0, flags=0, method=0, extra=b""):
+    The spare bytes count as compressed data. The gap follows the member, and does not belong to it.
+    """
+
+    def __init__(self, name, data=b"", system=UNIX, mode=0o100644, dos_attributes=0, flags=0, method=0, extra=b"",
+                 spare=b"", gap=b"", checksum=None):
         self.name, self.system, self.flags, self.method, self.extra = name, system, flags, method, extra
         self.attributes = (mode << 16 if system == UNIX else 0) | dos_attributes
-        self.packed = zlib.compress(data)[2:-4] if method == 8 else data
-        self.sums = (zlib.crc32(data), len(self.packed), len(data))
+        packed = zlib.compress(data)[2:-4] if method == 8 else bz2.compress(data) if method == 12 else data
+        self.packed = packed + spare
+        self.sums = (zlib.crc32(data) if checksum is None else checksum, len(self.packed), len(data))
+        self.gap = gap
 
     def _fields(self, sums, extra):
         return struct.pack("<5H3I2H", 45, self.flags, self.method, 0x6000, 0x5021, *sums, len(self.name), len(extra))
@@ -63,12 +82,12 @@ class ZipMember:
                 + struct.pack("<3H2I", 0, 0, 0, self.attributes, offset) + self.name + extra)
 
 
-def zip_of(*members, comment=b"", overlapping=False, order=1):
+def zip_of(*members, comment=b"", overlapping=False, order=1, prefix=b""):
     """An order of -1 lists the members backwards in the directory."""
-    body, listed = b"", []
+    body, listed = prefix, []
     for entry in members:
         listed.append(entry.central(0 if overlapping else len(body)))
-        body += entry.local()
+        body += entry.local() + entry.gap
     records = b"".join(listed[::order])
     end = struct.pack("<4H2IH", 0, 0, len(members), len(members), len(records), len(body), len(comment))
     return body + records + b"PK\5\6" + end + comment
