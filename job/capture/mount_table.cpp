@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "job/process/proc_ids.hpp"
 #include "job/protocol/mounter.hpp"
 #include "txn/base/paths.hpp"
 
@@ -49,7 +50,7 @@ std::optional<Path> view_containing(const Path& path) {
 }
 
 bool has_view_at(pid_t process, const Path& path) {
-  const std::vector<MountEntry> mounts = MountEntry::all(std::to_string(process));
+  const std::vector<MountEntry> mounts = MountEntry::all(std::to_string(pid_in_proc(process)));
   // An empty table means that the table could not be read, which proves nothing.
   return mounts.empty() || std::ranges::any_of(mounts, [&](const MountEntry& mount) {
            return mount.type == protocol::view_type && mount.point == path;

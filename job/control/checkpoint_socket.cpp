@@ -7,6 +7,7 @@
 #include "job/process/environment.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/proc_files.hpp"
+#include "job/process/proc_ids.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
@@ -21,7 +22,8 @@ constexpr const char* not_in_job_reply = "stranger";
 constexpr const char* failed_reply = "failed";  // The exit status and the message follow.
 
 bool is_descendant(pid_t pid) {
-  while (pid > 0 && pid != ::getpid()) pid = static_cast<pid_t>(parse_number(proc_status_field(pid, "PPid")));
+  while (pid > 0 && pid != ::getpid())
+    pid = pid_from_proc(static_cast<pid_t>(parse_number(proc_status_field(pid, "PPid"))));
   return pid > 0;
 }
 

@@ -10,6 +10,7 @@
 #include "job/launch/monitor_processes.hpp"
 #include "job/launch/signal_forwarder.hpp"
 #include "job/process/poll_set.hpp"
+#include "job/process/proc_ids.hpp"
 #include "job/process/signals.hpp"
 #include "txn/base/descriptor.hpp"
 
@@ -50,7 +51,7 @@ class JobProcess : Immovable {
   [[nodiscard]] pid_t namespace_holder() const { return subreaper_.pid; }
   // Translates a path in the job's mount namespace to a path that this process can open.
   [[nodiscard]] Path path_from_outside(const Path& path) const {
-    return "/proc/" + std::to_string(subreaper_.pid) + "/root" + path.native();
+    return "/proc/" + std::to_string(pid_in_proc(subreaper_.pid)) + "/root" + path.native();
   }
 
   // Sends SIGTERM to all processes of the job, and SIGKILL to those that still run after the grace period.

@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 
+#include "job/process/proc_ids.hpp"
 #include "txn/base/descriptor.hpp"
 
 namespace canny {
@@ -22,7 +23,7 @@ bool is_among(pid_t pid, std::span<const pid_t> pids) { return std::ranges::find
 
 std::span<pid_t> list_children(pid_t parent, std::span<pid_t> buffer) noexcept {
   std::array<char, 64> path{};
-  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{0}/task/{0}/children", parent);
+  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{0}/task/{0}/children", pid_in_proc(parent));
   const Descriptor file(::open(path.data(), O_RDONLY | O_CLOEXEC));
 
   size_t count = 0;
@@ -34,6 +35,7 @@ std::span<pid_t> list_children(pid_t parent, std::span<pid_t> buffer) noexcept {
         pid = pid * 10 + (letter - '0');
         continue;
       }
+      pid = pid_from_proc(pid);
       if (pid > 0 && count < buffer.size()) buffer[count++] = pid;
       pid = 0;
     }

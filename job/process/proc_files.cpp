@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 
+#include "job/process/proc_ids.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 
@@ -26,7 +27,7 @@ std::string read_whole_file(const std::string& path) {
 }
 
 std::string proc_status_field(pid_t pid, const std::string& key) {
-  const std::string status = read_whole_file("/proc/" + std::to_string(pid) + "/status");
+  const std::string status = read_whole_file("/proc/" + std::to_string(pid_in_proc(pid)) + "/status");
   const std::string label = "\n" + key + ":\t";
   const size_t found = status.find(label);
   if (found == std::string::npos) return {};
