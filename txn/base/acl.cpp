@@ -39,6 +39,17 @@ uint32_t permissions_of(const std::string& acl) {
   return permissions;
 }
 
+bool has_unmapped_id(const std::string& acl) {
+  posix_acl_xattr_entry entry{};
+  for (size_t offset = sizeof(posix_acl_xattr_header); offset + sizeof entry <= acl.size();
+       offset += sizeof entry) {
+    std::memcpy(&entry, &acl[offset], sizeof entry);
+    const int tag = le16toh(entry.e_tag);
+    if ((tag == ACL_USER || tag == ACL_GROUP) && entry.e_id == UINT32_MAX) return true;
+  }
+  return false;
+}
+
 std::string with_permissions(std::string acl, uint32_t permissions) {
   unsigned shift = 9;
   for (const size_t offset : mode_offsets(acl)) {

@@ -22,6 +22,10 @@ std::string with_permissions(std::string acl, uint32_t permissions);
 // Returns true if the permission bits express the whole POSIX ACL. A file system does not store such an ACL.
 bool is_trivial(const std::string& acl);
 
+// Returns true if the POSIX ACL names a user or group that has no id in the reader's user namespace. Such an
+// ACL cannot be set on another file.
+bool has_unmapped_id(const std::string& acl);
+
 // Returns a POSIX ACL that is equivalent to `mode`, with one more entry, which gives the user `uid` the
 // permissions in `access` (a combination of R_OK, W_OK and X_OK).
 std::string from_mode_and_user(uint32_t mode, uint32_t uid, uint32_t access);

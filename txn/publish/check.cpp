@@ -17,6 +17,7 @@
 #include "txn/base/attributes.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/compare.hpp"
 #include "txn/publish/foreign_slots.hpp"
@@ -157,6 +158,18 @@ class Checker {
     has_cancelled_ = true;
   }
 
+  // The job may have run in another user namespace than this commit. There it may have seen an id as the
+  // overflow id, or every id under another number, and then only the change time can show a new owner.
+  [[nodiscard]] bool may_have_same_ids(const Attributes& seen, const Attributes& now) const {
+    const NamespaceIds& ids = NamespaceIds::of_this_process();
+    const auto may_be_same = [](const IdMap& map, uint32_t then, uint32_t here) {
+      return then == here || then == map.overflow() || map.may_be_unmapped(here);
+    };
+    if (may_be_same(ids.users, seen.uid, now.uid) && may_be_same(ids.groups, seen.gid, now.gid)) return true;
+    const std::optional<uint32_t> owner = manifest_.header().file_owner;
+    return owner && owner != manifest_.directory().metadata().stat().uid;
+  }
+
   // Returns true if the old entry is still as the job saw it, in all respects that matter for its change.
   [[nodiscard]] bool is_as_expected(const PlanEntry& entry, const Attributes& now) const {
     if (now.type() != entry.type) return false;
@@ -176,7 +189,7 @@ class Checker {
     const UndoHistory& history = manifest_.undo_history();
     const FileTimes expected = history.expected_times(seen);
     const bool knows_change_time = history.is_complete() && now.links == 1 && seen.links == 1;
-    return now.size == seen.size && now.mode == seen.mode && now.uid == seen.uid && now.gid == seen.gid &&
+    return now.size == seen.size && now.mode == seen.mode && may_have_same_ids(seen, now) &&
            now.modified == expected.modified && (!knows_change_time || now.changed == expected.changed);
   }
 

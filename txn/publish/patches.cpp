@@ -20,6 +20,7 @@
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/storage/directory_cache.hpp"
@@ -133,6 +134,15 @@ void write_patch(const File& file, PlanProgress& progress, const Patch& patch, u
     size = std::max(size, patch.written.back().end() + shift);
   }
   if (size != patch.size + shift) file.truncate(patch.size + shift);
+}
+
+// A write by root keeps the set-id bits. So if the job's write has cleared them, they must go before the new
+// bytes arrive.
+void drop_cleared_set_id(const File& file, const AttributeChange& wanted) {
+  if (::geteuid() != 0 || !wanted.permissions) return;
+  const Attributes now = file.metadata().stat();
+  const uint32_t cleared = now.mode & (S_ISUID | S_ISGID) & ~*wanted.permissions;
+  if (cleared != 0 && is_root_over(now)) file.metadata().set_permissions(now.permissions() & ~cleared);
 }
 
 bool frees_space(const Patch& patch) {
@@ -255,6 +265,7 @@ void apply_patch(Manifest& manifest, const Plan& plan, PlanProgress& progress, E
     const auto start =
         patch.is_append ? start_of_append(progress, progress.location(index), patch) : patch.old_size;
     File file = open_to_patch(manifest, progress, index);
+    drop_cleared_set_id(file, plan.entries[index].details->new_attributes);
     if (start) write_patch(file, progress, patch, *start);
     file.sync();
     file.close();

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "txn/base/error.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/base/log.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -93,6 +94,11 @@ void MetadataHandle::apply_if_permitted(AttributeChange change) const {
   std::call_once(once, [] {
     log::warning("the target refuses a change of owner or group, so the output keeps its own");
   });
+  // A program must not run with other ids than those that it was meant to have.
+  if (const Attributes kept = stat(); change.permissions && kept.is_file()) {
+    if (change.uid.value_or(kept.uid) != kept.uid) *change.permissions &= ~uint32_t{S_ISUID};
+    if (change.gid.value_or(kept.gid) != kept.gid) *change.permissions &= ~uint32_t{S_ISGID};
+  }
   change.uid.reset();
   change.gid.reset();
   apply(change);
@@ -136,7 +142,7 @@ void MetadataHandle::apply_times(const AttributeChange& change) const {
   int result = storage_->set_times(fd_, name_, change.accessed, change.modified);
   // Only a file's owner may set arbitrary times. So on another user's file, the job itself can only have set
   // the current time.
-  if (result == -EPERM && stat().uid != ::geteuid()) result = storage_->set_times(fd_, name_, {}, {});
+  if (result == -EPERM && !is_own(stat())) result = storage_->set_times(fd_, name_, {}, {});
   throw_if_failed(result, "set the times of");
 }
 

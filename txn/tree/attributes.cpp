@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "txn/base/acl.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -41,8 +42,9 @@ void inherit_group(Inode& inode, const Inode& directory, uint32_t callers_group)
   const bool is_setgid = (directory.attributes.mode & S_ISGID) != 0;
   inode.attributes.gid = is_setgid ? directory.attributes.gid : callers_group;
   if (is_setgid && inode.dir) inode.attributes.mode |= S_ISGID;
-  inode.change.dirty.gid =
-      directory.dir->properties.sets_group || (!is_setgid && callers_group != ::getegid());
+  // Another user's entry must not fall back to this process's group, wherever it is staged.
+  inode.change.dirty.gid = directory.dir->properties.sets_group || inode.change.dirty.uid ||
+                           (!is_setgid && callers_group != ::getegid());
   if (directory.dir->properties.sets_group && inode.dir) inode.change.dirty.permissions = true;
 }
 
@@ -93,7 +95,7 @@ void set_owner_and_times(Inode& inode, const AttributeChange& change) REQUIRES(t
 
 void require_permission(const Inode& inode, const AttributeChange& change) REQUIRES(tree_mutex) {
   const uint32_t user = ::geteuid();
-  if (user == 0) return;
+  if (is_root_over(inode.attributes) || (user == 0 && !inode.is_old())) return;
   const bool changes_owner = change.uid && change.uid != inode.attributes.uid;
   const bool changes_group = change.gid && change.gid != inode.attributes.gid;
   const bool needs_owner =
@@ -159,6 +161,24 @@ Inode& make_inode(ChangeTree& tree, const Inode& directory, const NewInode& what
                              .sets_acl = parent.properties.sets_acl};
   }
   return inode;
+}
+
+void set_inherited_explicitly(Inode& inode, Inherited what) {
+  inode.staging.is_stale = true;
+  inode.change.dirty.gid = true;
+  if (inode.attributes.is_symlink()) return;
+  inode.change.dirty.permissions = true;
+  if (inode.dir) inode.dir->properties.sets_group = true;
+  if (what == Inherited::group) return;
+  RareFields& rare = inode.rare_fields();
+  const auto set_again = [&](const std::string& key) {
+    const bool is_set = rare.xattrs && rare.xattrs->contains(key);
+    rare.xattr_changes[key] = is_set ? std::optional(rare.xattrs->at(key)) : std::nullopt;
+  };
+  set_again(acl::access_key);
+  if (!inode.dir) return;
+  set_again(acl::default_key);
+  inode.dir->properties.sets_acl = true;
 }
 
 void change_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const AttributeChange& change) {

@@ -11,6 +11,11 @@ namespace canny {
 // must have been probed.
 Inode& make_inode(ChangeTree& tree, const Inode& directory, const NewInode& what) REQUIRES(tree_mutex);
 
+enum class Inherited { group, group_and_acl };
+
+// Makes the shipper set what a new inode has inherited, so that it does not matter where the inode is staged.
+void set_inherited_explicitly(Inode& inode, Inherited what) REQUIRES(tree_mutex);
+
 void change_attributes(TreeContext& context, TreeLock& lock, Inode& inode, const AttributeChange& change)
     REQUIRES(tree_mutex);
 

@@ -1,6 +1,7 @@
 #include "txn/tree/direct.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -83,8 +84,11 @@ bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory) RE
     if (!may_create_on_target(*topmost_new())) return false;
     const std::string name(topmost_new()->names->text);
     const uint32_t permissions = topmost_new()->change.creation_mode | S_IRWXU;
+    const AttributeChange dirty = topmost_new()->dirty_attributes();
     const Attributes made = context.opener.in_directory(lock, above->id, [&](const Directory& parent) {
       parent.make_directory(name, permissions);
+      // The directory stays after a rollback, so it cannot wait for the commit to get its owner.
+      if (dirty.uid || dirty.gid) parent.at(name).apply_if_permitted({.uid = dirty.uid, .gid = dirty.gid});
       return parent.at(name).stat();
     });
     if (!above->dir->removed.contains(name))
@@ -153,6 +157,24 @@ File open_by_name(TreeContext& context, TreeLock& lock, Inode& inode, Access acc
   return context.opener.open_original(lock, inode, O_WRONLY | how);
 }
 
+// Creates a file that must belong to other ids than this process has. The file gets its set-id bits only
+// after those ids. If another process has just created the file, ESTALE makes the kernel look the name up
+// again, and check the caller's permission for that file.
+Attributes create_for_other_ids(const Directory& parent, const std::string& name, uint32_t permissions,
+                                AttributeChange owner) {
+  constexpr uint32_t set_id = S_ISUID | S_ISGID;
+  try {
+    const File file = parent.open_file(name, O_WRONLY | O_CREAT | O_EXCL, permissions & ~set_id);
+    if ((permissions & set_id) != 0)
+      owner.permissions = file.metadata().stat().permissions() | (permissions & set_id);
+    file.metadata().apply_if_permitted(owner);
+    return file.metadata().stat();
+  } catch (const IoError& error) {
+    if (error.code() == EEXIST) throw IoError(ESTALE, "create", name);
+    throw;
+  }
+}
+
 }  // namespace
 
 Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::string_view name,
@@ -166,12 +188,18 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
   }
   const uint32_t umask = directory.dir->properties.has_default_acl ? 0 : what.umask;
   const DirectoryRef parent = context.opener.directory(lock, directory.id);
+  const uint32_t permissions = what.mode & ALLPERMS & ~umask;
+  const bool has_other_ids =
+      what.uid.value_or(::geteuid()) != ::geteuid() || what.gid.value_or(::getegid()) != ::getegid();
+  const bool inherits_group = (directory.attributes.mode & S_ISGID) != 0;
+  const AttributeChange owner{.uid = what.uid, .gid = inherits_group ? directory.attributes.gid : what.gid};
   Attributes attributes;
   {
     const TreeUnlock unlocked(lock);
-    attributes = parent->open_file(std::string(name), O_WRONLY | O_CREAT, what.mode & ALLPERMS & ~umask)
-                     .metadata()
-                     .stat();
+    attributes =
+        has_other_ids
+            ? create_for_other_ids(*parent, std::string(name), permissions, owner)
+            : parent->open_file(std::string(name), O_WRONLY | O_CREAT, permissions).metadata().stat();
   }
   context.tree.direct_changes.note_created(path_on_target(directory, name));
   Dentry* const found = ChangeTree::find_name(directory, name);

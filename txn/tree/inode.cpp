@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "txn/base/acl.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
@@ -46,6 +48,11 @@ bool Inode::will_be_replaced() const {
 bool Inode::may_be_replaced() const {
   if (!change.is_edited || !change.was_overwritten || committed_name() == nullptr) return false;
   if (original.attributes->links != 1) return false;
+  if (!has_known_ids(*original.attributes)) return false;
+  if (rare && rare->xattrs) {
+    const auto access = rare->xattrs->find(acl::access_key);
+    if (access != rare->xattrs->end() && acl::has_unmapped_id(access->second)) return false;
+  }
   const uint32_t user = ::geteuid();
   return original.attributes->uid == user && (user == 0 || is_in_group(attributes.gid)) &&
          original.dentry->directory->dir->properties.is_writable;

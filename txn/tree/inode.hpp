@@ -68,7 +68,7 @@ struct RareFields {
   // OriginalLoader fills these in for an old inode, when they are first needed.
   std::optional<std::string> link_text;
   std::optional<Xattrs> xattrs;
-  // These are the rwx bits that the server grants to this user if they exceed the mode, and otherwise 0.
+  // These are the rwx bits that the server grants to this user.
   std::optional<uint8_t> granted;
   // This is the file as the job first saw it, if another process has changed the file since and the job has
   // read none of that change.
@@ -138,8 +138,8 @@ struct Inode {
 
   // The commit replaces an old file with a new one if the job did more than append to it, and none of its
   // original bytes are still needed. The new file must also be able to take the old one's place: this user
-  // owns the file, is in its group and may write to its directory, and the file has no other hard link. In
-  // all other cases, the commit patches the file in place.
+  // owns the file, is in its group and may write to its directory, the file has no other hard link, and all
+  // of its ids exist in this user namespace. In all other cases, the commit patches the file in place.
   [[nodiscard]] bool will_be_replaced() const REQUIRES(tree_mutex);
   // This is the same test, without the condition on the original bytes.
   [[nodiscard]] bool may_be_replaced() const REQUIRES(tree_mutex);

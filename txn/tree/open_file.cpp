@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "txn/base/id_map.hpp"
 #include "txn/base/process.hpp"
 #include "txn/tree/attributes.hpp"
 #include "txn/tree/direct.hpp"
@@ -51,7 +52,10 @@ void prepare_for_edit(TreeContext& context, TreeLock& lock, Inode& inode) REQUIR
   const auto may_write = [](const Directory& parent, const std::string& name) {
     return parent.at(name).allows(W_OK);
   };
-  if (inode.original.attributes->uid != ::geteuid() && !context.opener.at_original(lock, inode, may_write)) {
+  // may_be_replaced() must know whether the ACL names a user that has no id here.
+  if (!NamespaceIds::of_this_process().is_complete()) context.loader.xattrs(lock, inode);
+  if (inode.original.attributes->uid == ::geteuid() && inode.change.dirty.permissions) return;
+  if (!is_own(*inode.original.attributes) && !context.opener.at_original(lock, inode, may_write)) {
     throw IoError(EACCES, "write", ChangeTree::path_of(inode));
   }
 }

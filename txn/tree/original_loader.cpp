@@ -8,6 +8,7 @@
 #include "txn/api/tuning.hpp"
 #include "txn/base/acl.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
 
@@ -201,8 +202,7 @@ void OriginalLoader::probe(TreeLock& lock, Inode& directory) {
   if (dir.properties.is_probed) return;
   revalidate(lock, directory);
   const Attributes original = *directory.original.attributes;
-  bool is_writable =
-      original.uid == ::geteuid() && (original.mode & (S_IWUSR | S_IXUSR)) == (S_IWUSR | S_IXUSR);
+  bool is_writable = is_own(original) && (original.mode & (S_IWUSR | S_IXUSR)) == (S_IWUSR | S_IXUSR);
   if (!is_writable) {
     is_writable = opener_.at_original(lock, directory, [](const Directory& parent, const std::string& name) {
       return parent.at(name).allows(W_OK | X_OK);
@@ -237,12 +237,9 @@ void OriginalLoader::probe_umask(TreeLock& lock, Inode& directory) {
   dir.properties.is_umask_probed = true;
 }
 
-uint32_t OriginalLoader::granted_beyond_mode(TreeLock& lock, Inode& inode) {
-  const Attributes& attributes = inode.attributes;
-  const bool may_have_acl = inode.is_old() && (inode.is_file() || inode.dir) && !inode.change.is_direct;
-  if (!may_have_acl || attributes.uid == ::geteuid() || ::geteuid() == 0) return 0;
-  if (inode.rare_fields().granted) return *inode.rare->granted;
-  const uint32_t by_mode = (is_in_group(attributes.gid) ? attributes.mode >> 3U : attributes.mode) & 7U;
+uint32_t OriginalLoader::granted(TreeLock& lock, Inode& inode) {
+  if (!inode.is_old() || inode.attributes.is_symlink()) return S_IRWXO;
+  if (inode.rare_fields().granted && !inode.change.is_direct) return *inode.rare->granted;
   uint32_t granted = 0;
   ignore_missing([&]() REQUIRES(tree_mutex) {
     opener_.at_original(lock, inode, [&](const Directory& parent, const std::string& name) {
@@ -252,9 +249,21 @@ uint32_t OriginalLoader::granted_beyond_mode(TreeLock& lock, Inode& inode) {
       }
     });
   });
-  if ((granted & ~by_mode) == 0) granted = 0;
   inode.rare_fields().granted = granted;
   return granted;
+}
+
+uint32_t OriginalLoader::granted_beyond_mode(TreeLock& lock, Inode& inode) {
+  const Attributes& attributes = inode.attributes;
+  const bool may_have_acl = inode.is_old() && (inode.is_file() || inode.dir) && !inode.change.is_direct;
+  if (!may_have_acl || attributes.uid == ::geteuid() || ::geteuid() == 0) return 0;
+  // The view has its own way to show the permissions of an entry with an unmapped id.
+  const NamespaceIds& ids = NamespaceIds::of_this_process();
+  if (!ids.contain(attributes)) return 0;
+  const bool is_member = !ids.groups.may_be_unmapped(attributes.gid) && is_in_group(attributes.gid);
+  const uint32_t by_mode = (is_member ? attributes.mode >> 3U : attributes.mode) & 7U;
+  const uint32_t by_server = granted(lock, inode);
+  return (by_server & ~by_mode) != 0 ? by_server : 0;
 }
 
 Xattrs& OriginalLoader::xattrs(TreeLock& lock, Inode& inode) {

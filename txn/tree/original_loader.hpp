@@ -23,8 +23,9 @@ class OriginalLoader : Immovable {
 
   // Finds out whether an inherited NFSv4 ACL overrides the umask in a directory. Call probe() first.
   void probe_umask(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
-  // Returns the rwx bits that the server grants to this user on an old entry, if they exceed the entry's
-  // mode. Otherwise it returns 0.
+  // Returns the rwx bits that the server grants to this user on an entry.
+  uint32_t granted(TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
+  // Returns the same bits if they exceed an old entry's mode. Otherwise it returns 0.
   uint32_t granted_beyond_mode(TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
   Xattrs& xattrs(TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);
   const std::string& link_text(TreeLock& lock, Inode& inode) REQUIRES(tree_mutex);

@@ -106,7 +106,10 @@ class Workspace : Immovable {
   [[nodiscard]] InodeInfo stat(InodeId id);
   // Returns the entries in byte order, without `.` and `..`.
   [[nodiscard]] std::vector<NamedInode> list(InodeId directory);
-  [[nodiscard]] InodeId parent_of(InodeId directory);
+  // Returns the directory of one of the inode's names, or the inode itself if it has no name.
+  [[nodiscard]] InodeId parent_of(InodeId id);
+  // Returns the rwx bits that the target grants to this process on another user's entry.
+  [[nodiscard]] uint32_t granted_access(InodeId id);
   [[nodiscard]] std::string read_link(InodeId id);
   // Returns one of the inode's paths, relative to the target.
   [[nodiscard]] std::string path_of(InodeId id);

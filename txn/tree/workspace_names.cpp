@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/tree/attributes.hpp"
 #include "txn/tree/direct.hpp"
 
@@ -39,7 +40,8 @@ Operand fetch(TreeContext& context, TreeLock& lock, InodeId directory, std::stri
 void require_writable(const Operand& operand) REQUIRES(tree_mutex) {
   const Attributes& directory = operand.directory.attributes;
   operand.require(directory.links > 0, ENOENT);
-  const bool was_made_so = directory.uid == ::geteuid() && (directory.mode & S_IWUSR) != 0;
+  const bool was_made_so = directory.uid == ::geteuid() && (directory.mode & S_IWUSR) != 0 &&
+                           (is_own(directory) || operand.directory.change.dirty.permissions);
   operand.require(operand.directory.dir->properties.is_writable || was_made_so, EACCES);
 }
 
@@ -48,9 +50,9 @@ void require_removable(const Operand& operand) REQUIRES(tree_mutex) {
   require_writable(operand);
   const Attributes& directory = operand.directory.attributes;
   const uint32_t user = ::geteuid();
-  operand.require(
-      (directory.mode & S_ISVTX) == 0 || user == 0 || user == directory.uid || user == inode.attributes.uid,
-      EPERM);
+  operand.require((directory.mode & S_ISVTX) == 0 || is_root_over(inode.attributes) ||
+                      user == directory.uid || user == inode.attributes.uid,
+                  EPERM);
   operand.require(!inode.is_directory() || !inode.is_old() ||
                       inode.original.attributes->device == operand.directory.dir->properties.device ||
                       !operand.existing().is_original,
@@ -116,7 +118,36 @@ void require_valid_destination(const ChangeTree& tree, const Inode& inode, const
   walk(inode, [&](const Dentry& name) REQUIRES(tree_mutex) { from.require(!name.inode->is_old(), EXDEV); });
 }
 
-void require_movable(const ChangeTree& tree, const Operand& from, const Operand& to) REQUIRES(tree_mutex) {
+bool passes_on_attributes(const Inode& directory) REQUIRES(tree_mutex) {
+  // The job may have changed the directory since an entry inherited from it.
+  const DirectoryProperties& properties = directory.dir->properties;
+  const bool was_changed = ::geteuid() == 0 && (properties.sets_group || properties.sets_acl);
+  return was_changed || properties.has_default_acl || (directory.attributes.mode & S_ISGID) != 0;
+}
+
+// A new entry is created in its final directory, where a default ACL or the setgid bit would give it other
+// attributes. Root can always set the right ones, and must do so if its job has processes of other users.
+void keep_inherited_attributes(ChangeTree& tree, Inode& inode, const Inode& from, const Inode& to)
+    REQUIRES(tree_mutex) {
+  if (inode.is_old() || &from == &to || (!passes_on_attributes(from) && !passes_on_attributes(to))) return;
+  if (!inode.attributes.is_symlink()) {
+    inode.change.dirty.permissions = true;
+    inode.staging.is_stale = true;
+  }
+  // The output of a user namespace may be committed outside it, where its ids have other numbers.
+  if (::geteuid() != 0 || NamespaceIds::of_this_process().users.size() == 1) return;
+  const bool involves_acl = from.dir->properties.has_default_acl || from.dir->properties.sets_acl ||
+                            to.dir->properties.has_default_acl;
+  const auto keep = [&](Inode& entry) REQUIRES(tree_mutex) {
+    if (entry.is_old() || !is_root_over(entry.attributes)) return;
+    set_inherited_explicitly(entry, involves_acl ? Inherited::group_and_acl : Inherited::group);
+    tree.mark_changed(entry);
+  };
+  keep(inode);
+  walk(inode, [&](Dentry& name) REQUIRES(tree_mutex) { keep(*name.inode); });
+}
+
+void require_movable(ChangeTree& tree, const Operand& from, const Operand& to) REQUIRES(tree_mutex) {
   require_removable(from);
   Inode& inode = *from.existing().inode;
   if (inode.dir) {
@@ -124,17 +155,7 @@ void require_movable(const ChangeTree& tree, const Operand& from, const Operand&
       from.require(above != &inode, EINVAL);
   }
   require_valid_destination(tree, inode, from, to);
-  // A new entry is created in its final directory, where a default ACL or the setgid bit would give it
-  // another mode.
-  if (!inode.is_old() && &from.directory != &to.directory && !inode.attributes.is_symlink()) {
-    const auto differs = [](const Inode& directory) REQUIRES(tree_mutex) {
-      return directory.dir->properties.has_default_acl || (directory.attributes.mode & S_ISGID) != 0;
-    };
-    if (differs(from.directory) || differs(to.directory)) {
-      inode.change.dirty.permissions = true;
-      inode.staging.is_stale = true;
-    }
-  }
+  keep_inherited_attributes(tree, inode, from.directory, to.directory);
 }
 
 Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, std::string_view name,
@@ -190,6 +211,8 @@ InodeInfo Workspace::link(InodeId id, InodeId directory, std::string_view name) 
   if (inode.names != nullptr)
     require_valid_destination(context_.tree, inode, {*inode.names->directory, inode.names->text, "link"},
                               operand);
+  if (inode.names != nullptr && ::geteuid() == 0)
+    keep_inherited_attributes(context_.tree, inode, *inode.names->directory, operand.directory);
   ++inode.attributes.links;
   inode.attributes.changed = ChangeTree::now();
   attach_name(context_.tree, operand, inode);

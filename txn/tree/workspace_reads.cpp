@@ -58,10 +58,17 @@ std::vector<NamedInode> Workspace::list(InodeId directory) {
   return entries;
 }
 
-InodeId Workspace::parent_of(InodeId directory) {
+InodeId Workspace::parent_of(InodeId id) {
   const TreeLock lock(context_.tree);
-  const Inode* parent = context_.tree.directory(directory).parent();
-  return parent != nullptr ? parent->id : directory;
+  const Inode* parent = context_.tree.get(id).parent();
+  return parent != nullptr ? parent->id : id;
+}
+
+uint32_t Workspace::granted_access(InodeId id) {
+  ChangeTree::Operation operation(context_.tree);
+  Inode& inode = context_.tree.get(id);
+  const InodePin pinned(context_.tree, inode);
+  return context_.loader.granted(operation.lock, inode);
 }
 
 std::string Workspace::read_link(InodeId id) {
