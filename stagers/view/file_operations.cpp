@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "stagers/view/caller.hpp"
 #include "stagers/view/server.hpp"
 #include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
@@ -73,6 +74,8 @@ void create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode
 void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
   handle_request(request, [&](Server& server) {
     const Access access = access_of(info->flags);
+    const bool reads = (info->flags & O_ACCMODE) != O_WRONLY;
+    if (access != Access::read) server.unmapped_ids.require_access(inode, W_OK | (reads ? R_OK : 0));
     if (access != Access::read) server.workspace.revalidate(inode, access);
     const bool had_no_blocks = access != Access::read && server.workspace.stat(inode).attributes.blocks == 0;
     add_file_handle(server, server.workspace.open(inode, access), info);
@@ -136,14 +139,16 @@ void write(fuse_req_t request, fuse_ino_t inode, const char* bytes, size_t size,
   handle_request(request, [&](Server& server) {
     const FileHandle& handle = handle_of(info);
     try {
+      // The bits go first, so that no checkpoint can publish the new bytes with them. For a direct file the
+      // target clears them itself, unless canny writes as root.
+      if (Connection::clears_set_id() && (handle.writes || has_dropped_root(request)))
+        server.clear_set_id(request, inode);
       handle.file.write(static_cast<uint64_t>(offset), {bytes, size});
     } catch (const std::exception& error) {
       note_write(server, inode, *info, errno_for(error));
       throw;
     }
     note_write(server, inode, *info, 0);
-    if (Connection::clears_set_id() && handle.writes) server.clear_set_id(inode);
-
     if (handle.writes) drop_behind(server, inode, {static_cast<uint64_t>(offset), size});
     fuse_reply_write(request, size);
   });

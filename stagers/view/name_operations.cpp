@@ -1,4 +1,6 @@
 // The handlers for FUSE requests that look up, list, add and remove names.
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
 
@@ -50,6 +52,7 @@ void make_symlink(fuse_req_t request, const char* text, fuse_ino_t parent, const
 
 void link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
   handle_request(request, [&](Server& server) {
+    server.unmapped_ids.require_may_link(inode);
     server.reply_entry(request, server.workspace.link(inode, parent, name));
   });
 }
@@ -81,6 +84,11 @@ void rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t 
             const char* new_name, unsigned flags) {
   handle_request(request, [&](Server& server) {
     Workspace& workspace = server.workspace;
+    if (parent != new_parent && server.unmapped_ids.are_possible()) {
+      // Moving a directory changes its entry "..".
+      const auto source = workspace.lookup(parent, name);
+      if (source && source->attributes.is_directory()) server.unmapped_ids.require_access(source->id, W_OK);
+    }
     workspace.rename(parent, name, new_parent, new_name, rename_mode_of(flags, name));
     const auto moved = server.events.file_finished ? workspace.lookup(new_parent, new_name) : std::nullopt;
     if (moved && moved->attributes.is_file()) {

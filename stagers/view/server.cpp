@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <new>
 
+#include "stagers/view/caller.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
@@ -40,11 +41,12 @@ void notify_size(fuse_session* session, const InodeInfo& inode) {
 }  // namespace
 
 fuse_entry_param Server::entry_for(const InodeInfo& inode) {
+  const std::optional<Attributes> substitute = unmapped_ids.substitute_for(inode);
   if (!workspace.pin(inode.id)) throw IoError(ENOENT, "find", "an entry that was removed");
   notify_size(session, inode);
   return {.ino = inode.id,
-          .attr = status_of(inode.attributes),
-          .attr_timeout = timeout_for(inode),
+          .attr = status_of(substitute.value_or(inode.attributes)),
+          .attr_timeout = substitute && can_discard_reply ? 0 : timeout_for(inode),
           .entry_timeout = timeout_for(inode)};
 }
 
@@ -55,18 +57,33 @@ void Server::reply_entry(fuse_req_t request, const InodeInfo& inode) {
 
 void Server::reply_attributes(fuse_req_t request, const InodeInfo& inode) const {
   notify_size(session, inode);
+  const std::optional<Attributes> substitute = unmapped_ids.substitute_for(inode);
+  const struct stat status = status_of(substitute.value_or(inode.attributes));
+  fuse_reply_attr(request, &status, substitute && can_discard_reply ? 0 : timeout_for(inode));
+}
+
+// Substitute attributes are never cached, so each stat comes here. The kernel passes the reply on to the job
+// even if it has been invalidated, but then keeps the substitutes for its own checks.
+void Server::reply_status(fuse_req_t request, const InodeInfo& inode) {
+  if (!can_discard_reply || !unmapped_ids.substitute_for(inode) ||
+      unmapped_ids.take_pending_update(inode.id)) {
+    reply_attributes(request, inode);
+    return;
+  }
+  notify_size(session, inode);
+  invalidate_attributes(inode.id);
   const struct stat status = status_of(inode.attributes);
-  fuse_reply_attr(request, &status, timeout_for(inode));
+  fuse_reply_attr(request, &status, 0);
 }
 
 void Server::invalidate_attributes(InodeId id) const { fuse_lowlevel_notify_inval_inode(session, id, -1, 0); }
 
-void Server::clear_set_id(InodeId id) const {
+void Server::clear_set_id(fuse_req_t request, InodeId id) const {
   const Attributes attributes = workspace.stat(id).attributes;
-  // Without execute permission for the group, the setgid bit has another meaning, so it is kept.
-  const uint32_t bits = attributes.mode & (S_ISUID | ((attributes.mode & S_IXGRP) != 0 ? S_ISGID : 0));
-  if (bits != 0 && !attributes.is_directory())
-    workspace.set_attributes(id, {.permissions = attributes.permissions() & ~bits});
+  const uint32_t bits = set_id_bits_to_clear(request, attributes);
+  if (bits == 0) return;
+  workspace.set_attributes(id, {.permissions = attributes.permissions() & ~bits});
+  invalidate_attributes(id);
 }
 
 int errno_for(const std::exception& error) {

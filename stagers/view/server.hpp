@@ -14,6 +14,7 @@
 #include "stagers/view/connection.hpp"
 #include "stagers/view/locks.hpp"
 #include "stagers/view/page_cache.hpp"
+#include "stagers/view/unmapped_ids.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/base/mutex.hpp"
 #include "txn/storage/handle.hpp"
@@ -71,7 +72,8 @@ struct InodeWriteState {
 
 // The state of the FUSE server for one view. A FUSE node id is the same number as the Workspace's InodeId.
 struct Server : Immovable {
-  Server(Workspace& served, ViewEvents handlers) : workspace(served), events(std::move(handlers)) {}
+  Server(Workspace& served, ViewEvents handlers, const NamespaceIds& ids)
+      : workspace(served), events(std::move(handlers)), unmapped_ids(served, ids) {}
 
   static Server& of(fuse_req_t request) { return *static_cast<Server*>(fuse_req_userdata(request)); }
 
@@ -79,15 +81,21 @@ struct Server : Immovable {
   // kernel forgets that reference.
   fuse_entry_param entry_for(const InodeInfo& inode);
   void reply_entry(fuse_req_t request, const InodeInfo& inode);
+  // Replies with attributes that the kernel keeps for the inode.
   void reply_attributes(fuse_req_t request, const InodeInfo& inode) const;
+  // Replies to a getattr request, whose result the job may see through stat.
+  void reply_status(fuse_req_t request, const InodeInfo& inode);
   // Makes the kernel ask for the inode's attributes again. This function never waits.
   void invalidate_attributes(InodeId id) const;
   // Clears the setuid and setgid bits, as a file system does when an unprivileged process changes a file.
-  void clear_set_id(InodeId id) const;
+  void clear_set_id(fuse_req_t request, InodeId id) const;
 
   Workspace& workspace;
   const ViewEvents events;
+  UnmappedIds unmapped_ids;
   fuse_session* session = nullptr;
+  // The kernel does not keep the attributes in a reply if invalidate_attributes() came after the request.
+  std::atomic<bool> can_discard_reply = false;
   std::atomic<bool> is_stopping = false;
   HandleTable<FileHandle> files;
   HandleTable<DirectoryHandle> directories;

@@ -13,7 +13,9 @@
 namespace canny {
 namespace {
 
-void negotiate(void* /*user_data*/, fuse_conn_info* connection) {
+void negotiate(void* server, fuse_conn_info* connection) {
+  // Linux 5.10 has version 7.32 of the protocol.
+  static_cast<view::Server*>(server)->can_discard_reply = connection->proto_minor >= 32;
   // The umask does not apply in a directory with a default ACL. FUSE_CAP_DONT_MASK makes the kernel pass the
   // umask on instead of applying it.
   constexpr unsigned wanted =
@@ -40,13 +42,17 @@ fuse_lowlevel_ops operations_for(const Workspace& workspace) {
 // The implementation of View. It keeps the libfuse headers out of view.hpp.
 class View::Session : Immovable {
  public:
-  Session(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events)
-      : server_(workspace, std::move(events)) {
+  Session(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events,
+          const NamespaceIds& ids)
+      : server_(workspace, std::move(events), ids) {
     connection_.emplace(operations_for(workspace), &server_, std::move(device), server_.events.lost);
     server_.session = connection_->session();
     // The connection must start first. The threads of PageCache open the view, so they could never be joined
     // if nothing served it.
     connection_->start();
+    // The first stat of the root gives the kernel its substitute attributes. So it must not be the job's, and
+    // must not overlap with another.
+    if (struct stat status{}; server_.unmapped_ids.are_possible()) ::stat(root.c_str(), &status);
     server_.page_cache.emplace(*connection_, root);
   }
   ~Session() { stop(); }
@@ -89,8 +95,9 @@ class View::Session : Immovable {
   std::optional<view::Connection> connection_;
 };
 
-View::View(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events)
-    : session_(std::make_unique<Session>(workspace, std::move(device), root, std::move(events))) {}
+View::View(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events,
+           const NamespaceIds& ids)
+    : session_(std::make_unique<Session>(workspace, std::move(device), root, std::move(events), ids)) {}
 
 View::~View() = default;
 

@@ -17,6 +17,7 @@
 #include <string>
 
 #include "txn/base/descriptor.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny {
@@ -38,8 +39,10 @@ struct ViewEvents {
 class View : Immovable {
  public:
   // Starts to serve a /dev/fuse file descriptor that is already mounted. The view uses its own threads, which
-  // block all signals. `root` is a path by which this process can reach the mount.
-  View(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events);
+  // block all signals. `root` is a path by which this process can reach the mount. `ids` are those of the
+  // user namespace in which the mount was made.
+  View(Workspace& workspace, Descriptor device, const Path& root, ViewEvents events,
+       const NamespaceIds& ids = NamespaceIds::of_this_process());
   ~View();
 
   // Makes the kernel write back its cached data for the files that are open for writing. Call it before a
