@@ -81,7 +81,9 @@ void set_up_leader(spank_t spank, const SiteConfig& site, const StepContext& ste
   check_spank(spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &groups, &count));
   const UserIdentity user{
       get_item<uid_t>(spank, S_JOB_UID), get_item<gid_t>(spank, S_JOB_GID), {groups, groups + count}};
-  Descriptor mounter = start_mounter(user, site.allow_other ? ViewAccess::everybody : ViewAccess::user_only);
+  // Root's job may drop its privileges, and must still be able to use its view.
+  const bool admits_others = site.allow_other || user.uid == 0;
+  Descriptor mounter = start_mounter(user, admits_others ? ViewAccess::everybody : ViewAccess::user_only);
   SupervisorInfo::of_this_process(user.uid, step.token).write(file_name);
   spank_unsetenv(spank, protocol::leader_variable);
   set_variable(spank, protocol::mounter_variable, std::to_string(mounter.release()));

@@ -1,14 +1,14 @@
 #include <fmt/core.h>
 #include <linux/fuse.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <cstring>
 
 #include "cli/doctor/probes.hpp"
-#include "cli/settings/spelling.hpp"
 #include "job/capture/capture.hpp"
+#include "job/capture/mount_errors.hpp"
 #include "job/process/local_socket.hpp"
-#include "job/process/proc_files.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/descriptor.hpp"
@@ -31,45 +31,45 @@ std::string protocol_of(const Descriptor& device) {
   return fmt::format("{}.{}", init.major, init.minor);
 }
 
+// Enters the capture in a child process, and returns the version of the FUSE protocol. A mount may exist only
+// in the child's namespace, so the child stays until the version is known.
+std::string try_to_enter(Capture& capture) {
+  SocketPair sockets;
+  const pid_t child = fork_with_signals_blocked();
+  if (child == 0) {
+    sockets.ours.reset();
+    const ChildError child_error = capture.enter();
+    char nothing = 0;
+    const bool was_heard = ::write(sockets.theirs.get(), &child_error, sizeof child_error) > 0 &&
+                           ::read(sockets.theirs.get(), &nothing, 1) == 0;
+    ::_exit(was_heard ? 0 : 1);
+  }
+  sockets.theirs.reset();
+  const ScopeExit end_child([&] {
+    ::shutdown(sockets.ours.get(), SHUT_RDWR);
+    reap(child);
+  });
+  // This value remains if a system call filter killed the child.
+  ChildError child_error{EPERM, "make a namespace"};
+  if (::read(sockets.ours.get(), &child_error, sizeof child_error) < 0) child_error.code = errno;
+  if (child_error.code != 0) throw capture.explain(child_error);
+  return protocol_of(capture.take_device());
+}
+
+// Side capture needs the least, so `canny run` cannot work at all where it fails.
 ProbeResult probe_fuse(const Path& scratch) {
   try {
     const std::unique_ptr<Capture> capture = capture_at_side(scratch);
-    return {"fuse", ProbeStatus::ok, "fusermount3 mounts; protocol " + protocol_of(capture->take_device())};
+    return {"fuse", ProbeStatus::ok,
+            fmt::format("{}; protocol {}", capture->method(), try_to_enter(*capture))};
   } catch (const Error& error) {
-    const bool is_root = ::geteuid() == 0;
-    return {"fuse", is_root ? ProbeStatus::gap : ProbeStatus::fail, error.what(),
-            fmt::format("{} cannot use 'canny run' on this node; extract, cp and rm need no FUSE",
-                        is_root ? "ordinary users" : "you"),
-            "an administrator installs the package fuse3, loads the module fuse and gives /dev/fuse the mode "
-            "666"};
+    const bool lacks_fuse = error.hint().empty() || error.hint() == no_fuse_hint;
+    return {"fuse", ProbeStatus::fail, error.what(),
+            "you cannot use 'canny run' here; extract, cp and rm need no FUSE",
+            lacks_fuse ? "an administrator installs the package fuse3, loads the module fuse and gives "
+                         "/dev/fuse the mode 666"
+                       : error.hint()};
   }
-}
-
-void try_to_enter(const Capture& capture) {
-  const SocketPair sockets;
-  const pid_t child = fork_with_signals_blocked();
-  if (child == 0) {
-    const ChildError child_error = capture.enter();
-    ::_exit(::write(sockets.theirs.get(), &child_error, sizeof child_error) > 0 ? 0 : 1);
-  }
-  // This value remains if a system call filter killed the child.
-  ChildError child_error{EPERM, "make a namespace"};
-  if (reap(child) == 0 && ::read(sockets.ours.get(), &child_error, sizeof child_error) < 0)
-    child_error.code = errno;
-  if (child_error.code != 0) throw capture_error(child_error);
-}
-
-std::string namespace_remedy() {
-  const auto is = [](const std::string& setting, const char* value) {
-    return normalize_spelling(read_whole_file("/proc/sys/" + setting)) == value;
-  };
-  std::string other = "lets this process make namespaces; a container may forbid that";
-  if (is("user/max_user_namespaces", "0")) other = "raises the sysctl user.max_user_namespaces";
-  if (is("kernel/unprivileged_userns_clone", "0"))
-    other = "sets the sysctl kernel.unprivileged_userns_clone=1";
-  if (is("kernel/apparmor_restrict_unprivileged_userns", "1"))
-    other = "gives canny an AppArmor profile with 'userns'";
-  return "use --capture=side, or Slurm's --canny-txn; or an administrator " + other;
 }
 
 ProbeResult probe_namespaces(const Path& scratch) {
@@ -79,7 +79,7 @@ ProbeResult probe_namespaces(const Path& scratch) {
   } catch (const Error& error) {
     return {"namespaces", ProbeStatus::gap, error.what(),
             "'canny run' works only with --capture=side, where the job must write to $CANNY_OUT",
-            namespace_remedy()};
+            "use --capture=side, or Slurm's --canny-txn; or " + namespace_remedy()};
   }
 }
 

@@ -2,15 +2,17 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cerrno>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "job/capture/mount_errors.hpp"
+#include "job/capture/namespace_mount.hpp"
 #include "job/capture/user_mount.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/protocol/fd_message.hpp"
@@ -27,53 +29,52 @@ static_assert(std::string_view(view_mount_options) == protocol::view_options);
 constexpr const char* permission_hint =
     "the target must be a directory that you may write to, and your own if it is sticky like /tmp";
 
-class RootCapture final : public Capture {
- public:
-  explicit RootCapture(const Path& target) {
-    out_ = target;
-    device_.reset(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
-    if (!device_) throw IoError(errno, "open", "/dev/fuse", no_fuse_hint);
-    options_ = fmt::format("fd={},rootmode=40000,user_id={},group_id={},{}", device_.get(), ::geteuid(),
-                           ::getegid(), view_mount_options);
-  }
-
-  [[nodiscard]] ChildError enter() const noexcept override {
-    if (::unshare(CLONE_NEWNS) != 0) return {errno, "make a mount namespace"};
-    // With slave propagation, our mount stays inside the namespace, and later mounts of an automounter still
-    // come in.
-    if (::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) return {errno, "isolate its mounts"};
-    if (::mount("canny", out_.c_str(), protocol::view_type, MS_NOSUID | MS_NODEV, options_.c_str()) != 0) {
-      return {errno, "mount FUSE"};
-    }
+// Returns why fusermount3 cannot mount, or an empty string if it can.
+std::string try_fusermount(const Path& scratch) {
+  try {
+    const UserMount mount(scratch, UserMount::Kind::for_owner);
     return {};
+  } catch (const Error& error) {
+    return error.what();
   }
-
- private:
-  std::string options_;
-};
-
-bool write_proc_file(const char* path, std::string_view text) noexcept {
-  const Descriptor file(::open(path, O_WRONLY | O_CLOEXEC));
-  return file && ::write(file.get(), text.data(), text.size()) >= 0;
 }
 
-// A FUSE mount made inside a user namespace would refuse directories that have other owners or groups. So
-// this class mounts FUSE outside the namespace, and then binds that mount over the target inside it.
+// Mounts without fusermount3. The mount point is the target, or else a new directory in scratch.
+class NamespaceCapture final : public Capture {
+ public:
+  NamespaceCapture(const std::optional<Path>& target, const Path& scratch) : scratch_(scratch) {
+    using Programs = NamespaceMount::Programs;
+    out_ = target ? *target : side_.emplace(scratch, UserMount::Kind::directory_only).path();
+    mount_.emplace(out_, target ? Programs::as_in_covered_directory : Programs::allowed);
+  }
+
+  [[nodiscard]] ChildError enter() const noexcept override { return mount_->enter(); }
+  [[nodiscard]] Descriptor take_device() override { return mount_->take_device(); }
+  [[nodiscard]] NamespaceIds ids() const override { return mount_->ids(); }
+  [[nodiscard]] Error explain(const ChildError& error) const override {
+    return namespace_error(error, try_fusermount(scratch_));
+  }
+  [[nodiscard]] const char* method() const override { return "canny mounts in a namespace of its own"; }
+
+ private:
+  const Path scratch_;
+  std::optional<UserMount> side_;
+  std::optional<NamespaceMount> mount_;
+};
+
+// Mounts FUSE outside the job's user namespace, and then binds that mount over the target inside it. Such a
+// mount knows all users and groups, so it needs no substitutes for them.
 class UserCapture final : public Capture {
  public:
-  UserCapture(const Path& target, const Path& scratch) : outside_(std::in_place, scratch) {
+  UserCapture(const Path& target, const Path& scratch)
+      : outside_(std::in_place, scratch, UserMount::Kind::for_owner) {
     out_ = target;
     source_ = outside_->path();
     device_ = outside_->take_device();
   }
 
   [[nodiscard]] ChildError enter() const noexcept override {
-    if (::unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return {errno, "make a user namespace"};
-    if (!write_proc_file("/proc/self/setgroups", "deny") ||
-        !write_proc_file("/proc/self/uid_map", uid_map_) ||
-        !write_proc_file("/proc/self/gid_map", gid_map_)) {
-      return {errno, "set up a user namespace"};
-    }
+    if (const ChildError error = user_namespace_.enter(); error.code != 0) return error;
     if (::mount(source_.c_str(), out_.c_str(), nullptr, MS_BIND, nullptr) != 0) {
       return {errno, "mount in a user namespace"};
     }
@@ -88,13 +89,12 @@ class UserCapture final : public Capture {
  private:
   std::optional<UserMount> outside_;
   Path source_;
-  std::string uid_map_ = fmt::format("{0} {0} 1", ::geteuid());
-  std::string gid_map_ = fmt::format("{0} {0} 1", ::getegid());
+  UserNamespace user_namespace_;
 };
 
 class SideCapture final : public Capture {
  public:
-  explicit SideCapture(const Path& scratch) : mount_(scratch) {
+  explicit SideCapture(const Path& scratch) : mount_(scratch, UserMount::Kind::for_owner) {
     out_ = mount_.path();
     device_ = mount_.take_device();
   }
@@ -102,6 +102,46 @@ class SideCapture final : public Capture {
  private:
   UserMount mount_;
 };
+
+// Root's job may drop its privileges, so its mount admits all users. A directory that only root can enter
+// keeps out the users outside the job. In the job's own mount namespace, an open directory covers that one.
+class RootSideCapture final : public Capture {
+ public:
+  explicit RootSideCapture(const Path& scratch)
+      : mount_(scratch, UserMount::Kind::for_all_users), guard_(mount_.path().parent_path()) {
+    out_ = mount_.path();
+    device_ = mount_.take_device();
+  }
+
+  [[nodiscard]] ChildError enter() const noexcept override {
+    // Side capture must work without namespaces. Only root can then reach the view by its path.
+    if (enter_mount_namespace().code != 0) return {};
+    const Descriptor view(::open(out_.c_str(), O_PATH | O_CLOEXEC));
+    std::array<char, 32> source{};
+    fmt::format_to_n(source.data(), source.size() - 1, "/proc/self/fd/{}", view.get());
+    if (!view || ::mount("tmpfs", guard_.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") != 0) return {};
+    if (::mkdir(out_.c_str(), S_IRWXU) != 0 ||
+        ::mount(source.data(), out_.c_str(), nullptr, MS_BIND, nullptr) != 0) {
+      ::umount2(guard_.c_str(), MNT_DETACH);
+    }
+    return {};
+  }
+
+ private:
+  UserMount mount_;
+  const Path guard_;
+};
+
+// Returns null if fusermount3 is missing or cannot mount, as in most user namespaces.
+template <class Kind, class... Arguments>
+std::unique_ptr<Capture> through_fusermount(const Arguments&... arguments) {
+  try {
+    return std::make_unique<Kind>(arguments...);
+  } catch (const Error& error) {
+    log::debug("mounting without fusermount3: {}", error.what());
+    return nullptr;
+  }
+}
 
 // The number in the result is EPIPE if the mounter does not answer.
 protocol::FdMessage ask_mounter(int mounter, protocol::MounterRequest request, int directory) {
@@ -159,13 +199,20 @@ class BindingCapture final : public Capture {
 
 }  // namespace
 
+Error Capture::explain(const ChildError& error) const { return namespace_error(error, {}); }
+
 std::unique_ptr<Capture> capture_in_namespace(const Path& target, const Path& scratch) {
-  if (::geteuid() == 0) return std::make_unique<RootCapture>(target);
-  return std::make_unique<UserCapture>(target, scratch);
+  if (!has_mount_privilege()) {
+    if (auto capture = through_fusermount<UserCapture>(target, scratch)) return capture;
+  }
+  return std::make_unique<NamespaceCapture>(target, scratch);
 }
 
 std::unique_ptr<Capture> capture_at_side(const Path& scratch) {
-  return std::make_unique<SideCapture>(scratch);
+  auto capture = ::geteuid() == 0 ? through_fusermount<RootSideCapture>(scratch)
+                                  : through_fusermount<SideCapture>(scratch);
+  if (capture) return capture;
+  return std::make_unique<NamespaceCapture>(std::nullopt, scratch);
 }
 
 std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter) {
@@ -184,15 +231,6 @@ void check_can_mount_over(const Path& target) {
   if ((status.st_mode & S_ISVTX) != 0 && status.st_uid != ::getuid()) {
     throw IoError(EPERM, "put the view over", target.native());
   }
-}
-
-Error capture_error(const ChildError& child_error) {
-  // Here ENOSPC means that the limit on namespaces is reached, so "No space left on device" would mislead.
-  const std::string reason =
-      child_error.code == ENOSPC ? "this node allows no more of them" : describe_errno(child_error.code);
-  return {ErrorKind::io, fmt::format("cannot {} for the job's view: {}", child_error.action, reason),
-          "use --capture=side and write to $CANNY_OUT, or the Slurm plugin's --canny-txn; or write to a "
-          "local directory and publish it with `canny cp --move`"};
 }
 
 }  // namespace canny

@@ -7,6 +7,7 @@
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/id_map.hpp"
 
 namespace canny {
 
@@ -33,6 +34,15 @@ class Capture : Immovable {
   // Returns the /dev/fuse file descriptor of the mount. The parent calls this after enter() has succeeded.
   [[nodiscard]] virtual Descriptor take_device() { return std::move(device_); }
 
+  // Turns a failure of enter() into an error for the user.
+  [[nodiscard]] virtual Error explain(const ChildError& error) const;
+
+  // Returns the ids of the user namespace in which the mount is made.
+  [[nodiscard]] virtual NamespaceIds ids() const { return NamespaceIds::of_this_process(); }
+
+  // Says how the mount is made, for `canny doctor`.
+  [[nodiscard]] virtual const char* method() const { return "fusermount3 mounts"; }
+
  protected:
   Path out_;
   Descriptor device_;
@@ -42,7 +52,8 @@ class Capture : Immovable {
 // namespace.
 std::unique_ptr<Capture> capture_in_namespace(const Path& target, const Path& scratch);
 
-// Mounts the view at a new path in the scratch directory.
+// Mounts the view at a new path in the scratch directory. Where fusermount3 cannot mount, only the job sees
+// that mount.
 std::unique_ptr<Capture> capture_at_side(const Path& scratch);
 
 // Asks the plugin's mounter to mount the view over the target, in this process's own mount namespace, which
@@ -56,8 +67,5 @@ std::unique_ptr<Capture> capture_by_binding(const Path& target, int shared_direc
 
 // Throws if the plugin's mounter would refuse to mount over this directory.
 void check_can_mount_over(const Path& target);
-
-// Turns a failure of enter() into an error for the user.
-Error capture_error(const ChildError& child_error);
 
 }  // namespace canny

@@ -25,6 +25,8 @@ namespace {
 
 struct MountCommands {
   const char* directory;
+  const char* mount_point;  // This is the directory itself, or a directory in it.
+  bool uses_fusermount;
   ExecArray mount;
   ExecArray unmount;
   ExecArray environment;
@@ -47,31 +49,45 @@ bool succeeds(const ExecArray& command, const ExecArray& environment) noexcept {
   close_all_but({STDERR_FILENO, device_socket, lifetime});
   ::fcntl(device_socket, F_SETFD, 0);
   const bool made = ::mkdir(commands.directory, S_IRWXU) == 0;
-  const bool mounted = made && succeeds(commands.mount, commands.environment);
+  const int mkdir_error = errno;
+  if (made) ::mkdir(commands.mount_point, S_IRWXU);
+  protocol::send_fd_message(STDERR_FILENO, made ? 0 : mkdir_error, -1);
+  const bool mounted = made && commands.uses_fusermount && succeeds(commands.mount, commands.environment);
   close_all_but({lifetime});
 
   char ignored = 0;
   while (::read(lifetime, &ignored, 1) > 0) {
   }
   if (mounted) succeeds(commands.unmount, commands.environment);
-  if (made) ::rmdir(commands.directory);
+  if (made) {
+    ::rmdir(commands.mount_point);
+    ::rmdir(commands.directory);
+  }
   ::_exit(0);
+}
+
+void warn_if_mount_will_stay() {
+  if (::geteuid() == 0 || ::access("/etc/mtab", F_OK) == 0) return;
+  log::warning(
+      "/etc/mtab is missing, so fusermount3 will leave the view mounted; an administrator runs: "
+      "ln -s ../proc/self/mounts /etc/mtab");
 }
 
 }  // namespace
 
-UserMount::UserMount(const Path& parent) : path_(resolve(parent) / ("canny-view-" + new_transaction_id())) {
-  if (::geteuid() != 0 && ::access("/etc/mtab", F_OK) != 0) {
-    log::warning(
-        "/etc/mtab is missing, so fusermount3 will leave the view mounted; an administrator runs: "
-        "ln -s ../proc/self/mounts /etc/mtab");
-  }
+UserMount::UserMount(const Path& parent, Kind kind) {
+  const Path directory = resolve(parent) / ("canny-view-" + new_transaction_id());
+  path_ = kind == Kind::for_all_users ? directory / "out" : directory;
   SocketPair device_socket;
   SocketPair errors;
   SocketPair lifetime;
-  const std::string options = fmt::format("fsname=canny,subtype=canny,{}", view_mount_options);
+  const std::string options = fmt::format("fsname=canny,subtype=canny,{}{}", view_mount_options,
+                                          kind == Kind::for_all_users ? ",allow_other" : "");
   const MountCommands commands{
-      path_.c_str(), ExecArray({"fusermount3", "-o", options, "--", path_.native()}),
+      directory.c_str(),
+      path_.c_str(),
+      kind != Kind::directory_only,
+      ExecArray({"fusermount3", "-o", options, "--", path_.native()}),
       ExecArray({"fusermount3", "-u", "-z", "--", path_.native()}),
       ExecArray(environment_with({{"_FUSE_COMMFD", std::to_string(device_socket.theirs.get())}}))};
   unmounter_ = fork_with_signals_blocked();
@@ -81,17 +97,25 @@ UserMount::UserMount(const Path& parent) : path_(resolve(parent) / ("canny-view-
   device_socket.theirs.reset();
   errors.theirs.reset();
 
-  protocol::FdMessage message;
+  protocol::FdMessage message{.number = EPIPE};
+  protocol::receive_fd_message(errors.ours.get(), message);
+  if (message.number != 0) {
+    release();
+    throw IoError(message.number, "make the mount point", directory.native());
+  }
+  if (kind == Kind::directory_only) return;
   protocol::receive_fd_message(device_socket.ours.get(), message);
   device_ = std::move(message.descriptor);
-  if (device_) return;
+  if (device_) {
+    warn_if_mount_will_stay();
+    return;
+  }
 
   std::string error_text = read_all(errors.ours.get());
   release();
   if (error_text.ends_with('\n')) error_text.pop_back();
   if (error_text.empty()) error_text = "fusermount3 is not installed";
-  throw Error(ErrorKind::io, fmt::format("cannot mount the job's view: {}", escape(error_text)),
-              no_fuse_hint);
+  throw Error(ErrorKind::io, escape(error_text));
 }
 
 UserMount::~UserMount() { release(); }

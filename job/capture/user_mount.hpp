@@ -1,4 +1,5 @@
-// Mounts FUSE without privileges, through the setuid program fusermount3.
+// Makes a mount point in scratch, and mounts FUSE there without privileges, through the setuid program
+// fusermount3.
 #pragma once
 
 #include <sys/types.h>
@@ -8,15 +9,18 @@
 
 namespace canny {
 
-constexpr const char* no_fuse_hint =
-    "`canny run` needs FUSE (the package fuse3, and access to /dev/fuse); without it, write to a local "
-    "directory and publish that with `canny cp --move`";
-
-// Owns a FUSE mount on a new directory below `parent`. A separate process, which ps shows as "job-janitor",
-// makes the mount and later removes it. So the mount is removed even if canny is killed.
+// Owns a new directory below `parent`, and usually a FUSE mount on it. A separate process, which ps shows as
+// "job-janitor", makes both and later removes them. So they are removed even if canny is killed.
 class UserMount : Immovable {
  public:
-  explicit UserMount(const Path& parent);
+  enum class Kind {
+    for_owner,       // Only this user can use the mount.
+    for_all_users,   // Any user can use the mount, but it lies in a directory that only this user can enter.
+    directory_only,  // The caller mounts on the directory, in another mount namespace.
+  };
+
+  // Throws an Error that has only the reason as its message, such as the words of fusermount3.
+  UserMount(const Path& parent, Kind kind);
   ~UserMount();
 
   [[nodiscard]] const Path& path() const { return path_; }

@@ -66,7 +66,8 @@ JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, const S
   sockets.theirs.reset();
 
   const MonitorMessage capture_entered = await_subreaper();
-  if (capture_entered.value != 0) throw capture_error({capture_entered.value, capture_entered.action});
+  if (capture != nullptr && capture_entered.value != 0)
+    throw capture->explain({capture_entered.value, capture_entered.action});
 }
 
 JobProcess::~JobProcess() {

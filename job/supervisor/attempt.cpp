@@ -60,7 +60,8 @@ JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const Sig
       view_(plan.transaction.has_shared_directory
                 ? nullptr
                 : std::make_unique<View>(driver.transaction().workspace(), capture_->take_device(),
-                                         job_.path_from_outside(capture_->out()), view_events())),
+                                         job_.path_from_outside(capture_->out()), view_events(),
+                                         capture_->ids())),
       nodes_(plan, driver.transaction(), view_.get()) {}
 
 ViewEvents JobAttempt::view_events() {
