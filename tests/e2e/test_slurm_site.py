@@ -214,3 +214,9 @@ def test_a_step_trusts_only_a_record_that_root_wrote_for_its_user_and_process(lo
     (workdir / "go").touch()
     assert login.ending(job) == ("COMPLETED" if damage == "none" else "FAILED")
     assert (workdir / "started").exists() == (damage == "none")
+
+
+def test_roots_job_may_drop_its_privileges(root, slurm, carol, target):
+    target.chmod(0o777)
+    root.on(slurm).run("srun", "--canny-txn", "setpriv", "--reuid=carol", "touch", "f", cwd=target)
+    assert (target / "f").stat().st_uid == carol.uid
