@@ -31,6 +31,14 @@ void print_field(std::string_view name, const std::string& value) {
   if (!value.empty()) print_line(fmt::format("{:11}{}", name, value));
 }
 
+// Slurm runs a copy of the batch script, whose path means nothing to the user.
+std::string describe_command(const JobDescription& job) {
+  std::vector<std::string> command = job.command;
+  if (!command.empty() && command.front().ends_with("/slurm_script") && job.labels.contains(label::script))
+    command.front() = job.labels.at(label::script);
+  return shell_join(command);
+}
+
 void print_identity(const FoundTransaction& found, const Receipt& receipt) {
   print_field("id", found.id);
   print_field("state", found.stored ? explain_state(*found.stored) : name_of(receipt.outcome));
@@ -39,7 +47,7 @@ void print_identity(const FoundTransaction& found, const Receipt& receipt) {
   print_field("error", receipt.error_report ? describe(*receipt.error_report) : "");
   print_field("target", escape(found.target.path.string()));
   print_field("kept in", escape(receipt.saved_in.string()));
-  print_field("command", shell_join(receipt.job.command));
+  print_field("command", describe_command(receipt.job));
   print_field("directory", escape(receipt.job.directory));
   print_field("slurm job", escape(slurm_job_of(receipt.job)));
   for (const auto& [name, key] :
@@ -55,7 +63,7 @@ void print_identity(const FoundTransaction& found, const Receipt& receipt) {
 void print_statistics(const Statistics& statistics, const TransferTimings& timings) {
   print_field("output", describe_progress(statistics));
   print_field("scratch",
-              fmt::format("{} at the peak, {} reclaimed, writers waited {} for space",
+              fmt::format("{} at the peak, {} reclaimed, writers stalled for {}",
                           format_size(statistics.peak_scratch_bytes), format_size(statistics.reclaimed_bytes),
                           format_duration(statistics.scratch_wait_time)));
   if (timings.transfers == 0) return;

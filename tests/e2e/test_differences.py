@@ -73,3 +73,13 @@ def test_a_walk_finds_the_next_directories_already_fetched(alice, slowfs):
 def test_a_new_directory_keeps_the_time_that_the_job_saw(alice, target):
     seen = alice.job(target, "mkdir -p a/b; touch a/f; ln a/f a/b/g; stat -c %.9Y a a/b").stdout
     assert alice.sh("stat -c %.9Y a a/b", cwd=target).stdout == seen
+
+
+def test_a_link_that_a_sticky_directory_would_keep_hidden_is_refused(alice, bob, target, assert_clean):
+    bob.mkdir(target / "sticky", 0o1777)
+    bob.sh("touch sticky/bobs; chmod 666 sticky/bobs", cwd=target)
+    attempts = [errno_of('os.link("sticky/bobs", "sticky/link")'), "ln sticky/bobs link",
+                errno_of('os.rename("link", "sticky/link")')]
+    assert alice.job(target, "\n".join(attempts), "--capture=side").stdout == "EPERM\nEPERM\n"
+    assert names(target) == ["link", "sticky", "sticky/bobs"]
+    assert_clean(target)

@@ -7,6 +7,7 @@ import pytest
 
 from support import names, wait_until
 from support.terminal import Terminal
+from support.transactions import listed
 
 IS_IN_VIEW = 'test "$(stat -f -c %T .)" = fuseblk'
 
@@ -156,8 +157,8 @@ def test_each_task_of_an_array_is_a_transaction(login, target, assert_clean):
     assert_clean(target)
 
 
-@pytest.mark.parametrize("status, left", [(0, ["typed"]), (1, [])])
-def test_an_interactive_shell_keeps_its_terminal(login, target, status, left, assert_clean):
+@pytest.mark.parametrize("status", [0, 1])
+def test_an_interactive_shell_keeps_its_terminal(login, target, status, assert_clean):
     with Terminal(login.user, "srun", "--pty", "--canny-txn", "bash", "--norc") as terminal:
         terminal.wait_for("$ ")
         terminal.type("touch typed; test -t 0 && sh -c 'echo $((6 * 7)); exec sleep 300'\n")
@@ -166,7 +167,10 @@ def test_an_interactive_shell_keeps_its_terminal(login, target, status, left, as
         terminal.wait_for("^C")
         terminal.type(f"exit {status}\n")
         terminal.process.wait(status)
-    assert names(target) == left
+    if status != 0:
+        assert not (target / "typed").exists()
+        login.canny("commit", listed(login.user)[0]["id"])
+    assert names(target) == ["typed"]
     assert_clean(target)
 
 

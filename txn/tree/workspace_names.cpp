@@ -45,14 +45,19 @@ void require_writable(const Operand& operand) REQUIRES(tree_mutex) {
   operand.require(operand.directory.dir->properties.is_writable || was_made_so, EACCES);
 }
 
-void require_removable(const Operand& operand) REQUIRES(tree_mutex) {
-  const Inode& inode = *operand.existing().inode;
-  require_writable(operand);
+// In a sticky directory, only the owner of an entry or of the directory may remove or rename the entry.
+void require_sticky_permission(const Operand& operand, const Inode& inode) REQUIRES(tree_mutex) {
   const Attributes& directory = operand.directory.attributes;
   const uint32_t user = ::geteuid();
   operand.require((directory.mode & S_ISVTX) == 0 || is_root_over(inode.attributes) ||
                       user == directory.uid || user == inode.attributes.uid,
                   EPERM);
+}
+
+void require_removable(const Operand& operand) REQUIRES(tree_mutex) {
+  const Inode& inode = *operand.existing().inode;
+  require_writable(operand);
+  require_sticky_permission(operand, inode);
   operand.require(!inode.is_directory() || !inode.is_old() ||
                       inode.original.attributes->device == operand.directory.dir->properties.device ||
                       !operand.existing().is_original,
@@ -155,6 +160,8 @@ void require_movable(ChangeTree& tree, const Operand& from, const Operand& to) R
       from.require(above != &inode, EINVAL);
   }
   require_valid_destination(tree, inode, from, to);
+  if (inode.is_old() && !inode.dir && inode.attributes.links > 1)
+    require_sticky_permission(to, inode);  // See link().
   keep_inherited_attributes(tree, inode, from.directory, to.directory);
 }
 
@@ -208,6 +215,8 @@ InodeInfo Workspace::link(InodeId id, InodeId directory, std::string_view name) 
   operand.require(!inode.is_directory(), EPERM);
   operand.require(inode.attributes.links > 0, ENOENT);
   operand.require(!inode.change.is_direct, EXDEV);
+  // The commit makes the link under a hidden name, and must then be able to rename it.
+  if (inode.is_old()) require_sticky_permission(operand, inode);
   if (inode.names != nullptr)
     require_valid_destination(context_.tree, inode, {*inode.names->directory, inode.names->text, "link"},
                               operand);

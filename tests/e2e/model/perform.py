@@ -257,7 +257,7 @@ class Performer:
         where = (self._held(file), b"") if isinstance(file, int) else (AT_FDCWD, os.fsencode(file))
         call_libc(LIBC.statx, *where, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
                   ctypes.create_string_buffer(256))
-        status = os.fstat(file) if isinstance(file, int) else os.lstat(file)
+        status = os.fstat(self._held(file)) if isinstance(file, int) else os.lstat(file)
         return describe(status), self._inodes.get(file, status.st_ino) == status.st_ino
 
     def same_inode(self, path, other):
