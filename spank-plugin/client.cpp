@@ -79,6 +79,7 @@ void export_submission(std::vector<std::string> arguments) {
 
 // What a step prints goes through srun, so only srun knows in which files it ends.
 void export_streams() {
+  if (spank_context() != S_CTX_LOCAL) return;
   std::vector<std::string> paths;
   for (const char* link : {"/proc/self/fd/1", "/proc/self/fd/2"}) {
     std::error_code error;
@@ -139,10 +140,11 @@ void export_request(const SiteConfig& site) {
   if (txn.empty()) return;
   warn_of_overridden_targets();
   if (is_requested()) txn = check_submission(site, request(), arguments, slurm_options(arguments).size());
-  if (spank_context() == S_CTX_LOCAL && txn != protocol::txn_off) export_streams();
   ::setenv(protocol::txn_variable, txn.c_str(), 1);
   ::setenv(protocol::options_variable, protocol::encode_list(request().options).c_str(), 1);
-  if (txn != protocol::txn_off) export_submission(arguments);
+  if (txn == protocol::txn_off) return;
+  export_submission(arguments);
+  export_streams();
 }
 
 void check_step_can_join() {

@@ -1,10 +1,10 @@
 // Registers and parses the --canny- options of srun and sbatch.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "spank-plugin/spank.hpp"
 
 namespace canny::spank {

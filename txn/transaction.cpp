@@ -169,9 +169,12 @@ std::vector<std::string> Transaction::direct_changes() const {
   return context_->tree.direct_changes.paths();
 }
 
-bool Transaction::has_created_target() const {
-  const TreeLock lock(context_->tree);
-  return header_->created_levels > 0;
+bool Transaction::has_unused_new_target() const {
+  {
+    const TreeLock lock(context_->tree);
+    if (header_->created_levels == 0 || context_->tree.change_count > 0) return false;
+  }
+  return direct_changes().empty() && (!shared_directory_ || shared_directory_->is_empty());
 }
 
 void Transaction::log_reason(const std::string& reason) {

@@ -70,8 +70,8 @@ class Transaction : Immovable {
   // Returns the paths on the target that the writer has changed through direct files, in byte order. No
   // rollback undoes these changes.
   [[nodiscard]] std::vector<std::string> direct_changes() const;
-  // Returns true if this transaction had to create its target. After a checkpoint it returns false.
-  [[nodiscard]] bool has_created_target() const;
+  // Returns true if this transaction had to create its target, and the writer has written nothing there.
+  [[nodiscard]] bool has_unused_new_target() const;
 
   // Notes in the manifest why the writer has ended as it did. Call this before commit() or hold(), which
   // sync the note. `reason` must be printable text.

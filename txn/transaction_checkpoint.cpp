@@ -49,6 +49,7 @@ void Transaction::continue_after_checkpoint(std::unique_ptr<Manifest>& next, con
     shipper_->stop(lock);
     if (visit) manifest_writer_->visit_outputs(visit);
     rebase(*context_, lock);
+    context_->tree.direct_changes.note_checkpoint();
     *header_ = next->header();
     own_manifest_.swap(next);
     manifest_ = own_manifest_.get();

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/filesystem/operations.hpp>
 
 #include "cli/arguments/stray_words.hpp"
@@ -36,27 +37,23 @@ bool is_directory(const Path& path) {
   return boost::filesystem::is_directory(path, unreadable);
 }
 
-// Returns nothing if the script came through a pipe, which sbatch has already emptied.
+// Returns nothing if the script came through a pipe, which sbatch has already emptied. It also does so if the
+// script has directives in the syntax of another scheduler, which sbatch reads and canny does not.
 std::optional<std::string> script_text(const Arguments& options, const Arguments& command) {
   if (SubmitOptions(options).value("wrap")) return "";
   const std::string path = command.empty() ? "/proc/self/fd/0" : command.front();
   boost::system::error_code unreadable;
   if (!boost::filesystem::is_regular_file(path, unreadable)) return std::nullopt;
-  return read_whole_file(path);
-}
-
-// On the command line, a shell has already expanded the value. A `%` or `$` in the name of an existing
-// directory, as may come from "$PWD/out", is then meant literally.
-std::string with_literal_directories(const std::string& txn) {
-  if (txn.starts_with('~')) return txn;
-  for (size_t end = txn.size(); end != std::string::npos && end > 0; end = txn.rfind('/', end - 1)) {
-    if (is_directory(txn.substr(0, end))) return literal_pattern(txn.substr(0, end)) + txn.substr(end);
-  }
-  return txn;
+  std::string text = read_whole_file(path);
+  if (text.find("\n#PBS") != std::string::npos || text.find("\n#BSUB") != std::string::npos)
+    return std::nullopt;
+  return text;
 }
 
 void check_command_line(const Arguments& options, const Arguments& command) {
-  refuse_stray_words(options, command, "--canny-");
+  // A shell makes no further words from --canny-temp=GLOB, and a script's own arguments often include `--`.
+  if (!options.empty() && !options.back().starts_with("--canny-"))
+    refuse_stray_words(options, command, "--canny-");
   if (!options.empty() && options.back() == "--canny-txn" && !command.empty() &&
       is_directory(command.front()) && !is_on_path(command.front())) {
     throw Error(ErrorKind::usage, fmt::format("Slurm would run the directory '{}'", escape(command.front())),
@@ -86,44 +83,79 @@ bool starts_later(const SubmitOptions& slurm) {
          slurm.has_word("--hold") || slurm.has_word("-H");
 }
 
-void check_target(const Invocation& invocation, const SubmitOptions& slurm, const Path& target,
-                  CaptureMode mode) {
+bool is_heterogeneous(const Arguments& command, const std::string& script) {
+  const auto separates_parts = [](const std::string& line) {
+    const Arguments words = split(line, ' ');
+    return words.size() == 2 && words[0] == "#SBATCH" && (words[1] == "hetjob" || words[1] == "packjob");
+  };
+  return (!command.empty() && command.front() == ":") ||
+         std::ranges::any_of(split(script, '\n'), separates_parts);
+}
+
+// Returns the fewest nodes that the job may get. Slurm gives a job no more nodes than tasks.
+unsigned fewest_nodes(const SubmitOptions& slurm) {
+  const std::string range = slurm.value("nodes", 'N').value_or("1");
+  const uint64_t nodes = parse_number(range.substr(0, range.find('-')));
+  const std::optional<std::string> tasks = slurm.value("ntasks", 'n');
+  return static_cast<unsigned>(tasks ? std::min(nodes, parse_number(*tasks)) : nodes);
+}
+
+// A log in the target does not count against shared capture, but only the job knows the log's name for
+// certain.
+bool may_have_log_in(const Path& target, const SubmitOptions& slurm) {
+  return std::ranges::any_of(std::array{slurm.value("output", 'o'), slurm.value("error", 'e'),
+                                        slurm.variable("SBATCH_OUTPUT"), slurm.variable("SBATCH_ERROR")},
+                             [&](const std::optional<std::string>& log) {
+                               if (!log || log->empty()) return false;
+                               const Path directory = Path(*log).parent_path();
+                               return directory.native().find('%') != std::string::npos ||
+                                      resolve(directory / ".") == target;
+                             });
+}
+
+void check_known_target(const Invocation& invocation, const SubmitOptions& slurm, const RunOptions& options) {
+  const Path target = target_of(options);
+  const CaptureMode mode = check_batch_options(options, CliFrontEnd(invocation), target, fewest_nodes(slurm));
   check_allowed(invocation.settings.limits, target);
   if (starts_later(slurm)) return;
   check_can_create(target);
-  if (mode != CaptureMode::shared) return;
-  PathSet logs;
-  for (const std::optional<std::string>& log : {slurm.value("output", 'o'), slurm.value("error", 'e')}) {
-    if (log) logs.insert(Path(*log).filename().native());
-  }
-  require_empty_target(target, logs);
+  if (mode == CaptureMode::shared && !may_have_log_in(target, slurm)) require_empty_target(target, {});
+}
+
+// `parent` is the deepest directory above the target that is known, or is empty.
+void check_unknown_target(const Invocation& invocation, const SubmitOptions& slurm, const Path& parent) {
+  const Path stand_in = resolve(parent.empty() ? "/" : parent) / "*";
+  check_batch_options(run_options(invocation), CliFrontEnd(invocation), stand_in, fewest_nodes(slurm));
+  check_allowed({.enabled = invocation.settings.limits.enabled}, stand_in);
+  if (!parent.empty() && !starts_later(slurm)) check_can_create(stand_in);
 }
 
 // `path` is empty for the default target. `is_script_known` is false if there may be unseen #SBATCH lines.
 void check_batch_job(const Invocation& invocation, const SubmitOptions& slurm,
                      const std::optional<SubmittedPath>& path, bool is_script_known) {
-  if (slurm.has_word(":") || slurm.has_word("hetjob") || slurm.has_word("packjob"))
-    throw heterogeneous_job_error();
   if (path && is_script_known && path->pattern.find("${SLURM_ARRAY_") != std::string::npos &&
       !slurm.value("array", 'a') && !slurm.variable("SBATCH_ARRAY_INX")) {
     throw Error(ErrorKind::usage, "the target names a variable of a job array, but the job has no --array");
   }
   const std::optional<std::string> directory = slurm.value("chdir", 'D');
-  const bool is_start_known = (is_script_known || directory) && ::chdir(directory.value_or(".").c_str()) == 0;
-
-  RunOptions options = run_options(invocation);
-  if (path) options.target = path->is_known ? path->known_start : path->known_start + "*";
-  const bool is_known = is_start_known || options.target.value_or("").starts_with('/');
-  const Path target = is_known ? target_of(options) : Path("/*");
-  const std::string nodes = slurm.value("nodes", 'N').value_or("1");
-  const CaptureMode mode =
-      check_batch_options(options, CliFrontEnd(invocation), target,
-                          static_cast<unsigned>(parse_number(nodes.substr(0, nodes.find('-')))));
-  if (is_known && (!path || path->is_known)) {
-    check_target(invocation, slurm, target, mode);
+  const bool is_in_job_directory =
+      (is_script_known || directory) && ::chdir(directory.value_or(".").c_str()) == 0;
+  if (!is_in_job_directory && !(path && path->known_start.starts_with('/'))) {
+    check_unknown_target(invocation, slurm, {});
+  } else if (path && !path->is_known) {
+    check_unknown_target(invocation, slurm, path->known_start.substr(0, path->known_start.rfind('/') + 1));
   } else {
-    check_allowed({.enabled = invocation.settings.limits.enabled}, target);
-    if (is_known && !path->known_start.empty() && !starts_later(slurm)) check_can_create(target);
+    RunOptions options = run_options(invocation);
+    if (path) options.target = path->known_start;
+    check_known_target(invocation, slurm, options);
+  }
+}
+
+// The variables in these paths are the job's, so only the syntax can be checked.
+void check_local_paths(const Invocation& invocation) {
+  for (const char* option : {"scratch", "rescue"}) {
+    for (const std::string& path : invocation.values(option))
+      expand_at_submission(with_literal_directories(path), [](const std::string& name) { return name; });
   }
 }
 
@@ -138,13 +170,14 @@ int check_submission(const Invocation& invocation) {
 
   const bool is_batch = operands[1] == "sbatch";
   const std::optional<std::string> script = is_batch ? script_text(options, command) : "";
-  Arguments slurm_arguments = options;
-  if (!command.empty() && command.front() == ":") slurm_arguments.push_back(command.front());
-  const SubmitOptions slurm(slurm_arguments, script.value_or(""));
+  if (is_heterogeneous(command, script.value_or(""))) throw heterogeneous_job_error();
+  check_local_paths(invocation);
+  const SubmitOptions slurm(options, script.value_or(""));
 
   std::string txn = operands[0];
   std::optional<SubmittedPath> path;
   if (txn != protocol::txn_on) {
+    // On the command line, a shell has already expanded the value.
     if (SubmitOptions(options).has_word("--canny-txn=" + txn)) txn = with_literal_directories(txn);
     path = expand_at_submission(txn, [&](const std::string& name) { return slurm.variable(name); });
     const bool is_reserved = path->pattern == protocol::txn_on || path->pattern == protocol::txn_off ||

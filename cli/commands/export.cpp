@@ -34,6 +34,7 @@ int export_transaction(const Invocation& invocation) {
             ? export_saved_output(found.target, found.id, *found.kept_without_manifest, copy)
             : export_outputs(found.target, found.id, saved_in(invocation, found), copy);
     driver.receipt().incomplete = report.incomplete;
+    remember_export(report, driver.receipt());
   });
 }
 

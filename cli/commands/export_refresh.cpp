@@ -1,42 +1,43 @@
 #include "cli/commands/export_refresh.hpp"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <limits>
-#include <set>
-
 #include <map>
+#include <set>
+#include <unordered_set>
+
 #include "cli/receipts/receipt_store.hpp"
+#include "job/text/parse.hpp"
 
 namespace canny {
 namespace {
 
-struct EarlierEntry {
-  uint64_t size = 0;
-  std::string transaction;  // The entry is a copy of this transaction's output.
+constexpr const char* fingerprints_note = "export.fingerprints";
+
+struct EarlierExports {
+  // This maps each path to the transaction whose output it is. In this order, a directory follows its
+  // contents.
+  std::map<std::string, std::string, std::greater<>> paths;
+  std::unordered_set<uint64_t> fingerprints;
 };
 
-using EarlierEntries = std::map<std::string, EarlierEntry>;  // The key is the path.
-
-std::string label_of(const Receipt& receipt, const char* key) {
-  return receipt.job.labels.contains(key) ? receipt.job.labels.at(key) : "";
+std::string value_of(const std::map<std::string, std::string>& values, const char* key) {
+  return values.contains(key) ? values.at(key) : "";
 }
 
-EarlierEntries earlier_entries(const std::string& job, const Path& directory) {
+EarlierExports earlier_exports(const std::string& job, const Path& directory) {
   const ReceiptStore store(ReceiptStore::Mode::read);
-  EarlierEntries entries;
+  EarlierExports earlier;
   for (const Receipt& receipt : store.latest_receipts(std::numeric_limits<size_t>::max())) {
-    if (receipt.target != directory || receipt.outcome != TransactionStatus::committed) continue;
-    const bool is_same_job = label_of(receipt, exported_job_label) == job;
-    for (const Output& output : store.outputs(receipt.id)) {
-      if (is_same_job && output.kind != OutputKind::removed) {
-        entries[output.path] = {output.size, label_of(receipt, exported_id_label)};
-      } else if (output.type != S_IFDIR || output.kind == OutputKind::removed) {
-        entries.erase(output.path);
-      }
-    }
+    if (receipt.target != directory || value_of(receipt.job.labels, exported_job_label) != job) continue;
+    for (const Output& output : store.outputs(receipt.id))
+      earlier.paths[output.path] = value_of(receipt.job.labels, exported_id_label);
+    for (const std::string& number : split(value_of(receipt.notes, fingerprints_note), ' '))
+      earlier.fingerprints.insert(parse_number(number, 16));
   }
-  return entries;
+  return earlier;
 }
 
 // Never follows a symlink.
@@ -64,16 +65,29 @@ std::set<std::string> wanted_paths(const FoundTransaction& found) {
   return paths;
 }
 
-// A file that the user has changed since the export stays, and so does a directory that is not empty.
-void remove_outdated(Workspace& workspace, const Path& path, const EarlierEntry& entry) {
-  const std::optional<InodeInfo> inode = find(workspace, path);
-  if (!inode) return;
+// A directory that is not empty stays.
+void remove_outdated(Workspace& workspace, const Path& path) {
   const InodeId parent = find(workspace, path.parent_path()).value().id;
-  if (inode->attributes.is_directory()) {
-    if (workspace.list(inode->id).empty()) workspace.remove_directory(parent, path.filename().native());
-  } else if (!inode->attributes.is_file() || inode->attributes.size == entry.size) {
+  const InodeInfo inode = workspace.lookup(parent, path.filename().native()).value();
+  if (!inode.attributes.is_directory()) {
     workspace.unlink(parent, path.filename().native());
+  } else if (workspace.list(inode.id).empty()) {
+    workspace.remove_directory(parent, path.filename().native());
   }
+}
+
+// Returns true if the entry is as an earlier export left it. It also makes such a directory writable.
+bool claim_entry(Workspace& workspace, const std::string& path, const EarlierExports& earlier) {
+  const std::optional<InodeInfo> inode = find(workspace, path);
+  if (!inode) return false;
+  const Attributes& attributes = inode->attributes;
+  if (!attributes.is_directory()) {
+    const std::string link_text = attributes.is_symlink() ? workspace.read_link(inode->id) : "";
+    return earlier.fingerprints.contains(export_fingerprint(path, attributes, link_text));
+  }
+  if ((attributes.mode & S_IRWXU) != S_IRWXU)
+    workspace.set_attributes(inode->id, {.permissions = attributes.permissions() | S_IRWXU});
+  return true;
 }
 
 }  // namespace
@@ -86,21 +100,22 @@ ExportDestination prepare_refresh(const FoundTransaction& found, const Path& dir
                                   Workspace& workspace) {
   ExportDestination destination{workspace};
   if (workspace.list(root_inode).empty()) return destination;
-  const EarlierEntries earlier = earlier_entries(exported_job(found), directory);
-  for (const auto& [path, entry] : earlier) {
-    destination.replaceable.insert(path);
-    const std::optional<InodeInfo> inode = find(workspace, path);
-    if (inode && inode->attributes.is_directory() && (inode->attributes.mode & S_IRWXU) != S_IRWXU)
-      workspace.set_attributes(inode->id, {.permissions = inode->attributes.permissions() | S_IRWXU});
+  const EarlierExports earlier = earlier_exports(exported_job(found), directory);
+  for (const auto& [path, transaction] : earlier.paths) {
+    if (claim_entry(workspace, path, earlier)) destination.replaceable.insert(path);
   }
   // The manifest of a stalled transaction does not list what was saved, so nothing can be called outdated.
-  if (earlier.empty() || found.stored->state == ManifestState::stalled) return destination;
+  if (earlier.paths.empty() || found.stored->state == ManifestState::stalled) return destination;
   const std::set<std::string> wanted = wanted_paths(found);
-  for (auto entry = earlier.rbegin(); entry != earlier.rend(); ++entry) {
-    if (entry->second.transaction == found.id && !wanted.contains(entry->first))
-      remove_outdated(workspace, entry->first, entry->second);
+  for (const auto& [path, transaction] : earlier.paths) {
+    if (transaction == found.id && destination.replaceable.contains(path) && !wanted.contains(path))
+      remove_outdated(workspace, path);
   }
   return destination;
+}
+
+void remember_export(const ExportReport& report, Receipt& receipt) {
+  receipt.notes[fingerprints_note] = fmt::format("{:x}", fmt::join(report.fingerprints, " "));
 }
 
 }  // namespace canny

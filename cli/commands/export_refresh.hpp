@@ -1,7 +1,7 @@
 // Lets a second export of a job to the same directory bring the first copy up to date.
 //
-// The receipts of the earlier exports say which entries canny wrote. Any other entry may be the only copy of
-// something, so an export never replaces or removes it.
+// The receipts of the earlier exports say which entries canny wrote. Any other or changed entry may be the
+// only copy of something, so an export never replaces or removes it.
 #pragma once
 
 #include <string>
@@ -22,5 +22,8 @@ std::string exported_job(const FoundTransaction& found);
 // Removes the entries of earlier exports that the job has since removed, renamed or finished, and returns the
 // destination for the new export. `workspace` belongs to a transaction whose target is `directory`.
 ExportDestination prepare_refresh(const FoundTransaction& found, const Path& directory, Workspace& workspace);
+
+// Notes in the export's own receipt what a later refresh needs.
+void remember_export(const ExportReport& report, Receipt& receipt);
 
 }  // namespace canny

@@ -72,21 +72,20 @@ void choose_script(Submission& submission, bool takes_new_script) {
     submission.replace_script(std::move(text));
   } else if (read_whole_file(path) != submission.script) {
     log::warning(
-        "{} has changed since the job was submitted; the job runs the old text\n  to run the new text, "
-        "add --new-script",
+        "{} has changed since the job was submitted; the job runs the old text\n  to run the new text "
+        "instead, cancel this job and resubmit with --new-script",
         escape(path));
   }
 }
 
-// The plugin may refuse the job this time, for example because a variable in its target is no longer set.
-// Slurm's own objections have another exit status. They do not count, because --test-only also fails for a
-// job that would only have to wait.
-void check_with_plugin(Submission submission, const EnvironmentMap& variables) {
+// Slurm or the plugin may refuse the job this time, for example because of a mistake in the new script. But
+// --test-only also fails for a job that would only have to wait for its nodes, and that is no refusal.
+void require_acceptable(Submission submission, const EnvironmentMap& variables) {
   submission.options.insert(submission.options.begin(), "--test-only");
   const ProgramResult trial = run_program(command_line(submission), variables);
-  if (trial.status != static_cast<int>(ErrorKind::usage) && trial.status != static_cast<int>(ErrorKind::io))
-    return;
-  throw Error(static_cast<ErrorKind>(trial.status), "sbatch would refuse the job, so its output is kept",
+  const auto says = [&](const char* text) { return trial.errors.find(text) != std::string::npos; };
+  if (trial.status == 0 || (says("allocation failure") && (says("not available") || says("busy")))) return;
+  throw Error(ErrorKind::usage, submission.program + " would refuse the job, so its output is kept",
               trial.errors);
 }
 
@@ -111,7 +110,7 @@ int resubmit(const Invocation& invocation) {
                                  {protocol::script_variable, submission.script_path}};
   const ExecArray command(command_line(submission));
   const ExecArray environment(environment_with(variables));
-  if (found.stored && submission.program == "sbatch") check_with_plugin(submission, variables);
+  if (found.stored) require_acceptable(submission, variables);
 
   if (found.stored && !found.is_empty_remnant())
     print(roll_back_found(found, takeover_of(invocation)), OutputFormat::text);

@@ -159,6 +159,8 @@ int show(const Invocation& invocation) {
   print_exceptions(receipt);
   if (const std::string next = next_command(found); !next.starts_with("canny show"))
     print_field("next", next);
+  for (const NextStep& choice : conflict_choices(found))
+    print_field("choice", choice.purpose + ": " + choice.command);
   print_slow_transfers(outputs, timings);
   if (!invocation.has("summary")) print_outputs(outputs);
   return 0;

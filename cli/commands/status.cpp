@@ -72,6 +72,8 @@ void print_current(const std::vector<FoundTransaction>& all) {
     }
     if (const std::string next = next_command(found); !next.empty())
       advice += fmt::format("\n{}  next: {}", found.id, next);
+    for (const NextStep& choice : conflict_choices(found))
+      advice += fmt::format("\n{}  then, to {}: {}", found.id, choice.purpose, choice.command);
   }
   print_line(format_table(rows, "lllrrrrrrl"));
   if (!advice.empty()) print_line(advice);

@@ -15,7 +15,6 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
-#include "txn/shared/shared_directory.hpp"
 
 namespace canny {
 namespace {
@@ -133,11 +132,7 @@ void CliDriver::end(const TransactionEnding& ending) {
 }
 
 void CliDriver::add_hint_if_target_unused() {
-  if (!transaction_->has_created_target()) return;
-  if (receipt_.statistics.entries > 0 || !receipt_.bypassed.empty()) return;
-  if (const SharedDirectory* shared = transaction_->shared_directory();
-      shared != nullptr && !shared->is_empty())
-    return;
+  if (!transaction_->has_unused_new_target()) return;
   receipt_.hint = fmt::format(
       "the job wrote nothing to {}, which canny had to make. Is that path mistyped? If the program insists "
       "on making or "
@@ -204,7 +199,7 @@ void CliDriver::print_outcome(const Receipt& receipt) {
       invocation_.has("hold") && receipt.outcome == TransactionStatus::held && format == OutputFormat::text;
   if (relay_) {
     relay_->stop();
-    if ((prints_id || format == OutputFormat::json) && relay_->may_be_in_line()) print_line("");
+    if ((prints_id || format == OutputFormat::json) && relay_->needs_newline()) print_line("");
   }
   print(receipt, format);
   if (prints_id) print_line(receipt.id);

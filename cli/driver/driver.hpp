@@ -5,9 +5,9 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "cli/arguments/command.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/progress.hpp"

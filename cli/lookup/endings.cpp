@@ -47,7 +47,6 @@ void save_failure(const FoundTransaction& found, const Receipt& failure) {
   Receipt receipt = *found.receipt;
   receipt.outcome = failure.outcome;
   receipt.error_report = failure.error_report;
-  receipt.exit_status = failure.exit_status;
   ReceiptStore(ReceiptStore::Mode::write).save(receipt);
 }
 

@@ -126,7 +126,7 @@ Receipt FoundTransaction::as_waiting_receipt() const {
   result.outcome = TransactionStatus::held;
   const bool knows_conflict = result.error_report && !result.error_report->conflicts.empty();
   if (!stored->conflict.empty()) {
-    result.error_report = {.message = stored->conflict, .conflicts = {Problem{}}, .remedy = stored->remedy};
+    result.error_report = {.message = stored->conflict, .remedy = stored->remedy};
   } else if (knows_conflict) {
     result.error_report->remedy = ConflictRemedy::mine_or_theirs;  // The manifest could not take the note.
   }

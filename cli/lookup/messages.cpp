@@ -1,6 +1,7 @@
 #include "cli/lookup/messages.hpp"
 
 #include <fmt/format.h>
+
 #include "cli/lookup/covered_target.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/json_documents.hpp"
@@ -76,6 +77,13 @@ std::string reason_for_waiting(const FoundTransaction& found) {
   return was_asked ? asked_to_hold : "no commit has finished, and canny has no record of why";
 }
 
+std::vector<NextStep> conflict_choices(const FoundTransaction& found) {
+  if (!found.stored || display_state_of(*found.stored) != DisplayState::held) return {};
+  std::vector<NextStep> steps = next_steps(found.as_waiting_receipt());
+  if (!steps.front().drops_a_version) steps.clear();
+  return steps;
+}
+
 std::string next_command(const FoundTransaction& found) {
   if (!found.stored) return "";
   if (found.kept_without_manifest) return "canny export " + found.reference() + " DIR";
@@ -85,7 +93,9 @@ std::string next_command(const FoundTransaction& found) {
     return "canny show " + found.reference();
   switch (display_state) {
     case DisplayState::held:
-    case DisplayState::stalled: return next_steps(found.as_waiting_receipt()).front().command;
+    case DisplayState::stalled:
+      if (!conflict_choices(found).empty()) return "canny show " + found.reference();
+      return next_steps(found.as_waiting_receipt()).front().command;
     case DisplayState::unknown: return "canny show " + found.reference();
     case DisplayState::cleaning:
       if (stored.owner && stored.liveness == Liveness::alive) return "";

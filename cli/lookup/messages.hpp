@@ -2,9 +2,11 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/lookup/lookup.hpp"
 #include "cli/report/json.hpp"
+#include "cli/report/next_steps.hpp"
 #include "cli/report/output_format.hpp"
 
 namespace canny {
@@ -15,6 +17,10 @@ std::string user_of(const StoredTransaction& stored);
 
 // Says why a transaction is held or stalled. Returns an empty string in any other state.
 std::string reason_for_waiting(const FoundTransaction& found);
+
+// Returns the ways to end a transaction that a conflict holds, and otherwise nothing. Each of them loses a
+// version of some file, so none is ever the next command, which a script may run unasked.
+std::vector<NextStep> conflict_choices(const FoundTransaction& found);
 
 // Returns the command that the user should type next. Returns an empty string if they only need to wait, or
 // if no command can help.

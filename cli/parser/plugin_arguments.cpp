@@ -15,7 +15,7 @@ std::vector<std::string> expand_plugin_arguments(std::vector<std::string> argume
   for (std::string& option : tokens) {
     const size_t value = option.find('=') + 1;
     if (option.starts_with("--scratch=") || option.starts_with("--rescue="))
-      option = option.substr(0, value) + expand_in_job(option.substr(value));
+      option = option.substr(0, value) + expand_in_job(with_literal_directories(option.substr(value)));
   }
   tokens.insert(tokens.begin(), "run");
   const std::string txn = environment_value(protocol::txn_variable).value_or("");

@@ -19,13 +19,14 @@ Steps steps_when_held(const Receipt& receipt, const std::string& id) {
   const NextStep discard{"discard", "canny rollback " + id};
   const ErrorReport error = receipt.error_report.value_or(ErrorReport{});
   if (error.remedy == ConflictRemedy::mine_or_theirs) {
-    return {{"keep", commit + " --on-conflict=mine"},
+    return {{"keep", commit + " --on-conflict=mine", true},
             discard,
-            {"keep their version", commit + " --on-conflict=theirs"}};
+            {"keep their version", commit + " --on-conflict=theirs", true}};
   }
   if (error.remedy == ConflictRemedy::theirs || !error.lost.empty())
-    return {{"keep the rest", commit + " --on-conflict=theirs"}, discard, export_or_discard(id).front()};
-  if (!error.conflicts.empty()) return export_or_discard(id);
+    return {
+        {"keep the rest", commit + " --on-conflict=theirs", true}, discard, export_or_discard(id).front()};
+  if (error.remedy == ConflictRemedy::none) return export_or_discard(id);
   return {{"keep", commit}, discard};
 }
 

@@ -1,12 +1,12 @@
 // Shows and describes how much of a transaction's output has shipped.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <string>
 #include <thread>
 
-#include <atomic>
 #include "txn/api/report.hpp"
 #include "txn/base/mutex.hpp"
 

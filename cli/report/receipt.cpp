@@ -51,8 +51,8 @@ std::string describe_target(const Receipt& receipt) {
     return target + " could not be wholly restored";
   if (receipt.bypassed.empty())
     return target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
-  return fmt::format("{} has only the changes below{}", target,
-                     receipt.follows_checkpoint ? " since the last checkpoint" : "");
+  return target + (receipt.follows_checkpoint ? " is as at the last checkpoint, apart from the changes below"
+                                              : " has only the changes below");
 }
 
 std::string describe_outcome(const Receipt& receipt) {

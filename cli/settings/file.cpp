@@ -138,6 +138,7 @@ class SettingsFile {
   // canny on a login node.
   [[nodiscard]] std::optional<std::string> path_of(const Setting& setting, const toml::node& value) const {
     std::string text = text_of(setting, value);
+    // As a variable, a missing home directory skips the line, and a dollar sign in its name stays.
     if (text == "~" || text.starts_with("~/")) text.replace(0, 1, "$HOME");
     std::optional<std::string> path;
     try {

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <utility>
 
-#include <cctype>
 #include "cli/settings/spelling.hpp"
 #include "job/process/variables.hpp"
 #include "job/text/parse.hpp"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,9 +18,9 @@ struct ErrorReport {
   std::vector<Problem> conflicts;
   std::vector<Problem> lost;
   // The following fields are not saved in a receipt.
-  ConflictRemedy remedy = ConflictRemedy::none;  // This is set for a conflict.
-  bool rules_out_commit = false;                 // The stalled output can only be exported.
-  bool has_changed_target = false;               // An undo was incomplete, so the target is not as it was.
+  std::optional<ConflictRemedy> remedy;  // This is set for a conflict.
+  bool rules_out_commit = false;         // The stalled output can only be exported.
+  bool has_changed_target = false;       // An undo was incomplete, so the target is not as it was.
 
   static ErrorReport from(const std::exception& error);
 };

@@ -5,8 +5,8 @@
 #include <map>
 #include <memory>
 #include <string>
-
 #include <vector>
+
 #include "job/api/error_report.hpp"
 #include "job/api/options.hpp"
 #include "txn/transaction.hpp"

@@ -9,8 +9,10 @@
 #include "job/process/descendants.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/local_socket.hpp"
+#include "job/process/proc_files.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/text/format.hpp"
+#include "job/text/parse.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -179,6 +181,11 @@ void JobProcess::end_stray_processes() {
     log::warning("some of the job's processes cannot be killed; what they write from now on is lost");
     all_exited_ = true;
   }
+}
+
+bool JobProcess::is_ignoring(int number) const {
+  return !wait_status_ &&
+         (parse_number(proc_status_field(pid_, "SigIgn"), 16) >> static_cast<unsigned>(number - 1) & 1U) != 0;
 }
 
 void JobProcess::stop(Duration grace) {

@@ -56,6 +56,8 @@ class JobProcess : Immovable {
 
   // Sends SIGTERM to all processes of the job, and SIGKILL to those that still run after the grace period.
   void stop(Duration grace);
+  // Returns true if the command is running, and ignores the signal.
+  [[nodiscard]] bool is_ignoring(int number) const;
   // Sends only the SIGKILL. If an earlier one is scheduled, that stays.
   void kill_after(Duration grace);
 

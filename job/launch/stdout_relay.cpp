@@ -5,12 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <string_view>
 #include <vector>
 
 #include "job/process/poll_set.hpp"
+#include "job/process/signals.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 
@@ -21,22 +24,6 @@ struct stat status_of(int fd) noexcept {
   struct stat status {};
   ::fstat(fd, &status);
   return status;
-}
-
-// The caller of canny may have left stdout in non-blocking mode.
-bool write_to_stdout(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(STDOUT_FILENO, bytes.data(), bytes.size());
-    if (count >= 0) {
-      bytes.remove_prefix(static_cast<size_t>(count));
-    } else if (errno == EAGAIN) {
-      pollfd writable{STDOUT_FILENO, POLLOUT, 0};
-      ::poll(&writable, 1, -1);
-    } else {
-      return false;
-    }
-  }
-  return true;
 }
 
 }  // namespace
@@ -50,6 +37,22 @@ StdoutRelay::StdoutRelay() {
   job_end_.reset(ends[1]);
   ::fcntl(own_end_.get(), F_SETFL, O_NONBLOCK);
   thread_ = start_thread([this] { copy(); });
+}
+
+// A write of PIPE_BUF bytes does not block once poll() has allowed it, so a reader that has stopped reading
+// cannot keep canny from ending after a signal.
+bool StdoutRelay::write_to_stdout(std::string_view bytes) const {
+  constexpr int patience_ms = 2000;
+  while (!bytes.empty()) {
+    if (pollfd writable{STDOUT_FILENO, POLLOUT, 0}; ::poll(&writable, 1, patience_ms) == 0) {
+      if (!is_stopping_ || (!SignalCatcher::has_seen(SIGTERM) && !SignalCatcher::has_seen(SIGINT))) continue;
+      return false;
+    }
+    const ssize_t count = ::write(STDOUT_FILENO, bytes.data(), std::min<size_t>(bytes.size(), PIPE_BUF));
+    if (count < 0 && errno != EAGAIN) return false;
+    if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
+  }
+  return true;
 }
 
 void StdoutRelay::copy() {
@@ -74,7 +77,7 @@ void StdoutRelay::stop() {
   });
 }
 
-bool StdoutRelay::may_be_in_line() const {
+bool StdoutRelay::needs_newline() const {
   if (job_end_) return last_byte_ != '\n';
   const struct stat status = status_of(STDOUT_FILENO);
   if (!S_ISREG(status.st_mode)) return true;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <string_view>
 #include <thread>
 
 #include "job/process/wakeup_fd.hpp"
@@ -25,10 +26,11 @@ class StdoutRelay : Immovable {
   void stop();
 
   // Call this after stop(). It also returns true if canny cannot tell, as for a terminal.
-  [[nodiscard]] bool may_be_in_line() const;
+  [[nodiscard]] bool needs_newline() const;
 
  private:
   void copy();
+  [[nodiscard]] bool write_to_stdout(std::string_view bytes) const;
 
   Descriptor own_end_;
   Descriptor job_end_;

@@ -27,6 +27,18 @@ std::string trim_space(std::string text) {
   return text;
 }
 
+std::string trim_space_and_quotes(std::string glob) {
+  glob = trim_space(std::move(glob));
+  for (const auto& [opening, closing] : quotes) {
+    if (glob.size() <= opening.size() + closing.size() || !glob.starts_with(opening) ||
+        !glob.ends_with(closing))
+      continue;
+    const std::string inner = glob.substr(opening.size(), glob.size() - opening.size() - closing.size());
+    if (inner.find(closing) == std::string::npos) return trim_space(inner);
+  }
+  return glob;
+}
+
 // Returns the positions of the opening brace, the commas and the closing brace of the first group that ends.
 // Returns an empty list if there is no group.
 std::vector<size_t> find_group(const std::string& glob) {
@@ -75,16 +87,9 @@ std::string path_hint(const std::string& glob, const Path& target) {
 
 }  // namespace
 
-std::string trim_glob(std::string glob) {
-  glob = trim_space(std::move(glob));
-  for (const auto& [opening, closing] : quotes) {
-    if (glob.size() <= opening.size() + closing.size() || !glob.starts_with(opening) ||
-        !glob.ends_with(closing))
-      continue;
-    const std::string inner = glob.substr(opening.size(), glob.size() - opening.size() - closing.size());
-    if (inner.find(closing) == std::string::npos) return trim_space(inner);
-  }
-  return glob;
+std::string trim_glob(const std::string& glob) {
+  const std::string trimmed = trim_space_and_quotes(glob);
+  return trimmed.find_first_not_of("*/") == std::string::npos ? glob : trimmed;
 }
 
 std::vector<std::string> expand_braces(const std::string& glob) {
@@ -96,7 +101,7 @@ std::vector<std::string> expand_braces(const std::string& glob) {
     const std::vector<size_t> group = find_group(text);
     if (group.empty()) done.push_back(text);
     for (size_t i = 1; i < group.size(); ++i) {
-      const std::string choice = trim_space(text.substr(group[i - 1] + 1, group[i] - group[i - 1] - 1));
+      const std::string choice = text.substr(group[i - 1] + 1, group[i] - group[i - 1] - 1);
       left.push_back(text.substr(0, group.front()) + choice + text.substr(group.back() + 1));
     }
     if (done.size() + left.size() > max_alternatives) {
@@ -109,6 +114,8 @@ std::vector<std::string> expand_braces(const std::string& glob) {
 }
 
 std::string glob_hint(const std::string& glob, const Path& target) {
+  if (glob.find('}', glob.find(", ", glob.find('{'))) != std::string::npos)
+    return "a space inside braces is part of the name to match";
   for (const std::string& alternative : expand_braces(glob)) {
     if (looks_like_list(alternative))
       return "it is one glob; for several, repeat the option or write '{a,b}'";

@@ -8,8 +8,9 @@
 
 namespace canny {
 
-// Removes white space and a pair of quotes from both ends. As in .gitignore, a backslash protects a space.
-std::string trim_glob(std::string glob);
+// Removes white space and a pair of quotes from both ends. As in .gitignore, a backslash protects a space. A
+// glob that would then match everything is left as it is.
+std::string trim_glob(const std::string& glob);
 
 // Returns the globs that `{a,b}` stands for. Braces may be nested, and are ordinary characters if they hold
 // no comma. Throws a usage Error if there are more than 1,024 alternatives.

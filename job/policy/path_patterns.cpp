@@ -4,8 +4,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-
 #include <boost/filesystem/operations.hpp>
+
 #include "job/policy/glob_spelling.hpp"
 #include "job/process/account.hpp"
 #include "job/text/format.hpp"

@@ -1,11 +1,11 @@
 // Matches paths in a target against the patterns of --direct, --temp and --checkpoint-on.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <atomic>
 #include "txn/base/basics.hpp"
 
 namespace canny {

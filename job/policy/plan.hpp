@@ -1,12 +1,12 @@
 // Works out and checks how a job will run, before its transaction begins.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 
-#include <map>
-#include <memory>
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
 #include "job/policy/path_patterns.hpp"

@@ -3,9 +3,9 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <vector>
 
-#include <algorithm>
 #include "job/process/environment.hpp"
 
 namespace canny {

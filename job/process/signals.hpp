@@ -5,10 +5,10 @@
 #include <atomic>
 #include <csignal>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 

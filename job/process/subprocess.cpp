@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -12,7 +13,6 @@
 #include <csignal>
 #include <cstring>
 
-#include <sys/stat.h>
 #include "job/process/proc_files.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/descriptor.hpp"

@@ -21,13 +21,15 @@ bool has_hung_up(int fd) { return ::isatty(fd) == 0 && errno == EIO; }
 }  // namespace
 
 bool is_interactive_shell(const std::vector<std::string>& command) {
-  auto word = std::ranges::find_if(command, [](const std::string& each) {
-    return Path(each).filename() != "env" && !each.starts_with('-') && each.find('=') == std::string::npos;
-  });
-  if (word == command.end() ||
-      !is_one_of(Path(*word).filename().native(), "sh ash bash dash ksh mksh zsh csh tcsh fish"))
+  const auto is_shell = [](const Path& word) {
+    return is_one_of(word.filename().native(), "sh ash bash dash ksh mksh zsh csh tcsh fish");
+  };
+  auto word = std::ranges::find_if(command, is_shell);
+  if (word == command.end()) return false;
+  if (word != command.begin() &&
+      !is_one_of(Path(command.front()).filename().native(), "env nice ionice time taskset numactl"))
     return false;
-  for (++word; word < command.end(); ++word) {
+  for (++word; word < command.end() && *word != "-s"; ++word) {
     const bool is_option = word->starts_with('-') || word->starts_with('+');
     const bool gives_command =
         word->starts_with("--") ? word->starts_with("--command") : word->find('c') != std::string::npos;

@@ -1,6 +1,7 @@
 #include "job/slurm/path_pattern.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -138,6 +139,15 @@ SubmittedPath expand_at_submission(
 
 std::string literal_pattern(std::string_view path) {
   return (path.starts_with('~') ? "./" : "") + double_signs(path);
+}
+
+std::string with_literal_directories(const std::string& pattern) {
+  if (pattern.starts_with('~') || pattern.find_first_of("$%") == std::string::npos) return pattern;
+  for (size_t end = pattern.size(); end != std::string::npos && end > 0; end = pattern.rfind('/', end - 1)) {
+    const std::string start = pattern.substr(0, end);
+    if (::access((start + "/.").c_str(), F_OK) == 0) return literal_pattern(start) + pattern.substr(end);
+  }
+  return pattern;
 }
 
 }  // namespace canny

@@ -28,4 +28,8 @@ SubmittedPath expand_at_submission(
 // Returns a pattern that expands to exactly this path.
 std::string literal_pattern(std::string_view path);
 
+// Makes the longest start of the pattern that names an existing directory literal. A `%` or `$` there has
+// come from something like "$PWD/out".
+std::string with_literal_directories(const std::string& pattern);
+
 }  // namespace canny

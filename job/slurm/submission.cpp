@@ -1,9 +1,10 @@
 #include "job/slurm/submission.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
-#include <fmt/format.h>
 #include "job/process/environment.hpp"
 #include "job/process/proc_files.hpp"
 #include "job/protocol/string_list.hpp"

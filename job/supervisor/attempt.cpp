@@ -21,6 +21,9 @@
 namespace canny {
 namespace {
 
+constexpr Duration hang_up_reaction_time = std::chrono::seconds(5);
+constexpr Duration hang_up_signal_delay = std::chrono::milliseconds(500);
+
 std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
   if (const SharedDirectory* shared_directory = transaction.shared_directory())
     return capture_by_binding(plan.target(), shared_directory->directory().fd(), plan.task->mounter.get());
@@ -77,6 +80,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   supervise(followers, time_limit_guard);
   if (view_) view_->flush();
   throw_if_aborted();
+  await_hang_up_signal();
 
   // Ask Slurm before the view stops, because the search for scontrol in $PATH may pass through the view.
   JobExitInfo exit_info{.wait_status = job_.wait_status().value_or(0),
@@ -126,6 +130,8 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
 
     throw_if_aborted();
     job_.handle_events();
+    if (SignalCatcher::has_seen(SIGHUP) && !ignores_hang_up_.has_value())
+      ignores_hang_up_ = job_.is_ignoring(SIGHUP);
     followers.handle_events(job_);
     nodes_.handle_events(job_, followers);
     if (const std::optional<Duration> grace = time_limit_guard.handle_events(job_))
@@ -138,22 +144,24 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
   }
 }
 
+// The signal comes through the login shell, so the job may have noticed the hang-up first.
+void JobAttempt::await_hang_up_signal() const {
+  if (!has_terminal_hung_up() || !signals_.is_forwarded(SIGHUP)) return;
+  const Deadline deadline = command_ended_at_ + hang_up_signal_delay;
+  while (!SignalCatcher::has_seen(SIGHUP) && !has_passed(deadline))
+    PollSet().add_deadline(Clock::now() + hang_up_signal_delay / 20).wait();
+}
+
 // A program that loses its terminal often exits with 0, because it reads the end of its input or traps the
-// signal. But a job that goes on working after the hang-up, as under nohup, has ended by itself.
+// signal. But a job that ignores the signal, or goes on working long after it, has ended by itself.
 bool JobAttempt::was_ended_by_hang_up() const {
-  constexpr Duration reaction_time = std::chrono::seconds(5);
-  constexpr Duration signal_delay = std::chrono::milliseconds(500);
-  if (has_terminal_hung_up()) {
-    if (is_interactive_shell(plan_.options.command)) return true;
-    // The signal comes through the login shell, so the job may have noticed the hang-up first.
-    const Deadline deadline = command_ended_at_ + signal_delay;
-    while (signals_.is_forwarded(SIGHUP) && !SignalCatcher::has_seen(SIGHUP) && !has_passed(deadline))
-      PollSet().add_deadline(Clock::now() + signal_delay / 20).wait();
-    if (SignalCatcher::has_seen(SIGHUP) && job_.wait_status() != 0) return true;
-  }
+  const bool has_lost_terminal = has_terminal_hung_up();
+  if (has_lost_terminal && is_interactive_shell(plan_.options.command)) return true;
   const std::optional<Clock::time_point> hang_up = SignalCatcher::last_hang_up();
-  return hang_up && *hang_up > command_ended_at_ - reaction_time &&
-         *hang_up <= command_ended_at_ + signal_delay;
+  if (!hang_up || ignores_hang_up_.value_or(false) || *hang_up > command_ended_at_ + hang_up_signal_delay)
+    return false;
+  return *hang_up > command_ended_at_ - hang_up_reaction_time ||
+         (has_lost_terminal && job_.wait_status() != 0);
 }
 
 void JobAttempt::checkpoint() {

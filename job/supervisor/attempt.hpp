@@ -38,6 +38,7 @@ class JobAttempt : Immovable {
  private:
   ViewEvents view_events();
   void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
+  void await_hang_up_signal() const;
   [[nodiscard]] bool was_ended_by_hang_up() const;
   void checkpoint();
   void checkpoint_for(const std::string& path, pid_t closer);
@@ -49,6 +50,7 @@ class JobAttempt : Immovable {
   TransactionDriver& driver_;
   const SignalCatcher& signals_;
   Clock::time_point command_ended_at_;
+  std::optional<bool> ignores_hang_up_;  // This is set at the first SIGHUP.
 
   std::atomic<bool> is_command_running_ = true;
   Mutex mutex_;

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 #include <unistd.h>
-#include <boost/filesystem/operations.hpp>
 
 #include <array>
+#include <boost/filesystem/operations.hpp>
 #include <csignal>
 #include <utility>
 

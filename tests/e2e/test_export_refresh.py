@@ -12,7 +12,7 @@ def test_a_second_export_brings_the_copy_up_to_date(alice, target, workdir):
     wait_until(lambda: len(alice.canny("show", job.id, "--json").json()["outputs"]) == 10)
     alice.canny("export", job.id, "peek")
     assert "part.incomplete" in names(workdir / "peek")
-    alice.sh("echo mine | tee notes >>edited", cwd=workdir / "peek")
+    alice.sh("echo 9 | tee notes >edited", cwd=workdir / "peek")
     job.proceed().wait()
     for _ in range(2):
         alice.canny("export", job.id, "peek")
@@ -33,8 +33,8 @@ def test_an_export_keeps_what_a_checkpoint_has_published_since(alice, target, wo
 
 def test_an_export_replaces_neither_another_jobs_export_nor_the_users_file(alice, target, workdir):
     first, second = hold(alice, target, "echo 1 >f"), hold(alice, target, "echo 2 >f")
-    alice.sh(f"canny export {first} saved; mkdir own; echo 1 >own/f")
-    for directory in ("saved", "own"):
+    alice.sh(f"canny export {first} saved; mkdir own; canny export {second} edited; echo 1 | tee own/f >edited/f")
+    for directory in ("saved", "own", "edited"):
         assert "name another directory" in alice.canny("export", second, directory, status=74).stderr
         assert (workdir / directory / "f").read_text() == "1\n"
 

@@ -99,13 +99,13 @@ def test_the_named_commands_work(alice, target, slowfs, scratch, cause, source, 
     [row] = listed(alice, causes.target)
     status = alice.canny("status", causes.target).stdout
     assert row["state"] == state and reason in (row["reason"] or "") and reason in status
-    assert row["next"] in commands_in(status)
+    assert row["next"] in commands_in(status) and "--on-conflict" not in row["next"]
 
     # Every command that keeps the transaction is run, and then the first that ends it.
     commands = commands_in(printed if source == "receipt" and printed else status)
-    for command in [each for each in commands if " export " in each]:
+    endings = [each for each in commands if each.split()[1] not in ("export", "show")]
+    for command in [each for each in commands if each not in endings]:
         alice.sh(command)
-    endings = [each for each in commands if " export " not in each] or [f"canny rollback {row['id']} -t {causes.target}"]
-    alice.sh(endings[0])
+    alice.sh(endings[0] if endings else f"canny rollback {row['id']} -t {causes.target}")
     assert listed(alice, causes.target) == []
     assert_clean(causes.target)

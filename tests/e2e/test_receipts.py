@@ -1,5 +1,7 @@
 """What a receipt, `status` and `show` say is true."""
 import json
+import os
+import select
 import shutil
 import signal
 import socket
@@ -7,7 +9,7 @@ import subprocess
 
 import pytest
 
-from support import names
+from support import names, wait_until
 from support.terminal import Terminal
 from support.transactions import hold, kill_all, listed, start_waiting, visible
 
@@ -34,8 +36,9 @@ def test_a_later_rollback_also_names_what_stays(alice, target, fate):
 
 
 def test_a_later_rollback_remembers_the_checkpoint(alice, target):
-    alice.job(target, "touch a; canny checkpoint; touch b; exit 1", "--on-failure=hold", status=1)
-    assert "as at the last checkpoint" in alice.canny("rollback", listed(alice)[0]["id"]).stderr
+    alice.job(target, "touch a; canny checkpoint; rm a; exit 1", "--on-failure=hold", "--direct=a", status=1)
+    said = alice.canny("rollback", listed(alice)[0]["id"]).stderr
+    assert "as at the last checkpoint, apart from" in said and "stays: a:" in said
 
 
 @pytest.mark.parametrize("policy", ["commit", "run"])
@@ -75,6 +78,16 @@ def test_relayed_output_is_whole_and_in_order(alice, target):
 def test_a_job_whose_reader_has_gone_gets_sigpipe(alice, target):
     done = alice.sh("canny run -t target --json -- yes | head -n 1", status=128 + signal.SIGPIPE)
     assert done.stdout == "y\n" and names(target) == []
+
+
+def test_a_reader_that_does_not_read_cannot_keep_canny_from_ending(alice, target):
+    reader, writer = os.pipe()
+    job = alice.start("sh", "-c", "exec canny run -t target --hold --on-interrupt=rollback -- yes >&0", stdin=writer)
+    wait_until(lambda: not select.select([], [writer], [], 0)[1])
+    job.send_signal(signal.SIGTERM)
+    assert "rolled back" in job.wait(128 + signal.SIGTERM, timeout=30).stderr
+    os.close(reader)
+    os.close(writer)
 
 
 def test_the_result_has_a_line_of_its_own_on_a_socket(alice, target):

@@ -40,6 +40,7 @@ def test_sbatch_refuses_a_job_that_would_not_start(login, submit, alice, bob, ta
         "--canny-txn=$UNSET/out": "$UNSET in '$UNSET/out' is not set",
         "--canny-txn=out-%N": "the patterns are",
         "--canny-txn=$SLURM_ARRAY_TASK_ID": "no --array",
+        "--canny-txn --canny-scratch=/tmp/%N": "the patterns are",
         "--canny-txn=file/out": "Not a directory",
         f"--canny-txn={closed}/%j": "Permission denied",
         f"--canny-txn=out --chdir={closed}": "Permission denied",
@@ -60,7 +61,8 @@ def test_sbatch_refuses_a_job_that_would_not_start(login, submit, alice, bob, ta
 
 def test_sbatch_accepts_what_may_change_before_the_job_starts(login, submit, alice, target):
     alice.sh("touch file", cwd=target)
-    submit("--canny-txn -N2 --hold")
+    for directives in ("-N2 --hold", "-N2 -n1", "-N2 -J file -e %x"):
+        submit(f"--canny-txn {directives}", "--test-only")
     assert "on this host" in submit("--canny-txn=/only-on-compute-nodes/out", "--test-only").stderr
     login.sbatch("--canny-txn", "--test-only", script=f"#SBATCH --chdir={target}\ntrue", cwd=alice.home)
 
@@ -94,7 +96,11 @@ def test_show_and_resubmit_know_the_script(login, submit, target, workdir, direc
     shown = login.canny("show", job).stdout
     assert f"job name   demo\nscript     {script}\nlog        {login.logs}/{job}.log\n" in shown
 
-    script.write_text(script.read_text().replace("old; false", "new"))
+    mended = script.read_text().replace("old; false", "new")
+    for mistake in ("--mme=4G", "--partition=none"):
+        script.write_text(mended.replace("-J demo", mistake))
+        assert "output is kept" in login.canny("resubmit", job, "--new-script", env=variables, status=64).stderr
+    script.write_text(mended)
     if directive:
         assert "$OUT" in login.canny("resubmit", job, status=64).stderr and len(listed(login.user)) == 1
     again = login.canny("resubmit", job, env=variables)

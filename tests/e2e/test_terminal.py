@@ -29,9 +29,17 @@ def test_a_job_that_exits_with_0_on_sighup_is_held(alice, target):
     assert "hung up; 1 entry (0 B) held" in job.wait(128 + signal.SIGHUP).stderr
 
 
+def test_a_job_that_ignores_sighup_commits(alice, target):
+    job = start_waiting(alice, target, "trap '' HUP; touch whole; (sleep 0.3; echo survived) &")
+    job.send_signal(signal.SIGHUP)
+    job.wait_for("survived").proceed().wait()
+    assert names(target) == ["whole"]
+
+
 def test_a_job_under_nohup_commits_after_the_hang_up(alice, target, workdir):
     script = "touch result ../started; until [ -e ../go ]; do sleep 0.02; done"
-    with Terminal(alice, "env", "--ignore-signal=HUP", "canny", "run", "--", "sh", "-c", script, cwd=target) as terminal:
+    command = ["env", "--ignore-signal=HUP", "canny", "run", "--", "sh", "-c", script]
+    with Terminal(alice, *command, cwd=target) as terminal:
         wait_until((workdir / "started").exists)
         terminal.hang_up()
         (workdir / "go").touch()
@@ -40,7 +48,7 @@ def test_a_job_under_nohup_commits_after_the_hang_up(alice, target, workdir):
 
 
 @pytest.mark.parametrize("words, outcome", [
-    ("-- bash --norc", "held as"), ("--retries=1 -- env A=b /bin/sh -i", "held as"),
+    ("-- bash --norc", "held as"), ("--retries=1 -- nice env -u A /bin/sh -i -s a", "held as"),
     ("--on-failure=rollback -- bash --norc", "rolled back"), ("-- sh -c sh", "rolled back")])
 def test_an_interactive_shell_that_ends_with_a_failure_is_held(alice, target, words, outcome):
     with Terminal(alice, "canny", "run", *words.split(), cwd=target, env={"HISTFILE": ""}) as terminal:

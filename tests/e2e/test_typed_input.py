@@ -74,7 +74,7 @@ def test_shell_syntax_in_a_settings_file_is_refused(alice):
 
 
 @pytest.mark.parametrize("script, status, has_hint", [
-    ("touch otu", 0, True), ("mkdir out", 1, True), ("touch out/a", 0, False), ("touch out/a.log", 0, False)])
+    ("touch otu", 0, True), ("mkdir out", 1, True), ("touch out/a; rm out/a", 0, False), (">out/a.log", 0, False)])
 def test_a_new_target_that_stays_empty_draws_a_hint(alice, target, script, status, has_hint):
     done = alice.job(target / "out", script, "-q", "--direct=*.log", cwd=target, status=status)
     assert (f"use its parent {target} as the target" in done.stderr) == has_hint

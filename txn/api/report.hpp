@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include <set>
-#include <string_view>
 #include "txn/base/basics.hpp"
 
 namespace canny {

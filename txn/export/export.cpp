@@ -196,14 +196,18 @@ class StagedOutputs {
   }
 
  private:
-  // Returns false if somebody else has removed, replaced or shortened the old file that a patch applies to.
+  // Returns false if somebody else has removed, replaced or rewritten the old file that a patch applies to.
   bool has_base_of(const PlanEntry& patched) {
     std::optional<Attributes> now;
     ignore_missing(
         [&] { now = progress_->open(patched.from.directory)->at(patched.from.name).find(Freshness::fresh); });
     const std::optional<Attributes>& seen = patched.details->expected;
-    return now && now->is_file() &&
-           (!seen || (now->inode_number == seen->inode_number && now->size >= seen->size));
+    if (!now || !now->is_file()) return false;
+    if (!seen) return true;
+    const bool has_grown = patched.patch()->is_append && now->size > seen->size;
+    const bool is_same =
+        now->size == seen->size && now->modified == contents_.undo_history.expected_times(*seen).modified;
+    return now->inode_number == seen->inode_number && (has_grown || is_same);
   }
 
   const ManifestContents& contents_;

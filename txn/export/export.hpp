@@ -4,11 +4,11 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <set>
 #include "txn/api/target_options.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/tree/workspace.hpp"
@@ -17,6 +17,11 @@ namespace canny {
 
 // Returns the name under which a file is exported if it was still being written or shipped.
 std::string incomplete_name(const std::string& name);
+
+// Summarises an exported entry, so that a later export can tell whether somebody has changed it. It covers
+// the path, the type, a file's size and mtime, and a symlink's text.
+uint64_t export_fingerprint(const std::string& path, const Attributes& attributes,
+                            const std::string& link_text);
 
 struct ExportDestination {
   Workspace& workspace;
@@ -28,6 +33,7 @@ struct ExportReport {
   uint64_t entries = 0;
   uint64_t bytes = 0;
   std::vector<std::string> incomplete;  // These paths were copied with `.incomplete` added to their names.
+  std::vector<uint64_t> fingerprints;   // Each entry other than a directory has one of these.
 };
 
 // Copies the transaction's staged and saved output into the destination. `saved_in` is one more place to

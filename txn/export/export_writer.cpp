@@ -1,10 +1,13 @@
 #include "txn/export/export_writer.hpp"
 
+#include <fmt/core.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <climits>
 #include <string_view>
+
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -12,6 +15,16 @@ namespace canny {
 std::string incomplete_name(const std::string& name) {
   constexpr std::string_view suffix = ".incomplete";
   return name.substr(0, NAME_MAX - suffix.size()).append(suffix);
+}
+
+uint64_t export_fingerprint(const std::string& path, const Attributes& attributes,
+                            const std::string& link_text) {
+  const std::string details = attributes.is_file()
+                                  ? fmt::format("{} {} {}", attributes.size, attributes.modified.seconds,
+                                                attributes.modified.nanoseconds)
+                                  : link_text;
+  const std::string text = fmt::format("{} {}", attributes.type(), path) + '\0' + details;
+  return ::XXH64(text.data(), text.size(), 0);
 }
 
 ExportReport ExportWriter::write(WorkerPool& pool, size_t count,
@@ -31,9 +44,9 @@ void ExportWriter::remove_earlier_copy(InodeId directory, const Path& path) {
   const std::optional<InodeInfo> found = workspace_.lookup(directory, name);
   if (!found) return;
   if (!replaceable_.contains(path.native())) {
-    throw IoError(
-        EEXIST, "create", path.native(),
-        "an export replaces only what an earlier export of the same job wrote; name another directory");
+    throw IoError(EEXIST, "create", path.native(),
+                  "an export replaces only its own earlier copy of the same job, unchanged; move that entry "
+                  "away, or name another directory");
   }
   if (found->attributes.is_directory()) {
     workspace_.remove_directory(directory, name);
@@ -85,6 +98,13 @@ void ExportWriter::write_item(const ExportItem& item) {
   ++report_.entries;
   if (attributes.is_file()) report_.bytes += attributes.size;
   if (!item.is_complete) report_.incomplete.push_back(item.path);
+  if (attributes.is_directory()) return;
+  // Some file systems, such as Lustre, keep only the seconds of a time.
+  Attributes coarse = attributes;
+  coarse.modified.nanoseconds = 0;
+  for (const Attributes& stored : {attributes, coarse})
+    report_.fingerprints.push_back(
+        export_fingerprint((path.parent_path() / name).native(), stored, item.link_text));
 }
 
 }  // namespace canny

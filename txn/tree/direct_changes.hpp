@@ -20,6 +20,11 @@ class DirectChanges {
     if (entry->second) was_created_.erase(entry);
   }
 
+  // A checkpoint makes the present files the state that a rollback is compared with.
+  void note_checkpoint() {
+    for (auto& [path, was_created] : was_created_) was_created = false;
+  }
+
   // Returns the paths in byte order. It leaves out a new directory if it returns a path below it.
   [[nodiscard]] std::vector<std::string> paths() const {
     std::vector<std::string> paths;

@@ -43,9 +43,8 @@ TEST_CASE("globs follow gitignore's rules") {
 }
 
 TEST_CASE("a glob means the same with braces, and with spaces or quotes around it") {
-  const std::string glob =
-      GENERATE("*.{log,err}", "*.{log, err}", "{*.log,*.e{rr,x}}", " *.{log,err}\r", "'*.{log,err}'",
-               "\u201c*.{log,err}\u201d", "{/proj/out/,}{,d/}*.{log,err}");
+  const std::string glob = GENERATE("*.{log,err}", "{*.log,*.e{rr,x}}", " *.{log,err}\r", "'*.{log,err}'",
+                                    "\u201c*.{log,err}\u201d", "{/proj/out/,}{,d/}*.{log,err}");
   CAPTURE(glob);
   const PathPatterns patterns({glob, "other"}, "/proj/out");
   CHECK_FALSE(patterns.match("d/a.txt", false));
@@ -69,8 +68,8 @@ TEST_CASE("braces without a comma, and escaped characters, match themselves") {
 }
 
 TEST_CASE("a glob that is probably a mistake draws a hint, and is not widened") {
-  for (const char* glob :
-       {"*.log,*.err", "*.log *.err", "'*.log", "out/*.log", "./out/*.log", "/usr/bin/*.log", "{1..3}.log"}) {
+  for (const char* glob : {"*.log,*.err", "*.log *.err", "*.{err, log}", "'*'", "'*.log", "out/*.log",
+                           "./out/*.log", "/usr/bin/*.log", "{1..3}.log"}) {
     CAPTURE(glob);
     CHECK(pattern_warnings("temp", {glob}, "/proj/out").size() == 1);
     CHECK_FALSE(PathPatterns({glob}, "/proj/out").match("1.log", false));
