@@ -1,5 +1,6 @@
 """`canny run` inside another one, inside a user namespace, and with a job that drops root's privileges."""
 import ctypes
+import json
 import os
 import re
 import shlex
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import PROJECT_GID, assert_same_tree, names, random_calls, wait_until
-from support.transactions import start_waiting
+from support.transactions import start_paused, start_waiting, wait_until_shipped
 
 AS_CAROL = "setpriv --reuid=carol --regid=carol --clear-groups"
 AS_ALICE = "setpriv --reuid=alice --regid=alice --init-groups"
@@ -166,3 +167,48 @@ def test_a_setuid_file_loses_the_bit_before_it_gets_another_users_bytes(root, ta
         root.canny("commit", held)
         assert struct.unpack_from("iI", events.read(4096))[1] == attributes_changed
     assert (target / "program").stat().st_mode == 0o100777
+
+
+def test_a_direct_file_gives_nobody_a_directory_of_somebody_elses(root, bob, target):
+    target.chmod(0o777)
+    bob.mkdir(target / "old", 0o700)
+    job = start_paused(root, target, f"rmdir old; {AS_CAROL} mkdir old new",
+                       f"{AS_CAROL} touch old/a.log new/a.log; exit 1", "--direct=*.log")
+    bob.mkdir(target / "new", 0o700)
+    job.proceed().wait(1)
+    assert [(target / name).stat().st_uid for name in ("old", "new")] == [bob.uid, bob.uid]
+    assert names(target / "new") == []
+
+
+def test_a_dropped_users_output_is_not_merged_with_roots_permissions(root, bob, target):
+    target.chmod(0o777)
+    script = f"{AS_CAROL} sh -c 'echo carol | tee -a program log >>open; mkdir d; touch d/f'"
+    job = start_waiting(root, target, script, "--json")
+    root.sh("touch program; chmod 4777 program", cwd=target)
+    bob.sh("touch log open; chmod 666 open; mkdir d", cwd=target)
+    receipt = json.loads(job.proceed().wait(75).stdout.splitlines()[-1])
+    assert [each["path"] for each in receipt["error"]["conflicts"]] == ["d", "log", "program"]
+
+
+def test_a_refused_owner_rules_out_setuid_also_after_a_checkpoint(root, target):
+    root.run("setpriv", "--bounding-set=-chown", "canny", "run", "--", "sh", "-ec",
+             f"{AS_CAROL} touch f; canny checkpoint; {AS_CAROL} chmod 6755 f", cwd=root.mkdir(target / "open", 0o777))
+    assert (target / "open/f").stat().st_mode == 0o100755
+
+
+def test_a_hidden_copy_loses_setuid_before_it_gets_another_users_bytes(root, target):
+    write = f"{AS_CAROL} sh -c 'exec 3>>program; head -c 48M /dev/zero >&3; echo writing; read -r _'"
+    job = start_paused(root, target, "echo shipped >program; chmod 4777 program", write)
+    copy = wait_until_shipped(target, "shipped")
+    wait_until(lambda: copy.stat().st_mode == 0o104777)
+    job.proceed().wait_for("writing")
+    wait_until(lambda: copy.stat().st_size > 100)
+    assert copy.stat().st_mode == 0o100777
+    job.proceed().wait()
+
+
+def test_a_chown_of_a_linked_file_of_nobodys_is_a_conflict(root, target, workdir):
+    root.sh(f"echo old >f; ln f {workdir}/link; chown 65534:65534 f", cwd=target)
+    job = start_waiting(root, target, "rm f")
+    root.run("chown", "carol", target / "f")
+    job.proceed().wait(75)

@@ -17,7 +17,6 @@
 #include "txn/base/attributes.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/hidden_names.hpp"
-#include "txn/base/id_map.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/compare.hpp"
 #include "txn/publish/foreign_slots.hpp"
@@ -158,18 +157,6 @@ class Checker {
     has_cancelled_ = true;
   }
 
-  // The job may have run in another user namespace than this commit. There it may have seen an id as the
-  // overflow id, or every id under another number, and then only the change time can show a new owner.
-  [[nodiscard]] bool may_have_same_ids(const Attributes& seen, const Attributes& now) const {
-    const NamespaceIds& ids = NamespaceIds::of_this_process();
-    const auto may_be_same = [](const IdMap& map, uint32_t then, uint32_t here) {
-      return then == here || then == map.overflow() || map.may_be_unmapped(here);
-    };
-    if (may_be_same(ids.users, seen.uid, now.uid) && may_be_same(ids.groups, seen.gid, now.gid)) return true;
-    const std::optional<uint32_t> owner = manifest_.header().file_owner;
-    return owner && owner != manifest_.directory().metadata().stat().uid;
-  }
-
   // Returns true if the old entry is still as the job saw it, in all respects that matter for its change.
   [[nodiscard]] bool is_as_expected(const PlanEntry& entry, const Attributes& now) const {
     if (now.type() != entry.type) return false;
@@ -188,8 +175,11 @@ class Checker {
 
     const UndoHistory& history = manifest_.undo_history();
     const FileTimes expected = history.expected_times(seen);
+    // The job may have run in a user namespace that numbers the ids differently. A chown always changes the
+    // ctime.
+    const bool has_same_ids = (now.uid == seen.uid && now.gid == seen.gid) || now.changed == expected.changed;
     const bool knows_change_time = history.is_complete() && now.links == 1 && seen.links == 1;
-    return now.size == seen.size && now.mode == seen.mode && may_have_same_ids(seen, now) &&
+    return now.size == seen.size && now.mode == seen.mode && has_same_ids &&
            now.modified == expected.modified && (!knows_change_time || now.changed == expected.changed);
   }
 
@@ -325,6 +315,16 @@ class Checker {
                     [&] { remove_conflicting_entry(plan_, transaction_, index, existing->type()); });
   }
 
+  // Root's job may have made the entry as another user. Root's own permissions must then not decide about a
+  // merge.
+  bool may_creator_write(const PlanEntry& entry, const Attributes& existing) {
+    if (::geteuid() != 0) return true;
+    const uint32_t creator = progress_.open(entry.slot.directory)->at(entry.slot.name).stat().uid;
+    if (creator == manifest_.header().file_owner.value_or(0)) return true;
+    if (existing.is_file() && (existing.mode & (S_ISUID | S_ISGID)) != 0) return false;
+    return existing.uid == creator || (existing.mode & S_IWOTH) != 0;
+  }
+
   // Another process has created `existing` under the name of a new entry. Returns true if the plan can be
   // edited so that neither result is lost.
   bool try_to_merge(EntryIndex index, const Attributes& existing) {
@@ -335,7 +335,8 @@ class Checker {
         (progress_.open(index)->metadata().stat().mode & (S_IRWXG | S_IRWXO)) == 0)
       return false;
     const auto may_write = [&] {
-      return is_mine || progress_.open(entry.to.directory)->at(entry.to.name).allows(W_OK);
+      return (is_mine || progress_.open(entry.to.directory)->at(entry.to.name).allows(W_OK)) &&
+             may_creator_write(entry, existing);
     };
     if (entry.is_directory() && existing.is_directory() && may_write()) {
       const DirectoryRef staged = progress_.open(index);

@@ -1,6 +1,8 @@
 #include "txn/ship/file_transfer.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -40,6 +42,14 @@ AttributeChange attributes_to_stage(TreeContext& context, TreeLock& lock, Inode&
     if (is_copied_to_replacement(key)) change.xattrs[key] = value;
   }
   return change;
+}
+
+// A write by root keeps the set-id bits, and in root's job the bytes may be another user's. The last batch
+// sets the mode again.
+void clear_set_id(const File& staged) {
+  constexpr uint32_t set_id = S_ISUID | S_ISGID;
+  const uint32_t permissions = staged.metadata().stat().permissions();
+  if ((permissions & set_id) != 0) staged.metadata().set_permissions(permissions & ~set_id);
 }
 
 // Splits the ranges into groups of `stream_bytes` of data each, rounded up to a whole MiB.
@@ -82,6 +92,18 @@ void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_drainin
     file.reset();
   };
 
+  if (::geteuid() == 0 && context_.tree.options().writer == WriterKind::job) {
+    try {
+      if ((inode_.attributes.mode & (S_ISUID | S_ISGID)) != 0) {
+        inode_.staging.is_stale = true;
+        if (!inode_.is_old()) inode_.change.dirty.permissions = true;
+      }
+      without_lock(lock, [&] { clear_set_id(*file); });
+    } catch (...) {
+      close_file();
+      throw;
+    }
+  }
   for (uint64_t size = tuning::first_batch_bytes; file; size = next_batch_size(size, last_sync_time_)) {
     // The writer needs the other half of scratch while this batch is being sent.
     const uint64_t max_bytes = std::min(size, std::max(cache_.capacity() / 2, tuning::min_batch_bytes));

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "txn/base/escape.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/base/log.hpp"
 #include "txn/tree/staged_copy.hpp"
 
@@ -70,6 +71,21 @@ void make_old(TreeContext& context, Inode& directory, const Attributes& made) RE
   for (const auto& [child, entry] : directory.dir->children) context.tree.mark_changed(*entry.inode);
 }
 
+// The directory stays after a rollback, so it cannot wait for the commit to get its owner. Root must never
+// give away a directory that somebody else has made. So this returns nothing if the name exists with another
+// owner.
+std::optional<Attributes> make_directory_for(const Directory& parent, const std::string& name,
+                                             uint32_t permissions, const AttributeChange& owner) {
+  const std::optional<Attributes> existing =
+      owner.empty() ? std::nullopt : parent.at(name).find(Freshness::fresh);
+  if (existing && owner.uid && existing->uid != *owner.uid) return std::nullopt;
+  parent.make_directory(name, permissions);
+  if (owner.empty() || existing) return parent.at(name).stat();
+  const Directory made = parent.open_directory(name);
+  if (is_own(made.metadata().stat()) && made.list().empty()) made.metadata().apply_if_permitted(owner);
+  return made.metadata().stat();
+}
+
 // Creates a new directory and its new ancestors on the target under their real names, from the top down.
 // Returns false if that is not possible.
 bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory) REQUIRES(tree_mutex) {
@@ -85,19 +101,20 @@ bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory) RE
     const std::string name(topmost_new()->names->text);
     const uint32_t permissions = topmost_new()->change.creation_mode | S_IRWXU;
     const AttributeChange dirty = topmost_new()->dirty_attributes();
-    const Attributes made = context.opener.in_directory(lock, above->id, [&](const Directory& parent) {
-      parent.make_directory(name, permissions);
-      // The directory stays after a rollback, so it cannot wait for the commit to get its owner.
-      if (dirty.uid || dirty.gid) parent.at(name).apply_if_permitted({.uid = dirty.uid, .gid = dirty.gid});
-      return parent.at(name).stat();
-    });
-    if (!above->dir->removed.contains(name))
-      context.tree.direct_changes.note_created(path_on_target(*above, name));
+    const AttributeChange owner{.uid = dirty.uid, .gid = dirty.gid};
+    const bool is_reused = above->dir->removed.contains(name);
+    const std::optional<Attributes> made =
+        context.opener.in_directory(lock, above->id, [&](const Directory& parent) {
+          // The old directory stays as it is until the commit.
+          return make_directory_for(parent, name, permissions, is_reused ? AttributeChange{} : owner);
+        });
+    if (!made) return false;
+    if (!is_reused) context.tree.direct_changes.note_created(path_on_target(*above, name));
     context.tree.listener().quiesce(lock);
     // The job may have renamed the directory while the lock was released.
     Inode& top = *topmost_new();
     if (!directory.is_old() && top.parent() == above && top.names->text == name && may_create_on_target(top))
-      make_old(context, top, made);
+      make_old(context, top, *made);
   }
   return directory.dir->properties.is_writable;
 }
@@ -182,7 +199,8 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
   if (directory.dir->removed.contains(name) || !create_on_target(context, lock, directory) ||
       directory.dir->removed.contains(name)) {
     log::warning(
-        "{} stays in the transaction: the job has removed or renamed what the target has at that path",
+        "{} stays in the transaction: the job has removed or renamed what the target has at that path, or "
+        "somebody else has made a directory there",
         escape(ChangeTree::path_of(directory, name)));
     return nullptr;
   }

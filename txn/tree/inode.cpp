@@ -35,6 +35,12 @@ AttributeChange Inode::dirty_attributes() const {
   if (change.dirty.permissions) result.permissions = attributes.permissions();
   if (change.dirty.uid) result.uid = attributes.uid;
   if (change.dirty.gid) result.gid = attributes.gid;
+  // The target may have refused the owner that the view shows. With that owner in the change,
+  // apply_if_permitted() then drops the set-id bit.
+  if (result.permissions && is_file() && ::geteuid() == 0) {
+    if ((attributes.mode & S_ISUID) != 0 && attributes.uid != 0) result.uid = attributes.uid;
+    if ((attributes.mode & S_ISGID) != 0 && attributes.gid != ::getegid()) result.gid = attributes.gid;
+  }
   if (change.dirty.accessed) result.accessed = attributes.accessed;
   if (change.dirty.modified) result.modified = attributes.modified;
   if (rare) result.xattrs = rare->xattr_changes;

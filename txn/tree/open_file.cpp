@@ -54,6 +54,7 @@ void prepare_for_edit(TreeContext& context, TreeLock& lock, Inode& inode) REQUIR
   };
   // may_be_replaced() must know whether the ACL names a user that has no id here.
   if (!NamespaceIds::of_this_process().is_complete()) context.loader.xattrs(lock, inode);
+  // The target still has the old mode of a file that the job has changed, so its answer would be wrong.
   if (inode.original.attributes->uid == ::geteuid() && inode.change.dirty.permissions) return;
   if (!is_own(*inode.original.attributes) && !context.opener.at_original(lock, inode, may_write)) {
     throw IoError(EACCES, "write", ChangeTree::path_of(inode));

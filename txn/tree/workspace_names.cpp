@@ -40,6 +40,7 @@ Operand fetch(TreeContext& context, TreeLock& lock, InodeId directory, std::stri
 void require_writable(const Operand& operand) REQUIRES(tree_mutex) {
   const Attributes& directory = operand.directory.attributes;
   operand.require(directory.links > 0, ENOENT);
+  // The probe saw the old mode, and the job may have made its own directory writable since.
   const bool was_made_so = directory.uid == ::geteuid() && (directory.mode & S_IWUSR) != 0 &&
                            (is_own(directory) || operand.directory.change.dirty.permissions);
   operand.require(operand.directory.dir->properties.is_writable || was_made_so, EACCES);
@@ -152,7 +153,7 @@ void keep_inherited_attributes(ChangeTree& tree, Inode& inode, const Inode& from
   walk(inode, [&](Dentry& name) REQUIRES(tree_mutex) { keep(*name.inode); });
 }
 
-void require_movable(ChangeTree& tree, const Operand& from, const Operand& to) REQUIRES(tree_mutex) {
+void require_movable(const ChangeTree& tree, const Operand& from, const Operand& to) REQUIRES(tree_mutex) {
   require_removable(from);
   Inode& inode = *from.existing().inode;
   if (inode.dir) {
@@ -162,7 +163,6 @@ void require_movable(ChangeTree& tree, const Operand& from, const Operand& to) R
   require_valid_destination(tree, inode, from, to);
   if (inode.is_old() && !inode.dir && inode.attributes.links > 1)
     require_sticky_permission(to, inode);  // See link().
-  keep_inherited_attributes(tree, inode, from.directory, to.directory);
 }
 
 Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, std::string_view name,
@@ -284,11 +284,13 @@ void Workspace::rename(InodeId directory, std::string_view name, InodeId new_dir
   if (mode == RenameMode::exchange) {
     from.require(!inode.change.is_direct && !other->change.is_direct, EXDEV);
     require_movable(tree, to, from);
+    keep_inherited_attributes(tree, *other, to.directory, from.directory);
   } else if (other != nullptr) {
     to.require(inode.is_directory() == other->is_directory(), inode.is_directory() ? ENOTDIR : EISDIR);
     to.require(!is_occupied, ENOTEMPTY);
   }
   require_movable(tree, from, to);
+  keep_inherited_attributes(tree, inode, from.directory, to.directory);
   if (inode.change.is_direct) {
     direct::rename(context_, operation.lock, from.existing(), to.directory, new_name);
     return;
