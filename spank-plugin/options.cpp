@@ -46,6 +46,7 @@ constexpr std::array mirrored_options{
     MirroredOption{"canny-give-up-after", "TIME",
                    "Once the job is over, stop waiting for a target that makes no progress"},
     MirroredOption{"canny-workers", "N", "Parallel transfers, or 'auto' (the default)"},
+    MirroredOption{"canny-syslog", nullptr, "Log a line of JSON to syslog when the transaction ends"},
     MirroredOption{"canny-quiet", nullptr, "Print only warnings and failures"},
     MirroredOption{"canny-json", nullptr, "Print the receipt on stdout, as one line of JSON"},
     MirroredOption{"canny-verbose", nullptr, "Print diagnostics"},

@@ -19,6 +19,7 @@ std::vector<Command> all_commands() {
       show_command(),
       export_command(),
 
+      sweep_command(),
       doctor_command(),
       write_manuals_command(),
       check_submission_command(),

@@ -29,6 +29,7 @@ Command show_command();
 Command export_command();
 
 // These commands concern the installation.
+Command sweep_command();
 Command doctor_command();
 Command write_manuals_command();
 Command check_submission_command();

@@ -87,7 +87,7 @@ Command commit_command() {
           "place and synced. After any failure the transaction is kept.",
       .operands = {"ID", 1, 1},
       .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
-      .settings = {"on-conflict", "give-up-after", "workers"},
+      .settings = {"on-conflict", "give-up-after", "workers", "syslog"},
       .needs_watchdog = true,
       .run = commit,
   };

@@ -134,7 +134,7 @@ Command recover_command() {
           "To save what a dead job had written, use 'canny export' first.",
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(), force_option(), dry_run_option(), json_option()},
-      .settings = {"give-up-after", "workers"},
+      .settings = {"give-up-after", "workers", "syslog"},
       .needs_watchdog = true,
       .run = recover_target,
   };

@@ -103,7 +103,7 @@ Command rollback_command() {
                   force_option(),
                   dry_run_option(),
                   json_option()},
-      .settings = {"give-up-after", "workers"},
+      .settings = {"give-up-after", "workers", "syslog"},
       .needs_watchdog = true,
       .run = rollback,
   };

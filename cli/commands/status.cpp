@@ -3,6 +3,7 @@
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
+#include "cli/commands/status_recursive.hpp"
 #include "cli/lookup/listing.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
@@ -91,6 +92,7 @@ void print_recent(const std::vector<Receipt>& receipts) {
 
 int status(const Invocation& invocation) {
   const std::optional<std::string> given = directory_to_search(invocation);
+  if (invocation.has("recursive")) return print_status_below(invocation, given.value_or("."));
   const TransactionListing listing =
       given ? list_directory(invocation.settings, *given, ListingScope::with_subdirectories)
             : list_everywhere(invocation.settings);
@@ -110,7 +112,8 @@ int status(const Invocation& invocation) {
   if (!listing.found.empty()) {
     print_current(listing.found);
   } else if (listing.unseen.empty() && listing.exit_status == 0) {
-    log::notice("no transaction is running, held or dead{}", given ? " in " + escape(*given) : "");
+    log::notice("no transaction is running, held or dead{}",
+                given ? " in " + escape(*given) + " itself; --recursive also looks below it" : "");
   }
   if (!listing.found.empty() && !recent.empty()) print_line("");
   if (!recent.empty()) print_recent(recent);
@@ -124,7 +127,9 @@ Command status_command() {
       .name = "status",
       .summary = "List transactions, their backlog, and the next command to type",
       .examples = {{"canny status", "List your transactions everywhere, and the last few that ended."},
-                   {"canny status out", "List everybody's transactions in out."}},
+                   {"canny status out", "List everybody's transactions in out."},
+                   {"canny status --recursive /proj",
+                    "Search the whole tree. Root sees the details of every user's."}},
       .description =
           "BACKLOG is what has yet to reach the target, DRAIN how long that should take, and SCRATCH the "
           "local space in use; all are a few seconds old at most. Output is safe once its transaction is "
@@ -132,7 +137,10 @@ Command status_command() {
           "Without DIR, it looks in the working directory and in the targets that your index names. With "
           "DIR, it needs no index.",
       .operands = {"[DIR]", 0, 1},
-      .options = {directory_option(), json_option()},
+      .options = {directory_option(),
+                  {"recursive", "", "Also search all directories below DIR", "rR"},
+                  json_option()},
+      .settings = {"give-up-after"},
       .run = status,
   };
 }

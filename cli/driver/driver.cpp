@@ -6,6 +6,7 @@
 #include "cli/driver/earlier_transactions.hpp"
 #include "cli/report/bypassed.hpp"
 #include "cli/report/output_format.hpp"
+#include "cli/report/system_log.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/process/cancellation.hpp"
@@ -37,6 +38,7 @@ CliDriver::CliDriver(const Invocation& invocation, TransactionOptions options, P
                .host = Owner::this_process().host,
                .notes = std::move(notes)} {
   review_earlier_transactions(options.target, options.job, store_);
+  sweep_own_scratch(options.scratch);
   if (writer_ == WriterKind::job && (invocation.has("json") || invocation.has("hold"))) relay_.emplace();
   options.target.phase = &phase_;
   options.target.workers.hint = best_workers_;
@@ -99,6 +101,7 @@ void CliDriver::checkpoint() {
   checkpoint_receipt.bypassed = bypassed_files(receipt_.job, receipt_.target, transaction_->direct_changes());
   store_.save(checkpoint_receipt, [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
   log::notice("{}", describe(checkpoint_receipt));
+  log_to_system(checkpoint_receipt);
   start_receipt();
 }
 
@@ -194,6 +197,7 @@ int CliDriver::report() {
 }
 
 void CliDriver::print_outcome(const Receipt& receipt) {
+  log_to_system(receipt);
   const OutputFormat format = invocation_.format();
   const bool prints_id =
       invocation_.has("hold") && receipt.outcome == TransactionStatus::held && format == OutputFormat::text;

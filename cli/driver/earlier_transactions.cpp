@@ -1,5 +1,7 @@
 #include "cli/driver/earlier_transactions.hpp"
 
+#include <unistd.h>
+
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
@@ -7,6 +9,7 @@
 #include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/sweep.hpp"
 
 namespace canny {
 namespace {
@@ -42,6 +45,15 @@ void review_earlier_transactions(const TargetOptions& target, const JobDescripti
     }
   } catch (const Error& error) {
     log::debug("cannot review the transactions in {}: {}", escape(target.path.string()), error.what());
+  }
+}
+
+void sweep_own_scratch(const Path& scratch) {
+  for (const ScratchDirectory& directory : find_scratch_directories(scratch, 0)) {
+    if (directory.uid != ::geteuid()) continue;
+    const SweepResult result = sweep_scratch_directory(directory.path, {});
+    if (result.outcome == SweepResult::Outcome::freed)
+      log::debug("freed {}", escape(directory.path.native()));
   }
 }
 

@@ -11,4 +11,7 @@ namespace canny {
 void review_earlier_transactions(const TargetOptions& target, const JobDescription& job,
                                  const ReceiptStore& store);
 
+// Frees the scratch directories that the user's dead transactions have left. An error is only logged.
+void sweep_own_scratch(const Path& scratch);
+
 }  // namespace canny

@@ -74,7 +74,7 @@ JobDescription describe_job(const Invocation& invocation) {
                      .directory = boost::filesystem::current_path(unknown).string()};
   job.command.insert(job.command.end(), invocation.arguments.begin(), invocation.arguments.end());
   if (const std::string id = slurm_job_id(); !id.empty()) {
-    job.labels[slurm_job_label] = id;
+    job.labels[label::slurm_job] = id;
     if (const std::optional<std::string> name = environment_value("SLURM_JOB_NAME"))
       job.labels[label::job_name] = *name;
   }

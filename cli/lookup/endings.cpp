@@ -5,6 +5,7 @@
 #include "cli/lookup/messages.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/receipt.hpp"
+#include "cli/report/system_log.hpp"
 
 namespace canny {
 
@@ -65,6 +66,7 @@ Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vecto
   ReceiptStore(ReceiptStore::Mode::write).save(receipt, [&](const auto& visit) {
     for (const Output& output : outputs) visit(output);
   });
+  log_to_system(receipt);
   // The saved receipt says how the job went, but this command need not repeat that.
   receipt.reason.clear();
   receipt.unmatched_globs.clear();

@@ -43,6 +43,7 @@ Json to_json(const FoundTransaction& found) {
       {"state", stored != nullptr ? name_of(display_state_of(*stored)) : name_of(receipt.outcome)},
       {"target", escape(found.target.path.string())},
       {"uid", stored != nullptr ? stored->uid : ::getuid()},
+      {"user", escape(user_name(stored != nullptr ? stored->uid : ::getuid()))},
       {"job", is_known ? to_json(receipt.job) : Json()},
       {"host", is_known ? Json(escape(receipt.host)) : Json()},
       {"began", is_known ? to_json(receipt.began) : Json()},

@@ -9,6 +9,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/help/help.hpp"
 #include "cli/parser/usage_errors.hpp"
+#include "cli/report/system_log.hpp"
 #include "cli/settings/settings.hpp"
 #include "cli/settings/sources.hpp"
 #include "job/process/account.hpp"
@@ -168,6 +169,7 @@ std::optional<Command> parse_command_line(const Arguments& arguments, Invocation
   if (!command.reads_settings) return command;
   set_log_level(invocation);  // With -v, the reading of the settings is logged too.
   invocation.settings = settings_for(command, invocation);
+  if (invocation.settings.syslog) enable_system_log();
   set_log_level(invocation);
   return command;
 }

@@ -7,6 +7,7 @@
 
 #include "cli/receipts/receipt_file.hpp"
 #include "cli/settings/sources.hpp"
+#include "job/api/labels.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/log.hpp"
 
@@ -95,8 +96,8 @@ void prune(const StateDirectory& directory, const std::vector<std::string>& name
 }  // namespace
 
 std::string slurm_job_of(const JobDescription& job) {
-  const auto label = job.labels.find(slurm_job_label);
-  return label == job.labels.end() ? "" : label->second;
+  const auto found = job.labels.find(label::slurm_job);
+  return found == job.labels.end() ? "" : found->second;
 }
 
 bool matches_name(std::string_view name, std::string_view id, std::string_view slurm_job) {

@@ -12,10 +12,7 @@
 
 namespace canny {
 
-// This label in a JobDescription lets the user find a transaction by its Slurm job.
-// The value is "81234", or "81234_17" for a task of an array.
-constexpr const char* slurm_job_label = "slurm_job";
-
+// Returns the value of label::slurm_job, or an empty string.
 std::string slurm_job_of(const JobDescription& job);
 
 // Returns true if a user who types `name` may mean this transaction. The name may be its id, a prefix of its

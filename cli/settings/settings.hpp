@@ -32,6 +32,7 @@ struct Settings {
   // If this is empty, the timeout depends on whether calls fail or hang.
   std::optional<std::chrono::seconds> give_up_after;
   bool quiet = false;
+  bool syslog = false;
 
   JobPolicy job;
 

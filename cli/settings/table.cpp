@@ -123,6 +123,8 @@ std::vector<Setting> transaction_settings() {
       {"on-conflict", resolutions,
        "If somebody else changed the same path: stay held, overwrite it, or leave it (default: fail)",
        R"("fail")", [](Settings& s, Text text) { s.on_conflict = choose<OnConflict>(text, resolutions); }},
+      {"syslog", "", "Log a line of JSON to syslog when a transaction ends (default: false)", "true",
+       [](Settings& s, Text text) { s.syslog = parse_switch(text); }},
       {"quiet", "", "Print only warnings and failures", "true",
        [](Settings& s, Text text) { s.quiet = parse_switch(text); }, nullptr, "q"},
   };

@@ -6,6 +6,9 @@
 
 namespace canny::label {
 
+// This lets the user find a transaction by its Slurm job. It is "81234", or "81234_17" for a task of an
+// array.
+constexpr const char* slurm_job = "slurm_job";
 constexpr const char* job_name = "job_name";  // This is the name of the Slurm job.
 constexpr const char* script = "script";      // This is the absolute path of the batch script.
 constexpr const char* log = "log";            // This is the absolute path of the job's log.

@@ -117,3 +117,12 @@ def test_a_default_acl_and_the_umask_combine_as_in_a_direct_run(nfs, mode, direc
     expected = nfs.snapshot(nfs.back / "direct")
     assert expected[b"d/f"]["mode"] == mode
     nfs.assert_same_tree(nfs.back / "canny", expected)
+
+
+def test_root_finds_transactions_under_root_squash(nfs):
+    nfs.root.sh("install -d -m 700 closed; install -d -m 700 -o alice -g alice a", cwd=nfs.back)
+    name = nfs.alice.canny("run", "--hold", "-t", "a/out", "--", "touch", "a/out/f", cwd=nfs.mnt).stdout.strip()
+    seen = nfs.root.canny("status", "--recursive", "--json", nfs.mnt2).json()
+    assert [(row["id"], row["user"], row["state"]) for row in seen["transactions"]] == [(name, "alice", "held")]
+    assert [each["path"] for each in seen["unreadable"]] == [f"{nfs.mnt2}/closed"]
+    nfs.alice.canny("rollback", name)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
+#include <string>
 
 namespace canny {
 namespace {
@@ -48,6 +49,19 @@ bool write_all(int fd, std::string_view bytes) {
     bytes.remove_prefix(static_cast<size_t>(count));
   }
   return true;
+}
+
+Descriptor open_without_symlinks(std::string_view path) {
+  Descriptor directory(::open("/", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  while (directory && !path.empty()) {
+    const std::string name(path.substr(0, path.find('/')));
+    path.remove_prefix(std::min(path.size(), name.size() + 1));
+    // O_DIRECTORY also makes an automounter mount the directory.
+    if (!name.empty())
+      directory.reset(::openat(directory.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  }
+  if (directory) directory.reset(::openat(directory.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return directory;
 }
 
 }  // namespace canny

@@ -42,6 +42,10 @@ class Descriptor {
 // fork().
 void close_all_but(std::initializer_list<int> kept) noexcept;
 
+// Opens a directory for reading by its absolute path, and fails with ENOTDIR or ELOOP at any symlink on the
+// way. After a failure the result is empty, and errno is set.
+Descriptor open_without_symlinks(std::string_view path);
+
 // Writes all of the bytes. Returns false, with errno set, if that fails.
 [[nodiscard]] bool write_all(int fd, std::string_view bytes);
 

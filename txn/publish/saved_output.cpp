@@ -26,6 +26,10 @@ std::optional<uint32_t> owner_of_snapshot(const Path& directory, std::string_vie
 
 std::string snapshot_name(std::string_view transaction) { return "snapshot-" + std::string(transaction); }
 
+bool is_scratch_file(std::string_view name) {
+  return name == "draft" || name.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 std::optional<Path> find_saved_output(const ManifestHeader& header, const std::optional<Path>& hint) {
   for (const Path& directory : {hint.value_or(Path()), Path(header.rescue), Path(header.scratch)}) {
     const std::optional<uint32_t> owner = owner_of_snapshot(directory, header.id);
@@ -74,9 +78,7 @@ void delete_saved_output(const Path& path, std::string_view transaction) {
   try {
     const Directory directory = Directory::open(Storage::real(), path);
     for (const DirectoryItem& item : directory.list()) {
-      const bool is_segment = item.name.find_first_not_of("0123456789") == std::string::npos;
-      if (is_segment || item.name == "draft" || item.name == snapshot_name(transaction))
-        directory.unlink(item.name);
+      if (is_scratch_file(item.name) || item.name == snapshot_name(transaction)) directory.unlink(item.name);
     }
     ::rmdir(path.c_str());
   } catch (const IoError& error) {

@@ -16,6 +16,9 @@ namespace canny {
 // Returns the name of the snapshot's file in the directory of the saved output.
 std::string snapshot_name(std::string_view transaction);
 
+// Returns true for the name of a file with output, or of a snapshot that was never finished.
+bool is_scratch_file(std::string_view name);
+
 // Returns the directory that holds a transaction's saved output, if this node can see it. It tries `hint`,
 // the rescue directory and scratch, in that order.
 std::optional<Path> find_saved_output(const ManifestHeader& header, const std::optional<Path>& hint);

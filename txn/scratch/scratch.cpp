@@ -17,6 +17,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
+#include "txn/scratch/scratch_lock.hpp"
 
 namespace canny {
 namespace {
@@ -145,6 +146,7 @@ Scratch::Scratch(Path directory, std::optional<uint64_t> limit, Start start)
     throw IoError(errno, "use the scratch directory", path_.parent_path().native(),
                   "name a local disk with --scratch DIR");
   }
+  if (start == Start::create) lock_scratch_directory(directory_.get());
   struct statfs status {};
   if (::fstatfs(directory_.get(), &status) == 0) {
     is_in_memory_ = status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC;
@@ -184,6 +186,7 @@ void Scratch::restore_directory() {
                 fmt::format("something has deleted the scratch directory {}, and it cannot be made again: {}",
                             escape(path_.native()), describe_errno(errno)));
   }
+  lock_scratch_directory(created.get());
   // Other threads may be using the two descriptors, so dup3 replaces them without changing their numbers.
   ::dup3(parent.get(), parent_.get(), O_CLOEXEC);
   ::dup3(created.get(), directory_.get(), O_CLOEXEC);

@@ -1,0 +1,164 @@
+#include "txn/sweep.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/filesystem/directory.hpp>
+#include <boost/filesystem/operations.hpp>
+#include <cerrno>
+#include <optional>
+
+#include "txn/base/descriptor.hpp"
+#include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
+#include "txn/base/log.hpp"
+#include "txn/publish/saved_output.hpp"
+#include "txn/scratch/scratch_lock.hpp"
+#include "txn/storage/handle.hpp"
+#include "txn/storage/storage.hpp"
+
+namespace canny {
+namespace {
+
+namespace fs = boost::filesystem;
+using Outcome = SweepResult::Outcome;
+
+bool is_scratch_directory_name(const std::string& name) {
+  const std::string hidden = '.' + name;
+  const std::optional<std::string_view> id = transaction_id_of(hidden);
+  return id && hidden == manifest_directory_name(*id);
+}
+
+Directory open_directory(const Path& path) {
+  Descriptor opened = open_without_symlinks(path.native());
+  if (!opened) throw IoError(errno, "open", path.native());
+  return {Storage::real(), opened.release(), path.native()};
+}
+
+// The entry may be the mount point of a file system that hangs, or that refuses the caller.
+std::optional<Attributes> find_locally(const Directory& directory, const std::string& name) {
+  try {
+    return directory.at(name).find(Freshness::cached_only);
+  } catch (const IoError&) {
+    return std::nullopt;
+  }
+}
+
+// On any other file system, the process may be on another node, where neither its lock nor its files can be
+// seen.
+bool is_local(const Directory& directory) {
+  constexpr uint32_t xfs = 0x5846'5342;
+  constexpr uint32_t zfs = 0x2fc1'2fc1;
+  constexpr std::array<uint32_t, 8> local_types{
+      EXT4_SUPER_MAGIC, xfs,         zfs,         BTRFS_SUPER_MAGIC,
+      F2FS_SUPER_MAGIC, TMPFS_MAGIC, RAMFS_MAGIC, OVERLAYFS_SUPER_MAGIC};
+  struct statfs status {};
+  return ::fstatfs(directory.fd(), &status) == 0 &&
+         std::ranges::count(local_types, static_cast<uint32_t>(status.f_type)) > 0;
+}
+
+// This compares names, because a stat of another process's file could hang on its server. That process may
+// see the directory under another path, but the directory's own name is unique.
+bool is_open_in_another_process(const std::string& name) {
+  boost::system::error_code error;
+  const Path self = fs::read_symlink("/proc/self", error);
+  for (fs::directory_iterator process("/proc", error), end; process != end; process.increment(error)) {
+    const std::string pid = process->path().filename().native();
+    if (pid == self || pid.find_first_not_of("0123456789") != std::string::npos) continue;
+    boost::system::error_code gone;
+    for (fs::directory_iterator file(process->path() / "fd", gone); file != end; file.increment(gone)) {
+      if (fs::read_symlink(file->path(), gone).native().find(name) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
+// Returns nothing if the directory's process is dead. The directory then stays locked while it is open.
+std::optional<SweepResult> check_death(const Directory& directory, const Path& path,
+                                       const SweepOptions& options) {
+  constexpr int64_t start_up_seconds = 60;
+  const Attributes attributes = directory.metadata().stat();
+  if (attributes.uid != ::geteuid() || (attributes.mode & (S_IRWXG | S_IRWXO)) != 0)
+    return {{.outcome = Outcome::unknown, .reason = "it is not a private directory of its user's"}};
+  if (!is_local(directory)) return {{.outcome = Outcome::unknown, .reason = "another node may be using it"}};
+  if ((attributes.mode & scratch_lock_bit) != 0) {
+    if (::flock(directory.fd(), LOCK_EX | LOCK_NB) != 0) return {{Outcome::in_use}};
+    return std::nullopt;
+  }
+  if (!options.searches_processes) return {{.outcome = Outcome::unknown, .reason = "it has no lock"}};
+  const bool may_be_starting =
+      directory.list().empty() && Timestamp::now().seconds - attributes.modified.seconds < start_up_seconds;
+  if (may_be_starting || is_open_in_another_process(path.filename().native())) return {{Outcome::in_use}};
+  return std::nullopt;
+}
+
+SweepResult sweep(const Path& path, const SweepOptions& options) {
+  const Directory parent = open_directory(path.parent_path());
+  const Directory directory = parent.open_directory(path.filename().native());
+  SweepResult result = check_death(directory, path, options).value_or(SweepResult{Outcome::freed});
+
+  // The listing comes after the proof of death, so no snapshot can appear behind it.
+  const std::vector<DirectoryItem> items = directory.list();
+  bool has_other_files = false;
+  for (const DirectoryItem& item : items) {
+    if (struct stat status{}; ::fstatat(directory.fd(), item.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0)
+      result.bytes += static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE;
+    if (item.name.starts_with(snapshot_name(""))) result.outcome = Outcome::saved_output;
+    has_other_files = has_other_files || !is_scratch_file(item.name);
+  }
+  if (result.outcome == Outcome::freed && has_other_files)
+    return {Outcome::unknown, result.bytes, "it has files that canny did not make"};
+  if (result.outcome != Outcome::freed || options.is_dry_run) return result;
+  for (const DirectoryItem& item : items) directory.unlink(item.name);
+  parent.remove_directory(path.filename().native());
+  return result;
+}
+
+}  // namespace
+
+std::vector<ScratchDirectory> find_scratch_directories(const Path& parent, unsigned depth) {
+  std::vector<ScratchDirectory> found;
+  for (std::vector<std::pair<Path, unsigned>> left{{parent, depth}}; !left.empty();) {
+    const auto [path, levels] = std::move(left.back());
+    left.pop_back();
+    try {
+      const Directory directory = open_directory(path);
+      const uint64_t device = directory.metadata().stat().device;
+      for (const DirectoryItem& item : directory.list()) {
+        const bool is_scratch = is_scratch_directory_name(item.name);
+        if ((item.type != S_IFDIR && item.type != 0) ||
+            (!is_scratch && (levels == 0 || is_scratch_name(item.name))))
+          continue;
+        const std::optional<Attributes> entry = find_locally(directory, item.name);
+        if (!entry || !entry->is_directory() || entry->device != device) continue;
+        if (is_scratch) {
+          found.push_back({path / item.name, entry->uid});
+        } else {
+          left.emplace_back(path / item.name, levels - 1);
+        }
+      }
+    } catch (const IoError& error) {
+      log::debug("{}", error.what());
+    }
+  }
+  std::ranges::sort(found, {}, &ScratchDirectory::path);
+  return found;
+}
+
+SweepResult sweep_scratch_directory(const Path& path, const SweepOptions& options) {
+  try {
+    return sweep(path, options);
+  } catch (const IoError& error) {
+    // The transaction has ended by itself, or another sweep was faster.
+    if (error.code() == ENOENT) return {Outcome::freed};
+    return {.outcome = Outcome::failed, .reason = error.what()};
+  }
+}
+
+}  // namespace canny
