@@ -13,6 +13,7 @@
 #include <boost/filesystem/operations.hpp>
 #include <cerrno>
 #include <optional>
+#include <thread>
 
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
@@ -79,7 +80,7 @@ bool is_open_in_another_process(const std::string& name) {
   return false;
 }
 
-// Returns nothing if the directory's process is dead. The directory then stays locked while it is open.
+// Returns nothing if the directory's process is dead.
 std::optional<SweepResult> check_death(const Directory& directory, const Path& path,
                                        const SweepOptions& options) {
   constexpr int64_t start_up_seconds = 60;
@@ -88,7 +89,12 @@ std::optional<SweepResult> check_death(const Directory& directory, const Path& p
     return {{.outcome = Outcome::unknown, .reason = "it is not a private directory of its user's"}};
   if (!is_local(directory)) return {{.outcome = Outcome::unknown, .reason = "another node may be using it"}};
   if ((attributes.mode & scratch_lock_bit) != 0) {
-    if (::flock(directory.fd(), LOCK_EX | LOCK_NB) != 0) return {{Outcome::in_use}};
+    const File readable = directory.open_file(".", O_RDONLY | O_DIRECTORY);
+    while (::flock(readable.fd(), LOCK_SH | LOCK_NB) != 0) {
+      if (errno != EWOULDBLOCK) throw IoError(errno, "lock", path.native());
+      if (Clock::now() >= options.wait_until) return {{Outcome::in_use}};
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
     return std::nullopt;
   }
   if (!options.searches_processes) return {{.outcome = Outcome::unknown, .reason = "it has no lock"}};

@@ -39,6 +39,9 @@ struct SweepOptions {
   // A directory of release 0.1.0 has no lock. It counts as dead if no process has it open, which takes a
   // search.
   bool searches_processes = false;
+  // A process that has just been killed needs a moment to release its lock. The sweep waits for that until
+  // this time.
+  Clock::time_point wait_until;
 };
 
 // Deletes the directory if it is the caller's own, its process is dead, and it holds no saved output.

@@ -101,7 +101,10 @@ int sweep(const Invocation& invocation) {
   if (!open_without_symlinks(top.native()) && (errno != ENOENT || !invocation.operands.empty()))
     throw IoError(errno, "open", top.native());
   const bool is_dry_run = invocation.has("dry-run");
-  const std::vector<Swept> all = sweep_all(top, {.is_dry_run = is_dry_run, .searches_processes = true});
+  const std::vector<Swept> all =
+      sweep_all(top, {.is_dry_run = is_dry_run,
+                      .searches_processes = true,
+                      .wait_until = Clock::now() + std::chrono::milliseconds(500)});
 
   int status = 0;
   Json list = Json::array();

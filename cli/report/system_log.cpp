@@ -35,7 +35,7 @@ std::string line_for(const Receipt& receipt) {
                          {"entries", receipt.statistics.entries},
                          {"removed", receipt.statistics.removed},
                          {"bytes", receipt.statistics.bytes},
-                         {"waited_seconds", to_json(receipt.waited)},
+                         {"waited_seconds", std::chrono::duration<double>(receipt.waited).count()},
                          {"target", escape(receipt.target.native())}})
       .dump();
 }

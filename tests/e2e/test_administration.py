@@ -110,7 +110,7 @@ def leave_scratch(user, target, scratch, *flags):
 
 
 @pytest.mark.parametrize("release", ["this", "0.1.0"])
-def test_root_sweeps_only_what_is_dead_and_never_a_snapshot(root, alice, bob, target, scratch, workdir, site_file, release):
+def test_root_sweeps_the_dead_and_never_a_snapshot(root, alice, bob, target, scratch, workdir, site_file, release):
     target.chmod(0o777)
     site_file.write_text(f'scratch = "{scratch}/$USER"\n')
     jobs = {name: leave_scratch(user, target, scratch / user.name)
@@ -138,10 +138,12 @@ def test_root_sweeps_only_what_is_dead_and_never_a_snapshot(root, alice, bob, ta
 
 def test_a_users_next_job_sweeps_their_own_dead_scratch(alice, bob, target, scratch):
     target.chmod(0o777)
-    (stopped, kept), (dead, freed), (bobs, others) = [leave_scratch(user, target, scratch) for user in (alice, alice, bob)]
+    (stopped, kept), (dead, freed), (bobs, others) = [leave_scratch(user, target, scratch)
+                                                      for user in (alice, alice, bob)]
     kill_all(dead)
     kill_all(bobs)
     os.killpg(stopped.pid, signal.SIGSTOP)
+    alice.run("flock", freed, "true")
     alice.run("unshare", "-cpf", "--mount-proc", "canny", "extract", "/dev/null", "-C", target, status=None)
     assert [path.exists() for path in (kept, freed, others)] == [True, False, True]
     assert "nothing to sweep" not in bob.canny("sweep").stderr and not others.exists() and kept.exists()
@@ -154,7 +156,7 @@ def test_scratch_on_a_network_file_system_is_left_alone(alice, target, slowfs):
     assert "another node may be using it" in alice.canny("sweep", storage.mnt).stdout and path.exists()
 
 
-def test_the_epilog_frees_the_scratch_of_a_killed_job(alice, slurm, prefix, target, workdir, site_file, services, scratch):
+def test_the_epilog_frees_a_killed_jobs_scratch(alice, slurm, prefix, target, workdir, site_file, services, scratch):
     text = (PROJECT / "examples/epilog").read_text()
     assert all(line in (PROJECT / "doc/operations.md").read_text() for line in text.splitlines() if line[:1] != "#")
     text = text.replace("/usr/local/bin", f"{prefix}/bin").replace("logger --tag canny-sweep", f"cat >{workdir}/log")
@@ -170,5 +172,6 @@ def test_the_epilog_frees_the_scratch_of_a_killed_job(alice, slurm, prefix, targ
             os.kill(pid, signal.SIGKILL)
             break
     assert login.ending(job) == "FAILED"
-    wait_until(lambda: names(scratch / "alice") == [])
+    wait_until((workdir / "log").exists)
+    assert (workdir / "log").read_text() == "" and names(scratch / "alice") == []
     assert login.run("sinfo", "--noheader", "--list-reasons").stdout == ""
