@@ -34,6 +34,15 @@ bool target_exists(const TargetOptions& target) {
   return path == target.path;
 }
 
+// On GlusterFS, a lookup from another client disturbs a mkdir that is in progress, and can leave the new
+// directory stale for good. So a name is looked up only once the listing has it. The parent must be small.
+std::optional<Directory> find_once_listed(const Directory& parent, const std::string& name) {
+  if (!parent.metadata().find(Freshness::fresh) ||
+      std::ranges::count(parent.list(), name, &DirectoryItem::name) == 0)
+    return std::nullopt;
+  return parent.find_directory(name);
+}
+
 }  // namespace
 
 StepParticipant::StepParticipant(const TargetOptions& target, StepParameters parameters, uint32_t index,
@@ -82,11 +91,11 @@ bool StepParticipant::try_to_find_coordinator(const TargetOptions& target) {
   if (target_ && !directory_) {
     const std::optional<Directory> all_steps =
         rendezvous::find_uncached(target_->root(), rendezvous_root_name(parameters_.transaction));
-    if (all_steps) directory_ = rendezvous::find_uncached(*all_steps, std::to_string(parameters_.first_part));
+    if (all_steps) directory_ = find_once_listed(*all_steps, std::to_string(parameters_.first_part));
   }
   if (directory_ && !coordinator_heartbeats_) {
     if (std::optional<Directory> found =
-            rendezvous::find_uncached(*directory_, rendezvous::coordinator_heartbeat_directory))
+            find_once_listed(*directory_, rendezvous::coordinator_heartbeat_directory))
       coordinator_heartbeats_.emplace(std::move(*found));
   }
   if (coordinator_heartbeats_) instruction_ = read_instruction();
