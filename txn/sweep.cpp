@@ -12,6 +12,7 @@
 #include <boost/filesystem/directory.hpp>
 #include <boost/filesystem/operations.hpp>
 #include <cerrno>
+#include <fstream>
 #include <optional>
 #include <thread>
 
@@ -30,10 +31,12 @@ namespace {
 namespace fs = boost::filesystem;
 using Outcome = SweepResult::Outcome;
 
+// Accepts `canny-<id>`, and `canny-<id>-<part>` of a job's other nodes. An id begins with a letter, which
+// keeps out a user's own name such as canny-202401011200.
 bool is_scratch_directory_name(const std::string& name) {
   const std::string hidden = '.' + name;
   const std::optional<std::string_view> id = transaction_id_of(hidden);
-  return id && hidden == manifest_directory_name(*id);
+  return id && id->front() >= 'a' && hidden != trash_name(*id);
 }
 
 Directory open_directory(const Path& path) {
@@ -64,9 +67,21 @@ bool is_local(const Directory& directory) {
          std::ranges::count(local_types, static_cast<uint32_t>(status.f_type)) > 0;
 }
 
+// The kernel hides the open files of a process that has another group, even if the user is the same.
+bool is_own_canny(const Path& process) {
+  std::ifstream status((process / "status").native());
+  std::string key;
+  std::string name;
+  status >> key >> name;
+  while (status >> key && key != "Uid:") {
+  }
+  uint32_t uid = 0;
+  return name.starts_with("canny") && status >> uid && uid == ::geteuid();
+}
+
 // This compares names, because a stat of another process's file could hang on its server. That process may
 // see the directory under another path, but the directory's own name is unique.
-bool is_open_in_another_process(const std::string& name) {
+bool may_be_open_in_another_process(const std::string& name) {
   boost::system::error_code error;
   const Path self = fs::read_symlink("/proc/self", error);
   for (fs::directory_iterator process("/proc", error), end; process != end; process.increment(error)) {
@@ -75,55 +90,68 @@ bool is_open_in_another_process(const std::string& name) {
     boost::system::error_code gone;
     for (fs::directory_iterator file(process->path() / "fd", gone); file != end; file.increment(gone)) {
       if (fs::read_symlink(file->path(), gone).native().find(name) != std::string::npos) return true;
+      if (gone) break;
     }
+    if (gone == boost::system::errc::permission_denied && is_own_canny(process->path())) return true;
   }
   return false;
 }
 
-// Returns nothing if the directory's process is dead.
-std::optional<SweepResult> check_death(const Directory& directory, const Path& path,
-                                       const SweepOptions& options) {
+bool is_locked(const Directory& directory, const Path& path, Clock::time_point wait_until) {
+  const File readable = directory.open_file(".", O_RDONLY | O_DIRECTORY);
+  while (::flock(readable.fd(), LOCK_SH | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throw IoError(errno, "lock", path.native());
+    if (Clock::now() >= wait_until) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return false;
+}
+
+// Returns nothing only if the directory's process is dead.
+std::optional<SweepResult> reason_to_keep(const Directory& directory, const Path& path,
+                                          const SweepOptions& options) {
   constexpr int64_t start_up_seconds = 60;
   const Attributes attributes = directory.metadata().stat();
   if (attributes.uid != ::geteuid() || (attributes.mode & (S_IRWXG | S_IRWXO)) != 0)
     return {{.outcome = Outcome::unknown, .reason = "it is not a private directory of its user's"}};
   if (!is_local(directory)) return {{.outcome = Outcome::unknown, .reason = "another node may be using it"}};
-  if ((attributes.mode & scratch_lock_bit) != 0) {
-    const File readable = directory.open_file(".", O_RDONLY | O_DIRECTORY);
-    while (::flock(readable.fd(), LOCK_SH | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK) throw IoError(errno, "lock", path.native());
-      if (Clock::now() >= options.wait_until) return {{Outcome::in_use}};
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
-    return std::nullopt;
+  if ((attributes.mode & scratch_lock_bit) == 0) {
+    if (!options.searches_processes) return {{.outcome = Outcome::unknown, .reason = "it has no lock"}};
+    // A process that has just made the directory is about to lock it, and a test of the lock would be in its
+    // way.
+    const bool may_be_starting =
+        directory.list().empty() && Timestamp::now().seconds - attributes.modified.seconds < start_up_seconds;
+    if (may_be_starting || may_be_open_in_another_process(path.filename().native()))
+      return {{Outcome::in_use}};
   }
-  if (!options.searches_processes) return {{.outcome = Outcome::unknown, .reason = "it has no lock"}};
-  const bool may_be_starting =
-      directory.list().empty() && Timestamp::now().seconds - attributes.modified.seconds < start_up_seconds;
-  if (may_be_starting || is_open_in_another_process(path.filename().native())) return {{Outcome::in_use}};
+  if (is_locked(directory, path, options.wait_until)) return {{Outcome::in_use}};
   return std::nullopt;
 }
 
 SweepResult sweep(const Path& path, const SweepOptions& options) {
   const Directory parent = open_directory(path.parent_path());
   const Directory directory = parent.open_directory(path.filename().native());
-  SweepResult result = check_death(directory, path, options).value_or(SweepResult{Outcome::freed});
+  std::optional<SweepResult> kept = reason_to_keep(directory, path, options);
 
   // The listing comes after the proof of death, so no snapshot can appear behind it.
   const std::vector<DirectoryItem> items = directory.list();
-  bool has_other_files = false;
+  uint64_t bytes = 0;
   for (const DirectoryItem& item : items) {
-    if (struct stat status{}; ::fstatat(directory.fd(), item.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0)
-      result.bytes += static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE;
-    if (item.name.starts_with(snapshot_name(""))) result.outcome = Outcome::saved_output;
-    has_other_files = has_other_files || !is_scratch_file(item.name);
+    struct stat status {};
+    if (::fstatat(directory.fd(), item.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    bytes += static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE;
+    if (item.name.starts_with(snapshot_name(""))) {
+      kept = {Outcome::saved_output};
+    } else if (!kept && (!is_scratch_file(item.name) || !S_ISREG(status.st_mode))) {
+      kept = {.outcome = Outcome::unknown, .reason = "it has files that canny did not make"};
+    }
   }
-  if (result.outcome == Outcome::freed && has_other_files)
-    return {Outcome::unknown, result.bytes, "it has files that canny did not make"};
-  if (result.outcome != Outcome::freed || options.is_dry_run) return result;
-  for (const DirectoryItem& item : items) directory.unlink(item.name);
-  parent.remove_directory(path.filename().native());
-  return result;
+  if (kept) return {kept->outcome, bytes, kept->reason};
+  if (!options.is_dry_run) {
+    for (const DirectoryItem& item : items) directory.unlink(item.name);
+    parent.remove_directory(path.filename().native());
+  }
+  return {Outcome::freed, bytes};
 }
 
 }  // namespace

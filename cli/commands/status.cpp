@@ -135,7 +135,8 @@ Command status_command() {
           "local space in use; all are a few seconds old at most. Output is safe once its transaction is "
           "held or committed.\n"
           "Without DIR, it looks in the working directory and in the targets that your index names. With "
-          "DIR, it needs no index.",
+          "DIR, it needs no index. With --recursive, --give-up-after is how long it waits for a server, by "
+          "default one minute.",
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(),
                   {"recursive", "", "Also search all directories below DIR", "rR"},

@@ -6,10 +6,11 @@
 #include <algorithm>
 
 #include "cli/lookup/covered_target.hpp"
-#include "cli/lookup/survey.hpp"
+#include "cli/lookup/tree_listing.hpp"
 #include "job/api/labels.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/process/account.hpp"
+#include "job/process/as_user.hpp"
 #include "job/text/format.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/error.hpp"
@@ -19,9 +20,6 @@
 
 namespace canny {
 namespace {
-
-// Leaves text that is already escaped as it is.
-std::string printable(const std::string& text) { return escape(unescape(text)); }
 
 std::vector<std::string> row_of(const Json& transaction) {
   std::vector<std::string> row{transaction["id"].text(),
@@ -43,11 +41,11 @@ std::vector<std::string> row_of(const Json& transaction) {
   return row;
 }
 
-void print_table(const Survey& survey) {
+void print_table(const TreeListing& listing) {
   std::vector<std::vector<std::string>> rows{
       {"ID", "USER", "STATE", "JOB", "AGE", "ENTRIES", "SIZE", "TARGET"}};
   std::string advice;
-  for (const Json& transaction : survey.transactions) {
+  for (const Json& transaction : listing.transactions) {
     rows.push_back(row_of(transaction));
     const std::string id = transaction["id"].text();
     if (const std::string reason = transaction["reason"].text() + transaction["damage"].text();
@@ -56,7 +54,7 @@ void print_table(const Survey& survey) {
     if (!transaction["next"].is_null())
       advice += fmt::format("\n{}  next: {}", id, transaction["next"].text());
   }
-  for (const auto& [path, reason] : survey.unreadable)
+  for (const auto& [path, reason] : listing.unreadable)
     advice += fmt::format("\nunreadable: {}: {}", escape(path.native()), printable(reason));
   if (rows.size() > 1) print_line(format_table(rows, "llllrrrl"));
   if (!advice.empty()) print_line(advice.substr(rows.size() > 1 ? 0 : 1));
@@ -69,23 +67,23 @@ int print_status_below(const Invocation& invocation, const Path& directory) {
   struct stat status {};
   if (::stat(top.c_str(), &status) != 0) throw IoError(errno, "open", directory.native());
   if (!S_ISDIR(status.st_mode)) throw IoError(ENOTDIR, "open", directory.native());
-  Survey survey = survey_tree(invocation.settings, top);
+  TreeListing listing = list_tree(invocation.settings, top);
   if (const std::optional<Path> covered = is_covered_by_job(top) ? top : view_below(top))
-    survey.unreadable[*covered] = "a running job's output covers that directory";
+    listing.unreadable[*covered] = "a running job's output covers that directory";
 
   if (invocation.format() == OutputFormat::json) {
     Json transactions = Json::array();
     Json unreadable = Json::array();
-    for (const Json& transaction : survey.transactions) transactions.push(transaction);
-    for (const auto& [path, reason] : survey.unreadable)
+    for (const Json& transaction : listing.transactions) transactions.push(transaction);
+    for (const auto& [path, reason] : listing.unreadable)
       unreadable.push(Json::object({{"path", escape(path.native())}, {"reason", printable(reason)}}));
     print_line(Json::document(
                    {{"transactions", transactions}, {"recent", Json::array()}, {"unreadable", unreadable}})
                    .dump());
-  } else if (survey.transactions.empty() && survey.unreadable.empty()) {
+  } else if (listing.transactions.empty() && listing.unreadable.empty()) {
     log::notice("no transaction is running, held or dead in or below {}", escape(top.native()));
   } else {
-    print_table(survey);
+    print_table(listing);
   }
   return 0;
 }

@@ -39,10 +39,14 @@ struct Swept {
 Path directory_to_sweep(const Invocation& invocation) {
   if (!invocation.operands.empty()) return resolve(invocation.operands.front());
   Path scratch = resolve(scratch_directory(invocation.settings));
-  // With a setting such as /local/$USER, root means everybody's.
-  return ::geteuid() == 0 && invocation.settings.scratch && scratch.filename() == user_name(0)
-             ? scratch.parent_path()
-             : scratch;
+  if (::geteuid() != 0 || !invocation.settings.scratch) return scratch;
+  // With a setting such as /local/$USER/tmp, root means everybody's.
+  Path above;
+  for (const Path& name : scratch) {
+    if (above.has_relative_path() && name.native().find(user_name(0)) != std::string::npos) return above;
+    above /= name;
+  }
+  return scratch;
 }
 
 // The child answers with one line for each directory, in order.
@@ -57,11 +61,11 @@ void sweep_as_owner(uint32_t uid, const std::vector<Swept*>& entries, const Swee
                .dump());
     }
   };
-  const std::string failure = run_as_user(uid, std::chrono::minutes(1), work, [&](const std::string& text) {
+  const std::string failure = run_as_user(uid, std::chrono::seconds(15), work, [&](const std::string& text) {
     const Json line = Json::parse(text);
     if (answered == entries.size() || line["outcome"].count() >= outcome_names.size()) return;
     entries[answered++]->result = {static_cast<Outcome>(line["outcome"].count()), line["bytes"].count(),
-                                   escape(unescape(line["reason"].text()))};
+                                   printable(line["reason"].text())};
   });
   for (; answered < entries.size(); ++answered)
     entries[answered]->result = {.outcome = Outcome::failed, .reason = failure};
@@ -141,11 +145,10 @@ Command sweep_command() {
       .examples = {{"canny sweep", "Free what your killed jobs left in your scratch directory."},
                    {"canny sweep /local --dry-run", "As root, list what every user's jobs left in /local."}},
       .description =
-          "Deletes the directories of dead transactions in SCRATCH, and up to two levels below it. It never "
-          "deletes "
-          "the saved output of a stalled transaction, and touches no target. Root sweeps each user's "
-          "directories with "
-          "that user's ids.",
+          "Deletes the directories of dead transactions in SCRATCH, and up to two levels below it on the "
+          "same "
+          "file system. It never deletes the saved output of a stalled transaction, and touches no target. "
+          "Root sweeps each user's directories with that user's ids.",
       .operands = {"[SCRATCH]", 0, 1},
       .options = {dry_run_option(), json_option()},
       .settings = {"scratch"},

@@ -4,7 +4,10 @@
 
 #include <cerrno>
 #include <climits>
-#include <iterator>
+#include <memory>
+#include <set>
+#include <tuple>
+#include <utility>
 
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
@@ -45,26 +48,58 @@ void report_failure(const Path& path, int code, const SearchEvents& events) {
   events.unreadable(path, describe_errno(code), knows_owner ? std::optional(status.st_uid) : std::nullopt);
 }
 
+// Each directory is a task of its own, so one that hangs keeps no other from being searched.
+class TreeSearch : Immovable {
+ public:
+  TreeSearch(unsigned workers, SearchEvents events) : events_(std::move(events)), pool_(workers) {}
+
+  void add(const std::vector<Path>& directories) EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    for (const Path& path : directories) {
+      if (unfinished_.insert(path).second) pool_.submit([this, path] { search(path); });
+    }
+  }
+
+  // Returns false if some directories have not answered.
+  bool wait(Duration patience) EXCLUDES(mutex_) {
+    MutexLock lock(mutex_);
+    while (!unfinished_.empty() && since(last_answer_) < patience) {
+      all_finished_.wait_for(lock, patience / 4, [this]() REQUIRES(mutex_) { return unfinished_.empty(); });
+      events_.progress();
+    }
+    for (const Path& path : unfinished_) events_.unreadable(path, "its server gave no answer", std::nullopt);
+    return unfinished_.empty();
+  }
+
+ private:
+  void search(const Path& path) EXCLUDES(mutex_) {
+    try {
+      add(search_directory(path, events_));
+    } catch (const IoError& error) {
+      report_failure(path, error.code(), events_);
+    }
+    const MutexLock lock(mutex_);
+    unfinished_.erase(path);
+    last_answer_ = Clock::now();
+    if (unfinished_.empty()) all_finished_.notify_all();
+  }
+
+  const SearchEvents events_;
+  Mutex mutex_;
+  ConditionVariable all_finished_;
+  std::set<Path> unfinished_ GUARDED_BY(mutex_);
+  Clock::time_point last_answer_ GUARDED_BY(mutex_) = Clock::now();
+  WorkerPool pool_;
+};
+
 }  // namespace
 
-void search_for_transactions(std::vector<Path> directories, unsigned workers, const SearchEvents& events) {
-  WorkerPool pool(workers);
-  while (!directories.empty()) {
-    Mutex mutex;
-    std::vector<Path> next_level;
-    pool.for_each(directories.size(), [&](size_t i) {
-      try {
-        std::vector<Path> below = search_directory(directories[i], events);
-        const MutexLock lock(mutex);
-        next_level.insert(next_level.end(), std::make_move_iterator(below.begin()),
-                          std::make_move_iterator(below.end()));
-      } catch (const IoError& error) {
-        report_failure(directories[i], error.code(), events);
-      }
-      events.progress();
-    });
-    directories = std::move(next_level);
-  }
+void search_for_transactions(const std::vector<Path>& directories, unsigned workers, Duration patience,
+                             const SearchEvents& events) {
+  auto search = std::make_unique<TreeSearch>(workers, events);
+  search->add(directories);
+  // The destructor would wait for the threads that hang.
+  if (!search->wait(patience)) std::ignore = search.release();
 }
 
 }  // namespace canny

@@ -18,10 +18,12 @@ struct SearchEvents {
   // The directory cannot be read. `owner` is set if its permissions are the reason, and its owner is known.
   std::function<void(const Path& directory, const std::string& reason, std::optional<uint32_t> owner)>
       unreadable;
-  std::function<void()> progress;  // This is called after each directory.
+  std::function<void()> progress;  // This is called several times within `patience`.
 };
 
-// The paths must be resolved.
-void search_for_transactions(std::vector<Path> directories, unsigned workers, const SearchEvents& events);
+// The paths must be resolved. If no directory has been finished for the time `patience`, the directories that
+// remain are reported as unreadable. Threads may then still hang, so the process must exit afterwards.
+void search_for_transactions(const std::vector<Path>& directories, unsigned workers, Duration patience,
+                             const SearchEvents& events);
 
 }  // namespace canny

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -23,6 +24,8 @@ namespace canny {
 namespace {
 
 constexpr int cannot_become_user = 2;
+// The child sends this last. A thread of the child may hang in the kernel, so its exit is not waited for.
+constexpr std::string_view end_line = ".";
 constexpr size_t max_line_size = 16 * mib;
 
 // The user could read the environment of a program that the child starts, such as scontrol.
@@ -36,7 +39,7 @@ void reduce_environment() {
 }
 
 bool become(uint32_t uid) {
-  if (uid == 0) return true;
+  if (uid == ::geteuid()) return true;
   // The account may have been deleted since its files were made.
   constexpr gid_t no_group = 65534;
   const passwd* account = ::getpwuid(uid);
@@ -66,27 +69,32 @@ bool become(uint32_t uid) {
   } catch (const std::exception&) {
     ::_exit(1);
   }
-  ::_exit(0);
+  const MutexLock lock(mutex);
+  ::_exit(write_all(output, fmt::format("{}\n", end_line)) ? 0 : 1);
 }
 
-// Returns false if the child falls silent, or sends a line without an end.
-bool read_lines(int input, Duration patience, const LineSink& receive) {
+enum class ChildEnd { finished, died, silent };
+
+ChildEnd read_lines(int input, Duration patience, const LineSink& receive) {
   std::string pending;
   std::array<char, 64 * kib> buffer{};
   for (Deadline deadline = Clock::now() + patience;
        !has_passed(deadline) && pending.size() < max_line_size;) {
     PollSet().add(input).add_deadline(deadline).wait();
     const ssize_t count = ::read(input, buffer.data(), buffer.size());
-    if (count == 0) return true;
+    if (count == 0) return ChildEnd::died;
     if (count < 0) continue;
     pending.append(buffer.data(), static_cast<size_t>(count));
     size_t start = 0;
-    for (size_t end = 0; (end = pending.find('\n', start)) != std::string::npos; start = end + 1)
-      receive(pending.substr(start, end - start));
+    for (size_t end = 0; (end = pending.find('\n', start)) != std::string::npos; start = end + 1) {
+      const std::string line = pending.substr(start, end - start);
+      if (line == end_line) return ChildEnd::finished;
+      receive(line);
+    }
     pending.erase(0, start);
     deadline = Clock::now() + patience;
   }
-  return false;
+  return ChildEnd::silent;
 }
 
 }  // namespace
@@ -97,17 +105,20 @@ std::string run_as_user(uint32_t uid, Duration patience, const std::function<voi
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw IoError(errno, "make", "a pipe");
   const Descriptor input(ends[0]);
   Descriptor output(ends[1]);
+  ::waitpid(-1, nullptr, WNOHANG);  // This reaps an earlier child, so that zombies do not pile up.
   const pid_t child = fork_with_signals_blocked();
   if (child == 0) run_child(uid, output.get(), work);
   output.reset();
   ::fcntl(input.get(), F_SETFL, O_NONBLOCK);
-  if (!read_lines(input.get(), patience, receive)) {
+  const ChildEnd end = read_lines(input.get(), patience, receive);
+  if (end == ChildEnd::finished) return "";
+  if (end == ChildEnd::silent) {
     ::kill(child, SIGKILL);  // It is not reaped, because a dead server may hold it in the kernel.
     return fmt::format("there was no answer for {}", format_duration(patience));
   }
   const int status = shell_status(reap(child));
   if (status == cannot_become_user) return fmt::format("canny cannot take the user id {}", uid);
-  return status == 0 ? "" : fmt::format("the process for the user id {} ended with status {}", uid, status);
+  return fmt::format("the process for the user id {} ended with status {}", uid, status);
 }
 
 }  // namespace canny

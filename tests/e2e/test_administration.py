@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -93,14 +94,15 @@ def test_a_transaction_that_its_owner_cannot_reach_is_listed_as_unreadable(root,
     assert [each["path"] for each in seen["unreadable"]] == [str(project / "a")]
 
 
-def test_a_server_that_hangs_does_not_hang_the_search(root, slowfs):
+def test_a_server_that_hangs_hides_only_its_own_tree(anyone, slowfs):
     storage = slowfs(rtt_us=0)
-    (storage.back / "d").mkdir()
-    (storage.mnt / "d").stat()
+    top = storage.mnt.parent
+    name = hold(anyone, anyone.mkdir(anyone.mkdir(anyone.mkdir(top / "a") / "b") / "c"), "touch f")
     storage.hang()
-    said = root.canny("status", "--recursive", "--give-up-after=1s", storage.mnt.parent, timeout=30).stdout
+    seen = anyone.canny("status", "--recursive", "--json", "--give-up-after=1s", top, timeout=30).json()
     storage.resume()
-    assert "unreadable" in said and "no answer" in said
+    assert [row["id"] for row in seen["transactions"]] == [name]
+    assert {"path": str(storage.mnt), "reason": "its server gave no answer"} in seen["unreadable"]
 
 
 def leave_scratch(user, target, scratch, *flags):
@@ -122,7 +124,7 @@ def test_root_sweeps_the_dead_and_never_a_snapshot(root, alice, bob, target, scr
         if release == "0.1.0":
             path.chmod(0o700)
     bob.run("touch", paths["saved"] / f"snapshot-{jobs['saved'][0].id}", paths["strange"] / "notes")
-    outside = alice.mkdir(alice.mkdir(workdir / "outside") / "canny-0123456789ab", 0o1700)
+    outside = alice.mkdir(alice.mkdir(workdir / "outside") / "canny-a123456789ab", 0o1700)
     alice.sh(f"touch {outside}/1; ln -s {outside.parent} {outside} {scratch}/alice")
 
     expected = {"alive": "in_use", "dead": "freed", "bobs": "freed", "saved": "saved_output", "strange": "unknown"}
@@ -147,6 +149,22 @@ def test_a_users_next_job_sweeps_their_own_dead_scratch(alice, bob, target, scra
     alice.run("unshare", "-cpf", "--mount-proc", "canny", "extract", "/dev/null", "-C", target, status=None)
     assert [path.exists() for path in (kept, freed, others)] == [True, False, True]
     assert "nothing to sweep" not in bob.canny("sweep").stderr and not others.exists() and kept.exists()
+
+
+def test_sweep_knows_the_scratch_of_other_nodes_and_not_a_users_own_directories(root, alice, scratch, site_file):
+    site_file.write_text(f'scratch = "{scratch}/of-$USER/tmp"\n')
+    alice.sh("""umask 077; mkdir -p of-alice/tmp; cd of-alice/tmp; mkdir -m 1700 canny-a123456789ab-2
+                mkdir -p canny-202401011200 canny-b123456789ab/2; for d in *; do touch $d/1; done""", cwd=scratch)
+    root.canny("sweep")
+    assert names(scratch / "of-alice/tmp") == ["canny-202401011200", "canny-202401011200/1", "canny-b123456789ab",
+                                               "canny-b123456789ab/1", "canny-b123456789ab/2"]
+
+
+def test_a_job_with_another_group_is_not_taken_for_dead(root, alice, target, scratch):
+    job = root.start("setpriv", "--reuid=alice", "--regid=project", "--init-groups", "canny", "run", "--", "sh", "-c",
+                     "echo 1 >f; sync f; echo $CANNY_TXN; read -r _", cwd=target, env=alice.env, stdin=subprocess.PIPE)
+    (scratch / f"canny-{job.wait_for(chr(10)).stdout.strip()}").chmod(0o700)
+    assert [row["result"] for row in root.canny("sweep", "--json", scratch).json()["directories"]] == ["in_use"]
 
 
 def test_scratch_on_a_network_file_system_is_left_alone(alice, target, slowfs):

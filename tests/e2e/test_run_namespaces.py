@@ -172,22 +172,22 @@ def test_a_setuid_file_loses_the_bit_before_it_gets_another_users_bytes(root, ta
 def test_a_direct_file_gives_nobody_a_directory_of_somebody_elses(root, bob, target):
     target.chmod(0o777)
     bob.mkdir(target / "old", 0o700)
-    job = start_paused(root, target, f"rmdir old; {AS_CAROL} mkdir old new",
-                       f"{AS_CAROL} touch old/a.log new/a.log; exit 1", "--direct=*.log")
-    bob.mkdir(target / "new", 0o700)
+    job = start_paused(root, target, f"rmdir old; {AS_CAROL} mkdir old new; mkdir -m 777 roots",
+                       f"{AS_CAROL} touch {{old,new,roots}}/a.log; exit 1", "--direct=*.log")
+    bob.sh("mkdir -m 700 new roots", cwd=target)
     job.proceed().wait(1)
     assert [(target / name).stat().st_uid for name in ("old", "new")] == [bob.uid, bob.uid]
-    assert names(target / "new") == []
+    assert names(target) == ["new", "old", "roots"]
 
 
 def test_a_dropped_users_output_is_not_merged_with_roots_permissions(root, bob, target):
     target.chmod(0o777)
-    script = f"{AS_CAROL} sh -c 'echo carol | tee -a program log >>open; mkdir d; touch d/f'"
+    script = f"mkdir -m 777 e; {AS_CAROL} sh -c 'echo carol | tee -a program log >>open; mkdir d; touch d/f e/f'"
     job = start_waiting(root, target, script, "--json")
     root.sh("touch program; chmod 4777 program", cwd=target)
-    bob.sh("touch log open; chmod 666 open; mkdir d", cwd=target)
+    bob.sh("touch log open; chmod 666 open; mkdir d e", cwd=target)
     receipt = json.loads(job.proceed().wait(75).stdout.splitlines()[-1])
-    assert [each["path"] for each in receipt["error"]["conflicts"]] == ["d", "log", "program"]
+    assert [each["path"] for each in receipt["error"]["conflicts"]] == ["d", "e", "log", "program"]
 
 
 def test_a_refused_owner_rules_out_setuid_also_after_a_checkpoint(root, target):

@@ -315,14 +315,22 @@ class Checker {
                     [&] { remove_conflicting_entry(plan_, transaction_, index, existing->type()); });
   }
 
-  // Root's job may have made the entry as another user. Root's own permissions must then not decide about a
-  // merge.
-  bool may_creator_write(const PlanEntry& entry, const Attributes& existing) {
+  // Root's job may have made the entry, or its contents, as another user. Root's own permissions must then
+  // not decide about a merge.
+  bool may_creators_write(EntryIndex index, const Attributes& existing) {
     if (::geteuid() != 0) return true;
-    const uint32_t creator = progress_.open(entry.slot.directory)->at(entry.slot.name).stat().uid;
-    if (creator == manifest_.header().file_owner.value_or(0)) return true;
-    if (existing.is_file() && (existing.mode & (S_ISUID | S_ISGID)) != 0) return false;
-    return existing.uid == creator || (existing.mode & S_IWOTH) != 0;
+    const auto may_write = [&](const Attributes& made) {
+      if (made.uid == manifest_.header().file_owner.value_or(0)) return true;
+      if (existing.is_file() && (existing.mode & (S_ISUID | S_ISGID)) != 0) return false;
+      return existing.uid == made.uid ||
+             (existing.mode & (existing.gid == made.gid ? S_IWGRP : S_IWOTH)) != 0;
+    };
+    const PlanEntry& entry = plan_.entries[index];
+    if (!may_write(progress_.open(entry.slot.directory)->at(entry.slot.name).stat())) return false;
+    if (!entry.is_directory()) return true;
+    const DirectoryRef staged = progress_.open(index);
+    return std::ranges::all_of(
+        staged->list(), [&](const DirectoryItem& item) { return may_write(staged->at(item.name).stat()); });
   }
 
   // Another process has created `existing` under the name of a new entry. Returns true if the plan can be
@@ -336,7 +344,7 @@ class Checker {
       return false;
     const auto may_write = [&] {
       return (is_mine || progress_.open(entry.to.directory)->at(entry.to.name).allows(W_OK)) &&
-             may_creator_write(entry, existing);
+             may_creators_write(index, existing);
     };
     if (entry.is_directory() && existing.is_directory() && may_write()) {
       const DirectoryRef staged = progress_.open(index);

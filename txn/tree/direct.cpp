@@ -71,14 +71,18 @@ void make_old(TreeContext& context, Inode& directory, const Attributes& made) RE
   for (const auto& [child, entry] : directory.dir->children) context.tree.mark_changed(*entry.inode);
 }
 
-// The directory stays after a rollback, so it cannot wait for the commit to get its owner. Root must never
-// give away a directory that somebody else has made. So this returns nothing if the name exists with another
-// owner.
+// The directory stays after a rollback, so it cannot wait for the commit to get its owner. If the name
+// exists, root must neither give that directory away, nor write there for a user who could not. This then
+// returns nothing.
 std::optional<Attributes> make_directory_for(const Directory& parent, const std::string& name,
-                                             uint32_t permissions, const AttributeChange& owner) {
+                                             uint32_t permissions, const AttributeChange& owner,
+                                             uint32_t writer) {
+  const bool acts_for_others = !owner.empty() || writer != ::geteuid();
   const std::optional<Attributes> existing =
-      owner.empty() ? std::nullopt : parent.at(name).find(Freshness::fresh);
+      acts_for_others ? parent.at(name).find(Freshness::fresh) : std::nullopt;
   if (existing && owner.uid && existing->uid != *owner.uid) return std::nullopt;
+  if (existing && writer != ::geteuid() && existing->uid != writer && (existing->mode & S_IWOTH) == 0)
+    return std::nullopt;
   parent.make_directory(name, permissions);
   if (owner.empty() || existing) return parent.at(name).stat();
   const Directory made = parent.open_directory(name);
@@ -87,8 +91,9 @@ std::optional<Attributes> make_directory_for(const Directory& parent, const std:
 }
 
 // Creates a new directory and its new ancestors on the target under their real names, from the top down.
-// Returns false if that is not possible.
-bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory) REQUIRES(tree_mutex) {
+// Returns false if that is not possible. `writer` is the user for whom a file will be put there.
+bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory, uint32_t writer)
+    REQUIRES(tree_mutex) {
   const auto topmost_new = [&]() REQUIRES(tree_mutex) {
     Inode* top = &directory;
     while (top->parent() != nullptr && !top->parent()->is_old()) top = top->parent();
@@ -106,7 +111,7 @@ bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory) RE
     const std::optional<Attributes> made =
         context.opener.in_directory(lock, above->id, [&](const Directory& parent) {
           // The old directory stays as it is until the commit.
-          return make_directory_for(parent, name, permissions, is_reused ? AttributeChange{} : owner);
+          return make_directory_for(parent, name, permissions, is_reused ? AttributeChange{} : owner, writer);
         });
     if (!made) return false;
     if (!is_reused) context.tree.direct_changes.note_created(path_on_target(*above, name));
@@ -196,7 +201,8 @@ Attributes create_for_other_ids(const Directory& parent, const std::string& name
 
 Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::string_view name,
               const NewInode& what) {
-  if (directory.dir->removed.contains(name) || !create_on_target(context, lock, directory) ||
+  if (directory.dir->removed.contains(name) ||
+      !create_on_target(context, lock, directory, what.uid.value_or(::geteuid())) ||
       directory.dir->removed.contains(name)) {
     log::warning(
         "{} stays in the transaction: the job has removed or renamed what the target has at that path, or "
@@ -276,7 +282,9 @@ void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory
     return existing != nullptr ? existing->inode->change.is_direct
                                : !directory.dir->removed.contains(new_name);
   };
-  if (!is_free() || !create_on_target(context, lock, directory) || !is_free()) {
+  if (!is_free() ||
+      !create_on_target(context, lock, directory, ::geteuid() == 0 ? inode.attributes.uid : ::geteuid()) ||
+      !is_free()) {
     throw IoError(EXDEV, "rename", ChangeTree::path_of(inode));
   }
   const DirectoryRef destination = context.opener.directory(lock, directory.id);

@@ -15,7 +15,7 @@
 
 namespace canny {
 
-struct Survey {
+struct TreeListing {
   // These have the members that doc/json.md gives for a transaction, and are sorted by target. A child wrote
   // most of their values, so pass any text through escape() before it reaches a terminal.
   std::vector<Json> transactions;
@@ -23,6 +23,6 @@ struct Survey {
 };
 
 // `top` must be resolved.
-Survey survey_tree(const Settings& settings, const Path& top);
+TreeListing list_tree(const Settings& settings, const Path& top);
 
 }  // namespace canny

@@ -1,4 +1,4 @@
-#include "cli/lookup/survey.hpp"
+#include "cli/lookup/tree_listing.hpp"
 
 #include <unistd.h>
 
@@ -16,13 +16,16 @@
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
-#include "txn/base/mutex.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
 
 using Paths = std::set<Path>;
+
+Duration patience_of(const Settings& settings) {
+  return settings.give_up_after.value_or(std::chrono::minutes(1));
+}
 
 // The two kinds of work send lines of JSON, each about one "path".
 
@@ -31,7 +34,7 @@ void search(const Settings& settings, const Paths& paths, const LineSink& send) 
   const auto about = [](const Path& path) { return Json::object({{"path", escape(path.native())}}); };
   search_for_transactions(
       {paths.begin(), paths.end()},
-      std::min(default_workers, settings.limits.workers.value_or(default_workers)),
+      std::min(default_workers, settings.limits.workers.value_or(default_workers)), patience_of(settings),
       {.found = [&](const Path& path, const std::string& id,
                     uint32_t uid) { send(about(path).set("id", id).set("uid", uid).dump()); },
        .unreadable =
@@ -62,40 +65,39 @@ void read_targets(const Settings& settings, const Paths& paths, const ReceiptSto
 
 bool is_id(const std::string& text) { return transaction_id_of(manifest_directory_name(text)) == text; }
 
-class Surveyor {
+class TreeLister {
  public:
-  Surveyor(const Settings& settings, Path top) : settings_(settings), top_(std::move(top)) {}
+  TreeLister(const Settings& settings, Path top) : settings_(settings), top_(std::move(top)) {}
 
-  Survey run() {
-    for (to_search_[::geteuid()].insert(top_); !to_search_.empty();) {
+  TreeListing run() {
+    to_search_[::geteuid()].insert(top_);
+    while (!to_search_.empty()) {
       const auto task = to_search_.extract(to_search_.begin());
-      const std::string failure = run_as(
-          task.key(), [&](const LineSink& send) { search(settings_, task.mapped(), send); },
-          [&](const Path& path, const Json& line) { note_search_result(task.key(), path, line); });
-      for (const Path& path : failure.empty() ? Paths() : task.mapped())
-        survey_.unreadable[path] = "the search did not finish: " + failure;
+      search_as(task.key(), task.mapped());
     }
     for (const auto& [uid, paths] : to_read_) read_as(uid, paths);
-    for (auto& [key, transaction] : transactions_) survey_.transactions.push_back(std::move(transaction));
-    return std::move(survey_);
+    for (auto& [key, transaction] : transactions_) listing_.transactions.push_back(std::move(transaction));
+    return std::move(listing_);
   }
 
  private:
-  // Returns what went wrong, or an empty string.
-  std::string run_as(uint32_t uid, const std::function<void(const LineSink&)>& work,
-                     const std::function<void(const Path&, const Json&)>& receive) const {
-    Mutex mutex;
-    const LineSink parse = [&](const std::string& text) {
+  // Passes on only the lines about paths in the tree.
+  LineSink parser_for(std::function<void(const Path&, const Json&)> receive) const {
+    return [this, receive = std::move(receive)](const std::string& text) {
       if (text.empty()) return;
       const Json line = Json::parse(text);
       const Path path = unescape(line["path"].text());
-      const MutexLock lock(mutex);
       if (is_within(path, top_) && std::ranges::count(path, "..") == 0) receive(path, line);
     };
-    if (is_root_)
-      return run_as_user(uid, settings_.give_up_after.value_or(std::chrono::minutes(1)), work, parse);
-    work(parse);
-    return "";
+  }
+
+  // An ordinary user's search runs in a child too, because a server may hang it.
+  void search_as(uint32_t uid, const Paths& paths) {
+    const std::string failure = run_as_user(
+        uid, patience_of(settings_), [&](const LineSink& send) { search(settings_, paths, send); },
+        parser_for([&](const Path& path, const Json& line) { note_search_result(uid, path, line); }));
+    if (failure.empty()) return;
+    for (const Path& path : paths) listing_.unreadable[path] = "the search did not finish: " + failure;
   }
 
   void note_search_result(uint32_t searcher, const Path& path, const Json& line) {
@@ -110,25 +112,29 @@ class Surveyor {
     } else if (is_root_ && !line["uid"].is_null() && uid != searcher && handed_over_.insert(path).second) {
       to_search_[uid].insert(path);
     } else {
-      survey_.unreadable[path] = line["error"].text();
+      listing_.unreadable[path] = line["error"].text();
     }
   }
 
   void read_as(uint32_t uid, const Paths& paths) {
-    std::optional<ReceiptStore> store;
-    if (!is_root_) store.emplace(ReceiptStore::Mode::read);
     Paths unanswered = paths;
-    const std::string failure = run_as(
-        uid, [&](const LineSink& send) { read_targets(settings_, paths, store ? &*store : nullptr, send); },
-        [&](const Path& path, const Json& line) {
-          if (unanswered.erase(path) > 0) note_target(uid, path, line);
-        });
-    for (const Path& path : unanswered) survey_.unreadable[path] = failure;
+    const LineSink receive = parser_for([&](const Path& path, const Json& line) {
+      if (unanswered.erase(path) > 0) note_target(uid, path, line);
+    });
+    if (!is_root_) {
+      const ReceiptStore store(ReceiptStore::Mode::read);
+      read_targets(settings_, paths, &store, receive);
+      return;
+    }
+    const std::string failure = run_as_user(
+        uid, patience_of(settings_),
+        [&](const LineSink& send) { read_targets(settings_, paths, nullptr, send); }, receive);
+    for (const Path& path : unanswered) listing_.unreadable[path] = failure;
   }
 
   void note_target(uint32_t reader, const Path& path, const Json& line) {
     if (!line["error"].is_null()) {
-      survey_.unreadable[path] = line["error"].text();
+      listing_.unreadable[path] = line["error"].text();
       return;
     }
     // A child speaks only for its own user. A transaction that it does not list has ended since the search.
@@ -164,11 +170,11 @@ class Surveyor {
   std::map<uint32_t, Paths> to_read_;
   Paths handed_over_;  // These directories have been given to their owners, so a second refusal is final.
   std::map<std::pair<Path, std::string>, Json> transactions_;  // The key is the target and the id.
-  Survey survey_;
+  TreeListing listing_;
 };
 
 }  // namespace
 
-Survey survey_tree(const Settings& settings, const Path& top) { return Surveyor(settings, top).run(); }
+TreeListing list_tree(const Settings& settings, const Path& top) { return TreeLister(settings, top).run(); }
 
 }  // namespace canny
