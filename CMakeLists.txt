@@ -19,8 +19,11 @@ set(CANNY_SITE_FILE /etc/canny/canny.toml CACHE FILEPATH "The site's settings an
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 NEW)
+endif()
 find_package(Boost REQUIRED COMPONENTS filesystem)
-find_package(fmt REQUIRED)
+find_package(fmt 8 REQUIRED)
 find_package(spdlog REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CANNY_WERROR}>:-Werror>)
@@ -29,6 +32,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   add_compile_options($<$<NOT:$<CONFIG:Debug>>:-Wno-maybe-uninitialized> $<$<NOT:$<CONFIG:Debug>>:-Wno-restrict>)
 endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64 CANNY_VERSION="${PROJECT_VERSION}")
+# Since fmt 12.2, <fmt/core.h> declares fmt::format only with this definition.
+add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
 if(CANNY_SANITIZE)
   add_compile_options(-fsanitize=${CANNY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${CANNY_SANITIZE})

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
 
 #include "job/protocol/fd_message.hpp"
@@ -94,7 +95,8 @@ protocol::FdMessage mount_over(int directory, const UserIdentity& user, ViewAcce
                               ",group_id=" + std::to_string(user.gid) + ",rootmode=40000," +
                               protocol::view_options +
                               (access == ViewAccess::everybody ? ",allow_other" : "");
-  const unsigned long flags = MS_NOSUID | MS_NODEV | ((file_system.f_flags & ST_NOEXEC) != 0 ? MS_NOEXEC : 0);
+  const unsigned long flags =
+      MS_NOSUID | MS_NODEV | ((file_system.f_flags & ST_NOEXEC) != 0 ? int{MS_NOEXEC} : 0);
   if (::mount("canny", mount_point.c_str(), protocol::view_type, flags, options.c_str()) != 0) return {errno};
   return {0, std::move(device)};
 }
@@ -132,7 +134,7 @@ protocol::FdMessage mount_over(int directory, const UserIdentity& user, ViewAcce
   ::prctl(PR_SET_NAME, "canny-mounter");
   const int channel = ::dup2(socket, 0);
   const int task_directory = ::dup2(task, 1);
-  ::closefrom(2);
+  close_between(2, INT_MAX);
   const pid_t mounter = ::fork();
   if (mounter == 0) run_mounter(channel, user, access);
   ::close(channel);

@@ -1,6 +1,7 @@
 #include "cli/commands/export_refresh.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <limits>

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/arguments/command.hpp"
 #include "cli/help/help.hpp"

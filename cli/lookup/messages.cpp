@@ -1,6 +1,7 @@
 #include "cli/lookup/messages.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/lookup/covered_target.hpp"
 #include "cli/report/display_state.hpp"

@@ -1,6 +1,7 @@
 #include "cli/settings/target.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <boost/filesystem/operations.hpp>

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <boost/filesystem/directory.hpp>
 #include <boost/filesystem/operations.hpp>
 
 #include "txn/base/error.hpp"

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -10,6 +9,7 @@
 #include <string_view>
 
 #include "txn/base/descriptor.hpp"
+#include "txn/base/system_calls.hpp"
 
 namespace canny {
 namespace {

@@ -1,6 +1,7 @@
 #include "job/slurm/submission.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,5 @@
 #include "stagers/remove/remove.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "stagers/common/paths.hpp"
+#include "stagers/remove/mount_point.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -30,12 +30,6 @@ struct Operand {
 Error refusal(const std::string& operand, std::string_view cause, std::string hint = {}) {
   return {ErrorKind::usage, fmt::format("refusing to remove {}: {}", escape(operand), cause),
           std::move(hint)};
-}
-
-bool is_mount_point(const Path& path) {
-  struct statx status {};
-  return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
-         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
 // Checks that the operand can be removed. Returns nullopt if it is missing and --force allows that.

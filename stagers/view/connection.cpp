@@ -1,19 +1,16 @@
 #include "stagers/view/connection.hpp"
 
 #include <fcntl.h>
-#include <linux/fuse.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
-#include <sys/uio.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstring>
 #include <memory>
 #include <system_error>
 
+#include "stagers/view/protocol.hpp"
 #include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
@@ -30,53 +27,34 @@ std::span<const char>& current_request() {
   return request;
 }
 
-// Copies a structure out of the current request. Any bytes beyond the end of the request are zero.
 template <class Struct>
 Struct request_struct_at(size_t offset) {
-  Struct value{};
-  const std::span<const char> request = current_request();
-  if (offset < request.size())
-    std::memcpy(&value, &request[offset], std::min(sizeof value, request.size() - offset));
-  return value;
+  return wire::struct_at<Struct>(current_request(), offset);
 }
 
 uint32_t current_opcode() { return request_struct_at<fuse_in_header>(0).opcode; }
 
-// libfuse 3.14 cannot negotiate FUSE_HANDLE_KILLPRIV_V2 or FUSE_PARALLEL_DIROPS, so this function adds them
-// to the reply to FUSE_INIT. Without the first flag, each write costs an extra request for an extended
-// attribute.
-ssize_t send_reply(int fd, iovec* buffers, int count, void* /*user_data*/) {
-  if (current_opcode() == FUSE_INIT && count > 1 && buffers[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE) {
-    const uint32_t offered = request_struct_at<fuse_init_in>(sizeof(fuse_in_header)).flags;
-    static_cast<fuse_init_out*>(buffers[1].iov_base)->flags |=
-        offered & (FUSE_HANDLE_KILLPRIV_V2 | FUSE_PARALLEL_DIROPS);
-  }
-  return ::writev(fd, buffers, count);
-}
-
-ssize_t read_device(int fd, void* buffer, size_t size, void* /*user_data*/) {
-  return ::read(fd, buffer, size);
+fuse_session* new_session(const fuse_lowlevel_ops& operations, void* user_data) {
+  std::string program = "canny";
+  std::array<char*, 2> words{program.data(), nullptr};
+  fuse_args arguments = FUSE_ARGS_INIT(1, words.data());
+  fuse_session* session = fuse_session_new(&arguments, &operations, sizeof operations, user_data);
+  fuse_opt_free_args(&arguments);
+  if (session == nullptr) throw Error(ErrorKind::io, "cannot start a FUSE session");
+  return session;
 }
 
 }  // namespace
 
 Connection::Connection(const fuse_lowlevel_ops& operations, void* user_data, Descriptor device,
                        std::function<void(const std::string&)> lost)
-    : device_(device.get()), on_lost_(std::move(lost)), stop_signal_(::eventfd(0, EFD_CLOEXEC)) {
-  if (!stop_signal_ || ::fcntl(device_, F_SETFL, O_NONBLOCK) != 0)
+    : device_(std::move(device)),
+      on_lost_(std::move(lost)),
+      session_(new_session(operations, user_data), fuse_session_destroy),
+      handshake_(session_.get()),
+      stop_signal_(::eventfd(0, EFD_CLOEXEC)) {
+  if (!stop_signal_ || ::fcntl(device_.get(), F_SETFL, O_NONBLOCK) != 0)
     throw IoError(errno, "serve", "the job's view");
-  std::string program = "canny";
-  std::array<char*, 2> words{program.data(), nullptr};
-  fuse_args arguments = FUSE_ARGS_INIT(1, words.data());
-  session_ = fuse_session_new(&arguments, &operations, sizeof operations, user_data);
-  fuse_opt_free_args(&arguments);
-  const fuse_custom_io io{.writev = send_reply, .read = read_device};
-  if (session_ == nullptr || fuse_session_custom_io(session_, &io, device_) != 0) {
-    if (session_ != nullptr) fuse_session_destroy(session_);
-    throw Error(ErrorKind::io, "cannot start a FUSE session");
-  }
-  // The session owns the file descriptor from here on.
-  static_cast<void>(device.release());
 }
 
 Connection::~Connection() {
@@ -88,7 +66,6 @@ Connection::~Connection() {
   ::eventfd_write(stop_signal_.get(), 1);
   // No thread is added once is_stopping_ is set, so the list can be read without the lock.
   for (std::thread& thread : threads_) thread.join();
-  fuse_session_destroy(session_);
 }
 
 void Connection::start() {
@@ -99,11 +76,11 @@ void Connection::start() {
 bool Connection::clears_set_id() {
   constexpr size_t body = sizeof(fuse_in_header);
   if (current_opcode() == FUSE_WRITE)
-    return (request_struct_at<fuse_write_in>(body).write_flags & FUSE_WRITE_KILL_SUIDGID) != 0;
+    return (request_struct_at<fuse_write_in>(body).write_flags & wire::write_kill_suidgid) != 0;
   // For a change other than a write or a truncation, such as fallocate, the kernel sends a setattr request
   // that sets nothing.
   const uint32_t valid = request_struct_at<fuse_setattr_in>(body).valid;
-  return (valid & FATTR_KILL_SUIDGID) != 0 || (valid & ~uint32_t{FATTR_FH | FATTR_CTIME}) == 0;
+  return (valid & wire::setattr_kill_suidgid) != 0 || (valid & ~uint32_t{FATTR_FH | FATTR_CTIME}) == 0;
 }
 
 void Connection::hand_off_reading() {
@@ -145,6 +122,12 @@ void Connection::serve() {
     const size_t size = is_stopping_ ? 0 : receive({buffer.get(), buffer_size});
     if (size == 0) break;
     current_request() = {buffer.get(), size};
+    if (current_opcode() == FUSE_INIT) {
+      const int error = handshake_.answer({buffer.get(), size}, device_.get());
+      if (error == 0) continue;
+      report_lost(error);
+      break;
+    }
     // The write must be registered before another thread can read the next request. Otherwise
     // wait_for_writes() could miss it.
     const uint64_t write = current_opcode() == FUSE_WRITE ? begin_write() : 0;
@@ -152,7 +135,7 @@ void Connection::serve() {
     const bool has_backlog = can_parallelize && back_to_back_requests_ >= tuning::fuse_backlog_threshold;
     if (size >= tuning::fuse_large_request_size || has_backlog) before_blocking();
     const fuse_buf request{.size = size, .mem = buffer.get()};
-    fuse_session_process_buf(session_, &request);
+    fuse_session_process_buf(session(), &request);
     --requests_in_progress_;
     if (write != 0) end_write(write);
   }
@@ -179,22 +162,26 @@ void Connection::wait_for_writes() {
   });
 }
 
+void Connection::report_lost(int error) {
+  is_lost_ = true;
+  if (on_lost_) on_lost_(describe_errno(error));
+}
+
 size_t Connection::receive(std::span<char> buffer) {
   ++back_to_back_requests_;
   for (Clock::time_point idle_since = Clock::now(); !is_stopping_;) {
-    const ssize_t size = ::read(device_, buffer.data(), buffer.size());
+    const ssize_t size = ::read(device_.get(), buffer.data(), buffer.size());
     if (size > 0) return static_cast<size_t>(size);
     const int error = size < 0 ? errno : ENODEV;
     if (error != EAGAIN && error != EINTR && error != ENOENT) {
-      is_lost_ = true;
-      if (on_lost_) on_lost_(describe_errno(error));
+      report_lost(error);
       break;
     }
     back_to_back_requests_ = 0;
     if (since(idle_since) < tuning::fuse_spin_time) {
       ::sched_yield();
     } else {
-      std::array<pollfd, 2> events{{{device_, POLLIN, 0}, {stop_signal_.get(), POLLIN, 0}}};
+      std::array<pollfd, 2> events{{{device_.get(), POLLIN, 0}, {stop_signal_.get(), POLLIN, 0}}};
       ::poll(events.data(), events.size(), -1);
     }
   }

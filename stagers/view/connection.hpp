@@ -10,12 +10,14 @@
 
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "stagers/view/handshake.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/mutex.hpp"
@@ -32,7 +34,7 @@ class Connection : Immovable {
 
   // Starts the first serving thread. More threads start when they are needed.
   void start();
-  [[nodiscard]] fuse_session* session() const { return session_; }
+  [[nodiscard]] fuse_session* session() const { return session_.get(); }
 
   // Any thread may call the next three functions.
   [[nodiscard]] bool has_requests_in_progress() const { return requests_in_progress_ > 0; }
@@ -56,11 +58,13 @@ class Connection : Immovable {
   void end_write(uint64_t number);
   // Reads the next request and returns its size. Returns 0 if the connection is stopping or lost.
   size_t receive(std::span<char> buffer);
+  void report_lost(int error);
 
-  const int device_;
+  const Descriptor device_;
   const std::function<void(const std::string&)> on_lost_;
+  const std::unique_ptr<fuse_session, void (*)(fuse_session*)> session_;
+  Handshake handshake_;
   Descriptor stop_signal_;  // An eventfd that wakes the reader from poll().
-  fuse_session* session_ = nullptr;
   // Counts the requests in a row that were already waiting when the reader asked. Only the reader uses it.
   unsigned back_to_back_requests_ = 0;
 

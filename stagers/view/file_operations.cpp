@@ -37,9 +37,6 @@ void add_file_handle(Server& server, OpenFile file, fuse_file_info* info) {
   }
   info->direct_io = is_direct;
   info->keep_cache = !is_direct;
-  // A flush request for a read-only handle is needed only to release locks, which the view handles only if it
-  // has direct files.
-  info->noflush = !writes && !server.workspace.has_direct_files();
   info->fh = server.files.add({std::move(file), writes, (info->flags & O_ACCMODE) != O_WRONLY});
 }
 
@@ -211,6 +208,7 @@ void allocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_
   });
 }
 
+#ifdef CANNY_FUSE_HAS_LSEEK
 void seek(fuse_req_t request, fuse_ino_t inode, off_t offset, int whence, fuse_file_info* info) {
   handle_request(request, [&](Server& server) {
     // The kernel sends this request without writing back its dirty pages first. Those pages must not be
@@ -228,6 +226,7 @@ void seek(fuse_req_t request, fuse_ino_t inode, off_t offset, int whence, fuse_f
     }
   });
 }
+#endif
 
 }  // namespace
 
@@ -240,7 +239,9 @@ void add_file_operations(fuse_lowlevel_ops& operations) {
   operations.release = release;
   operations.fsync = sync;
   operations.fallocate = allocate;
+#ifdef CANNY_FUSE_HAS_LSEEK
   operations.lseek = seek;
+#endif
 }
 
 }  // namespace canny::view

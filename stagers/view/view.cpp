@@ -18,8 +18,7 @@ void negotiate(void* server, fuse_conn_info* connection) {
   static_cast<view::Server*>(server)->can_discard_reply = connection->proto_minor >= 32;
   // The umask does not apply in a directory with a default ACL. FUSE_CAP_DONT_MASK makes the kernel pass the
   // umask on instead of applying it.
-  constexpr unsigned wanted =
-      FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_CACHE_SYMLINKS;
+  constexpr unsigned wanted = FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK;
   constexpr unsigned unwanted =
       FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_SPLICE_READ;
   connection->want = (connection->want | (wanted & connection->capable)) & ~unwanted;

@@ -1,7 +1,6 @@
 #include "txn/base/descriptor.hpp"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,19 +8,6 @@
 #include <string>
 
 namespace canny {
-namespace {
-
-// Closes the descriptors from `first` to `last`, including both.
-void close_between(int first, int last) noexcept {
-  if (first > last) return;
-#ifdef SYS_close_range
-  if (::syscall(SYS_close_range, first, last, 0) == 0) return;
-#endif
-  last = std::min(last, ::getdtablesize() - 1);
-  for (int fd = first; fd <= last; ++fd) ::close(fd);
-}
-
-}  // namespace
 
 void close_all_but(std::initializer_list<int> kept) noexcept {
   const int null = ::open("/dev/null", O_RDWR | O_CLOEXEC);

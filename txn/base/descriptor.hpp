@@ -4,9 +4,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <initializer_list>
 #include <string_view>
 #include <utility>
+
+#include "txn/base/system_calls.hpp"
 
 namespace canny {
 
@@ -36,6 +39,14 @@ class Descriptor {
  private:
   int fd_ = -1;
 };
+
+// Closes the descriptors from `first` to `last`, including both. It is safe to call this function after
+// fork(). It is inline because the Slurm plugin links none of canny's libraries.
+inline void close_between(int first, int last) noexcept {
+  if (first > last || ::syscall(SYS_close_range, first, last, 0) == 0) return;
+  last = std::min(last, ::getdtablesize() - 1);
+  for (int fd = first; fd <= last; ++fd) ::close(fd);
+}
 
 // Closes all file descriptors except those in `kept`. Standard input, output and error are redirected to
 // /dev/null instead of being closed, unless they are in `kept`. It is safe to call this function after

@@ -6,6 +6,7 @@
 #include <linux/limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
@@ -16,6 +17,7 @@
 
 #include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
+#include "txn/base/descriptor.hpp"
 
 namespace canny {
 namespace {
@@ -133,7 +135,9 @@ int PosixStorage::access(int directory, Name name, int how) {
 int PosixStorage::list(int fd, std::vector<DirectoryItem>& result) {
   std::vector<char> buffer(tuning::directory_listing_buffer_size);
   for (;;) {
-    const ssize_t filled = watched_call([&] { return ::getdents64(fd, buffer.data(), buffer.size()); });
+    // glibc has a function for this call only since 2.30.
+    const ssize_t filled =
+        watched_call([&] { return ::syscall(SYS_getdents64, fd, buffer.data(), buffer.size()); });
     if (filled <= 0) return static_cast<int>(filled);
     for (ssize_t offset = 0; offset < filled;) {
       const auto* item = reinterpret_cast<const dirent64*>(buffer.data() + offset);
@@ -225,10 +229,19 @@ int PosixStorage::remove_directory(int directory, Name name) {
 }
 
 int PosixStorage::set_permissions(int directory, Name name, uint32_t permissions) {
-  return watched_call([&] {
-    return name.empty() ? ::fchmod(directory, permissions)
-                        : ::fchmodat(directory, name.c_str(), permissions, AT_SYMLINK_NOFOLLOW);
-  });
+  if (name.empty()) return watched_call([&] { return ::fchmod(directory, permissions); });
+  // Before glibc 2.32, fchmodat() refuses AT_SYMLINK_NOFOLLOW for every kind of entry.
+  const int fd =
+      watched_call([&] { return ::openat(directory, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC); });
+  if (fd < 0) return fd;
+  const Descriptor entry(fd);
+  struct statx status {};
+  const int result =
+      watched_call([&] { return ::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status); });
+  if (result < 0) return result;
+  if (S_ISLNK(status.stx_mode)) return -EOPNOTSUPP;
+  const std::string path = fmt::format("/proc/self/fd/{}", fd);
+  return watched_call([&] { return ::chmod(path.c_str(), permissions); });
 }
 
 int PosixStorage::set_owner(int directory, Name name, std::optional<uint32_t> uid,

@@ -33,15 +33,8 @@ int serve(const char* mount_point, slowfs::Server& server) {
   const fuse_operations table = slowfs::operations(server.settings());
   fuse* session = fuse_new(&arguments, &table, sizeof table, &server);
   if (session == nullptr || fuse_mount(session, mount_point) != 0) return 1;
-  if (server.stale_cache() != nullptr && !slowfs::watch_requests(session)) return 1;
   std::thread(take_commands, std::ref(server)).detach();
-
-  // Every waiting request holds a thread.
-  constexpr unsigned threads = 512;
-  fuse_loop_config* config = fuse_loop_cfg_create();
-  fuse_loop_cfg_set_max_threads(config, threads);
-  fuse_loop_cfg_set_idle_threads(config, threads);
-  return fuse_loop_mt(session, config) == 0 ? 0 : 1;
+  slowfs::serve_requests(session);
 }
 
 }  // namespace

@@ -2,10 +2,12 @@
 
 #include <fuse_lowlevel.h>
 #include <linux/fuse.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cerrno>
 #include <cstring>
+#include <thread>
 
 namespace slowfs {
 namespace {
@@ -16,25 +18,32 @@ fuse_in_header& current_request() {
   return header;
 }
 
-ssize_t read_request(int fd, void* buffer, size_t size, void* /*user_data*/) {
-  const ssize_t count = ::read(fd, buffer, size);
-  if (count > 0) std::memcpy(&current_request(), buffer, sizeof(fuse_in_header));
-  return count;
-}
-
-ssize_t write_reply(int fd, iovec* parts, int count, void* /*user_data*/) {
-  return ::writev(fd, parts, count);
+// Ends the process when the file system is unmounted. Every waiting request holds a thread, so the last idle
+// thread starts another one before it serves a request.
+[[noreturn]] void serve_on_this_thread(fuse_session* channel) {
+  constexpr int max_threads = 512;
+  static std::atomic<int> threads = 1;
+  static std::atomic<int> idle_threads = 1;
+  fuse_buf request{};
+  for (;;) {
+    const int size = fuse_session_receive_buf(channel, &request);
+    if (size == -EINTR) continue;
+    if (size <= 0) ::_exit(size == 0 ? 0 : 1);
+    if (--idle_threads == 0 && threads < max_threads) {
+      ++threads;
+      ++idle_threads;
+      std::thread(serve_on_this_thread, channel).detach();
+    }
+    // The request is in memory, because libfuse splices only for a file system that has write_buf.
+    std::memcpy(&current_request(), request.mem, sizeof(fuse_in_header));
+    fuse_session_process_buf(channel, &request);
+    ++idle_threads;
+  }
 }
 
 }  // namespace
 
-bool watch_requests(fuse* session) {
-  fuse_custom_io io{};
-  io.read = read_request;
-  io.writev = write_reply;
-  fuse_session* channel = fuse_get_session(session);
-  return fuse_session_custom_io(channel, &io, fuse_session_fd(channel)) == 0;
-}
+void serve_requests(fuse* session) { serve_on_this_thread(fuse_get_session(session)); }
 
 bool request_is_lookup() { return current_request().opcode == FUSE_LOOKUP; }
 

@@ -5,8 +5,9 @@
 
 namespace slowfs {
 
-// Call after the mount and before the loop. The functions below need it, and only an operation may call them.
-bool watch_requests(fuse* session);
+// Serves the mounted file system until it is unmounted, and then ends the process. Only an operation may call
+// the functions below.
+[[noreturn]] void serve_requests(fuse* session);
 
 // libfuse asks for attributes in the same way for the lookup of a name, for a forced stat and after a change.
 bool request_is_lookup();

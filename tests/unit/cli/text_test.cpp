@@ -3,13 +3,13 @@
 
 #include <sys/stat.h>
 
-#include <catch2/catch.hpp>
 #include <random>
 
 #include "cli/report/json.hpp"
 #include "cli/report/timings.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/values.hpp"
+#include "tests/unit/catch.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 
@@ -93,8 +93,8 @@ TEST_CASE("a transfer is slow only beside peers of its size") {
   CHECK(timings.p99 == 1s);
   REQUIRE(timings.slow.size() == 2);
   CHECK(timings.slow[0].output == 99);
-  CHECK(timings.slow[0].slowdown == Approx(5));
-  CHECK(timings.slow[1].slowdown == Approx(3));
+  CHECK(timings.slow[0].slowdown == Catch::Approx(5));
+  CHECK(timings.slow[1].slowdown == Catch::Approx(3));
 }
 
 }  // namespace canny

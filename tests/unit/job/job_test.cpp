@@ -1,8 +1,6 @@
 // Tests what the supervisor concludes from patterns, from the way a job ended, and from Slurm's answers.
 #include <sys/wait.h>
 
-#include <catch2/catch.hpp>
-
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
 #include "job/policy/glob_spelling.hpp"
@@ -14,6 +12,7 @@
 #include "job/slurm/slurm_job.hpp"
 #include "job/slurm/submission.hpp"
 #include "job/slurm/submit_options.hpp"
+#include "tests/unit/catch.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -64,7 +63,7 @@ TEST_CASE("braces without a comma, and escaped characters, match themselves") {
   }
   std::string huge;
   for (int i = 0; i < 60; ++i) huge += "{a,b}";
-  CHECK_THROWS_WITH(expand_braces(huge), Catch::Contains("1,024"));
+  CHECK_THROWS_WITH(expand_braces(huge), Catch::Matchers::ContainsSubstring("1,024"));
 }
 
 TEST_CASE("a glob that is probably a mistake draws a hint, and is not widened") {

@@ -1,7 +1,6 @@
 // Tests when a job's entries leave the delay queue. The tests supply the time themselves.
 #include "txn/ship/delay_queue.hpp"
-
-#include <catch2/catch.hpp>
+#include "tests/unit/catch.hpp"
 
 namespace canny {
 namespace {

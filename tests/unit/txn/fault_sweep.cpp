@@ -4,8 +4,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include <catch2/catch.hpp>
-
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/recovery_checker.hpp"
 
 namespace canny::test {

@@ -1,6 +1,6 @@
 // Fails every call to the target in turn, in every way, and looks at what recovery makes of it.
-#include <catch2/catch.hpp>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
 #include "tests/unit/txn/sample_job.hpp"
 

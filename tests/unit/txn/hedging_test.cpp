@@ -1,9 +1,9 @@
 // A file on a slow drive is staged a second time, and every promise holds.
 #include <fcntl.h>
 
-#include <catch2/catch.hpp>
 #include <thread>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/test_environment.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/storage/forwarding_storage.hpp"

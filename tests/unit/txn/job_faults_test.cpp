@@ -1,7 +1,7 @@
 // The faults of faults_test.cpp, for a job with several workers that goes through a checkpoint, a hold or a
 // stall. The order of its calls differs from run to run.
-#include <catch2/catch.hpp>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/merge/base_snapshot.hpp"

@@ -1,7 +1,7 @@
 // Looking ahead of a writer that looks up many old files, on a target where each lookup is slow.
-#include <catch2/catch.hpp>
 #include <thread>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/test_environment.hpp"
 #include "txn/storage/forwarding_storage.hpp"
 

@@ -1,6 +1,6 @@
-#include <catch2/catch.hpp>
 #include <random>
 
+#include "tests/unit/catch.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/format/frame.hpp"
 #include "txn/format/record_fields.hpp"
@@ -67,7 +67,8 @@ TEST_CASE("damage to any synced byte of a manifest is refused") {
 }
 
 TEST_CASE("a manifest of a later version is refused") {
-  REQUIRE_THROWS_WITH(decode_manifest("canny manifest 3\n", WithOutputs::no), Catch::Contains("version 3"));
+  REQUIRE_THROWS_WITH(decode_manifest("canny manifest 3\n", WithOutputs::no),
+                      Catch::Matchers::ContainsSubstring("version 3"));
 }
 
 TEST_CASE("an unknown record is skipped if it is marked as optional, and refused otherwise") {
@@ -78,7 +79,8 @@ TEST_CASE("an unknown record is skipped if it is marked as optional, and refused
 
   std::string required = Sample().bytes;
   append_frame(required, 'Z', std::string("from a later release"));
-  REQUIRE_THROWS_WITH(decode_manifest(required, WithOutputs::yes), Catch::Contains("type 'Z'"));
+  REQUIRE_THROWS_WITH(decode_manifest(required, WithOutputs::yes),
+                      Catch::Matchers::ContainsSubstring("type 'Z'"));
 }
 
 // A Spot as a later release might store it.
@@ -145,7 +147,8 @@ TEST_CASE("a transaction that has begun to publish can be neither dropped nor op
       GENERATE(ManifestState::detaching, ManifestState::attaching, ManifestState::unattaching,
                ManifestState::undetaching, ManifestState::done);
   const ManifestState to = GENERATE(ManifestState::dropped, ManifestState::open, ManifestState::stalled);
-  REQUIRE_THROWS_WITH(require_allowed_change(sample_id, from, to), Catch::Contains("cannot go from"));
+  REQUIRE_THROWS_WITH(require_allowed_change(sample_id, from, to),
+                      Catch::Matchers::ContainsSubstring("cannot go from"));
   REQUIRE_NOTHROW(require_allowed_change(sample_id, from, from));
 }
 

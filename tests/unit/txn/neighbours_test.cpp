@@ -1,9 +1,9 @@
 // What a commit makes of changes that somebody else made to the target meanwhile.
 #include <boost/filesystem/operations.hpp>
-#include <catch2/catch.hpp>
 #include <fstream>
 #include <mutex>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/test_environment.hpp"
 #include "txn/api/transaction_errors.hpp"
 #include "txn/storage/forwarding_storage.hpp"
@@ -147,7 +147,7 @@ TEST_CASE("a held tree that has lost a file is committed only on request") {
     job.write("d/purged", "p");
   });
   for (const std::string& slot : environment.hidden()) fs::remove(environment.target / slot / "purged");
-  REQUIRE_THROWS_WITH(publish(environment, id), Catch::Contains("d/purged"));
+  REQUIRE_THROWS_WITH(publish(environment, id), Catch::Matchers::ContainsSubstring("d/purged"));
   publish(environment, id, OnConflict::theirs);
   REQUIRE(environment.visible() == Tree{{"d", "40755 "}, {"d/kept", "100644 k"}});
 }

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include <boost/filesystem/operations.hpp>
-#include <catch2/catch.hpp>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
 #include "txn/api/transaction_errors.hpp"
 #include "txn/multinode/job_step.hpp"

@@ -1,8 +1,9 @@
 // What else a power cut must leave, beside an old tree or a new one.
+#include <boost/filesystem/directory.hpp>
 #include <boost/filesystem/operations.hpp>
-#include <catch2/catch.hpp>
 #include <thread>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
 #include "txn/base/hidden_names.hpp"
 

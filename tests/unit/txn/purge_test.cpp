@@ -2,9 +2,9 @@
 #include <fcntl.h>
 
 #include <boost/filesystem/operations.hpp>
-#include <catch2/catch.hpp>
 #include <fstream>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
 #include "txn/api/transaction_errors.hpp"
 #include "txn/base/hidden_names.hpp"

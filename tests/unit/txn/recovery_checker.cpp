@@ -3,8 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <catch2/catch.hpp>
 
+#include "tests/unit/catch.hpp"
 #include "txn/api/transaction_errors.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/publish/publisher.hpp"
@@ -98,7 +98,7 @@ void RecoveryChecker::check_after_recovery(const ReportedOutcome& reported, bool
     REQUIRE(environment_.visible() == found);
   }
   if (reported.held || (reported.stalled && has_scratch)) REQUIRE(environment_.visible() == versions_.back());
-  REQUIRE_THAT(environment_.hidden(), Catch::Equals(std::vector<std::string>{}));
+  REQUIRE_THAT(environment_.hidden(), Catch::Matchers::Equals(std::vector<std::string>{}));
 }
 
 // Checks that canny has destroyed no old file. Each old file must have a valid version in place, or its bytes

@@ -1,7 +1,7 @@
 // The table that says what recovery does in each state.
 #include <array>
-#include <catch2/catch.hpp>
 
+#include "tests/unit/catch.hpp"
 #include "txn/format/state.hpp"
 #include "txn/publish/recovery.hpp"
 

@@ -1,8 +1,7 @@
 // What is kept of a job's output when the target fails at its end, and something else fails as well.
 #include <fcntl.h>
 
-#include <catch2/catch.hpp>
-
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/test_environment.hpp"
 #include "txn/export/export.hpp"
 #include "txn/storage/forwarding_storage.hpp"

@@ -1,7 +1,7 @@
 // How much of a large file is sent between two syncs.
-#include <catch2/catch.hpp>
 #include <thread>
 
+#include "tests/unit/catch.hpp"
 #include "tests/unit/txn/test_environment.hpp"
 #include "txn/storage/forwarding_storage.hpp"
 

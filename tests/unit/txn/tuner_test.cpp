@@ -1,9 +1,9 @@
 // Tests the two tuners against models of a server, with a simulated clock.
 #include <algorithm>
-#include <catch2/catch.hpp>
 #include <chrono>
 #include <functional>
 
+#include "tests/unit/catch.hpp"
 #include "txn/exec/stream_tuner.hpp"
 #include "txn/exec/worker_tuner.hpp"
 
@@ -53,14 +53,14 @@ TEST_CASE("the tuner stays near the knee of a server that slows under load") {
 TEST_CASE("the tuner takes the fewest workers that fill the server") {
   Simulation simulation;
   simulation.run([](double workers) { return std::max(1.0, workers / 20); }, 50'000);
-  REQUIRE(simulation.tuner.best() == Approx(20).margin(4));
+  REQUIRE(simulation.tuner.best() == Catch::Approx(20).margin(4));
 }
 
 TEST_CASE("the tuner follows a change of load") {
   Simulation simulation;
   simulation.run(collapsing_above(60), 20'000);
   simulation.run(collapsing_above(10), 20'000);
-  REQUIRE(simulation.tuner.best() == Approx(10).margin(2));
+  REQUIRE(simulation.tuner.best() == Catch::Approx(10).margin(2));
 }
 
 TEST_CASE("the tuner adds no workers while some are idle") {

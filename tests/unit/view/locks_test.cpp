@@ -1,11 +1,10 @@
 // Tests the descriptors that hold a job's file locks.
 #include "stagers/view/locks.hpp"
+#include "tests/unit/catch.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-
-#include <catch2/catch.hpp>
 
 namespace canny::view {
 
