@@ -16,3 +16,9 @@ target_compile_definitions(canny_stagers PRIVATE $<$<BOOL:${CANNY_FUSE_HAS_LSEEK
 target_link_libraries(canny_stagers PUBLIC canny_txn
   PRIVATE PkgConfig::fuse3 PkgConfig::libarchive PkgConfig::zlib PkgConfig::libzstd)
 set_target_properties(canny_stagers PROPERTIES LINKER_LANGUAGE CXX)
+
+# glibc contains iconv. But in a conda or Spack environment, the header of GNU libiconv hides glibc's.
+find_library(ICONV_LIBRARY iconv)
+if(ICONV_LIBRARY)
+  target_link_libraries(canny_stagers PRIVATE ${ICONV_LIBRARY})
+endif()
