@@ -27,9 +27,12 @@ find_package(fmt 8 REQUIRED)
 find_package(spdlog REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CANNY_WERROR}>:-Werror>)
+# When they optimise, g++ 12 to 14 raise these warnings falsely inside std::optional and std::string.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 15)
+  add_compile_options($<$<NOT:$<CONFIG:Debug>>:-Wno-maybe-uninitialized>)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # When it optimises, g++ 12 raises these falsely inside std::string.
-  add_compile_options($<$<NOT:$<CONFIG:Debug>>:-Wno-maybe-uninitialized> $<$<NOT:$<CONFIG:Debug>>:-Wno-restrict>)
+  add_compile_options($<$<NOT:$<CONFIG:Debug>>:-Wno-restrict>)
 endif()
 add_compile_definitions(_FILE_OFFSET_BITS=64 CANNY_VERSION="${PROJECT_VERSION}")
 # Since fmt 12.2, <fmt/core.h> declares fmt::format only with this definition.
