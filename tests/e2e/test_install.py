@@ -67,6 +67,57 @@ def test_the_plugin_runs_with_the_checkout_and_the_build_gone(alice, prefix, tar
     assert (target / "found").read_text() == ""
 
 
+def test_the_plugin_builds_with_only_a_compiler_and_slurms_headers(root, alice, prefix, target, workdir, services):
+    require("munged", "slurmctld", "slurmd")
+    site = workdir / "site"
+    root.run("install", "-D", prefix / "bin/canny", site / "bin/canny")
+    line = root.run("unshare", "--mount", "sh", "-ec", """
+        for library in boost fmt fuse3 spdlog; do mount -t tmpfs tmpfs /usr/include/$library; done; exec "$@" """, "-",
+                    PROJECT / "scripts/build-plugin", site, env={"CXXFLAGS": "-O0"}, timeout=600).stdout
+    services.append(Slurm(plugstack=line))
+    done = alice.on(services[-1]).run("srun", "--canny-txn", "touch", "f", cwd=target)
+    assert "canny: committed" in done.stderr and names(target) == ["f"]
+
+
+@pytest.mark.long
+def test_installed_from_a_git_url_it_runs_a_job(root, alice, target, workdir):
+    """The manual's commands install the last commit. Without optimisation they take less time."""
+    root.sh('git clone --quiet --bare --no-local "$1" canny.git; chown -R alice: canny.git', PROJECT,
+            env={"GIT_CONFIG_GLOBAL": trusting_git(workdir)})
+    section = (PROJECT / "doc/install.md").read_text().partition("## From a git URL")[2]
+    alice.sh(section.partition("```bash\n")[2].partition("```")[0], cwd=alice.home, timeout=1800,
+             env={"URL": f"file://{workdir}/canny.git", "CMAKE_BUILD_TYPE": "None", "PATH": "/usr/bin:/bin"})
+    assert not list(alice.home.rglob("CMakeLists.txt"))
+    alice.run(alice.home / ".local/bin/canny", "run", "touch", "f", cwd=target)
+    assert names(target) == ["f"]
+
+
+def trusting_git(directory):
+    """Root may clone a checkout that belongs to another user only with this configuration."""
+    (directory / "gitconfig").write_text("[safe]\ndirectory = *\n")
+    return directory / "gitconfig"
+
+
+def test_the_module_file_finds_its_installation_through_a_link(alice, prefix, workdir):
+    require("modulecmd")
+    (workdir / "modules").mkdir()
+    (workdir / "modules/canny").symlink_to(prefix / "share/modulefiles/canny")
+    done = alice.sh('eval "$(modulecmd bash load canny)"; command -v canny',
+                    env={"PATH": "/usr/bin:/bin", "MODULEPATH": workdir / "modules"})
+    assert done.stdout == f"{prefix}/bin/canny\n"
+
+
+def test_the_conda_recipe_names_this_release(alice):
+    assert f"\n  version: {alice.canny('--version').stdout.split()[1]}\n" in (
+        PROJECT / "packaging/conda/recipe.yaml").read_text()
+
+
+def test_the_archives_check_refuses_a_program_that_needs_this_system(root, prefix):
+    problems = root.run("python3", "-B", PROJECT / "packaging/archive/check.py", prefix, status=1).stdout
+    assert "canny needs GLIBC_2.34" in problems and "GLIBC_2.28" not in problems
+    assert re.search(r"needs libfuse3.*not in the archive", problems) and "does not look for its libraries" in problems
+
+
 @pytest.fixture(scope="module")
 def packages():
     require("dpkg-shlibdeps", "rpmbuild")
@@ -96,6 +147,30 @@ def test_the_plugin_has_a_package_of_its_own(packages, root, alice, target):
     assert "\noptional /usr/lib/slurm/" in (alice.cwd / "tree/usr/share/doc/canny-slurm/plugstack.conf").read_text()
     alice.run(alice.cwd / "tree/usr/bin/canny", "run", "touch", "f", cwd=target)
     assert names(target) == ["f"]
+
+
+def test_the_deb_enables_its_profile_only_where_apparmor_can_read_it(packages, root, workdir):
+    """A stand-in plays AppArmor's parser. `tests/fresh-debian deb` tries the real one."""
+    [package] = packages.glob("canny_*.deb")
+    root.sh('dpkg -x "$1" tree; dpkg -e "$1" control; mkdir bin; cp -a /etc etc; rm -rf etc/mtab etc/apparmor.d',
+            package)
+    assert "\n  userns,\n" in (workdir / "tree/usr/share/canny/apparmor-profile").read_text()
+    link = workdir / "etc/apparmor.d/canny"
+    (link.parent / "disable").mkdir(parents=True)
+
+    def is_enabled_after(script, action, parser):
+        root.sh(f"ln -sf /bin/{parser} bin/apparmor_parser")
+        root.run("unshare", "--mount", "sh", "-ec", 'mount --bind etc /etc; PATH=$PWD/bin:$PATH; exec "$@"', "-",
+                 f"control/{script}", action)
+        return link.is_symlink()
+    assert not is_enabled_after("postinst", "configure", parser="false")
+    assert is_enabled_after("postinst", "triggered", parser="true")
+    assert not is_enabled_after("prerm", "remove", parser="true")
+    (link.parent / "disable/canny").symlink_to("../canny")
+    assert not is_enabled_after("postinst", "configure", parser="true")
+    link.write_text("the site's own")
+    assert not is_enabled_after("postinst", "configure", "true") and not is_enabled_after("prerm", "remove", "true")
+    assert link.read_text() == "the site's own" and not os.path.lexists(workdir / "etc/mtab")
 
 
 def test_every_command_has_a_man_page_with_its_options(alice, commands):
