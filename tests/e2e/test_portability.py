@@ -58,11 +58,10 @@ def preloading(user, library):
 
 
 def test_modes_change_with_an_old_glibc(alice, target, old_system):
-    alice.sh("mkdir old; touch old/file", cwd=target)
-    alice.job(target, "unset LD_PRELOAD; mkdir new; touch new/file; sleep 0.5; chmod 510 new old; chmod 400 old/file",
-              env=preloading(alice, old_system))
-    assert [stat.S_IMODE((target / name).stat().st_mode) for name in ("new", "old", "old/file")] == [
-        0o510, 0o510, 0o400]
+    """canny cannot open a named pipe to change its mode, so it does that by name."""
+    alice.sh("mkfifo old", cwd=target)
+    alice.job(target, "unset LD_PRELOAD; mkfifo new; sleep 0.5; chmod 510 new old", env=preloading(alice, old_system))
+    assert [stat.S_IMODE((target / name).stat().st_mode) for name in ("new", "old")] == [0o510, 0o510]
 
 
 def test_rm_refuses_a_mount_point_on_an_old_kernel(root, target, old_system):
