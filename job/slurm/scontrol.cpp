@@ -16,9 +16,22 @@ namespace {
 
 // The user chooses the values of these fields. They may contain spaces, and run to the end of the line.
 bool is_free_text(std::string_view key) {
-  constexpr std::array<std::string_view, 7> keys{"JobName", "Command", "WorkDir", "Comment",
-                                                 "StdErr",  "StdIn",   "StdOut"};
+  constexpr auto keys = std::to_array<std::string_view>({"AdminComment", "Command", "Comment", "Container",
+                                                         "Extra", "JobName", "StdErr", "StdIn", "StdOut",
+                                                         "SubmitLine", "SystemComment", "WorkDir"});
   return std::ranges::find(keys, key) != keys.end();
+}
+
+// scontrol indents each line of a record but the first. Any other newline is part of a value, as in a
+// SubmitLine with --wrap.
+size_t end_of_free_text(std::string_view text, size_t start) {
+  return std::min(text.find("\n ", start), text.find_last_not_of('\n') + 1);
+}
+
+std::string_view record_of(std::string_view text, const std::string& job) {
+  if (const size_t start = text.find("\n\nJobId=" + job + ' '); start != std::string_view::npos)
+    text.remove_prefix(start + 2);
+  return text.substr(0, text.find("\n\nJobId="));
 }
 
 }  // namespace
@@ -31,13 +44,15 @@ std::string scontrol(std::vector<std::string> arguments) {
   return std::move(result.output);
 }
 
-SlurmJobInfo::SlurmJobInfo(std::string_view text) : kind_(Kind::known) {
+SlurmJobInfo::SlurmJobInfo(std::string_view text, const std::string& job) : kind_(Kind::known) {
+  text = record_of(text, job);
   while (true) {
-    const size_t start = text.find_first_not_of(" \n");
-    const size_t equals = text.find('=', start);
+    const size_t equals = text.find('=');
     if (equals == std::string_view::npos) return;
+    const size_t start = text.find_last_of(" \n", equals) + 1;
     const std::string_view key = text.substr(start, equals - start);
-    const size_t end = std::min(text.find_first_of(is_free_text(key) ? "\n" : " \n", equals), text.size());
+    const size_t end = is_free_text(key) ? end_of_free_text(text, equals)
+                                         : std::min(text.find_first_of(" \n", equals), text.size());
     fields_.emplace(key, text.substr(equals + 1, end - equals - 1));
     text.remove_prefix(end);
   }
@@ -45,7 +60,7 @@ SlurmJobInfo::SlurmJobInfo(std::string_view text) : kind_(Kind::known) {
 
 SlurmJobInfo SlurmJobInfo::fetch(const std::string& job) {
   try {
-    return SlurmJobInfo(scontrol({"show", "job", job}));
+    return SlurmJobInfo(scontrol({"show", "job", job}), job);
   } catch (const Error& error) {
     log::debug("{}", error.what());
     SlurmJobInfo info;
@@ -67,6 +82,7 @@ ClusterConfig ClusterConfig::fetch() {
       if (fields.size() < 3) continue;
       if (fields[0] == "ClusterName") config.name = fields[2];
       if (fields[0] == "KillWait") config.kill_wait = std::chrono::seconds(parse_number(fields[2]));
+      if (fields[0] == "PreemptMode") config.may_suspend_jobs = fields[2].find("GANG") != std::string::npos;
       if (fields[0] != "OverTimeLimit") continue;
       config.over_time_limit = std::chrono::minutes(parse_number(fields[2]));
       if (fields[2] == "UNLIMITED") config.over_time_limit = std::chrono::days(365);
@@ -75,6 +91,14 @@ ClusterConfig ClusterConfig::fetch() {
     log::debug("{}", error.what());
   }
   return config;
+}
+
+unsigned slurm_release() {
+  const std::vector<std::string> words = split(run_program({"scontrol", "--version"}).output, ' ');
+  const std::vector<std::string> numbers = split(words.empty() ? "" : words.back(), '.');
+  return numbers.size() < 2
+             ? 0
+             : static_cast<unsigned>(parse_number(numbers[0]) * 100 + parse_number(numbers[1]));
 }
 
 }  // namespace canny

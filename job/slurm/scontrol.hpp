@@ -20,7 +20,10 @@ class SlurmJobInfo {
   enum class Kind { unavailable, forgotten, known };
 
   SlurmJobInfo() = default;
-  explicit SlurmJobInfo(std::string_view text);
+  // The id of an array's last task also stands for the whole array, and that of a heterogeneous job for all
+  // its parts. So the text may have several records. This takes the one whose JobId is `job`, or else the
+  // first.
+  explicit SlurmJobInfo(std::string_view text, const std::string& job = {});
   static SlurmJobInfo fetch(const std::string& job);
 
   [[nodiscard]] Kind kind() const { return kind_; }
@@ -37,8 +40,12 @@ struct ClusterConfig {
   std::string name;
   std::chrono::seconds kill_wait{30};       // Slurm waits this long between SIGTERM and SIGKILL.
   std::chrono::minutes over_time_limit{0};  // A job may exceed its time limit by this much.
+  bool may_suspend_jobs = true;             // PreemptMode includes GANG.
 
   static ClusterConfig fetch();
 };
+
+// Returns the release of the installed scontrol, such as 2205, or 0. This does not ask the controller.
+unsigned slurm_release();
 
 }  // namespace canny
