@@ -14,10 +14,12 @@
 #include "job/capture/capture.hpp"
 #include "job/policy/capture_mode.hpp"
 #include "job/policy/plan.hpp"
+#include "job/process/environment.hpp"
 #include "job/process/proc_files.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/slurm/path_pattern.hpp"
 #include "job/slurm/submit_options.hpp"
 #include "job/text/parse.hpp"
@@ -159,6 +161,17 @@ void check_local_paths(const Invocation& invocation) {
   }
 }
 
+// srun asks the controller once, so that the step's nodes and tasks do not have to.
+std::optional<JobIdentity> identity_of_step(const SubmitOptions& slurm) {
+  std::optional<std::string> job = slurm.value("jobid");
+  for (const char* name : {"SLURM_JOB_ID", "SLURM_JOBID"}) {
+    if (!job) job = environment_value(name);
+  }
+  if (!job) return JobIdentity();
+  const uint64_t number = parse_number(*job);
+  return number != 0 ? JobIdentity::from(number, SlurmJobInfo::fetch(*job)) : std::nullopt;
+}
+
 int check_submission(const Invocation& invocation) {
   const Arguments& operands = invocation.operands;
   const auto own = operands.begin() + 3;
@@ -185,7 +198,10 @@ int check_submission(const Invocation& invocation) {
     txn = (is_reserved ? "./" : "") + path->pattern;
   }
   if (is_batch) check_batch_job(invocation, slurm, path, script.has_value());
-  print_text(protocol::encode_list({protocol::txn_variable, txn}));
+  Arguments variables{protocol::txn_variable, txn};
+  if (const std::optional<JobIdentity> identity = is_batch ? std::nullopt : identity_of_step(slurm))
+    variables.insert(variables.end(), {protocol::identity_variable, identity->encode()});
+  print_text(protocol::encode_list(variables));
   return 0;
 }
 

@@ -71,7 +71,7 @@ void Watchdog::start(std::optional<std::chrono::seconds> give_up_after) {
   if (watchdog.limit_ != Duration()) return;
   fork_helper_process();
   watchdog.limit_ = give_up_after ? Duration(*give_up_after) : default_limit;
-  watchdog.short_limit_ = SlurmJob::current() ? limit_after_signal_in_slurm : limit_after_signal;
+  watchdog.short_limit_ = is_in_slurm_job() ? limit_after_signal_in_slurm : limit_after_signal;
   start_thread([&watchdog] { watchdog.run(); }).detach();
 }
 

@@ -13,6 +13,7 @@
 #include "job/protocol/script_steps.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/slurm/path_pattern.hpp"
 #include "job/slurm/plugin_task.hpp"
 #include "job/text/format.hpp"
@@ -155,6 +156,7 @@ std::unique_ptr<JobStep> CoordinatorNode::begin_step(uint32_t parts, std::vector
                     {protocol::txn_variable, literal_pattern(plan_.target().native()),
                      protocol::options_variable, protocol::encode_list(options), protocol::part_variable,
                      protocol::encode_list({transaction_.id(), std::to_string(first)})});
+  variables->insert(variables->end(), {protocol::identity_variable, own_job_identity().encode()});
   return job_step;
 }
 

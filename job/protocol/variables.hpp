@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 namespace canny::protocol {
 
@@ -23,6 +24,12 @@ constexpr const char* script_variable = "SLURM_CANNY_SCRIPT";
 constexpr const char* seed_variable = "SLURM_CANNY_SEED";
 // For a step of a multi-node script, this lists the transaction id and the number of the step's first part.
 constexpr const char* part_variable = "SLURM_CANNY_PART";
+// For a step, this lists what the controller said: the job's id, its number of restarts, its array's id or 0,
+// and its index in the array. The id is 0 for a job that srun has yet to allocate. SPANK's own items for
+// these are not used, because Slurm 22.05 always gives 0 restarts.
+constexpr const char* identity_variable = "SLURM_CANNY_JOB";
+// This is set if srun or sbatch was asked for a container.
+constexpr const char* container_variable = "SLURM_CANNY_CONTAINER";
 
 // These are the special values of txn_variable. Any other value is a pattern for the target.
 constexpr const char* txn_on = "on";  // The working directory is the target.
@@ -31,13 +38,22 @@ constexpr const char* txn_auto = "auto";  // The user did not ask, so the job's 
 
 // Before it sets them, the plugin runs this internal command of canny. The command gets the job's options for
 // `canny run`, and then these operands: the value of --canny-txn, "sbatch" or "srun", the number of Slurm's
-// own arguments, and all arguments of that program. It prints a list of txn_variable and its value.
+// own arguments, and all arguments of that program. It prints a list of variables and their values.
 constexpr const char* check_command = "check-submission";
 
+// Where Slurm lets a plugin add arguments to a task, canny gets this word and then the task's whole command.
+constexpr const char* task_command = "slurm-task";
+
+// This is the step id of a batch script.
+constexpr uint32_t batch_step = 0xffff'fffb;
+
 // The plugin sets the following variables in slurmstepd, for the canny that starts in place of a task.
-constexpr const char* program_variable = "SLURM_CANNY_PROGRAM";  // This is the task's original argv[0].
+// This is the task's original argv[0], where canny has replaced it and does not get task_command.
+constexpr const char* program_variable = "SLURM_CANNY_PROGRAM";
 // The first task on a node gets the file descriptor of its socket to the mounter.
 constexpr const char* mounter_variable = "SLURM_CANNY_MOUNTER";
+// It also gets a list of the file descriptor of its socket to the mount holder, and of the holder's pid.
+constexpr const char* holder_variable = "SLURM_CANNY_HOLDER";
 // Every other task gets the pid of the first task.
 constexpr const char* leader_variable = "SLURM_CANNY_LEADER";
 constexpr const char* tasks_variable = "SLURM_CANNY_TASKS";  // This is the number of tasks on this node.
@@ -46,9 +62,10 @@ constexpr const char* own_step_variable = "SLURM_CANNY_OWN_STEP";  // The job ge
 
 // None of the variables above may reach the job, because a nested sbatch would pass them on.
 inline constexpr std::array private_variables{
-    txn_variable,    options_variable, submit_variable, program_variable,  mounter_variable,
-    leader_variable, tasks_variable,   token_variable,  own_step_variable, directory_variable,
-    seed_variable,   part_variable,    streams_variable};
+    txn_variable,      options_variable,   submit_variable,    program_variable,
+    mounter_variable,  leader_variable,    tasks_variable,     token_variable,
+    own_step_variable, directory_variable, seed_variable,      part_variable,
+    streams_variable,  identity_variable,  container_variable, holder_variable};
 
 // canny sets the following variables for the job.
 constexpr const char* step_variable = "SLURM_CANNY_STEP";  // This step owns the transaction.

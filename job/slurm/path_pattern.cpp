@@ -11,6 +11,8 @@
 #include "job/process/account.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/variables.hpp"
+#include "job/protocol/variables.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -83,6 +85,25 @@ std::string require_set(const std::string& name, const std::optional<std::string
               "export the variable before you submit the job, or write $$ for a dollar sign");
 }
 
+JobIdentity certain_identity() {
+  const JobIdentity identity = own_job_identity();
+  if (identity.is_certain || identity.array == 0) return identity;
+  throw Error(ErrorKind::io, "Slurm's controller does not say whether this job belongs to an array",
+              "check that `scontrol show job` works on the compute nodes");
+}
+
+// Some of Slurm's variables may have come from the job that submitted this one. See job_identity.hpp.
+std::optional<std::string> job_variable(const std::string& name) {
+  if (name == "SLURM_ARRAY_JOB_ID" || name == "SLURM_ARRAY_TASK_ID") {
+    const JobIdentity identity = certain_identity();
+    if (identity.array == 0) return std::nullopt;
+    return std::to_string(name == "SLURM_ARRAY_JOB_ID" ? identity.array : identity.array_task);
+  }
+  if (name == "SLURM_STEP_ID" && environment_number(protocol::own_step_variable) == protocol::batch_step)
+    return std::nullopt;
+  return path_variable(name);
+}
+
 // The values are those that Slurm puts in the name of a log, also for a job that is not in an array.
 std::string value_of_pattern(const std::string& pattern) {
   const std::string job = environment_value("SLURM_JOB_ID").value_or("");
@@ -90,8 +111,8 @@ std::string value_of_pattern(const std::string& pattern) {
   switch (pattern.back()) {
     case 'x': return environment_value("SLURM_JOB_NAME").value_or("");
     case 'u': return path_variable("USER").value_or("");
-    case 'A': number = environment_value("SLURM_ARRAY_JOB_ID").value_or(job); break;
-    case 'a': number = environment_value("SLURM_ARRAY_TASK_ID").value_or("4294967294"); break;
+    case 'A': number = job_variable("SLURM_ARRAY_JOB_ID").value_or(job); break;
+    case 'a': number = job_variable("SLURM_ARRAY_TASK_ID").value_or("4294967294"); break;
     default: break;
   }
   constexpr uint64_t max_width = 10;
@@ -112,7 +133,7 @@ std::string expand_in_job(const std::string& pattern) {
   for (const auto& [kind, value] : tokenize(pattern)) {
     switch (kind) {
       case Token::Kind::text: path += value; break;
-      case Token::Kind::variable: path += require_set(value, path_variable(value), pattern); break;
+      case Token::Kind::variable: path += require_set(value, job_variable(value), pattern); break;
       case Token::Kind::pattern: path += value_of_pattern(value); break;
     }
   }

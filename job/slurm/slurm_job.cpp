@@ -10,17 +10,45 @@
 #include "job/process/environment.hpp"
 #include "job/process/helper_process.hpp"
 #include "job/process/proc_files.hpp"
+#include "job/process/signals.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/text/parse.hpp"
 
 namespace canny {
 namespace {
 
+// In a run id, this follows a restart count that may belong to another job.
+constexpr const char* uncertain_mark = "u";
+
 bool is_one_of(const std::string& value, std::initializer_list<std::string_view> choices) {
   return std::ranges::find(choices, value) != choices.end();
 }
 
-bool is_active_state(const std::string& state) {
-  return is_one_of(state, {"RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING", "RESIZING", "SIGNALING"});
+// Reads "[DAYS-]HOURS:MINUTES:SECONDS". Returns 0 for a word such as UNLIMITED.
+uint64_t seconds_of(const std::string& text) {
+  const size_t clock = text.find('-') + 1;
+  uint64_t seconds = 0;
+  for (const std::string& part : split(text.substr(clock), ':')) seconds = seconds * 60 + parse_number(part);
+  return seconds + (clock > 0 ? parse_number(text.substr(0, clock - 1)) * 24 * 60 * 60 : 0);
+}
+
+// Slurm also sets PreemptTime for a job that it only suspends for a while, and never clears it afterwards. A
+// real preemption moves the job's end forward, to the end of its grace time.
+bool is_preempted(const SlurmJobInfo& info) {
+  const std::string state = info.field("JobState");
+  const auto time = [&](const char* key) { return parse_number(info.field(key)); };
+  if (state == "PREEMPTED") return true;
+  if (time("PreemptTime") == 0) return false;
+  const bool was_suspended = time("SuspendTime") >= time("PreemptTime");
+  if (!is_active_state(state)) return !was_suspended;
+
+  constexpr uint64_t unlimited = uint64_t{364} * 24 * 60 * 60;  // Such a job ends a year after its start.
+  const uint64_t limit = seconds_of(info.field("TimeLimit"));
+  // A change of the job's EndTime leaves its limit rounded to minutes.
+  if (time("EndTime") != 0 && time("EndTime") + 60 < time("StartTime") + (limit != 0 ? limit : unlimited))
+    return true;
+  // The grace time may reach to the job's own limit.
+  return !was_suspended && (SignalCatcher::has_seen(SIGTERM) || !ClusterConfig::fetch().may_suspend_jobs);
 }
 
 // Reduces the name to the characters and the length that Owner::run_id allows.
@@ -31,30 +59,36 @@ std::string short_cluster_name(std::string name) {
 
 }  // namespace
 
-std::string slurm_job_id() {
-  if (const uint64_t array = environment_number("SLURM_ARRAY_JOB_ID")) {
-    return fmt::format("{}_{}", array, environment_number("SLURM_ARRAY_TASK_ID"));
-  }
-  const uint64_t job = environment_number("SLURM_JOB_ID");
-  return job != 0 ? std::to_string(job) : "";
+std::string slurm_job_id() { return own_job_identity().name(); }
+
+// The variables alone prove nothing. The shell of salloc on a login node has some of them, and a daemon may
+// keep all of them long after its job has ended.
+bool is_in_slurm_job() {
+  return environment_number("SLURM_JOB_ID") != 0 && environment_value("SLURMD_NODENAME") &&
+         !proc_status_field(static_cast<pid_t>(environment_number("SLURM_TASK_PID")), "Pid").empty();
+}
+
+bool is_active_state(const std::string& state) {
+  return is_one_of(state, {"RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING", "RESIZING", "SIGNALING"});
 }
 
 std::optional<SlurmJob> SlurmJob::current() {
-  const SlurmJob job{.id = slurm_job_id(),
-                     .cluster = short_cluster_name(environment_value("SLURM_CLUSTER_NAME").value_or("")),
-                     .restarts = static_cast<unsigned>(environment_number("SLURM_RESTART_COUNT")),
-                     .task_pid = static_cast<pid_t>(environment_number("SLURM_TASK_PID")),
-                     .is_batch_step = !environment_value("SLURM_STEP_ID")};
-  // The variables alone prove nothing. The shell of salloc on a login node has some of them, and a daemon may
-  // keep all of them long after its job has ended.
-  if (job.id.empty() || !environment_value("SLURMD_NODENAME")) return std::nullopt;
-  if (proc_status_field(job.task_pid, "Pid").empty()) return std::nullopt;
-  return job;
+  if (!is_in_slurm_job()) return std::nullopt;
+  const JobIdentity identity = own_job_identity();
+  const auto task = static_cast<pid_t>(environment_number("SLURM_TASK_PID"));
+  return SlurmJob{.id = identity.safe_name(),
+                  .cluster = short_cluster_name(environment_value("SLURM_CLUSTER_NAME").value_or("")),
+                  .restarts = identity.restarts,
+                  .are_restarts_certain = identity.is_certain || identity.restarts == 0,
+                  .task_pid = task,
+                  .is_batch_step = is_batch_task(task)};
 }
 
 bool SlurmJob::is_batch_script() const { return is_batch_step && task_pid == main_pid(); }
 
-std::string SlurmJob::run_id() const { return fmt::format("slurm.{}.{}.{}", cluster, id, restarts); }
+std::string SlurmJob::run_id() const {
+  return fmt::format("slurm.{}.{}.{}{}", cluster, id, restarts, are_restarts_certain ? "" : uncertain_mark);
+}
 
 // While Slurm is ending a job's processes, JobState is COMPLETING for every cause. So the cause must come
 // from other fields.
@@ -62,11 +96,12 @@ SlurmJobState SlurmJob::slurm_state(const SlurmJobInfo& info) const {
   const std::string state = info.field("JobState");
   const std::string reason = info.field("Reason");
   if (state.empty()) return SlurmJobState::unknown;
-  if (parse_number(info.field("PreemptTime")) != 0 || state == "PREEMPTED") return SlurmJobState::preempted;
+  if (is_preempted(info)) return SlurmJobState::preempted;
   if (parse_number(info.field("Restarts")) > restarts) return SlurmJobState::requeued;
   if (is_active_state(state)) return SlurmJobState::running;
   if (is_one_of(reason, {"TimeLimit", "DeadLine"}) || state == "TIMEOUT") return SlurmJobState::time_limit;
   if (reason == "NodeDown" || state == "NODE_FAIL") return SlurmJobState::node_failure;
+  if (reason == "OutOfMemory" || state == "OUT_OF_MEMORY") return SlurmJobState::out_of_memory;
   return SlurmJobState::cancelled;
 }
 
@@ -84,7 +119,8 @@ Liveness owner_liveness_from_slurm(const Owner& owner) {
   const std::string state = info.field("JobState");
   if (state.empty()) return Liveness::unknown;
   if (state == "COMPLETING") return Liveness::alive;
-  const bool is_same_attempt = parse_number(info.field("Restarts")) == parse_number(fields[3]);
+  const bool is_same_attempt =
+      fields[3].ends_with(uncertain_mark) || parse_number(info.field("Restarts")) == parse_number(fields[3]);
   return is_active_state(state) && is_same_attempt ? Liveness::alive : Liveness::dead;
 }
 
