@@ -3,8 +3,8 @@
 #include <ctime>
 
 #include "job/process/helper_process.hpp"
-#include "job/process/proc_files.hpp"
 #include "job/process/signals.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/slurm/scontrol.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/log.hpp"
@@ -16,7 +16,9 @@ using namespace std::chrono_literals;
 
 // Most jobs end at once on SIGTERM. For them, this delay saves two queries to the controller.
 constexpr Duration query_delay = 300ms;
-constexpr Duration limit_margin = 10s;
+// If the job is stopped before its limit, canny keeps this much of the remaining time for itself.
+constexpr Duration time_to_hold = 5s;
+constexpr Duration state_query_interval = 10s;
 
 // Returns nothing if the job has no time limit.
 Deadline time_limit_of(const SlurmJobInfo& info) {
@@ -25,10 +27,15 @@ Deadline time_limit_of(const SlurmJobInfo& info) {
   return Clock::now() + std::chrono::seconds(end - std::time(nullptr));
 }
 
-bool survives_sigterm(pid_t pid) {
-  const uint64_t handled =
-      parse_number(proc_status_field(pid, "SigCgt"), 16) | parse_number(proc_status_field(pid, "SigIgn"), 16);
-  return (handled & (uint64_t{1} << (SIGTERM - 1U))) != 0;
+// Returns how long before the time limit the job gets SIGTERM. A script with a handler may expect its command
+// to get the usual 15 s.
+Duration margin_for(ReactionToSigterm reaction) {
+  switch (reaction) {
+    case ReactionToSigterm::dies: return time_to_hold + 5s;
+    case ReactionToSigterm::unknown: return time_to_hold + 15s;
+    case ReactionToSigterm::waits_for_canny: break;
+  }
+  return {};
 }
 
 }  // namespace
@@ -36,13 +43,14 @@ bool survives_sigterm(pid_t pid) {
 TimeLimitGuard::TimeLimitGuard(std::optional<SlurmJob> job, SlurmProcessRole process_role)
     : job_(std::move(job)) {
   if (!job_ || (process_role == SlurmProcessRole::plugin_task && !job_->is_batch_step)) return;
-  info_at_start_ = SlurmJobInfo::fetch(job_->id);
+  info_at_start_ = own_job_info();
+  if (process_role == SlurmProcessRole::plugin_task || job_->task_pid == main_pid()) return;
 
-  // If Slurm's SIGTERM kills the script that called canny, Slurm kills all remaining processes at once. In
-  // that case canny can save the output only before the time limit.
-  const Deadline end = time_limit_of(info_at_start_);
-  if (end && job_->task_pid != main_pid() && !survives_sigterm(job_->task_pid))
-    limit_check_at_ = *end - limit_margin;
+  // canny cannot count on Slurm's SIGTERM unless it is the task. proctrack/cgroup sends the signal only to
+  // the script, and the signal may end the script. So canny watches the time itself.
+  script_reaction_ = reaction_to_sigterm(job_->task_pid);
+  if (const Deadline end = time_limit_of(info_at_start_))
+    limit_check_at_ = *end - margin_for(script_reaction_);
 }
 
 std::optional<Duration> TimeLimitGuard::handle_events(JobProcess& job) {
@@ -57,11 +65,9 @@ std::optional<Duration> TimeLimitGuard::handle_events(JobProcess& job) {
     grace = time_left_after_sigterm();
     if (grace) job.kill_after(*grace);
   }
-  if (has_passed(limit_check_at_) && is_limit_near() && !job.wait_status()) {
-    log::warning("stopping the job just before its time limit, to save its output");
-    stopped_early_ = true;
-    grace = limit_margin / 2;
-    job.stop(*grace);
+  if (has_passed(limit_check_at_)) {
+    limit_check_at_.reset();
+    if (!grace && !job.wait_status()) grace = stop_if_limit_is_near(job);
   }
   return grace;
 }
@@ -74,13 +80,26 @@ std::optional<Duration> TimeLimitGuard::time_left_after_sigterm() const {
 }
 
 // Asks the controller again, because the limit may have been raised since the last query.
-bool TimeLimitGuard::is_limit_near() {
-  limit_check_at_ = time_limit_of(SlurmJobInfo::fetch(job_->id));
-  if (!limit_check_at_) return false;
-  *limit_check_at_ += ClusterConfig::fetch().over_time_limit - limit_margin;
-  if (*limit_check_at_ > Clock::now() + 1s) return false;
-  limit_check_at_.reset();
-  return true;
+std::optional<Duration> TimeLimitGuard::stop_if_limit_is_near(JobProcess& job) {
+  SlurmJobInfo info = SlurmJobInfo::fetch(job_->id);
+  if (info.kind() == SlurmJobInfo::Kind::unavailable) info = info_at_start_;
+  const bool is_active = is_active_state(info.field("JobState"));
+  const Deadline end = time_limit_of(info);
+  if (!end || (!is_active && sigterms_ > 0)) return std::nullopt;
+
+  const ClusterConfig config = ClusterConfig::fetch();
+  const Duration margin = margin_for(script_reaction_);
+  if (const auto stop_at = *end + config.over_time_limit - margin; is_active && stop_at > Clock::now() + 1s) {
+    limit_check_at_ = stop_at;
+    return std::nullopt;
+  }
+  stopped_early_ = is_active;
+  if (is_active)
+    log::warning("stopping the job {} its time limit, to save its output",
+                 margin > 0s ? "just before" : "at");
+  const Duration grace = margin > 0s ? margin - time_to_hold : Duration(config.kill_wait) / 2;
+  job.stop(grace);
+  return grace;
 }
 
 SlurmJobState TimeLimitGuard::slurm_state() {
@@ -95,10 +114,18 @@ SlurmJobState TimeLimitGuard::slurm_state() {
 }
 
 void TimeLimitGuard::await_time_limit() const {
+  if (!stopped_early_ || !job_) return;
   // The controller checks only twice a minute for jobs that are past their limit.
-  const Deadline deadline = Clock::now() + limit_margin + 1min;
-  while (stopped_early_ && !SignalCatcher::has_seen(SIGTERM) && !has_passed(deadline)) {
+  const Clock::time_point latest_limit = Clock::now() + margin_for(script_reaction_);
+  const Deadline deadline = latest_limit + 1min;
+  // If the script survives Slurm's SIGTERM, that signal may never reach canny.
+  Deadline query_at =
+      script_reaction_ == ReactionToSigterm::dies ? Deadline() : latest_limit + state_query_interval;
+  while (!SignalCatcher::has_seen(SIGTERM) && !has_passed(deadline)) {
     PollSet().add_deadline(Clock::now() + 100ms).wait();
+    if (!has_passed(query_at)) continue;
+    if (!is_active_state(SlurmJobInfo::fetch(job_->id).field("JobState"))) return;
+    query_at = Clock::now() + state_query_interval;
   }
 }
 

@@ -6,6 +6,7 @@
 #include "job/launch/job_process.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/slurm/scontrol.hpp"
+#include "job/slurm/script_signals.hpp"
 #include "job/slurm/slurm_job.hpp"
 
 namespace canny {
@@ -19,7 +20,7 @@ class TimeLimitGuard {
   TimeLimitGuard(std::optional<SlurmJob> job, SlurmProcessRole process_role);
 
   // Returns what the controller said when canny started. A step under the plugin does not need this, so for
-  // such a step the controller is not asked and the result is `unavailable`.
+  // such a step the result is `unavailable`.
   [[nodiscard]] const SlurmJobInfo& info_at_start() const { return info_at_start_; }
 
   void add_to(PollSet& poll_set) const { poll_set.add_deadline(query_at_).add_deadline(limit_check_at_); }
@@ -38,10 +39,11 @@ class TimeLimitGuard {
 
  private:
   [[nodiscard]] std::optional<Duration> time_left_after_sigterm() const;
-  bool is_limit_near();
+  std::optional<Duration> stop_if_limit_is_near(JobProcess& job);
 
   std::optional<SlurmJob> job_;
   SlurmJobInfo info_at_start_;
+  ReactionToSigterm script_reaction_ = ReactionToSigterm::dies;
   unsigned sigterms_ = 0;
   Deadline query_at_;
   Deadline time_limit_;
