@@ -16,6 +16,7 @@
 #include "job/process/proc_files.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/slurm/script_arguments.hpp"
 #include "job/slurm/submission.hpp"
 #include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
@@ -78,6 +79,23 @@ void choose_script(Submission& submission, bool takes_new_script) {
   }
 }
 
+void choose_arguments(Submission& submission, const Invocation& invocation) {
+  const std::vector<std::string>& operands = invocation.operands;
+  if (operands.size() > 1) {
+    if (submission.are_operands_known) {
+      throw Error(ErrorKind::usage, fmt::format("unexpected operand '{}'", escape(operands[1])),
+                  "canny knows the job's arguments; to change them, submit the job yourself");
+    }
+    submission.operands.assign(operands.begin() + 1, operands.end());
+  } else if (!submission.are_operands_known && may_use_arguments(submission.script) &&
+             !invocation.has("force")) {
+    throw Error(
+        ErrorKind::usage, "Slurm did not tell canny the arguments of the job's script",
+        fmt::format("repeat them with 'canny resubmit {} -- ARGUMENT...', or add --force if there were none",
+                    shell_quote(operands.front())));
+  }
+}
+
 // Slurm or the plugin may refuse the job this time, for example because of a mistake in the new script. But
 // --test-only also fails for a job that would only have to wait for its nodes, and that is no refusal.
 void require_acceptable(Submission submission, const EnvironmentMap& variables) {
@@ -106,6 +124,7 @@ int resubmit(const Invocation& invocation) {
   }
   if (::chdir(submission.directory.c_str()) != 0) throw IoError(errno, "enter", submission.directory);
   choose_script(submission, invocation.has("new-script"));
+  choose_arguments(submission, invocation);
   const EnvironmentMap variables{{"PWD", submission.directory},
                                  {protocol::script_variable, submission.script_path}};
   const ExecArray command(command_line(submission));
@@ -130,13 +149,15 @@ Command resubmit_command() {
                    {"canny resubmit 81234 --new-script", "The same after you have corrected the script."}},
       .description =
           "Runs sbatch or srun again with the job's script, directory and options, even if Slurm has "
-          "forgotten the job. Its environment was not kept, so the new job gets the present one.\n"
+          "forgotten the job. Its environment was not kept, so the new job gets the present one. "
+          "ARGUMENT is needed only if canny says that it does not know the script's arguments.\n"
           "The output and the exit status are those of sbatch or srun.",
-      .operands = {"ID", 1, 1},
+      .operands = {"ID [-- ARGUMENT...]", 1, OperandSpec::any},
       .options = {lookup_option(),
                   {"new-script", "",
                    "Run the script as it is now, and not as it was when the job was submitted"},
-                  {"force", "", "Even if the job succeeded, or cannot be shown to have ended"}},
+                  {"force", "",
+                   "Even if the job succeeded, cannot be shown to have ended, or may lack its arguments"}},
       .run = resubmit,
   };
 }

@@ -11,6 +11,7 @@
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/slurm/scontrol.hpp"
+#include "job/slurm/script_arguments.hpp"
 #include "job/slurm/submit_options.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
@@ -75,8 +76,9 @@ std::string strip_values(const std::string& list) {
 // Appending options is enough to override earlier ones. sbatch uses the last of a repeated option, and
 // prefers its command line to the script's #SBATCH lines.
 void pin_to_this_job(Submission& submission, const SlurmJobInfo& info) {
-  if (const std::optional<std::string> task = environment_value("SLURM_ARRAY_TASK_ID")) {
-    submission.options.push_back("--array=" + *task);
+  if (const std::string task = info.field("ArrayTaskId"); !task.empty()) {
+    // The task's index may be followed by the array's limit on running tasks, as in "17%4".
+    submission.options.push_back("--array=" + task.substr(0, task.find('%')));
   }
   // The dependencies have been met already, and Slurm refuses a dependency on a job that it has forgotten.
   submission.options.emplace_back("--dependency=");
@@ -122,22 +124,11 @@ Submission from_controller(const SlurmJob& job, const SlurmJobInfo& info) {
     const std::string value = info.field(field);
     if (!value.empty() && value != "0") submission.options.push_back(fmt::format("--{}={}", option, value));
   }
-  // The running script has its exact arguments, unless it has called exec. The controller's copy is only a
-  // fallback, because it joins the arguments with spaces.
-  Arguments arguments = split(read_whole_file(fmt::format("/proc/{}/cmdline", job.task_pid)), '\0');
-  auto script = std::ranges::find_if(
-      arguments, [](const auto& argument) { return argument.ends_with("/slurm_script"); });
-  if (script == arguments.end()) {
-    arguments = split(info.field("Command"), ' ');
-    script = arguments.begin();
-  }
-  if (script != arguments.end()) submission.operands.assign(script + 1, arguments.end());
-
-  std::string command = info.field("Command");
-  const std::string joined = fmt::format(" {}", fmt::join(submission.operands, " "));
-  if (!submission.operands.empty() && command.ends_with(joined))
-    command.resize(command.size() - joined.size());
-  submission.script_path = script_path_of(command, submission.directory);
+  const Arguments running = split(read_whole_file(fmt::format("/proc/{}/cmdline", job.task_pid)), '\0');
+  const ScriptCall call = script_call_of(info, running, slurm_release());
+  submission.operands = call.arguments.value_or(Arguments());
+  submission.are_operands_known = call.arguments.has_value();
+  submission.script_path = script_path_of(call.path, submission.directory);
   return submission;
 }
 
@@ -189,10 +180,15 @@ void Submission::replace_script(std::string text) {
 }
 
 PrivateNotes Submission::notes() const {
-  return {{"submit.version", notes_version},   {"submit.program", program},
-          {"submit.directory", directory},     {"submit.options", protocol::encode_list(options)},
-          {"submit.script", script},           {"submit.operands", protocol::encode_list(operands)},
-          {"submit.script_path", script_path}, {"submit.typed_options", std::to_string(typed_options)}};
+  return {{"submit.version", notes_version},
+          {"submit.program", program},
+          {"submit.directory", directory},
+          {"submit.options", protocol::encode_list(options)},
+          {"submit.script", script},
+          {"submit.operands", protocol::encode_list(operands)},
+          {"submit.script_path", script_path},
+          {"submit.typed_options", std::to_string(typed_options)},
+          {"submit.operands_unknown", are_operands_known ? "" : "1"}};
 }
 
 std::optional<Submission> Submission::from(const PrivateNotes& notes) {
@@ -203,7 +199,8 @@ std::optional<Submission> Submission::from(const PrivateNotes& notes) {
                         .options = protocol::decode_list(note("submit.options")),
                         .script = note("submit.script"),
                         .operands = protocol::decode_list(note("submit.operands")),
-                        .script_path = note("submit.script_path")};
+                        .script_path = note("submit.script_path"),
+                        .are_operands_known = note("submit.operands_unknown").empty()};
   submission.typed_options =
       std::min<size_t>(parse_number(note("submit.typed_options")), submission.options.size());
   return submission;

@@ -25,6 +25,7 @@ struct Submission {
   std::string script_path;            // This absolute path is empty if the script did not come from a file.
   // This many of `options` were typed by the user. canny has derived the rest from the running job.
   size_t typed_options = 0;
+  bool are_operands_known = true;  // Some releases of Slurm do not tell a script's arguments.
 
   // Replaces the script's text. The derived options no longer override an #SBATCH line that has changed.
   void replace_script(std::string text);

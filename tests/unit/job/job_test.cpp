@@ -7,8 +7,10 @@
 #include "job/policy/path_patterns.hpp"
 #include "job/policy/result.hpp"
 #include "job/protocol/string_list.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/slurm/path_pattern.hpp"
 #include "job/slurm/scontrol.hpp"
+#include "job/slurm/script_arguments.hpp"
 #include "job/slurm/slurm_job.hpp"
 #include "job/slurm/submission.hpp"
 #include "job/slurm/submit_options.hpp"
@@ -116,6 +118,16 @@ TEST_CASE("a job that Slurm has ended is no success, whatever its status") {
       {"JobState=COMPLETING Reason=None Restarts=1 PreemptTime=1700000000", Disposition::hold},
       {"JobState=COMPLETING Reason=BeginTime Restarts=2", Disposition::hold},
       {"JobState=COMPLETING Reason=None Restarts=1 PreemptTime=None", Disposition::rollback},
+      {"JobState=RUNNING Restarts=1 TimeLimit=1-00:00:00 StartTime=100 EndTime=86550 PreemptTime=200 "
+       "SuspendTime=250",
+       Disposition::commit},
+      {"JobState=RUNNING Restarts=1 TimeLimit=01:00:00 StartTime=100 EndTime=320 PreemptTime=200 "
+       "SuspendTime=250",
+       Disposition::hold},
+      {"JobState=RUNNING Restarts=1 TimeLimit=UNLIMITED StartTime=100 EndTime=320 PreemptTime=200",
+       Disposition::hold},
+      {"JobState=COMPLETING Reason=None Restarts=1 PreemptTime=200 SuspendTime=250", Disposition::rollback},
+      {"JobState=COMPLETING Reason=None Restarts=1 PreemptTime=300 SuspendTime=250", Disposition::hold},
       {"JobName=x JobState=RUNNING\n JobState=COMPLETING Reason=None Restarts=1", Disposition::rollback},
   }));
   CAPTURE(text);
@@ -123,6 +135,34 @@ TEST_CASE("a job that Slurm has ended is no success, whatever its status") {
   const TransactionEnding ending = ending_for(classify_exit({.slurm_state = slurm_state}), JobPolicy());
   CHECK(ending.disposition == disposition);
   CHECK((ending.exit_status == 0) == (disposition == Disposition::commit));
+}
+
+TEST_CASE("a job's record is found among those of its array, and free text hides no field") {
+  const SlurmJobInfo info(
+      "JobId=8 ArrayJobId=7 ArrayTaskId=1 JobName=a\n   Restarts=0\n\n"
+      "JobId=7 ArrayJobId=7 ArrayTaskId=2 JobName=a\n   Restarts=3 Odd=two words\n"
+      "   SubmitLine=sbatch --wrap cd x\nWorkDir=wrong\n   WorkDir=/a b\n\n",
+      "7");
+  const JobIdentity identity = JobIdentity::from(7, info).value_or(JobIdentity());
+  CHECK(identity.name() == "7_2");
+  CHECK(identity.restarts == 3);
+  CHECK(info.field("WorkDir") == "/a b");
+  CHECK_FALSE(JobIdentity::from(9, info));
+}
+
+TEST_CASE("a script's arguments are recovered after exec, or are known to be unknown") {
+  const Strings running{"canny", "run", "--", "app", "a b", "c"};
+  const auto arguments = [&](const char* text, unsigned release) {
+    return script_call_of(SlurmJobInfo(text), running, release).arguments;
+  };
+  CHECK(arguments("Command=/d/job.sh a b c", 2205) == Strings{"a b", "c"});
+  CHECK_FALSE(arguments("Command=/d/job.sh", 2411));
+  CHECK(arguments("Command=/d/job.sh\n   SubmitLine=sbatch --output=x/job.sh ./job.sh a b c", 2511) ==
+        Strings{"a b", "c"});
+  CHECK(arguments("Command=/d/job.sh\n   SubmitLine=sbatch job.sh", 2511) == Strings{});
+  CHECK_FALSE(arguments("Command=/d/job.sh\n   SubmitLine=sbatch -J job.sh job.sh", 2511));
+  CHECK(may_use_arguments("exec app \"${1}\""));
+  CHECK_FALSE(may_use_arguments("exec app $HOME $$"));
 }
 
 TEST_CASE("a SIGTERM passes for a warning only if the controller says that the job still runs") {
