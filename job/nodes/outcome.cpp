@@ -24,6 +24,7 @@ JobResult MultiNodeOutcome::classify_exit(JobExitInfo exit_info) const {
   if (failure) {
     exit_info.subject = fmt::format("{} on {}", name_of_task(failure->rank), failure->node_name);
     exit_info.wait_status = static_cast<int>(failure->wait_status);
+    if (failure->node_name != node_name()) exit_info.is_out_of_memory = false;
     if (exit_info.wait_status == terminated_status) {
       exit_info.wait_status = W_EXITCODE(128 + SIGTERM, 0);
       exit_info.was_sent_sigterm = true;

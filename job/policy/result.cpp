@@ -22,6 +22,8 @@ JobResult classify_exit(const JobExitInfo& exit_info) {
     case SlurmJobState::requeued: return ended_early(JobOutcome::interrupted, "the job was requeued");
     case SlurmJobState::node_failure:
       return ended_early(JobOutcome::interrupted, "Slurm gave up on the node");
+    case SlurmJobState::out_of_memory:
+      return ended_early(JobOutcome::failure, "the job ran out of memory", SIGKILL);
     case SlurmJobState::cancelled: return ended_early(JobOutcome::cancelled, "the job was cancelled");
     case SlurmJobState::running:
     case SlurmJobState::unknown: break;
@@ -43,7 +45,10 @@ JobResult classify_exit(const JobExitInfo& exit_info) {
   if (status == 0) return {};
   const std::string how =
       signal != 0 ? "was killed by " + signal_name(signal) : fmt::format("failed with status {}", status);
-  return {JobOutcome::failure, fmt::format("{} {}", exit_info.subject, how), status, signal};
+  return {JobOutcome::failure,
+          fmt::format("{} {}{}", exit_info.subject,
+                      exit_info.is_out_of_memory ? "ran out of memory and " : "", how),
+          status, signal};
 }
 
 TransactionEnding ending_for(const JobResult& result, const JobPolicy& policy) {

@@ -40,6 +40,7 @@ struct JobExitInfo {
   bool was_sent_sighup = false;
   bool was_ended_by_hang_up = false;  // A hang-up probably made the job end, whatever its status says.
   bool is_batch_script = false;
+  bool is_out_of_memory = false;  // The kernel has killed one of the job's processes for lack of memory.
 };
 
 // Slurm's state of the job counts first, then the signals that canny received, and last the exit status.

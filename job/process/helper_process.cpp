@@ -10,6 +10,7 @@
 #include <atomic>
 #include <optional>
 
+#include "job/process/oom_kills.hpp"
 #include "job/process/proc_files.hpp"
 #include "job/process/signals.hpp"
 #include "job/text/print.hpp"
@@ -26,6 +27,7 @@ struct SharedState {
   std::atomic<int> status{-1};
   std::atomic<int> signal{0};
   std::atomic<bool> has_given_up{false};
+  std::atomic<bool> wants_fallback{false};
 };
 
 // Counts the signals of one number that arrived less than a second apart. Only the thread that handles
@@ -50,6 +52,11 @@ HelperState& helper_state() {
   return instance;
 }
 
+std::function<int()>& main_process_fallback() {
+  static std::function<int()> instance;
+  return instance;
+}
+
 // The signals that suspend a process are not forwarded, because a terminal and Slurm send them to both
 // processes.
 sigset_t signals_for_helper() {
@@ -70,10 +77,11 @@ sigset_t signals_for_helper() {
   die_from_signal(signal);
 }
 
-[[noreturn]] void end_as_killed_helper(int signal, const SharedState& shared) {
+[[noreturn]] void end_as_killed_helper(int signal, const SharedState& shared, const OomKills& oom_kills) {
   if (signal == SIGKILL && shared.signal != SIGKILL) {
-    print_message(
-        "its helper process was killed, perhaps for lack of memory\n  `canny status` shows what is left");
+    print_message(fmt::format(
+        "its helper process was killed, {}\n  `canny status` shows what is left",
+        oom_kills.count() > 0 ? "because the job ran out of memory" : "perhaps for lack of memory"));
   }
   end_main_process(0, signal);
 }
@@ -84,14 +92,17 @@ Duration exit_timeout(const SharedState& shared) {
   return shared.status >= 0 ? 10s : 2s;
 }
 
-[[noreturn]] void run_main_process(pid_t helper, SharedState& shared) {
+// Returns only if the helper asks for the fallback.
+void run_main_process(pid_t helper, SharedState& shared) {
+  const OomKills oom_kills;
   const sigset_t awaited = signals_for_helper();
   std::optional<Clock::time_point> ending_since;
   int last_signal = SIGKILL;
   for (;;) {
     int status = 0;
     if (::waitpid(helper, &status, WNOHANG) == helper) {
-      if (WIFSIGNALED(status)) end_as_killed_helper(WTERMSIG(status), shared);
+      if (shared.wants_fallback) return;
+      if (WIFSIGNALED(status)) end_as_killed_helper(WTERMSIG(status), shared, oom_kills);
       end_main_process(WEXITSTATUS(status), 0);
     }
     // A process shows as a zombie once its first thread has ended, but it cannot be reaped while any other
@@ -109,7 +120,7 @@ Duration exit_timeout(const SharedState& shared) {
   print_message(fmt::format(
       "the kernel holds canny's helper, process {}, until the storage answers; it then ends by itself",
       helper));
-  if (shared.status < 0) end_as_killed_helper(last_signal, shared);
+  if (shared.status < 0) end_as_killed_helper(last_signal, shared, oom_kills);
   end_main_process(shared.status, shared.signal);
 }
 
@@ -149,6 +160,7 @@ void fork_helper_process() {
   if (helper > 0) run_main_process(helper, *shared);
   ::sigaction(SIGCHLD, &on_child, nullptr);
   ::sigprocmask(SIG_SETMASK, &mask, nullptr);
+  if (helper > 0) ::_exit(main_process_fallback()());
   if (helper < 0) throw IoError(code, "start", "a process", "check `ulimit -u` and the job's memory");
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::prctl(PR_SET_NAME, "canny-helper");
@@ -192,6 +204,15 @@ void announce_exit(int status, int signal) noexcept {
   if (shared == nullptr) return;
   shared->signal = signal;
   shared->status = status;
+}
+
+void set_main_process_fallback(std::function<int()> fallback) {
+  main_process_fallback() = std::move(fallback);
+}
+
+void exit_to_fallback() noexcept {
+  helper_state().shared->wants_fallback = true;
+  ::_exit(0);
 }
 
 void exit_immediately(int status) noexcept {

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <functional>
 
 namespace canny {
 
@@ -30,6 +31,13 @@ unsigned times_signalled(int number);
 // Tells the main process how the helper is about to end. If the kernel then keeps the helper from ending, the
 // main process can still exit with the right status.
 void announce_exit(int status, int signal = 0) noexcept;
+
+// Sets what the main process does after exit_to_fallback(). The function returns an exit status, unless it
+// execs. Call this before the helper is forked.
+void set_main_process_fallback(std::function<int()> fallback);
+
+// Ends the helper. The main process then runs the fallback, with the signal mask that it had at first.
+[[noreturn]] void exit_to_fallback() noexcept;
 
 // Ends the command without waiting for any thread. It is safe to call from a signal handler.
 [[noreturn]] void exit_immediately(int status) noexcept;

@@ -11,7 +11,9 @@
 #include "job/control/checkpoint_socket.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/launch/launch_spec.hpp"
+#include "job/process/oom_kills.hpp"
 #include "job/process/poll_set.hpp"
+#include "job/process/subprocess.hpp"
 #include "job/process/terminal.hpp"
 #include "job/protocol/variables.hpp"
 #include "txn/base/escape.hpp"
@@ -77,6 +79,8 @@ ViewEvents JobAttempt::view_events() {
 }
 
 JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
+  const bool is_in_script = plan_.slurm && plan_.slurm->is_batch_step;
+  const OomKills oom_kills(is_in_script ? OomKills::Scope::slurm_job : OomKills::Scope::own_group);
   supervise(followers, time_limit_guard);
   if (view_) view_->flush();
   throw_if_aborted();
@@ -97,7 +101,12 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
     exit_info.subject = name_of_task(failure->rank);
     exit_info.wait_status = failure->wait_status;
   }
+  // Outside Slurm, the control group may be that of a whole login session, with other programs in it.
+  exit_info.is_out_of_memory =
+      (plan_.slurm || shell_status(exit_info.wait_status) == 128 + SIGKILL) && oom_kills.count() > 0;
   JobResult result = nodes_.classify_exit(exit_info);
+  if (exit_info.is_out_of_memory && result.outcome != JobOutcome::failure)
+    log::warning("the job ran out of memory, and the kernel killed at least one of its processes");
   if (was_bypassed) note_bypass(result);
   return result;
 }
