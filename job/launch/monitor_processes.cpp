@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 
+#include "job/launch/processors.hpp"
 #include "job/launch/stdout_relay.hpp"
 #include "job/process/descendants.hpp"
 #include "job/process/initial_state.hpp"
@@ -37,6 +38,7 @@ bool await_message(int socket) noexcept {
   }
   if (spec.stdout_replacement >= 0) replace_stdout(spec.stdout_replacement);
   restore_process();
+  restore_task_binding();
   spec.signals.restore();
   ::execvpe(spec.command.first(), spec.command.get(), spec.environment.get());
   send_monitor_message(socket, {Kind::exec_failed, errno});

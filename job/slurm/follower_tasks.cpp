@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include "job/launch/processors.hpp"
 #include "job/process/signals.hpp"
 #include "job/protocol/message_socket.hpp"
 #include "job/slurm/task_messages.hpp"
@@ -37,7 +38,10 @@ void FollowerTasks::await_connections() {
       throw Error(ErrorKind::io, fmt::format("only {} of {} tasks started", running_.size() + 1, count_ + 1));
     }
     PollSet().add(listener_->fd()).add_deadline(Clock::now() + 100ms).wait();
-    if (std::optional<LocalConnection> task = listener_->accept()) running_.push_back(std::move(*task));
+    if (std::optional<LocalConnection> task = listener_->accept()) {
+      use_processors_of(task->peer());
+      running_.push_back(std::move(*task));
+    }
   }
 }
 
