@@ -13,6 +13,8 @@
 #include "job/process/helper_process.hpp"
 #include "job/process/initial_state.hpp"
 #include "job/process/signals.hpp"
+#include "job/slurm/plugin_task.hpp"
+#include "job/supervisor/run_job.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/error.hpp"
 
@@ -21,8 +23,16 @@ namespace {
 
 int run(const std::vector<std::string>& arguments) {
   Invocation invocation;
+  const std::optional<std::vector<std::string>> task = command_of_plugin_task(arguments);
   try {
-    const std::optional<Command> command = parse_command_line(expand_plugin_arguments(arguments), invocation);
+    std::optional<Command> command;
+    try {
+      command = parse_command_line(task ? arguments_for_task(*task) : arguments, invocation);
+    } catch (const std::exception& error) {
+      // A mistake in the settings must not fail a job that never asked for canny.
+      if (!task || !is_automatic_plugin_task()) throw;
+      return run_task_without_transaction(*task, error.what());
+    }
     if (command && command->needs_watchdog) Watchdog::start(invocation.settings.give_up_after);
     const int status = command ? command->run(invocation) : 0;
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;

@@ -12,6 +12,7 @@
 #include "job/protocol/sbatch_directives.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "spank-plugin/containers.hpp"
 #include "spank-plugin/options.hpp"
 #include "spank-plugin/spank.hpp"
 #include "spank-plugin/submission_check.hpp"
@@ -37,6 +38,12 @@ bool& has_multi_prog() {
   return value;
 }
 
+// Like has_multi_prog(), this is saved early.
+bool& has_container() {
+  static bool value = false;
+  return value;
+}
+
 // With these Slurm options the job would still run, but without its transaction.
 void refuse_if_bypassing(const std::string& argument) {
   if (argument.starts_with("--export-f")) {
@@ -55,17 +62,26 @@ std::span<const std::string> slurm_options(const std::vector<std::string>& argum
 }
 
 // Only a regular file is checked. Reading from a pipe would consume the script before sbatch gets it.
-void refuse_bypassing_directives(const std::string& path) {
-  if (std::error_code unreadable; !std::filesystem::is_regular_file(path, unreadable)) return;
+std::vector<std::string> directives_in(const std::string& path) {
+  if (std::error_code unreadable; !std::filesystem::is_regular_file(path, unreadable)) return {};
   std::ifstream script(path);
-  for (const std::string& argument : protocol::read_directives(script)) refuse_if_bypassing(argument);
+  return protocol::read_directives(script);
 }
 
-void refuse_bypassing_options(const std::vector<std::string>& arguments) {
-  for (const std::string& argument : slurm_options(arguments)) refuse_if_bypassing(argument);
-  if (spank_context() != S_CTX_ALLOCATOR) return;
-  const size_t script = slurm_options(arguments).size();
-  refuse_bypassing_directives(script < arguments.size() ? arguments[script] : "/proc/self/fd/0");
+// Returns Slurm's own options, with the words of the script's #SBATCH lines.
+std::vector<std::string> options_and_directives(const std::vector<std::string>& arguments) {
+  const std::span<const std::string> options = slurm_options(arguments);
+  std::vector<std::string> words;
+  if (spank_context() == S_CTX_ALLOCATOR)
+    words = directives_in(options.size() < arguments.size() ? arguments[options.size()] : "/proc/self/fd/0");
+  words.insert(words.end(), options.begin(), options.end());
+  return words;
+}
+
+bool asks_for_container(const std::vector<std::string>& arguments) {
+  const char* variable = spank_context() == S_CTX_ALLOCATOR ? "SBATCH_CONTAINER" : "SRUN_CONTAINER";
+  return std::getenv(variable) != nullptr || has_container_variable(environ) ||
+         std::ranges::any_of(options_and_directives(arguments), is_container_option);
 }
 
 bool is_requested() { return !request().txn.empty() && request().txn != protocol::txn_off; }
@@ -125,10 +141,12 @@ void export_request(const SiteConfig& site) {
   // opt-out needs the same checks as a request.
   const bool opts_out =
       request().txn == protocol::txn_off && !site.partitions.empty() && spank_context() == S_CTX_ALLOCATOR;
-  if (is_requested() || opts_out) refuse_bypassing_options(arguments);
+  if (is_requested() || opts_out)
+    std::ranges::for_each(options_and_directives(arguments), refuse_if_bypassing);
   if (spank_context() == S_CTX_LOCAL) {
     ::setenv(protocol::directory_variable, requested_directory(slurm_options(arguments)).c_str(), 1);
     has_multi_prog() = std::ranges::any_of(slurm_options(arguments), is_multi_prog);
+    has_container() = asks_for_container(arguments);
     if (is_requested()) ::setenv(protocol::seed_variable, random_token().c_str(), 1);
   }
 
@@ -138,6 +156,10 @@ void export_request(const SiteConfig& site) {
   if (txn.empty() && !request().options.empty())
     throw std::runtime_error("the --canny- options need --canny-txn");
   if (txn.empty()) return;
+  if (txn != protocol::txn_off && asks_for_container(arguments)) {
+    if (is_requested()) throw container_error();
+    ::setenv(protocol::container_variable, "1", 1);
+  }
   warn_of_overridden_targets();
   if (is_requested()) txn = check_submission(site, request(), arguments, slurm_options(arguments).size());
   ::setenv(protocol::txn_variable, txn.c_str(), 1);
@@ -151,6 +173,7 @@ void check_step_can_join() {
   if (is_requested())
     throw std::runtime_error(
         "a step cannot have a --canny-txn of its own in a script that has one on several nodes");
+  if (has_container()) throw container_error();
   if (has_multi_prog()) {
     throw std::runtime_error(
         "--multi-prog would bypass a transaction on several nodes; run one script that chooses by "

@@ -32,8 +32,8 @@ StepContext& this_step() {
   return step;
 }
 
-std::optional<DeferredChdir>& deferred_chdir() {
-  static std::optional<DeferredChdir> instance;
+PreparedTask& this_task() {
+  static PreparedTask instance;
   return instance;
 }
 
@@ -74,13 +74,13 @@ int slurm_spank_local_user_init(spank_t spank, int /*ac*/, char** /*argv*/) {
 }
 
 int slurm_spank_task_init_privileged(spank_t spank, int ac, char** argv) {
-  if (!succeeds([&] { deferred_chdir() = prepare_task(spank, site_config_from(ac, argv), this_step()); }))
+  if (!succeeds([&] { this_task() = prepare_task(spank, site_config_from(ac, argv), this_step()); }))
     std::_Exit(EXIT_FAILURE);
   return ESPANK_SUCCESS;
 }
 
-int slurm_spank_task_init(spank_t /*spank*/, int /*ac*/, char** /*argv*/) {
-  if (const std::optional<DeferredChdir>& pending = deferred_chdir()) succeeds([&] { pending->enter(); });
+int slurm_spank_task_init(spank_t spank, int /*ac*/, char** /*argv*/) {
+  if (!succeeds([&] { start_task(spank, this_task(), this_step()); })) std::_Exit(EXIT_FAILURE);
   return ESPANK_SUCCESS;
 }
 

@@ -1,29 +1,28 @@
 #include "spank-plugin/task.hpp"
 
 #include <poll.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <charconv>
 #include <climits>
-#include <cstring>
+#include <cstdio>
 #include <stdexcept>
 
+#include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "spank-plugin/containers.hpp"
 #include "spank-plugin/mounter.hpp"
 #include "spank-plugin/options.hpp"
 #include "spank-plugin/script_step.hpp"
 #include "spank-plugin/supervisor_info.hpp"
+#include "spank-plugin/task_program.hpp"
 #include "txn/base/descriptor.hpp"
 
 namespace canny::spank {
 namespace {
 
-constexpr uint32_t batch_step = 0xffff'fffb;
-
-void check_spank(spank_err_t result) {
-  if (result != ESPANK_SUCCESS)
-    throw std::runtime_error(std::string("Slurm refused: ") + spank_strerror(result));
-}
+using protocol::batch_step;
 
 template <class Number = uint32_t>
 Number get_item(spank_t spank, spank_item_t which) {
@@ -74,24 +73,30 @@ bool wants_transaction(spank_t spank, const SiteConfig& site, bool is_batch) {
   return true;
 }
 
+bool is_leader(spank_t spank) { return get_item<int>(spank, S_TASK_ID) == 0; }
+
 void set_up_leader(spank_t spank, const SiteConfig& site, const StepContext& step,
-                   const std::string& file_name) {
+                   const std::string& file_name, PreparedTask& task) {
   gid_t* groups = nullptr;
   int count = 0;
   check_spank(spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &groups, &count));
   const UserIdentity user{
       get_item<uid_t>(spank, S_JOB_UID), get_item<gid_t>(spank, S_JOB_GID), {groups, groups + count}};
+  task.holder = MountHolder::start(user);
   // Root's job may drop its privileges, and must still be able to use its view.
   const bool admits_others = site.allow_other || user.uid == 0;
-  Descriptor mounter = start_mounter(user, admits_others ? ViewAccess::everybody : ViewAccess::user_only);
+  task.mounter = start_mounter(user, admits_others ? ViewAccess::everybody : ViewAccess::user_only);
   SupervisorInfo::of_this_process(user.uid, step.token).write(file_name);
   spank_unsetenv(spank, protocol::leader_variable);
-  set_variable(spank, protocol::mounter_variable, std::to_string(mounter.release()));
+  set_variable(spank, protocol::mounter_variable, std::to_string(task.mounter.get()));
+  set_variable(
+      spank, protocol::holder_variable,
+      protocol::encode_list({std::to_string(task.holder.socket.get()), std::to_string(task.holder.pid)}));
 }
 
 // The tasks of a step get here in parallel, so a follower may have to wait for the leader's file.
 void set_up_follower(spank_t spank, const StepContext& step, const std::string& name) {
-  for (int waited_ms = 0; waited_ms < 20'000; waited_ms += 2) {
+  for (int waited_ms = 0; waited_ms < 20'000 && *step.leader_choice != LeaderChoice::plain; waited_ms += 2) {
     if (const std::optional<SupervisorInfo> info = SupervisorInfo::read(name);
         info && info->token == step.token) {
       set_variable(spank, protocol::leader_variable, std::to_string(info->join() ? info->pid : 0));
@@ -102,49 +107,99 @@ void set_up_follower(spank_t spank, const StepContext& step, const std::string& 
   throw std::runtime_error("the step's first task did not start");
 }
 
-// Before Slurm 23.11 a plugin cannot add arguments to a task, but it can replace argv[0].
-void replace_task_program(spank_t spank, const std::string& program) {
-  int count = 0;
-  char** arguments = nullptr;
-  check_spank(spank_get_item(spank, S_JOB_ARGV, &count, &arguments));
-  if (count < 1) throw std::runtime_error("the task has no command");
-  set_variable(spank, protocol::program_variable, arguments[0]);
-  arguments[0] = ::strdup(program.c_str());
+void set_up_transaction(spank_t spank, const SiteConfig& site, const StepContext& step, PreparedTask& task) {
+  if (step.leader_choice == nullptr) throw std::runtime_error("the plugin could not set up the step");
+  if (has_container_variable(task_environment(spank))) throw container_error();
+  const std::string program = site.find_program();
+  const uint32_t step_id = get_item(spank, S_JOB_STEPID);
+  const std::string file_name = info_file_name(spank, step, step_id);
+  if (is_leader(spank)) {
+    set_up_leader(spank, site, step, file_name, task);
+  } else {
+    set_up_follower(spank, step, file_name);
+  }
+  set_variable(spank, protocol::token_variable, step.token);
+  set_variable(spank, protocol::own_step_variable, std::to_string(step_id));
+  set_variable(spank, protocol::tasks_variable, std::to_string(get_item(spank, S_JOB_LOCAL_TASK_COUNT)));
+  task.program = program;
+}
+
+void remove_private_variables(spank_t spank) {
+  for (const char* name : protocol::private_variables) spank_unsetenv(spank, name);
+}
+
+// Call this for a task whose automatic transaction cannot begin.
+void decline(spank_t spank, const StepContext& step, PreparedTask& task, const std::string& obstacle) {
+  task.program.clear();
+  task.mounter.reset();
+  task.holder.stop();
+  remove_private_variables(spank);
+  if (!is_leader(spank)) return;
+  task.obstacle = obstacle;
+  if (step.leader_choice != nullptr) *step.leader_choice = LeaderChoice::plain;
+}
+
+// Only the leader tries the program, so that all tasks on the node get the same answer.
+void check_automatic_start(spank_t spank, const StepContext& step, const std::string& program) {
+  if (is_leader(spank)) {
+    check_program_runs(spank, program);
+    *step.leader_choice = LeaderChoice::canny;
+  }
+  for (int waited_ms = 0; waited_ms < 300'000 && *step.leader_choice == LeaderChoice::pending; waited_ms += 2)
+    ::poll(nullptr, 0, 2);
+  if (*step.leader_choice == LeaderChoice::plain)
+    throw std::runtime_error("the first task runs without canny");
 }
 
 }  // namespace
 
-StepContext StepContext::begin() { return {own_mount_namespace(), random_token()}; }
+StepContext StepContext::begin() {
+  void* shared =
+      ::mmap(nullptr, sizeof *leader_choice, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  require(shared != MAP_FAILED, "share memory between the tasks");
+  return {own_mount_namespace(), random_token(), new (shared) std::atomic(LeaderChoice::pending)};
+}
 
-std::optional<DeferredChdir> prepare_task(spank_t spank, const SiteConfig& site, const StepContext& step) {
-  const uint32_t step_id = get_item(spank, S_JOB_STEPID);
+PreparedTask prepare_task(spank_t spank, const SiteConfig& site, const StepContext& step) {
+  const bool is_batch = get_item(spank, S_JOB_STEPID) == batch_step;
   const std::string directory = task_variable(spank, protocol::directory_variable);
   for (const std::string& name : inherited_option_variables()) spank_unsetenv(spank, name.c_str());
   // In a multi-node transaction each step gets its own mounts, even on the node that runs the script.
   const bool is_participant = !task_variable(spank, protocol::part_variable).empty();
-  bool has_joined = step_id != batch_step && !is_participant && join_enclosing_transaction(spank, step);
+  bool has_joined = !is_batch && !is_participant && join_enclosing_transaction(spank, step);
 
-  if (wants_transaction(spank, site, step_id == batch_step)) {
-    const std::string program = site.find_program();
-    const std::string file_name = info_file_name(spank, step, step_id);
-    const bool is_first = get_item<int>(spank, S_TASK_ID) == 0;
-    if (is_first) {
-      set_up_leader(spank, site, step, file_name);
-    } else {
-      set_up_follower(spank, step, file_name);
-      has_joined = true;
+  PreparedTask task;
+  if (wants_transaction(spank, site, is_batch)) {
+    task.is_automatic = task_variable(spank, protocol::txn_variable) == protocol::txn_auto;
+    try {
+      set_up_transaction(spank, site, step, task);
+      has_joined = has_joined || !is_leader(spank);
+    } catch (const std::exception& error) {
+      if (!task.is_automatic) throw;
+      decline(spank, step, task, error.what());
     }
-    set_variable(spank, protocol::token_variable, step.token);
-    set_variable(spank, protocol::own_step_variable, std::to_string(step_id));
-    set_variable(spank, protocol::tasks_variable, std::to_string(get_item(spank, S_JOB_LOCAL_TASK_COUNT)));
-    replace_task_program(spank, program);
   } else {
-    for (const char* name : protocol::private_variables) spank_unsetenv(spank, name);
+    remove_private_variables(spank);
   }
-  // canny enters the real directory after it has mounted the view.
-  if (is_participant) return DeferredChdir(".");
-  if (!has_joined || directory.empty()) return std::nullopt;
-  return DeferredChdir(directory);
+  if (is_participant) {
+    task.directory.emplace(".");  // canny enters the real directory after it has mounted the view.
+  } else if (has_joined && !directory.empty()) {
+    task.directory.emplace(directory);
+  }
+  return task;
+}
+
+void start_task(spank_t spank, PreparedTask& task, const StepContext& step) {
+  if (task.directory) task.directory->enter();
+  try {
+    if (task.is_automatic && !task.program.empty()) check_automatic_start(spank, step, task.program);
+    if (!task.program.empty()) replace_task_program(spank, task.program);
+  } catch (const std::exception& error) {
+    if (!task.is_automatic) throw;
+    decline(spank, step, task, error.what());
+  }
+  if (!task.obstacle.empty())
+    std::fputs(("canny: running without a transaction: " + task.obstacle + '\n').c_str(), stderr);
 }
 
 void clean_up(spank_t spank, const StepContext& step) {

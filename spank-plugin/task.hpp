@@ -1,30 +1,49 @@
-// Prepares each task of a step before the task starts. This code runs as root, in slurmstepd.
+// Prepares each task of a step before the task starts. This code runs in slurmstepd.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "spank-plugin/mount_holder.hpp"
 #include "spank-plugin/site_config.hpp"
 #include "spank-plugin/spank.hpp"
 #include "spank-plugin/working_directory.hpp"
 
 namespace canny::spank {
 
+// Says whether the first task on this node starts canny. The other tasks must do the same.
+enum class LeaderChoice { pending, canny, plain };
+
 // Holds the values that all tasks of a step share, because slurmstepd chooses them before it forks the tasks.
 struct StepContext {
   // This is the inode of slurmstepd's mount namespace, which distinguishes several slurmd daemons on one
   // host.
   uint64_t slurmd_namespace = 0;
-  std::string token;  // This is a random number.
+  std::string token;                                   // This is a random number.
+  std::atomic<LeaderChoice>* leader_choice = nullptr;  // This is in memory that the tasks share until exec.
 
   static StepContext begin();
 };
 
-// Runs in the task's process, before it takes the user's ids. If the job has a view, this moves the task into
-// the view's mount namespace. If the step asked for a transaction, it replaces the task's program with canny.
-// Any other task is left as it is.
-std::optional<DeferredChdir> prepare_task(spank_t spank, const SiteConfig& site, const StepContext& step);
+// Holds what prepare_task() leaves for start_task().
+struct PreparedTask {
+  std::optional<DeferredChdir> directory;
+  std::string program;        // This is the path of canny. It is empty if the task runs as it is.
+  bool is_automatic = false;  // The user did not ask for the transaction.
+  std::string obstacle;       // This says why an automatic transaction cannot begin.
+  Descriptor mounter;
+  MountHolder holder;
+};
+
+// Runs as root in the task's process. If the job has a view, this moves the task into the view's mount
+// namespace. If the step gets a transaction, it starts the processes that canny will need.
+PreparedTask prepare_task(spank_t spank, const SiteConfig& site, const StepContext& step);
+
+// Runs as the user in the task's process. If the step gets a transaction, this replaces the task's program
+// with canny. If that transaction is automatic and cannot begin, it prints a notice instead.
+void start_task(spank_t spank, PreparedTask& task, const StepContext& step);
 
 // Removes the step's file in /run/canny. Call it after the step's tasks have ended.
 void clean_up(spank_t spank, const StepContext& step);

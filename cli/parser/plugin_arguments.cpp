@@ -4,12 +4,10 @@
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/slurm/path_pattern.hpp"
-#include "job/slurm/plugin_task.hpp"
 
 namespace canny {
 
-std::vector<std::string> expand_plugin_arguments(std::vector<std::string> arguments) {
-  if (!is_started_by_plugin()) return arguments;
+std::vector<std::string> arguments_for_task(const std::vector<std::string>& command) {
   std::vector<std::string> tokens =
       protocol::decode_list(environment_value(protocol::options_variable).value_or(""));
   for (std::string& option : tokens) {
@@ -21,8 +19,8 @@ std::vector<std::string> expand_plugin_arguments(std::vector<std::string> argume
   const std::string txn = environment_value(protocol::txn_variable).value_or("");
   if (txn != protocol::txn_on && txn != protocol::txn_auto)
     tokens.push_back("--target=" + expand_in_job(txn));
-  tokens.insert(tokens.end(), {"--", environment_value(protocol::program_variable).value_or("")});
-  tokens.insert(tokens.end(), arguments.begin(), arguments.end());
+  tokens.emplace_back("--");
+  tokens.insert(tokens.end(), command.begin(), command.end());
   return tokens;
 }
 

@@ -6,8 +6,7 @@
 
 namespace canny {
 
-// If the plugin started this process, returns the `canny run` command line that the Slurm job's options stand
-// for. Otherwise it returns the arguments unchanged.
-std::vector<std::string> expand_plugin_arguments(std::vector<std::string> arguments);
+// Returns the `canny run` command line that the Slurm job's options and the task's command stand for.
+std::vector<std::string> arguments_for_task(const std::vector<std::string>& command);
 
 }  // namespace canny

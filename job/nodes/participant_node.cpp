@@ -5,12 +5,14 @@
 
 #include "job/api/error_report.hpp"
 #include "job/capture/capture.hpp"
+#include "job/capture/mount_table.hpp"
 #include "job/control/checkpoint_socket.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/launch/job_process.hpp"
 #include "job/launch/launch_spec.hpp"
 #include "job/nodes/outcome.hpp"
 #include "job/policy/capture_mode.hpp"
+#include "job/process/oom_kills.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/signals.hpp"
 #include "job/process/wakeup_fd.hpp"
@@ -20,6 +22,7 @@
 #include "job/slurm/time_limit_guard.hpp"
 #include "job/text/print.hpp"
 #include "stagers/view/view.hpp"
+#include "txn/base/log.hpp"
 #include "txn/multinode/part_writer.hpp"
 #include "txn/shared/shared_directory.hpp"
 
@@ -50,8 +53,10 @@ class ParticipantNode : Immovable {
   // Returns the wait status of this task's command.
   int run() {
     Heartbeat::Phase phase = Heartbeat::Phase::ended;
+    const OomKills oom_kills;
     try {
       complete_participant_plan(plan_);
+      task_.hold_mount_of(plan_.target());
       if (participant_.has_own_view()) {
         run_in_view();
       } else {
@@ -61,6 +66,10 @@ class ParticipantNode : Immovable {
       print_message(fmt::format("on {}: {}", node_name(), describe(ErrorReport::from(error))));
       phase = Heartbeat::Phase::broken;
       wait_status_ = W_EXITCODE(ErrorReport::from(error).exit_status, 0);
+    }
+    if (oom_kills.count() > 0) {
+      log::warning("on {}: the job ran out of memory, and the kernel killed at least one of its processes",
+                   node_name());
     }
     participant_.leave(phase);
     if (part_ && phase == Heartbeat::Phase::broken) part_->discard();
@@ -132,6 +141,11 @@ class ParticipantNode : Immovable {
     }
     if (view) view->flush();
     throw_if_view_lost();
+    if (view && !has_view_at(job.namespace_holder(), capture.out())) {
+      throw Error(ErrorKind::io,
+                  "the target was renamed, deleted or unmounted under the job, so later writes may have "
+                  "bypassed the transaction");
+    }
     // The script's supervisor does not see a signal that is sent to one step, and the step's tasks may trap
     // the signal and exit with 0. So this node must report it.
     if (task_.is_in_script() && SignalCatcher::has_seen(SIGTERM))

@@ -3,15 +3,25 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <csignal>
 #include <cstdlib>
 
+#include "job/process/subprocess.hpp"
+#include "job/protocol/message_socket.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
+
+bool& is_started_by_plugin() {
+  static bool value = false;
+  return value;
+}
 
 std::string variable_or_empty(const char* variable) { return environment_value(variable).value_or(""); }
 
@@ -28,12 +38,34 @@ void read_multi_node_variables(PluginTask& task) {
   task.is_multi_node = !task.transaction_id.empty();
 }
 
+void read_holder_variable(PluginTask& task) {
+  const std::vector<std::string> fields = protocol::decode_list(variable_or_empty(protocol::holder_variable));
+  if (fields.size() != 2) return;
+  task.holder.reset(static_cast<int>(parse_number(fields[0])));
+  task.holder_pid = static_cast<pid_t>(parse_number(fields[1]));
+  ::fcntl(task.holder.get(), F_SETFD, FD_CLOEXEC);
+}
+
 }  // namespace
 
-// A task prolog has the same variables and may also call canny, so the pid must match too.
-bool is_started_by_plugin() {
-  return environment_value(protocol::program_variable) &&
-         environment_number("SLURM_TASK_PID") == static_cast<uint64_t>(::getpid());
+std::optional<std::vector<std::string>> command_of_plugin_task(std::vector<std::string> arguments) {
+  if (const std::optional<std::string> program = environment_value(protocol::program_variable)) {
+    // A task prolog has the same variables and may also call canny, so the pid must match too.
+    if (environment_number("SLURM_TASK_PID") != static_cast<uint64_t>(::getpid())) return std::nullopt;
+    arguments.insert(arguments.begin(), *program);
+  } else if (arguments.size() > 1 && arguments[0] == protocol::task_command &&
+             environment_value(protocol::own_step_variable)) {
+    arguments.erase(arguments.begin());
+  } else {
+    return std::nullopt;
+  }
+  is_started_by_plugin() = true;
+  adopt_identity_from_plugin();
+  return arguments;
+}
+
+bool is_automatic_plugin_task() {
+  return is_started_by_plugin() && variable_or_empty(protocol::txn_variable) == protocol::txn_auto;
 }
 
 std::string node_name() { return variable_or_empty("SLURMD_NODENAME"); }
@@ -42,15 +74,17 @@ uint32_t own_rank() { return static_cast<uint32_t>(environment_number("SLURM_PRO
 
 std::optional<PluginTask> PluginTask::take_from_environment() {
   if (!is_started_by_plugin()) return std::nullopt;
-  const char* nodes = environment_value("SLURM_STEP_ID") ? "SLURM_STEP_NUM_NODES" : "SLURM_JOB_NUM_NODES";
-  PluginTask task{.is_automatic = variable_or_empty(protocol::txn_variable) == protocol::txn_auto,
+  const bool is_step = environment_number(protocol::own_step_variable) != protocol::batch_step;
+  // Slurm always sets the first of these for a step, and the second for a batch script.
+  const char* nodes = is_step ? "SLURM_STEP_NUM_NODES" : "SLURM_JOB_NUM_NODES";
+  PluginTask task{.is_automatic = is_automatic_plugin_task(),
                   .node_count = static_cast<unsigned>(environment_number(nodes)),
                   .local_task_count = static_cast<unsigned>(environment_number(protocol::tasks_variable)),
                   .control_name = variable_or_empty(protocol::token_variable),
                   .step_id = variable_or_empty(protocol::own_step_variable),
                   .submission = protocol::decode_list(variable_or_empty(protocol::submit_variable)),
                   .streams = protocol::decode_list(variable_or_empty(protocol::streams_variable)),
-                  .is_step = environment_value("SLURM_STEP_ID").has_value(),
+                  .is_step = is_step,
                   .options = protocol::decode_list(variable_or_empty(protocol::options_variable))};
   if (task.is_step && !task.is_automatic) read_multi_node_variables(task);
   if (environment_value(protocol::leader_variable)) {
@@ -58,6 +92,7 @@ std::optional<PluginTask> PluginTask::take_from_environment() {
   } else {
     task.mounter.reset(static_cast<int>(environment_number(protocol::mounter_variable)));
     ::fcntl(task.mounter.get(), F_SETFD, FD_CLOEXEC);
+    read_holder_variable(task);
   }
   for (const char* variable : protocol::private_variables) ::unsetenv(variable);
   return task;
@@ -66,6 +101,26 @@ std::optional<PluginTask> PluginTask::take_from_environment() {
 void PluginTask::stop_mounter() {
   if (mounter) ::shutdown(mounter.get(), SHUT_RDWR);
   mounter.reset();
+}
+
+void PluginTask::hold_mount_of(const Path& target) const {
+  if (holder) protocol::send_message(holder.get(), {target.native()});
+}
+
+void PluginTask::stop_helpers() {
+  stop_mounter();
+  holder.reset();
+  if (holder_pid > 0 && ::kill(holder_pid, SIGKILL) == 0) reap(holder_pid);
+  holder_pid = 0;
+}
+
+// The variable may have come from the job that submitted this one. A step can have several parts in a job
+// that has only one, and then the controller's record of the job does not show them.
+bool PluginTask::is_heterogeneous() const {
+  if (environment_number("SLURM_HET_SIZE") <= 1) return false;
+  if (is_step && (submission.empty() || std::ranges::count(submission, ":") > 0)) return true;
+  const SlurmJobInfo info = own_job_info();
+  return info.kind() != SlurmJobInfo::Kind::known || !info.field("HetJobId").empty();
 }
 
 EnvironmentMap PluginTask::job_variables() const {

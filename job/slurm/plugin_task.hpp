@@ -14,8 +14,13 @@
 
 namespace canny {
 
-// Returns true if the plugin started this very process in place of a task.
-bool is_started_by_plugin();
+// If the plugin started this very process in place of a task, returns the task's command. `arguments` are
+// canny's own, without argv[0]. Call this first of all.
+std::optional<std::vector<std::string>> command_of_plugin_task(std::vector<std::string> arguments);
+
+// Returns true if the plugin started this process for a job whose user did not ask for a transaction. Call
+// this before PluginTask::take_from_environment().
+bool is_automatic_plugin_task();
 
 struct PluginTask {
   bool is_automatic = false;  // The site asked for the transaction, and the user did not.
@@ -42,6 +47,8 @@ struct PluginTask {
   // The first task on a node is the leader: it has the socket to the mounter, and captures the output. The
   // other tasks are its followers, and know its pid.
   Descriptor mounter;
+  Descriptor holder;  // This socket leads to the mount holder, which is a child of the leader.
+  pid_t holder_pid = 0;
   std::optional<pid_t> leader;  // This is 0 if the leader has already ended.
 
   // Returns nothing unless the plugin started this process. It removes the plugin's variables from the
@@ -51,6 +58,15 @@ struct PluginTask {
   // Makes the mounter exit. This works even if a task prolog has left a process that holds a copy of the
   // socket.
   void stop_mounter();
+
+  // Keeps the target's file system from being unmounted by an automounter, until this task ends.
+  void hold_mount_of(const Path& target) const;
+  // Ends the mounter and the mount holder. Call this in the task's own process, before it becomes the
+  // command.
+  void stop_helpers();
+
+  // Returns true if the job or the step has several parts. This may ask the controller.
+  [[nodiscard]] bool is_heterogeneous() const;
 
   // Returns the variables that the job needs so that its steps join the transaction.
   [[nodiscard]] EnvironmentMap job_variables() const;

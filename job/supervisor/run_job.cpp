@@ -13,9 +13,11 @@
 #include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/launch/job_process.hpp"
+#include "job/launch/processors.hpp"
 #include "job/nodes/participant_node.hpp"
 #include "job/policy/plan.hpp"
 #include "job/process/environment.hpp"
+#include "job/process/helper_process.hpp"
 #include "job/process/initial_state.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/subprocess.hpp"
@@ -23,6 +25,7 @@
 #include "job/protocol/variables.hpp"
 #include "job/slurm/follower.hpp"
 #include "job/slurm/follower_tasks.hpp"
+#include "job/slurm/job_identity.hpp"
 #include "job/slurm/plugin_task.hpp"
 #include "job/slurm/slurm_job.hpp"
 #include "job/supervisor/supervisor.hpp"
@@ -88,14 +91,33 @@ int join_running_job(const RunOptions& options) {
   return exec_command(options.command, {{protocol::out_variable, target.native()}});
 }
 
+void note_plain_run(const std::string& reason) { log::notice("running without a transaction: {}", reason); }
+
+// Makes the leader's followers run their commands by themselves.
+void release_followers(const std::optional<PluginTask>& task) {
+  FollowerTasks followers(task, Disposition::rollback);
+  followers.await_connections();
+  followers.release();
+}
+
+int exec_plainly(PluginTask& task, const std::vector<std::string>& command) {
+  task.stop_helpers();
+  return exec_command(command);
+}
+
+void require_one_part(const JobPlan& plan) {
+  if (plan.task && plan.task->is_heterogeneous()) throw heterogeneous_job_error();
+}
+
 // The user did not ask for this transaction, so the job must still run if the transaction cannot work.
 bool try_complete_plan(JobPlan& plan) {
   try {
+    require_one_part(plan);
     complete_plan(plan);
     check_can_mount_over(plan.target());
     return true;
-  } catch (const Error& error) {
-    log::notice("running without a transaction: {}", error.what());
+  } catch (const std::exception& error) {
+    note_plain_run(error.what());
     return false;
   }
 }
@@ -116,16 +138,28 @@ bool is_automatic(const JobPlan& plan) { return plan.task && plan.task->is_autom
 bool needs_own_transaction(JobPlan& plan) {
   if (is_automatic(plan)) return try_complete_plan(plan);
   if (view_containing(target_of(plan.options))) return false;
+  // The supervisor needs the controller's answer in any case, and the job's identity should come from it.
+  if (!plan.task && is_in_slurm_job()) own_job_info();
   complete_plan(plan);
   return true;
+}
+
+// Returns only in the helper process.
+void start_supervising(JobPlan& plan) {
+  if (is_automatic(plan))
+    set_main_process_fallback([&] { return exec_plainly(*plan.task, plan.options.command); });
+  Watchdog::start(plan.options.give_up_after);
+  if (plan.task) use_all_processors_of_job();
+  plan.slurm = SlurmJob::current();
+  if (plan.task && plan.slurm) plan.slurm->is_batch_step = !plan.task->is_step;
 }
 
 }  // namespace
 
 int run_job(const RunOptions& requested, const JobFrontEnd& front_end) {
   const RunOptions options = with_interactive_defaults(requested);
-  JobPlan plan{options, front_end, PluginTask::take_from_environment(), SlurmJob::current()};
-  if (plan.task && environment_number("SLURM_HET_SIZE") > 1) throw heterogeneous_job_error();
+  JobPlan plan{options, front_end, PluginTask::take_from_environment()};
+  if (!is_automatic(plan)) require_one_part(plan);
   // A command that joins a running job needs no helper process. For any other command, the watchdog must
   // start before the first access to the target.
   if (!plan.task && !view_below("/")) Watchdog::start(options.give_up_after);
@@ -135,18 +169,34 @@ int run_job(const RunOptions& requested, const JobFrontEnd& front_end) {
   if (plan.task && !plan.task->is_leader()) {
     if (const std::optional<int> status = run_as_follower(*plan.task, options.command)) return *status;
   } else if (plan.task && plan.task->is_participant()) {
-    Watchdog::start(options.give_up_after);
+    start_supervising(plan);
     return run_participant_node(plan);
   } else if (needs_own_transaction(plan)) {
-    Watchdog::start(options.give_up_after);
-    return supervise(plan);
+    start_supervising(plan);
+    try {
+      return supervise(plan);
+    } catch (const CannotBegin& error) {
+      note_plain_run(error.what());
+      exit_to_fallback();
+    }
   } else {
-    FollowerTasks followers(plan.task, options.policy.on_failure);
-    followers.await_connections();
-    followers.release();
+    release_followers(plan.task);
   }
-  if (is_automatic(plan)) return exec_command(options.command);
+  if (is_automatic(plan)) return exec_plainly(*plan.task, options.command);
+  if (plan.task) plan.task->stop_helpers();
   return join_running_job(options);
+}
+
+int run_task_without_transaction(const std::vector<std::string>& command, const std::string& reason) {
+  std::optional<PluginTask> task = PluginTask::take_from_environment();
+  if (!task) return exec_command(command);
+  if (task->is_leader()) {
+    note_plain_run(reason);
+    release_followers(task);
+  } else if (const std::optional<int> status = run_as_follower(*task, command)) {
+    return *status;
+  }
+  return exec_plainly(*task, command);
 }
 
 }  // namespace canny

@@ -18,4 +18,8 @@ namespace canny {
 // It does not return if it execs the command, or if it kills the process with the signal that killed the job.
 int run_job(const RunOptions& requested, const JobFrontEnd& front_end);
 
+// Runs the command of a task that the plugin gave a transaction unasked, and prints why it has none. The
+// rules of run_job() apply.
+int run_task_without_transaction(const std::vector<std::string>& command, const std::string& reason);
+
 }  // namespace canny

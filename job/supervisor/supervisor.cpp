@@ -59,13 +59,36 @@ class Supervisor : Immovable {
   [[nodiscard]] int signal() const { return result_.signal; }
 
  private:
+  [[nodiscard]] bool can_run_plainly() const {
+    return plan_.task && plan_.task->is_automatic && !plan_.has_begun && !SignalCatcher::cancel_flag();
+  }
+
+  [[noreturn]] void decline(const std::string& reason) {
+    followers_.await_connections();
+    followers_.release();
+    throw CannotBegin(reason);
+  }
+
+  std::unique_ptr<TransactionDriver> begin_transaction() {
+    try {
+      return plan_.front_end.begin_transaction(plan_.transaction, notes_);
+    } catch (const std::exception& error) {
+      if (can_run_plainly()) decline(error.what());
+      throw;
+    }
+  }
+
   int run_transaction() {
     is_retrying_ = false;
     SignalCatcher::cancel_on({SIGINT, SIGTERM, SIGHUP});
-    const std::unique_ptr<TransactionDriver> driver =
-        plan_.front_end.begin_transaction(plan_.transaction, notes_);
-    if (std::optional<ErrorReport> error_report = run_attempt(*driver))
+    const std::unique_ptr<TransactionDriver> driver = begin_transaction();
+    if (std::optional<ErrorReport> error_report = run_attempt(*driver)) {
+      if (can_run_plainly()) {
+        driver->end({Disposition::rollback});
+        decline(error_report->message);
+      }
       driver->set_error(std::move(*error_report));
+    }
 
     // Outside Slurm, a signal comes from a user who wants to stop waiting. Slurm's signals must not cancel
     // the wait, because they come just when saving the output matters most.
@@ -142,6 +165,7 @@ class Supervisor : Immovable {
 }  // namespace
 
 int supervise(JobPlan& plan) {
+  if (plan.task) plan.task->hold_mount_of(plan.target());
   Supervisor supervisor(plan);
   const int status = supervisor.run();
   // In two cases this process must die from the job's signal. Slurm reports a task's signal separately from
