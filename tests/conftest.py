@@ -8,6 +8,7 @@ from rig import machine
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests that take minutes")
+    parser.addoption("--slurm", action="store_true", help="run only the tests that use Slurm, and all of those")
     parser.addoption("--seeds", metavar="FIRST[:END]", help="run the seeded tests with these seeds")
 
 
@@ -40,6 +41,12 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     # A group is one worker's, and takes long. If it began late, the other workers would end first and stand idle.
     items.sort(key=lambda item: not item.get_closest_marker("xdist_group"))
-    if not config.getoption("long"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+    def is_wanted(item):
+        if item.get_closest_marker("long") and not config.getoption("long"):
+            return False
+        if item.get_closest_marker("deployed"):
+            return config.getoption("slurm")
+        return "slurm" in item.fixturenames or not config.getoption("slurm")
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)

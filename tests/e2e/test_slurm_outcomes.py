@@ -113,6 +113,8 @@ def test_a_time_limit_never_passes_for_success(login, alice, workdir, assert_cle
         "committed": (["--canny-txn", "--canny-on-interrupt=commit"], shorten(2) + TRAPS_TERM),
         "dropped": (["--canny-txn", "--canny-on-interrupt=rollback"], shorten(2) + TRAPS_TERM),
         "by-hand": ([], shorten(13) + f"{by_hand} || true; sleep 300"),
+        "exit-trap": ([], shorten(24) + f"trap : EXIT; {by_hand} || true; sleep 300"),
+        "term-trap": ([], shorten(5) + f"trap : TERM; {by_hand}"),
         "by-exec": ([], shorten(2) + f"exec {by_hand}"),
     }
     jobs = {name: login.sbatch("-t5", *flags, script=script, cwd=alice.mkdir(workdir / name))

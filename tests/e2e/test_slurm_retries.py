@@ -1,7 +1,7 @@
 """Running a failed Slurm job again: --canny-retries and `canny resubmit`."""
 from rig.slurm import Slurm
 from support import names, wait_until
-from support.cluster import Login
+from support.cluster import Login, slurm_release
 
 
 def test_only_the_failed_task_of_an_array_is_requeued_and_its_log_is_kept(login, target, assert_clean):
@@ -79,6 +79,23 @@ def test_resubmit_works_without_the_plugin(login, plugstack, target, workdir):
     again = login.canny("resubmit", job, cwd=workdir).stdout.split()[-1]
     assert login.ending(again) == "COMPLETED"
     assert (target / "result").read_text() == "3\n"
+
+
+def test_resubmit_keeps_the_arguments_and_directory_of_a_script_that_calls_exec(login, plugstack, target, workdir):
+    plugstack(None)
+    (workdir / "job.sh").write_text("""#!/bin/sh
+        exec canny run --on-failure=hold -- sh -c 'printf "[%s]" "$@" >result; [ -e ../mended ]' sh "$@"
+        """)
+    job = login.run("sbatch", "--parsable", "-o/dev/null", "-D", target, "job.sh", "a b", "-c",
+                    cwd=workdir).stdout.strip()
+    assert login.ending(job) == "FAILED"
+    (workdir / "mended").touch()
+    arguments = []
+    if (23, 2) <= slurm_release() < (25, 11):
+        assert f"canny resubmit {job} -- ARGUMENT" in login.canny("resubmit", job, status=64).stderr
+        arguments = ["--", "a b", "-c"]
+    assert login.ending(login.canny("resubmit", job, *arguments).stdout.split()[-1]) == "COMPLETED"
+    assert (target / "result").read_text() == "[a b][-c]"
 
 
 def test_resubmit_keeps_a_transaction_that_it_cannot_repeat(alice, target):

@@ -12,7 +12,7 @@ import traceback
 
 import trees
 
-CGROUP = "/sys/fs/cgroup/commands"
+CGROUP = "/run/cgroup/commands"
 
 
 def _text(fd):

@@ -1,11 +1,17 @@
 """Submitting jobs to the rig's Slurm, and asking what became of them."""
 import re
+import subprocess
 
 from rig.machine import wait_until
 
 UNDER_WAY = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
 # A job that hides Slurm's verdict from canny. It writes `ready-JOB` beside the target once it waits.
 TRAPS_TERM = "trap 'exit 0' TERM; echo partial >result; touch ../ready-$SLURM_JOB_ID; sleep 300 & wait"
+
+
+def slurm_release():
+    """Such as (22, 5)."""
+    return tuple(map(int, subprocess.check_output(["slurmd", "-V"], text=True).split()[-1].split(".")[:2]))
 
 
 class Login:

@@ -54,7 +54,7 @@ def first_tasks(target):
             inner = Path(f"/proc/{pid}/status").read_text().split("NSpid:")[1].splitlines()[0].split()[-1]
             if (env.get("SLURM_CANNY_TXN") == str(target) and "SLURM_CANNY_MOUNTER" in env
                     and env.get("SLURM_TASK_PID") == inner):
-                found[env["SLURMD_NODENAME"] if "SLURM_STEP_ID" in env else "script"] = pid
+                found[env["SLURMD_NODENAME"] if env.get("SLURM_STEP_ID", "-5") != "-5" else "script"] = pid
     return found
 
 
