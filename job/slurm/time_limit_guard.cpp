@@ -1,5 +1,6 @@
 #include "job/slurm/time_limit_guard.hpp"
 
+#include <algorithm>
 #include <ctime>
 
 #include "job/process/helper_process.hpp"
@@ -57,6 +58,7 @@ std::optional<Duration> TimeLimitGuard::handle_events(JobProcess& job) {
   if (!job_) return std::nullopt;
   if (const unsigned seen = SignalCatcher::times_seen(SIGTERM); seen != sigterms_) {
     sigterms_ = seen;
+    if (!query_at_) sigterm_at_ = Clock::now();
     keep_earliest(query_at_, Clock::now() + query_delay);
   }
   std::optional<Duration> grace;
@@ -72,11 +74,13 @@ std::optional<Duration> TimeLimitGuard::handle_events(JobProcess& job) {
   return grace;
 }
 
-// Slurm's SIGKILL will kill canny too, so the job gets only half of the time that is left until then.
+// Slurm's SIGKILL will kill canny too, so the job gets only half of the time that is left until then. The
+// time that a busy controller takes to answer comes out of the job's half.
 std::optional<Duration> TimeLimitGuard::time_left_after_sigterm() const {
   const std::string state = SlurmJobInfo::fetch(job_->id).field("JobState");
   if (state.empty() || state == "RUNNING") return std::nullopt;
-  return Duration(ClusterConfig::fetch().kill_wait) / 2;
+  const Duration share = Duration(ClusterConfig::fetch().kill_wait) / 2;
+  return std::max(share - since(sigterm_at_), Duration());
 }
 
 // Asks the controller again, because the limit may have been raised since the last query.

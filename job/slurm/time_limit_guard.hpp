@@ -45,6 +45,7 @@ class TimeLimitGuard {
   SlurmJobInfo info_at_start_;
   ReactionToSigterm script_reaction_ = ReactionToSigterm::dies;
   unsigned sigterms_ = 0;
+  Clock::time_point sigterm_at_;
   Deadline query_at_;
   Deadline time_limit_;
   Deadline limit_check_at_;
