@@ -9,7 +9,7 @@ from support import names, wait_until
 from support.terminal import Terminal
 from support.transactions import listed
 
-IS_IN_VIEW = 'test "$(stat -f -c %T .)" = fuseblk'
+IS_IN_VIEW = 'test "$(stat -f -c %t .)" = 65735546'  # This is the number of FUSE.
 
 
 @pytest.mark.parametrize("program", ["srun", "sbatch"])
@@ -105,7 +105,7 @@ def test_a_step_starts_where_it_was_told_to(login, target):
         cd d; srun echo -D /usr; env -i SLURM_CONF=$SLURM_CONF SLURM_JOB_ID=$SLURM_JOB_ID /bin/srun ./built""")
     assert login.ending(job) == "COMPLETED"
     assert login.log(job).startswith(f"{target}\nquiet\n")
-    printed = [line for line in login.log(job).splitlines()[2:] if not line.startswith("slurmstepd")]
+    printed = [line for line in login.log(job).splitlines()[2:] if "couldn't chdir" not in line]
     assert printed == [f"{target}/d"] * 4 + ["/usr", "/tmp", "-D /usr", f"{target}/d"]
 
 

@@ -67,6 +67,9 @@ def test_a_plugin_that_adds_arguments_does_not_remove_the_transaction(login, slu
 @pytest.mark.deployed
 @MODES
 def test_pmix_ranks_find_each_other(login, slurm, target, mode):
+    plugins = login.run("srun", "--mpi=list")
+    if "pmix" not in plugins.stdout + plugins.stderr:
+        pytest.skip("this Slurm was built without PMIx")
     options = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmix"], text=True).split()
     ranks = compile_c("slurm_pmix_ranks.c", *options)
     login.run("srun", "--mpi=pmix", "--canny-txn=one", "-N1", "-n3", ranks, "one")

@@ -24,7 +24,7 @@ def mounter_pid():  # once it has answered, it has the user's real id
 def directory(path, flags=0):
     return os.open(path, os.O_PATH | flags)
 
-exec(sys.argv[1])
+exec(sys.argv[-1])
 print(*(line.split()[1] for line in open("/proc/self/mounts") if " fuse.canny " in line))
 """
 
