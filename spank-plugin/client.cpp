@@ -86,6 +86,13 @@ bool asks_for_container(const std::vector<std::string>& arguments) {
 
 bool is_requested() { return !request().txn.empty() && request().txn != protocol::txn_off; }
 
+// Only the compute node knows whether a job that did not ask would get a transaction.
+void export_container(const std::vector<std::string>& arguments) {
+  if (!asks_for_container(arguments)) return;
+  if (is_requested()) throw container_error();
+  ::setenv(protocol::container_variable, "1", 1);
+}
+
 void export_submission(std::vector<std::string> arguments) {
   constexpr size_t max_size = 100'000;  // Linux refuses to start a program if one variable exceeds 128 KiB.
   arguments.at(0) = std::filesystem::current_path();
@@ -156,10 +163,7 @@ void export_request(const SiteConfig& site) {
   if (txn.empty() && !request().options.empty())
     throw std::runtime_error("the --canny- options need --canny-txn");
   if (txn.empty()) return;
-  if (txn != protocol::txn_off && asks_for_container(arguments)) {
-    if (is_requested()) throw container_error();
-    ::setenv(protocol::container_variable, "1", 1);
-  }
+  if (txn != protocol::txn_off) export_container(arguments);
   warn_of_overridden_targets();
   if (is_requested()) txn = check_submission(site, request(), arguments, slurm_options(arguments).size());
   ::setenv(protocol::txn_variable, txn.c_str(), 1);

@@ -23,7 +23,7 @@ void replace_task_program(spank_t spank, const std::string& program) {
   using Prepend = spank_err_t (*)(spank_t, int, const char**);
   if (const auto prepend = reinterpret_cast<Prepend>(::dlsym(RTLD_DEFAULT, "spank_prepend_task_argv"))) {
     spank_unsetenv(spank, protocol::program_variable);
-    std::array<const char*, 2> words{::strdup(program.c_str()), protocol::task_command};
+    std::array<const char*, 2> words{program.c_str(), protocol::task_command};
     check_spank(prepend(spank, words.size(), words.data()));
     return;
   }

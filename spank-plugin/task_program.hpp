@@ -10,6 +10,7 @@ namespace canny::spank {
 // Throws unless `program --version` works in the task's environment.
 void check_program_runs(spank_t spank, const std::string& program);
 
+// Slurm may keep a pointer into `program`, so that string must stay unchanged until the exec.
 void replace_task_program(spank_t spank, const std::string& program);
 
 }  // namespace canny::spank

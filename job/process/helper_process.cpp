@@ -211,7 +211,7 @@ void set_main_process_fallback(std::function<int()> fallback) {
 }
 
 void exit_to_fallback() noexcept {
-  helper_state().shared->wants_fallback = true;
+  if (SharedState* shared = helper_state().shared) shared->wants_fallback = true;
   ::_exit(0);
 }
 
