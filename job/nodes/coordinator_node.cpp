@@ -156,7 +156,9 @@ std::unique_ptr<JobStep> CoordinatorNode::begin_step(uint32_t parts, std::vector
                     {protocol::txn_variable, literal_pattern(plan_.target().native()),
                      protocol::options_variable, protocol::encode_list(options), protocol::part_variable,
                      protocol::encode_list({transaction_.id(), std::to_string(first)})});
-  variables->insert(variables->end(), {protocol::identity_variable, own_job_identity().encode()});
+  const JobIdentity identity = own_job_identity();
+  variables->insert(variables->end(),
+                    {protocol::identity_variable, identity.is_certain ? identity.encode() : ""});
   return job_step;
 }
 

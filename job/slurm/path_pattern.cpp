@@ -87,7 +87,13 @@ std::string require_set(const std::string& name, const std::optional<std::string
 
 JobIdentity certain_identity() {
   const JobIdentity identity = own_job_identity();
-  if (identity.is_certain || identity.array == 0) return identity;
+  if (identity.is_certain || identity.array == 0 || identity.array == identity.job) return identity;
+  // A controller is busiest just when a large array starts.
+  for (unsigned seconds = 1; seconds <= 8; seconds *= 2) {
+    ::sleep(seconds);
+    const SlurmJobInfo info = SlurmJobInfo::fetch(identity.safe_name());
+    if (const std::optional<JobIdentity> answer = JobIdentity::from(identity.job, info)) return *answer;
+  }
   throw Error(ErrorKind::io, "Slurm's controller does not say whether this job belongs to an array",
               "check that `scontrol show job` works on the compute nodes");
 }

@@ -93,6 +93,15 @@ ClusterConfig ClusterConfig::fetch() {
   return config;
 }
 
+std::string partition_field(const std::string& partition, const std::string& key) {
+  try {
+    return partition.empty() ? "" : SlurmJobInfo(scontrol({"show", "partition", partition})).field(key);
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+    return "";
+  }
+}
+
 unsigned slurm_release() {
   const std::vector<std::string> words = split(run_program({"scontrol", "--version"}).output, ' ');
   const std::vector<std::string> numbers = split(words.empty() ? "" : words.back(), '.');

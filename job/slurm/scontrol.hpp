@@ -45,6 +45,9 @@ struct ClusterConfig {
   static ClusterConfig fetch();
 };
 
+// Returns a field of `scontrol show partition`, or an empty string if the query fails.
+std::string partition_field(const std::string& partition, const std::string& key);
+
 // Returns the release of the installed scontrol, such as 2205, or 0. This does not ask the controller.
 unsigned slurm_release();
 

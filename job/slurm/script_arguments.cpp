@@ -72,6 +72,13 @@ bool may_use_arguments(const std::string& script) {
         std::string_view("123456789@*#").find(script[name]) != std::string_view::npos)
       return true;
   }
+  // `for name; do` loops over the arguments.
+  for (const std::string& line : split(script, '\n')) {
+    const Words words = split(line.substr(std::min(line.find_first_not_of(" \t"), line.size())), ' ');
+    if (words.size() >= 2 && words[0] == "for" && !words[1].starts_with("((") &&
+        (words.size() == 2 || words[2] != "in"))
+      return true;
+  }
   return std::ranges::any_of(Words{"getopts", "argv", "ARGV", "argparse"},
                              [&](const std::string& word) { return script.find(word) != std::string::npos; });
 }

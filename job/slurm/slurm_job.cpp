@@ -48,7 +48,10 @@ bool is_preempted(const SlurmJobInfo& info) {
   if (time("EndTime") != 0 && time("EndTime") + 60 < time("StartTime") + (limit != 0 ? limit : unlimited))
     return true;
   // The grace time may reach to the job's own limit.
-  return !was_suspended && (SignalCatcher::has_seen(SIGTERM) || !ClusterConfig::fetch().may_suspend_jobs);
+  if (was_suspended) return false;
+  if (SignalCatcher::has_seen(SIGTERM) || !ClusterConfig::fetch().may_suspend_jobs) return true;
+  const std::string mode = partition_field(info.field("Partition"), "PreemptMode");
+  return mode.find("CANCEL") != std::string::npos || mode.find("REQUEUE") != std::string::npos;
 }
 
 // Reduces the name to the characters and the length that Owner::run_id allows.
@@ -76,12 +79,13 @@ std::optional<SlurmJob> SlurmJob::current() {
   if (!is_in_slurm_job()) return std::nullopt;
   const JobIdentity identity = own_job_identity();
   const auto task = static_cast<pid_t>(environment_number("SLURM_TASK_PID"));
+  const bool is_batch = is_batch_task(task);
   return SlurmJob{.id = identity.safe_name(),
                   .cluster = short_cluster_name(environment_value("SLURM_CLUSTER_NAME").value_or("")),
                   .restarts = identity.restarts,
-                  .are_restarts_certain = identity.is_certain || identity.restarts == 0,
+                  .are_restarts_certain = identity.is_certain || (identity.restarts == 0 && is_batch),
                   .task_pid = task,
-                  .is_batch_step = is_batch_task(task)};
+                  .is_batch_step = is_batch};
 }
 
 bool SlurmJob::is_batch_script() const { return is_batch_step && task_pid == main_pid(); }
@@ -97,7 +101,8 @@ SlurmJobState SlurmJob::slurm_state(const SlurmJobInfo& info) const {
   const std::string reason = info.field("Reason");
   if (state.empty()) return SlurmJobState::unknown;
   if (is_preempted(info)) return SlurmJobState::preempted;
-  if (parse_number(info.field("Restarts")) > restarts) return SlurmJobState::requeued;
+  const bool may_be_requeued = are_restarts_certain || !is_active_state(state);
+  if (may_be_requeued && parse_number(info.field("Restarts")) > restarts) return SlurmJobState::requeued;
   if (is_active_state(state)) return SlurmJobState::running;
   if (is_one_of(reason, {"TimeLimit", "DeadLine"}) || state == "TIMEOUT") return SlurmJobState::time_limit;
   if (reason == "NodeDown" || state == "NODE_FAIL") return SlurmJobState::node_failure;

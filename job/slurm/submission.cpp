@@ -94,7 +94,11 @@ bool is_wrapped(const Arguments& options) {
 // The plugin has passed on the whole command line of sbatch or srun. That line ends with the task's own
 // arguments.
 Submission from_command_line(const PluginTask& task, const SlurmJob& job, const SlurmJobInfo& info,
-                             const Arguments& command) {
+                             Arguments command) {
+  // Another plugin may have put a wrapper before the script.
+  const auto script =
+      std::ranges::find_if(command, [](const std::string& word) { return word.ends_with("/slurm_script"); });
+  if (job.is_batch_step && script != command.end()) command.erase(command.begin(), script);
   Submission submission{.program = job.is_batch_step ? "sbatch" : "srun",
                         .directory = task.submission.front()};
   const bool is_from_file = !job.is_batch_step || !info.field("Command").empty();

@@ -39,6 +39,13 @@ Duration margin_for(ReactionToSigterm reaction) {
   return {};
 }
 
+// A partition's own value overrides the cluster's.
+std::chrono::minutes over_time_limit_of(const SlurmJobInfo& info, const ClusterConfig& config) {
+  const std::string value = partition_field(info.field("Partition"), "OverTimeLimit");
+  if (value.empty() || value == "NONE") return config.over_time_limit;
+  return value == "UNLIMITED" ? std::chrono::days(365) : std::chrono::minutes(parse_number(value));
+}
+
 }  // namespace
 
 TimeLimitGuard::TimeLimitGuard(std::optional<SlurmJob> job, SlurmProcessRole process_role)
@@ -85,19 +92,25 @@ std::optional<Duration> TimeLimitGuard::time_left_after_sigterm() const {
 
 // Asks the controller again, because the limit may have been raised since the last query.
 std::optional<Duration> TimeLimitGuard::stop_if_limit_is_near(JobProcess& job) {
-  SlurmJobInfo info = SlurmJobInfo::fetch(job_->id);
-  if (info.kind() == SlurmJobInfo::Kind::unavailable) info = info_at_start_;
+  const SlurmJobInfo info = SlurmJobInfo::fetch(job_->id);
+  // A controller that does not answer enforces no limit either.
+  if (info.kind() == SlurmJobInfo::Kind::unavailable) {
+    limit_check_at_ = Clock::now() + 2s;
+    return std::nullopt;
+  }
   const bool is_active = is_active_state(info.field("JobState"));
   const Deadline end = time_limit_of(info);
   if (!end || (!is_active && sigterms_ > 0)) return std::nullopt;
 
   const ClusterConfig config = ClusterConfig::fetch();
   const Duration margin = margin_for(script_reaction_);
-  if (const auto stop_at = *end + config.over_time_limit - margin; is_active && stop_at > Clock::now() + 1s) {
+  if (const auto stop_at = *end + over_time_limit_of(info, config) - margin;
+      is_active && stop_at > Clock::now() + 1s) {
     limit_check_at_ = stop_at;
     return std::nullopt;
   }
   stopped_early_ = is_active;
+  if (!is_active) state_when_stopped_ = job_->slurm_state(info);
   if (is_active)
     log::warning("stopping the job {} its time limit, to save its output",
                  margin > 0s ? "just before" : "at");
@@ -114,7 +127,8 @@ SlurmJobState TimeLimitGuard::slurm_state() {
   }
   const SlurmJobInfo info = SlurmJobInfo::fetch(job_->id);
   time_limit_ = time_limit_of(info);
-  return job_->slurm_state(info);
+  const SlurmJobState state = job_->slurm_state(info);
+  return state != SlurmJobState::unknown ? state : state_when_stopped_;
 }
 
 void TimeLimitGuard::await_time_limit() const {

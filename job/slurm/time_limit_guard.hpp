@@ -50,6 +50,8 @@ class TimeLimitGuard {
   Deadline time_limit_;
   Deadline limit_check_at_;
   bool stopped_early_ = false;
+  // If canny stopped a job that Slurm was already ending, this is why. The job may then exit with 0.
+  SlurmJobState state_when_stopped_ = SlurmJobState::unknown;
 };
 
 }  // namespace canny

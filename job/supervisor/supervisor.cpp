@@ -65,6 +65,7 @@ class Supervisor : Immovable {
 
   [[noreturn]] void decline(const std::string& reason) {
     followers_.await_connections();
+    if (SignalCatcher::cancel_flag()) throw Cancelled();
     followers_.release();
     throw CannotBegin(reason);
   }

@@ -62,6 +62,10 @@ def test_a_plugin_that_adds_arguments_does_not_remove_the_transaction(login, slu
     slurm.plugstack.write_text(f"optional {neighbour} prepend\n{slurm.plugstack.read_text()}")
     done = login.srun("--canny-txn", script="echo $WRAPPED; touch result; exit 3", status=3)
     assert done.stdout == "yes\n" and names(target) == []
+    (target.parent / "job.sh").write_text("#!/bin/sh\ntouch result; exit 3\n")
+    job = login.run("sbatch", "--parsable", "-o/dev/null", "--canny-txn", "../job.sh").stdout.strip()
+    assert login.ending(job) == "FAILED"
+    assert login.ending(login.canny("resubmit", job).stdout.strip()) == "FAILED" and names(target) == []
 
 
 @pytest.mark.deployed

@@ -104,6 +104,17 @@ TEST_CASE("Slurm's own options are found in any spelling, and the command line o
     CHECK(SubmitOptions(arguments, script).value("chdir", 'D') == "x");
 }
 
+TEST_CASE("a script may use its arguments without naming them") {
+  for (const char* script : {"for f; do\n", "  for f do\n", "for f\ndo\n"}) CHECK(may_use_arguments(script));
+  CHECK_FALSE(may_use_arguments("for f in a b; do\n"));
+}
+
+TEST_CASE("a running job whose restart count is only a guess does not pass for requeued") {
+  const SlurmJob job{.are_restarts_certain = false};
+  CHECK(job.slurm_state(SlurmJobInfo("JobState=RUNNING Restarts=1")) == SlurmJobState::running);
+  CHECK(job.slurm_state(SlurmJobInfo("JobState=COMPLETING Restarts=1")) == SlurmJobState::requeued);
+}
+
 TEST_CASE("a new script overrides the options that were derived from the old one") {
   Submission submission{.options = {"--partition=p", "--time=5", "--job-name=j"}, .script = "#SBATCH -t 5\n"};
   submission.replace_script("#SBATCH -t 50\n");
