@@ -138,8 +138,7 @@ void CliDriver::add_hint_if_target_unused() {
   if (!transaction_->has_unused_new_target()) return;
   receipt_.hint = fmt::format(
       "the job wrote nothing to {}, which canny had to make. Is that path mistyped? If the program insists "
-      "on making or "
-      "removing that directory itself, use its parent {} as the target",
+      "on making or removing that directory itself, use its parent {} as the target",
       escape(receipt_.target.native()), escape(receipt_.target.parent_path().native()));
 }
 

@@ -66,9 +66,10 @@ Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vecto
   ReceiptStore(ReceiptStore::Mode::write).save(receipt, [&](const auto& visit) {
     for (const Output& output : outputs) visit(output);
   });
-  if (outcome == TransactionStatus::rolled_back)
-    receipt.waited = {};  // The first line has counted that time.
-  log_to_system(receipt);
+  Receipt logged = receipt;
+  // After a rollback, the line of the hold has already counted the time that the job waited.
+  if (outcome == TransactionStatus::rolled_back) logged.waited = {};
+  log_to_system(logged);
   // The saved receipt says how the job went, but this command need not repeat that.
   receipt.reason.clear();
   receipt.unmatched_globs.clear();

@@ -120,3 +120,9 @@ def test_inside_a_job_commands_see_the_target_or_say_why_not(alice, target, work
         assert job.stderr.count(f"inside a job, which cannot see the transactions in {target}") == 6
         alice.canny("commit", here)
     assert names(target) == ["a"]
+
+
+def test_a_later_rollback_reports_how_long_the_job_waited(alice, target):
+    held = alice.job(target, "echo 1 >f", "--hold", "--json").json()
+    waited = alice.canny("rollback", held["id"], "--json").json()["waited_seconds"]
+    assert waited == pytest.approx(held["waited_seconds"]) and waited > 0
