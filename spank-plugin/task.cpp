@@ -23,6 +23,7 @@ namespace canny::spank {
 namespace {
 
 using protocol::batch_step;
+using Choice = NodeVote::Choice;
 
 template <class Number = uint32_t>
 Number get_item(spank_t spank, spank_item_t which) {
@@ -96,7 +97,7 @@ void set_up_leader(spank_t spank, const SiteConfig& site, const StepContext& ste
 
 // The tasks of a step get here in parallel, so a follower may have to wait for the leader's file.
 void set_up_follower(spank_t spank, const StepContext& step, const std::string& name) {
-  for (int waited_ms = 0; waited_ms < 20'000 && *step.leader_choice != LeaderChoice::plain; waited_ms += 2) {
+  for (int waited_ms = 0; waited_ms < 20'000 && step.vote->choice != Choice::plain; waited_ms += 2) {
     if (const std::optional<SupervisorInfo> info = SupervisorInfo::read(name);
         info && info->token == step.token) {
       set_variable(spank, protocol::leader_variable, std::to_string(info->join() ? info->pid : 0));
@@ -108,7 +109,7 @@ void set_up_follower(spank_t spank, const StepContext& step, const std::string& 
 }
 
 void set_up_transaction(spank_t spank, const SiteConfig& site, const StepContext& step, PreparedTask& task) {
-  if (step.leader_choice == nullptr) throw std::runtime_error("the plugin could not set up the step");
+  if (step.vote == nullptr) throw std::runtime_error("the plugin could not set up the step");
   if (has_container_variable(task_environment(spank))) throw container_error();
   const std::string program = site.find_program();
   const uint32_t step_id = get_item(spank, S_JOB_STEPID);
@@ -128,36 +129,33 @@ void remove_private_variables(spank_t spank) {
   for (const char* name : protocol::private_variables) spank_unsetenv(spank, name);
 }
 
-// Call this for a task whose automatic transaction cannot begin.
+// Call this for a task whose automatic transaction cannot begin. Only the task that makes the choice prints
+// its obstacle. If the others start canny, this throws, because this task's writes would bypass their
+// transaction.
 void decline(spank_t spank, const StepContext& step, PreparedTask& task, const std::string& obstacle) {
+  if (step.vote == nullptr ? is_leader(spank) : step.vote->try_choose(Choice::plain))
+    task.obstacle = obstacle;
+  if (step.vote != nullptr && step.vote->choice == Choice::canny) throw std::runtime_error(obstacle);
   task.program.clear();
   task.mounter.reset();
   task.holder.stop();
   remove_private_variables(spank);
-  if (!is_leader(spank)) return;
-  task.obstacle = obstacle;
-  if (step.leader_choice != nullptr) *step.leader_choice = LeaderChoice::plain;
 }
 
-// Only the leader tries the program, so that all tasks on the node get the same answer.
-void check_automatic_start(spank_t spank, const StepContext& step, const std::string& program) {
-  if (is_leader(spank)) {
-    check_program_runs(spank, program);
-    *step.leader_choice = LeaderChoice::canny;
-  }
-  for (int waited_ms = 0; waited_ms < 300'000 && *step.leader_choice == LeaderChoice::pending; waited_ms += 2)
+// Returns when all tasks on the node are ready to start canny, and throws otherwise.
+void await_other_tasks(spank_t spank, NodeVote& vote) {
+  if (++vote.ready_tasks == get_item(spank, S_JOB_LOCAL_TASK_COUNT)) vote.try_choose(Choice::canny);
+  for (int waited_ms = 0; waited_ms < 300'000 && vote.choice == Choice::pending; waited_ms += 2)
     ::poll(nullptr, 0, 2);
-  if (*step.leader_choice == LeaderChoice::plain)
-    throw std::runtime_error("the first task runs without canny");
+  if (vote.choice != Choice::canny) throw std::runtime_error("another task on this node did not start");
 }
 
 }  // namespace
 
 StepContext StepContext::begin() {
-  void* shared =
-      ::mmap(nullptr, sizeof *leader_choice, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  void* shared = ::mmap(nullptr, sizeof(NodeVote), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   require(shared != MAP_FAILED, "share memory between the tasks");
-  return {own_mount_namespace(), random_token(), new (shared) std::atomic(LeaderChoice::pending)};
+  return {own_mount_namespace(), random_token(), new (shared) NodeVote};
 }
 
 PreparedTask prepare_task(spank_t spank, const SiteConfig& site, const StepContext& step) {
@@ -192,7 +190,10 @@ PreparedTask prepare_task(spank_t spank, const SiteConfig& site, const StepConte
 void start_task(spank_t spank, PreparedTask& task, const StepContext& step) {
   if (task.directory) task.directory->enter();
   try {
-    if (task.is_automatic && !task.program.empty()) check_automatic_start(spank, step, task.program);
+    if (task.is_automatic && !task.program.empty()) {
+      if (is_leader(spank)) check_program_runs(spank, task.program);
+      await_other_tasks(spank, *step.vote);
+    }
     if (!task.program.empty()) replace_task_program(spank, task.program);
   } catch (const std::exception& error) {
     if (!task.is_automatic) throw;

@@ -13,16 +13,28 @@
 
 namespace canny::spank {
 
-// Says whether the first task on this node starts canny. The other tasks must do the same.
-enum class LeaderChoice { pending, canny, plain };
+// Decides whether the tasks of an automatic transaction on this node start canny. They must all do the same,
+// so the first choice is final: `plain` as soon as one task cannot start canny, and `canny` once all can.
+struct NodeVote {
+  enum class Choice { pending, canny, plain };
+
+  std::atomic<Choice> choice = Choice::pending;
+  std::atomic<uint32_t> ready_tasks = 0;
+
+  // Returns false if a choice has been made already.
+  bool try_choose(Choice wanted) {
+    Choice expected = Choice::pending;
+    return choice.compare_exchange_strong(expected, wanted);
+  }
+};
 
 // Holds the values that all tasks of a step share, because slurmstepd chooses them before it forks the tasks.
 struct StepContext {
   // This is the inode of slurmstepd's mount namespace, which distinguishes several slurmd daemons on one
   // host.
   uint64_t slurmd_namespace = 0;
-  std::string token;                                   // This is a random number.
-  std::atomic<LeaderChoice>* leader_choice = nullptr;  // This is in memory that the tasks share until exec.
+  std::string token;         // This is a random number.
+  NodeVote* vote = nullptr;  // This is in memory that the tasks share until exec.
 
   static StepContext begin();
 };

@@ -68,6 +68,16 @@ def test_a_plugin_that_adds_arguments_does_not_remove_the_transaction(login, slu
     assert login.ending(login.canny("resubmit", job).stdout.strip()) == "FAILED" and names(target) == []
 
 
+@pytest.mark.parametrize("trouble", ["second=SLURM_CONTAINER", pytest.param("await={}/ran-1", marks=pytest.mark.long)],
+                         ids=["follower-cannot-join", "leader-is-late"])
+def test_no_task_in_a_chosen_partition_runs_plainly_alone(login, slurm, plugstack, neighbour, target, trouble):
+    plugstack("partitions=p")
+    slurm.plugstack.write_text(f"optional {neighbour} {trouble.format(target)}\n{slurm.plugstack.read_text()}")
+    done = login.srun("-N1", "-n3", script="touch ran-$SLURM_PROCID; exit 3", status=3)
+    assert done.stderr.count("running without a transaction") == 1
+    assert names(target) == ["ran-0", "ran-1", "ran-2"]
+
+
 @pytest.mark.deployed
 @MODES
 def test_pmix_ranks_find_each_other(login, slurm, target, mode):

@@ -3,6 +3,9 @@
 // As under Pyxis, --container-image moves the task into new user and mount namespaces just before its program
 // starts. The option's value is a directory that is empty there. With the argument "prepend", the plugin puts
 // `env WRAPPED=yes` before each task's command, where Slurm has the call for that.
+//
+// With the argument "await=FILE", the first task waits for that file before the later plugins see it. With
+// "second=NAME", only the second task gets that variable.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -32,7 +35,12 @@ int slurm_spank_init(spank_t spank, int count, char** arguments) {
 int slurm_spank_task_init_privileged(spank_t spank, int count, char** arguments) {
   spank_err_t (*prepend)(spank_t, int, const char**) = dlsym(RTLD_DEFAULT, "spank_prepend_task_argv");
   static const char* words[] = {"/usr/bin/env", "WRAPPED=yes"};
-  return count > 0 && prepend != NULL ? prepend(spank, 2, words) : 0;
+  const char* argument = count > 0 ? arguments[0] : "";
+  int task = 0;
+  spank_get_item(spank, S_TASK_ID, &task);
+  while (task == 0 && strncmp(argument, "await=", 6) == 0 && access(argument + 6, F_OK) != 0) usleep(20000);
+  if (task == 1 && strncmp(argument, "second=", 7) == 0) spank_setenv(spank, argument + 7, "yes", 1);
+  return strcmp(argument, "prepend") == 0 && prepend != NULL ? prepend(spank, 2, words) : 0;
 }
 
 static void map_to_root(const char* file, unsigned id) {
