@@ -5,6 +5,7 @@
 #include "job/api/error_report.hpp"
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
+#include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/launch/job_process.hpp"
 #include "job/policy/result.hpp"
@@ -16,6 +17,7 @@
 #include "job/slurm/time_limit_guard.hpp"
 #include "job/supervisor/attempt.hpp"
 #include "job/supervisor/job_labels.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -63,6 +65,15 @@ class Supervisor : Immovable {
     return plan_.task && plan_.task->is_automatic && !plan_.has_begun && !SignalCatcher::cancel_flag();
   }
 
+  // A view that could not be unmounted has no server, so every call on the target would fail.
+  [[nodiscard]] bool is_target_uncovered() const {
+    if (view_containing(plan_.target()) != plan_.target()) return true;
+    log::warning(
+        "the job cannot run without a transaction either: fusermount3 could not unmount the view from {}",
+        escape(plan_.target().native()));
+    return false;
+  }
+
   [[noreturn]] void decline(const std::string& reason) {
     followers_.await_connections();
     if (SignalCatcher::cancel_flag()) throw Cancelled();
@@ -84,7 +95,7 @@ class Supervisor : Immovable {
     SignalCatcher::cancel_on({SIGINT, SIGTERM, SIGHUP});
     const std::unique_ptr<TransactionDriver> driver = begin_transaction();
     if (std::optional<ErrorReport> error_report = run_attempt(*driver)) {
-      if (can_run_plainly()) {
+      if (can_run_plainly() && is_target_uncovered()) {
         driver->end({Disposition::rollback});
         decline(error_report->message);
       }

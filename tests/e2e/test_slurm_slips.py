@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support import names
+from rig.machine import new_directory
+from support import names, require, wait_until
 from support.transactions import listed
 
 NOTICE = "canny: running without a transaction: "
@@ -68,6 +69,50 @@ def test_a_target_without_room_for_a_manifest(login, plugstack, root, target):
     root.run("mount", "-t", "tmpfs", "-o", f"nr_inodes=1,mode=755,uid={login.user.uid}", "tmpfs", target)
     done = login.srun("-N1", "-n2", script="echo ran")
     assert done.stdout == "ran\nran\n" and NOTICE in done.stderr
+
+
+@pytest.fixture(scope="module")
+def faulty_libfuse():
+    """A library under which canny fails just after it has mounted the view."""
+    require("cc")
+    library = new_directory("faulty-libfuse") / "faulty.so"
+    source = "".join(f"void* fuse_session_new{suffix}(void) {{ return 0; }}\n" for suffix in ("", "_versioned"))
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, "-xc", "-"], input=source, text=True, check=True)
+    return library
+
+
+def test_a_job_never_runs_under_a_view_that_has_no_server(login, plugstack, faulty_libfuse, target, workdir):
+    plugstack("partitions=p")
+    variables = {"LD_PRELOAD": faulty_libfuse,
+                 "ASAN_OPTIONS": f"{login.user.env['ASAN_OPTIONS']} verify_asan_link_order=0"}
+    script = f"echo started; touch {target}/$SLURM_PROCID"
+    done = login.srun("-N1", "-n2", script=script, env=variables)
+    assert NOTICE + "cannot start a FUSE session" in done.stderr and names(target) == ["0", "1"]
+
+    (workdir / "fusermount3").symlink_to("/bin/false")
+    variables["PATH"] = f"{workdir}:{login.user.env['PATH']}"
+    done = login.srun("-N1", "-n2", script=script, env=variables, status=74)
+    assert done.stdout == "" and NOTICE not in done.stderr and "could not unmount the view" in done.stderr
+    assert names(target) == ["0", "1"]
+
+
+def test_a_job_that_is_cancelled_while_it_declines_does_not_run(login, plugstack, slurm, target, workdir):
+    """The first task has failed to mount, has accepted the second, and waits for the third."""
+    def has_accepted_a_task():
+        sockets = [line.split() for line in login.run("cat", "/proc/net/unix").stdout.splitlines()]
+        return any(row[-1].endswith("/tasks") and row[5] == "03" and row[6] != "0" for row in sockets)
+
+    plugstack("partitions=p")
+    (workdir / "prolog").write_text(f"""#!/bin/sh
+        echo $SLURM_TASK_PID >{workdir}/pid-$SLURM_PROCID
+        while [ $SLURM_PROCID = 2 ] && [ -e /proc/$(cat {workdir}/pid-0 || echo 1) ]; do sleep 0.05; done""")
+    (workdir / "prolog").chmod(0o755)
+    with bound_on_node(slurm, "/dev/null", "/dev/fuse"):
+        srun = login.user.start("srun", "-wn1", "-N1", "-n3", f"--task-prolog={workdir}/prolog", "touch", "ran")
+        wait_until(has_accepted_a_task)
+        login.sh(f"kill -TERM $(cat {workdir}/pid-0)")
+        assert srun.wait(None).status != 0
+    assert NOTICE not in srun.stderr and names(target) == []
 
 
 def test_a_heterogeneous_job(login, plugstack):
