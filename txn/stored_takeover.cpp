@@ -4,6 +4,7 @@
 #include "txn/publish/manifest_reader.hpp"
 #include "txn/publish/saved_output.hpp"
 #include "txn/stored_internal.hpp"
+#include "txn/sweep.hpp"
 
 namespace canny {
 
@@ -18,7 +19,7 @@ OwnedManifest take_over_transaction(OpenTarget& target, std::string_view id, Tak
   reading.manifest->take_over(takeover);
   // The previous owner may have appended records since the first read.
   if (had_owner) reading.contents = reading.manifest->read(WithOutputs::no);
-  if (died_here && reading.contents.header) discard_dead_scratch(reading.contents.header->scratch, id);
+  if (died_here && reading.contents.header) discard_dead_scratch(reading.contents.header->scratch);
   return {std::move(reading.manifest), std::move(reading.contents)};
 }
 

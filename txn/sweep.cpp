@@ -16,6 +16,8 @@
 #include <optional>
 #include <thread>
 
+#include "txn/api/owner.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/hidden_names.hpp"
@@ -107,13 +109,14 @@ bool is_locked(const Directory& directory, const Path& path, Clock::time_point w
   return false;
 }
 
-// Returns nothing only if the directory's process is dead.
+// Returns nothing only if the directory is the caller's own, and its process is dead.
 std::optional<SweepResult> reason_to_keep(const Directory& directory, const Path& path,
-                                          const SweepOptions& options) {
+                                          const SweepOptions& options, Liveness process) {
   constexpr int64_t start_up_seconds = 60;
   const Attributes attributes = directory.metadata().stat();
   if (attributes.uid != ::geteuid() || (attributes.mode & (S_IRWXG | S_IRWXO)) != 0)
     return {{.outcome = Outcome::unknown, .reason = "it is not a private directory of its user's"}};
+  if (process == Liveness::dead) return std::nullopt;
   if (!is_local(directory)) return {{.outcome = Outcome::unknown, .reason = "another node may be using it"}};
   if ((attributes.mode & scratch_lock_bit) == 0) {
     if (!options.searches_processes) return {{.outcome = Outcome::unknown, .reason = "it has no lock"}};
@@ -128,10 +131,10 @@ std::optional<SweepResult> reason_to_keep(const Directory& directory, const Path
   return std::nullopt;
 }
 
-SweepResult sweep(const Path& path, const SweepOptions& options) {
-  const Directory parent = open_directory(path.parent_path());
+// `process` says what the caller knows already about the directory's process.
+SweepResult sweep(const Directory& parent, const Path& path, const SweepOptions& options, Liveness process) {
   const Directory directory = parent.open_directory(path.filename().native());
-  std::optional<SweepResult> kept = reason_to_keep(directory, path, options);
+  std::optional<SweepResult> kept = reason_to_keep(directory, path, options, process);
 
   // The listing comes after the proof of death, so no snapshot can appear behind it.
   const std::vector<DirectoryItem> items = directory.list();
@@ -140,6 +143,7 @@ SweepResult sweep(const Path& path, const SweepOptions& options) {
     struct stat status {};
     if (::fstatat(directory.fd(), item.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
     bytes += static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE;
+    // After a checkpoint, one directory has served several transactions, so any snapshot protects it.
     if (item.name.starts_with(snapshot_name(""))) {
       kept = {Outcome::saved_output};
     } else if (!kept && (!is_scratch_file(item.name) || !S_ISREG(status.st_mode))) {
@@ -187,11 +191,21 @@ std::vector<ScratchDirectory> find_scratch_directories(const Path& parent, unsig
 
 SweepResult sweep_scratch_directory(const Path& path, const SweepOptions& options) {
   try {
-    return sweep(path, options);
+    return sweep(open_directory(path.parent_path()), path, options, Liveness::unknown);
   } catch (const IoError& error) {
     // The transaction has ended by itself, or another sweep was faster.
     if (error.code() == ENOENT) return {Outcome::freed};
     return {.outcome = Outcome::failed, .reason = error.what()};
+  }
+}
+
+void discard_dead_scratch(const Path& path) {
+  if (!transaction_id_of('.' + path.filename().native())) return;
+  const activity::CallRoleScope local(activity::CallRole::local);
+  try {
+    sweep(Directory::open(Storage::real(), path.parent_path()), path, {}, Liveness::dead);
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
   }
 }
 

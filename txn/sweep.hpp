@@ -47,4 +47,8 @@ struct SweepOptions {
 // Deletes the directory if it is the caller's own, its process is dead, and it holds no saved output.
 SweepResult sweep_scratch_directory(const Path& path, const SweepOptions& options);
 
+// Does the same for a directory whose process is known to have died on this host, so it needs no lock and no
+// local file system. The path may come from a manifest. A failure is only logged.
+void discard_dead_scratch(const Path& path);
+
 }  // namespace canny

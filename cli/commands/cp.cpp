@@ -4,6 +4,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
+#include "cli/lookup/covered_target.hpp"
 #include "job/process/cancellation.hpp"
 #include "job/process/initial_state.hpp"
 #include "stagers/common/dry_run_sink.hpp"

@@ -3,18 +3,17 @@
 #include <utility>
 
 #include "cli/driver/transaction_options.hpp"
+#include "cli/lookup/covered_target.hpp"
 #include "cli/report/json.hpp"
 #include "cli/report/json_documents.hpp"
 #include "cli/report/progress.hpp"
 #include "cli/report/receipt.hpp"
-#include "job/capture/mount_table.hpp"
 #include "job/process/environment.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
-#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -48,13 +47,6 @@ Command with_tool_options(Command command) {
   command.options.push_back(dry_run_option());
   command.needs_watchdog = true;
   return with_writing_options(std::move(command));
-}
-
-bool joins_job(const Path& directory) {
-  if (view_containing(directory)) return true;
-  // With shared capture there is no view in the mount table, so check the job's variables too.
-  const auto out = environment_value(protocol::out_variable);
-  return environment_value(protocol::id_variable) && out && is_within(directory, resolve(*out));
 }
 
 TransactionOptions tool_options(const Invocation& invocation, const Path& target) {

@@ -11,10 +11,6 @@ namespace canny {
 // Adds --dry-run and the options of every command that writes.
 Command with_tool_options(Command command);
 
-// Returns true if this process belongs to a job whose transaction covers the directory. The tool's
-// transaction then commits into the job's transaction, and is published or rolled back with it.
-bool joins_job(const Path& directory);
-
 // Returns the options for a tool's transaction. It refuses --hold if the transaction would join a job's.
 TransactionOptions tool_options(const Invocation& invocation, const Path& target);
 

@@ -10,6 +10,11 @@ namespace canny {
 // Returns true if the resolved path lies in the target of a job that this process is part of.
 bool is_covered_by_job(const Path& path);
 
+// Returns true if a tool's transaction on the directory may commit into a job's transaction, and so be
+// published or rolled back with it. Unlike is_covered_by_job(), this trusts the job's variables without a
+// mount to confirm them, because `cp --move` would lose its sources after a wrong "no".
+bool joins_job(const Path& directory);
+
 // Returns the error for a command that needs the transactions of such a target.
 Error covered_target_error(const Path& target);
 

@@ -10,6 +10,7 @@
 #include "cli/settings/values.hpp"
 #include "job/api/options.hpp"
 #include "job/process/account.hpp"
+#include "job/process/variables.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"

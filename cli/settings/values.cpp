@@ -12,7 +12,6 @@
 #include <utility>
 
 #include "cli/settings/spelling.hpp"
-#include "job/process/variables.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -170,19 +169,6 @@ size_t parse_choice(std::string_view text, const std::vector<std::string>& choic
   const std::optional<std::string> guess = closest_match(text, choices);
   throw bad_value(text, fmt::format("one of {}", fmt::join(choices, ", ")),
                   guess ? fmt::format("did you mean '{}'?", *guess) : "");
-}
-
-std::optional<std::string> expand_variables(std::string_view text, const VariableLookup& look_up) {
-  std::string result;
-  for (size_t sign = text.find('$'); sign != std::string_view::npos; sign = text.find('$')) {
-    result += text.substr(0, sign);
-    text.remove_prefix(sign + 1);
-    const std::string name = take_variable_name(text);
-    const std::optional<std::string> value = name.empty() ? "$" : look_up(name);
-    if (!value) return std::nullopt;
-    result += *value;
-  }
-  return result.append(text);
 }
 
 }  // namespace canny

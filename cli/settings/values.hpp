@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,9 +23,5 @@ bool parse_switch(std::string_view text);
 
 // Returns the index of the choice that the text names.
 size_t parse_choice(std::string_view text, const std::vector<std::string>& choices);
-
-// expand_variables() replaces $NAME and ${NAME}. It returns nothing if one of the variables has no value.
-using VariableLookup = std::function<std::optional<std::string>(const std::string&)>;
-std::optional<std::string> expand_variables(std::string_view text, const VariableLookup& look_up);
 
 }  // namespace canny

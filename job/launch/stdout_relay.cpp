@@ -6,36 +6,24 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <climits>
 #include <string_view>
 #include <vector>
 
+#include "job/process/descriptors.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/signals.hpp"
-#include "txn/base/error.hpp"
 #include "txn/base/process.hpp"
 
 namespace canny {
-namespace {
-
-struct stat status_of(int fd) noexcept {
-  struct stat status {};
-  ::fstat(fd, &status);
-  return status;
-}
-
-}  // namespace
 
 StdoutRelay::StdoutRelay() {
   const mode_t mode = status_of(STDOUT_FILENO).st_mode;
   if (!S_ISFIFO(mode) && !S_ISSOCK(mode)) return;
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw IoError(errno, "make", "a pipe");
-  own_end_.reset(ends[0]);
-  job_end_.reset(ends[1]);
-  ::fcntl(own_end_.get(), F_SETFL, O_NONBLOCK);
+  Pipe pipe = make_polled_pipe();
+  own_end_ = std::move(pipe.read_end);
+  job_end_ = std::move(pipe.write_end);
   thread_ = start_thread([this] { copy(); });
 }
 

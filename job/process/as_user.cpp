@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "job/process/descriptors.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/subprocess.hpp"
@@ -101,16 +102,12 @@ ChildEnd read_lines(int input, Duration patience, const LineSink& receive) {
 
 std::string run_as_user(uint32_t uid, Duration patience, const std::function<void(const LineSink&)>& work,
                         const LineSink& receive) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw IoError(errno, "make", "a pipe");
-  const Descriptor input(ends[0]);
-  Descriptor output(ends[1]);
+  Pipe pipe = make_polled_pipe();
   ::waitpid(-1, nullptr, WNOHANG);  // This reaps an earlier child, so that zombies do not pile up.
   const pid_t child = fork_with_signals_blocked();
-  if (child == 0) run_child(uid, output.get(), work);
-  output.reset();
-  ::fcntl(input.get(), F_SETFL, O_NONBLOCK);
-  const ChildEnd end = read_lines(input.get(), patience, receive);
+  if (child == 0) run_child(uid, pipe.write_end.get(), work);
+  pipe.write_end.reset();
+  const ChildEnd end = read_lines(pipe.read_end.get(), patience, receive);
   if (end == ChildEnd::finished) return "";
   if (end == ChildEnd::silent) {
     ::kill(child, SIGKILL);  // It is not reaped, because a dead server may hold it in the kernel.

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <map>
 
+#include "job/process/descriptors.hpp"
 #include "job/process/helper_process.hpp"
 #include "txn/base/error.hpp"
 
@@ -69,10 +70,10 @@ bool is_ignored(int number) {
 }  // namespace
 
 SignalCatcher::SignalCatcher() : was_sigchld_ignored_(is_ignored(SIGCHLD)) {
-  std::array<int, 2> fds{};
-  if (::pipe2(fds.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw IoError(errno, "make", "a pipe");
-  pipe_.reset(fds[0]);
-  handler_state().pipe = fds[1];
+  Pipe pipe = make_polled_pipe();
+  ::fcntl(pipe.write_end.get(), F_SETFL, O_NONBLOCK);  // A signal handler must never wait.
+  pipe_ = std::move(pipe.read_end);
+  handler_state().pipe = pipe.write_end.release();
 
   struct sigaction action {};
   action.sa_sigaction = on_signal;

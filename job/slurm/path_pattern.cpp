@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <vector>
 
 #include "job/process/account.hpp"
@@ -32,15 +31,12 @@ struct Token {
   std::string value;  // This is the text, the variable's name, or a pattern such as "4a".
 };
 
-// Each of these two takes what follows its sign from the front of `rest`.
-Token take_variable(std::string_view& rest) {
-  if (rest.empty() || std::isdigit(static_cast<unsigned char>(rest.front())) != 0) return {.value = "$"};
-  std::string name = take_variable_name(rest);
-  if (name.empty()) return {.value = "$"};
-  return {Token::Kind::variable, std::move(name)};
-}
-
+// Takes what follows a percent sign from the front of `rest`.
 Token take_pattern(std::string_view& rest) {
+  if (rest.starts_with('%')) {
+    rest.remove_prefix(1);
+    return {.value = "%"};
+  }
   const size_t digits = rest.find_first_not_of("0123456789");
   if (digits == std::string_view::npos) return {.value = "%"};
   const std::string pattern(rest.substr(0, digits + 1));
@@ -64,16 +60,13 @@ std::vector<Token> tokenize(std::string_view rest) {
     }
     rest.remove_prefix(user.size());
   }
-  while (!rest.empty()) {
-    const char letter = rest.front();
-    rest.remove_prefix(1);
-    const bool is_sign = letter == '$' || letter == '%';
-    if (is_sign && !rest.starts_with(letter)) {
-      tokens.push_back(letter == '$' ? take_variable(rest) : take_pattern(rest));
-      continue;
+  for (const TextAndVariable& piece : split_at_variables(rest)) {
+    for (std::string_view text = piece.text; !text.empty();) {
+      const char letter = text.front();
+      text.remove_prefix(1);
+      tokens.push_back(letter == '%' ? take_pattern(text) : Token{.value = {letter}});
     }
-    if (is_sign) rest.remove_prefix(1);
-    tokens.push_back({.value = {letter}});
+    if (!piece.variable.empty()) tokens.push_back({Token::Kind::variable, piece.variable});
   }
   return tokens;
 }

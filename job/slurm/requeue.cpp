@@ -7,6 +7,7 @@
 #include <boost/filesystem/operations.hpp>
 #include <cerrno>
 
+#include "job/process/descriptors.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -16,12 +17,6 @@ namespace canny {
 namespace {
 
 std::string link_to(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
-
-struct stat status_of(int fd) {
-  struct stat status {};
-  ::fstat(fd, &status);
-  return status;
-}
 
 // Slurm opens logs with O_APPEND, and neither sendfile() nor copy_file_range() can write to such a file.
 bool copy_and_sync(int from, int to) {

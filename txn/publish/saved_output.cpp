@@ -6,7 +6,6 @@
 
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
-#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/format/snapshot_records.hpp"
 #include "txn/storage/handle.hpp"
@@ -81,23 +80,6 @@ void delete_saved_output(const Path& path, std::string_view transaction) {
       if (is_scratch_file(item.name) || item.name == snapshot_name(transaction)) directory.unlink(item.name);
     }
     ::rmdir(path.c_str());
-  } catch (const IoError& error) {
-    log::debug("{}", error.what());
-  }
-}
-
-void discard_dead_scratch(const Path& path, std::string_view transaction) {
-  // The path comes from a manifest. To be safe, canny deletes it only if it is a private directory of this
-  // user, with a name that canny gives to scratch directories.
-  struct stat status {};
-  if (!transaction_id_of("." + path.filename().native()) || ::lstat(path.c_str(), &status) != 0) return;
-  if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() || (status.st_mode & S_IRWXO) != 0) return;
-  try {
-    // After a checkpoint, one scratch directory has served several transactions, so any snapshot protects it.
-    for (const DirectoryItem& item : Directory::open(Storage::real(), path).list()) {
-      if (item.name.starts_with(snapshot_name(""))) return;
-    }
-    delete_saved_output(path, transaction);
   } catch (const IoError& error) {
     log::debug("{}", error.what());
   }

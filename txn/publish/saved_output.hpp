@@ -42,8 +42,4 @@ bool holds_snapshot(const Path& directory, std::string_view transaction);
 // Deletes the saved output and its directory, when the output is no longer needed. A failure is only logged.
 void delete_saved_output(const Path& path, std::string_view transaction);
 
-// Deletes the scratch directory of a transaction whose process died on this host, unless it holds saved
-// output.
-void discard_dead_scratch(const Path& path, std::string_view transaction);
-
 }  // namespace canny
