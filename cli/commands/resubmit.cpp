@@ -88,11 +88,11 @@ void choose_arguments(Submission& submission, const Invocation& invocation) {
     }
     submission.operands.assign(operands.begin() + 1, operands.end());
   } else if (!submission.are_operands_known && may_use_arguments(submission.script) &&
-             !invocation.has("force")) {
-    throw Error(
-        ErrorKind::usage, "Slurm did not tell canny the arguments of the job's script",
-        fmt::format("repeat them with 'canny resubmit {} -- ARGUMENT...', or add --force if there were none",
-                    shell_quote(operands.front())));
+             invocation.arguments.back() != "--") {
+    throw Error(ErrorKind::usage, "Slurm did not tell canny the arguments of the job's script",
+                fmt::format("repeat them with 'canny resubmit {0} -- ARGUMENT...', or type "
+                            "'canny resubmit {0} --' if there were none",
+                            shell_quote(operands.front())));
   }
 }
 
@@ -150,14 +150,14 @@ Command resubmit_command() {
       .description =
           "Runs sbatch or srun again with the job's script, directory and options, even if Slurm has "
           "forgotten the job. Its environment was not kept, so the new job gets the present one. "
-          "ARGUMENT is needed only if canny says that it does not know the script's arguments.\n"
+          "ARGUMENT is needed only if canny says that it does not know the script's arguments. "
+          "If there were none, end the command with --.\n"
           "The output and the exit status are those of sbatch or srun.",
       .operands = {"ID [-- ARGUMENT...]", 1, OperandSpec::any},
       .options = {lookup_option(),
                   {"new-script", "",
                    "Run the script as it is now, and not as it was when the job was submitted"},
-                  {"force", "",
-                   "Even if the job succeeded, cannot be shown to have ended, or may lack its arguments"}},
+                  {"force", "", "Even if the job succeeded, or cannot be shown to have ended"}},
       .run = resubmit,
   };
 }

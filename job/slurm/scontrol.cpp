@@ -34,6 +34,15 @@ std::string_view record_of(std::string_view text, const std::string& job) {
   return text.substr(0, text.find("\n\nJobId="));
 }
 
+std::string field_of_answer(std::vector<std::string> query, const std::string& key) {
+  try {
+    return SlurmJobInfo(scontrol(std::move(query))).field(key);
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+    return "";
+  }
+}
+
 }  // namespace
 
 std::string scontrol(std::vector<std::string> arguments) {
@@ -82,7 +91,8 @@ ClusterConfig ClusterConfig::fetch() {
       if (fields.size() < 3) continue;
       if (fields[0] == "ClusterName") config.name = fields[2];
       if (fields[0] == "KillWait") config.kill_wait = std::chrono::seconds(parse_number(fields[2]));
-      if (fields[0] == "PreemptMode") config.may_suspend_jobs = fields[2].find("GANG") != std::string::npos;
+      if (fields[0] == "PreemptMode") config.preempt_mode = fields[2];
+      if (fields[0] == "PreemptType") config.preempt_type = fields[2];
       if (fields[0] != "OverTimeLimit") continue;
       config.over_time_limit = std::chrono::minutes(parse_number(fields[2]));
       if (fields[2] == "UNLIMITED") config.over_time_limit = std::chrono::days(365);
@@ -94,12 +104,12 @@ ClusterConfig ClusterConfig::fetch() {
 }
 
 std::string partition_field(const std::string& partition, const std::string& key) {
-  try {
-    return partition.empty() ? "" : SlurmJobInfo(scontrol({"show", "partition", partition})).field(key);
-  } catch (const Error& error) {
-    log::debug("{}", error.what());
-    return "";
-  }
+  return partition.empty() ? "" : field_of_answer({"show", "partition", partition}, key);
+}
+
+// Unlike sacctmgr, this needs no connection from the compute node to the accounting database.
+std::string qos_field(const std::string& qos, const std::string& key) {
+  return qos.empty() ? "" : field_of_answer({"show", "assoc_mgr", "flags=qos", "qos=" + qos}, key);
 }
 
 unsigned slurm_release() {

@@ -35,18 +35,20 @@ class SlurmJobInfo {
   std::map<std::string, std::string> fields_;
 };
 
-// Holds values from `scontrol show config`. If the query fails, they are Slurm's defaults.
+// Holds values from `scontrol show config`. If the query fails, they are Slurm's defaults or empty.
 struct ClusterConfig {
   std::string name;
   std::chrono::seconds kill_wait{30};       // Slurm waits this long between SIGTERM and SIGKILL.
   std::chrono::minutes over_time_limit{0};  // A job may exceed its time limit by this much.
-  bool may_suspend_jobs = true;             // PreemptMode includes GANG.
+  std::string preempt_type;                 // An example is "preempt/qos".
+  std::string preempt_mode;                 // An example is "GANG,SUSPEND".
 
   static ClusterConfig fetch();
 };
 
-// Returns a field of `scontrol show partition`, or an empty string if the query fails.
+// These return a field of the controller's record, or an empty string if the query fails.
 std::string partition_field(const std::string& partition, const std::string& key);
+std::string qos_field(const std::string& qos, const std::string& key);
 
 // Returns the release of the installed scontrol, such as 2205, or 0. This does not ask the controller.
 unsigned slurm_release();

@@ -32,6 +32,30 @@ uint64_t seconds_of(const std::string& text) {
   return seconds + (clock > 0 ? parse_number(text.substr(0, clock - 1)) * 24 * 60 * 60 : 0);
 }
 
+enum class Preemption { unknown, suspends, ends };
+
+// Reads a PreemptMode, such as "GANG,SUSPEND".
+Preemption preemption_in(const std::string& mode) {
+  for (const std::string& word : split(mode, ',')) {
+    if (word == "SUSPEND") return Preemption::suspends;
+    if (word == "CANCEL" || word == "REQUEUE") return Preemption::ends;
+  }
+  return Preemption::unknown;
+}
+
+// Asks the controller what a preemption does to this job.
+Preemption preemption_of(const SlurmJobInfo& info) {
+  const ClusterConfig config = ClusterConfig::fetch();
+  if (config.preempt_mode.empty()) return Preemption::unknown;
+  if (config.preempt_mode.find("GANG") == std::string::npos) return Preemption::ends;
+  if (config.preempt_type != "preempt/qos")
+    return preemption_in(partition_field(info.field("Partition"), "PreemptMode"));
+  const std::string mode = qos_field(info.field("QOS"), "PreemptMode");
+  // A QOS that sets no mode has the cluster's. Slurm prints "OFF" for it.
+  const bool has_cluster_mode = !mode.empty() && preemption_in(mode) == Preemption::unknown;
+  return preemption_in(has_cluster_mode ? config.preempt_mode : mode);
+}
+
 // Slurm also sets PreemptTime for a job that it only suspends for a while, and never clears it afterwards. A
 // real preemption moves the job's end forward, to the end of its grace time.
 bool is_preempted(const SlurmJobInfo& info) {
@@ -47,11 +71,11 @@ bool is_preempted(const SlurmJobInfo& info) {
   // A change of the job's EndTime leaves its limit rounded to minutes.
   if (time("EndTime") != 0 && time("EndTime") + 60 < time("StartTime") + (limit != 0 ? limit : unlimited))
     return true;
-  // The grace time may reach to the job's own limit.
-  if (was_suspended) return false;
-  if (SignalCatcher::has_seen(SIGTERM) || !ClusterConfig::fetch().may_suspend_jobs) return true;
-  const std::string mode = partition_field(info.field("Partition"), "PreemptMode");
-  return mode.find("CANCEL") != std::string::npos || mode.find("REQUEUE") != std::string::npos;
+  // The grace time may reach to the job's own limit, and only the job's steps get its SIGTERM. In doubt, the
+  // output is held.
+  if (!was_suspended && SignalCatcher::has_seen(SIGTERM)) return true;
+  const Preemption preemption = preemption_of(info);
+  return preemption == Preemption::unknown ? !was_suspended : preemption == Preemption::ends;
 }
 
 // Reduces the name to the characters and the length that Owner::run_id allows.

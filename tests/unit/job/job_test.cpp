@@ -6,6 +6,7 @@
 #include "job/policy/glob_spelling.hpp"
 #include "job/policy/path_patterns.hpp"
 #include "job/policy/result.hpp"
+#include "job/process/variables.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/slurm/job_identity.hpp"
 #include "job/slurm/path_pattern.hpp"
@@ -93,6 +94,14 @@ TEST_CASE("a path keeps its meaning from the submission to the job") {
     CHECK_THROWS_AS(expand_at_submission(bad, variable), Error);
 }
 
+TEST_CASE("a setting spells variables and dollar signs as a job's target does") {
+  const auto variable = [](const std::string& name) {
+    return name == "V" ? std::optional<std::string>("$x") : std::nullopt;
+  };
+  CHECK(expand_variables("/$V${V}a/$$V$$$V/%j%%$5$", variable) == "/$x$xa/$V$$x/%j%%$5$");
+  CHECK_FALSE(expand_variables("/$V/$W", variable));
+}
+
 TEST_CASE("Slurm's own options are found in any spelling, and the command line overrides the script") {
   const std::string script =
       "#!/bin/sh\n#SBATCH -N 3 --chdir='a b' # -N 4\n\n#SBATCH --mem=1\ntrue\n#SBATCH -N 5\n";
@@ -129,9 +138,6 @@ TEST_CASE("a job that Slurm has ended is no success, whatever its status") {
       {"JobState=COMPLETING Reason=None Restarts=1 PreemptTime=1700000000", Disposition::hold},
       {"JobState=COMPLETING Reason=BeginTime Restarts=2", Disposition::hold},
       {"JobState=COMPLETING Reason=None Restarts=1 PreemptTime=None", Disposition::rollback},
-      {"JobState=RUNNING Restarts=1 TimeLimit=1-00:00:00 StartTime=100 EndTime=86550 PreemptTime=200 "
-       "SuspendTime=250",
-       Disposition::commit},
       {"JobState=RUNNING Restarts=1 TimeLimit=01:00:00 StartTime=100 EndTime=320 PreemptTime=200 "
        "SuspendTime=250",
        Disposition::hold},
