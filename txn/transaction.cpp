@@ -194,6 +194,7 @@ Plan Transaction::prepare(PrepareFor purpose) {
     shipper_->drain_and_verify(lock);
     if (purpose == PrepareFor::checkpoint) prepare_rebase(*context_, lock, *scratch_);
     shipper_->pause(lock);
+    without_lock(lock, [&] { manifest_writer_->stop_reporting(); });
     manifest_writer_->record_changes_without_data();
     changes = build_plan(context_->tree, header_->id);
   }
@@ -201,7 +202,6 @@ Plan Transaction::prepare(PrepareFor purpose) {
   // A new mode of the target itself, such as 0555, could keep the next transaction from writing there. So
   // only the last commit sets the target's attributes.
   if (purpose == PrepareFor::checkpoint) changes.entries[0].details.reset();
-  manifest_writer_->stop_reporting();
   std::string records;
   encode(ProgressRecord{Timestamp::now(), statistics()}, records);
   encode_changes(changes, records);

@@ -39,7 +39,7 @@ std::vector<Transaction::OpenDirectory> Transaction::staged_directories(BaseVers
   };
   std::vector<OpenDirectory> directories;
   const TreeLock lock(context_->tree);
-  context_->tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
+  context_->tree.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (!inode.dir || inode.is_old() || inode.id >= base.next_id) return;
     directories.emplace_back([open_staged_copy, id = inode.id] { return open_staged_copy(id); });
   });

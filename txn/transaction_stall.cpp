@@ -99,7 +99,7 @@ void Transaction::sync_staged_directories() {
     });
   };
   try {
-    context_->tree.for_each(sync_if_needed);
+    context_->tree.for_each_touched(sync_if_needed);
   } catch (const IoError& error) {
     log::debug("{}", error.what());
   }

@@ -12,8 +12,8 @@ namespace {
 
 void lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
   handle_request(request, [&](Server& server) {
-    if (const auto found = server.workspace.lookup(parent, name)) {
-      server.reply_entry(request, *found);
+    if (const auto found = server.workspace.lookup(parent, name, Workspace::Pin::yes)) {
+      server.reply_entry(request, server.pinned_entry_for(*found));
       return;
     }
     // The kernel may cache that the name is missing, unless a direct file could appear under it at any time.
@@ -24,13 +24,13 @@ void lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
 }
 
 void forget(fuse_req_t request, fuse_ino_t inode, uint64_t count) {
-  Server::of(request).workspace.unpin(inode, count);
+  Server::of(request).workspace.forget(inode, count);
   fuse_reply_none(request);
 }
 
 void make(fuse_req_t request, fuse_ino_t parent, const char* name, const NewInode& what) {
   handle_request(request, [&](Server& server) {
-    server.reply_entry(request, server.workspace.make(parent, name, what));
+    server.reply_entry(request, server.entry_for(server.workspace.make(parent, name, what)));
   });
 }
 
@@ -53,7 +53,7 @@ void make_symlink(fuse_req_t request, const char* text, fuse_ino_t parent, const
 void link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
   handle_request(request, [&](Server& server) {
     server.unmapped_ids.require_may_link(inode);
-    server.reply_entry(request, server.workspace.link(inode, parent, name));
+    server.reply_entry(request, server.entry_for(server.workspace.link(inode, parent, name)));
   });
 }
 
@@ -136,13 +136,14 @@ void read_directory(fuse_req_t request, fuse_ino_t directory, size_t size, off_t
       // The kernel caches the attributes in this reply. The listing may be out of date, so each name is
       // looked up again.
       const bool is_dot = next < 2;
+      const auto pin = listing == Listing::with_attributes ? Workspace::Pin::yes : Workspace::Pin::no;
       const auto inode =
-          is_dot ? entries[next].inode : server.workspace.lookup(directory, entries[next].name);
+          is_dot ? entries[next].inode : server.workspace.lookup(directory, entries[next].name, pin);
       if (!inode) continue;
       fuse_entry_param entry{};
       entry.attr.st_ino = inode->attributes.inode_number;
       entry.attr.st_mode = inode->attributes.mode;
-      if (listing == Listing::with_attributes && !is_dot) entry = server.entry_for(*inode);
+      if (listing == Listing::with_attributes && !is_dot) entry = server.pinned_entry_for(*inode);
       const auto after = static_cast<off_t>(next + 1);
       filled += listing == Listing::names
                     ? fuse_add_direntry(request, &reply[filled], size - filled, name, &entry.attr, after)

@@ -40,9 +40,14 @@ void notify_size(fuse_session* session, const InodeInfo& inode) {
 
 }  // namespace
 
-fuse_entry_param Server::entry_for(const InodeInfo& inode) {
-  const std::optional<Attributes> substitute = unmapped_ids.substitute_for(inode);
-  if (!workspace.pin(inode.id)) throw IoError(ENOENT, "find", "an entry that was removed");
+fuse_entry_param Server::pinned_entry_for(const InodeInfo& inode) {
+  std::optional<Attributes> substitute;
+  try {
+    substitute = unmapped_ids.substitute_for(inode);
+  } catch (const std::exception&) {
+    workspace.unpin(inode.id, 1);
+    throw;
+  }
   notify_size(session, inode);
   return {.ino = inode.id,
           .attr = status_of(substitute.value_or(inode.attributes)),
@@ -50,9 +55,13 @@ fuse_entry_param Server::entry_for(const InodeInfo& inode) {
           .entry_timeout = timeout_for(inode)};
 }
 
-void Server::reply_entry(fuse_req_t request, const InodeInfo& inode) {
-  const fuse_entry_param entry = entry_for(inode);
-  if (fuse_reply_entry(request, &entry) != 0) workspace.unpin(inode.id, 1);
+fuse_entry_param Server::entry_for(const InodeInfo& inode) {
+  if (!workspace.pin(inode.id)) throw IoError(ENOENT, "find", "an entry that was removed");
+  return pinned_entry_for(inode);
+}
+
+void Server::reply_entry(fuse_req_t request, const fuse_entry_param& entry) {
+  if (fuse_reply_entry(request, &entry) != 0) workspace.unpin(entry.ino, 1);
 }
 
 void Server::reply_attributes(fuse_req_t request, const InodeInfo& inode) const {

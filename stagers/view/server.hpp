@@ -80,7 +80,9 @@ struct Server : Immovable {
   // Builds the entry for a reply that gives the kernel a reference to the inode. It pins the inode until the
   // kernel forgets that reference.
   fuse_entry_param entry_for(const InodeInfo& inode);
-  void reply_entry(fuse_req_t request, const InodeInfo& inode);
+  // This does the same for an inode that the caller has already pinned.
+  fuse_entry_param pinned_entry_for(const InodeInfo& inode);
+  void reply_entry(fuse_req_t request, const fuse_entry_param& entry);
   // Replies with attributes that the kernel keeps for the inode.
   void reply_attributes(fuse_req_t request, const InodeInfo& inode) const;
   // Replies to a getattr request, whose result the job may see through stat.

@@ -41,5 +41,5 @@ def test_a_million_entries(alice, workdir, small_disk, suffix):
         print(f"{count:,} entries: {seconds[count]} s, {resident[count] * 1024 / 1e6:.0f} MB resident")
         assert sum(len(files) for _, _, files in os.walk(disk / "out")) == count
         alice.canny("rm", "-r", disk / "out", timeout=900)
-    assert resident[1_000_000] * 1024 < 600e6
+    assert resident[1_000_000] * 1024 < 300e6
     print(f"ten times the entries took {seconds[1_000_000] / seconds[100_000]:.1f} times as long")

@@ -44,6 +44,10 @@ struct TransactionOptions {
   // Output that cannot reach the target is saved in this directory.
   std::optional<Path> rescue;
 
+  // No entry can be created once this many are new or changed. The limit keeps a runaway job from using up
+  // the node's memory, and keeps a plan well within its 32-bit indices.
+  uint64_t max_entries = 20'000'000;
+
   PathFilter is_direct;  // The selected files bypass the transaction, and are written straight to the target.
   PathFilter is_temp;    // The selected entries never ship.
 

@@ -106,8 +106,9 @@ constexpr uint64_t max_scratch_block = 1 * mib;
 constexpr uint64_t min_scratch_blocks = 4;
 // A tool never rereads its output, so its writes up to this size stay in memory and skip the local disk.
 constexpr uint64_t max_memory_block = 256 * kib;
-// This bounds the memory of the list of shipped extents that are still cached in scratch.
-constexpr size_t max_cached_extents = 100'000;
+// This bounds the list of shipped extents that are still cached in scratch. Their files cannot be packed, so
+// each takes about a kilobyte of memory.
+constexpr size_t max_cached_extents = 30'000;
 // When scratch is full, writes of this size take turns. Otherwise dozens of writers would copy at once, and
 // take the processors from the workers that free the space.
 constexpr size_t large_write_bytes = 128 * kib;
@@ -115,7 +116,7 @@ constexpr size_t large_write_bytes = 128 * kib;
 constexpr Duration full_scratch_timeout = 1s;
 // A tool waits while more entries than this are unshipped. It bounds memory, and still keeps all workers
 // busy.
-constexpr size_t max_backlog_entries = 50'000;
+constexpr size_t max_backlog_entries = 30'000;
 
 // ---- Failures while shipping (ship/retry_queue, ship/repairer) ----
 
@@ -138,6 +139,9 @@ constexpr unsigned max_repairs_per_drain = 5;
 
 // The manifest is synced this often. It bounds both the load on the target and the age of `canny status`.
 constexpr Duration progress_report_interval = 1s;
+// The output records are written afresh once they exceed twice the number of outputs by this many. A lower
+// number saves space on the target, but rewrites the records more often.
+constexpr uint64_t max_outdated_records = 4096;
 
 // ---- Reading the target ahead of the writer (tree/original_loader, tree/lookup_prefetcher) ----
 

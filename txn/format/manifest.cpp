@@ -18,6 +18,7 @@
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/format/output_log.hpp"
 
 namespace canny {
 namespace {
@@ -193,6 +194,11 @@ Manifest::Manifest(OpenTarget& target, std::string id, Directory directory, Mani
       name_(std::move(name)),
       state_(name_.state) {}
 
+void Manifest::in_directory(const std::function<void(const Directory&)>& action) {
+  const MutexLock lock(file_mutex_);
+  action(directory_);
+}
+
 ManifestContents Manifest::read(WithOutputs with_outputs) {
   const MutexLock lock(file_mutex_);
   std::string bytes;
@@ -201,6 +207,7 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
   try {
     ManifestContents contents = decode_manifest(bytes, with_outputs);
     require_records_for_state(contents, state(), id_);
+    retry_transient(target_.options(), [&] { add_output_log(directory_, with_outputs, contents); });
     length_ = contents.length;
     if (contents.header) header_ = *contents.header;
     undo_history_ = contents.undo_history;
@@ -210,6 +217,8 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
       append(upgrade_);
     }
     return contents;
+  } catch (const IoError&) {
+    throw;
   } catch (const Error& error) {
     const Path path = target_.options().path / manifest_directory_name(id_);
     throw Error(ErrorKind::bad_data,

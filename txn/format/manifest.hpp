@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -66,8 +67,11 @@ class Manifest : Immovable {
   // directory, except during recreate().
   [[nodiscard]] const Directory& directory() const { return directory_; }
 
-  // Reads the whole file. Throws an Error with ErrorKind::bad_data if the manifest is damaged, or lacks a
-  // record that its state needs.
+  // Runs an action on that directory. Any thread may call this at any time.
+  void in_directory(const std::function<void(const Directory&)>& action);
+
+  // Reads the whole file, and the output log if there is one. Throws an Error with ErrorKind::bad_data if the
+  // manifest is damaged, or lacks a record that its state needs.
   ManifestContents read(WithOutputs with_outputs);
 
   // Renames the manifest to this state, with this process as its owner, and syncs the rename. After a

@@ -18,6 +18,7 @@ enum RecordType : uint8_t {
   header_record = 'H',
   directory_record = 'D',
   output_record = 'O',
+  output_log_record = 'L',
   progress_record = 'G',
   changes_record = 'C',
   plan_record = 'P',
@@ -70,6 +71,11 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
     case output_record:
       if (with_outputs == WithOutputs::yes) add_output(payload.take<OutputRecord>(), contents);
       break;
+    case output_log_record:
+      contents.outputs.clear();
+      contents.output_log = payload.take<std::string>();
+      Decoder::require(contents.output_log.empty() || is_path_component(contents.output_log));
+      break;
     case progress_record: contents.progress = payload.take<ProgressRecord>(); break;
     case changes_record: contents.changes.emplace(payload.take<Plan>()).validate(contents.header->id); break;
     case plan_record:
@@ -107,6 +113,10 @@ void encode_changes(const Plan& changes, std::string& bytes) { append_frame(byte
 void encode_plan(const Plan& plan, std::string& bytes) { append_frame(bytes, plan_record, plan); }
 void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {
   append_frame(bytes, undo_record, changes);
+}
+
+void encode_output_log(const std::string& name, std::string& bytes) {
+  append_frame(bytes, output_log_record, name);
 }
 
 void encode_sync_marker(uint64_t offset, std::string& bytes) {

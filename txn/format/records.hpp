@@ -89,6 +89,9 @@ void encode_changes(const Plan& changes, std::string& bytes);
 void encode_plan(const Plan& plan, std::string& bytes);
 // This record says how that attempt and its undo have changed the times of old files.
 void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes);
+// This record cancels all earlier output records. The outputs are now in the output log of this name, or in
+// the manifest's later records if the name is empty.
+void encode_output_log(const std::string& name, std::string& bytes);
 // This record is stored at `offset`. It says that all earlier bytes had been synced when it was written.
 void encode_sync_marker(uint64_t offset, std::string& bytes);
 
@@ -104,6 +107,7 @@ struct ManifestContents {
   std::optional<ManifestHeader> header;  // This is empty if the writer died before its first sync.
   std::map<InodeId, DirectoryRecord> directories;
   std::map<InodeId, OutputRecord> outputs;
+  std::string output_log;  // This is the name of the output log, if one is in use.
   ProgressRecord progress;
   std::string reason;
   std::optional<ConflictRecord> conflict;

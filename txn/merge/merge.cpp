@@ -152,11 +152,11 @@ class Merger {
   [[nodiscard]] bool is_same_removal(const Inode& theirs, const Inode* ours) REQUIRES(tree_mutex) {
     const auto name_still_exists = [&](const Dentry* name) REQUIRES(tree_mutex) {
       const Inode* directory = import_.counterpart(*name->directory);
-      return directory != nullptr && ChangeTree::find_name(*directory, name->text) != nullptr;
+      return directory != nullptr && directory->dir->has_child(name->text);
     };
     // If this part has also put a new entry under the name, apply_addition() reports the conflict instead.
     const auto was_rewritten = [&](const Dentry* name) REQUIRES(tree_mutex) {
-      return name_still_exists(name) && ChangeTree::find_name(*name->directory, name->text) == nullptr;
+      return name_still_exists(name) && !name->directory->dir->has_child(name->text);
     };
     if (ours == nullptr || !still_exists(*ours))
       return !still_exists(theirs) && std::ranges::none_of(removed_names_[&theirs], was_rewritten);
@@ -189,7 +189,7 @@ class Merger {
         directory != nullptr ? context_.loader.find(lock_, *directory, change.name->text) : nullptr;
     if (name == nullptr || name->inode != &inode) return;
     const bool is_removed_directory = inode.dir && change.name->inode->names == nullptr;
-    if (inode.change.is_direct || (is_removed_directory && !inode.dir->children.empty())) {
+    if (inode.change.is_direct || (is_removed_directory && inode.dir->has_children())) {
       report_conflict(ChangeTree::path_of(inode), "removed");
       return;
     }

@@ -54,7 +54,7 @@ class BaseLoader {
 
   void run() REQUIRES(tree_mutex) {
     tree_.started = base_.started;
-    while (tree_.next_id() < base_.next_id()) tree_.reserve_id();
+    tree_.reserve_ids_below(base_.next_id());
     base_.for_each([&](const Inode& theirs) REQUIRES(tree_mutex) {
       // A removed directory is needed too, because entries that are still in use may be stored below it.
       const bool is_needed = theirs.dir || ((theirs.committed_name() != nullptr || has_hard_links(theirs)) &&
@@ -95,14 +95,13 @@ class BaseLoader {
 
   void connect(const Inode& theirs, Inode& ours) REQUIRES(tree_mutex) {
     for (const Dentry* name = theirs.names; name != nullptr; name = name->next) {
-      if (!name->is_temp) ChangeTree::add_old_name(tree_.get(name->directory->id), name->text, ours);
+      if (!name->is_temp) tree_.add_old_name(tree_.get(name->directory->id), name->text, ours);
     }
     if (has_hard_links(theirs)) context_.loader.register_links(ours, device_);
     if (ours.names == nullptr) {
       // An inode counts as old only if it has an original dentry. This one gets a hidden name, which a merge
       // ignores.
-      Dentry& original =
-          ChangeTree::add_old_name(tree_.root(), slot_name(transaction_, ours.id), ours, !ours.dir);
+      Dentry& original = tree_.add_old_name(tree_.root(), slot_name(transaction_, ours.id), ours, !ours.dir);
       if (ours.dir) tree_.forget_name(original);
     }
     const bool is_whole_copy = !theirs.is_old() || (theirs.change.is_edited && theirs.will_be_replaced());

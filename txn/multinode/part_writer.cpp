@@ -100,7 +100,7 @@ void PartWriter::discard() {
   {
     TreeLock lock(context_->tree);
     shipper_->stop(lock);
-    context_->tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
+    context_->tree.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
       add(inode.staging.location);
       if (inode.staging.pending_rename) add(*inode.staging.pending_rename);
     });

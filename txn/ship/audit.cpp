@@ -45,7 +45,7 @@ std::array<const StagedLocation*, 2> possible_locations(const Inode& inode) REQU
 
 Directories staging_directories(const ChangeTree& tree) REQUIRES(tree_mutex) {
   Directories directories;
-  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
+  tree.inspect_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (inode.schedule.is_busy) return;
     for (const StagedLocation* location : possible_locations(inode)) {
       if (location == nullptr) continue;
@@ -64,12 +64,13 @@ std::vector<StagedName> expected_names(ChangeTree& tree, InodeId directory,
   const TreeLock lock(tree);
   std::vector<StagedName> names;
   for (const InodeId id : inodes) {
-    const Inode* inode = tree.find(id);
-    if (inode == nullptr || inode->schedule.is_busy) continue;
-    for (const StagedLocation* location : possible_locations(*inode)) {
-      if (location != nullptr && location->directory->id == directory)
-        names.push_back({id, location->name, inode->staging.pending_rename != nullptr});
-    }
+    tree.inspect(id, [&](const Inode& inode) REQUIRES(tree_mutex) {
+      if (inode.schedule.is_busy) return;
+      for (const StagedLocation* location : possible_locations(inode)) {
+        if (location != nullptr && location->directory->id == directory)
+          names.push_back({id, location->name, inode.staging.pending_rename != nullptr});
+      }
+    });
   }
   return names;
 }
@@ -190,7 +191,7 @@ std::vector<InodeId> inodes_in_lost_directories(const ChangeTree& tree, const Di
   std::vector<InodeId> inodes;
   const auto is_lost = [&](const StagedLocation* location)
                            REQUIRES(tree_mutex) { return is_in_lost_directory(location, directories); };
-  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
+  tree.inspect_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (!inode.schedule.is_busy && std::ranges::any_of(possible_locations(inode), is_lost))
       inodes.push_back(inode.id);
   });

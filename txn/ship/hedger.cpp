@@ -169,7 +169,7 @@ void Hedger::cancel(Inode& inode) {
 
 void Hedger::cancel_all() {
   if (hedges_ == 0) return;
-  context_.tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+  context_.tree.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
     if (inode.names != nullptr) cancel(inode);
   });
 }

@@ -16,7 +16,9 @@ using namespace std::chrono_literals;
 OutputKind kind_of(const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) {
   if (inode.is_old() && !name.is_original) {
     const Dentry* original = inode.original.dentry;
-    if (ChangeTree::find_name(*original->directory, original->text) != original) return OutputKind::moved;
+    const DentryMap& siblings = original->directory->dir->unpacked;
+    const auto found = siblings.find(original->text);
+    if (found == siblings.end() || &found->second != original) return OutputKind::moved;
   }
   const bool name_existed = name.is_original || name.directory->dir->removed.contains(name.text);
   return name_existed ? OutputKind::changed : OutputKind::added;
@@ -55,19 +57,31 @@ void ManifestWriter::report_until_stopped(const std::function<Statistics()>& sta
   const auto should_stop = [&]() REQUIRES(reporter_mutex_) { return should_stop_; };
   Statistics logged;
   MutexLock lock(reporter_mutex_);
-  while (!stop_requested_.wait_for(lock, tuning::progress_report_interval, should_stop)) {
+  for (bool is_last = false; !is_last;) {
+    is_last = stop_requested_.wait_for(lock, tuning::progress_report_interval, should_stop);
     try {
-      if (const Statistics now = statistics(); now != logged) {
-        logged = now;
-        std::string bytes;
-        encode(ProgressRecord{Timestamp::now(), logged}, bytes);
-        manifest_.append(bytes);
-      }
-      manifest_.sync();
+      const Statistics now = is_last ? logged : statistics();
+      report(now, now != std::exchange(logged, now), is_last);
     } catch (const std::exception& error) {
       log::debug("{}", error.what());
     }
   }
+}
+
+// At the end, the caller of stop_reporting() decides whether the manifest is synced.
+void ManifestWriter::report(const Statistics& statistics, bool has_changed, bool is_last) {
+  std::string progress;
+  encode(ProgressRecord{Timestamp::now(), statistics}, progress);
+  {
+    TreeLock lock(tree_);
+    if (is_last && !sink_.uses_output_log()) return;
+    if (has_changed) sink_.add(progress);
+    sink_.flush(lock, [&]() REQUIRES(tree_mutex) {
+      sink_.add(encode_directories() + progress);
+      append_staged();
+    });
+  }
+  if (!is_last) manifest_.sync();
 }
 
 void ManifestWriter::stop_reporting() {
@@ -82,6 +96,7 @@ void ManifestWriter::stop_reporting() {
 
 // Logs an old directory and those of its ancestors that have no record yet.
 void ManifestWriter::log_path(Inode& directory) {
+  tree_.mark_touched(directory);
   std::vector<Inode*> unlogged;
   for (Inode* at = &directory; at->is_old() && !at->dir->manifest.is_logged;
        at = at->current_location().directory)
@@ -95,7 +110,7 @@ void ManifestWriter::log_path(Inode& directory) {
     directories_[inode.id] = {inode.id, location.directory->id, location.name};
     encode(directories_[inode.id], bytes);
   }
-  manifest_.append(bytes);
+  sink_.add_directories(bytes);
 }
 
 void ManifestWriter::log_staging_directory(TreeLock& lock, Inode& directory) {
@@ -123,8 +138,14 @@ void ManifestWriter::restore_manifest(TreeLock& lock) {
   log::warning("something has deleted the manifest of transaction {}; canny writes it again", transaction());
   if (presence == ManifestPresence::missing) is_ownership_in_doubt_ = true;
   without_lock(lock, [&] { manifest_.recreate(); });
+  manifest_.append(encode_directories());
+  record_staged();
+  const TreeUnlock unlocked(lock);
+  manifest_.sync();
+}
 
-  // A directory's record must come after its parent's record.
+// A directory's record must come after its parent's record.
+std::string ManifestWriter::encode_directories() const {
   std::string bytes;
   std::set<InodeId> written{root_inode};
   for (const auto& [id, record] : directories_) {
@@ -132,14 +153,16 @@ void ManifestWriter::restore_manifest(TreeLock& lock) {
     for (InodeId at = id; written.insert(at).second; at = directories_.at(at).parent) chain.push_back(at);
     for (; !chain.empty(); chain.pop_back()) encode(directories_.at(chain.back()), bytes);
   }
-  manifest_.append(bytes);
-  record_staged();
-  const TreeUnlock unlocked(lock);
-  manifest_.sync();
+  return bytes;
 }
 
 void ManifestWriter::record_staged() {
-  tree_.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+  sink_.restart_in_manifest();
+  append_staged();
+}
+
+void ManifestWriter::append_staged() {
+  tree_.inspect_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
     if (inode.staging.location && !inode.staging.may_not_exist) append_record_of(inode);
   });
 }
@@ -148,7 +171,7 @@ void ManifestWriter::append(const OutputRecord& output, const Dentry& name) {
   log_path(*name.directory);
   std::string bytes;
   encode(output, bytes);
-  manifest_.append(bytes);
+  sink_.add(bytes);
 }
 
 void ManifestWriter::record(Inode& inode) {
@@ -156,7 +179,7 @@ void ManifestWriter::record(Inode& inode) {
   append_record_of(inode);
 }
 
-void ManifestWriter::append_record_of(Inode& inode) {
+void ManifestWriter::append_record_of(const Inode& inode) {
   const Dentry* name = inode.committed_name();
   if (name != nullptr && inode.staging.location) {
     log_path(*inode.staging.location.directory);
@@ -172,15 +195,16 @@ void ManifestWriter::append_record_of(Inode& inode) {
   }
   std::string bytes;
   encode(record, bytes);
-  manifest_.append(bytes);
+  sink_.add(bytes);
 }
 
 void ManifestWriter::record_changes_without_data() {
+  if (sink_.uses_output_log()) record_staged();
   std::string cancellations;
   for (const InodeId id : ids_without_data_) encode(OutputRecord{.id = id}, cancellations);
   ids_without_data_.clear();
   manifest_.append(cancellations);
-  for_each_output([&](OutputRecord record, const Dentry& name) REQUIRES(tree_mutex) {
+  const Visitor record_if_needed = [&](OutputRecord record, const Dentry& name) REQUIRES(tree_mutex) {
     const Inode& inode = *name.inode;
     if (record.staged_in != no_inode && inode.references.writers == 0 && !inode.transfer_stats.was_hedged)
       return;
@@ -191,38 +215,38 @@ void ManifestWriter::record_changes_without_data() {
     }
     record.complete = true;
     append(record, name);
-  });
+  };
+  tree_.for_each_touched([&](const Inode& inode)
+                             REQUIRES(tree_mutex) { visit_outputs_of(inode, record_if_needed); });
 }
 
-void ManifestWriter::for_each_output(const Visitor& visit) const {
-  tree_.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
-    for (const Dentry* name = inode.names; name != nullptr && !inode.change.is_direct; name = name->next) {
-      const bool is_changed =
-          !name->is_original || inode.change.is_edited || !inode.dirty_attributes().empty();
-      if (is_changed && !name->is_temp && (inode.is_old() || inode.staging.location))
-        visit(record_of(inode, *name), *name);
-    }
-    if (!inode.dir) return;
-    for (const auto& [text, name] : inode.dir->removed) {
-      if (inode.dir->children.contains(text) ||
-          (name.inode->names != nullptr && !name.inode->names->is_original))
-        continue;
-      const Attributes& original = *name.inode->original.attributes;
-      visit({.parent = inode.id,
-             .name = text,
-             .kind = OutputKind::removed,
-             .mode = original.mode,
-             .size = original.is_file() ? original.size : 0,
-             .complete = true},
-            name);
-    }
-  });
+// Visits the changed names of an inode, and the names that were removed from it if it is a directory.
+void ManifestWriter::visit_outputs_of(const Inode& inode, const Visitor& visit) {
+  for (const Dentry* name = inode.names; name != nullptr && !inode.change.is_direct; name = name->next) {
+    const bool is_changed = !name->is_original || inode.change.is_edited || !inode.dirty_attributes().empty();
+    if (is_changed && !name->is_temp && (inode.is_old() || inode.staging.location))
+      visit(record_of(inode, *name), *name);
+  }
+  if (!inode.dir) return;
+  for (const auto& [text, name] : inode.dir->removed) {
+    if (inode.dir->has_child(text) || (name.inode->names != nullptr && !name.inode->names->is_original))
+      continue;
+    const Attributes& original = *name.inode->original.attributes;
+    visit({.parent = inode.id,
+           .name = text,
+           .kind = OutputKind::removed,
+           .mode = original.mode,
+           .size = original.is_file() ? original.size : 0,
+           .complete = true},
+          name);
+  }
 }
 
 void ManifestWriter::visit_outputs(const OutputVisitor& visit) const {
-  for_each_output([&](const OutputRecord& record, const Dentry& name) REQUIRES(tree_mutex) {
+  const Visitor convert = [&](const OutputRecord& record, const Dentry& name) REQUIRES(tree_mutex) {
     visit(output_of(record, ChangeTree::path_of(*name.directory, name.text)));
-  });
+  };
+  tree_.inspect_touched([&](const Inode& inode) REQUIRES(tree_mutex) { visit_outputs_of(inode, convert); });
 }
 
 }  // namespace canny

@@ -11,13 +11,15 @@
 
 #include "txn/base/mutex.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/ship/record_sink.hpp"
 #include "txn/tree/change_tree.hpp"
 
 namespace canny {
 
 class ManifestWriter : Immovable {
  public:
-  ManifestWriter(ChangeTree& tree, Manifest& manifest) : tree_(tree), manifest_(manifest) {}
+  ManifestWriter(ChangeTree& tree, Manifest& manifest)
+      : tree_(tree), manifest_(manifest), sink_(tree, manifest) {}
   ~ManifestWriter() { stop_reporting(); }
 
   [[nodiscard]] const std::string& transaction() const { return manifest_.id(); }
@@ -39,9 +41,11 @@ class ManifestWriter : Immovable {
   // These three append records, which become durable at the next sync.
   // Records where the inode's staged copy is, or that it has none.
   void record(Inode& inode) REQUIRES(tree_mutex);
-  // Records every staged copy again.
+  // Records every staged copy again, in the manifest itself.
   void record_staged() REQUIRES(tree_mutex);
-  // Records the changes that ship no data: extra hard links, renames and removals. Call this after a drain.
+  // Records the changes that ship no data: extra hard links, renames and removals. Call this after a drain
+  // and after stop_reporting(). The manifest itself then has all records, so that no commit depends on the
+  // output log.
   void record_changes_without_data() REQUIRES(tree_mutex);
 
   void visit_outputs(const OutputVisitor& visit) const REQUIRES(tree_mutex);
@@ -54,13 +58,17 @@ class ManifestWriter : Immovable {
   using Visitor = std::function<void(OutputRecord, const Dentry&)>;
 
   void report_until_stopped(const std::function<Statistics()>& statistics);
-  void for_each_output(const Visitor& visit) const REQUIRES(tree_mutex);
+  void report(const Statistics& statistics, bool has_changed, bool is_last);
+  static void visit_outputs_of(const Inode& inode, const Visitor& visit) REQUIRES(tree_mutex);
+  [[nodiscard]] std::string encode_directories() const REQUIRES(tree_mutex);
+  void append_staged() REQUIRES(tree_mutex);
   void log_path(Inode& directory) REQUIRES(tree_mutex);
-  void append_record_of(Inode& inode) REQUIRES(tree_mutex);
+  void append_record_of(const Inode& inode) REQUIRES(tree_mutex);
   void append(const OutputRecord& output, const Dentry& name) REQUIRES(tree_mutex);
 
   ChangeTree& tree_;
   Manifest& manifest_;
+  RecordSink sink_;
   const Clock::time_point began_ = Clock::now();
   std::map<InodeId, DirectoryRecord> directories_ GUARDED_BY(tree_mutex);
   // The last call of record_changes_without_data() used these ids. The next call cancels those records.

@@ -56,7 +56,7 @@ void NameOperations::vacate(Inode& inode, const StagedLocation& location) {
   const auto occupant = dir.staged.occupants.find(location.name);
   if (occupant != dir.staged.occupants.end() && occupant->second == &inode)
     dir.staged.occupants.erase(occupant);
-  if (const Dentry* name = ChangeTree::find_name(*location.directory, location.name))
+  if (const Dentry* name = context_.tree.find_name(*location.directory, location.name))
     scheduler_.wake(*name->inode);
   mark_for_sync(*location.directory);
 }

@@ -49,14 +49,28 @@ EntryDetails details_of(const Inode& old) REQUIRES(tree_mutex) {
           .expected_may_be_stale = !old.dir && !old.original.is_revalidated && !old.change.is_edited};
 }
 
+// Returns the output that the writer closed last, or null.
+const Inode* find_last_closed(const ChangeTree& tree) REQUIRES(tree_mutex) {
+  InodeId last = no_inode;
+  uint64_t highest = 0;
+  tree.inspect_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
+    const bool is_output = (!inode.is_old() || inode.change.is_edited) && inode.committed_name() != nullptr;
+    if (!is_output || inode.change.close_order <= highest) return;
+    last = inode.id;
+    highest = inode.change.close_order;
+  });
+  return tree.find(last);
+}
+
 class PlanBuilder {
  public:
   PlanBuilder(ChangeTree& tree, std::string_view transaction) : tree_(tree), transaction_(transaction) {}
 
   Plan run() REQUIRES(tree_mutex) {
-    tree_.for_each([&](const Inode& inode) REQUIRES(tree_mutex) { scan(inode); });
+    last_closed_ = find_last_closed(tree_);
+    tree_.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) { scan(inode); });
     index_of(tree_.root());
-    tree_.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
+    tree_.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
       if (inode.dir) {
         if (is_changed_directory(inode)) index_of(inode);
       } else if (inode.is_old()) {
@@ -83,9 +97,6 @@ class PlanBuilder {
       throw Error(ErrorKind::io,
                   "internal error: " + escape(ChangeTree::path_of(inode)) + " has not shipped");
     }
-    if (is_shipped && name != nullptr &&
-        inode.change.close_order > (last_closed_ != nullptr ? last_closed_->change.close_order : 0))
-      last_closed_ = &inode;
     if (!inode.dir) return;
     for (const auto& [text, removed] : inode.dir->removed) removed_names_[removed.inode].push_back(&removed);
   }
@@ -148,7 +159,7 @@ class PlanBuilder {
     PlanEntry entry{
         .type = inode.attributes.type(), .from = location_of(name), .is_recursive = name.is_recursive};
     if (!name.is_recursive && !inode.change.is_direct) entry.mutable_details() = details_of(inode);
-    const Dentry* replacement = ChangeTree::find_name(*name.directory, name.text);
+    const Dentry* replacement = tree_.find_name(*name.directory, name.text);
     if (new_name != nullptr) {
       entry.action = PlanAction::move;
       entry.to = location_of(*new_name);
@@ -297,7 +308,7 @@ class PlanBuilder {
 
 void convert_patches_to_replacements(TreeContext& context, TreeLock& lock) {
   size_t descriptors = spare_descriptors() / tuning::replacement_descriptor_divisor;
-  context.tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+  context.tree.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
     if (!inode.may_be_replaced() || descriptors == 0) return;
     const uint64_t kept = inode.content->bytes(RangeLocation::original);
     if (kept == 0 || kept > inode.original.attributes->size - kept) return;
@@ -320,7 +331,7 @@ void convert_patches_to_replacements(TreeContext& context, TreeLock& lock) {
 
 Plan build_plan(ChangeTree& tree, std::string_view transaction) {
   // Close the old files that are about to be replaced. NFS would keep an open file under a hidden name.
-  tree.for_each([](Inode& inode) REQUIRES(tree_mutex) {
+  tree.for_each_touched([](Inode& inode) REQUIRES(tree_mutex) {
     if (inode.will_be_replaced()) inode.content->evict({0, inode.attributes.size});
   });
   return PlanBuilder(tree, transaction).run();

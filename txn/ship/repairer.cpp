@@ -90,7 +90,7 @@ std::vector<InodeId> Repairer::restage_unmovable_directories() {
   unmovable_.clear();
   for (size_t i = 0; i < restaged.size(); ++i) {
     Inode& directory = tree.get(restaged[i]);
-    for (const auto& [text, name] : directory.dir->children) {
+    for (const auto& [text, name] : directory.dir->unpacked) {
       if (name.inode->dir && name.inode->staging.location.directory == &directory)
         restaged.push_back(name.inode->id);
     }

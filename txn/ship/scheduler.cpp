@@ -73,7 +73,7 @@ void Scheduler::wake(const std::vector<InodeId>& ids) {
 }
 
 void Scheduler::wake_all() {
-  tree_.for_each([&](Inode& inode) REQUIRES(tree_mutex) { wake(inode); });
+  tree_.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) { wake(inode); });
 }
 
 void Scheduler::wake_delayed(const std::vector<InodeId>& ids) {
@@ -136,6 +136,7 @@ void Scheduler::park(Inode& inode) {
     // The writer has moved or removed all entries that waited for this directory, and that woke them.
     if (const auto stale = waiters_.extract(inode.id)) waiter_count_ -= stale.mapped().size();
   }
+  tree_.pack_later(inode);
   tree_.free_if_unused(inode);
 }
 

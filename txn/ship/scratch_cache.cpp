@@ -8,7 +8,7 @@
 namespace canny {
 namespace {
 
-void evict(Inode& inode, Extent extent) REQUIRES(tree_mutex) {
+void evict(const ChangeTree& tree, Inode& inode, Extent extent) REQUIRES(tree_mutex) {
   if (!inode.content) return;
   FileContent& content = *inode.content;
   content.evict(extent);
@@ -16,6 +16,7 @@ void evict(Inode& inode, Extent extent) REQUIRES(tree_mutex) {
   const uint64_t size = inode.attributes.size;
   const bool is_all_staged = content.bytes(RangeLocation::staged) == size && content.staged_size == size;
   if (is_all_staged && !inode.is_old() && !has_unshipped_changes(inode)) inode.content.reset();
+  tree.pack_later(inode);
 }
 
 }  // namespace
@@ -45,7 +46,7 @@ BlockRef ScratchCache::try_to_store(TreeLock& lock, std::string_view& bytes) {
 
 void ScratchCache::evict_oldest() {
   const auto [id, extent] = shipped_.front();
-  if (Inode* inode = tree_.find(id)) evict(*inode, extent);
+  if (Inode* inode = tree_.find(id)) evict(tree_, *inode, extent);
   shipped_.pop_front();
 }
 
@@ -57,7 +58,7 @@ void ScratchCache::on_extent_shipped(Inode& inode, Extent extent) {
 
 // A tool never reads its output again.
 void ScratchCache::on_file_shipped(Inode& inode) {
-  if (tree_.options().writer == WriterKind::tool) evict(inode, {0, inode.attributes.size});
+  if (tree_.options().writer == WriterKind::tool) evict(tree_, inode, {0, inode.attributes.size});
 }
 
 }  // namespace canny

@@ -119,7 +119,7 @@ void Shipper::verify(TreeLock& lock, Clock::time_point waiting_since) {
 // After a drain, an output can have unshipped changes only if canny no longer has its bytes.
 void Shipper::throw_if_output_is_lost() const {
   std::vector<Problem> lost;
-  context_.tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
+  context_.tree.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
     const bool is_output = inode.is_old() ? inode.change.is_edited && inode.attributes.links > 0
                                           : inode.committed_name() != nullptr;
     if (!is_output || !has_unshipped_changes(inode)) return;

@@ -113,7 +113,7 @@ Path rescue_output(const ChangeTree& tree, const ManifestHeader& header, const S
 
 bool is_worth_saving(const ChangeTree& tree) {
   bool has_external_bytes = false;
-  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
+  tree.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) {
     const std::vector<FileRange> ranges = inode.content ? inode.content->all() : std::vector<FileRange>{};
     for (const FileRange& range : ranges)
       has_external_bytes =

@@ -188,7 +188,7 @@ Inode& directory_in(const ChangeTree& tree, InodeId id) REQUIRES(tree_mutex) {
 void restore_name(ChangeTree& tree, Inode& directory, Inode& inode, const DentryRecord& record,
                   bool is_removed) REQUIRES(tree_mutex) {
   Decoder::require(is_path_component(record.text) && (!record.is_original || inode.original.attributes));
-  Dentry& name = record.is_original ? ChangeTree::add_old_name(directory, record.text, inode, is_removed)
+  Dentry& name = record.is_original ? tree.add_old_name(directory, record.text, inode, is_removed)
                                     : tree.add_name(directory, record.text, inode);
   name.is_temp = record.is_temp;
   name.is_recursive = record.is_recursive;
@@ -265,8 +265,8 @@ void decode_snapshot(std::string_view bytes, std::string_view transaction, Chang
     return *frame;
   };
   const auto start = Decoder(next_frame().payload, version).take<StartRecord>();
-  Decoder::require(start.transaction == transaction && start.next_id <= UINT32_MAX);
-  while (tree.next_id() < start.next_id) tree.reserve_id();
+  Decoder::require(start.transaction == transaction && start.next_id <= INT64_MAX);
+  tree.reserve_ids_below(start.next_id);
 
   tree.started = start.started;
   std::vector<std::pair<Inode*, InodeRecord>> records;

@@ -12,12 +12,6 @@ namespace {
 // holds it exactly.
 constexpr uint64_t first_new_inode = uint64_t{1} << 48U;
 
-Dentry& insert(DentryMap& names, Inode& directory, std::string_view text, Inode& inode) {
-  auto& [key, name] = *names.try_emplace(std::string(text)).first;
-  name = {.directory = &directory, .text = key, .inode = &inode};
-  return name;
-}
-
 void attach(Dentry& name) REQUIRES(tree_mutex) {
   Dentry*& link = name.inode->names == nullptr ? name.inode->names : name.inode->names->next;
   name.next = link;
@@ -29,33 +23,8 @@ DentryMap::node_type detach(Dentry& name) REQUIRES(tree_mutex) {
   while (*link != &name) link = &(*link)->next;
   *link = name.next;
   name.next = nullptr;
-  DentryMap& names = name.directory->dir->children;
+  DentryMap& names = name.directory->dir->unpacked;
   return names.extract(names.find(name.text));
-}
-
-InodeTotals totals_of(const Inode& inode) REQUIRES(tree_mutex) {
-  InodeTotals totals;
-  if (inode.change.is_direct || inode.id == root_inode) return totals;
-  const Dentry* name = inode.committed_name();
-  if (name == nullptr) {
-    totals.is_removed =
-        inode.is_old() && inode.original.dentry->is_original &&
-        ChangeTree::find_name(*inode.original.dentry->directory, inode.original.dentry->text) == nullptr;
-    return totals;
-  }
-  if (inode.is_old()) {
-    const bool has_new_name = !name->is_original || (name->next != nullptr && !name->next->is_original);
-    totals.entries = inode.change.is_edited || has_new_name || !inode.dirty_attributes().empty() ? 1 : 0;
-  } else {
-    totals.entries = inode.is_directory() ? 1 : inode.attributes.links;
-  }
-  if (inode.content) {
-    totals.bytes = inode.content->data_bytes() - inode.content->bytes(RangeLocation::original);
-    totals.backlog_bytes = inode.content->bytes(RangeLocation::local);
-  } else if (inode.is_file() && !inode.is_old()) {
-    totals.bytes = inode.attributes.size;
-  }
-  return totals;
 }
 
 }  // namespace
@@ -70,12 +39,17 @@ ChangeTree::Operation::Operation(ChangeTree& tree, IfFrozen if_frozen) : lock(tr
 
 ChangeTree::Operation::~Operation() {
   --tree_.operations_;
-  if (tree_.operations_ == 0 && tree_.is_frozen_) tree_.notify_waiters();
+  if (tree_.operations_ > 0) return;
+  if (tree_.is_frozen_) {
+    tree_.notify_waiters();
+  } else {
+    tree_.pack_idle_inodes();
+  }
 }
 
-ChangeTree::ChangeTree(const Attributes& root, const TransactionOptions& options)
-    : options_(options), inodes_(root_inode) {
+ChangeTree::ChangeTree(const Attributes& root, const TransactionOptions& options) : options_(options) {
   Inode& inode = add_inode(root.mode);
+  root_ = &inode;
   inode.attributes = root;
   inode.original.attributes = std::make_unique<Attributes>(root);
   inode.original.dentry = &root_origin_;
@@ -110,32 +84,63 @@ Inode& ChangeTree::directory(InodeId id) const {
   return inode;
 }
 
-void ChangeTree::for_each(const std::function<void(Inode&)>& visit) const {
-  for (InodeId id = root_inode; id < inodes_.size(); ++id) {
-    if (inodes_[id]) visit(*inodes_[id]);
+void ChangeTree::mark_touched(Inode& inode) {
+  if (inode.change.is_touched) return;
+  for (std::vector<Inode*> left{&inode}; !left.empty();) {
+    Inode& next = *left.back();
+    left.pop_back();
+    if (std::exchange(next.change.is_touched, true)) continue;
+    touched_.set(next.id, true);
+    for (const Dentry* name = next.names; name != nullptr; name = name->next) left.push_back(name->directory);
+    if (next.is_old() && next.id != root_inode) left.push_back(next.original.dentry->directory);
   }
 }
 
-InodeId ChangeTree::reserve_id() {
-  inodes_.emplace_back();
-  return inodes_.size() - 1;
+// Entries that the checkpoint did not publish, such as temporary files, stay touched.
+void ChangeTree::reset_touched() {
+  std::vector<Inode*> unpublished{root_};
+  for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
+    inode.change.is_touched = false;
+    if (!inode.is_old()) unpublished.push_back(&inode);
+    pack_later(inode);
+  });
+  touched_ = {};
+  for (Inode* inode : unpublished) mark_touched(*inode);
 }
 
-Inode& ChangeTree::add_inode(uint32_t mode, InodeId id) {
-  if (id == no_inode) id = reserve_id();
-  if (id >= inodes_.size()) inodes_.resize(id + 1);
-  inodes_[id] = std::make_unique<Inode>();
-  Inode& inode = *inodes_[id];
+Inode& ChangeTree::allocate(uint32_t mode, InodeId id) {
+  reserve_ids_below(id + 1);
+  inodes_.set(id, std::make_unique<Inode>());
+  Inode& inode = *inodes_.find(id);
   inode.id = id;
   inode.attributes = {.inode_number = first_new_inode + id, .mode = mode};
   if (S_ISDIR(mode)) inode.dir = std::make_unique<DirectoryState>();
   return inode;
 }
 
+Inode& ChangeTree::add_inode(uint32_t mode, InodeId id) {
+  Inode& inode = allocate(mode, id == no_inode ? next_id_ : id);
+  mark_touched(inode);
+  return inode;
+}
+
+Inode& ChangeTree::add_old_inode(const Attributes& attributes) {
+  Inode& inode = allocate(attributes.mode, next_id_);
+  inode.attributes = attributes;
+  inode.original.attributes = std::make_unique<Attributes>(attributes);
+  return inode;
+}
+
+void ChangeTree::drop_old_inode(Inode& inode) {
+  while (inode.names != nullptr) detach(*inode.names);
+  inodes_.take(inode.id);
+}
+
 void ChangeTree::renumber(Inode& inode) {
   const InodeId old_id = inode.id;
   inode.id = reserve_id();
-  inodes_[inode.id] = std::move(inodes_[old_id]);
+  inodes_.set(inode.id, inodes_.take(old_id));
+  if (inode.change.is_touched) touched_.set(inode.id, true);
   Inode& stale = add_inode(inode.attributes.mode, old_id);
   stale.attributes = inode.attributes;
   stale.original.attributes = std::make_unique<Attributes>(*inode.original.attributes);
@@ -160,35 +165,41 @@ void ChangeTree::free_if_unused(Inode& inode) {
   if (inode.staging.location || inode.schedule.is_queued || inode.schedule.is_busy ||
       (inode.dir && inode.dir->sharding.shard_of != nullptr))
     return;
-  inodes_[inode.id].reset();
+  touched_.take(inode.id);
+  inodes_.take(inode.id);
 }
 
-Dentry* ChangeTree::find_name(const Inode& directory, std::string_view text) {
-  const auto found = directory.dir->children.find(text);
-  return found == directory.dir->children.end() ? nullptr : &found->second;
+Dentry& ChangeTree::insert_name(DentryMap& names, Inode& directory, std::string_view text, Inode& inode) {
+  auto& [key, name] = *names.try_emplace(std::string(text)).first;
+  name = {.directory = &directory, .text = key, .inode = &inode};
+  return name;
 }
 
 Dentry& ChangeTree::add_old_name(Inode& directory, std::string_view text, Inode& inode, bool is_removed) {
   Dentry& name =
-      insert(is_removed ? directory.dir->removed : directory.dir->children, directory, text, inode);
+      insert_name(is_removed ? directory.dir->removed : directory.dir->unpacked, directory, text, inode);
   name.is_original = true;
   if (!is_removed) attach(name);
   if (inode.original.dentry == nullptr) inode.original.dentry = &name;
+  if (inode.change.is_touched) mark_touched(directory);
   return name;
 }
 
 Dentry& ChangeTree::add_name(Inode& directory, std::string_view text, Inode& inode) {
+  mark_touched(directory);
+  mark_touched(inode);
   DirectoryState& dir = *directory.dir;
   const auto removed = dir.removed.find(text);
   Inode* const replaced = removed == dir.removed.end() ? nullptr : removed->second.inode;
-  Dentry& name = replaced == &inode ? dir.children.insert(dir.removed.extract(removed)).position->second
-                                    : insert(dir.children, directory, text, inode);
+  Dentry& name = replaced == &inode ? dir.unpacked.insert(dir.removed.extract(removed)).position->second
+                                    : insert_name(dir.unpacked, directory, text, inode);
   attach(name);
   if (replaced != nullptr) update_totals(*replaced);
   return name;
 }
 
 void ChangeTree::remove_name(Dentry& name) {
+  mark_touched(*name.inode);
   DirectoryState& dir = *name.directory->dir;
   const StagedLocation& location = name.inode->staging.location;
   if (location.directory == name.directory && location.name == name.text)
@@ -203,12 +214,14 @@ void ChangeTree::remove_name(Dentry& name) {
 }
 
 void ChangeTree::forget_name(Dentry& name) {
+  mark_touched(*name.inode);
   name.is_original = false;
   forgotten_.push_back(detach(name));
 }
 
 void ChangeTree::mark_changed(Inode& inode) {
   inode.change.sequence = ++change_count;
+  mark_touched(inode);
   notify_listener(inode);
 }
 
@@ -223,6 +236,30 @@ void ChangeTree::notify_listener(Inode& inode) {
   }
   update_totals(inode);
   listener_->on_changed(inode);
+}
+
+InodeTotals ChangeTree::totals_of(const Inode& inode) {
+  InodeTotals totals;
+  if (inode.change.is_direct || inode.id == root_inode) return totals;
+  const Dentry* name = inode.committed_name();
+  if (name == nullptr) {
+    totals.is_removed = inode.is_old() && inode.original.dentry->is_original &&
+                        !inode.original.dentry->directory->dir->has_child(inode.original.dentry->text);
+    return totals;
+  }
+  if (inode.is_old()) {
+    const bool has_new_name = !name->is_original || (name->next != nullptr && !name->next->is_original);
+    totals.entries = inode.change.is_edited || has_new_name || !inode.dirty_attributes().empty() ? 1 : 0;
+  } else {
+    totals.entries = inode.is_directory() ? 1 : inode.attributes.links;
+  }
+  if (inode.content) {
+    totals.bytes = inode.content->data_bytes() - inode.content->bytes(RangeLocation::original);
+    totals.backlog_bytes = inode.content->bytes(RangeLocation::local);
+  } else if (inode.is_file() && !inode.is_old()) {
+    totals.bytes = inode.attributes.size;
+  }
+  return totals;
 }
 
 void ChangeTree::update_totals(Inode& inode) {

@@ -68,7 +68,7 @@ void make_old(TreeContext& context, Inode& directory, const Attributes& made) RE
   directory.original.dentry = &name;
   directory.dir->manifest.is_logged = false;
   context.tree.mark_changed(directory);
-  for (const auto& [child, entry] : directory.dir->children) context.tree.mark_changed(*entry.inode);
+  for (const auto& [child, entry] : context.tree.children(directory)) context.tree.mark_changed(*entry.inode);
 }
 
 // The directory stays after a rollback, so it cannot wait for the commit to get its owner. If the name
@@ -226,7 +226,7 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
             : parent->open_file(std::string(name), O_WRONLY | O_CREAT, permissions).metadata().stat();
   }
   context.tree.direct_changes.note_created(path_on_target(directory, name));
-  Dentry* const found = ChangeTree::find_name(directory, name);
+  Dentry* const found = context.tree.find_name(directory, name);
   return (found != nullptr ? *found : context.loader.add_entry(directory, name, attributes)).inode;
 }
 
@@ -278,7 +278,7 @@ void unlink(TreeContext& context, TreeLock& lock, Dentry& name) {
 void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory, std::string_view new_name) {
   Inode& inode = *name.inode;
   const auto is_free = [&]() REQUIRES(tree_mutex) {
-    const Dentry* existing = ChangeTree::find_name(directory, new_name);
+    const Dentry* existing = context.tree.find_name(directory, new_name);
     return existing != nullptr ? existing->inode->change.is_direct
                                : !directory.dir->removed.contains(new_name);
   };
@@ -292,13 +292,13 @@ void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory
     parent.rename(text, *destination, std::string(new_name));
   });
   context.tree.direct_changes.note_removed(path_on_target(inode));
-  if (Dentry* existing = ChangeTree::find_name(directory, new_name)) {
+  if (Dentry* existing = context.tree.find_name(directory, new_name)) {
     note_change(context, *existing->inode);
     context.tree.forget_name(*existing);
   }
   context.tree.direct_changes.note_created(path_on_target(directory, new_name));
   if (inode.names != nullptr) context.tree.forget_name(*inode.names);
-  inode.original.dentry = &ChangeTree::add_old_name(directory, new_name, inode);
+  inode.original.dentry = &context.tree.add_old_name(directory, new_name, inode);
 }
 
 }  // namespace canny::direct

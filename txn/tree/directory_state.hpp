@@ -10,6 +10,7 @@
 
 #include "txn/base/basics.hpp"
 #include "txn/tree/dentry.hpp"
+#include "txn/tree/packed_inode.hpp"
 
 namespace canny {
 
@@ -73,8 +74,10 @@ struct ManifestLogState {
 };
 
 struct DirectoryState {
-  // ChangeTree owns these two maps.
-  DentryMap children;
+  // ChangeTree owns these three. Each known entry is in one of the first two, so use ChangeTree::find_name()
+  // and ChangeTree::children(), which unpack entries as needed.
+  DentryMap unpacked;
+  PackedInodes packed;
   DentryMap removed;  // The writer has removed or renamed these original entries.
 
   // The writer set the directory's mtime before a checkpoint, and has added or removed no entry since.
@@ -86,6 +89,11 @@ struct DirectoryState {
   StagedChildren staged;
   DirectoryShards sharding;
   ManifestLogState manifest;
+
+  [[nodiscard]] bool has_children() const { return !unpacked.empty() || !packed.empty(); }
+  [[nodiscard]] bool has_child(std::string_view name) const {
+    return unpacked.contains(name) || packed.contains(name);
+  }
 };
 
 }  // namespace canny

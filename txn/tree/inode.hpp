@@ -25,6 +25,7 @@ struct OriginalState {
   std::unique_ptr<Attributes> attributes;
   bool is_revalidated = false;  // The attributes are known not to be stale ones from the client's cache.
   bool was_refreshed = false;   // The inode replaces one whose file changed while the job was running.
+  bool is_linked = false;       // OriginalLoader's table of hard links points to the inode.
 };
 
 // These are the attributes that must be set on the target. The file system chooses the others.
@@ -45,11 +46,13 @@ struct ChangeState {
   bool is_edited = false;        // The writer has changed the bytes of this old file.
   bool was_overwritten = false;  // The file was changed, or opened for writing, other than to append.
   bool is_direct = false;        // Changes to the file bypass the transaction.
+  bool is_touched = false;       // See ChangeTree::for_each_touched().
 };
 
 // Workspace and OpenFile own this.
 struct ReferenceCounts {
-  uint64_t pins = 0;  // The kernel's lookups and each InodePin keep the inode from being freed.
+  uint64_t pins = 0;      // The kernel's lookups and each InodePin keep the inode from being freed.
+  uint32_t pointers = 0;  // This counts only the InodePins, which also keep the inode from being packed.
   uint32_t opens = 0;
   uint32_t writers = 0;
   uint32_t overwriters = 0;  // This counts the writers that did not open the file only to append.
@@ -91,8 +94,8 @@ struct RareFields {
   StagedLocation base_location;
 };
 
-// The test that extracts a million entries limits the size of this struct. Put a new field in RareFields
-// unless most inodes need it.
+// Put a new field in RareFields unless most inodes need it. PackedInode must either store the field, or
+// refuse an inode that uses it.
 struct Inode {
   InodeId id = no_inode;
   Attributes attributes GUARDED_BY(tree_mutex);  // These are the attributes that the writer sees.

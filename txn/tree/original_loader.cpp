@@ -16,7 +16,7 @@ namespace canny {
 namespace {
 
 bool is_known(const DirectoryState& dir, std::string_view text) {
-  return dir.children.contains(text) || dir.removed.contains(text);
+  return dir.has_child(text) || dir.removed.contains(text);
 }
 
 // A listing answers all later lookups, so list the directory once the misses have cost about as much as a
@@ -37,11 +37,9 @@ Dentry& OriginalLoader::add_entry(Inode& directory, std::string_view text, const
   const bool is_linked = !attributes.is_directory() && attributes.links > 1 && !is_direct_file;
   const std::pair identity(directory.original.attributes->device, attributes.inode_number);
   if (const auto other = linked_.find(identity); other != linked_.end() && !attributes.is_directory()) {
-    return ChangeTree::add_old_name(directory, text, *other->second);
+    return tree_.add_old_name(directory, text, *other->second);
   }
-  Inode& inode = tree_.add_inode(attributes.mode);
-  inode.attributes = attributes;
-  inode.original.attributes = std::make_unique<Attributes>(attributes);
+  Inode& inode = tree_.add_old_inode(attributes);
   inode.change.is_direct = is_direct_file;
   if (const auto earlier =
           refreshed_.empty() ? refreshed_.end() : refreshed_.find({directory.id, std::string(text)});
@@ -50,14 +48,19 @@ Dentry& OriginalLoader::add_entry(Inode& directory, std::string_view text, const
     if (earlier->second) inode.rare_fields().first_seen = earlier->second;
     refreshed_.erase(earlier);
   }
-  if (is_linked) linked_[identity] = &inode;
-  return ChangeTree::add_old_name(directory, text, inode);
+  if (is_linked) register_links(inode, identity.first);
+  return tree_.add_old_name(directory, text, inode);
 }
 
-void OriginalLoader::forget_links(const Inode& inode) {
-  if (inode.original.attributes->links > 1)
-    linked_.erase({inode.original.dentry->directory->original.attributes->device,
-                   inode.original.attributes->inode_number});
+void OriginalLoader::register_links(Inode& inode, uint64_t device) {
+  linked_[{device, inode.original.attributes->inode_number}] = &inode;
+  inode.original.is_linked = true;
+  link_keys_[&inode] = {device, inode.original.attributes->inode_number};
+}
+
+void OriginalLoader::forget_links(Inode& inode) {
+  if (const auto key = link_keys_.extract(&inode)) linked_.erase(key.mapped());
+  inode.original.is_linked = false;
 }
 
 void OriginalLoader::refresh(Inode& inode, const std::shared_ptr<const Attributes>& first_seen) {
@@ -90,7 +93,7 @@ void OriginalLoader::revalidate(TreeLock& lock, Inode& directory) {
 Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view text) {
   if (text.size() > NAME_MAX) throw IoError(ENAMETOOLONG, "look at", ChangeTree::path_of(directory, text));
   DirectoryState& dir = *directory.dir;
-  if (Dentry* name = ChangeTree::find_name(directory, text)) return name;
+  if (Dentry* name = tree_.find_name(directory, text)) return name;
   if (!directory.is_old() || dir.removed.contains(text) || is_hidden_name(text)) return nullptr;
 
   if (!dir.lookup.is_listed) revalidate(lock, directory);
@@ -104,7 +107,7 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   }
   const bool is_absent =
       dir.lookup.is_listed ? !dir.lookup.unfetched.contains(text) : dir.lookup.absent.contains(text);
-  if (is_absent && !is_direct(directory, text)) return ChangeTree::find_name(directory, text);
+  if (is_absent && !is_direct(directory, text)) return tree_.find_name(directory, text);
 
   const std::string entry(text);
   std::optional<Attributes> found;
@@ -119,7 +122,7 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   });
   if (found) LookupPrefetcher::note_lookup(directory, took);
   dir.lookup.unfetched.erase(entry);
-  if (is_known(dir, text)) return ChangeTree::find_name(directory, text);
+  if (is_known(dir, text)) return tree_.find_name(directory, text);
   if (found) return &add_entry(directory, text, *found);
   if (!dir.lookup.is_listed) dir.lookup.absent.insert(entry);
   return nullptr;
@@ -184,17 +187,18 @@ void OriginalLoader::read_directory(TreeLock& lock, Inode& directory) {
 }
 
 void OriginalLoader::prefetch_subdirectories(const Inode& directory) {
-  for (const auto& [text, name] : directory.dir->children) {
+  for (const auto& [text, name] : directory.dir->unpacked) {
     if (!name.inode->is_directory() || !name.inode->is_old() || name.inode->dir->lookup.is_listed) continue;
-    listing_tasks_.submit([this, &inode = *name.inode](TreeLock& lock) REQUIRES(tree_mutex) {
-      if (!inode.dir->lookup.is_loading) fetch_all(lock, inode);
+    listing_tasks_.submit([this, id = name.inode->id](TreeLock& lock) REQUIRES(tree_mutex) {
+      Inode* inode = tree_.find(id);
+      if (inode != nullptr && !inode->dir->lookup.is_loading) fetch_all(lock, *inode);
     });
   }
 }
 
 bool OriginalLoader::is_empty(TreeLock& lock, Inode& directory) {
-  if (directory.dir->children.empty()) list_names(lock, directory);
-  return directory.dir->children.empty() && directory.dir->lookup.unfetched.empty();
+  if (!directory.dir->has_children()) list_names(lock, directory);
+  return !directory.dir->has_children() && directory.dir->lookup.unfetched.empty();
 }
 
 void OriginalLoader::probe(TreeLock& lock, Inode& directory) {

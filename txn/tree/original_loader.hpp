@@ -10,7 +10,9 @@ namespace canny {
 class OriginalLoader : Immovable {
  public:
   OriginalLoader(ChangeTree& tree, InodeOpener& opener, OpenTarget& target)
-      : tree_(tree), opener_(opener), target_(target) {}
+      : tree_(tree), opener_(opener), target_(target) {
+    tree.set_idle_handler([this]() REQUIRES(tree_mutex) { drop_forgotten(); });
+  }
 
   // Looks up a name, on the target if the tree does not know it. Returns null if there is no such entry.
   Dentry* find(TreeLock& lock, Inode& directory, std::string_view text) REQUIRES(tree_mutex);
@@ -39,11 +41,12 @@ class OriginalLoader : Immovable {
   void refresh(Inode& inode, const std::shared_ptr<const Attributes>& first_seen = nullptr)
       REQUIRES(tree_mutex);
   // Hard links to this file that are loaded later will share the inode.
-  void register_links(Inode& inode, uint64_t device) REQUIRES(tree_mutex) {
-    linked_[{device, inode.original.attributes->inode_number}] = &inode;
-  }
+  void register_links(Inode& inode, uint64_t device) REQUIRES(tree_mutex);
   // Call this when the target no longer has the file, since its inode number may be reused.
-  void forget_links(const Inode& inode) REQUIRES(tree_mutex);
+  void forget_links(Inode& inode) REQUIRES(tree_mutex);
+  // Call this when the kernel has forgotten an inode. An entry that was only looked up is then dropped from
+  // the tree, and the next lookup loads it again. Any other entry is packed if possible.
+  void note_forgotten(const Inode& inode) REQUIRES(tree_mutex) { forgotten_.push_back(inode.id); }
   [[nodiscard]] bool is_direct(const Inode& directory, std::string_view text) const REQUIRES(tree_mutex);
 
  private:
@@ -52,12 +55,20 @@ class OriginalLoader : Immovable {
   void fetch_all(TreeLock& lock, Inode& directory) REQUIRES(tree_mutex);
   void prefetch_subdirectories(const Inode& directory) REQUIRES(tree_mutex);
 
+  // These are in original_loader_forgetting.cpp.
+  void drop_forgotten() REQUIRES(tree_mutex);
+  void drop_or_pack(Inode& inode) REQUIRES(tree_mutex);
+  [[nodiscard]] bool was_only_looked_up(const Inode& inode) const REQUIRES(tree_mutex);
+
   ChangeTree& tree_;
   InodeOpener& opener_;
   OpenTarget& target_;
   LookupPrefetcher prefetcher_{tree_, target_.pool()};
   // This holds the files that have several names. The key is the device and the inode number.
   std::map<std::pair<uint64_t, uint64_t>, Inode*> linked_ GUARDED_BY(tree_mutex);
+  std::map<const Inode*, std::pair<uint64_t, uint64_t>> link_keys_
+      GUARDED_BY(tree_mutex);  // The reverse map.
+  std::deque<InodeId> forgotten_ GUARDED_BY(tree_mutex);
   std::map<std::pair<InodeId, std::string>, std::shared_ptr<const Attributes>> refreshed_
       GUARDED_BY(tree_mutex);
   std::map<std::string, uint32_t> inherited_permissions_ GUARDED_BY(tree_mutex);  // The key is an NFSv4 ACL.

@@ -132,7 +132,7 @@ void stat_published(TreeContext& context, TreeLock& lock,
 }  // namespace
 
 void prepare_rebase(TreeContext& context, TreeLock& lock, Scratch& scratch) {
-  context.tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+  context.tree.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
     if (!inode.is_file() || inode.change.is_direct) return;
     const bool is_held_unlinked = inode.references.pins > 0 && inode.attributes.links == 0 &&
                                   (inode.content || inode.is_old() || inode.staging.location);
@@ -149,12 +149,12 @@ void prepare_rebase(TreeContext& context, TreeLock& lock, Scratch& scratch) {
 
 void rebase(TreeContext& context, TreeLock& lock) {
   ChangeTree& tree = context.tree;
-  tree.for_each([&](const Inode& inode) REQUIRES(tree_mutex) {
-    if (inode.is_old() && inode.committed_name() == nullptr && inode.id != root_inode)
-      context.loader.forget_links(inode);
+  tree.unpack_touched();
+  tree.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
+    if (inode.committed_name() == nullptr || inode.will_be_replaced()) context.loader.forget_links(inode);
   });
   std::vector<std::pair<Inode*, bool>> published;  // The flag says whether the inode was written.
-  tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+  tree.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
     if (inode.id == root_inode || (inode.change.is_direct && inode.names != nullptr)) return;
     if (inode.committed_name() == nullptr) {
       inode.original.dentry = nullptr;
@@ -165,11 +165,12 @@ void rebase(TreeContext& context, TreeLock& lock) {
       published.emplace_back(&inode, inode.change.is_edited || inode.change.dirty.modified);
     make_old(inode);
   });
-  tree.for_each(forget_staging);
-  tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+  tree.for_each_touched(forget_staging);
+  tree.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
     tree.update_totals(inode);
     tree.free_if_unused(inode);
   });
+  tree.reset_touched();
   context.opener.forget_all();
   stat_published(context, lock, published);
 }

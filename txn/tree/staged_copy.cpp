@@ -28,7 +28,8 @@ void transfer_staged_children(ChangeTree& tree, Inode& from, Inode& to) {
   to.dir->staged.occupants = std::exchange(from.dir->staged.occupants, {});
   to.dir->staged.count = std::exchange(from.dir->staged.count, 0);
   to.dir->staged.needs_sync = from.dir->staged.needs_sync;
-  tree.for_each([&](Inode& inode) REQUIRES(tree_mutex) {
+  static_cast<void>(tree.children(from));  // A packed inode is always staged in its own directory.
+  tree.for_each_touched([&](Inode& inode) REQUIRES(tree_mutex) {
     for (StagedLocation* location : {&inode.staging.location, inode.staging.pending_rename.get()}) {
       if (location != nullptr && location->directory == &from) location->directory = &to;
     }

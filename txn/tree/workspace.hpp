@@ -97,12 +97,13 @@ class OpenFile {
 // Symbolic links are never followed. Permissions are checked only as far as the commit depends on them: an
 // old directory must be writable, or must have been made writable with set_attributes().
 //
-// An id stays valid while its inode has a name, is open, or is pinned.
+// An id stays valid while its inode has a name, is open, or is pinned. forget() is the exception.
 class Workspace : Immovable {
  public:
   explicit Workspace(TreeContext& context) : context_(context) {}
 
-  [[nodiscard]] std::optional<InodeInfo> lookup(InodeId directory, std::string_view name);
+  enum class Pin { no, yes };
+  [[nodiscard]] std::optional<InodeInfo> lookup(InodeId directory, std::string_view name, Pin pin = Pin::no);
   [[nodiscard]] InodeInfo stat(InodeId id);
   // Returns the entries in byte order, without `.` and `..`.
   [[nodiscard]] std::vector<NamedInode> list(InodeId directory);
@@ -149,6 +150,9 @@ class Workspace : Immovable {
   // Keeps an id valid until unpin(). Returns false if the inode has already been freed.
   [[nodiscard]] bool pin(InodeId id);
   void unpin(InodeId id, uint64_t count);
+  // This is like unpin(), but it also ends the ids of unchanged entries, at or below this one, that are not
+  // pinned. A caller that uses it must pin each entry as it looks the entry up.
+  void forget(InodeId id, uint64_t count);
 
  private:
   TreeContext& context_;

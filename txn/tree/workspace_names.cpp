@@ -1,11 +1,13 @@
 // This file has the functions of Workspace that add, remove or change names. Each one first fetches all that
 // it depends on, which may release the lock. It then changes the tree without releasing the lock.
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/id_map.hpp"
+#include "txn/base/log.hpp"
 #include "txn/tree/attributes.hpp"
 #include "txn/tree/direct.hpp"
 
@@ -14,11 +16,12 @@ namespace {
 
 // This is a name that an operation works on, with the verb to use in its error messages.
 struct Operand {
+  const ChangeTree& tree;
   Inode& directory;
   std::string_view text;
   std::string_view action;
 
-  [[nodiscard]] Dentry* name() const REQUIRES(tree_mutex) { return ChangeTree::find_name(directory, text); }
+  [[nodiscard]] Dentry* name() const REQUIRES(tree_mutex) { return tree.find_name(directory, text); }
   [[nodiscard]] Dentry& existing() const REQUIRES(tree_mutex) {
     require(name() != nullptr, ENOENT);
     return *name();
@@ -30,7 +33,7 @@ struct Operand {
 
 Operand fetch(TreeContext& context, TreeLock& lock, InodeId directory, std::string_view text,
               std::string_view action) REQUIRES(tree_mutex) {
-  const Operand operand{context.tree.directory(directory), text, action};
+  const Operand operand{context.tree, context.tree.directory(directory), text, action};
   operand.require(is_path_component(text), EINVAL);
   context.loader.find(lock, operand.directory, text);
   context.loader.probe(lock, operand.directory);
@@ -74,12 +77,13 @@ bool is_temp(const ChangeTree& tree, const Inode& directory, std::string_view te
 }
 
 // Calls `visit` for each known name below a directory, with parents before their children.
-void walk(const Inode& top, const std::function<void(Dentry&)>& visit) REQUIRES(tree_mutex) {
+void walk(const ChangeTree& tree, const Inode& top, const std::function<void(Dentry&)>& visit)
+    REQUIRES(tree_mutex) {
   for (std::vector<const Inode*> left{&top}; !left.empty();) {
     const Inode* inode = left.back();
     left.pop_back();
     if (!inode->dir) continue;
-    for (auto& [text, name] : inode->dir->children) {
+    for (auto& [text, name] : tree.children(*inode)) {
       visit(name);
       left.push_back(name.inode);
     }
@@ -96,7 +100,7 @@ void attach_name(ChangeTree& tree, const Operand& operand, Inode& inode) REQUIRE
   touch_directory(tree, operand.directory, inode.dir ? 1 : 0);
   tree.mark_changed(inode);
   if (!tree.options().is_temp) return;
-  walk(inode, [&](Dentry& name) REQUIRES(tree_mutex) {
+  walk(tree, inode, [&](Dentry& name) REQUIRES(tree_mutex) {
     if (classify(name)) tree.mark_changed(*name.inode);
   });
 }
@@ -121,7 +125,8 @@ void require_valid_destination(const ChangeTree& tree, const Inode& inode, const
   from.require(from.directory.dir->properties.device == to.directory.dir->properties.device, EXDEV);
   if (!is_temp(tree, to.directory, to.text, inode)) return;
   from.require(!inode.is_old(), EXDEV);
-  walk(inode, [&](const Dentry& name) REQUIRES(tree_mutex) { from.require(!name.inode->is_old(), EXDEV); });
+  walk(tree, inode,
+       [&](const Dentry& name) REQUIRES(tree_mutex) { from.require(!name.inode->is_old(), EXDEV); });
 }
 
 bool passes_on_attributes(const Inode& directory) REQUIRES(tree_mutex) {
@@ -150,7 +155,7 @@ void keep_inherited_attributes(ChangeTree& tree, Inode& inode, const Inode& from
     tree.mark_changed(entry);
   };
   keep(inode);
-  walk(inode, [&](Dentry& name) REQUIRES(tree_mutex) { keep(*name.inode); });
+  walk(tree, inode, [&](Dentry& name) REQUIRES(tree_mutex) { keep(*name.inode); });
 }
 
 void require_movable(const ChangeTree& tree, const Operand& from, const Operand& to) REQUIRES(tree_mutex) {
@@ -165,6 +170,18 @@ void require_movable(const ChangeTree& tree, const Operand& from, const Operand&
     require_sticky_permission(to, inode);  // See link().
 }
 
+// A job sees only the errno, so its log gets the reason.
+void require_room_for_entry(ChangeTree& tree, const Operand& operand) REQUIRES(tree_mutex) {
+  const uint64_t limit = tree.options().max_entries;
+  if (tree.totals().entries < limit) return;
+  const std::string reason = fmt::format("a transaction can hold at most {} new or changed entries", limit);
+  const bool is_job = tree.options().writer == WriterKind::job;
+  if (is_job && !std::exchange(tree.has_warned_of_entry_limit, true))
+    log::warning("{}, so the job cannot create more; `canny checkpoint` starts the count again", reason);
+  throw IoError(EDQUOT, operand.action, ChangeTree::path_of(operand.directory, operand.text),
+                reason + "; divide the work between several commands");
+}
+
 Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, std::string_view name,
                      const NewInode& what, const std::function<void(Inode&)>& before_shipping)
     REQUIRES(tree_mutex) {
@@ -176,6 +193,7 @@ Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, st
   if (S_ISREG(what.mode) && context.loader.is_direct(operand.directory, name)) {
     if (Inode* inode = direct::create(context, lock, operand.directory, name, what)) return *inode;
   }
+  require_room_for_entry(context.tree, operand);
   Inode& inode = make_inode(context.tree, operand.directory, what);
   before_shipping(inode);
   attach_name(context.tree, operand, inode);
@@ -215,11 +233,12 @@ InodeInfo Workspace::link(InodeId id, InodeId directory, std::string_view name) 
   operand.require(!inode.is_directory(), EPERM);
   operand.require(inode.attributes.links > 0, ENOENT);
   operand.require(!inode.change.is_direct, EXDEV);
+  require_room_for_entry(context_.tree, operand);
   // The commit makes the link under a hidden name, and must then be able to rename it.
   if (inode.is_old()) require_sticky_permission(operand, inode);
   if (inode.names != nullptr)
-    require_valid_destination(context_.tree, inode, {*inode.names->directory, inode.names->text, "link"},
-                              operand);
+    require_valid_destination(context_.tree, inode,
+                              {context_.tree, *inode.names->directory, inode.names->text, "link"}, operand);
   if (inode.names != nullptr && ::geteuid() == 0)
     keep_inherited_attributes(context_.tree, inode, *inode.names->directory, operand.directory);
   ++inode.attributes.links;
@@ -255,7 +274,7 @@ void Workspace::remove_tree(InodeId directory, std::string_view name) {
   const Operand operand = fetch(context_, operation.lock, directory, name, "remove");
   require_removable(operand);
   std::vector<Dentry*> names{&operand.existing()};
-  walk(*names.front()->inode, [&](Dentry& below) { names.push_back(&below); });
+  walk(context_.tree, *names.front()->inode, [&](Dentry& below) { names.push_back(&below); });
   for (; !names.empty(); names.pop_back()) {
     names.back()->is_recursive = true;
     remove(context_.tree, *names.back());

@@ -36,11 +36,15 @@ std::optional<std::string> stored_xattr(TreeContext& context, TreeLock& lock, In
 
 }  // namespace
 
-std::optional<InodeInfo> Workspace::lookup(InodeId directory, std::string_view name) {
+std::optional<InodeInfo> Workspace::lookup(InodeId directory, std::string_view name, Pin pin) {
   ChangeTree::Operation operation(context_.tree);
   const Dentry* found = context_.loader.find(operation.lock, context_.tree.directory(directory), name);
   if (found == nullptr) return std::nullopt;
-  return info_for_caller(context_, operation.lock, *found->inode);
+  Inode& inode = *found->inode;
+  const InodePin pinned(context_.tree, inode);
+  const InodeInfo info = info_for_caller(context_, operation.lock, inode);
+  if (pin == Pin::yes) ++inode.references.pins;
+  return info;
 }
 
 InodeInfo Workspace::stat(InodeId id) {
@@ -53,8 +57,9 @@ std::vector<NamedInode> Workspace::list(InodeId directory) {
   Inode& inode = context_.tree.directory(directory);
   context_.loader.read_directory(operation.lock, inode);
   std::vector<NamedInode> entries;
-  entries.reserve(inode.dir->children.size());
-  for (const auto& [text, name] : inode.dir->children) entries.push_back({text, info_of(*name.inode)});
+  const DentryMap& children = context_.tree.children(inode);
+  entries.reserve(children.size());
+  for (const auto& [text, name] : children) entries.push_back({text, info_of(*name.inode)});
   return entries;
 }
 
@@ -148,6 +153,14 @@ void Workspace::unpin(InodeId id, uint64_t count) {
   const TreeLock lock(context_.tree);
   Inode* inode = context_.tree.find(id);
   if (inode != nullptr) context_.tree.unpin(*inode, count);
+}
+
+void Workspace::forget(InodeId id, uint64_t count) {
+  const ChangeTree::Operation operation(context_.tree, ChangeTree::IfFrozen::proceed);
+  Inode* inode = context_.tree.find(id);
+  if (inode == nullptr) return;
+  if (inode->references.pins <= count) context_.loader.note_forgotten(*inode);
+  context_.tree.unpin(*inode, count);
 }
 
 }  // namespace canny

@@ -1,0 +1,44 @@
+#include "txn/format/output_log.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "txn/exec/retry.hpp"
+
+namespace canny {
+namespace {
+
+// The file is closed each time, because NFS could not remove the manifest's directory while it is open.
+void write_and_close(File file, uint64_t offset, std::string_view bytes) {
+  file.write(offset, bytes);
+  file.sync();
+  file.close();
+}
+
+}  // namespace
+
+void replace_output_log(const Directory& directory, const std::string& name, std::string_view bytes) {
+  const std::string next = name + ".new";
+  write_and_close(directory.open_file(next, O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR), 0, bytes);
+  directory.rename(next, directory, name);
+  directory.sync();
+}
+
+void append_to_output_log(const Directory& directory, const std::string& name, uint64_t offset,
+                          std::string_view bytes) {
+  write_and_close(directory.open_file(name, O_WRONLY), offset, bytes);
+}
+
+void add_output_log(const Directory& directory, WithOutputs with_outputs, ManifestContents& contents) {
+  if (contents.output_log.empty()) return;
+  std::string bytes;
+  const auto read = [&] { bytes = directory.open_file(contents.output_log, O_RDONLY).read_all(); };
+  // If the owner replaces the log while another NFS client reads it, that client gets ESTALE once.
+  if (!ignore_missing(read)) ignore_missing(read);
+  ManifestContents log = decode_manifest(bytes, with_outputs);
+  contents.outputs.merge(log.outputs);
+  contents.directories.merge(log.directories);
+  if (log.progress.time > contents.progress.time) contents.progress = log.progress;
+}
+
+}  // namespace canny
