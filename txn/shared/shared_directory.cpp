@@ -125,13 +125,13 @@ Plan SharedDirectory::build_plan(Manifest& manifest) {
 
   const SharedDirectoryScan scan(target_, directory_, SharedDirectoryScan::Syncing::yes);
   require_existence();
-  const ScannedEntry* newest = nullptr;
-  for (const ScannedEntry& entry : scan.entries()) {
+  const SurveyedEntry* newest = nullptr;
+  for (const SurveyedEntry& entry : scan.entries()) {
     const bool is_newer = newest == nullptr || entry.attributes.changed > newest->attributes.changed;
     if (entry.attributes.is_file() && is_newer) newest = &entry;
   }
   for (size_t i = 1; i < scan.entries().size() && scan.entries()[i].parent == 0; ++i) {
-    const ScannedEntry& top = scan.entries()[i];
+    const SurveyedEntry& top = scan.entries()[i];
     if (top.attributes.mode == 0) continue;
     if (newest != nullptr && newest->top == i)
       plan.last_closed_file = static_cast<EntryIndex>(plan.entries.size());
