@@ -75,8 +75,55 @@ protocol::FdMessage bind_shared_directory(int shared_directory, Descriptor& cove
   return {};
 }
 
+// The source must be the user's own directory. In a FUSE file system, the user would control the answers to
+// every check, and could unmount the bind.
+int check_bind_source(int source, struct statfs& file_system) {
+  constexpr long fuse_magic = 0x6573'5546;
+  struct stat status {};
+  if (::fstatfs(source, &file_system) != 0) return errno;
+  if (file_system.f_type == fuse_magic) return EPERM;
+  if (::fstat(source, &status) != 0) return errno;
+  if (status.st_uid != ::getuid() && ::getuid() != 0) return EPERM;
+  return check_permission_to_cover(source, file_system);
+}
+
+protocol::FdMessage set_bind_source(Descriptor directory, Descriptor& source) {
+  struct statfs file_system {};
+  const int error = as_user([&] { return check_bind_source(directory.get(), file_system); });
+  source = error == 0 ? std::move(directory) : Descriptor();
+  return {error};
+}
+
+// open_tree gives a descriptor of the new mount itself. So the flags are set on that mount, and it is later
+// unmounted, without any path that the user could redirect. The bind is not recursive, so it brings along no
+// mount that was not checked.
+protocol::FdMessage bind_source_over(const Descriptor& source, int directory, Descriptor& bound) {
+  constexpr unsigned open_tree_clone = 1;
+  constexpr unsigned move_mount_empty_paths = 0x04 | 0x40;
+  if (!source || bound) return {EINVAL};
+  struct statfs from {};
+  struct statfs over {};
+  if (const int error = as_user([&] { return check_bind_source(source.get(), from); })) return {error};
+  if (const int error = as_user([&] { return check_permission_to_cover(directory, over); })) return {error};
+
+  Descriptor mount(static_cast<int>(
+      ::syscall(SYS_open_tree, source.get(), "", open_tree_clone | O_CLOEXEC | AT_EMPTY_PATH)));
+  if (!mount || ::syscall(SYS_move_mount, mount.get(), "", directory, "", move_mount_empty_paths) != 0)
+    return {errno};
+  const std::string path = proc_path_of(mount.get());
+  const unsigned long flags =
+      protocol::restricted_bind_flags(static_cast<unsigned long>(from.f_flags | over.f_flags));
+  if (::mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0) {
+    const int error = errno;
+    ::umount2(path.c_str(), MNT_DETACH);
+    return {error};
+  }
+  bound = std::move(mount);
+  return {};
+}
+
 // Unmounts only what this mounter has bound, and only once.
-protocol::FdMessage unbind_shared_directory(Descriptor covered) {
+protocol::FdMessage unbind(Descriptor covered) {
   if (!covered) return {EINVAL};
   return {::umount2(proc_path_of(covered.get()).c_str(), MNT_DETACH) == 0 ? 0 : errno};
 }
@@ -107,13 +154,18 @@ protocol::FdMessage mount_over(int directory, const UserIdentity& user, ViewAcce
   const bool is_ready = ::setgroups(user.groups.size(), user.groups.data()) == 0 &&
                         ::setresgid(user.gid, user.gid, user.gid) == 0 && ::setresuid(user.uid, 0, 0) == 0;
   Descriptor covered;
+  Descriptor source;
   for (protocol::FdMessage request; is_ready && protocol::receive_fd_message(channel, request);) {
     const int directory = request.descriptor.get();
     protocol::FdMessage answer;
     if (request.number == protocol::bind_over_parent) {
       answer = bind_shared_directory(directory, covered);
     } else if (request.number == protocol::unbind) {
-      answer = unbind_shared_directory(std::exchange(covered, {}));
+      answer = unbind(std::exchange(covered, {}));
+    } else if (request.number == protocol::set_bind_source) {
+      answer = set_bind_source(std::move(request.descriptor), source);
+    } else if (request.number == protocol::bind_source_over) {
+      answer = bind_source_over(std::exchange(source, {}), directory, covered);
     } else {
       answer = mount_over(directory, user, access);
     }

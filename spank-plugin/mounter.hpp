@@ -1,6 +1,6 @@
 // Implements the mounter, a process that runs as root. A user's process can ask only one thing of it: to
-// cover a directory that the user may write to, either with FUSE or with one of that directory's own
-// subdirectories. job/protocol/mounter.hpp defines the requests.
+// cover a directory that the user may write to, either with FUSE or with a directory that the user
+// owns. job/protocol/mounter.hpp defines the requests.
 #pragma once
 
 #include <sys/types.h>

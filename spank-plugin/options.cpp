@@ -36,7 +36,7 @@ constexpr std::array mirrored_options{
     MirroredOption{"canny-checkpoint-on", "GLOB", "Commit all output so far when such a file is finished"},
     MirroredOption{"canny-direct", "GLOB", "Write such files straight to the target"},
     MirroredOption{"canny-temp", "GLOB", "Keep such files on scratch, and never ship them"},
-    MirroredOption{"canny-capture", "view|side|shared|per-node",
+    MirroredOption{"canny-capture", "view|side|local|shared|per-node",
                    "How the job's writes are caught (default: view, or shared on several nodes)"},
     MirroredOption{"canny-node-timeout", "TIME",
                    "Give up on a node that has been silent for this long (default: 5min)"},

@@ -2,6 +2,7 @@ pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3>=3.3)
 pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd>=1.4)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp)
 add_library(canny_stagers STATIC ${sources})
@@ -14,7 +15,7 @@ set(CMAKE_REQUIRED_LIBRARIES PkgConfig::fuse3)
 check_cxx_symbol_exists(fuse_reply_lseek fuse_lowlevel.h CANNY_FUSE_HAS_LSEEK)
 target_compile_definitions(canny_stagers PRIVATE $<$<BOOL:${CANNY_FUSE_HAS_LSEEK}>:CANNY_FUSE_HAS_LSEEK>)
 target_link_libraries(canny_stagers PUBLIC canny_txn
-  PRIVATE PkgConfig::fuse3 PkgConfig::libarchive PkgConfig::zlib PkgConfig::libzstd)
+  PRIVATE PkgConfig::fuse3 PkgConfig::libarchive PkgConfig::zlib PkgConfig::libzstd PkgConfig::xxhash)
 set_target_properties(canny_stagers PROPERTIES LINKER_LANGUAGE CXX)
 
 # glibc contains iconv. But in a conda or Spack environment, the header of GNU libiconv hides glibc's.

@@ -23,6 +23,7 @@
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/publish/saved_output.hpp"
+#include "txn/scratch/local_directory.hpp"
 #include "txn/scratch/scratch_lock.hpp"
 #include "txn/storage/handle.hpp"
 #include "txn/storage/storage.hpp"
@@ -146,12 +147,19 @@ SweepResult sweep(const Directory& parent, const Path& path, const SweepOptions&
     // After a checkpoint, one directory has served several transactions, so any snapshot protects it.
     if (item.name.starts_with(snapshot_name(""))) {
       kept = {Outcome::saved_output};
+    } else if (S_ISDIR(status.st_mode) &&
+               (item.name == local_directory_name || item.name == kept_directory_name)) {
+      if (!kept || kept->outcome != Outcome::in_use) bytes += local_directory_bytes(path / item.name);
+      if (!kept && item.name == kept_directory_name)
+        kept = {.outcome = Outcome::unknown,
+                .reason = "it has a job's files that could not reach their target"};
     } else if (!kept && (!is_scratch_file(item.name) || !S_ISREG(status.st_mode))) {
       kept = {.outcome = Outcome::unknown, .reason = "it has files that canny did not make"};
     }
   }
   if (kept) return {kept->outcome, bytes, kept->reason};
   if (!options.is_dry_run) {
+    delete_local_directory(directory.fd());
     for (const DirectoryItem& item : items) directory.unlink(item.name);
     parent.remove_directory(path.filename().native());
   }

@@ -21,6 +21,7 @@
 #include "txn/publish/rollback.hpp"
 #include "txn/publish/saved_output.hpp"
 #include "txn/publish/target_location.hpp"
+#include "txn/scratch/local_directory.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/shared/shared_directory.hpp"
 #include "txn/ship/manifest_writer.hpp"
@@ -37,6 +38,7 @@ Transaction::Transaction(TransactionOptions options)
   scratch_ = std::make_unique<Scratch>(options_.scratch / ("canny-" + header_->id), options_.scratch_limit,
                                        Scratch::Start::create);
   header_->scratch = scratch_->path().native();
+  if (options_.has_local_directory) local_directory_ = std::make_unique<LocalDirectory>(*scratch_);
   // Another transaction's rollback may remove the target while it is empty. Likewise, a recovery may remove
   // the manifest's directory before the manifest is in it.
   for (int retries_left = tuning::max_transaction_start_retries; manifest_ == nullptr; --retries_left) {

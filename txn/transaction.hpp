@@ -21,6 +21,7 @@
 namespace canny {
 
 class Directory;
+class LocalDirectory;
 class Manifest;
 class ManifestWriter;
 class OpenTarget;
@@ -72,6 +73,10 @@ class Transaction : Immovable {
   [[nodiscard]] std::vector<std::string> direct_changes() const;
   // Returns true if this transaction had to create its target, and the writer has written nothing there.
   [[nodiscard]] bool has_unused_new_target() const;
+
+  // Returns null unless the options ask for a local directory. It lasts as long as this object, and longer if
+  // the output can neither ship nor be saved.
+  [[nodiscard]] LocalDirectory* local_directory() const { return local_directory_.get(); }
 
   // Notes in the manifest why the writer has ended as it did. Call this before commit() or hold(), which
   // sync the note. `reason` must be printable text.
@@ -142,6 +147,7 @@ class Transaction : Immovable {
   std::unique_ptr<OpenTarget> own_target_;  // This is null in a resumed transaction, as is own_manifest_.
   OpenTarget* target_ = nullptr;
   std::unique_ptr<Scratch> scratch_;
+  std::unique_ptr<LocalDirectory> local_directory_;  // This is null unless the job uses local capture.
   std::unique_ptr<TreeContext> context_;
   std::unique_ptr<Workspace> workspace_;
   std::unique_ptr<SharedDirectory> shared_directory_;

@@ -8,6 +8,7 @@
 #include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/publish/saved_output.hpp"
+#include "txn/scratch/local_directory.hpp"
 #include "txn/ship/shipper.hpp"
 #include "txn/snapshot/save_output.hpp"
 #include "txn/transaction.hpp"
@@ -29,6 +30,8 @@ std::exception_ptr Transaction::cause_of_stall() const {
 // kind of exception decides what is kept.
 Plan Transaction::prepare_or_stall() {
   try {
+    if (local_directory_ && !local_directory_->is_surveyed())
+      throw Error(ErrorKind::io, "canny has not taken in all of the job's files, so it cannot commit them");
     Plan changes = prepare(PrepareFor::end);
     stop_shipping();
     status_ = TransactionStatus::held;
@@ -50,6 +53,7 @@ Plan Transaction::prepare_or_stall() {
     throw;
   } catch (const std::exception&) {
     // Memory ran out, perhaps in the middle of a change to the tree, so the tree cannot be saved.
+    if (local_directory_) local_directory_->keep();
     stop_shipping();
     keep_shipped_output();
     throw;
@@ -79,12 +83,18 @@ void Transaction::save_unshipped_output(TreeLock& lock) {
   shipper_->stop_within(lock, tuning::shipper_stop_timeout_before_saving);
   if (has_tried_to_save_) return;
   has_tried_to_save_ = true;
+  // Before the last survey the tree is incomplete, and a snapshot would let the user commit it.
+  if (local_directory_ && !local_directory_->is_surveyed()) {
+    local_directory_->keep();
+    return;
+  }
   if (!is_worth_saving(context_->tree)) return;
   try {
     saved_in_ = save_output(context_->tree, *header_, *scratch_, target_->this_process());
     status_ = TransactionStatus::stalled;
   } catch (const Error& error) {
     log::warning("cannot keep the output that has not shipped: {}", error.what());
+    if (local_directory_) local_directory_->keep();
   }
 }
 

@@ -102,8 +102,8 @@ unsigned fewest_nodes(const SubmitOptions& slurm) {
   return static_cast<unsigned>(tasks ? std::min(nodes, parse_number(*tasks)) : nodes);
 }
 
-// A log in the target does not count against shared capture, but only the job knows the log's name for
-// certain.
+// A log in the target does not count against shared or local capture, but only the job knows the log's name
+// for certain.
 bool may_have_log_in(const Path& target, const SubmitOptions& slurm) {
   return std::ranges::any_of(std::array{slurm.value("output", 'o'), slurm.value("error", 'e'),
                                         slurm.variable("SBATCH_OUTPUT"), slurm.variable("SBATCH_ERROR")},
@@ -121,7 +121,7 @@ void check_known_target(const Invocation& invocation, const SubmitOptions& slurm
   check_allowed(invocation.settings.limits, target);
   if (starts_later(slurm)) return;
   check_can_create(target);
-  if (mode == CaptureMode::shared && !may_have_log_in(target, slurm)) require_empty_target(target, {});
+  if (binds_directory(mode) && !may_have_log_in(target, slurm)) require_empty_target(target, {}, mode);
 }
 
 // `parent` is the deepest directory above the target that is known, or is empty.

@@ -7,6 +7,7 @@
 
 #include "cli/doctor/probes.hpp"
 #include "job/capture/capture.hpp"
+#include "job/capture/local_capture.hpp"
 #include "job/capture/mount_errors.hpp"
 #include "job/process/local_socket.hpp"
 #include "job/process/subprocess.hpp"
@@ -56,7 +57,7 @@ std::string try_to_enter(Capture& capture) {
   return protocol_of(capture.take_device());
 }
 
-// Side capture needs the least, so `canny run` cannot work at all where it fails.
+// Side capture needs the least, so no view can work where it fails.
 ProbeResult probe_fuse(const Path& scratch) {
   try {
     const std::unique_ptr<Capture> capture = capture_at_side(scratch);
@@ -65,7 +66,8 @@ ProbeResult probe_fuse(const Path& scratch) {
   } catch (const Error& error) {
     const bool lacks_fuse = error.hint().empty() || error.hint() == no_fuse_hint;
     return {"fuse", ProbeStatus::fail, error.what(),
-            "you cannot use 'canny run' here; extract, cp and rm need no FUSE",
+            "'canny run' works only with --capture=local, for a new or empty target; extract, cp and rm need "
+            "no FUSE",
             lacks_fuse ? "an administrator installs the package fuse3, loads the module fuse and gives "
                          "/dev/fuse the mode 666"
                        : error.hint()};
@@ -83,11 +85,24 @@ ProbeResult probe_namespaces(const Path& scratch) {
   }
 }
 
+// Local capture is a choice, so no result counts as a gap.
+ProbeResult probe_local_capture(const Path& scratch, bool has_fuse) {
+  const bool can_bind = try_in_child(*bind_in_namespace(scratch, scratch)).code == 0;
+  return {"local-capture", ProbeStatus::ok,
+          fmt::format(
+              "--capture=local {}, if its target is new or empty and its output fits in scratch; {}",
+              has_fuse ? "speeds up a job that makes many files or small writes" : "runs a job without FUSE",
+              can_bind ? "the job can use the target's own path"
+                       : "the job must write to $CANNY_OUT, unless Slurm's --canny-txn starts it")};
+}
+
 }  // namespace
 
 ProbeResults probe_node(const Path& scratch) {
   ProbeResults results{probe_fuse(scratch)};
-  if (results.front().status != ProbeStatus::fail) results.push_back(probe_namespaces(scratch));
+  const bool has_fuse = results.front().status != ProbeStatus::fail;
+  if (has_fuse) results.push_back(probe_namespaces(scratch));
+  results.push_back(probe_local_capture(scratch, has_fuse));
   return results;
 }
 

@@ -26,7 +26,7 @@ struct ProbeResult {
 
 using ProbeResults = std::vector<ProbeResult>;
 
-// Checks FUSE and namespaces. The user must be able to write to `scratch`.
+// Checks FUSE, namespaces and local capture. The user must be able to write to `scratch`.
 ProbeResults probe_node(const Path& scratch);
 
 ProbeResult probe_plugin();

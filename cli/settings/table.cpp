@@ -32,7 +32,7 @@ Enum choose(Text text, std::string_view choices) {
 
 constexpr const char* dispositions = "commit|hold|rollback";
 constexpr const char* resolutions = "fail|mine|theirs";
-constexpr const char* capture_modes = "view|side|shared|per-node";
+constexpr const char* capture_modes = "view|side|local|shared|per-node";
 
 unsigned parse_workers(Text text) {
   return normalize_spelling(text) == "auto" ? 0 : static_cast<unsigned>(parse_count(text, 1, max_workers));

@@ -12,15 +12,20 @@ namespace canny {
 // gives the more cautious one.
 enum class Disposition { commit, hold, rollback };
 
-// Says how canny catches the job's writes. doc/run.md and doc/nodes.md describe the modes.
+// Says how canny catches the job's writes. doc/run.md, doc/local.md and doc/nodes.md describe the modes.
 enum class CaptureMode {
   view,      // A FUSE view covers the target's own path.
   side,      // The view is at another path, which the job finds in $CANNY_OUT.
+  local,     // A real directory in scratch is bound over the target.
   shared,    // All nodes write to the shared directory, which is hidden on the target and bound over it.
   per_node,  // Each node has a view and scratch of its own.
 };
 
 constexpr bool spans_nodes(CaptureMode mode) { return mode >= CaptureMode::shared; }
+// Returns true if the job writes to a real directory, and not to a view.
+constexpr bool binds_directory(CaptureMode mode) {
+  return mode == CaptureMode::local || mode == CaptureMode::shared;
+}
 
 // Holds the settings that apply only to a job. Each field is the setting of the same name.
 struct JobPolicy {
@@ -36,8 +41,8 @@ struct JobPolicy {
 };
 
 // Says which features the user asked for with a flag, and not through a variable or canny.toml. This matters
-// when canny joins a running job, and for --direct, --temp and --checkpoint-on in a job on several nodes.
-// There canny refuses a flag that cannot work, but ignores such a default.
+// when canny joins a running job, and for --direct, --temp and --checkpoint-on in a job on several nodes or
+// with local capture. There canny refuses a flag that cannot work, but ignores such a default.
 struct ExplicitRequests {
   bool json_receipt = false;
   bool retries = false;

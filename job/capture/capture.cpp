@@ -28,6 +28,8 @@ static_assert(std::string_view(view_mount_options) == protocol::view_options);
 
 constexpr const char* permission_hint =
     "the target must be a directory that you may write to, and your own if it is sticky like /tmp";
+constexpr const char* old_kernel_hint =
+    "under the plugin, local capture needs Linux 5.2 or later; use --canny-capture=view";
 
 // Returns why fusermount3 cannot mount, or an empty string if it can.
 std::string try_fusermount(const Path& scratch) {
@@ -182,12 +184,13 @@ class MounterCapture final : public Capture {
 
 class BindingCapture final : public Capture {
  public:
-  BindingCapture(const Path& target, int shared_directory, int mounter) : mounter_(mounter) {
+  BindingCapture(const Path& target, protocol::MounterRequest request, int directory, int mounter)
+      : mounter_(mounter) {
     out_ = target;
-    const protocol::FdMessage answer = ask_mounter(mounter, protocol::bind_over_parent, shared_directory);
+    const protocol::FdMessage answer = ask_mounter(mounter, request, directory);
     if (answer.number != 0)
       throw IoError(answer.number, "put the staging directory over", target.native(),
-                    hint_for(answer, permission_hint));
+                    hint_for(answer, answer.number == ENOSYS ? old_kernel_hint : permission_hint));
   }
 
   // A rollback may have to remove the target, and it cannot remove a mount point.
@@ -220,7 +223,21 @@ std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter) {
 }
 
 std::unique_ptr<Capture> capture_by_binding(const Path& target, int shared_directory, int mounter) {
-  return std::make_unique<BindingCapture>(target, shared_directory, mounter);
+  return std::make_unique<BindingCapture>(target, protocol::bind_over_parent, shared_directory, mounter);
+}
+
+std::unique_ptr<Capture> capture_by_binding_local(const Path& target, int local_directory, int mounter) {
+  const protocol::FdMessage answer = ask_mounter(mounter, protocol::set_bind_source, local_directory);
+  if (answer.number != 0) {
+    throw IoError(answer.number, "bind a directory in scratch over", target.native(),
+                  answer.number == EPERM
+                      ? "the plugin binds nothing from a FUSE file system; name a local disk "
+                        "with --canny-scratch=DIR, or use --canny-capture=view"
+                      : hint_for(answer, "use --canny-capture=view"));
+  }
+  const Descriptor directory(::open(target.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) throw IoError(errno, "open", target.native());
+  return std::make_unique<BindingCapture>(target, protocol::bind_source_over, directory.get(), mounter);
 }
 
 void check_can_mount_over(const Path& target) {

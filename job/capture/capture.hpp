@@ -65,6 +65,9 @@ std::unique_ptr<Capture> capture_by_mounter(const Path& target, int mounter);
 // result is destroyed.
 std::unique_ptr<Capture> capture_by_binding(const Path& target, int shared_directory, int mounter);
 
+// Asks the plugin's mounter to bind the local directory over the target. The rules are the same as above.
+std::unique_ptr<Capture> capture_by_binding_local(const Path& target, int local_directory, int mounter);
+
 // Throws if the plugin's mounter would refuse to mount over this directory.
 void check_can_mount_over(const Path& target);
 

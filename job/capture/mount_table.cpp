@@ -11,6 +11,18 @@
 #include "txn/base/paths.hpp"
 
 namespace canny {
+namespace {
+
+// An empty type stands for any.
+bool has_mount_of_type(pid_t process, const Path& path, std::string_view type) {
+  const std::vector<MountEntry> mounts = MountEntry::all(std::to_string(pid_in_proc(process)));
+  // An empty table means that the table could not be read, which proves nothing.
+  return mounts.empty() || std::ranges::any_of(mounts, [&](const MountEntry& mount) {
+           return (type.empty() || mount.type == type) && mount.point == path;
+         });
+}
+
+}  // namespace
 
 std::vector<MountEntry> MountEntry::all(const std::string& process) {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(
@@ -50,12 +62,10 @@ std::optional<Path> view_containing(const Path& path) {
 }
 
 bool has_view_at(pid_t process, const Path& path) {
-  const std::vector<MountEntry> mounts = MountEntry::all(std::to_string(pid_in_proc(process)));
-  // An empty table means that the table could not be read, which proves nothing.
-  return mounts.empty() || std::ranges::any_of(mounts, [&](const MountEntry& mount) {
-           return mount.type == protocol::view_type && mount.point == path;
-         });
+  return has_mount_of_type(process, path, protocol::view_type);
 }
+
+bool has_mount_at(pid_t process, const Path& path) { return has_mount_of_type(process, path, ""); }
 
 std::optional<Path> view_below(const Path& path) {
   for (const MountEntry& mount : MountEntry::all()) {

@@ -33,6 +33,8 @@ std::optional<Path> view_containing(const Path& path);
 // Returns false if the process no longer has a view at this path. That happens, for example, after the mount
 // point is renamed or an automount expires.
 bool has_view_at(pid_t process, const Path& path);
+// This is the same for a mount of any type, such as a bind.
+bool has_mount_at(pid_t process, const Path& path);
 // Returns the mount point of a view that lies at or below the path, if there is one.
 std::optional<Path> view_below(const Path& path);
 

@@ -198,7 +198,7 @@ int run_participant_node(JobPlan& plan) {
     if (!plan.task->is_in_script()) {
       const CaptureMode mode = choose_capture(plan);
       check_multi_node_options(plan, mode);
-      if (mode == CaptureMode::shared) require_empty_target(target.path, {});
+      if (mode == CaptureMode::shared) require_empty_target(target.path, {}, mode);
     }
   } catch (const Error& error) {
     if (plan.task->is_in_script() || error.kind() != ErrorKind::usage) throw;

@@ -16,6 +16,16 @@ constexpr const char* name_of(CaptureMode mode) {
   return mode == CaptureMode::shared ? "shared" : "per-node";
 }
 
+// Returns the name of an entry that is neither a log nor hidden, if the target has one.
+std::optional<std::string> other_entry(const Path& target, const PathSet& logs) {
+  boost::system::error_code missing;
+  for (const auto& entry : boost::filesystem::directory_iterator(target, missing)) {
+    std::string name = entry.path().filename().native();
+    if (!is_hidden_name(name) && !logs.contains(name)) return name;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 CaptureMode choose_capture(const JobPlan& plan) {
@@ -27,7 +37,9 @@ CaptureMode choose_capture(const JobPlan& plan) {
                 fmt::format("a job on {} nodes gets a transaction only with --canny-txn", nodes));
   }
   if (nodes > 1 && !spans_nodes(mode)) {
-    throw Error(ErrorKind::usage, fmt::format("one view cannot span {} nodes", nodes),
+    throw Error(ErrorKind::usage,
+                fmt::format("one {} cannot span {} nodes",
+                            mode == CaptureMode::local ? "local directory" : "view", nodes),
                 "use --canny-capture=shared or --canny-capture=per-node, or ask for one node with -N 1");
   }
   if (spans_nodes(mode) && !plan.task) {
@@ -57,19 +69,38 @@ void check_multi_node_options(const JobPlan& plan, CaptureMode mode) {
   refuse(plan.options.requested.temp, "temp", "write such files to $TMPDIR");
 }
 
-void require_empty_target(const Path& target, const PathSet& logs) {
-  boost::system::error_code missing;
-  for (const auto& entry : boost::filesystem::directory_iterator(target, missing)) {
-    const std::string name = entry.path().filename().native();
-    if (is_hidden_name(name) || logs.contains(name)) continue;
+void check_local_options(const JobPlan& plan, CaptureMode mode) {
+  if (mode != CaptureMode::local) return;
+  const char* prefix = plan.task ? "--canny-" : "--";
+  if (plan.options.requested.direct) {
     throw Error(
         ErrorKind::usage,
-        fmt::format(
-            "shared capture, the default on several nodes, needs a new or empty target, and {} holds {}",
-            escape(target.native()), escape(name)),
-        "name a new directory with --canny-txn=DIR; or add --canny-capture=per-node, if no two nodes "
-        "write to the same file; or ask for one node with -N 1");
+        fmt::format("{}direct cannot go with local capture, where the job's calls do not pass through canny",
+                    prefix),
+        fmt::format("write such files outside the target, or use {}capture=view", prefix));
   }
+  if (plan.options.requested.checkpoint_on) {
+    throw Error(
+        ErrorKind::usage,
+        fmt::format("{}checkpoint-on cannot go with local capture, where canny cannot make the job's writes "
+                    "wait for a checkpoint",
+                    prefix),
+        fmt::format("use {}capture=view", prefix));
+  }
+}
+
+void require_empty_target(const Path& target, const PathSet& logs, CaptureMode mode) {
+  const std::optional<std::string> name = other_entry(target, logs);
+  if (!name) return;
+  const std::string need =
+      fmt::format("needs a new or empty target, and {} holds {}", escape(target.native()), escape(*name));
+  if (mode == CaptureMode::local) {
+    throw Error(ErrorKind::usage, "local capture " + need,
+                "name a new directory as the target, or use the default capture, `view`");
+  }
+  throw Error(ErrorKind::usage, "shared capture, the default on several nodes, " + need,
+              "name a new directory with --canny-txn=DIR; or add --canny-capture=per-node, if no two nodes "
+              "write to the same file; or ask for one node with -N 1");
 }
 
 }  // namespace canny

@@ -1,4 +1,4 @@
-// Chooses a job's capture mode, and checks the restrictions of the multi-node modes. See doc/nodes.md.
+// Chooses a job's capture mode, and checks the restrictions of each. See doc/nodes.md and doc/local.md.
 #pragma once
 
 #include "job/api/options.hpp"
@@ -14,8 +14,11 @@ CaptureMode choose_capture(const JobPlan& plan);
 // node runs this check and gets the same answer. So no node waits for a first node that has refused the job.
 void check_multi_node_options(const JobPlan& plan, CaptureMode mode);
 
-// Throws a usage Error if the target has an entry other than `logs` and canny's hidden names. Shared capture
-// would hide that entry from the job.
-void require_empty_target(const Path& target, const PathSet& logs);
+// Throws a usage Error if the mode is `local`, and the job asks for something that this mode cannot do.
+void check_local_options(const JobPlan& plan, CaptureMode mode);
+
+// Throws a usage Error if the target has an entry other than `logs` and canny's hidden names. Shared and
+// local capture would hide that entry from the job.
+void require_empty_target(const Path& target, const PathSet& logs, CaptureMode mode);
 
 }  // namespace canny

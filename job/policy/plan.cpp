@@ -62,6 +62,10 @@ void compile_globs(JobPlan& plan) {
     plan.is_checkpoint = nullptr;
     plan.globs.clear();
   }
+  if (plan.capture == CaptureMode::local) {
+    plan.transaction.is_direct = plan.is_checkpoint = nullptr;
+    std::erase_if(plan.globs, [](const auto& option) { return option.first != "temp"; });
+  }
   if (plan.is_checkpoint && plan.options.hold) {
     throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
   }
@@ -101,6 +105,14 @@ PathSet log_files(const Path& target) {
   return paths;
 }
 
+PathSet stream_files(const JobPlan& plan, const Path& target) {
+  PathSet paths = log_files(target);
+  for (const Path file : plan.task ? plan.task->streams : std::vector<std::string>()) {
+    if (!file.empty() && is_within(file, target)) paths.insert(file.lexically_relative(target).native());
+  }
+  return paths;
+}
+
 Path target_of(const RunOptions& options) {
   Path target = resolve(options.target.value_or("."));
   if (!options.target && (target == "/" || is_home(target))) {
@@ -117,10 +129,14 @@ void complete_plan(JobPlan& plan) {
   plan.capture = choose_capture(plan);
   const Path target = target_of(plan.options);
   check_multi_node_options(plan, plan.capture);
+  check_local_options(plan, plan.capture);
   // Slurm creates a batch script's log before canny starts, so the log does not count.
   if (plan.capture == CaptureMode::shared)
-    require_empty_target(target, plan.task->is_step ? PathSet() : log_files(target));
+    require_empty_target(target, plan.task->is_step ? PathSet() : log_files(target), plan.capture);
+  if (plan.capture == CaptureMode::local)
+    require_empty_target(target, stream_files(plan, target), plan.capture);
   plan.transaction = plan.front_end.transaction_options(target);
+  plan.transaction.has_local_directory = plan.capture == CaptureMode::local;
   plan.transaction.job.command = plan.options.command;
   plan.transaction.target.cancel = &SignalCatcher::cancel_flag();
   compile_globs(plan);
@@ -139,6 +155,7 @@ CaptureMode check_batch_options(const RunOptions& options, const JobFrontEnd& fr
   plan.transaction.target.path = target;
   plan.capture = choose_capture(plan);
   check_multi_node_options(plan, plan.capture);
+  check_local_options(plan, plan.capture);
   compile_globs(plan);
   return plan.capture;
 }

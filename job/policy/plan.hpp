@@ -62,5 +62,7 @@ void complete_participant_plan(JobPlan& plan);
 // Returns the files in the target, as relative paths, to which stdout and stderr are redirected. They were
 // opened before the view was mounted, so the job's writes to them always bypass the view.
 PathSet log_files(const Path& target);
+// Returns those files, and the files in the target to which srun's own stdout and stderr are redirected.
+PathSet stream_files(const JobPlan& plan, const Path& target);
 
 }  // namespace canny

@@ -2,6 +2,9 @@
 // and its answer are each one FdMessage. The number in the answer is 0 or an errno.
 #pragma once
 
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+
 #include <cstdint>
 
 namespace canny::protocol {
@@ -10,8 +13,23 @@ namespace canny::protocol {
 enum MounterRequest : uint8_t {
   mount_view,        // Mount FUSE over the directory. The answer carries the /dev/fuse descriptor.
   bind_over_parent,  // Bind the directory over its own parent.
-  unbind,            // Undo the last bind_over_parent. This request carries no directory.
+  unbind,            // Undo the last bind. This request carries no directory.
+  set_bind_source,   // Check the directory, and remember it for the next bind_source_over.
+  bind_source_over,  // Bind that source over the directory.
 };
+
+// Returns the flags for mount() that make a new bind nosuid and nodev, and give it the restrictions that
+// `statvfs_flags` has.
+constexpr unsigned long restricted_bind_flags(unsigned long statvfs_flags) {
+  // Older headers lack these two flags, which came with Linux 5.10.
+  constexpr unsigned long st_nosymfollow = 0x2000;
+  constexpr unsigned long ms_nosymfollow = 0x100;
+  unsigned long flags = MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV;
+  if ((statvfs_flags & ST_RDONLY) != 0) flags |= MS_RDONLY;
+  if ((statvfs_flags & ST_NOEXEC) != 0) flags |= MS_NOEXEC;
+  if ((statvfs_flags & st_nosymfollow) != 0) flags |= ms_nosymfollow;
+  return flags;
+}
 
 // Every view is mounted with this file system type and these options.
 constexpr const char* view_type = "fuse.canny";

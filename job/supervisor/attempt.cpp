@@ -6,6 +6,7 @@
 #include "job/api/error_report.hpp"
 #include "job/api/options.hpp"
 #include "job/capture/capture.hpp"
+#include "job/capture/local_capture.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/capture/open_writers.hpp"
 #include "job/control/checkpoint_socket.hpp"
@@ -16,6 +17,7 @@
 #include "job/process/subprocess.hpp"
 #include "job/process/terminal.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/shared/shared_directory.hpp"
@@ -25,8 +27,13 @@ namespace {
 
 constexpr Duration hang_up_reaction_time = std::chrono::seconds(5);
 constexpr Duration hang_up_signal_delay = std::chrono::milliseconds(500);
+constexpr Duration grace_at_scratch_limit = std::chrono::seconds(2);
 
 std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
+  const LocalDirectory* local = transaction.local_directory();
+  if (local != nullptr && plan.task)
+    return capture_by_binding_local(plan.target(), local->fd(), plan.task->mounter.get());
+  if (local != nullptr) return capture_locally(plan.target(), local->path());
   if (const SharedDirectory* shared_directory = transaction.shared_directory())
     return capture_by_binding(plan.target(), shared_directory->directory().fd(), plan.task->mounter.get());
   if (plan.capture == CaptureMode::side) return capture_at_side(plan.transaction.scratch);
@@ -36,11 +43,8 @@ std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transacti
 
 // The transaction may have only some of the output, so it is never published before the user has looked at
 // it.
-void note_bypass(JobResult& result) {
-  const std::string bypass =
-      "the target was renamed, deleted or unmounted under the job, so later writes may have bypassed the "
-      "transaction";
-  result.reason += (result.reason.empty() ? "" : "; ") + bypass;
+void note_incomplete(JobResult& result, const std::string& reason) {
+  result.reason += (result.reason.empty() ? "" : "; ") + reason;
   result.min_disposition = std::max(result.min_disposition, Disposition::hold);
   if (result.exit_status == 0) result.exit_status = static_cast<int>(ErrorKind::io);
 }
@@ -60,14 +64,27 @@ JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const Sig
     : plan_(plan),
       driver_(driver),
       signals_(signals),
+      directory_stager_(make_directory_stager()),
       capture_(capture_for(plan, driver.transaction())),
       job_(launch_for(plan, *capture_, driver), capture_.get(), signals),
-      view_(plan.transaction.has_shared_directory
+      view_(binds_directory(plan.capture)
                 ? nullptr
                 : std::make_unique<View>(driver.transaction().workspace(), capture_->take_device(),
                                          job_.path_from_outside(capture_->out()), view_events(),
                                          capture_->ids())),
       nodes_(plan, driver.transaction(), view_.get()) {}
+
+std::unique_ptr<DirectoryStager> JobAttempt::make_directory_stager() {
+  LocalDirectory* local = driver_.transaction().local_directory();
+  if (local == nullptr) return nullptr;
+  const auto on_limit = [this] {
+    is_over_scratch_limit_ = true;
+    wakeup_.notify();
+  };
+  return std::make_unique<DirectoryStager>(
+      driver_.transaction().workspace(), *local,
+      DirectoryStagerOptions{stream_files(plan_, plan_.target()), plan_.transaction.scratch_limit, on_limit});
+}
 
 ViewEvents JobAttempt::view_events() {
   ViewEvents events;
@@ -95,7 +112,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
                         .was_sent_sighup = SignalCatcher::has_seen(SIGHUP),
                         .was_ended_by_hang_up = was_ended_by_hang_up(),
                         .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
-  const bool was_bypassed = view_ && !has_view_at(job_.namespace_holder(), capture_->out());
+  const bool has_lost_mount = was_bypassed();
   if (view_) view_->stop();
   if (const std::optional<TaskFailure>& failure = followers.first_failure()) {
     exit_info.subject = name_of_task(failure->rank);
@@ -107,8 +124,35 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   JobResult result = nodes_.classify_exit(exit_info);
   if (exit_info.is_out_of_memory && result.outcome != JobOutcome::failure)
     log::warning("the job ran out of memory, and the kernel killed at least one of its processes");
-  if (was_bypassed) note_bypass(result);
+  if (has_lost_mount) {
+    note_incomplete(result,
+                    "the target was renamed, deleted or unmounted under the job, so later writes may have "
+                    "bypassed the transaction");
+  }
+  if (directory_stager_) take_in_local_directory(result);
   return result;
+}
+
+bool JobAttempt::was_bypassed() const {
+  if (view_) return !has_view_at(job_.namespace_holder(), capture_->out());
+  return directory_stager_ && capture_->out() == plan_.target() &&
+         !has_mount_at(job_.namespace_holder(), capture_->out());
+}
+
+// A failure here must not end in a rollback, which would delete the only copy of a finished job's output.
+void JobAttempt::take_in_local_directory(JobResult& result) {
+  if (was_stopped_at_limit_) {
+    result = {JobOutcome::broken,
+              "canny ended the job, whose files had outgrown the scratch limit of " +
+                  format_size(plan_.transaction.scratch_limit.value_or(0)),
+              static_cast<int>(ErrorKind::io), 0, result.min_disposition};
+  }
+  if (ending_for(result, plan_.options.policy).disposition == Disposition::rollback) return;
+  try {
+    directory_stager_->finish();
+  } catch (const std::exception& error) {
+    note_incomplete(result, error.what());
+  }
 }
 
 void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
@@ -135,10 +179,16 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
     followers.add_to(poll_set);
     nodes_.add_to(poll_set);
     time_limit_guard.add_to(poll_set);
-    poll_set.add(abort_socket_.theirs.get()).wait();
+    poll_set.add(abort_socket_.theirs.get()).add(wakeup_.fd()).wait();
 
+    wakeup_.drain();
     throw_if_aborted();
     job_.handle_events();
+    if (is_over_scratch_limit_.exchange(false) && is_command_running_) {
+      was_stopped_at_limit_ = true;
+      job_.stop(grace_at_scratch_limit);
+      followers.kill_after(grace_at_scratch_limit);
+    }
     if (SignalCatcher::has_seen(SIGHUP) && !ignores_hang_up_.has_value())
       ignores_hang_up_ = job_.is_ignoring(SIGHUP);
     followers.handle_events(job_);
@@ -176,6 +226,11 @@ bool JobAttempt::was_ended_by_hang_up() const {
 void JobAttempt::checkpoint() {
   if (plan_.options.hold) {
     throw Error(ErrorKind::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
+  }
+  if (directory_stager_) {
+    throw Error(ErrorKind::usage,
+                "no checkpoint: local capture commits only at the end, because it cannot make "
+                "the job's writes wait");
   }
   // After the command has ended, its result decides about the output. A stray process must not be able to
   // publish what a failed job wrote.

@@ -14,8 +14,10 @@
 #include "job/policy/result.hpp"
 #include "job/process/local_socket.hpp"
 #include "job/process/signals.hpp"
+#include "job/process/wakeup_fd.hpp"
 #include "job/slurm/follower_tasks.hpp"
 #include "job/slurm/time_limit_guard.hpp"
+#include "stagers/directory/directory_stager.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/base/mutex.hpp"
 
@@ -28,7 +30,7 @@ namespace canny {
 // while one thread waits for another to answer, the waiting thread would hang for ever.
 class JobAttempt : Immovable {
  public:
-  // Mounts the view and starts to serve it. The command does not start yet.
+  // Mounts the view and starts to serve it, or binds a directory. The command does not start yet.
   JobAttempt(const JobPlan& plan, TransactionDriver& driver, const SignalCatcher& signals);
 
   // Runs the command. Returns when all of the job's processes have ended and all that they wrote is in the
@@ -36,7 +38,10 @@ class JobAttempt : Immovable {
   JobResult run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
 
  private:
+  std::unique_ptr<DirectoryStager> make_directory_stager();
   ViewEvents view_events();
+  [[nodiscard]] bool was_bypassed() const;
+  void take_in_local_directory(JobResult& result);
   void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
   void await_hang_up_signal() const;
   [[nodiscard]] bool was_ended_by_hang_up() const;
@@ -51,17 +56,21 @@ class JobAttempt : Immovable {
   const SignalCatcher& signals_;
   Clock::time_point command_ended_at_;
   std::optional<bool> ignores_hang_up_;  // This is set at the first SIGHUP.
+  bool was_stopped_at_limit_ = false;
 
   std::atomic<bool> is_command_running_ = true;
   Mutex mutex_;
   std::optional<std::string> abort_reason_ GUARDED_BY(mutex_);
   SocketPair abort_socket_;
+  std::atomic<bool> is_over_scratch_limit_ = false;
+  WakeupFd wakeup_;
 
   // The order of these members matters. The view is destroyed before the job. That releases any process that
   // is blocked on the view, so that it can be killed.
+  std::unique_ptr<DirectoryStager> directory_stager_;  // This is null unless the capture is local.
   std::unique_ptr<Capture> capture_;
   JobProcess job_;
-  std::unique_ptr<View> view_;  // This is null if the job writes to the shared directory.
+  std::unique_ptr<View> view_;  // This is null if the job writes to the shared or the local directory.
   CoordinatorNode nodes_;
 };
 

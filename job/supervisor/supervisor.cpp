@@ -131,7 +131,7 @@ class Supervisor : Immovable {
     try {
       JobAttempt attempt(plan_, driver, signals_);
       plan_.has_begun = true;
-      if (plan_.task && !plan_.transaction.has_shared_directory && (requeuer_ || !has_retries()))
+      if (plan_.task && !binds_directory(plan_.capture) && (requeuer_ || !has_retries()))
         plan_.task->stop_mounter();
       if_thrown = JobOutcome::broken;
       result_ = attempt.run(followers_, time_limit_guard_);

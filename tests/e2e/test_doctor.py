@@ -63,6 +63,7 @@ def test_a_node_without_fuse_fails(root, alice, target):
         mknod -m 600 fuse c 10 229; mount --bind fuse /dev/fuse
         exec setpriv --reuid=alice --regid=alice --init-groups canny doctor "$@" """, "sh", target, status=74)
     assert problems(findings) == {"fuse": "fail"} and "/dev/fuse" in findings["fuse"]["found"]
+    assert "without FUSE" in findings["local-capture"]["found"] and "own path" in findings["local-capture"]["found"]
 
 
 def test_a_node_without_namespaces_is_told_of_side_capture(root, target):
@@ -70,6 +71,7 @@ def test_a_node_without_namespaces_is_told_of_side_capture(root, target):
     findings = examine(root, "unshare", "--map-root-user", "--mount", "sh", "-ec",
                        'echo 0 >/proc/sys/user/max_mnt_namespaces; exec canny doctor "$@"', "sh", root.home)
     assert findings["namespaces"]["status"] == "gap" and "--capture=side" in findings["namespaces"]["fix"]
+    assert "$CANNY_OUT" in findings["local-capture"]["found"]
 
 
 def test_the_plugin_is_looked_for(alice, target, slurm, workdir):

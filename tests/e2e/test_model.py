@@ -10,6 +10,13 @@ SETTINGS = {
     "held": ("moves xattrs pauses", "--hold"),
     "cramped": ("moves checkpoints", "--scratch-limit 1M --direct *.log"),
 }
+LOCAL_SETTINGS = [
+    pytest.param("alice", "moves xattrs pauses", "", id="moves"),
+    pytest.param("root", "inheritance xattrs pauses tmpfs", "--hold", id="inheritance-as-root"),
+    pytest.param("alice", "large pauses", "", id="large"),
+    pytest.param("root", "moves xattrs tmpfs", "", id="moves-as-root", marks=pytest.mark.long),
+    pytest.param("alice", "inheritance xattrs pauses", "", id="inheritance", marks=pytest.mark.long),
+]
 REGRESSIONS = {
     "a directory's time outlasts a checkpoint": [
         ("utime", "a", 1104838029093826316), ("checkpoint",), ("truncate", "a/a", 9049)],
@@ -55,4 +62,15 @@ def test_large_files_through_tiny_scratch(alice, workdir, slowfs, traits, seed, 
     storage = slowfs(rtt_us=500, mbps=200)
     experiment = Experiment(alice, workdir, traits.split(), (storage.mnt, storage.back), ["--scratch-limit", "2M"])
     experiment.check(experiment.generate(seed, 80))
+    assert_clean()
+
+
+@pytest.mark.seeds(1)
+@pytest.mark.parametrize("anyone, traits, flags", LOCAL_SETTINGS, indirect=["anyone"])
+def test_with_local_capture(anyone, workdir, small_disk, traits, flags, seed, assert_clean):
+    """canny trusts the times of files on the sandbox's disk, and never on tmpfs."""
+    scratch = ["--scratch", small_disk("tmpfs", 256 << 20)] * ("tmpfs" in traits)
+    experiment = Experiment(anyone, workdir, ["local", *traits.split()],
+                            flags=["--capture=local", *scratch, *flags.split()])
+    experiment.check(experiment.generate(seed, 50 if "large" in traits else 200))
     assert_clean()

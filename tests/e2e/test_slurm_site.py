@@ -14,7 +14,7 @@ import errno, os, signal, socket, struct, subprocess, sys
 mounter = socket.socket(fileno=int(os.environ["SLURM_CANNY_MOUNTER"]))
 
 def ask(*descriptors, request="view"):
-    socket.send_fds(mounter, [struct.pack("i", ["view", "bind", "unbind"].index(request))], descriptors)
+    socket.send_fds(mounter, [struct.pack("i", ["view", "bind", "unbind", "source", "over"].index(request))], descriptors)
     answer, devices, *_ = socket.recv_fds(mounter, 4, 1)
     print("mounted" if devices else errno.errorcode.get(struct.unpack("i", answer)[0], "done"))
 
@@ -132,6 +132,34 @@ def test_the_mounter_binds_only_the_users_own_directory_over_one_that_they_may_c
 for path in "open/bobs", "sticky/own", "locked/own", "open/own": ask(directory(path), request="bind")
 print(*os.listdir("open")); ask(request="unbind"); ask(request="unbind"); print(*sorted(os.listdir("open")))""")
     assert answers == ["EPERM", "EPERM", "EACCES", "done", "inside", "done", "EINVAL", "bobs", "own"]
+
+
+def test_the_mounter_checks_both_sides_of_a_local_bind(ask_mounter, alice, bob, workdir, slowfs):
+    bob.mkdir(workdir / "bobs", 0o777)
+    bob.mkdir(workdir / "readable")
+    bob.mkdir(workdir / "sticky", 0o1777)
+    on_fuse = alice.mkdir(slowfs(rtt_us=0).mnt / "own")
+    alice.sh("mkdir -p own/inside; touch file")
+    answers = ask_mounter(f"""
+for path in "bobs", "{on_fuse}", "/proc/self/fd", "file":
+    ask(directory(path), request="source"); ask(directory("target"), request="over")
+for path in "readable", "sticky", "file", "target", "bobs":
+    ask(directory("own"), request="source"); ask(directory(path), request="over")
+print(*os.listdir("target")); ask(request="unbind"); ask(request="unbind"); print(*os.listdir("target"))""")
+    assert answers[:8] == ["EPERM", "EINVAL", "EPERM", "EINVAL", "EACCES", "EINVAL", "ENOTDIR", "EINVAL"]
+    assert answers[8:18:2] == ["done"] * 5 and answers[9:18:2] == ["EACCES", "EPERM", "ENOTDIR", "done", "EINVAL"]
+    assert answers[18:] == ["inside", "done", "EINVAL"]
+
+
+@pytest.mark.parametrize("restricted", ["target", "source"])
+def test_a_local_bind_keeps_the_restrictions_of_either_side(ask_mounter, root, alice, workdir, restricted):
+    alice.mkdir(workdir / "source")
+    root.run("mount", "-t", "tmpfs", "-o", f"noexec,uid={alice.uid}", "tmpfs", restricted)
+    answers = ask_mounter("""
+ask(directory("source"), request="source"); ask(directory("target"), request="over")
+print(os.statvfs("target").f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)); ask(request="unbind")
+print(os.statvfs("target").f_flag & os.ST_NOSUID == os.statvfs("source").f_flag & os.ST_NOSUID)""")
+    assert answers == ["done", "done", str(os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC), "done", "True"]
 
 
 def test_a_mounter_that_its_user_stops_still_ends_with_the_job(ask_mounter, assert_clean):

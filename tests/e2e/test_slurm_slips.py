@@ -1,5 +1,4 @@
 """Under partitions=, no mistake of the site's may fail a job that did not ask for a transaction."""
-import contextlib
 import subprocess
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import pytest
 
 from rig.machine import new_directory
 from support import names, require, wait_until
+from support.cluster import bound_on_node
 from support.transactions import listed
 
 NOTICE = "canny: running without a transaction: "
@@ -14,13 +14,6 @@ NOTICE = "canny: running without a transaction: "
 SCRIPT = """read -r children </proc/$$/task/$$/children || :
     [ -z "$children" ]; [ $$ = $SLURM_TASK_PID ]; if env | grep CANNY_; then exit 1; fi
     touch ran-${SLURM_JOB_ID}-$SLURM_PROCID; exit 3"""
-
-
-@contextlib.contextmanager
-def bound_on_node(slurm, source, place):
-    subprocess.run([*slurm.on_node("n1"), "mount", "--bind", source, place], check=True)
-    yield
-    subprocess.run([*slurm.on_node("n1"), "umount", "--lazy", place], check=True)
 
 
 def assert_jobs_run_plainly(login, directory, cause):

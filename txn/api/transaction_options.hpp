@@ -43,6 +43,8 @@ struct TransactionOptions {
   std::optional<uint64_t> scratch_limit;
   // Output that cannot reach the target is saved in this directory.
   std::optional<Path> rescue;
+  // If this is true, the job writes to the local directory in scratch, and a stager feeds the workspace.
+  bool has_local_directory = false;
 
   // No entry can be created once this many are new or changed. The limit keeps a runaway job from using up
   // the node's memory, and keeps a plan well within its 32-bit indices.

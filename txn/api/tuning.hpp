@@ -449,6 +449,32 @@ constexpr uint64_t drop_behind_step = 16 * mib;
 // value trades wake-ups against the delay in noticing the loss.
 constexpr Duration fuse_lost_check_interval = std::chrono::milliseconds(100);
 
+// ---- Local capture (stagers/directory, scratch/local_directory) ----
+
+// The stager reads inotify's events this often, and acts on them one interval later. That is longer than a
+// tick of the kernel's clock, and long enough for most small files to be complete.
+constexpr Duration local_hint_interval = 25ms;
+// This bounds the memory of one batch of hints.
+constexpr size_t max_local_hints = 100'000;
+// The user's watches are limited, and the job may need some too. A survey finds what happens in other
+// directories.
+constexpr size_t max_local_watches = 16'384;
+// Between two surveys of the whole directory, the stager pauses for at least this time, and for this many
+// times the duration of the last survey. So surveys take at most 5% of a processor.
+constexpr Duration min_local_survey_interval = 250ms;
+constexpr int local_survey_pause_factor = 20;
+// A name that has disappeared is kept for this many intervals, by when the hint about a rename has been
+// followed.
+constexpr uint64_t local_removal_delay_passes = 3;
+// A change of a file ships again in whole chunks of this size. Each chunk takes about 50 bytes of memory.
+constexpr uint64_t local_chunk_size = min_write_request;
+// A file of this size that is still growing is assumed to be appended to, and is compared only when it stops.
+constexpr uint64_t local_growing_file_size = 8 * mib;
+// The stager remembers this many closes, since the job may delete the files that it closed last.
+constexpr size_t local_close_history = 256;
+// The deletion of the local directory keeps this many directories open at most.
+constexpr unsigned max_local_deletion_depth = 32;
+
 // ---- canny cp (stagers/copy) ----
 
 // canny stats the entries of a source directory one after another while the calls take at most this long on

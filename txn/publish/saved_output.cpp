@@ -8,6 +8,7 @@
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/format/snapshot_records.hpp"
+#include "txn/scratch/local_directory.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
@@ -79,6 +80,7 @@ void delete_saved_output(const Path& path, std::string_view transaction) {
     for (const DirectoryItem& item : directory.list()) {
       if (is_scratch_file(item.name) || item.name == snapshot_name(transaction)) directory.unlink(item.name);
     }
+    delete_local_directory(directory.fd());
     ::rmdir(path.c_str());
   } catch (const IoError& error) {
     log::debug("{}", error.what());

@@ -24,8 +24,10 @@ Scheduler::Scheduler(ChangeTree& tree, ShipperState& state, const ScratchCache& 
       cache_(cache),
       transaction_(std::move(transaction)),
       on_work_available_(std::move(on_work_available)),
-      delay_queue_(has_spare_processors() ? DelayQueue::Throttle::never
-                                          : DelayQueue::Throttle::during_bursts) {}
+      // A job that writes to the local directory never waits for canny, so it needs one processor less.
+      delay_queue_(has_spare_processors() || tree.options().has_local_directory
+                       ? DelayQueue::Throttle::never
+                       : DelayQueue::Throttle::during_bursts) {}
 
 void Scheduler::on_changed(Inode& inode) {
   // A tool writes each file once, so only a job's entries gain from a delay. An open file is not delayed

@@ -129,6 +129,7 @@ void ShipWorkers::finish_task(TreeLock& lock, Task& task) {
 
 void ShipWorkers::run_step(Task& task, const std::function<void()>& step) {
   Inode& inode = *task.inode;
+  const bool was_draining = state_.is_draining;
   try {
     step();
     return;
@@ -140,6 +141,11 @@ void ShipWorkers::run_step(Task& task, const std::function<void()>& step) {
     log::debug("{}: {}", escape(ChangeTree::path_of(inode)), damage.what());
     hedger_.cancel(inode);
     scheduler_.retry_queue().remove(inode.id);
+    // The drain could not wake this inode while it was busy, and the job may have changed it since the read.
+    if (state_.is_draining && !was_draining) {
+      task.step = ShipStep::none;
+      return;
+    }
   } catch (const std::exception&) {
     state_.record_fatal_error();
   }

@@ -241,6 +241,14 @@ void OpenFile::fill_from(SourceFile source) const {
   context_->tree.mark_changed(inode);
 }
 
+void OpenFile::assign(Extent extent, std::shared_ptr<const Block> block) const {
+  const ChangeTree::Operation operation(context_->tree);
+  Inode& inode = context_->tree.get(id_);
+  begin_edit(context_->tree, inode).assign({extent, RangeLocation::local, std::move(block), extent.offset});
+  inode.attributes.size = std::max(inode.attributes.size, extent.end());
+  context_->tree.mark_changed(inode);
+}
+
 void OpenFile::note_read() const {
   const TreeLock lock(context_->tree);
   const Inode& inode = context_->tree.get(id_);

@@ -18,6 +18,7 @@
 
 namespace canny {
 
+class Block;
 struct TreeContext;
 
 struct InodeInfo {
@@ -74,6 +75,8 @@ class OpenFile {
   [[nodiscard]] std::optional<uint64_t> seek(uint64_t offset, int whence) const;
   // Replaces the contents with those of the source, which is read later, when the file ships.
   void fill_from(SourceFile source) const;
+  // Replaces an extent of a new file with the bytes that the block has at the same offsets.
+  void assign(Extent extent, std::shared_ptr<const Block> block) const;
   // Records that a writer has just closed a descriptor. The file that was closed last is published last, and
   // FUSE reports the final close too late to give that order.
   void note_close() const;

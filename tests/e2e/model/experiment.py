@@ -46,7 +46,8 @@ class Experiment:
     def __init__(self, user, workdir, traits, storage=None, flags=(), machine=ThisMachine()):
         self.user, self.workdir, self.traits, self.flags, self.machine = user, workdir, traits, flags, machine
         self.storage = storage or (workdir, workdir)
-        self.keeps_holes = storage is None  # slowfs cannot punch, nor can NFS before 4.2
+        # slowfs cannot punch, nor can NFS before 4.2. In a real directory, a read turns allocated space into data.
+        self.keeps_holes = storage is None and "local" not in traits
         self.numbers = itertools.count()
         sources = shlex.quote(str(Path(__file__).parent))
         machine.run_as_root(f"install -D -m 644 -t model {sources}/*.py", workdir)
@@ -64,11 +65,19 @@ class Experiment:
                 pytest.fail("\n".join([f"as {self.user.name}, with {' '.join(self.traits)}, ending in a {outcome}:",
                                        *(f"    {operation!a}," for operation in operations), *problems[:10]]), False)
 
-    def _new_tree(self, parent=None):
+    def _setup(self):
+        """Returns the scripts with which the user, and then root, make the tree that the operations start from."""
+        is_large = "large" in self.traits
+        steps = [COLLEAGUES_FILE] * (not is_large and "local" not in self.traits)
+        steps += [OLD_XATTRS] * ("xattrs" in self.traits)
+        return LARGE_FILES if is_large else ORDINARY_TREE, "; ".join([*steps, OLD_TIMES])
+
+    def _new_tree(self, parent=None, is_empty=False):
         top = self.user.mkdir((parent or self.workdir) / f"tree{next(self.numbers)}")
-        self.user.sh(LARGE_FILES if "large" in self.traits else ORDINARY_TREE, cwd=top)
-        steps = [COLLEAGUES_FILE] * ("large" not in self.traits) + [OLD_XATTRS] * ("xattrs" in self.traits)
-        self.machine.run_as_root("; ".join([*steps, OLD_TIMES]), top)
+        if not is_empty:
+            by_user, by_root = self._setup()
+            self.user.sh(by_user, cwd=top)
+            self.machine.run_as_root(by_root, top)
         return top
 
     def _run_plainly(self, operations):
@@ -78,13 +87,16 @@ class Experiment:
 
     def _problems(self, operations, outcome):
         expected, model = self._run_plainly(operations)
+        # Local capture needs an empty target, so there the job makes the first tree itself.
+        is_local = "local" in self.traits
         if outcome == "rollback":
             last = max((index for index, each in enumerate(operations) if each == ("checkpoint",)), default=0)
-            model = self._run_plainly(operations[:last])[1]
-        target = self._new_tree(self.storage[1])
+            model = self._new_tree(is_empty=True) if is_local else self._run_plainly(operations[:last])[1]
+        target = self._new_tree(self.storage[1], is_empty=is_local)
         status = 0 if outcome == "commit" else 3
-        done = self.user.job(self.storage[0] / target.name, f"python3 -Sm model.perform view; exit {status}",
-                             *self.flags, stdin=ascii(operations), status=None)
+        script = [*self._setup(), "python3 -Sm model.perform local"] if is_local else ["python3 -Sm model.perform view"]
+        done = self.user.job(self.storage[0] / target.name, "\n".join([*script, f"exit {status}"]), *self.flags,
+                             stdin=ascii(operations), status=None)
         if "--hold" in self.flags and done.status == 0:
             self.user.canny("commit", "-t", self.storage[0] / target.name, done.stdout.split()[-1], status=None)
         results = done.stdout.splitlines()[:len(operations)]

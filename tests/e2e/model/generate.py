@@ -7,6 +7,8 @@ usage: python3 -m model.generate SEED COUNT TRAIT...
   checkpoints
   pauses       many, and long enough for what came before to ship
   large        only the contents of a few files, of several MiB
+  local        what could mislead the survey of local capture: unreadable modes, changes that keep the size and the
+               times, and lost events
 """
 import os
 import random
@@ -141,14 +143,23 @@ class Generator:
             (2 * xattrs, lambda: ("set_acl", self.entry(self.pick(["d", "-d"])), self.pick(acls), self.pick([4, 7]))),
             (2 * xattrs, lambda: ("xattrs", self.entry("-d")))]
 
+    def survey_choices(self):
+        return [
+            (4, lambda: ("rewrite_within_tick", self.entry("-"), self.random.randrange(1000))),
+            (4, lambda: ("store_again", self.random.randrange(1000))),
+            (2, lambda: ("map_write", self.file(), self.size(), *self.data(), "keep")),
+            (2, lambda: ("recreate", self.entry("-"), self.random.randrange(1000))),
+            (0.7, lambda: ("lose_events",)),
+            (1, lambda: ("chmod", self.entry("-d"), self.pick([0, 0o200, 0o300])))]
+
     def operations(self, count):
-        choices = self.content_choices()
+        choices = self.content_choices() + self.survey_choices() * ("local" in self.traits)
         if "large" in self.traits:
             choices.append((2, lambda: ("create", self.pick(NAMES[:2]), 0o644, *self.data())))
         else:
             choices += self.name_choices() + self.attribute_choices()
         weights, makers = zip(*choices)
-        performer = Performer(in_view=False)
+        performer = Performer("plain")
         self.scan()
         for _ in range(count):
             yield (operation := self.random.choices(makers, weights)[0]())

@@ -1,9 +1,10 @@
 """Performs operations in the working directory, and prints what each gave.
 
-usage: python3 -m model.perform view|plain <OPERATIONS
+usage: python3 -m model.perform view|local|plain <OPERATIONS
 An operation is a tuple: the name of one of Performer's methods, and its arguments.
 """
 import ast
+import contextlib
 import ctypes
 import errno
 import fcntl
@@ -11,6 +12,8 @@ import hashlib
 import mmap
 import os
 import random
+import re
+import signal
 import socket
 import stat
 import struct
@@ -48,11 +51,41 @@ def call_libc(function, *arguments):
         raise OSError(ctypes.get_errno(), function.__name__)
 
 
+def open_without_waiting(path, flags, mode=0o777):
+    """It must not wait for the other end of a FIFO. But it does wait while local capture holds a lease."""
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            return os.open(path, flags | os.O_NONBLOCK, mode)
+
+
+def parent_of(pid):
+    with open(f"/proc/{pid}/stat") as status:
+        return int(status.read().rpartition(")")[2].split()[1])
+
+
+def stop_without_lease(pid):
+    """A process that is stopped while it holds a lease would make the next writer of that file wait for 45 s."""
+    def read(path):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError), open(path) as file:
+            return file.read()
+        return ""
+    while True:
+        os.kill(pid, signal.SIGSTOP)
+        while any(re.search(r"State:\s[RSD]", read(f"/proc/{pid}/task/{task}/status"))
+                  for task in os.listdir(f"/proc/{pid}/task")):
+            time.sleep(0.001)
+        if not re.search(rf"LEASE.* {pid} ", read("/proc/locks")):
+            return
+        os.kill(pid, signal.SIGCONT)
+        time.sleep(0.001)
+
+
 class Performer:
     """A `file` argument is a path, opened for the one call, or the number of a slot that open() filled."""
 
-    def __init__(self, in_view):
-        self._in_view = in_view
+    def __init__(self, mode):
+        self._in_view, self._is_local = mode == "view", mode == "local"
+        self._stopped = None
         self._slots = {}
         self._inodes = {}
         self._mappings = []
@@ -70,7 +103,7 @@ class Performer:
     def _fd(self, file, flags=os.O_RDWR):
         if isinstance(file, int):
             return self._held(file)
-        self._opened.append(os.open(file, flags | os.O_NONBLOCK))
+        self._opened.append(open_without_waiting(file, flags))
         if stat.S_ISFIFO(os.fstat(self._opened[-1]).st_mode):
             raise OSError(errno.ESPIPE, "a FIFO holds no data")
         return self._opened[-1]
@@ -81,8 +114,26 @@ class Performer:
         return self._slots.get(file, file)
 
     def pause(self, seconds):
-        if self._in_view:
+        self.resume_canny()
+        if self._in_view or self._is_local:
             time.sleep(seconds)
+
+    def lose_events(self):
+        """Stops canny and fills its queue of inotify events, so that it gets none until the next pause."""
+        if self._is_local and not self._stopped:
+            self._stopped = parent_of(os.getppid())
+            stop_without_lease(self._stopped)
+        with open("/proc/sys/fs/inotify/max_queued_events") as limit:
+            count = int(limit.read()) if self._is_local else 0
+        os.mkdir("flood0")
+        for index in range(count // 2):
+            os.rename(f"flood{index}", f"flood{index + 1}")
+        os.rmdir(f"flood{count // 2}")
+
+    def resume_canny(self):
+        if self._stopped:
+            os.kill(self._stopped, signal.SIGCONT)
+            self._stopped = None
 
     def checkpoint(self):
         return subprocess.run(["canny", "checkpoint"]).returncode if self._in_view else 0
@@ -93,7 +144,7 @@ class Performer:
     # Names
 
     def create(self, path, mode, length, seed):
-        self._opened.append(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, mode))
+        self._opened.append(open_without_waiting(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode))
         return os.write(self._opened[-1], pattern(length, seed))
 
     def mkdir(self, path, mode):
@@ -172,9 +223,29 @@ class Performer:
             mapping = mmap.mmap(fd, size)
             mapping.seek(offset % size)
             mapping.write(pattern(min(length, size - offset % size), seed))
-            self._mappings.append(mapping)
+            self._mappings.append((mapping, offset % size))
             if final_step != "keep":
                 getattr(mapping, final_step)()
+
+    def store_again(self, seed):
+        """A store to a page that is already dirty moves no time and raises no event."""
+        for mapping, start in self._mappings:
+            if not mapping.closed and start < mapping.size():
+                mapping[start] = pattern(1, seed)[0]
+
+    def rewrite_within_tick(self, path, seed):
+        """Keeps the size and the modification time, and is usually too quick to move the change time twice."""
+        before = os.stat(path)
+        for each in seed, seed + 1:
+            os.pwrite(self._fd(path, os.O_WRONLY), pattern(min(before.st_size, 100), each), 0)
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def recreate(self, path, seed):
+        """The new file has the old one's size and time, and on ext4 often its inode number."""
+        before = os.lstat(path)
+        os.unlink(path)
+        self.create(path, 0o644, before.st_size if stat.S_ISREG(before.st_mode) else 0, seed)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def copy_range(self, source, offset, length, file, to_offset):
         source, destination = self._fd(source, os.O_RDONLY), self._fd(file, os.O_WRONLY)
@@ -284,7 +355,10 @@ class Performer:
 
 
 if __name__ == "__main__":
-    performer = Performer(in_view=sys.argv[1] == "view")
-    for each in ast.literal_eval(sys.stdin.read()):
-        print(ascii(performer.perform(each)), flush=True)
+    performer = Performer(sys.argv[1])
+    try:
+        for each in ast.literal_eval(sys.stdin.read()):
+            print(ascii(performer.perform(each)), flush=True)
+    finally:
+        performer.resume_canny()
     os._exit(0)  # with files still open and mapped, as a careless job leaves them

@@ -1,4 +1,5 @@
 """Submitting jobs to the rig's Slurm, and asking what became of them."""
+import contextlib
 import re
 import subprocess
 
@@ -12,6 +13,16 @@ TRAPS_TERM = "trap 'exit 0' TERM; echo partial >result; touch ../ready-$SLURM_JO
 def slurm_release():
     """Such as (22, 5)."""
     return tuple(map(int, subprocess.check_output(["slurmd", "-V"], text=True).split()[-1].split(".")[:2]))
+
+
+@contextlib.contextmanager
+def bound_on_node(slurm, source, place):
+    """Covers a path on the first node."""
+    subprocess.run([*slurm.on_node("n1"), "mount", "--bind", source, place], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run([*slurm.on_node("n1"), "umount", "--lazy", place], check=True)
 
 
 class Login:

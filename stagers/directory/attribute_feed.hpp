@@ -1,0 +1,29 @@
+// Gives an entry of the workspace the attributes that the job gave it in the local directory.
+#pragma once
+
+#include "txn/base/attributes.hpp"
+#include "txn/storage/handle.hpp"
+#include "txn/tree/workspace.hpp"
+
+namespace canny::directory {
+
+// Returns the extended attributes of an open entry that a job can have set. The rest, such as security
+// labels, belong to the file system of scratch. `mode` is the entry's mode before canny made it readable.
+Xattrs read_job_xattrs(const MetadataHandle& entry, uint32_t mode);
+
+Xattrs xattrs_in(Workspace& workspace, InodeId id);
+
+// Removes the set-id bits and the capabilities of a regular file. Returns true if it had any. A staged copy
+// gets those only after the job has ended, since until then it may get bytes that the kernel would have
+// cleared them for.
+bool remove_privileges(Attributes& attributes, Xattrs& xattrs);
+
+// Returns the change of owner, group, mode and extended attributes that turns `from` into `to`. It leaves out
+// an owner or a group that this process could not set.
+AttributeChange difference(const Attributes& from, const Xattrs& from_xattrs, const Attributes& to,
+                           const Xattrs& to_xattrs);
+
+// Applies the change, without the extended attributes that the target does not support.
+void apply_supported(Workspace& workspace, InodeId id, AttributeChange change);
+
+}  // namespace canny::directory

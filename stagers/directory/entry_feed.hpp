@@ -1,0 +1,58 @@
+// Makes the contents and the attributes of one inode of the workspace equal to those of an entry of the local
+// directory. It does as little as it safely can for an entry that was fed before.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "stagers/directory/file_source.hpp"
+#include "stagers/directory/location.hpp"
+#include "txn/tree/workspace.hpp"
+
+namespace canny::directory {
+
+// While the job runs, canny may miss changes, and must change nothing that the job can see. Once it has
+// ended, canny must find every change, and may make an unreadable entry readable for that.
+enum class JobState { running, ended };
+
+struct FedEntry {
+  InodeId id = no_inode;
+  Attributes seen;  // The entry had these attributes when it was last fed.
+  std::shared_ptr<Location> location;
+  std::shared_ptr<FileSource> source;  // Only a regular file has this.
+  bool is_trusted = false;             // The entry is as it was fed for as long as its attributes are `seen`.
+  bool is_compared = false;            // The file's bytes were compared when it got these attributes.
+};
+
+// The functions throw IoError if the entry cannot be read, or the workspace refuses it. A later update() then
+// does what is missing. If create() throws, the entry exists only if it has an id.
+class EntryFeed {
+ public:
+  EntryFeed(Workspace& workspace, const Location& root);
+
+  // Adds the entry to the workspace. The caller has set its location.
+  void create(FedEntry& entry, InodeId directory, const std::string& name, const Attributes& found,
+              JobState job);
+  void update(FedEntry& entry, const Attributes& found, JobState job);
+
+  [[nodiscard]] static std::string link_text(const Location& location);
+
+ private:
+  // This is all that canny reads about an entry before it changes the workspace.
+  struct Reading {
+    Attributes attributes;
+    Xattrs xattrs;
+    FileSource::Changes changes;
+    bool is_trusted = false;
+    bool is_compared = true;
+  };
+
+  [[nodiscard]] Reading read(const FedEntry& entry, const Attributes& found, JobState job) const;
+  void apply(FedEntry& entry, Reading reading, JobState job, std::optional<OpenFile> output);
+
+  Workspace& workspace_;
+  const bool notes_mapped_writes_;
+};
+
+}  // namespace canny::directory

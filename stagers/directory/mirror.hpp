@@ -1,0 +1,85 @@
+// The mirror remembers which entry of the local directory is which inode of the workspace, and keeps the
+// workspace's names equal to those that a survey reports.
+//
+// It recognises a moved entry by its inode number, so that the entry need not ship again. That number may
+// have been reused. This does no harm, because EntryFeed compares the contents of each entry that has
+// changed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "stagers/directory/entry_feed.hpp"
+#include "stagers/directory/location.hpp"
+#include "txn/tree/workspace.hpp"
+
+namespace canny::directory {
+
+struct MirrorEntry : FedEntry {
+  struct Name {
+    MirrorEntry* directory = nullptr;
+    std::string text;
+    bool operator==(const Name&) const = default;
+  };
+  struct Child {
+    MirrorEntry* entry = nullptr;
+    uint64_t seen_in = 0;        // This is the last pass that found the name.
+    uint64_t missing_since = 0;  // This is the first pass that did not find it since, or 0.
+  };
+
+  std::vector<Name> names;
+  std::map<std::string, Child> children;
+  uint64_t placed_in = 0;  // This is the last pass that found the entry under any name.
+};
+
+// One thread at a time may use a mirror. A *pass* is one survey, or one batch of hints. If a function throws
+// IoError, the mirror still agrees with the workspace.
+class Mirror : Immovable {
+ public:
+  // `root` is the location of the local directory, and `attributes` are its attributes.
+  Mirror(Workspace& workspace, std::shared_ptr<Location> root, const Attributes& attributes);
+
+  [[nodiscard]] MirrorEntry& root() { return entries_.at(root_inode); }
+  // Returns null if no entry has this key.
+  [[nodiscard]] MirrorEntry* find(InodeKey key) const;
+  [[nodiscard]] const std::unordered_map<InodeId, MirrorEntry>& entries() const { return entries_; }
+
+  void begin_pass(JobState job);
+  // Records that the name has an entry with these attributes, and feeds all that is new about it.
+  MirrorEntry& place(MirrorEntry& directory, const std::string& name, const Attributes& found);
+  // Records that the directory lacks this name.
+  void mark_missing(MirrorEntry& directory, const std::string& name);
+  // Does the same for each name in the directory that this pass has not placed.
+  void mark_unseen_missing(MirrorEntry& directory);
+  // Removes the missing names. While the job runs, a name stays for a few passes, because the hint that says
+  // where its entry has moved may still be on its way.
+  void end_pass();
+
+ private:
+  using Name = MirrorEntry::Name;
+
+  [[nodiscard]] bool can_stand_for(const MirrorEntry& known, const Name& name, const Attributes& found);
+  MirrorEntry& create(const Name& name, const Attributes& found);
+  void add_name(MirrorEntry& entry, const Name& name, const Attributes& found);
+  void set_aside(const Name& name);
+  void rename(const Name& from, const Name& to);
+  void remove(const Name& top);
+  void attach(MirrorEntry& entry, const Name& name);
+  static MirrorEntry& detach(const Name& name);
+
+  Workspace& workspace_;
+  EntryFeed feed_;
+  const std::string aside_id_;
+  uint64_t aside_count_ = 0;
+  uint64_t pass_ = 0;
+  JobState job_ = JobState::running;
+  std::unordered_map<InodeId, MirrorEntry> entries_;
+  std::unordered_map<InodeKey, MirrorEntry*, InodeKey::Hash> by_key_;
+  std::vector<std::pair<InodeId, std::string>> missing_;  // Each pair is a directory and a name.
+};
+
+}  // namespace canny::directory

@@ -1,0 +1,57 @@
+// The local directory of --capture=local. It is a real directory in a transaction's scratch directory, and
+// the job writes to it in place of the target. stagers/directory feeds its contents to the transaction.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "txn/base/basics.hpp"
+#include "txn/base/descriptor.hpp"
+
+namespace canny {
+
+class Scratch;
+
+// This is the name of the local directory in the scratch directory.
+constexpr const char* local_directory_name = "out";
+// The local directory gets this name if it has the only copy of the output. canny never deletes it then.
+constexpr const char* kept_directory_name = "kept";
+
+// Any thread may call these functions.
+class LocalDirectory : Immovable {
+ public:
+  // Creates the directory. `scratch` must outlive this object.
+  explicit LocalDirectory(const Scratch& scratch);
+  // Deletes the directory with all that it contains, unless it is kept.
+  ~LocalDirectory();
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  // Returns a descriptor that is open for reading, and remains owned by this object.
+  [[nodiscard]] int fd() const { return directory_.get(); }
+
+  // Says that the last survey is done, so the transaction has all of the directory's entries. Until then the
+  // transaction can be neither committed nor saved.
+  void mark_surveyed() { is_surveyed_ = true; }
+  [[nodiscard]] bool is_surveyed() const { return is_surveyed_; }
+
+  // Keeps the directory, syncs it, and tells the user where it is. Call this if the output can neither ship
+  // nor be saved.
+  void keep();
+
+ private:
+  const int scratch_;
+  const Path path_;
+  Descriptor directory_;
+  std::atomic<bool> is_surveyed_ = false;
+  std::atomic<bool> is_kept_ = false;
+};
+
+// Deletes the local directory in an open scratch directory, whatever modes the job has set, and does nothing
+// if there is none. It follows no symlink and enters no other file system. Throws IoError.
+void delete_local_directory(int scratch);
+
+// Returns the disk space that the local directory, or the kept one, uses. It skips what it cannot read.
+uint64_t local_directory_bytes(const Path& directory);
+
+}  // namespace canny
