@@ -27,6 +27,7 @@ class Scenario:
 
 
 RUN = 'canny run --quiet -t "$MNT/out"'
+LOCAL_CAPTURE = '--capture=local --scratch "$LOCAL"'
 UNZIP = 'unzip -qo "$INPUT/tree.zip" -d "$MNT/out"'
 UNZIP_LOCALLY = 'unzip -q "$INPUT/tree.zip" -d "$LOCAL"'
 RCLONE = "rclone copy -q --config /dev/null --links --transfers 64 --checkers 64"
@@ -85,6 +86,8 @@ def shapes():
                       settings={"mbps": 400, "tail_every": 16}, slow_ways=["direct"]),
         "local": shape("Unzip `tools/` to a local disk, and sync",
                        {**job(UNZIP), "direct": f'{UNZIP}; sync -f "$MNT"'}, storage="disk"),
+        "local-files": shape("The same with `--capture=local`, and scratch on tmpfs",
+                             {**job(UNZIP, LOCAL_CAPTURE), "direct": f'{UNZIP}; sync -f "$MNT"'}, storage="disk"),
         "slurm": shape("An empty `srun` job",
                        {"canny": 'srun -Q --canny-txn="$MNT/out" true', "direct": "srun -Q true"},
                        input="nothing", storage="slurm", check='[ -z "$(ls -A "$BACK/out")" ]')}
@@ -109,5 +112,7 @@ def sweep():
 SCENARIOS = {
     **trees("tools"),
     **trees("linux", "linux-", without=SLOW_WAYS, input="linux"),
+    "linux-local": Scenario("`canny run --capture=local -- unzip`", "linux",
+                            {"canny": job(UNZIP, LOCAL_CAPTURE)["canny"]}, input="linux", peers="linux-run"),
     **trees("gluster", "gluster-", without=SLOW_WAYS, storage="gluster", settings={"delay_us": 2000}),
     **shapes(), **programs(), **sweep()}
