@@ -4,13 +4,10 @@
 
 #include <cerrno>
 
-#include "stagers/common/file_queries.hpp"
+#include "stagers/common/paths.hpp"
 #include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
-#include "txn/base/hidden_names.hpp"
-#include "txn/base/log.hpp"
-#include "txn/exec/worker_pool.hpp"
 
 namespace canny {
 namespace {
@@ -29,28 +26,6 @@ void check_replaceable(const TreeBuilder& builder, const SourceEntry& source, co
     throw IoError(ENOTDIR, "put a directory in the place of", builder.path_of(location));
 }
 
-bool is_same_directory(const Descriptor& opened, const Path& path) {
-  const Attributes one = stat_at(opened, "", path.native());
-  const Attributes other = stat_at(opened, path.native(), path.native());
-  return one.device == other.device && one.inode_number == other.inode_number;
-}
-
-// Stats the entries, bypassing the client's cache, because a cached size may be a minute old. On a network
-// file system each stat is a round trip, so the calls continue in parallel once they prove slow.
-std::vector<Attributes> fresh_attributes_of(WorkerPool& pool, const Descriptor& directory,
-                                            const std::vector<std::string>& names, const std::string& path) {
-  std::vector<Attributes> found(names.size());
-  const auto stat_entry = [&](size_t i) {
-    found[i] = stat_at(directory, names[i], (Path(path) / names[i]).string(), Freshness::fresh);
-  };
-  const Clock::time_point start = Clock::now();
-  size_t done = 0;
-  for (; done < names.size() && since(start) <= (done + 1) * tuning::copy_local_stat_time; ++done)
-    stat_entry(done);
-  pool.for_each(names.size() - done, [&](size_t i) { stat_entry(done + i); });
-  return found;
-}
-
 uint32_t group_of_new_entries(const Attributes& directory) {
   return (directory.mode & S_ISGID) != 0 ? directory.gid : ::getegid();
 }
@@ -58,57 +33,52 @@ uint32_t group_of_new_entries(const Attributes& directory) {
 }  // namespace
 
 CopyStager::CopyStager(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel)
-    : plan_(std::move(plan)), umask_(umask), scratch_(std::move(scratch)), cancel_(cancel) {}
+    : plan_(std::move(plan)), umask_(umask), scanner_(std::move(scratch)), cancel_(cancel) {}
 
 void CopyStager::add_changes(EntrySink& sink) {
   TreeBuilder builder(sink, umask_);
   const InodeId destination = builder.make_path(plan_.destination.below);
   for (const CopyItem& item : plan_.items) {
     copy_item(builder, item, destination);
-    while (!pending_directories_.empty()) {
-      const auto [directory, copy] = pending_directories_.back();
-      pending_directories_.pop_back();
-      copy_children(builder, *directory, copy);
-    }
+    while (!pending_directories_.empty()) copy_pending_directories(builder);
   }
   builder.finish();
 }
 
 void CopyStager::copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destination) {
-  const Descriptor here = open_start_directory(item.source);
-  const Attributes attributes = stat_at(here, item.source, item.source, Freshness::fresh);
-  const ScannedSource found{sources_.emplace_back(nullptr, item.source, attributes), attributes, here,
-                            item.source};
+  const ScannedEntry found = scan_entry(open_start_directory(item.source), item.source, item.source);
+  const SourceEntry& source = sources_.emplace_back(nullptr, item.source, found.attributes);
   if (!item.name.empty()) {
-    copy_entry(builder, found, builder.lookup(destination, item.name));
+    copy_entry(builder, source, found, builder.lookup(destination, item.name));
     return;
   }
   builder.defer_directory_attributes(builder.sink().stat(destination),
-                                     entry_for(builder.sink(), found, destination));
-  pending_directories_.emplace_back(&found.entry, destination);
+                                     entry_for(builder.sink(), source, found, destination));
+  pending_directories_.emplace_back(&source, destination);
 }
 
-void CopyStager::copy_children(TreeBuilder& builder, const SourceEntry& directory, InodeId copy) {
-  const Descriptor opened = directory.open();
-  const std::string path = directory.path();
-  std::vector<std::string> names = list_names(opened, path);
-  std::erase_if(names, [&](const std::string& name) {
-    if (is_hidden_name(name))
-      log::warning("not copying {}, which belongs to a transaction", escape((Path(path) / name).string()));
-    return is_hidden_name(name) || (is_scratch_name(name) && is_same_directory(opened, scratch_));
-  });
-  const std::vector<Attributes> found = fresh_attributes_of(stat_pool_, opened, names, path);
-  for (size_t i = 0; i < names.size(); ++i) {
-    const std::string& name = names[i];
-    const Attributes& attributes = found[i];
-    copy_entry(builder, {sources_.emplace_back(&directory, name, attributes), attributes, opened, name},
-               builder.lookup(copy, name));
+// Copies the entries of one batch of directories. Their files ship while the next batch is being scanned.
+void CopyStager::copy_pending_directories(TreeBuilder& builder) {
+  std::vector<const SourceEntry*> directories;
+  std::vector<InodeId> copies;
+  for (; !pending_directories_.empty() && directories.size() < tuning::copy_scan_batch;
+       pending_directories_.pop_back()) {
+    directories.push_back(pending_directories_.back().first);
+    copies.push_back(pending_directories_.back().second);
+  }
+  const std::vector<std::vector<ScannedEntry>> entries = scanner_.scan(directories);
+  for (size_t i = 0; i < directories.size(); ++i) {
+    for (const ScannedEntry& found : entries[i]) {
+      copy_entry(builder, sources_.emplace_back(directories[i], found.name, found.attributes), found,
+                 builder.lookup(copies[i], found.name));
+    }
   }
 }
 
-void CopyStager::copy_entry(TreeBuilder& builder, const ScannedSource& found, const TreeLocation& location) {
+void CopyStager::copy_entry(TreeBuilder& builder, const SourceEntry& source_entry, const ScannedEntry& found,
+                            const TreeLocation& location) {
   if (cancel_) throw Cancelled();
-  check_replaceable(builder, found.entry, location);
+  check_replaceable(builder, source_entry, location);
   const Attributes& source = found.attributes;
   const std::pair identity(source.device, source.inode_number);
   if (const auto first = hard_link_copies_.find(identity); first != hard_link_copies_.end()) {
@@ -116,14 +86,14 @@ void CopyStager::copy_entry(TreeBuilder& builder, const ScannedSource& found, co
     return;
   }
 
-  const EntrySpec entry = entry_for(builder.sink(), found, location.directory);
+  const EntrySpec entry = entry_for(builder.sink(), source_entry, found, location.directory);
   if (source.is_directory()) {
-    pending_directories_.emplace_back(&found.entry, builder.add_directory(location, entry));
+    pending_directories_.emplace_back(&source_entry, builder.add_directory(location, entry));
     return;
   }
   const auto write_contents = [&](const NewFile& file) {
-    const auto open = [source_entry = &found.entry] {
-      return File(Storage::real(), source_entry->open().release(), "a source file");
+    const auto open = [&source_entry] {
+      return File(Storage::real(), source_entry.open().release(), "a source file");
     };
     builder.sink().fill_from(
         file,
@@ -134,18 +104,18 @@ void CopyStager::copy_entry(TreeBuilder& builder, const ScannedSource& found, co
   if (source.links > 1) hard_link_copies_.emplace(identity, copy);
 }
 
-EntrySpec CopyStager::entry_for(EntrySink& sink, const ScannedSource& found, InodeId directory) const {
+EntrySpec CopyStager::entry_for(EntrySink& sink, const SourceEntry& source_entry, const ScannedEntry& found,
+                                InodeId directory) const {
   const Attributes& source = found.attributes;
   EntrySpec entry{.mode = source.mode,
                   .attributes = {.accessed = source.accessed, .modified = source.modified}};
   if (user_ == 0) entry.attributes.uid = source.uid;
-  if (source.is_symlink()) entry.link_text = read_link_at(found.directory, found.name, found.entry.path());
+  entry.link_text = found.link_text;
   if (S_ISCHR(source.mode) || S_ISBLK(source.mode)) {
-    if (user_ != 0) throw IoError(EPERM, "copy the device", found.entry.path());
+    if (user_ != 0) throw IoError(EPERM, "copy the device", source_entry.path());
     entry.device = source.device;
   }
-  if (source.is_file() || source.is_directory())
-    entry.attributes.xattrs = user_xattrs(found.directory, found.name);
+  entry.attributes.xattrs = found.xattrs;
   if (source.is_directory()) return entry;
 
   // If the copy gets another owner or group, a set-id program must not run as that owner or group.

@@ -19,9 +19,8 @@
 
 #include "stagers/common/tree_builder.hpp"
 #include "stagers/copy/plan.hpp"
+#include "stagers/copy/scanner.hpp"
 #include "stagers/copy/source.hpp"
-#include "txn/api/tuning.hpp"
-#include "txn/exec/worker_pool.hpp"
 
 namespace canny {
 
@@ -39,22 +38,16 @@ class CopyStager : Immovable {
   [[nodiscard]] const SourceTree& sources() const { return sources_; }
 
  private:
-  // A source entry whose attributes have been read, and which is about to be copied.
-  struct ScannedSource {
-    const SourceEntry& entry;
-    const Attributes& attributes;
-    const Descriptor& directory;  // `name` is relative to this directory.
-    const std::string& name;
-  };
-
   void copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destination);
-  void copy_children(TreeBuilder& builder, const SourceEntry& directory, InodeId copy);
-  void copy_entry(TreeBuilder& builder, const ScannedSource& found, const TreeLocation& location);
-  [[nodiscard]] EntrySpec entry_for(EntrySink& sink, const ScannedSource& found, InodeId directory) const;
+  void copy_pending_directories(TreeBuilder& builder);
+  void copy_entry(TreeBuilder& builder, const SourceEntry& source_entry, const ScannedEntry& found,
+                  const TreeLocation& location);
+  [[nodiscard]] EntrySpec entry_for(EntrySink& sink, const SourceEntry& source_entry,
+                                    const ScannedEntry& found, InodeId directory) const;
 
   CopyPlan plan_;
   uint32_t umask_;
-  Path scratch_;
+  SourceScanner scanner_;
   const std::atomic<bool>& cancel_;
   uint32_t user_ = ::geteuid();
   SourceTree sources_;
@@ -62,7 +55,6 @@ class CopyStager : Immovable {
   std::vector<std::pair<const SourceEntry*, InodeId>> pending_directories_;
   // The copy of each source file that has several hard links. The key is the device and the inode number.
   std::map<std::pair<uint64_t, uint64_t>, InodeId> hard_link_copies_;
-  WorkerPool stat_pool_{tuning::copy_stat_threads};  // These threads stat sources on a network file system.
 };
 
 }  // namespace canny

@@ -481,8 +481,13 @@ constexpr unsigned max_local_deletion_depth = 32;
 // average. Slower calls suggest a network file system, so canny makes the remaining calls in parallel.
 constexpr Duration copy_local_stat_time = std::chrono::microseconds(100);
 
-// The number of threads for those parallel calls. More threads hide more latency, but load the server more.
-constexpr unsigned copy_stat_threads = 16;
+// The number of threads that scan the sources. More threads hide more latency, but load the server more. An
+// NFS 4 server of Linux takes 30 requests at a time from one client.
+constexpr unsigned copy_scan_threads = 32;
+
+// canny scans this many source directories at once. A larger batch keeps the threads busier, but its entries
+// wait in memory, and none of them ships before the whole batch is scanned.
+constexpr size_t copy_scan_batch = 64;
 
 // ---- canny extract (stagers/extract) ----
 
