@@ -32,6 +32,19 @@
 #include "txn/tree/tree_context.hpp"
 
 namespace canny {
+namespace {
+
+// Freezes the tree, so that the answer stays true.
+bool has_no_changes(ChangeTree& tree, const ManifestWriter& manifest_writer) {
+  TreeLock lock(tree);
+  tree.freeze(lock);
+  bool has_touched_entries = false;
+  tree.inspect_touched([&](const Inode& inode) { has_touched_entries |= inode.id != root_inode; });
+  return tree.change_count == 0 && !has_touched_entries && tree.direct_changes.paths().empty() &&
+         manifest_writer.directories().empty() && !manifest_writer.is_ownership_in_doubt();
+}
+
+}  // namespace
 
 Transaction::Transaction(TransactionOptions options)
     : options_(std::move(options)), header_(std::make_unique<ManifestHeader>(make_header(options_.id, {}))) {
@@ -234,7 +247,26 @@ void Transaction::update_status_after_failure() {
   status_ = is_ours ? status_from_manifest() : TransactionStatus::taken_over;
 }
 
+// Returns false if the transaction needs a whole commit.
+bool Transaction::try_to_commit_nothing() {
+  // After a crash in the state `dropped`, recovery would remove a target that this transaction has created.
+  if (journal_ || shared_directory_ || header_->created_levels > 0) return false;
+  if (!has_no_changes(context_->tree, *manifest_writer_) || !try_to_drop_empty(*target_, *manifest_))
+    return false;
+  stop_shipping();
+  status_ = TransactionStatus::committed;
+  try {
+    manifest_->destroy();
+  } catch (const std::exception&) {
+    release_ownership(*manifest_);
+    throw;
+  }
+  scratch_->remove_if_empty();
+  return true;
+}
+
 CommitReport Transaction::commit(OnConflict on_conflict) {
+  if (try_to_commit_nothing()) return {};
   bool is_prepared = false;
   try {
     CommitReport report = run_commit(*target_, *manifest_, on_conflict, [&] {

@@ -128,6 +128,7 @@ class Transaction : Immovable {
   void require_certain_ownership() const;
   [[nodiscard]] TransactionStatus status_from_manifest() const;
   void update_status_after_failure();
+  bool try_to_commit_nothing();
   void keep_after_failed_commit();
 
   // These are in transaction_stall.cpp.

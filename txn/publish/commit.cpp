@@ -157,6 +157,16 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
   return report;
 }
 
+bool try_to_drop_empty(OpenTarget& target, Manifest& manifest) {
+  try {
+    require_target_not_moved(target, manifest.id());
+    manifest.enter(ManifestState::dropped);
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  return manifest.state() == ManifestState::dropped;
+}
+
 // These are steps 6 to 9 of run_commit(), starting with the step that was interrupted.
 CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
   CommitSteps steps(target, manifest, plan, PhaseStart::interrupted);

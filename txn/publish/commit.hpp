@@ -23,6 +23,12 @@ namespace canny {
 CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_conflict,
                         const std::function<Plan()>& prepare);
 
+// Call this instead of run_commit() for a transaction that has changed nothing and has no slots. To commit it
+// and to roll it back are then the same, and the state `dropped` needs neither the lock nor a plan. The
+// caller then destroys the manifest. After a failure this returns false, and run_commit() deals with the
+// cause.
+bool try_to_drop_empty(OpenTarget& target, Manifest& manifest);
+
 // Continues a commit that was interrupted in the state `detaching`, `attaching` or `done`. `plan` is the plan
 // that the commit logged. A failure has the same effect as in run_commit().
 CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan);
