@@ -26,6 +26,7 @@
 #include "txn/shared/shared_directory.hpp"
 #include "txn/ship/manifest_writer.hpp"
 #include "txn/ship/plan_builder.hpp"
+#include "txn/ship/shards.hpp"
 #include "txn/ship/shipper.hpp"
 #include "txn/snapshot/save_output.hpp"
 #include "txn/tree/rebase.hpp"
@@ -206,6 +207,7 @@ Plan Transaction::prepare(PrepareFor purpose) {
     TreeLock lock(context_->tree);
     context_->tree.freeze(lock);
     convert_patches_to_replacements(*context_, lock);
+    if (!journal_) add_shards_for_old_versions(*context_, lock);
     shipper_->drain_and_verify(lock);
     if (purpose == PrepareFor::checkpoint) prepare_rebase(*context_, lock, *scratch_);
     shipper_->pause(lock);

@@ -41,6 +41,9 @@ constexpr Duration shipper_tick = 20ms;
 constexpr size_t files_before_sharding = 128;
 // This many creates can then run at once, which is as many as the workers that a transaction starts with.
 constexpr size_t shard_count = 16;
+// A directory gets one shard for each this many old versions that the commit will keep. A shard costs about
+// five round trips, which is then less than a tenth of the links and removals that it takes over.
+constexpr size_t old_versions_per_shard = 64;
 
 // ---- Workers of the shipper (ship/workers) ----
 
@@ -326,6 +329,12 @@ constexpr unsigned stream_trial_period = 16;
 // A walk that deletes stops listing ahead when this many names wait to be deleted. More names let it find the
 // largest directories earlier, but use more memory.
 constexpr size_t max_walk_pending_unlinks = 200'000;
+
+// On NFS, a walk looks up a directory's files in parallel before it deletes them, if there are at least this
+// many. The names of a smaller directory usually came with the first reply to its listing.
+constexpr size_t min_files_for_parallel_lookups = 32;
+// It looks up this many names at a time, so that they are still cached when their turn comes.
+constexpr size_t parallel_lookup_batch = 1024;
 
 // A walk tries this often to remove a directory that is still not empty, with delays that double from the
 // first value up to the second. That gives a reader time to close a deleted file, but delays the report if

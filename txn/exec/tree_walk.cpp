@@ -3,16 +3,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <exception>
 #include <map>
 #include <memory>
 #include <queue>
+#include <span>
 #include <utility>
 
 #include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/log.hpp"
 #include "txn/base/mutex.hpp"
 #include "txn/exec/retry.hpp"
 
@@ -230,9 +233,26 @@ class TreeWalk : Immovable {
     submit_task();
   }
 
+  // The NFS client looks up a name that it has not cached before it removes the name, and holds the lock of
+  // the directory during both. Lookups alone can run in parallel, and cost nothing for a name that is cached.
+  void cache_names(const WalkDirectory& directory, std::span<const std::pair<std::string, size_t>> files) {
+    if (files.size() < tuning::min_files_for_parallel_lookups) return;
+    try {
+      const DirectoryRef opened = open(directory);
+      if (opened->file_system() != FileSystem::nfs) return;
+      target_.pool().for_each(std::min(files.size(), tuning::parallel_lookup_batch), [&](size_t i) {
+        static_cast<void>(opened->at(files[i].first).find(Freshness::cached_only));
+      });
+    } catch (const IoError& error) {
+      log::debug("{}", error.what());  // The removal of the file meets the same error, and reports it.
+    }
+  }
+
   void delete_files(WalkDirectoryRef directory) {
     const auto files = std::exchange(directory->files, {});
-    for (const auto& file : files) {
+    for (size_t i = 0; i < files.size(); ++i) {
+      if (i % tuning::parallel_lookup_batch == 0) cache_names(*directory, std::span(files).subspan(i));
+      const auto& file = files[i];
       attempt(*directory, file.first, file.second, [&] { open(*directory)->unlink(file.first); });
       target_.pool().pause_if_over_limit();
     }

@@ -89,6 +89,7 @@ class Checker {
     std::ranges::stable_sort(skipped_, {}, &Problem::path);
     const auto is_same = [](const Problem& a, const Problem& b) { return a.path == b.path; };
     skipped_.erase(std::unique(skipped_.begin(), skipped_.end(), is_same), skipped_.end());
+    avoid_missing_shards();
     plan_undo(target_, plan_, progress_, stat_cache_);
     return {std::move(plan_), std::move(skipped_), std::move(unpublished_)};
   }
@@ -110,6 +111,7 @@ class Checker {
       if (entry.patch() != nullptr && !entry.patch()->written.empty())
         stat_cache_.request(entry.patch()->data, TargetStatCache::Need::existence);
       if (is_emptied(entry)) stat_cache_.request_listing(index);
+      if (entry.action == PlanAction::replace) stat_cache_.request_directory(entry.slot.directory);
     }
     stat_cache_.request_directory(0);
     stat_cache_.fetch();
@@ -367,6 +369,15 @@ class Checker {
     }
     is_edited_ = true;
     return true;
+  }
+
+  // A shard that is meant for old versions is empty until the commit, so a purge of empty directories may
+  // have removed it. The old versions then go beside their files.
+  void avoid_missing_shards() {
+    for (PlanEntry& entry : plan_.entries) {
+      if (entry.action == PlanAction::replace && stat_cache_.directory(entry.slot.directory) == nullptr)
+        entry.slot.directory = entry.from.directory;
+    }
   }
 
   void check_foreign_slots() {

@@ -244,12 +244,12 @@ std::vector<DirectoryWithPath> ancestors_of(const OpenTarget& target) {
   std::vector<DirectoryWithPath> ancestors;
   retry_transient(target.options(), [&] {
     ancestors.clear();
-    const uint64_t device = target.root().metadata().stat().device;
+    const uint64_t device = target.root().at("").stat(Freshness::cached_only).device;
     for (DirectoryWithPath at{target.root_ref(), target.options().path}; at.path.has_relative_path();
          ancestors.push_back(at)) {
       try {
         at = {std::make_shared<const Directory>(at.directory->open_directory("..")), at.path.parent_path()};
-        if (at.directory->metadata().stat().device != device) return;
+        if (at.directory->metadata().stat(Freshness::cached_only).device != device) return;
       } catch (const IoError& error) {
         if (is_transient(error) && !is_gone(error)) throw;
         return;

@@ -53,8 +53,13 @@ void TargetStatCache::fetch() {
 void TargetStatCache::fetch_entry(EntryIndex index, const std::string& name, CachedEntry& cached_entry,
                                   Clock::time_point listed_at) {
   const DirectoryRef directory = progress_.open(index);
-  const auto found = cached_entry.need == Need::attributes ? fresh_attributes(*directory, name)
-                                                           : directory->at(name).find(Freshness::fresh);
+  // The NFS client sends each forced stat to the server, and the one in fetch_directory() has made it drop
+  // any stale name. The open in fresh_attributes() would learn nothing more there, for three more round
+  // trips.
+  const bool needs_open =
+      cached_entry.need == Need::attributes && directory->file_system() != FileSystem::nfs;
+  const auto found =
+      needs_open ? fresh_attributes(*directory, name) : directory->at(name).find(Freshness::fresh);
   // If the listing has the name but the stat does not find it, the client has probably cached the failure of
   // an earlier lookup. ESTALE makes the caller retry until that cache has expired.
   const bool may_be_stale = !found && directories_.at(index).listing && since(listed_at) < max_cache_lifetime;

@@ -1,7 +1,5 @@
 #include "txn/ship/name_operations.hpp"
 
-#include <fcntl.h>
-
 #include <cerrno>
 
 #include "txn/base/acl.hpp"
@@ -130,7 +128,7 @@ std::optional<File> NameOperations::create(TreeLock& lock, Inode& inode, const S
     const TreeUnlock unlocked(lock);
     if (journal_ != nullptr && !attributes.is_directory()) parent->unlink(location.name);
     if (attributes.is_file()) {
-      file = parent->open_file(location.name, O_WRONLY | O_CREAT | O_EXCL, permissions);
+      file = file_creator_.create(*parent, location.name, permissions);
     } else if (attributes.is_directory()) {
       parent->make_directory(location.name, permissions);
       sync_if_journaled(*parent);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "txn/ship/file_creator.hpp"
 #include "txn/ship/manifest_writer.hpp"
 #include "txn/ship/scheduler.hpp"
 #include "txn/ship/staging_journal.hpp"
@@ -20,7 +21,11 @@ class NameOperations : Immovable {
   // the journal says, so each step allows for that.
   NameOperations(TreeContext& context, Scheduler& scheduler, ManifestWriter& manifest_writer,
                  StagingJournal* journal)
-      : context_(context), scheduler_(scheduler), manifest_writer_(manifest_writer), journal_(journal) {}
+      : context_(context),
+        scheduler_(scheduler),
+        manifest_writer_(manifest_writer),
+        journal_(journal),
+        file_creator_(context.target.root(), manifest_writer.transaction()) {}
 
   // Creates the inode's staged copy. A regular file is returned open for writing.
   std::optional<File> create(TreeLock& lock, Inode& inode, const StagedLocation& location)
@@ -54,6 +59,7 @@ class NameOperations : Immovable {
   Scheduler& scheduler_;
   ManifestWriter& manifest_writer_;
   StagingJournal* const journal_;
+  FileCreator file_creator_;
 };
 
 }  // namespace canny

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <unordered_map>
 
@@ -98,6 +99,8 @@ class PlanBuilder {
                   "internal error: " + escape(ChangeTree::path_of(inode)) + " has not shipped");
     }
     if (!inode.dir) return;
+    if (inode.dir->sharding.shard_of != nullptr && inode.staging.location)
+      shards_[inode.dir->sharding.shard_of].push_back(&inode);
     for (const auto& [text, removed] : inode.dir->removed) removed_names_[removed.inode].push_back(&removed);
   }
 
@@ -171,13 +174,17 @@ class PlanBuilder {
           replacement != nullptr && !replacement->is_temp && !replacement->inode->dir && !inode.dir;
       entry.action = is_overwritten ? PlanAction::replace : PlanAction::remove;
     }
-    // If the new file is staged in a shard, the slot for the old file goes there too. Creating and deleting
-    // that slot then does not wait for the other operations in the full directory.
-    const Inode* shard =
-        entry.action == PlanAction::replace ? replacement->inode->staging.location.directory : nullptr;
-    entry.slot = new_slot(
-        shard != nullptr && shard->dir->sharding.shard_of == name.directory ? *shard : *name.directory);
+    entry.slot =
+        new_slot(entry.action == PlanAction::replace ? next_shard_of(*name.directory) : *name.directory);
     return entry;
+  }
+
+  // Returns the directory's shards in turn, or the directory itself if it has none.
+  const Inode& next_shard_of(const Inode& directory) {
+    const auto found = shards_.find(&directory);
+    if (found == shards_.end()) return directory;
+    std::ranges::rotate(found->second, found->second.begin() + 1);
+    return *found->second.front();
   }
 
   void fill_directory_entry(const Inode& inode) REQUIRES(tree_mutex) {
@@ -301,6 +308,7 @@ class PlanBuilder {
   std::unordered_map<const Inode*, EntryIndex> indices_;
   std::vector<const Inode*> unfilled_directories_;
   std::unordered_map<const Inode*, std::vector<const Dentry*>> removed_names_;
+  std::unordered_map<const Inode*, std::vector<const Inode*>> shards_;
   const Inode* last_closed_ = nullptr;
 };
 

@@ -4,6 +4,7 @@
 
 #include "txn/api/tuning.hpp"
 #include "txn/base/process.hpp"
+#include "txn/ship/shards.hpp"
 
 namespace canny {
 namespace {
@@ -146,16 +147,11 @@ void Scheduler::park(Inode& inode) {
 // Shards are hidden subdirectories that take the creates in parallel. The commit must then rename between
 // directories, and such renames are serial across the whole mount, so only one directory gets shards.
 void Scheduler::shard_if_full(Inode& directory) {
-  if (has_shards_ || state_.mode == ShipperMode::resumed || !directory.is_old()) return;
+  if (has_shards_ || !state_.may_stage_in_shards || !directory.is_old()) return;
   if (work_queue_.files_in(directory.id) < tuning::files_before_sharding) return;
   has_shards_ = true;
   std::vector<InodeId>& shards = directory.dir->sharding.shards;
-  while (shards.size() < tuning::shard_count) {
-    Inode& shard = tree_.add_inode(S_IFDIR | S_IRWXU);
-    shard.dir->sharding.shard_of = &directory;
-    shard.dir->properties.has_default_acl = directory.dir->properties.has_default_acl;
-    shards.push_back(shard.id);
-  }
+  while (shards.size() < tuning::shard_count) shards.push_back(add_shard(tree_, directory).id);
   const std::deque<InodeId> files = work_queue_.take_files(directory.id);
   wake(shards);
   for (const InodeId id : files) tree_.get(id).schedule.is_queued = false;

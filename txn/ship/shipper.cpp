@@ -13,7 +13,7 @@ Shipper::Shipper(TreeContext& context, Scratch& scratch, ManifestWriter& manifes
                  StagingJournal* journal)
     : context_(context),
       manifest_writer_(manifest_writer),
-      state_(mode),
+      state_(mode, context.target.root()),
       cache_(context.tree, scratch),
       scheduler_(context.tree, state_, cache_, manifest_writer.transaction(),
                  [this]() REQUIRES(tree_mutex) { workers_.start_tasks(); }),

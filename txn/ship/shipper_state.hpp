@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <exception>
 
+#include "txn/ship/shards.hpp"
 #include "txn/tree/tree_lock.hpp"
 
 namespace canny {
@@ -18,9 +19,12 @@ enum class ShipperMode {
 };
 
 struct ShipperState {
-  explicit ShipperState(ShipperMode shipper_mode) : mode(shipper_mode) {}
+  ShipperState(ShipperMode shipper_mode, const Directory& target)
+      : mode(shipper_mode),
+        may_stage_in_shards(mode != ShipperMode::resumed && canny::may_stage_in_shards(target)) {}
 
   const ShipperMode mode;
+  const bool may_stage_in_shards;
 
   // Shipper sets these two.
   bool is_draining GUARDED_BY(tree_mutex) = false;

@@ -19,6 +19,16 @@ bool has_type(const MetadataHandle& metadata, uint32_t type) {
   return found && found->type() == type;
 }
 
+FileSystem file_system_with_magic(uint64_t magic) {
+  switch (magic) {
+    case 0x6969: return FileSystem::nfs;
+    case 0x0bd00bd0: return FileSystem::lustre;
+    case 0x19830326: return FileSystem::beegfs;
+    case 0x65735546: return FileSystem::fuse;
+    default: return FileSystem::other;
+  }
+}
+
 }  // namespace
 
 Directory Directory::open(Storage& storage, const Path& path) {
@@ -30,7 +40,7 @@ Directory Directory::open(Storage& storage, const Path& path) {
 Directory Directory::reopen(Storage& through) const {
   const int copy = through.duplicate(fd());
   if (copy < 0) throw IoError(-copy, "open", name());
-  return {through, copy, name()};
+  return {through, copy, name(), file_system_};
 }
 
 std::vector<DirectoryItem> Directory::list() const {
@@ -62,25 +72,40 @@ std::optional<Directory> Directory::find_directory(const std::string& entry) con
   const int opened = storage().open(fd(), entry, directory_flags, 0);
   if (opened == -ENOENT || opened == -ENOTDIR || opened == -ELOOP) return std::nullopt;
   if (opened < 0) throw IoError(-opened, "open", entry);
-  return Directory(storage(), opened, entry);
+  return Directory(storage(), opened, entry, file_system_);
+}
+
+FileSystem Directory::file_system() const {
+  FileSystem type = file_system_->type;
+  if (type == FileSystem::unknown) {
+    uint64_t magic = 0;
+    if (storage().file_system_type(fd(), magic) < 0) return FileSystem::unknown;
+    type = file_system_with_magic(magic);
+  }
+  if (type == FileSystem::nfs) {
+    // Callers leave out calls that do nothing on NFS, but that another file system mounted below it may need.
+    Attributes attributes;
+    if (storage().stat(fd(), "", Freshness::cached_only, attributes) < 0) return FileSystem::unknown;
+    if (file_system_->type == FileSystem::unknown) file_system_->nfs_device = attributes.device;
+    if (attributes.device != file_system_->nfs_device) return FileSystem::unknown;
+  }
+  file_system_->type = type;
+  return type;
 }
 
 // The client of GlusterFS, which uses FUSE, caches a result for one second, and the kernel caches the
 // client's result for another second. The cache of BeeGFS also expires by time. A probe from a single client
 // cannot detect such a cache, so the type of the file system decides.
 Duration Directory::cache_lifetime() const {
-  constexpr uint64_t fuse_magic = 0x65735546;
-  constexpr uint64_t beegfs_magic = 0x19830326;
-  uint64_t type = 0;
-  const bool expires_by_time =
-      storage().file_system_type(fd(), type) == 0 && (type == fuse_magic || type == beegfs_magic);
+  const FileSystem type = file_system();
+  const bool expires_by_time = type == FileSystem::fuse || type == FileSystem::beegfs;
   return std::chrono::milliseconds(expires_by_time ? 2100 : 0);
 }
 
 Directory Directory::open_directory(const std::string& entry) const {
   const int opened = storage().open(fd(), entry, directory_flags, 0);
   if (opened < 0) throw IoError(-opened, "open", entry);
-  return {storage(), opened, entry};
+  return {storage(), opened, entry, file_system_};
 }
 
 File Directory::open_file(const std::string& entry, int flags, uint32_t permissions) const {
@@ -176,6 +201,9 @@ void Directory::sync_file_system() const {
 }
 
 void Directory::sync() const {
+  // An NFS server makes each change to a directory durable before it replies, so the client's fsync of a
+  // directory does nothing. But the open for that fsync would cost one or two round trips.
+  if (file_system() == FileSystem::nfs) return;
   // A directory without read permission cannot be opened for a sync, and some file systems cannot sync a
   // directory. Neither is an error: a network file system makes each change to a directory durable before it
   // replies.

@@ -3,9 +3,11 @@
 // so.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -153,6 +155,10 @@ class File : public Handle {
   std::function<void()> write_guard_;
 };
 
+// canny treats these file systems specially, because no probe from a single client can detect how they
+// differ.
+enum class FileSystem : uint8_t { unknown, nfs, lustre, beegfs, fuse, other };
+
 // Lists and changes the entries of an open directory.
 //
 // On a network file system, a call that changes a name may take effect and still report an error. So after an
@@ -160,7 +166,8 @@ class File : public Handle {
 // not there. For example, unlink() succeeds after any error if the name no longer exists.
 class Directory : public Handle {
  public:
-  using Handle::Handle;
+  Directory(Storage& storage, int fd, std::string name)
+      : Directory(storage, fd, std::move(name), std::make_shared<KnownFileSystem>()) {}
   static Directory open(Storage& storage, const Path& path);
 
   // Returns a second handle for this directory, whose calls go to another Storage.
@@ -171,6 +178,9 @@ class Directory : public Handle {
   // Returns the text of a symlink, or std::nullopt if the entry does not exist.
   [[nodiscard]] std::optional<std::string> read_link(const std::string& entry) const;
   [[nodiscard]] struct statvfs stat_file_system() const;
+  // The answer costs a round trip, so a directory shares it with all directories that are opened through it.
+  // Below a mount point, it may therefore describe the outer file system. But `nfs` is always right.
+  [[nodiscard]] FileSystem file_system() const;
   // Returns how long this file system's client may answer from its cache even for Freshness::fresh. The time
   // is zero for most file systems.
   [[nodiscard]] Duration cache_lifetime() const;
@@ -214,6 +224,17 @@ class Directory : public Handle {
   // Sends all writes that this client has cached for the file system. Success does not prove that they
   // arrived.
   void sync_file_system() const;
+
+ private:
+  struct KnownFileSystem {
+    std::atomic<FileSystem> type = FileSystem::unknown;
+    std::atomic<uint64_t> nfs_device = 0;
+  };
+
+  Directory(Storage& storage, int fd, std::string name, std::shared_ptr<KnownFileSystem> file_system)
+      : Handle(storage, fd, std::move(name)), file_system_(std::move(file_system)) {}
+
+  std::shared_ptr<KnownFileSystem> file_system_;
 };
 
 }  // namespace canny

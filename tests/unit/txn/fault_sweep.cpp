@@ -14,7 +14,7 @@ namespace {
 // of the calls.
 size_t stride_for(const SweepOptions& sweep) {
   const char* text = std::getenv("FAULT_STRIDE");
-  return text != nullptr ? std::stoul(text) : sweep.stride;
+  return std::max<size_t>(text != nullptr ? std::stoul(text) : sweep.stride, sweep.min_stride);
 }
 
 // Runs one trial, in which the fault comes at the given call. Returns false if the action ended before that
