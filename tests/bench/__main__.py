@@ -1,7 +1,6 @@
 """Times canny beside the other ways to do the same, and checks every result."""
 import argparse
 import fnmatch
-import json
 import os
 import platform
 import re
@@ -15,7 +14,6 @@ from . import page
 from .measure import WrongResult, measure
 from .scenarios import SCENARIOS
 
-FORMAT_VERSION = 1
 WORTH_REPEATING = 30  # seconds
 
 
@@ -67,12 +65,9 @@ def summarize(samples):
 
 
 def publish(directory, name, figures):
-    path = directory / "performance.json"
-    stored = json.loads(path.read_text()) if path.exists() else {"version": FORMAT_VERSION, "scenarios": {}}
-    stored["machine"] = describe_machine()
-    stored["scenarios"].setdefault(name, {}).update(figures)
-    path.write_text(json.dumps(stored, indent=1) + "\n")
-    page.redraw(directory, stored)
+    with page.stored_figures(directory) as stored:
+        stored["machine"] = describe_machine()
+        stored["scenarios"].setdefault(name, {}).update(figures)
 
 
 def main():

@@ -1,9 +1,12 @@
 """Writes stored figures into performance.md, between <!-- bench:NAME --> and <!-- end --> lines."""
+import contextlib
+import json
 import re
 
 from . import chart
 from .scenarios import SCENARIOS
 
+FORMAT_VERSION = 1
 HEADINGS = {"direct": "Directly", "xargs": "`xargs -P64 rm`"}
 CHART_BARS = [("run", "direct", "unzip"), ("run", "rsync", "unzip to tmpfs, rsync"),
               ("run", "rclone", "unzip to tmpfs, rclone"), ("run", "canny", "canny run -- unzip"),
@@ -31,6 +34,10 @@ def peak(figures):
     return f"{figures['canny']['peak_mb']} MB" if "canny" in figures else "-"
 
 
+def markdown(lines):
+    return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
+
+
 def table(name, results):
     scenarios = {key: scenario for key, scenario in SCENARIOS.items() if scenario.table == name and key in results}
     rows = {scenario.title: {**results.get(scenario.peers, {}), **results[key]} for key, scenario in scenarios.items()}
@@ -43,7 +50,19 @@ def table(name, results):
              ["---", *["--:"] * (len(ways) + len(summaries))]]
     lines += [[title, *(duration(figures.get(way)) for way in ways), *(each(figures) for each in summaries.values())]
               for title, figures in rows.items()]
-    return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
+    return markdown(lines)
+
+
+def nfs_tables(figures):
+    if not figures:
+        return "Not measured."
+    requests = [["Requests for each file", "New", "Overwritten"], ["---", "--:", "--:"]]
+    requests += [[title, *(f"{count:.1f}" for count in counts)] for title, counts in figures["requests"].items()]
+    heading = f"{figures['flat_files']:,} files in one directory, {figures['round_trip_ms']} ms round trip"
+    times = [[heading, "canny", "Other tool", "Speed-up"], ["---", "--:", "--:", "--:"]]
+    times += [[title, f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.2f}×"]
+              for title, (ours, theirs) in figures["flat_seconds"].items()]
+    return f"{markdown(requests)}\n\nAn empty job makes {figures['empty_job']} requests.\n\n{markdown(times)}"
 
 
 def hedging(results):
@@ -66,9 +85,20 @@ def draw_chart(path, results):
 
 def redraw(directory, stored):
     def fill(match):
-        sentences = {"machine": f"Measured on {stored['machine']}.", "hedging": hedging(stored["scenarios"])}
+        sentences = {"machine": f"Measured on {stored['machine']}.", "hedging": hedging(stored["scenarios"]),
+                     "nfs": nfs_tables(stored.get("nfs"))}
         text = sentences.get(match[1]) or table(match[1], stored["scenarios"])
         return f"<!-- bench:{match[1]} -->\n{text}\n<!-- end -->"
     path = directory / "performance.md"
     path.write_text(re.sub(r"<!-- bench:(\w+) -->.*?<!-- end -->", fill, path.read_text(), flags=re.DOTALL))
     draw_chart(directory / "performance.svg", stored["scenarios"])
+
+
+@contextlib.contextmanager
+def stored_figures(directory):
+    """Gives the contents of performance.json. Afterwards it stores the caller's changes, and redraws the page."""
+    path = directory / "performance.json"
+    stored = json.loads(path.read_text()) if path.exists() else {"version": FORMAT_VERSION, "scenarios": {}}
+    yield stored
+    path.write_text(json.dumps(stored, indent=1) + "\n")
+    redraw(directory, stored)

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 import pytest
 
-from rig import nfs
+from rig import nfs, rpc_counts
 from rig.machine import installed_prefix, wait_until
 from rig.trees import assert_same_tree
 
@@ -145,6 +145,14 @@ class Nfs:
     def wait_until_shipped(self, text):
         """Waits until the server has a file with this text, under any name."""
         self.root.sh('until grep -rqs "$1" "$2"; do sleep 0.2; done', text, self.back)
+
+    def count_rpcs(self, action):
+        """Calls the function, and returns a Counter of the requests that the first client has sent meanwhile."""
+        def so_far():
+            return rpc_counts.parse(self.read("/proc/self/mountstats"), self.mnt.parent)
+        before = so_far()
+        action()
+        return so_far() - before
 
     @contextlib.contextmanager
     def outage(self):
