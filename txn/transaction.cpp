@@ -253,6 +253,8 @@ void Transaction::update_status_after_failure() {
 bool Transaction::try_to_commit_nothing() {
   // After a crash in the state `dropped`, recovery would remove a target that this transaction has created.
   if (journal_ || shared_directory_ || header_->created_levels > 0) return false;
+  // Until the last survey, the tree may lack files that the job has written.
+  if (local_directory_ && !local_directory_->is_surveyed()) return false;
   if (!has_no_changes(context_->tree, *manifest_writer_) || !try_to_drop_empty(*target_, *manifest_))
     return false;
   stop_shipping();

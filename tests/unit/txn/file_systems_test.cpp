@@ -167,6 +167,15 @@ TEST_CASE("a commit that changes nothing survives any fault", "[faults]") {
       {}, commit);
 }
 
+TEST_CASE("a local directory that has not been surveyed is never committed as empty") {
+  const TestEnvironment environment;
+  TransactionOptions options = environment.options(Storage::real());
+  options.has_local_directory = true;
+  Transaction transaction(options);
+  REQUIRE_THROWS_WITH(transaction.commit(),
+                      Catch::Matchers::ContainsSubstring("has not taken in all of the job's files"));
+}
+
 TEST_CASE("a directory needs no sync on NFS, but does on a file system that is mounted below") {
   const TestEnvironment environment;
   fs::create_directory(environment.target / "mounted");
