@@ -105,13 +105,18 @@ void CliDriver::checkpoint() {
   start_receipt();
 }
 
+void CliDriver::note_job_end() { job_end_ = JobEnd{Clock::now(), transaction_->statistics()}; }
+
 void CliDriver::end(const TransactionEnding& ending) {
   const MutexLock lock(end_mutex_);
-  const Clock::time_point start = Clock::now();
+  const Clock::time_point start = job_end_ ? job_end_->time : Clock::now();
   receipt_.reason = ending.reason;
   receipt_.exit_status = ending.exit_status;
   receipt_.statistics = transaction_->statistics();
-  if (writer_ == WriterKind::job) receipt_.shipped_early = shipped_fraction(receipt_.statistics);
+  if (writer_ == WriterKind::job) {
+    receipt_.shipped_early = job_end_ ? fraction_shipped_by(job_end_->statistics, receipt_.statistics)
+                                      : shipped_fraction(receipt_.statistics);
+  }
 
   if (writer_ == WriterKind::job)
     receipt_.bypassed = bypassed_files(receipt_.job, receipt_.target, transaction_->direct_changes());

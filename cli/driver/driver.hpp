@@ -40,6 +40,7 @@ class CliDriver final : public TransactionDriver {
 
   // These implement TransactionDriver.
   void note_job_start() override { unshipped_policy_ = Transaction::UnshippedOutput::save; }
+  void note_job_end() override;
   [[nodiscard]] int job_stdout() const override { return relay_ ? relay_->job_end() : -1; }
   void checkpoint() override;
   void set_error(ErrorReport error) override { receipt_.error_report = std::move(error); }
@@ -51,6 +52,11 @@ class CliDriver final : public TransactionDriver {
   int roll_back_after_error(const std::exception& error);
 
  private:
+  struct JobEnd {
+    Clock::time_point time;
+    Statistics statistics;
+  };
+
   void start_receipt();
   void apply_disposition(Disposition disposition);
   int give_up(const Error& cause, const std::string& job_end_reason);
@@ -66,6 +72,7 @@ class CliDriver final : public TransactionDriver {
   std::string file_system_;
   unsigned best_workers_;
   Receipt receipt_;
+  std::optional<JobEnd> job_end_;
 
   Mutex end_mutex_;  // This keeps checkpoint() and end() from overlapping.
   Clock::time_point began_ GUARDED_BY(end_mutex_) = Clock::now();

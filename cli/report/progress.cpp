@@ -105,6 +105,15 @@ double shipped_fraction(const Statistics& statistics) {
   return all > 0 ? std::max(0.0, 1 - work(statistics.backlog_entries, statistics.backlog_bytes) / all) : 1;
 }
 
+double fraction_shipped_by(const Statistics& earlier, Statistics now) {
+  const auto left = [](uint64_t all, uint64_t done) { return all - std::min(all, done); };
+  now.backlog_entries = std::max<uint64_t>(now.backlog_entries,
+                                           left(now.entries, left(earlier.entries, earlier.backlog_entries)));
+  now.backlog_bytes =
+      std::max(now.backlog_bytes, left(now.bytes, left(earlier.bytes, earlier.backlog_bytes)));
+  return shipped_fraction(now);
+}
+
 std::string describe_progress(const Statistics& statistics) {
   std::string text = describe_contents(statistics);
   if (statistics.backlog_entries > 0 || statistics.backlog_bytes > 0) {

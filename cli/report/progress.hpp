@@ -40,6 +40,8 @@ class ProgressDisplay : Immovable {
 
 // Estimates the fraction of the work that is done, from both the entries and the bytes.
 double shipped_fraction(const Statistics& statistics);
+// Returns the fraction of the present output that had already shipped when the earlier statistics were taken.
+double fraction_shipped_by(const Statistics& earlier, Statistics now);
 
 // Returns a text such as "6,836 entries (47 MB) and 2 removals".
 std::string describe_contents(const Statistics& statistics);

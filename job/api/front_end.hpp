@@ -43,6 +43,9 @@ class TransactionDriver : Immovable {
   // Tells the driver that the job is about to start. From then on the output is worth saving if the target
   // hangs, even before end() is called.
   virtual void note_job_start() = 0;
+  // Tells the driver that the job has ended, although the workspace does not have all of its output yet. The
+  // receipt then counts the wait, and what had shipped, from now and not from the call of end().
+  virtual void note_job_end() = 0;
 
   // Returns the file descriptor that the job must get in place of stdout, or -1. See StdoutRelay.
   [[nodiscard]] virtual int job_stdout() const = 0;

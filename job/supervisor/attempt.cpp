@@ -100,6 +100,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   const OomKills oom_kills(is_in_script ? OomKills::Scope::slurm_job : OomKills::Scope::own_group);
   supervise(followers, time_limit_guard);
   if (view_) view_->flush();
+  if (directory_stager_) driver_.note_job_end();
   throw_if_aborted();
   await_hang_up_signal();
 

@@ -47,6 +47,12 @@ def test_output_ships_hidden_while_the_job_runs_even_from_an_open_file(alice, ta
     assert_clean(target)
 
 
+def test_what_only_the_last_survey_finds_does_not_count_as_shipped_early(alice, target):
+    script = "mkdir -m 300 unlistable; cd unlistable; seq 2000 | xargs touch"
+    receipt = alice.job(target, script, LOCAL, "--json").json()
+    assert receipt["statistics"]["entries"] == 2001 and receipt["shipped_early"] < 0.001
+
+
 def test_renames_and_small_changes_do_not_ship_a_file_again(alice, slowfs, scratch):
     storage = slowfs(rtt_us=0)
     job = start_paused(alice, storage.mnt, "mkdir d; { head -c 8M /dev/zero | tr '\\0' '\\n'; echo end; } >d/f",
