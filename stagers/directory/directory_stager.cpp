@@ -152,7 +152,8 @@ class DirectoryStager::Implementation : Immovable {
 
   // Feeds all that is below the directory, and returns the space that it uses.
   uint64_t survey(MirrorEntry& top, JobState job) {
-    const LocalSurvey survey(*top.location, watcher_, job, must_stop_);
+    LocalSurvey survey(*top.location, watcher_, job, must_stop_);
+    if (job == JobState::ended) confirm_unchanged_files(survey);
     const std::deque<SurveyedEntry>& entries = survey.entries();
     std::vector<MirrorEntry*> placed(entries.size());
     placed[0] = &top;
@@ -175,6 +176,19 @@ class DirectoryStager::Implementation : Immovable {
       if (placed[i] != nullptr && entries[i].is_listed) mirror_.mark_unseen_missing(*placed[i]);
     }
     return survey.bytes();
+  }
+
+  // Comparing bytes is most of the last survey's work, and unlike the feeding it can be done in parallel.
+  void confirm_unchanged_files(LocalSurvey& survey) {
+    std::vector<MirrorEntry*> confirmed(survey.entries().size());
+    survey.for_each(confirmed.size(), [&](size_t i) {
+      const Attributes& found = survey.entries()[i].attributes;
+      MirrorEntry* entry = mirror_.find(InodeKey::of(found));
+      if (entry != nullptr && EntryFeed::confirms_bytes(*entry, found)) confirmed[i] = entry;
+    });
+    for (MirrorEntry* entry : confirmed) {
+      if (entry != nullptr) entry->trust = Trust::everything;
+    }
   }
 
   void check_limit(uint64_t bytes) {

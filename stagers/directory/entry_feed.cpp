@@ -62,6 +62,16 @@ std::string EntryFeed::link_text(const Location& location) {
   return text;
 }
 
+bool EntryFeed::confirms_bytes(const FedEntry& entry, const Attributes& found) {
+  if (entry.trust != Trust::attributes || !is_unchanged(entry.seen, found)) return false;
+  try {
+    const File file = entry.location->open(O_RDONLY).file;
+    return entry.source->find_changes(file, found, FileSource::Compare::bytes).stale.empty();
+  } catch (const IoError&) {
+    return false;  // The file may have moved. update() will know where it is.
+  }
+}
+
 void EntryFeed::create(FedEntry& entry, InodeId directory, const std::string& name, const Attributes& found,
                        JobState job) {
   if (found.is_file()) entry.source = std::make_shared<FileSource>(entry.location);
@@ -82,7 +92,9 @@ void EntryFeed::update(FedEntry& entry, const Attributes& found, JobState job) {
   const bool has_failed = entry.source && entry.source->has_failed();
   if (is_unchanged(entry.seen, found) && !has_failed) {
     const bool can_become_trusted = notes_mapped_writes_ || !entry.source;
-    if (entry.is_trusted || (job == JobState::running && entry.is_compared && !can_become_trusted)) return;
+    if (entry.trust == Trust::everything ||
+        (job == JobState::running && entry.is_compared && !can_become_trusted))
+      return;
   }
   Reading reading = read(entry, found, job);
   // Closing the file also tells the shipper to try it again.
@@ -98,7 +110,8 @@ void EntryFeed::update(FedEntry& entry, const Attributes& found, JobState job) {
 EntryFeed::Reading EntryFeed::read(const FedEntry& entry, const Attributes& found, JobState job) const {
   const activity::CallRoleScope local(activity::CallRole::local);
   const Timestamp now = file_system_clock();
-  Reading reading{.attributes = found, .is_trusted = is_before_tick(found.changed, now)};
+  Reading reading{.attributes = found,
+                  .trust = is_before_tick(found.changed, now) ? Trust::everything : Trust::nothing};
   if (!found.is_file() && !found.is_directory()) {
     if (!found.is_symlink()) reading.xattrs = special_file_xattrs(*entry.location, found.mode);
     return reading;
@@ -106,14 +119,16 @@ EntryFeed::Reading EntryFeed::read(const FedEntry& entry, const Attributes& foun
 
   const auto [file, attributes] = open_for_reading(*entry.location, job);
   if (attributes.type() != found.type()) throw IoError(ESTALE, "read", entry.location->path());
-  if (found.is_file() && job == JobState::running) {
-    reading.is_trusted = reading.is_trusted && notes_mapped_writes_ && has_no_writer(file) &&
-                         is_unchanged(found, file.metadata().stat());
+  if (found.is_file() && job == JobState::running && reading.trust == Trust::everything) {
+    const bool has_final_bytes =
+        notes_mapped_writes_ && has_no_writer(file) && is_unchanged(found, file.metadata().stat());
+    if (!has_final_bytes) reading.trust = Trust::attributes;
   }
   reading.xattrs = read_job_xattrs(file.metadata(), found.mode);
   if (found.is_directory()) return reading;
 
-  const bool compares = job == JobState::ended || reading.is_trusted || is_worth_comparing(entry, found);
+  const bool compares =
+      job == JobState::ended || reading.trust == Trust::everything || is_worth_comparing(entry, found);
   reading.changes = entry.source->find_changes(
       file, found, compares ? FileSource::Compare::bytes : FileSource::Compare::layout);
   reading.is_compared = compares || (entry.is_compared && is_unchanged(entry.seen, found));
@@ -128,7 +143,8 @@ void EntryFeed::apply(FedEntry& entry, Reading reading, JobState job, std::optio
   }
   const bool has_changed = entry.seen.changed != wanted.changed;
   entry.seen = wanted;
-  entry.is_trusted = entry.is_compared = false;
+  entry.trust = Trust::nothing;
+  entry.is_compared = false;
 
   const bool is_incomplete = job == JobState::running && remove_privileges(wanted, reading.xattrs);
   const Attributes current = workspace_.stat(entry.id).attributes;
@@ -141,7 +157,7 @@ void EntryFeed::apply(FedEntry& entry, Reading reading, JobState job, std::optio
     change.modified = wanted.modified;
   }
   apply_supported(workspace_, entry.id, std::move(change));
-  entry.is_trusted = reading.is_trusted && !is_incomplete;
+  entry.trust = is_incomplete ? Trust::nothing : reading.trust;
   entry.is_compared = reading.is_compared;
 }
 

@@ -16,13 +16,16 @@ namespace canny::directory {
 // ended, canny must find every change, and may make an unreadable entry readable for that.
 enum class JobState { running, ended };
 
+// Says what is certainly as it was fed, for as long as a stat shows no change.
+enum class Trust { nothing, attributes, everything };
+
 struct FedEntry {
   InodeId id = no_inode;
   Attributes seen;  // The entry had these attributes when it was last fed.
   std::shared_ptr<Location> location;
   std::shared_ptr<FileSource> source;  // Only a regular file has this.
-  bool is_trusted = false;             // The entry is as it was fed for as long as its attributes are `seen`.
-  bool is_compared = false;            // The file's bytes were compared when it got these attributes.
+  Trust trust = Trust::nothing;
+  bool is_compared = false;  // The file's bytes were compared when it got these attributes.
 };
 
 // The functions throw IoError if the entry cannot be read, or the workspace refuses it. A later update() then
@@ -36,6 +39,10 @@ class EntryFeed {
               JobState job);
   void update(FedEntry& entry, const Attributes& found, JobState job);
 
+  // Returns true if only the bytes of this file were in doubt, and they are as they were fed. It changes
+  // nothing, so several threads may call it at once. The job must have ended.
+  [[nodiscard]] static bool confirms_bytes(const FedEntry& entry, const Attributes& found);
+
   [[nodiscard]] static std::string link_text(const Location& location);
 
  private:
@@ -44,7 +51,7 @@ class EntryFeed {
     Attributes attributes;
     Xattrs xattrs;
     FileSource::Changes changes;
-    bool is_trusted = false;
+    Trust trust = Trust::nothing;
     bool is_compared = true;
   };
 

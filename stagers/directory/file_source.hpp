@@ -23,7 +23,7 @@ constexpr bool is_less_readable(uint32_t before, uint32_t after) {
   return (before & ~after & (S_IRGRP | S_IROTH)) != 0;
 }
 
-// Only the thread that surveys may call find_changes() and feed(). Any thread may call the rest.
+// Any thread may call these functions, but feed() must not overlap with itself or with find_changes().
 class FileSource : public std::enable_shared_from_this<FileSource> {
  public:
   explicit FileSource(std::shared_ptr<const Location> location) : location_(std::move(location)) {}

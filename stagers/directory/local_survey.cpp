@@ -32,10 +32,17 @@ uint64_t LocalSurvey::bytes() const {
 }
 
 void LocalSurvey::for_each(size_t count, const std::function<void(size_t)>& task) {
-  for (size_t i = 0; i < count; ++i) {
-    if (job_ == JobState::running && stop_) throw Cancelled();
-    task(i);
+  if (job_ == JobState::running) {
+    for (size_t i = 0; i < count; ++i) {
+      if (stop_) throw Cancelled();
+      task(i);
+    }
+    return;
   }
+  pool_.for_each(count, [&](size_t i) {
+    const activity::CallRoleScope local(activity::CallRole::local);
+    task(i);
+  });
 }
 
 void LocalSurvey::attempt(Level /*level*/, const std::function<void()>& step) {

@@ -469,9 +469,12 @@ constexpr size_t max_local_hints = 100'000;
 // directories.
 constexpr size_t max_local_watches = 16'384;
 // Between two surveys of the whole directory, the stager pauses for at least this time, and for this many
-// times the duration of the last survey. So surveys take at most 5% of a processor.
+// times the duration of the last survey. So surveys take at most 2% of a processor.
 constexpr Duration min_local_survey_interval = 250ms;
-constexpr int local_survey_pause_factor = 20;
+constexpr int local_survey_pause_factor = 50;
+// The user waits for the last survey and for the deletion of the local directory, so each uses this many
+// threads. They also keep a disk busy if the files have left the page cache.
+constexpr unsigned local_directory_threads = 8;
 // A name that has disappeared is kept for this many intervals, by when the hint about a rename has been
 // followed.
 constexpr uint64_t local_removal_delay_passes = 3;
@@ -481,8 +484,8 @@ constexpr uint64_t local_chunk_size = min_write_request;
 constexpr uint64_t local_growing_file_size = 8 * mib;
 // The stager remembers this many closes, since the job may delete the files that it closed last.
 constexpr size_t local_close_history = 256;
-// The deletion of the local directory keeps this many directories open at most.
-constexpr unsigned max_local_deletion_depth = 32;
+// The deletion of the local directory goes this deep at most, since it keeps each level open.
+constexpr unsigned max_local_deletion_depth = 16;
 
 // ---- canny cp (stagers/copy) ----
 

@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
@@ -16,6 +18,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
+#include "txn/exec/worker_pool.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -31,31 +34,53 @@ Directory open_for_deletion(const Directory& parent, const std::string& name) {
   return directory;
 }
 
-// A directory that lies too deep is moved to `top` instead, which bounds the open descriptors and the stack.
-// Returns true if any was moved.
-// NOLINTNEXTLINE(misc-no-recursion)
-bool delete_entries(const Directory& top, const Directory& directory, unsigned depth) {
-  bool has_moved = false;
-  for (const DirectoryItem& item : directory.list()) {
-    if (item.type != S_IFDIR && (item.type != 0 || !directory.at(item.name).stat().is_directory())) {
-      directory.unlink(item.name);
-      continue;
-    }
-    // This finds a mount point before anything below it is deleted.
-    if (::unlinkat(directory.fd(), item.name.c_str(), AT_REMOVEDIR) == 0) continue;
-    if (errno == EBUSY) throw IoError(EBUSY, "remove", item.name);
-    const Directory child = open_for_deletion(directory, item.name);
-    if (depth == tuning::max_local_deletion_depth) {
-      directory.rename(item.name, top, manifest_directory_name(new_transaction_id()));
-      has_moved = true;
-      continue;
-    }
-    has_moved = delete_entries(top, child, depth + 1) || has_moved;
-    directory.remove_directory(item.name);
+// Empties a directory, and works on several of its subdirectories at once.
+class Deletion {
+ public:
+  explicit Deletion(const Directory& top) : top_(top) {}
+
+  void run() {
+    do {
+      delete_entries(top_, 0);
+    } while (has_moved_.exchange(false));
   }
-  activity::note_progress();
-  return has_moved;
-}
+
+ private:
+  void delete_entries(const Directory& directory, unsigned depth) {
+    std::vector<std::string> subdirectories;
+    for (DirectoryItem& item : directory.list()) {
+      if (item.type == S_IFDIR || (item.type == 0 && directory.at(item.name).stat().is_directory())) {
+        subdirectories.push_back(std::move(item.name));
+      } else {
+        directory.unlink(item.name);
+      }
+    }
+    activity::note_progress();
+    pool_.for_each(subdirectories.size(),
+                   [&](size_t i) { delete_directory(directory, subdirectories[i], depth); });
+  }
+
+  // A directory that lies too deep is moved to the top instead, which bounds the open descriptors and the
+  // stack.
+  void delete_directory(const Directory& parent, const std::string& name, unsigned depth) {
+    const activity::CallRoleScope local(activity::CallRole::local);
+    // This finds a mount point before anything below it is deleted.
+    if (::unlinkat(parent.fd(), name.c_str(), AT_REMOVEDIR) == 0) return;
+    if (errno == EBUSY) throw IoError(EBUSY, "remove", name);
+    const Directory directory = open_for_deletion(parent, name);
+    if (depth == tuning::max_local_deletion_depth) {
+      parent.rename(name, top_, manifest_directory_name(new_transaction_id()));
+      has_moved_ = true;
+      return;
+    }
+    delete_entries(directory, depth + 1);
+    parent.remove_directory(name);
+  }
+
+  const Directory& top_;
+  std::atomic<bool> has_moved_ = false;
+  WorkerPool pool_{tuning::local_directory_threads};
+};
 
 }  // namespace
 
@@ -90,8 +115,7 @@ void delete_local_directory(int scratch) {
   const Directory parent(Storage::real(), Storage::real().duplicate(scratch), "scratch");
   if (!parent.find_directory(local_directory_name)) return;
   const Directory top = open_for_deletion(parent, local_directory_name);
-  while (delete_entries(top, top, 0)) {
-  }
+  Deletion(top).run();
   parent.remove_directory(local_directory_name);
 }
 
