@@ -110,7 +110,7 @@ void FileSource::feed(Changes changes, const Attributes& now, const OpenFile* ou
   }
   const uint64_t fed_until = data_.empty() ? 0 : data_.back().end();
   data_ = std::move(changes.data);
-  if (changes.stale.empty()) return;
+  if (output == nullptr) return;
   const BlockRef block = std::make_shared<SourceBlock>(shared_from_this());
   auto data = data_.begin();
   for (const Extent run : changes.stale) {

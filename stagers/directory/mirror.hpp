@@ -50,7 +50,7 @@ class Mirror : Immovable {
 
   void begin_pass(JobState job);
   // Records that the name has an entry with these attributes, and feeds all that is new about it.
-  MirrorEntry& place(MirrorEntry& directory, const std::string& name, const Attributes& found);
+  MirrorEntry& place(MirrorEntry& directory, const std::string& text, const Attributes& found);
   // Records that the directory lacks this name.
   void mark_missing(MirrorEntry& directory, const std::string& name);
   // Does the same for each name in the directory that this pass has not placed.

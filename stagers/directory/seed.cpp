@@ -92,8 +92,12 @@ void Seed::append_to_logs(const Directory& local_directory) const {
     const File input = local_directory.open_own_file(name, O_RDONLY);
     const OpenFile output = workspace_.open(log->id, Access::append);
     std::string bytes(tuning::file_copy_buffer_size, '\0');
-    for (uint64_t at = 0; const size_t count = input.read(at, bytes); at += count)
+    for (uint64_t at = 0;;) {
+      const size_t count = input.read(at, bytes);
+      if (count == 0) break;
       output.write(log->attributes.size + at, std::string_view(bytes).substr(0, count));
+      at += count;
+    }
   }
 }
 

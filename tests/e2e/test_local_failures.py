@@ -65,7 +65,8 @@ def test_a_deleted_scratch_is_not_taken_for_an_empty_result(alice, target, scrat
 def test_recover_and_sweep_each_clean_scratch_after_a_kill(alice, target, scratch, workdir, first, new_processes,
                                                            assert_clean):
     alice.sh("mkdir outside; touch outside/stays")
-    job = start_waiting(alice, target, f"mkdir -p d/e; echo shipped >f; ln -s {workdir}/outside d/l; chmod 0 d/e d", LOCAL)
+    script = f"mkdir -p d/e; echo shipped >f; ln -s {workdir}/outside d/l; chmod 0 d/e d"
+    job = start_waiting(alice, target, script, LOCAL)
     wait_until_shipped(target, "shipped")
     alice.canny("sweep")
     assert any(name.endswith("out/f") for name in names(scratch))

@@ -14,7 +14,8 @@ import errno, os, signal, socket, struct, subprocess, sys
 mounter = socket.socket(fileno=int(os.environ["SLURM_CANNY_MOUNTER"]))
 
 def ask(*descriptors, request="view"):
-    socket.send_fds(mounter, [struct.pack("i", ["view", "bind", "unbind", "source", "over"].index(request))], descriptors)
+    number = ["view", "bind", "unbind", "source", "over"].index(request)
+    socket.send_fds(mounter, [struct.pack("i", number)], descriptors)
     answer, devices, *_ = socket.recv_fds(mounter, 4, 1)
     print("mounted" if devices else errno.errorcode.get(struct.unpack("i", answer)[0], "done"))
 
