@@ -154,6 +154,9 @@ constexpr Duration cached_lookup_time = 300us;
 constexpr uint64_t listing_bytes_per_round_trip = 16 * kib;
 // A wrong guess loads the server for nothing, so prefetching makes at most this many calls for each lookup.
 constexpr size_t prefetch_calls_per_lookup = 8;
+// Prefetching lists this many levels below a directory that the writer enters. With one level, a writer that
+// descends at once overtakes the listings. With more than two, distant directories use up the calls.
+constexpr unsigned prefetch_depth = 2;
 // This bounds the queue of prefetch tasks, so that shipping does not wait long behind them.
 constexpr size_t max_background_tasks = 256;
 // The stat calls after a listing are split into this many tasks. Most answers came with the listing and are

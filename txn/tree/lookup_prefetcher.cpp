@@ -29,8 +29,9 @@ void LookupPrefetcher::prepare_lookup(TreeLock& lock, Inode& directory, const Di
   const bool is_leaf = directory.original.attributes->links == 2;
   if (is_needed_ && !is_leaf && !dir.prefetch.has_prefetched_subdirectories) {
     dir.prefetch.has_prefetched_subdirectories = true;
-    tasks_.submit([this, opened](TreeLock& held)
-                      REQUIRES(tree_mutex) { prefetch_subdirectories(held, opened); });
+    tasks_.submit([this, opened](TreeLock& held) REQUIRES(tree_mutex) {
+      prefetch_subdirectories(opened, list(held, *opened), tuning::prefetch_depth);
+    });
   }
 }
 
@@ -65,14 +66,24 @@ void LookupPrefetcher::stat_entries(TreeLock& lock, const Directory& directory,
   }
 }
 
-void LookupPrefetcher::prefetch_subdirectories(TreeLock& lock, const DirectoryRef& directory) {
-  for (DirectoryItem& item : list(lock, *directory)) {
+void LookupPrefetcher::prefetch_subdirectories(const DirectoryRef& directory,
+                                               const std::vector<DirectoryItem>& items, unsigned depth) {
+  for (const DirectoryItem& item : items) {
     if (item.type != S_IFDIR) continue;
-    tasks_.submit([this, directory, name = std::move(item.name)](TreeLock& held) REQUIRES(tree_mutex) {
+    tasks_.submit([this, directory, path = item.name, depth](TreeLock& lock) REQUIRES(tree_mutex) {
       if (!try_to_spend(1)) return;
       const std::optional<Directory> below =
-          without_lock(held, [&] { return directory->find_directory(name); });
-      if (below) stat_entries(held, *below, list(held, *below));
+          without_lock(lock, [&] { return directory->find_directory(path); });
+      if (!below) return;
+      const std::vector<DirectoryItem> listed = list(lock, *below);
+      if (depth > 1) {
+        // The next level is opened by its path from `directory`, so that waiting tasks keep no more files
+        // open.
+        std::vector<DirectoryItem> next = listed;
+        for (DirectoryItem& each : next) each.name.insert(0, path + "/");
+        prefetch_subdirectories(directory, next, depth - 1);
+      }
+      stat_entries(lock, *below, listed);
     });
   }
 }

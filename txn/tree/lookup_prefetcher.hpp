@@ -27,7 +27,9 @@ class LookupPrefetcher : Immovable {
   std::vector<DirectoryItem> list(TreeLock& lock, const Directory& directory) REQUIRES(tree_mutex);
   void stat_entries(TreeLock& lock, const Directory& directory, const std::vector<DirectoryItem>& items)
       REQUIRES(tree_mutex);
-  void prefetch_subdirectories(TreeLock& lock, const DirectoryRef& directory) REQUIRES(tree_mutex);
+  // `items` is the directory's listing. A `depth` of 1 covers only the subdirectories in that listing.
+  void prefetch_subdirectories(const DirectoryRef& directory, const std::vector<DirectoryItem>& items,
+                               unsigned depth) REQUIRES(tree_mutex);
 
   size_t budget_ GUARDED_BY(tree_mutex) = 0;  // This is the number of calls that prefetching may still make.
   bool is_needed_ GUARDED_BY(tree_mutex) = false;

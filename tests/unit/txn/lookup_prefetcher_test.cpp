@@ -57,6 +57,16 @@ TEST_CASE("the next directory's files are looked at ahead of the writer, who sti
   REQUIRE(transaction.workspace().stat(script.id("next/other0")).attributes.size == 7);
 }
 
+TEST_CASE("looking ahead reaches two levels below the writer's directory") {
+  const TestEnvironment environment;
+  make_neighbouring_directories(environment, 0);
+  environment.put("next/below/other", "");
+  SlowLookups storage;
+  Transaction transaction(environment.options(storage));
+  look_up_the_wanted(JobScript(transaction));
+  storage.wait_for_others(1);
+}
+
 TEST_CASE("looking ahead costs at most eight calls for each of the writer's") {
   const TestEnvironment environment;
   make_neighbouring_directories(environment, 500);
