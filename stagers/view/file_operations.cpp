@@ -37,20 +37,27 @@ void add_file_handle(Server& server, OpenFile file, fuse_file_info* info) {
   }
   info->direct_io = is_direct;
   info->keep_cache = !is_direct;
-  info->fh = server.files.add({std::move(file), writes, (info->flags & O_ACCMODE) != O_WRONLY});
+  FileHandle handle{std::move(file), writes, (info->flags & O_ACCMODE) != O_WRONLY};
+  if (!writes && !is_direct && !PageCache::is_own_open(info->flags))
+    handle.reads = std::make_unique<SequentialReads>();
+  info->fh = server.files.add(std::move(handle));
 }
 
 void close_file_handle(Server& server, uint64_t number) {
   std::unique_ptr<FileHandle> handle = server.files.take(number);
-  if (!handle->writes) return;
   const InodeId inode = handle->file.id();
+  if (handle->reads && handle->reads->has_advised()) {
+    server.page_cache->drop_later(inode, server.workspace.path_of(inode), {0, INT64_MAX});
+    server.page_cache->close_later(inode);
+  }
+  if (!handle->writes) return;
   MutexLock lock(server.mutex);
   const InodeWriteState last = server.write_states[inode];
   if (--server.write_states[inode].handles > 0) return;
   server.write_states.erase(inode);
   lock.unlock();
   handle.reset();
-  if (last.is_dropping) server.page_cache->stop_dropping(inode);
+  if (last.is_dropping) server.page_cache->close_later(inode);
   // After a close the kernel asks for st_blocks again by itself. That is not enough in two cases: a memory
   // mapping can write after the close, and an empty file has reported one block while it was open.
   if (last.is_changed_since_close || !last.has_data) server.invalidate_attributes(inode);
@@ -81,8 +88,17 @@ void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
   });
 }
 
-void read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t offset, fuse_file_info* info) {
-  handle_request(request, [&](Server& /*server*/) {
+void follow_reader(Server& server, InodeId inode, const SequentialReads::Advice& advice) {
+  if (advice.drop.length > 0)
+    server.page_cache->drop_later(inode, server.workspace.path_of(inode), advice.drop);
+  for (const Extent extent : advice.read_ahead)
+    server.page_cache->read_later(inode, server.workspace.path_of(inode), extent);
+}
+
+void read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset, fuse_file_info* info) {
+  handle_request(request, [&](Server& server) {
+    if (const auto& reads = handle_of(info).reads)
+      follow_reader(server, inode, reads->note_read({static_cast<uint64_t>(offset), size}));
     thread_local std::vector<char> buffer;
     if (buffer.size() < size) buffer.resize(size);
     // The kernel also reads through a write-only handle, to fill the rest of a page. The job does not see

@@ -107,8 +107,7 @@ void open_directory(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* in
 }
 
 void release_directory(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
-  if ((info->flags & PageCache::barrier_flags) == PageCache::barrier_flags)
-    Server::of(request).page_cache->note_barrier();
+  if (PageCache::is_own_open(info->flags)) Server::of(request).page_cache->note_barrier();
   Server::of(request).directories.take(info->fh);
   fuse_reply_err(request, 0);
 }

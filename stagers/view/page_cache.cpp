@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <future>
 #include <memory>
 #include <mutex>
@@ -64,7 +65,7 @@ bool PageCache::wait_for_barrier(int root) {
   MutexLock lock(mutex_);
   const uint64_t before = barriers_seen_;
   lock.unlock();
-  if (!Descriptor(::openat(root, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC | barrier_flags))) return false;
+  if (!Descriptor(::openat(root, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC | own_flags))) return false;
   lock.lock();
   while (barriers_seen_ == before && !connection_.is_lost())
     barrier_arrived_.wait_for(lock, tuning::fuse_lost_check_interval);
@@ -100,25 +101,40 @@ void PageCache::write_back(const std::vector<InodeId>& files) {
   }
 }
 
-// The dropping thread keeps the file open between calls, because each close would make the kernel wait for
-// all dirty pages of the file.
+// The file stays open between calls, because each close would make the kernel wait for all of its dirty
+// pages.
+int PageCache::open_for_advice(int root, InodeId file, const std::string& path) {
+  Descriptor& opened = advice_descriptors_[file];
+  if (!opened)
+    opened.reset(::openat(root, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | own_flags));
+  return opened.get();
+}
+
 void PageCache::drop_later(InodeId file, std::string path, Extent extent) {
-  drop_thread_.submit([this, file, path = std::move(path), extent](int root) {
-    Descriptor& opened = drop_descriptors_[file];
-    if (!opened) opened.reset(::openat(root, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-    ::posix_fadvise(opened.get(), static_cast<off_t>(extent.offset), static_cast<off_t>(extent.length),
-                    POSIX_FADV_DONTNEED);
+  advice_thread_.submit([this, file, path = std::move(path), extent](int root) {
+    ::posix_fadvise(open_for_advice(root, file, path), static_cast<off_t>(extent.offset),
+                    static_cast<off_t>(extent.length), POSIX_FADV_DONTNEED);
   });
 }
 
-void PageCache::stop_dropping(InodeId file) {
-  drop_thread_.submit([this, file](int) { drop_descriptors_.erase(file); });
+void PageCache::read_later(InodeId file, std::string path, Extent extent) {
+  advice_thread_.submit([this, file, path = std::move(path), extent](int root) {
+    const int opened = open_for_advice(root, file, path);
+    for (uint64_t at = extent.offset; at < extent.end() && !is_stopped_; at += tuning::read_ahead_request) {
+      const uint64_t length = std::min(tuning::read_ahead_request, extent.end() - at);
+      ::posix_fadvise(opened, static_cast<off_t>(at), static_cast<off_t>(length), POSIX_FADV_WILLNEED);
+    }
+  });
+}
+
+void PageCache::close_later(InodeId file) {
+  advice_thread_.submit([this, file](int) { advice_descriptors_.erase(file); });
 }
 
 void PageCache::stop() {
   is_stopped_ = true;
-  drop_thread_.submit([this](int) { drop_descriptors_.clear(); });
-  drop_thread_.stop();
+  advice_thread_.submit([this](int) { advice_descriptors_.clear(); });
+  advice_thread_.stop();
   writeback_thread_.stop();
   // Taking the lock waits for any notification that write_back() is still sending.
   const std::lock_guard lock(notification_mutex_);

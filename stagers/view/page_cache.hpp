@@ -1,4 +1,4 @@
-// Makes the kernel write back or drop the pages that it caches for the view's files.
+// Makes the kernel write back, drop or read ahead the pages that it caches for the view's files.
 //
 // FUSE has a notification for this purpose, but it is not safe. The notifying thread waits for this process
 // to reply to the writes. SIGKILL cannot interrupt that wait, and the thread keeps /dev/fuse open meanwhile.
@@ -51,29 +51,35 @@ class ViewClientThread : Immovable {
 // Controls the kernel's page cache for one view. Any thread may call its functions.
 class PageCache : Immovable {
  public:
-  // These open flags identify a barrier. No ordinary program opens a directory with them.
-  static constexpr int barrier_flags = O_APPEND | O_DSYNC;
+  // Returns true if this class has made the open. No ordinary program opens for reading with its flags.
+  static bool is_own_open(int flags) { return (flags & own_flags) == own_flags; }
 
   PageCache(Connection& connection, const Path& root)
-      : connection_(connection), writeback_thread_(root), drop_thread_(root) {}
+      : connection_(connection), writeback_thread_(root), advice_thread_(root) {}
 
   // On return, the Workspace has all data that was written to these files before the call. The function takes
   // no lock on a file, so a request handler may call it.
   void write_back(const std::vector<InodeId>& files);
-  // Reports that the kernel has released a directory that was opened with barrier_flags.
+  // Reports that the kernel has released a directory that this class opened.
   void note_barrier();
 
   // Asks the kernel, in the background, to drop the clean pages in the extent. This has no effect if the file
   // cannot be opened for reading. `path` is relative to the view's root.
   void drop_later(InodeId file, std::string path, Extent extent);
-  // Closes the descriptor that drop_later() opened. Call it when the file's last writer has closed it.
-  void stop_dropping(InodeId file);
+  // This is like drop_later(), but the kernel reads the pages into its cache.
+  void read_later(InodeId file, std::string path, Extent extent);
+  // Closes the descriptor that those two functions opened. Call it when the job has closed the file.
+  void close_later(InodeId file);
 
   // Finishes the queued work, so the connection must still be serving. Later calls of the other functions do
   // nothing.
   void stop();
 
  private:
+  static constexpr int own_flags = O_APPEND | O_DSYNC;
+
+  // Returns the file's descriptor, or -1. Only advice_thread_ may call this.
+  int open_for_advice(int root, InodeId file, const std::string& path);
   // Waits until the writes that the kernel has queued so far have their replies. Returns false if the root
   // cannot be opened.
   [[nodiscard]] bool wait_for_barrier(int root);
@@ -88,12 +94,12 @@ class PageCache : Immovable {
   ConditionVariable barrier_arrived_;
   uint64_t barriers_seen_ GUARDED_BY(mutex_) = 0;
 
-  // Only drop_thread_ may use these descriptors, because they belong to its descriptor table.
-  std::map<InodeId, Descriptor> drop_descriptors_;
+  // Only advice_thread_ may use these descriptors, because they belong to its descriptor table.
+  std::map<InodeId, Descriptor> advice_descriptors_;
   // One thread for both purposes could deadlock. Dropping pages waits for kernel locks, and a request can
   // hold such a lock while its handler waits for writeback.
   ViewClientThread writeback_thread_;
-  ViewClientThread drop_thread_;
+  ViewClientThread advice_thread_;
 };
 
 }  // namespace canny::view

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "stagers/view/caller.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
@@ -21,6 +22,7 @@ struct stat status_of(const Attributes& attributes) {
   status.st_rdev = S_ISCHR(attributes.mode) || S_ISBLK(attributes.mode) ? attributes.device : 0;
   status.st_size = static_cast<off_t>(attributes.size);
   status.st_blocks = static_cast<blkcnt_t>(attributes.blocks);
+  if (attributes.is_file()) status.st_blksize = tuning::view_block_size;
   status.st_atim = attributes.accessed.to_timespec();
   status.st_mtim = attributes.modified.to_timespec();
   status.st_ctim = attributes.changed.to_timespec();

@@ -14,6 +14,7 @@
 #include "stagers/view/connection.hpp"
 #include "stagers/view/locks.hpp"
 #include "stagers/view/page_cache.hpp"
+#include "stagers/view/sequential_reads.hpp"
 #include "stagers/view/unmapped_ids.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/base/mutex.hpp"
@@ -23,8 +24,9 @@ namespace canny::view {
 
 struct FileHandle {
   OpenFile file;
-  bool writes = false;    // The file is open for writing, and is not a direct file.
-  bool may_read = false;  // The job did not open the file with O_WRONLY.
+  bool writes = false;                     // The file is open for writing, and is not a direct file.
+  bool may_read = false;                   // The job did not open the file with O_WRONLY.
+  std::unique_ptr<SequentialReads> reads;  // Only the job's read-only handles have this.
 };
 
 struct DirectoryHandle {

@@ -139,6 +139,34 @@ def test_recent_output_is_reread_without_the_target(alice, out):
     assert storage.counters()["bytes_read"] < MIB
 
 
+def resident_below(size):
+    """A command that waits until the view's page cache holds less than this of `input`."""
+    return f"until [ $(fincore --bytes --noheadings --output RES input) -lt {size} ]; do sleep 0.05; done"
+
+
+def test_the_view_keeps_no_copy_of_a_large_input(anyone, workdir):
+    target = anyone.mkdir(workdir / "inputs")
+    anyone.sh(f"({STREAM} 64M || true) >input", cwd=target)
+    read = "exec 3<input; head -c 48M <&3 | cksum"
+    done = anyone.job(target, f"{read}; {resident_below(12 * MIB)}; cksum <&3; exec 3<&-; {resident_below(MIB)}")
+    assert done.stdout == anyone.sh(f"{read}; cksum <&3", cwd=target).stdout
+
+
+def test_reading_ahead_stops_when_the_job_does(alice, out):
+    storage, target, back = out()
+    alice.sh("head -c 64M /dev/urandom >input", cwd=back)
+    alice.job(target, "exec 3<input; head -c 16M <&3 >/dev/null; sleep 0.5")
+    assert 16 * MIB <= storage.counters()["bytes_read"] < 32 * MIB
+
+
+def test_a_large_file_on_a_fast_target_can_be_reread_and_rewritten(alice, target, workdir):
+    script = write_and_check(160 * MIB, "dd if=big of=big bs=1M skip=3 seek=150 count=20 conv=notrunc,fsync; "
+                                        "dd if=big iflag=nocache count=0; cksum <big")
+    direct = alice.mkdir(workdir / "direct")
+    assert alice.job(target, script).stdout == alice.sh(script, cwd=direct).stdout
+    alice.run("cmp", target / "big", direct / "big")
+
+
 def test_status_and_show_account_for_scratch(alice, out):
     _, target, _ = out(mbps=10)
     job = alice.start_job(target, "head -c 24M /dev/zero >big", "--scratch-limit", "4M", "--json")

@@ -109,6 +109,11 @@ constexpr uint64_t max_scratch_block = 1 * mib;
 constexpr uint64_t min_scratch_blocks = 4;
 // A tool never rereads its output, so its writes up to this size stay in memory and skip the local disk.
 constexpr uint64_t max_memory_block = 256 * kib;
+// A target that writes and syncs this fast is about as fast as a local disk. So scratch would not speed up a
+// job's large writes or its later reads, and would cost two more copies of each byte.
+constexpr double fast_target_bytes_per_second = 400e6;
+// Such writes stay in memory instead, once their file has this size. Smaller files cost little either way.
+constexpr uint64_t min_file_to_bypass_scratch = 64 * mib;
 // This bounds the list of shipped extents that are still cached in scratch. Their files cannot be packed, so
 // each takes about a kilobyte of memory.
 constexpr size_t max_cached_extents = 30'000;
@@ -454,8 +459,23 @@ constexpr Duration file_lock_max_delay = std::chrono::milliseconds(20);
 // `drop_behind_kept_bytes`, and drops at least `drop_behind_step` at a time. Smaller values use less of the
 // job's memory. Larger values need fewer calls, and keep more data cached for a job that reads it again.
 // A write still counts as sequential if it is within one step of the end of the earlier writes.
-constexpr uint64_t drop_behind_kept_bytes = 32 * mib;
-constexpr uint64_t drop_behind_step = 16 * mib;
+constexpr uint64_t drop_behind_kept_bytes = 8 * mib;
+constexpr uint64_t drop_behind_step = 4 * mib;
+
+// Once the job has read this much of a file in sequence, the view reads ahead of the job and drops the pages
+// behind it. A smaller file stays in the view's page cache, where the job can read it again at no cost.
+constexpr uint64_t min_sequential_read = 8 * mib;
+// The view keeps this many windows ahead of the job, and one behind it. More hide a longer delay of the
+// target. But the windows ahead must fit in fuse_congestion_threshold requests, or other requests wait behind
+// them.
+constexpr uint64_t read_ahead_window = 2 * mib;
+constexpr uint64_t read_ahead_windows = 2;
+// The kernel reads no more than this for one hint.
+constexpr uint64_t read_ahead_request = 128 * kib;
+
+// Many programs size their buffers by st_blksize, and larger buffers need fewer calls. But glibc gives a much
+// larger buffer a mapping of its own, at an offset to which some AMD processors copy at half their speed.
+constexpr uint32_t view_block_size = 16 * kib;
 
 // How often a thread that waits for the kernel's writeback checks whether the FUSE connection is lost. The
 // value trades wake-ups against the delay in noticing the loss.

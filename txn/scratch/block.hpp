@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "txn/base/basics.hpp"
@@ -36,6 +37,9 @@ class Block : Immovable {
 
   // Fills the whole buffer, or throws. Any thread may call this function.
   virtual void read(uint64_t offset, std::span<char> buffer) const = 0;
+
+  // Returns the whole block if it is in this process's memory, and otherwise nothing.
+  [[nodiscard]] virtual std::string_view bytes_in_memory() const { return {}; }
 
   // Returns the address of a range of the block, or std::nullopt if the block is external.
   [[nodiscard]] virtual std::optional<Address> address(uint64_t /*offset*/, uint64_t /*length*/) const {

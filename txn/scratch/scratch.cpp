@@ -115,22 +115,26 @@ class Scratch::DiskBlock final : public Block {
 // Holds bytes in this process's memory. Its creator adds their size to `memory_bytes_`.
 class Scratch::MemoryBlock final : public Block {
  public:
-  MemoryBlock(Scratch& scratch, std::string_view bytes) : scratch_(scratch), bytes_(bytes) {}
+  MemoryBlock(Scratch& scratch, std::string bytes) : scratch_(scratch), bytes_(std::move(bytes)) {}
   ~MemoryBlock() override {
     const MutexLock lock(scratch_.mutex_);
     scratch_.memory_bytes_ -= bytes_.size();
+    std::vector<std::string>& spare = scratch_.spare_buffers_;
+    if (bytes_.size() == tuning::max_scratch_block && spare.size() < spare.capacity())
+      spare.push_back(std::move(bytes_));
   }
 
   void read(uint64_t offset, std::span<char> buffer) const override {
     bytes_.copy(buffer.data(), buffer.size(), offset);
   }
+  [[nodiscard]] std::string_view bytes_in_memory() const override { return bytes_; }
   [[nodiscard]] std::optional<Address> address(uint64_t offset, uint64_t length) const override {
     return Address{.length = length, .bytes = bytes_.substr(offset, length)};
   }
 
  private:
   Scratch& scratch_;
-  const std::string bytes_;
+  std::string bytes_;
 };
 
 Scratch::Scratch(Path directory, std::optional<uint64_t> limit, Start start)
@@ -277,12 +281,19 @@ BlockRef Scratch::store(std::string_view bytes) {
 }
 
 BlockRef Scratch::store_in_memory(std::string_view bytes) {
+  std::string buffer;
   {
     const MutexLock lock(mutex_);
     if (memory_bytes_ + bytes.size() > tuning::max_memory_block_bytes) return nullptr;
+    spare_buffers_.reserve(tuning::max_memory_block_bytes / tuning::max_scratch_block);
     memory_bytes_ += bytes.size();
+    if (bytes.size() == tuning::max_scratch_block && !spare_buffers_.empty()) {
+      buffer = std::move(spare_buffers_.back());
+      spare_buffers_.pop_back();
+    }
   }
-  return std::make_shared<MemoryBlock>(*this, bytes);
+  buffer = bytes;
+  return std::make_shared<MemoryBlock>(*this, std::move(buffer));
 }
 
 BlockRef Scratch::restore(const Block::Address& address) {

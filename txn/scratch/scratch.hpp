@@ -130,6 +130,8 @@ class Scratch : Immovable {
   uint64_t live_bytes_ GUARDED_BY(mutex_) = 0;
   uint64_t released_bytes_ GUARDED_BY(mutex_) = 0;  // This counts from the last reclaim().
   uint64_t memory_bytes_ GUARDED_BY(mutex_) = 0;
+  // malloc would return these buffers to the kernel, which would clear their pages again for the next block.
+  std::vector<std::string> spare_buffers_ GUARDED_BY(mutex_);
   bool can_punch_ GUARDED_BY(mutex_) = false;
   bool is_preserved_ GUARDED_BY(mutex_) = false;
   bool is_stopping_ GUARDED_BY(mutex_) = false;

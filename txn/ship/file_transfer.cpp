@@ -113,6 +113,7 @@ void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_drainin
       if (inode_.content) inode_.content->truncation_in_flight.reset();
     });
     const bool is_only_large_transfer = counters_.large_transfers == 1;
+    const Clock::time_point start = Clock::now();
     try {
       const TreeUnlock unlocked(lock);
       send_and_flush(file, batch, is_only_large_transfer);
@@ -124,7 +125,7 @@ void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_drainin
     if (is_abandoned_) {
       put_back(batch);
     } else {
-      mark_shipped(batch);
+      mark_shipped(batch, since(start));
     }
     if (!has_unshipped_changes(inode_)) cache_.on_file_shipped(inode_);
     if (file && (is_abandoned_ || !should_continue())) close_file();
@@ -167,12 +168,11 @@ void FileTransfer::put_back(const Batch& batch) {
   }
 }
 
-void FileTransfer::mark_shipped(const Batch& batch) {
+void FileTransfer::mark_shipped(const Batch& batch, Duration took) {
   if (!inode_.content || batch.ranges.empty()) return;
   for (const FileRange& range : batch.ranges) inode_.content->mark_shipped(range);
   context_.tree.update_totals(inode_);
-  const uint64_t start = batch.ranges.front().offset;
-  cache_.on_extent_shipped(inode_, {start, batch.ranges.back().end() - start});
+  cache_.on_ranges_shipped(inode_, batch.ranges, took);
 }
 
 // Some file systems report a lost write only when a descriptor of the file is closed. So every batch ends
@@ -228,30 +228,37 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
 
 // Adjacent ranges are joined into one request, since a job may have written them in small pieces.
 void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ranges) {
-  std::string request;
-  uint64_t start = 0;
+  std::string buffer;  // It never shrinks, because growing it again would write zeros.
+  Extent request;      // The buffer holds these bytes of the file.
   const auto send_request = [&] {
-    if (request.empty() || is_abandoned_) return;
-    write_request(file, start, request);
-    request.clear();
+    if (request.length > 0) write_request(file, request.offset, {buffer.data(), request.length});
+    request.length = 0;
   };
   for (const FileRange& range : ranges) {
-    if (!range.block || range.offset != start + request.size()) send_request();
+    const std::string_view in_memory = range.block ? range.block->bytes_in_memory() : "";
+    const bool needs_no_copy = !in_memory.empty() && range.length > tuning::max_memory_block;
+    if (!range.block || range.offset != request.end() || needs_no_copy) send_request();
     if (!range.block) file.zero_range(range);
     for (uint64_t done = 0; range.block && done < range.length && !is_abandoned_;) {
-      if (request.empty()) start = range.offset + done;
-      const size_t filled = request.size();
-      const size_t wanted = std::max<size_t>(request_size_, filled + 1);
-      request.resize(std::min(wanted, filled + (range.length - done)));
-      range.block->read(range.block_offset + done, std::span(request).subspan(filled));
-      done += request.size() - filled;
-      if (request.size() == wanted) send_request();
+      if (request.length == 0) request.offset = range.offset + done;
+      const uint64_t wanted = std::max<uint64_t>(request_size_, request.length + 1);
+      const uint64_t count = std::min(wanted - request.length, range.length - done);
+      if (needs_no_copy) {
+        write_request(file, request.offset, in_memory.substr(range.block_offset + done, count));
+      } else {
+        buffer.resize(std::max(buffer.size(), request.length + count));
+        range.block->read(range.block_offset + done, std::span(buffer).subspan(request.length, count));
+        request.length += count;
+      }
+      done += count;
+      if (request.length == wanted) send_request();
     }
   }
   send_request();
 }
 
 void FileTransfer::write_request(const File& file, uint64_t offset, std::string_view bytes) {
+  if (is_abandoned_) return;
   const Clock::time_point start = Clock::now();
   file.write(offset, bytes);
   const Duration took = since(start);

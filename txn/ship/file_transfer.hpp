@@ -51,7 +51,7 @@ class FileTransfer : Immovable {
 
   Batch take_batch(TreeLock& lock, uint64_t max_bytes, bool is_draining) REQUIRES(tree_mutex);
   void put_back(const Batch& batch) REQUIRES(tree_mutex);
-  void mark_shipped(const Batch& batch) REQUIRES(tree_mutex);
+  void mark_shipped(const Batch& batch, Duration took) REQUIRES(tree_mutex);
 
   // These run without the tree lock. The first one closes `file` if the batch completes the file.
   void send_and_flush(std::optional<File>& file, const Batch& batch, bool is_only_large_transfer);

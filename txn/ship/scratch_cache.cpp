@@ -28,7 +28,7 @@ BlockRef ScratchCache::try_to_store(TreeLock& lock, std::string_view& bytes) {
   bytes = bytes.substr(0, tuning::max_scratch_block);
   if (is_scratch_usable) bytes = bytes.substr(0, max_block_that_fits);
   const bool prefers_memory =
-      tree_.options().writer == WriterKind::tool && bytes.size() <= tuning::max_memory_block;
+      bytes.size() <= tuning::max_memory_block ? tree_.options().writer == WriterKind::tool : is_target_fast_;
 
   const auto store = [&]() REQUIRES(tree_mutex) {
     const TreeUnlock unlocked(lock, TreeUnlock::For::local_work);
@@ -50,15 +50,27 @@ void ScratchCache::evict_oldest() {
   shipped_.pop_front();
 }
 
-void ScratchCache::on_extent_shipped(Inode& inode, Extent extent) {
+void ScratchCache::on_ranges_shipped(Inode& inode, std::span<const FileRange> ranges, Duration took) {
+  uint64_t bytes = 0;
+  for (const FileRange& range : ranges) {
+    if (!range.block) continue;
+    bytes += range.length;
+    if (range.block->bytes_in_memory().size() > tuning::max_memory_block) inode.content->evict(range);
+  }
+  const Extent extent{ranges.front().offset, ranges.back().end() - ranges.front().offset};
+  if (bytes >= tuning::first_batch_bytes && inode.attributes.size >= tuning::min_file_to_bypass_scratch) {
+    const double seconds = std::chrono::duration<double>(took).count();
+    is_target_fast_ = static_cast<double>(bytes) >= seconds * tuning::fast_target_bytes_per_second;
+  }
   shipped_.emplace_back(inode.id, extent);
   while (!shipped_.empty() && (shipped_.size() > tuning::max_cached_extents || scratch_.bytes_to_evict() > 0))
     evict_oldest();
 }
 
-// A tool never reads its output again.
+// A tool never reads its output again, and an empty file has no extent that would be evicted later.
 void ScratchCache::on_file_shipped(Inode& inode) {
-  if (tree_.options().writer == WriterKind::tool) evict(tree_, inode, {0, inode.attributes.size});
+  if (tree_.options().writer == WriterKind::tool || inode.attributes.size == 0)
+    evict(tree_, inode, {0, inode.attributes.size});
 }
 
 }  // namespace canny

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <string_view>
 
 #include "txn/scratch/scratch.hpp"
@@ -18,8 +19,8 @@ class ScratchCache {
   // after all shipped bytes have been evicted.
   BlockRef try_to_store(TreeLock& lock, std::string_view& bytes) REQUIRES(tree_mutex);
   BlockRef try_to_store_in_memory(std::string_view bytes) { return scratch_.store_in_memory(bytes); }
-  // Call this when an extent is synced on the target. Its local bytes may be evicted from then on.
-  void on_extent_shipped(Inode& inode, Extent extent) REQUIRES(tree_mutex);
+  // Call this when a batch of ranges is synced on the target. Their local bytes may be evicted from then on.
+  void on_ranges_shipped(Inode& inode, std::span<const FileRange> ranges, Duration took) REQUIRES(tree_mutex);
   // Call this when the whole file is synced on the target.
   void on_file_shipped(Inode& inode) REQUIRES(tree_mutex);
 
@@ -31,6 +32,8 @@ class ScratchCache {
   ChangeTree& tree_;
   Scratch& scratch_;
   std::deque<std::pair<InodeId, Extent>> shipped_ GUARDED_BY(tree_mutex);
+  // While this is true, large writes wait in memory if they fit there, and never reach the scratch disk.
+  bool is_target_fast_ GUARDED_BY(tree_mutex) = false;
 };
 
 }  // namespace canny
