@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from support import KIB, assert_same_tree, names, wait_until
-from support.transactions import kill_all, start_paused, visible
+from support import KIB, MIB, assert_same_tree, names, wait_until
+from support.transactions import kill_all, start_paused, visible, wait_until_shipped
 
 # Each round waits until its files have shipped, so that the manifest gets their records.
 TEMPORARY_FILES = """python3 -Sc '
@@ -32,8 +32,12 @@ def churn(user, target, rounds):
     return job.wait_for("churned")
 
 
+def shown(user, transaction):
+    return user.canny("show", "--json", transaction).json()["outputs"]
+
+
 def outputs(user, transaction):
-    return [output["path"] for output in user.canny("show", "--json", transaction).json()["outputs"]]
+    return [output["path"] for output in shown(user, transaction)]
 
 
 @pytest.fixture
@@ -57,6 +61,13 @@ def test_a_dead_transaction_is_exported_and_rolled_back_with_its_output_log(alic
     kill_all(churned)
     alice.canny("export", churned.id, workdir / "copy")
     assert [(workdir / "copy/d" / name).read_text() for name in ("early", "late")] == ["early\n", "late\n"]
+    alice.canny("recover", target)
+    assert names(target) == []
+
+
+def test_an_unreadable_output_log_does_not_block_recovery(alice, target, churned):
+    kill_all(churned)
+    next(target.glob(".canny-*/outputs-0")).write_text("this is no log\n" * 10)
     alice.canny("recover", target)
     assert names(target) == []
 
@@ -85,3 +96,35 @@ def test_entries_that_the_kernel_forgets_come_back_as_they_were(root, workdir, b
         root.sh(TREE, cwd=directory)
     assert root.job(target, script).stdout == root.sh("\n".join(steps), cwd=direct).stdout
     assert_same_tree(target, direct)
+
+
+@pytest.mark.parametrize("look, change, write", [
+    ("test ! -e d/out", "echo theirs >d/out", "echo mine >d/out"),
+    ("ls d; test ! -e d/out", "echo theirs >d/out", "echo mine >d/out"),
+    ("readlink d/latest", "ln -sfn v2 d/latest", "ln -sfn mine d/latest")])
+def test_what_the_job_acted_on_is_still_checked_after_the_kernel_forgets(root, workdir, look, change, write):
+    target = root.mkdir(workdir / "under-canny")
+    root.sh("mkdir d; ln -s v1 d/latest", cwd=target)
+    # The lookup of a new name is answered after the kernel's FORGET requests.
+    job = start_paused(root, target, f"{look}; {FORGET}; test ! -e other", write)
+    root.sh(change, cwd=target)
+    job.proceed().wait(status=75)
+
+
+def test_a_commit_on_a_full_target_keeps_the_records_of_what_has_shipped(alice, small_disk, scratch, workdir):
+    disk = small_disk("tmpfs", 8 * MIB)
+    target = alice.mkdir(disk / "out")
+    job = start_paused(alice, target, "mkdir d; for n in $(seq 300); do echo $n >d/$n; done", "seq 50000 >d/late",
+                       "--give-up-after", "1s")
+    wait_until(lambda: sum(output["complete"] for output in shown(alice, job.id)) == 301)
+    alice.sh("! cat /dev/zero >filler", cwd=alice.mkdir(disk / "other"))
+    job.proceed().wait(status=74)
+    alice.canny("commit", "--give-up-after", "1s", job.id, status=74)
+    assert set(outputs(alice, job.id)) >= {f"d/{n}" for n in range(1, 301)}
+
+
+def test_an_idle_open_file_still_ships_after_checkpoints(alice, target):
+    job = start_paused(alice, target, "exec 3>log; echo a >&3; canny checkpoint -q; canny checkpoint -q; "
+                                      "echo late-line >&3; sync log", ":")
+    wait_until_shipped(target, "late-line")
+    job.proceed().wait()

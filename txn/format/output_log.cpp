@@ -18,7 +18,7 @@ void write_and_close(File file, uint64_t offset, std::string_view bytes) {
 }  // namespace
 
 void replace_output_log(const Directory& directory, const std::string& name, std::string_view bytes) {
-  const std::string next = name + ".new";
+  const std::string next = name + std::string(unfinished_output_log_suffix);
   write_and_close(directory.open_file(next, O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR), 0, bytes);
   directory.rename(next, directory, name);
   directory.sync();
@@ -33,9 +33,14 @@ void add_output_log(const Directory& directory, WithOutputs with_outputs, Manife
   if (contents.output_log.empty()) return;
   std::string bytes;
   const auto read = [&] { bytes = directory.open_file(contents.output_log, O_RDONLY).read_all(); };
-  // If the owner replaces the log while another NFS client reads it, that client gets ESTALE once.
-  if (!ignore_missing(read)) ignore_missing(read);
-  ManifestContents log = decode_manifest(bytes, with_outputs);
+  ManifestContents log;
+  try {
+    // If the owner replaces the log while another NFS client reads it, that client gets ESTALE once.
+    if (!ignore_missing(read)) ignore_missing(read);
+    log = decode_manifest(bytes, with_outputs);
+  } catch (const Error&) {
+    if (with_outputs == WithOutputs::yes) throw;
+  }
   contents.outputs.merge(log.outputs);
   contents.directories.merge(log.directories);
   if (log.progress.time > contents.progress.time) contents.progress = log.progress;

@@ -3,7 +3,7 @@
 //
 // The manifest itself cannot be rewritten without those records: a rename onto its name would succeed even
 // after another process had taken the transaction over. Nothing depends on the name of the output log, so it
-// can be replaced at any time. It has the format of a manifest. Only reports and exports read it.
+// can be replaced at any time. It has the format of a manifest. Recovery does not depend on it.
 #pragma once
 
 #include <cstdint>
@@ -15,12 +15,16 @@
 
 namespace canny {
 
+// A log that is being replaced is first written under its name with this suffix.
+constexpr std::string_view unfinished_output_log_suffix = ".new";
+
 // On return, the bytes are durable. After a crash the file is either the old log or the new one.
 void replace_output_log(const Directory& directory, const std::string& name, std::string_view bytes);
 // On return, the bytes are durable. After a failure, the log must be replaced.
 void append_to_output_log(const Directory& directory, const std::string& name, uint64_t offset,
                           std::string_view bytes);
 // If the manifest's contents name an output log, this adds that log's records. A missing log has none.
+// Without the outputs, the log gives only the progress, so then an unreadable log has none either.
 void add_output_log(const Directory& directory, WithOutputs with_outputs, ManifestContents& contents);
 
 }  // namespace canny

@@ -19,6 +19,7 @@ enum RecordType : uint8_t {
   directory_record = 'D',
   output_record = 'O',
   output_log_record = 'L',
+  output_restart_record = 'R',
   progress_record = 'G',
   changes_record = 'C',
   plan_record = 'P',
@@ -62,7 +63,11 @@ void add_output(OutputRecord output, ManifestContents& contents) {
   }
 }
 
-void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& contents) {
+using Outputs = decltype(ManifestContents::outputs);
+
+// `earlier` holds the outputs from before an R record. They count until the L record that completes the
+// restart.
+void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& contents, Outputs& earlier) {
   Decoder payload(frame.payload, contents.version);
   Decoder::require(contents.header.has_value() != (frame.type == header_record));
   switch (frame.type) {
@@ -71,9 +76,14 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
     case output_record:
       if (with_outputs == WithOutputs::yes) add_output(payload.take<OutputRecord>(), contents);
       break;
+    case output_restart_record:
+      contents.outputs.merge(earlier);
+      earlier = std::exchange(contents.outputs, {});
+      break;
     case output_log_record:
-      contents.outputs.clear();
+      earlier.clear();
       contents.output_log = payload.take<std::string>();
+      if (!contents.output_log.empty()) contents.outputs.clear();
       Decoder::require(contents.output_log.empty() || is_path_component(contents.output_log));
       break;
     case progress_record: contents.progress = payload.take<ProgressRecord>(); break;
@@ -115,6 +125,8 @@ void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {
   append_frame(bytes, undo_record, changes);
 }
 
+void encode_output_restart(std::string& bytes) { append_frame(bytes, output_restart_record, 0); }
+
 void encode_output_log(const std::string& name, std::string& bytes) {
   append_frame(bytes, output_log_record, name);
 }
@@ -131,10 +143,12 @@ ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_output
   ManifestContents contents{.version = version_of(file_kind, bytes)};
   if (contents.version != 0) {
     contents.length = signature_of(file_kind, contents.version).size();
+    Outputs earlier;
     while (const auto frame = read_frame(bytes.substr(contents.length))) {
-      add_record(*frame, with_outputs, contents);
+      add_record(*frame, with_outputs, contents, earlier);
       contents.length += frame->size();
     }
+    contents.outputs.merge(earlier);
   }
   if (has_sync_marker_after(bytes, contents.length)) {
     throw Error(ErrorKind::bad_data, fmt::format("it is damaged at byte {}", contents.length));

@@ -89,8 +89,11 @@ void encode_changes(const Plan& changes, std::string& bytes);
 void encode_plan(const Plan& plan, std::string& bytes);
 // This record says how that attempt and its undo have changed the times of old files.
 void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes);
-// This record cancels all earlier output records. The outputs are now in the output log of this name, or in
-// the manifest's later records if the name is empty.
+// This record says that all outputs are about to be recorded again, up to an output log record without a
+// name.
+void encode_output_restart(std::string& bytes);
+// With a name, this record cancels all earlier output records, because the outputs are now in that output
+// log. Without one, it cancels the output log and the output records from before the last restart.
 void encode_output_log(const std::string& name, std::string& bytes);
 // This record is stored at `offset`. It says that all earlier bytes had been synced when it was written.
 void encode_sync_marker(uint64_t offset, std::string& bytes);

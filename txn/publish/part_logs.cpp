@@ -11,6 +11,7 @@
 #include "txn/base/basics.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/multinode_layout.hpp"
+#include "txn/format/output_log.hpp"
 #include "txn/shared/shared_directory.hpp"
 #include "txn/storage/directory_cache.hpp"
 #include "txn/storage/handle.hpp"
@@ -37,7 +38,10 @@ std::vector<ManifestContents> read_logs(OpenTarget& target, std::string_view tra
           directory ? directory->find_directory(rendezvous::part_log_directory) : std::nullopt;
       if (!found) continue;
       const auto logs = std::make_shared<const Directory>(std::move(*found));
-      for (DirectoryItem& item : logs->list()) files.emplace_back(logs, std::move(item.name));
+      for (DirectoryItem& item : logs->list()) {
+        if (!item.name.ends_with(unfinished_output_log_suffix))
+          files.emplace_back(logs, std::move(item.name));
+      }
     }
   });
   std::vector<ManifestContents> logs(files.size());

@@ -157,8 +157,7 @@ std::string ManifestWriter::encode_directories() const {
 }
 
 void ManifestWriter::record_staged() {
-  sink_.restart_in_manifest();
-  append_staged();
+  sink_.restart_in_manifest([this]() REQUIRES(tree_mutex) { append_staged(); });
 }
 
 void ManifestWriter::append_staged() {

@@ -60,13 +60,18 @@ void RecordSink::flush(TreeLock& lock, const std::function<void()>& add_current)
   manifest_.append(record);
 }
 
-void RecordSink::restart_in_manifest() {
+void RecordSink::restart_in_manifest(const std::function<void()>& add_current) {
   uses_log_ = is_log_announced_ = false;
   log_length_ = records_ = initial_records_ = 0;
   pending_.clear();
-  std::string record;
-  encode_output_log("", record);
-  manifest_.append(record);
+  // A full target or a crash may tear off any of these records. So the earlier ones are cancelled last.
+  std::string begin;
+  encode_output_restart(begin);
+  manifest_.append(begin);
+  add_current();
+  std::string end;
+  encode_output_log("", end);
+  manifest_.append(end);
 }
 
 }  // namespace canny

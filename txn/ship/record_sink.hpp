@@ -24,8 +24,9 @@ class RecordSink : Immovable {
   void flush(TreeLock& lock, const std::function<void()>& add_current) REQUIRES(tree_mutex);
 
   [[nodiscard]] bool uses_output_log() const REQUIRES(tree_mutex) { return uses_log_; }
-  // Cancels all output records so far, and sends later ones to the manifest.
-  void restart_in_manifest() REQUIRES(tree_mutex);
+  // Replaces all output records so far with those that `add_current` adds. These and later ones go to the
+  // manifest.
+  void restart_in_manifest(const std::function<void()>& add_current) REQUIRES(tree_mutex);
 
  private:
   [[nodiscard]] bool is_mostly_outdated() const REQUIRES(tree_mutex);

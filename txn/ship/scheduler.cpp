@@ -172,6 +172,12 @@ void Scheduler::run_timers(Clock::time_point now) {
   wake(retry_queue_.due_for_retry());
 }
 
+void Scheduler::cancel_flush_timers() {
+  for (; !flush_timers_.empty(); flush_timers_.pop_front()) {
+    if (Inode* inode = tree_.find(flush_timers_.front().second)) inode->schedule.has_flush_timer = false;
+  }
+}
+
 Clock::time_point Scheduler::next_deadline() const {
   if (flush_timers_.empty()) return retry_queue_.next_retry();
   return std::min(retry_queue_.next_retry(), flush_timers_.front().first);

@@ -44,6 +44,9 @@ class Scheduler : Immovable {
 
   // Wakes the inodes whose delay, flush timer or retry time has expired.
   void run_timers(Clock::time_point now) REQUIRES(tree_mutex);
+  // Call this when the shipper has stopped. The next shipper can then start its own timers for the same
+  // files.
+  void cancel_flush_timers() REQUIRES(tree_mutex);
   // Returns when the next flush timer or retry is due. The delay queue is polled instead.
   [[nodiscard]] Clock::time_point next_deadline() const REQUIRES(tree_mutex);
   [[nodiscard]] bool has_delayed_entries() const REQUIRES(tree_mutex) { return !delay_queue_.empty(); }

@@ -146,6 +146,7 @@ void Shipper::resume() {
 void Shipper::stop(TreeLock& lock) {
   stop_within(lock, Duration());
   state_.progress.wait(lock, [&]() REQUIRES(tree_mutex) { return has_come_to_rest(); });
+  scheduler_.cancel_flush_timers();
 }
 
 void Shipper::stop_within(TreeLock& lock, Duration time) {

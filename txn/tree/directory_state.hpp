@@ -20,7 +20,8 @@ struct LookupState {
   std::set<std::string, std::less<>> absent;     // These names do not exist. A listing replaces this set.
   bool is_revalidated = false;  // The client has dropped the names that it had cached before the job began.
   bool is_listed = false;
-  bool is_loading = false;  // A thread is fetching all entries, and other threads wait for it.
+  bool has_reported_miss = false;  // The writer may act on a miss, so that name must stay missing.
+  bool is_loading = false;         // A thread is fetching all entries, and other threads wait for it.
 };
 
 // The prefetching code owns this.

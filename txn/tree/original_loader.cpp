@@ -107,6 +107,7 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   }
   const bool is_absent =
       dir.lookup.is_listed ? !dir.lookup.unfetched.contains(text) : dir.lookup.absent.contains(text);
+  dir.lookup.has_reported_miss |= is_absent;
   if (is_absent && !is_direct(directory, text)) return tree_.find_name(directory, text);
 
   const std::string entry(text);
@@ -125,6 +126,7 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   if (is_known(dir, text)) return tree_.find_name(directory, text);
   if (found) return &add_entry(directory, text, *found);
   if (!dir.lookup.is_listed) dir.lookup.absent.insert(entry);
+  dir.lookup.has_reported_miss = true;
   return nullptr;
 }
 

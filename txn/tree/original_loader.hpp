@@ -63,7 +63,6 @@ class OriginalLoader : Immovable {
   ChangeTree& tree_;
   InodeOpener& opener_;
   OpenTarget& target_;
-  LookupPrefetcher prefetcher_{tree_, target_.pool()};
   // This holds the files that have several names. The key is the device and the inode number.
   std::map<std::pair<uint64_t, uint64_t>, Inode*> linked_ GUARDED_BY(tree_mutex);
   std::map<const Inode*, std::pair<uint64_t, uint64_t>> link_keys_
@@ -73,6 +72,8 @@ class OriginalLoader : Immovable {
       GUARDED_BY(tree_mutex);
   std::map<std::string, uint32_t> inherited_permissions_ GUARDED_BY(tree_mutex);  // The key is an NFSv4 ACL.
   std::map<std::string, bool> xattr_support_ GUARDED_BY(tree_mutex);
+  // These two come last, because their destructors wait for tasks that use the other fields.
+  LookupPrefetcher prefetcher_{tree_, target_.pool()};
   BackgroundTasks listing_tasks_{tree_, target_.pool()};
 };
 

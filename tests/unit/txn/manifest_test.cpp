@@ -56,6 +56,23 @@ TEST_CASE("a tail that is cut off, zeroed or garbage is ignored") {
   }
 }
 
+TEST_CASE("no output is lost wherever a second recording of the outputs is cut off") {
+  std::string bytes = manifest_signature();
+  encode(ManifestHeader{.id = "0123456789ab"}, bytes);
+  const auto record = [&](InodeId id) {
+    encode(OutputRecord{.id = id, .parent = root_inode, .name = "f"}, bytes);
+  };
+  for (const InodeId id : {2, 3, 4}) record(id);
+  const size_t first_end = bytes.size();
+  encode_output_restart(bytes);
+  for (const InodeId id : {2, 3}) record(id);
+  encode_output_log("", bytes);
+
+  for (size_t length = first_end; length < bytes.size(); ++length)
+    REQUIRE(decode_manifest(bytes.substr(0, length), WithOutputs::yes).outputs.size() == 3);
+  CHECK(decode_manifest(bytes, WithOutputs::yes).outputs.size() == 2);
+}
+
 TEST_CASE("damage to any synced byte of a manifest is refused") {
   const Sample sample;
   for (size_t at = 0; at < sample.synced; ++at) {
