@@ -94,7 +94,12 @@ WorkerPool::~WorkerPool() {
 void WorkerPool::submit(std::function<void()> task) {
   const MutexLock lock(mutex_);
   tasks_.push_back(std::move(task));
-  maybe_wake_worker();
+  try {
+    maybe_wake_worker();
+  } catch (...) {
+    tasks_.pop_back();
+    throw;
+  }
 }
 
 void WorkerPool::maybe_wake_worker() {

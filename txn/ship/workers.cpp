@@ -58,13 +58,12 @@ void ShipWorkers::start_tasks() {
     const size_t spare_workers = std::max(useful_workers(), state_.running_tasks) - state_.running_tasks;
     new_tasks = std::min(startable, spare_workers);
   }
-  const size_t wanted = std::min(handed_over_.size() + new_tasks, tuning::max_submitted_tasks);
-  for (; submitted_tasks_ < wanted; ++submitted_tasks_) context_.target.pool().submit([this] { run(); });
+  dispatcher_.order_up_to(std::min(handed_over_.size() + new_tasks, tuning::max_submitted_tasks));
 }
 
 void ShipWorkers::run() {
   TreeLock lock(context_.tree);
-  --submitted_tasks_;
+  dispatcher_.note_begun();
   if (std::optional<Task> task = find_task_to_finish(lock)) finish_task(lock, *task);
   start_tasks();
   if (state_.running_tasks == 0 || state_.is_scratch_full()) state_.progress.notify_all();

@@ -9,6 +9,7 @@
 #include <functional>
 #include <optional>
 
+#include "txn/ship/dispatcher.hpp"
 #include "txn/ship/file_transfer.hpp"
 #include "txn/ship/hedger.hpp"
 #include "txn/ship/manifest_writer.hpp"
@@ -29,7 +30,7 @@ class ShipWorkers : Immovable {
 
   // Returns true if no task is running or waiting in the pool.
   [[nodiscard]] bool has_no_tasks() const REQUIRES(tree_mutex) {
-    return state_.running_tasks == 0 && submitted_tasks_ == 0;
+    return state_.running_tasks == 0 && !dispatcher_.has_waiting_tasks();
   }
   // Returns when any transfer last wrote to the target.
   [[nodiscard]] Clock::time_point last_write() const { return counters_.last_write; }
@@ -71,11 +72,11 @@ class ShipWorkers : Immovable {
   ManifestWriter& manifest_writer_;
   TransferCounters counters_;
 
-  size_t submitted_tasks_ GUARDED_BY(tree_mutex) = 0;    // These are in the pool, and have not begun.
   std::deque<Task> handed_over_ GUARDED_BY(tree_mutex);  // These have done their first step only.
   uint64_t finished_tasks_ GUARDED_BY(tree_mutex) = 0;
   Duration busy_time_ GUARDED_BY(tree_mutex){};  // This counts the time in which any task was running.
   Clock::time_point busy_since_ GUARDED_BY(tree_mutex);
+  Dispatcher dispatcher_{context_.target.pool(), [this] { run(); }};
 };
 
 }  // namespace canny

@@ -37,7 +37,7 @@ AttributeChange Inode::dirty_attributes() const {
   if (change.dirty.gid) result.gid = attributes.gid;
   // The target may have refused the owner that the view shows. With that owner in the change,
   // apply_if_permitted() then drops the set-id bit.
-  if (result.permissions && is_file() && ::geteuid() == 0) {
+  if (result.permissions && is_file() && (attributes.mode & (S_ISUID | S_ISGID)) != 0 && ::geteuid() == 0) {
     if ((attributes.mode & S_ISUID) != 0 && attributes.uid != 0) result.uid = attributes.uid;
     if ((attributes.mode & S_ISGID) != 0 && attributes.gid != ::getegid()) result.gid = attributes.gid;
   }
