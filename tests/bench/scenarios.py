@@ -54,6 +54,10 @@ def job(command, flags=""):
     return {"canny": f"{RUN} {flags} -- {command}", "direct": command}
 
 
+def on_tmpfs(command):
+    return {way: script.replace("$MNT", "$BACK") for way, script in job(command).items()}
+
+
 def trees(table, prefix="", without=(), **options):
     """The four commands on one tree."""
     def scenario(title, ways, **more):
@@ -71,6 +75,7 @@ def shapes():
     def shape(title, ways, **options):
         return Scenario(title, "shapes", ways, **{"slow_ways": (), **options})
     stream = 'dd if="$INPUT/tree/file" of="$MNT/out/file" bs=1M conv=fsync status=none'
+    compare = 'cmp "$INPUT/tree/file" "$MNT/out/file"'
     link = {"input": "large", "settings": {"mbps": 200}}
     return {
         "flat": shape("2,000 files into one existing directory", job('cp -r "$INPUT/tree/." "$MNT/out"'), input="flat"),
@@ -79,8 +84,7 @@ def shapes():
         "writers": shape("Eight `cp -a` at once share out `tools/`", job(WRITERS), slow_ways=["direct"]),
         "stream": shape("1 GiB through 128 MiB of scratch, 200 MB/s", job(stream, "--scratch-limit 128M"), **link),
         "bursts": shape("Four times: compute 1.3 s, write 256 MiB, 200 MB/s", job(BURSTS), **link),
-        "read": shape("Read 1 GiB that is in the target, 200 MB/s", job('cmp "$INPUT/tree/file" "$MNT/out/file"'),
-                      setup=FILLED, **link),
+        "read": shape("Read 1 GiB that is in the target, 200 MB/s", job(compare), setup=FILLED, **link),
         "tail": shape("64 files of 12 MiB, every 16th on a 1 MB/s drive",
                       {"canny": COPY, "direct": COPIERS["direct"], "rclone": COPIERS["rclone"]}, input="parts",
                       settings={"mbps": 400, "tail_every": 16}, slow_ways=["direct"]),
@@ -88,6 +92,11 @@ def shapes():
                        {**job(UNZIP), "direct": f'{UNZIP}; sync -f "$MNT"'}, storage="disk"),
         "local-files": shape("The same with `--capture=local`, and scratch on tmpfs",
                              {**job(UNZIP, LOCAL_CAPTURE), "direct": f'{UNZIP}; sync -f "$MNT"'}, storage="disk"),
+        "fetch": shape("`canny cp` of `tools/` from the slow storage to tmpfs",
+                       {"canny": 'canny cp --quiet "$MNT/out" "$LOCAL/x"', "rclone": f'{RCLONE} "$MNT/out" "$LOCAL/x"'},
+                       setup=FILLED, check='diff -r --no-dereference "$INPUT/tree" "$LOCAL/x"'),
+        "fast-read": shape("Read 1 GiB that is in the target, on tmpfs", on_tmpfs(compare), setup=FILLED, input="large"),
+        "fast-write": shape("Write 1 GiB to tmpfs", on_tmpfs(stream), input="large"),
         "slurm": shape("An empty `srun` job",
                        {"canny": 'srun -Q --canny-txn="$MNT/out" true', "direct": "srun -Q true"},
                        input="nothing", storage="slurm", check='[ -z "$(ls -A "$BACK/out")" ]')}
