@@ -158,6 +158,16 @@ void Scheduler::shard_if_full(Inode& directory) {
   wake({files.begin(), files.end()});
 }
 
+void Scheduler::give_up_if_shard(Inode& inode) {
+  if (!inode.dir || inode.dir->sharding.shard_of == nullptr || inode.dir->staged.count > 0) return;
+  std::vector<InodeId>& shards = inode.dir->sharding.shard_of->dir->sharding.shards;
+  if (state_.mode == ShipperMode::resumed && !shards.empty())
+    return;  // The next run must choose the same names.
+  std::erase(shards, inode.id);
+  inode.dir->sharding.shard_of = nullptr;
+  wake_waiters(inode.id);
+}
+
 void Scheduler::run_timers(Clock::time_point now) {
   wake_delayed(delay_queue_.take_due(now));
   while (!flush_timers_.empty() && flush_timers_.front().first <= now) {

@@ -158,6 +158,7 @@ void ShipWorkers::handle_failure(const Task& task, const IoError& error) {
     repairer_.request_restaging(inode);
     return;
   }
+  if (task.step == ShipStep::create) scheduler_.give_up_if_shard(inode);
   if (is_gone(error) || error.code() == ENOTDIR) repairer_.request();
   scheduler_.retry_queue().add(inode.id, IoError(error.code(), "write", ChangeTree::path_of(inode)));
   state_.timer_wakeup.notify_one();

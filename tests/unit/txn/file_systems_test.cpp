@@ -33,6 +33,7 @@ class DisguisedStorage final : public ForwardingStorage {
   std::atomic<size_t> lookups = 0;
   std::shared_future<void> may_create_slots;  // If this is set, each create of a file in a slot waits for it.
   std::optional<uint64_t> inode_on_another_device;
+  std::optional<uint64_t> full_directory;  // The directory with this inode number takes no subdirectory.
 
   int file_system_type(int /*fd*/, uint64_t& result) override {
     result = magic_;
@@ -48,6 +49,10 @@ class DisguisedStorage final : public ForwardingStorage {
     if ((flags & O_CREAT) != 0 && is_hidden_name(name) && may_create_slots.valid()) may_create_slots.wait();
     if ((flags & O_EXCL) != 0) ++exclusive_creates;
     return ForwardingStorage::open(directory, name, flags, permissions);
+  }
+  int make_directory(int directory, Name name, uint32_t permissions) override {
+    const bool is_refused = inode_of(directory) == full_directory;
+    return is_refused ? -EMLINK : ForwardingStorage::make_directory(directory, name, permissions);
   }
   int sync(int fd) override {
     ++syncs;
@@ -129,6 +134,24 @@ TEST_CASE("many old versions are kept in shards, except where links between dire
   REQUIRE(environment.hidden().empty());
   REQUIRE(storage.links_between_directories == (type == xfs ? many : 0));
   REQUIRE(storage.renames_between_directories == 0);
+}
+
+TEST_CASE("a directory that refuses shards is filled and overwritten without them") {
+  TestEnvironment environment;
+  environment.retry_timeout = std::chrono::seconds(60);
+  put_many_files(environment);
+  DisguisedStorage storage(xfs);
+  storage.full_directory = Directory::open(storage, environment.target).at("d").stat().inode_number;
+  std::promise<void> all_written;
+  storage.may_create_slots = all_written.get_future();
+  Transaction transaction(environment.options(storage));
+  {
+    const ScopeExit release([&] { all_written.set_value(); });
+    for (size_t n = 0; n < 2 * many; ++n) JobScript(transaction).write(nth_file(n), "new");
+  }
+  transaction.commit();
+  REQUIRE(std::ranges::count(environment.visible(), "100644 new", &Tree::value_type::second) == 2 * many);
+  REQUIRE(environment.hidden().empty());
 }
 
 TEST_CASE("a held transaction commits after a purge has removed its empty shards") {
