@@ -82,7 +82,9 @@ void open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
     if (access != Access::read) server.unmapped_ids.require_access(inode, W_OK | (reads ? R_OK : 0));
     if (access != Access::read) server.workspace.revalidate(inode, access);
     const bool had_no_blocks = access != Access::read && server.workspace.stat(inode).attributes.blocks == 0;
-    add_file_handle(server, server.workspace.open(inode, access), info);
+    const bool is_own = PageCache::is_own_open(info->flags);
+    add_file_handle(server,
+                    is_own ? server.workspace.open_again(inode) : server.workspace.open(inode, access), info);
     if (had_no_blocks) server.invalidate_attributes(inode);
     if (fuse_reply_open(request, info) != 0) close_file_handle(server, info->fh);
   });

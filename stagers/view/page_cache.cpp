@@ -105,8 +105,7 @@ void PageCache::write_back(const std::vector<InodeId>& files) {
 // pages.
 int PageCache::open_for_advice(int root, InodeId file, const std::string& path) {
   Descriptor& opened = advice_descriptors_[file];
-  if (!opened)
-    opened.reset(::openat(root, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | own_flags));
+  if (!opened) opened.reset(::openat(root, path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC | own_flags));
   return opened.get();
 }
 

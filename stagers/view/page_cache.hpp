@@ -52,7 +52,7 @@ class ViewClientThread : Immovable {
 class PageCache : Immovable {
  public:
   // Returns true if this class has made the open. No ordinary program opens for reading with its flags.
-  static bool is_own_open(int flags) { return (flags & own_flags) == own_flags; }
+  static bool is_own_open(int flags) { return (flags & (O_ACCMODE | own_flags)) == (O_RDONLY | own_flags); }
 
   PageCache(Connection& connection, const Path& root)
       : connection_(connection), writeback_thread_(root), advice_thread_(root) {}
@@ -76,7 +76,7 @@ class PageCache : Immovable {
   void stop();
 
  private:
-  static constexpr int own_flags = O_APPEND | O_DSYNC;
+  static constexpr int own_flags = O_APPEND | O_DSYNC | O_NONBLOCK;
 
   // Returns the file's descriptor, or -1. Only advice_thread_ may call this.
   int open_for_advice(int root, InodeId file, const std::string& path);

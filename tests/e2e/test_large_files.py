@@ -7,7 +7,7 @@ import pytest
 
 from rig.trees import data_extents
 from support import GIB, MIB, names, wait_until
-from support.transactions import listed
+from support.transactions import listed, start_paused
 
 STREAM = "seq 1000000000 | head -c"
 FILE_SYSTEMS = ["xfs", "ext4", "btrfs", "tmpfs"]
@@ -150,6 +150,14 @@ def test_the_view_keeps_no_copy_of_a_large_input(anyone, workdir):
     read = "exec 3<input; head -c 48M <&3 | cksum"
     done = anyone.job(target, f"{read}; {resident_below(12 * MIB)}; cksum <&3; exec 3<&-; {resident_below(MIB)}")
     assert done.stdout == anyone.sh(f"{read}; cksum <&3", cwd=target).stdout
+
+
+def test_dropping_pages_does_not_count_as_seeing_a_new_version(alice, target):
+    alice.sh("head -c 24M /dev/zero >input", cwd=target)
+    job = start_paused(alice, target, "exec 3<input; cksum <&3; cksum input; sleep 0.3",
+                       "exec 3<&-; sleep 0.3; echo mine >input")
+    alice.sh("echo theirs >>input", cwd=target)
+    job.proceed().wait(status=75)
 
 
 def test_reading_ahead_stops_when_the_job_does(alice, out):

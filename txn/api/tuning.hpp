@@ -216,7 +216,8 @@ constexpr size_t max_directory_cache_capacity = 2048;
 
 // ---- Scratch ----
 
-// Blocks in the process's own memory may have this total size. They avoid a write to the scratch disk.
+// Blocks in the process's own memory may have this total size, in each of two budgets. They avoid a write to
+// the scratch disk.
 constexpr uint64_t max_memory_block_bytes = 32 * mib;
 
 // Data that has shipped stays in scratch, so that the job can read it again quickly. It is evicted when

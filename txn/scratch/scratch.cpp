@@ -115,10 +115,11 @@ class Scratch::DiskBlock final : public Block {
 // Holds bytes in this process's memory. Its creator adds their size to `memory_bytes_`.
 class Scratch::MemoryBlock final : public Block {
  public:
-  MemoryBlock(Scratch& scratch, std::string bytes) : scratch_(scratch), bytes_(std::move(bytes)) {}
+  MemoryBlock(Scratch& scratch, std::string bytes, Budget budget)
+      : scratch_(scratch), budget_(budget), bytes_(std::move(bytes)) {}
   ~MemoryBlock() override {
     const MutexLock lock(scratch_.mutex_);
-    scratch_.memory_bytes_ -= bytes_.size();
+    scratch_.memory_bytes_[budget_] -= bytes_.size();
     std::vector<std::string>& spare = scratch_.spare_buffers_;
     if (bytes_.size() == tuning::max_scratch_block && spare.size() < spare.capacity())
       spare.push_back(std::move(bytes_));
@@ -134,6 +135,7 @@ class Scratch::MemoryBlock final : public Block {
 
  private:
   Scratch& scratch_;
+  const Budget budget_;
   std::string bytes_;
 };
 
@@ -280,27 +282,27 @@ BlockRef Scratch::store(std::string_view bytes) {
   return nullptr;
 }
 
-BlockRef Scratch::store_in_memory(std::string_view bytes) {
+BlockRef Scratch::store_in_memory(std::string_view bytes, Budget budget) {
   std::string buffer;
   {
     const MutexLock lock(mutex_);
-    if (memory_bytes_ + bytes.size() > tuning::max_memory_block_bytes) return nullptr;
+    if (memory_bytes_[budget] + bytes.size() > tuning::max_memory_block_bytes) return nullptr;
     spare_buffers_.reserve(tuning::max_memory_block_bytes / tuning::max_scratch_block);
-    memory_bytes_ += bytes.size();
+    memory_bytes_[budget] += bytes.size();
     if (bytes.size() == tuning::max_scratch_block && !spare_buffers_.empty()) {
       buffer = std::move(spare_buffers_.back());
       spare_buffers_.pop_back();
     }
   }
   buffer = bytes;
-  return std::make_shared<MemoryBlock>(*this, std::move(buffer));
+  return std::make_shared<MemoryBlock>(*this, std::move(buffer), budget);
 }
 
 BlockRef Scratch::restore(const Block::Address& address) {
   const MutexLock lock(mutex_);
   if (address.segment == 0) {
-    memory_bytes_ += address.bytes.size();
-    return std::make_shared<MemoryBlock>(*this, address.bytes);
+    memory_bytes_[Budget::general] += address.bytes.size();
+    return std::make_shared<MemoryBlock>(*this, address.bytes, Budget::general);
   }
   SegmentState& state = segments_[address.segment];
   if (!state.segment) state.segment = std::make_shared<Segment>(directory_.get(), address.segment);

@@ -39,6 +39,9 @@ class Scratch : Immovable {
   // `create` makes a new directory. `resume` opens the directory of saved output, and implies preserve().
   enum class Start { create, resume };
 
+  // Blocks in memory have two budgets, so that large writes leave room for those that find the disk full.
+  enum class Budget { general, streams };
+
   // `limit` is the maximum number of bytes on the disk. The free space of the disk may lower it.
   Scratch(Path directory, std::optional<uint64_t> limit, Start start);
   // Deletes the segments and the directory, unless they are preserved.
@@ -52,9 +55,9 @@ class Scratch : Immovable {
 
   // Writes the bytes to a new block on the disk. Returns null if there is not enough space at present.
   [[nodiscard]] BlockRef store(std::string_view bytes);
-  // Copies the bytes to a new block in this process's memory. Returns null if such blocks would exceed their
-  // limit.
-  [[nodiscard]] BlockRef store_in_memory(std::string_view bytes);
+  // Copies the bytes to a new block in this process's memory. Returns null if such blocks would exceed the
+  // budget.
+  [[nodiscard]] BlockRef store_in_memory(std::string_view bytes, Budget budget = Budget::general);
   // Returns a block for data that an earlier process saved. In the returned block, the range that the address
   // describes begins at the offset `address.bytes_before`.
   [[nodiscard]] BlockRef restore(const Block::Address& address);
@@ -129,7 +132,7 @@ class Scratch : Immovable {
   ScratchUsage usage_ GUARDED_BY(mutex_);
   uint64_t live_bytes_ GUARDED_BY(mutex_) = 0;
   uint64_t released_bytes_ GUARDED_BY(mutex_) = 0;  // This counts from the last reclaim().
-  uint64_t memory_bytes_ GUARDED_BY(mutex_) = 0;
+  std::map<Budget, uint64_t> memory_bytes_ GUARDED_BY(mutex_);
   // malloc would return these buffers to the kernel, which would clear their pages again for the next block.
   std::vector<std::string> spare_buffers_ GUARDED_BY(mutex_);
   bool can_punch_ GUARDED_BY(mutex_) = false;

@@ -27,12 +27,13 @@ BlockRef ScratchCache::try_to_store(TreeLock& lock, std::string_view& bytes) {
   const bool is_scratch_usable = max_block_that_fits > 0;
   bytes = bytes.substr(0, tuning::max_scratch_block);
   if (is_scratch_usable) bytes = bytes.substr(0, max_block_that_fits);
-  const bool prefers_memory =
-      bytes.size() <= tuning::max_memory_block ? tree_.options().writer == WriterKind::tool : is_target_fast_;
+  const bool is_small = bytes.size() <= tuning::max_memory_block;
+  const bool prefers_memory = is_small ? tree_.options().writer == WriterKind::tool : is_target_fast_;
+  const auto budget = is_small ? Scratch::Budget::general : Scratch::Budget::streams;
 
   const auto store = [&]() REQUIRES(tree_mutex) {
     const TreeUnlock unlocked(lock, TreeUnlock::For::local_work);
-    BlockRef block = prefers_memory ? scratch_.store_in_memory(bytes) : nullptr;
+    BlockRef block = prefers_memory ? scratch_.store_in_memory(bytes, budget) : nullptr;
     if (!block) block = scratch_.store(bytes);
     if (!block && scratch_.reclaim()) block = scratch_.store(bytes);
     if (!block && !is_scratch_usable) block = scratch_.store_in_memory(bytes);

@@ -106,6 +106,13 @@ OpenFile Workspace::open(InodeId id, Access access) {
   return {context_, id, access, nullptr};
 }
 
+OpenFile Workspace::open_again(InodeId id) {
+  const ChangeTree::Operation operation(context_.tree);
+  const Inode& inode = context_.tree.get(id);
+  if (inode.references.opens == 0) throw IoError(EBADF, "open", ChangeTree::path_of(inode));
+  return {context_, id, Access::read, nullptr};
+}
+
 void Workspace::revalidate(InodeId id, Access access) {
   ChangeTree::Operation operation(context_.tree);
   Inode& inode = context_.tree.get(id);

@@ -148,6 +148,9 @@ class Workspace : Immovable {
   void revalidate(InodeId id, Access access);
   // An open for reading also revalidates the file.
   [[nodiscard]] OpenFile open(InodeId id, Access access);
+  // Opens for reading a file that is open already, or throws. It does not revalidate the file, so the
+  // writer does not count as having seen a newer version.
+  [[nodiscard]] OpenFile open_again(InodeId id);
   [[nodiscard]] std::vector<InodeId> files_being_written();
 
   // Keeps an id valid until unpin(). Returns false if the inode has already been freed.

@@ -15,8 +15,8 @@ TEST_CASE("large writes stay in memory only while the target is fast, and only u
   ScratchCache cache(tree, scratch);
   TreeLock lock(tree);
   Inode& file = tree.add_inode(S_IFREG);
-  file.attributes.size = tuning::min_file_to_bypass_scratch;
   FileContent& content = file.file_content();
+  file.attributes.size = tuning::min_file_to_bypass_scratch;
 
   // Writes and ships one batch, and returns how many of its bytes were stored in memory.
   const std::string data(mib, 'x');
@@ -42,6 +42,16 @@ TEST_CASE("large writes stay in memory only while the target is fast, and only u
   CHECK(ship_batch(slow) == tuning::first_batch_bytes);
   CHECK(content.bytes(RangeLocation::staged) == tuning::first_batch_bytes);
   CHECK(ship_batch(slow) == 0);
+}
+
+TEST_CASE("large writes in memory leave room for a write that finds the disk full") {
+  const TestEnvironment environment;
+  Scratch scratch(environment.scratch / "own", std::nullopt, Scratch::Start::create);
+  const std::string data(mib, 'x');
+  std::vector<BlockRef> blocks;
+  while (BlockRef block = scratch.store_in_memory(data, Scratch::Budget::streams)) blocks.push_back(block);
+  CHECK(blocks.size() * mib == tuning::max_memory_block_bytes);
+  CHECK(scratch.store_in_memory(data) != nullptr);
 }
 
 }  // namespace
