@@ -183,8 +183,9 @@ class PlanBuilder {
   const Inode& next_shard_of(const Inode& directory) {
     const auto found = shards_.find(&directory);
     if (found == shards_.end()) return directory;
-    std::ranges::rotate(found->second, found->second.begin() + 1);
-    return *found->second.front();
+    std::vector<const Inode*>& shards = found->second;
+    std::rotate(shards.begin(), shards.begin() + 1, shards.end());
+    return *shards.front();
   }
 
   void fill_directory_entry(const Inode& inode) REQUIRES(tree_mutex) {
