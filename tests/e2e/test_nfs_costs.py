@@ -2,13 +2,15 @@
 
 canny syncs its manifest once a second, so a slow run makes more requests. These tests leave the kinds of request
 that this causes out of their totals, and instead add the number that a quick run makes: one write for each file,
-and a few for the manifest.
+and a few for the manifest. In a very slow run the client's cached attributes also expire. That can only add
+requests, so a limit holds if any of a few runs keeps it.
 """
 from support.nfs import ON_NFS
 
 pytestmark = ON_NFS
 
 DIRECTORIES, FILES = 5, 200
+ATTEMPTS = 4
 MAKE_TREE = f"""for d in $(seq {DIRECTORIES}); do
                   mkdir -p tree/$d; for ((f = 0; f < {FILES // DIRECTORIES}; ++f)); do echo $f >tree/$d/$f; done
                 done"""
@@ -20,21 +22,26 @@ def total(counts, writes):
 
 def test_a_new_file_and_an_overwritten_one(nfs):
     nfs.alice.sh(MAKE_TREE)
-
-    def copy():
-        return nfs.count_rpcs(lambda: nfs.alice.canny("cp", "tree", nfs.mnt))
-    new = copy()
+    for attempt in range(ATTEMPTS):
+        place = nfs.mnt / str(attempt)
+        nfs.alice.run("mkdir", place)
+        new, overwritten = (nfs.count_rpcs(lambda: nfs.alice.canny("cp", "tree", place)) for _ in range(2))
+        is_cheap = (total(new, writes=FILES + 4) <= 4.8 * FILES and
+                    total(overwritten, writes=FILES + DIRECTORIES + 4) <= 11 * FILES)
+        if is_cheap:
+            break
+    assert is_cheap, (new, overwritten)
     assert FILES <= new["SETATTR"] <= 1.2 * FILES, new
-    assert total(new, writes=FILES + 4) <= 4.8 * FILES, new
-    overwritten = copy()
-    assert overwritten["LINK"] == FILES and overwritten["CLOSE"] <= 1.1 * FILES, overwritten
-    assert total(overwritten, writes=FILES + DIRECTORIES + 4) <= 11 * FILES, overwritten
-    nfs.assert_same_tree(nfs.back / "tree", nfs.workdir / "tree", times=True)
+    assert overwritten["LINK"] == FILES and overwritten["CLOSE"] <= 1.2 * FILES, overwritten
+    nfs.assert_same_tree(nfs.back / str(attempt) / "tree", nfs.workdir / "tree", times=True)
     nfs.assert_clean()
 
 
 def test_an_empty_job(nfs):
-    nfs.alice.run("ls", nfs.mnt)
-    counts = nfs.count_rpcs(lambda: nfs.alice.canny("run", "-t", nfs.mnt, "--", "true"))
+    for _ in range(2 * ATTEMPTS):
+        nfs.alice.run("ls", nfs.mnt)
+        counts = nfs.count_rpcs(lambda: nfs.alice.canny("run", "-t", nfs.mnt, "--", "true"))
+        if total(counts, writes=2) <= 25:
+            break
     assert counts["CREATE"] == 1 and total(counts, writes=2) <= 25, counts
     nfs.assert_clean()

@@ -282,6 +282,8 @@ void transfer_attributes(TreeContext& context, TreeLock& lock, Inode& inode, boo
 
   AttributeChange change = takes_attributes ? inode.dirty_attributes() : AttributeChange{};
   const bool should_sync = inode.dir && is_draining;
+  // Later entries change a directory's times again, and the drain always comes back to set them.
+  if (inode.dir && !is_draining) change.accessed = change.modified = std::nullopt;
   if (should_sync && keeps_implied_time(context.tree, inode)) change.modified = inode.attributes.modified;
   inode.staging.is_stale = false;
   if (should_sync) inode.dir->staged.needs_sync = false;
