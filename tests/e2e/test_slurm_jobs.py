@@ -176,7 +176,7 @@ def test_an_interactive_shell_keeps_its_terminal(login, target, status, assert_c
 
 @pytest.mark.parametrize("status, outcome", [(0, "held as"), (1, "rolled back")])
 def test_ctrl_c_at_srun_publishes_nothing(login, target, status, outcome):
-    script = f"trap 'exit {status}' INT; touch result; echo waiting; while sleep 0.1; do :; done"
+    script = f"trap 'exit {status}' INT; touch result; echo waiting; while :; do sleep 0.1; done"
     srun = login.user.start("srun", "--canny-txn", "--disable-status", "bash", "-c", script).wait_for("waiting")
     os.killpg(srun.pid, signal.SIGINT)
     srun.wait_for(outcome)
