@@ -1,5 +1,6 @@
 #include "spank-plugin/mounter.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/magic.h>
@@ -14,13 +15,22 @@
 #include <array>
 #include <climits>
 #include <csignal>
+#include <memory>
+#include <string_view>
 
 #include "job/protocol/fd_message.hpp"
 #include "job/protocol/mounter.hpp"
+#include "spank-plugin/mount_ids.hpp"
 #include "spank-plugin/spank.hpp"
 
 namespace canny::spank {
 namespace {
+
+// The mounter's latest bind. An unmount through `place` removes the topmost mount there.
+struct Bind {
+  Descriptor place;
+  int id = no_mount;
+};
 
 // Setuid programs trust what they read in these file systems. So a user must not cover a directory in one,
 // even if the user owns it.
@@ -63,7 +73,7 @@ int check_permission_to_bind(int shared_directory, Descriptor& parent) {
 
 // The user gains only a shorter path to a directory that they own. The bind keeps the flags of the original
 // mount.
-protocol::FdMessage bind_shared_directory(int shared_directory, Descriptor& covered) {
+protocol::FdMessage bind_shared_directory(int shared_directory, Bind& bind) {
   Descriptor parent;
   if (const int error = as_user([&] { return check_permission_to_bind(shared_directory, parent); }))
     return {error};
@@ -71,8 +81,23 @@ protocol::FdMessage bind_shared_directory(int shared_directory, Descriptor& cove
   if (::mount(proc_path_of(shared_directory).c_str(), mount_point.c_str(), nullptr, MS_BIND | MS_REC,
               nullptr) != 0)
     return {errno};
-  covered = std::move(parent);
+  bind.id = latest_mount_in(mount_id_of(parent.get()));
+  bind.place = std::move(parent);
   return {};
+}
+
+// The bind is not recursive, so it would show what a mount below the source hides. An empty directory has no
+// such mount.
+int check_is_empty(int directory) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(
+      ::fdopendir(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)), ::closedir);
+  if (!listing) return errno;
+  errno = 0;
+  while (const dirent* entry = ::readdir(listing.get())) {  // NOLINT(concurrency-mt-unsafe): one thread runs.
+    const std::string_view name = static_cast<const char*>(entry->d_name);
+    if (name != "." && name != "..") return ENOTEMPTY;
+  }
+  return errno;
 }
 
 // The source must be the user's own directory. In a FUSE file system, the user would control the answers to
@@ -84,7 +109,8 @@ int check_bind_source(int source, struct statfs& file_system) {
   if (file_system.f_type == fuse_magic) return EPERM;
   if (::fstat(source, &status) != 0) return errno;
   if (status.st_uid != ::getuid() && ::getuid() != 0) return EPERM;
-  return check_permission_to_cover(source, file_system);
+  if (const int error = check_permission_to_cover(source, file_system)) return error;
+  return check_is_empty(source);
 }
 
 protocol::FdMessage set_bind_source(Descriptor directory, Descriptor& source) {
@@ -94,13 +120,44 @@ protocol::FdMessage set_bind_source(Descriptor directory, Descriptor& source) {
   return {error};
 }
 
+// Gives a mount that is not attached yet the restrictions of these flags for mount(). This does nothing
+// before Linux 5.12, and older headers lack the definitions.
+void try_to_restrict_detached(int mount, unsigned long flags) {
+  constexpr long mount_setattr_call = 442;
+  constexpr uint64_t ms_nosymfollow = 0x100;
+  constexpr uint64_t attribute_nosymfollow = 0x20'0000;
+  // These are the fields of a mount_attr, and the first has the flags to set. Four of them have the same
+  // values as for mount().
+  std::array<uint64_t, 4> attributes{flags & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC)};
+  if ((flags & ms_nosymfollow) != 0) attributes[0] |= attribute_nosymfollow;
+  ::syscall(mount_setattr_call, mount, "", AT_EMPTY_PATH, attributes.data(), sizeof attributes);
+}
+
+// On an old kernel the mount is unrestricted between the two calls. Meanwhile the real uid is root's, so that
+// the user cannot stop or kill the mounter there.
+int attach_and_restrict(int mount, int directory, unsigned long flags) {
+  constexpr unsigned move_mount_empty_paths = 0x04 | 0x40;
+  const std::string path = proc_path_of(mount);
+  const uid_t user = ::getuid();
+  if (::setresuid(0, 0, 0) != 0) return errno;
+  int error = 0;
+  if (::syscall(SYS_move_mount, mount, "", directory, "", move_mount_empty_paths) != 0) {
+    error = errno;
+  } else if (::mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0) {
+    error = errno;
+    ::umount2(path.c_str(), MNT_DETACH);
+  }
+  // All checks rely on the real uid, so the mounter must not go on without it.
+  if (::setresuid(user, 0, 0) != 0) ::_exit(1);
+  return error;
+}
+
 // open_tree gives a descriptor of the new mount itself. So the flags are set on that mount, and it is later
 // unmounted, without any path that the user could redirect. The bind is not recursive, so it brings along no
 // mount that was not checked.
-protocol::FdMessage bind_source_over(const Descriptor& source, int directory, Descriptor& bound) {
+protocol::FdMessage bind_source_over(const Descriptor& source, int directory, Bind& bind) {
   constexpr unsigned open_tree_clone = 1;
-  constexpr unsigned move_mount_empty_paths = 0x04 | 0x40;
-  if (!source || bound) return {EINVAL};
+  if (!source || bind.place) return {EINVAL};
   struct statfs from {};
   struct statfs over {};
   if (const int error = as_user([&] { return check_bind_source(source.get(), from); })) return {error};
@@ -108,24 +165,21 @@ protocol::FdMessage bind_source_over(const Descriptor& source, int directory, De
 
   Descriptor mount(static_cast<int>(
       ::syscall(SYS_open_tree, source.get(), "", open_tree_clone | O_CLOEXEC | AT_EMPTY_PATH)));
-  if (!mount || ::syscall(SYS_move_mount, mount.get(), "", directory, "", move_mount_empty_paths) != 0)
-    return {errno};
-  const std::string path = proc_path_of(mount.get());
+  if (!mount) return {errno};
   const unsigned long flags =
       protocol::restricted_bind_flags(static_cast<unsigned long>(from.f_flags | over.f_flags));
-  if (::mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0) {
-    const int error = errno;
-    ::umount2(path.c_str(), MNT_DETACH);
-    return {error};
-  }
-  bound = std::move(mount);
+  try_to_restrict_detached(mount.get(), flags);
+  if (const int error = attach_and_restrict(mount.get(), directory, flags)) return {error};
+  bind.id = mount_id_of(mount.get());
+  bind.place = std::move(mount);
   return {};
 }
 
 // Unmounts only what this mounter has bound, and only once.
-protocol::FdMessage unbind(Descriptor covered) {
-  if (!covered) return {EINVAL};
-  return {::umount2(proc_path_of(covered.get()).c_str(), MNT_DETACH) == 0 ? 0 : errno};
+protocol::FdMessage unbind(const Bind& bind) {
+  if (!bind.place) return {EINVAL};
+  if (!is_topmost_mount(bind.id)) return {EBUSY};
+  return {::umount2(proc_path_of(bind.place.get()).c_str(), MNT_DETACH) == 0 ? 0 : errno};
 }
 
 // The check and the mount use the same file descriptor, so a symlink or a rename between the two cannot
@@ -153,19 +207,19 @@ protocol::FdMessage mount_over(int directory, const UserIdentity& user, ViewAcce
   // Linux 5.8. The saved uid stays root, which also keeps the user's debuggers from attaching.
   const bool is_ready = ::setgroups(user.groups.size(), user.groups.data()) == 0 &&
                         ::setresgid(user.gid, user.gid, user.gid) == 0 && ::setresuid(user.uid, 0, 0) == 0;
-  Descriptor covered;
+  Bind bind;
   Descriptor source;
   for (protocol::FdMessage request; is_ready && protocol::receive_fd_message(channel, request);) {
     const int directory = request.descriptor.get();
     protocol::FdMessage answer;
     if (request.number == protocol::bind_over_parent) {
-      answer = bind_shared_directory(directory, covered);
+      answer = bind_shared_directory(directory, bind);
     } else if (request.number == protocol::unbind) {
-      answer = unbind(std::exchange(covered, {}));
+      answer = unbind(std::exchange(bind, {}));
     } else if (request.number == protocol::set_bind_source) {
       answer = set_bind_source(std::move(request.descriptor), source);
     } else if (request.number == protocol::bind_source_over) {
-      answer = bind_source_over(std::exchange(source, {}), directory, covered);
+      answer = bind_source_over(std::exchange(source, {}), directory, bind);
     } else {
       answer = mount_over(directory, user, access);
     }

@@ -140,16 +140,25 @@ def test_the_mounter_checks_both_sides_of_a_local_bind(ask_mounter, alice, bob, 
     bob.mkdir(workdir / "readable")
     bob.mkdir(workdir / "sticky", 0o1777)
     on_fuse = alice.mkdir(slowfs(rtt_us=0).mnt / "own")
-    alice.sh("mkdir -p own/inside; touch file")
+    alice.sh("mkdir -p own full/inside; touch file")
     answers = ask_mounter(f"""
 for path in "bobs", "{on_fuse}", "/proc/self/fd", "file":
     ask(directory(path), request="source"); ask(directory("target"), request="over")
 for path in "readable", "sticky", "file", "target", "bobs":
     ask(directory("own"), request="source"); ask(directory(path), request="over")
-print(*os.listdir("target")); ask(request="unbind"); ask(request="unbind"); print(*os.listdir("target"))""")
+os.mkdir("own/inside"); print(*os.listdir("target")); ask(request="unbind"); ask(request="unbind")
+print(*os.listdir("target")); ask(directory("full"), request="source")""")
     assert answers[:8] == ["EPERM", "EINVAL", "EPERM", "EINVAL", "EACCES", "EINVAL", "ENOTDIR", "EINVAL"]
     assert answers[8:18:2] == ["done"] * 5 and answers[9:18:2] == ["EACCES", "EPERM", "ENOTDIR", "done", "EINVAL"]
-    assert answers[18:] == ["inside", "done", "EINVAL"]
+    assert answers[18:] == ["inside", "done", "EINVAL", "ENOTEMPTY"]
+
+
+@pytest.mark.parametrize("bind", ['ask(directory("own"), request="source"); ask(directory("target"), request="over")',
+                                  'ask(directory("target/own"), request="bind")'], ids=["local", "shared"])
+def test_the_mounter_does_not_unmount_what_lies_on_its_bind(ask_mounter, alice, target, bind):
+    alice.sh("mkdir own target/own")
+    answers = ask_mounter(f'{bind}; ask(directory("target")); ask(request="unbind")')
+    assert answers[-4:] == ["done", "mounted", "EBUSY", str(target)]
 
 
 @pytest.mark.parametrize("restricted", ["target", "source"])

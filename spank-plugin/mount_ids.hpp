@@ -1,0 +1,18 @@
+// Tells the mounter which mounts lie on which. An id is the kernel's number of a mount in this process's
+// namespace. These functions resolve no path but their own in /proc.
+#pragma once
+
+namespace canny::spank {
+
+constexpr int no_mount = -1;
+
+// Returns the id of the mount that contains the open file, or no_mount.
+int mount_id_of(int descriptor);
+
+// Returns the id of the latest mount that was attached to some directory of this mount, or no_mount.
+int latest_mount_in(int parent);
+
+// Returns true if the mount exists, and nothing is mounted on its root.
+bool is_topmost_mount(int id);
+
+}  // namespace canny::spank
