@@ -150,7 +150,7 @@ SweepResult sweep(const Directory& parent, const Path& path, const SweepOptions&
     } else if (S_ISDIR(status.st_mode) &&
                (item.name == local_directory_name || item.name == kept_directory_name)) {
       if (!kept || kept->outcome != Outcome::in_use) bytes += local_directory_bytes(path / item.name);
-      if (!kept && item.name == kept_directory_name)
+      if (!kept && (item.name == kept_directory_name || (directory.metadata().stat().mode & kept_bit) != 0))
         kept = {.outcome = Outcome::unknown,
                 .reason = "it has a job's files that could not reach their target"};
     } else if (!kept && (!is_scratch_file(item.name) || !S_ISREG(status.st_mode))) {

@@ -124,6 +124,9 @@ void Transaction::keep_shipped_output() {
 // The target is probably still failing, so its errors are only logged.
 void Transaction::release_as_stalled() {
   status_ = TransactionStatus::stalled;
+  if (const std::string kept = local_directory_ ? local_directory_->describe_kept(header_->host) : "";
+      !kept.empty() && saved_in().empty())
+    log_reason(kept);
   try {
     manifest_->sync();
   } catch (const IoError& error) {

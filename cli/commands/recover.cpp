@@ -45,8 +45,12 @@ std::vector<Recovery> predict_all(const TargetOptions& target, Takeover takeover
 std::string describe_kept(const FoundTransaction& found) {
   const Receipt receipt = found.as_waiting_receipt();
   const std::vector<NextStep> steps = next_steps(receipt);
-  return fmt::format("{}; {}: {}    {}: {}", name_of(receipt.outcome), steps.at(0).purpose,
-                     steps.at(0).command, steps.at(1).purpose, steps.at(1).command);
+  // If no output was saved, the reason may say where the rest is.
+  const bool needs_reason =
+      receipt.outcome == TransactionStatus::stalled && receipt.saved_in.empty() && !receipt.reason.empty();
+  return fmt::format("{}{}; {}: {}    {}: {}", name_of(receipt.outcome),
+                     needs_reason ? ": " + receipt.reason : "", steps.at(0).purpose, steps.at(0).command,
+                     steps.at(1).purpose, steps.at(1).command);
 }
 
 std::string describe(const Recovery& recovery, const FoundTransaction& found, bool is_dry) {

@@ -16,6 +16,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
+#include "txn/scratch/local_directory.hpp"
 
 namespace canny {
 namespace {
@@ -23,6 +24,15 @@ namespace {
 // A smaller transaction ends before the tuner has learnt anything about the best number of workers.
 bool is_large_enough_for_tuning(const Statistics& statistics) {
   return statistics.entries >= 1000 || statistics.bytes >= 256 * mib;
+}
+
+// Without saved output, the receipt's next step is an export, which has only what had shipped.
+void add_kept_directory_to_reason(Receipt& receipt, const LocalDirectory* local) {
+  if (local == nullptr || !receipt.saved_in.empty() ||
+      (receipt.outcome != TransactionStatus::stalled && receipt.outcome != TransactionStatus::open))
+    return;
+  const std::string kept = local->describe_kept(receipt.host);
+  if (!kept.empty()) receipt.reason += (receipt.reason.empty() ? "" : "; ") + kept;
 }
 
 }  // namespace
@@ -177,6 +187,7 @@ void CliDriver::apply_disposition(Disposition disposition) {
 void CliDriver::update_receipt_after_end() {
   receipt_.outcome = transaction_->status();
   if (receipt_.outcome == TransactionStatus::stalled) receipt_.saved_in = transaction_->saved_in();
+  add_kept_directory_to_reason(receipt_, transaction_->local_directory());
   if (receipt_.outcome == TransactionStatus::rolled_back) return;
   receipt_.statistics = transaction_->statistics();
   const auto workers = static_cast<unsigned>(receipt_.statistics.workers);
@@ -236,6 +247,7 @@ int CliDriver::give_up(const Error& cause, const std::string& job_end_reason) {
                                  shell_quote(receipt.target.string());
   }
   if (receipt.outcome == TransactionStatus::stalled) receipt.saved_in = transaction_->saved_in();
+  add_kept_directory_to_reason(receipt, transaction_->local_directory());
   receipt.statistics = transaction_->statistics();
   receipt.elapsed = std::chrono::seconds(Timestamp::now().seconds - receipt.began.seconds);
 

@@ -103,6 +103,7 @@ bool SignalCatcher::was_ctrl_c() { return handler_state().was_ctrl_c; }
 void SignalCatcher::cancel_on(std::initializer_list<int> numbers) {
   uint64_t bits = 0;
   for (const int number : numbers) bits |= bit(number);
+  if (handler_state().cancelling_signals == bits) return;
   handler_state().cancelling_signals = 0;
   handler_state().cancel = false;
   handler_state().cancelling_signals = bits;

@@ -32,7 +32,8 @@ class SignalCatcher : Immovable {
   // Returns true if a SIGINT came from the terminal, and not from a process that called kill().
   [[nodiscard]] static bool was_ctrl_c();
 
-  // Clears cancel_flag(). From then on, each of the given signals sets the flag.
+  // From now on, each of the given signals sets cancel_flag(). This clears the flag, unless the same signals
+  // were given last time.
   static void cancel_on(std::initializer_list<int> numbers);
   [[nodiscard]] static const std::atomic<bool>& cancel_flag();
 

@@ -1,7 +1,11 @@
 #include "job/supervisor/attempt.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/socket.h>
+#include <unistd.h>
+
+#include <boost/filesystem/operations.hpp>
 
 #include "job/api/error_report.hpp"
 #include "job/api/options.hpp"
@@ -18,8 +22,10 @@
 #include "job/process/terminal.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/text/format.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 #include "txn/shared/shared_directory.hpp"
 
 namespace canny {
@@ -28,6 +34,8 @@ namespace {
 constexpr Duration hang_up_reaction_time = std::chrono::seconds(5);
 constexpr Duration hang_up_signal_delay = std::chrono::milliseconds(500);
 constexpr Duration grace_at_scratch_limit = std::chrono::seconds(2);
+// Output can be saved for `canny commit` only after the last survey, so a signal does not end that at once.
+constexpr Duration grace_for_last_survey = std::chrono::seconds(3);
 
 std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
   const LocalDirectory* local = transaction.local_directory();
@@ -58,7 +66,28 @@ LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, TransactionDr
   return launch;
 }
 
+// The job may have appended to its log by name. A write at the descriptor's old offset would overwrite that.
+void seek_to_end_of_logs(const Path& target) {
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    boost::system::error_code error;
+    const Path file = boost::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", stream), error);
+    if (error || !is_within(file, target) || (::fcntl(stream, F_GETFL) & O_APPEND) != 0) continue;
+    const activity::WatchedCall call;
+    ::lseek(stream, 0, SEEK_END);
+  }
+}
+
 }  // namespace
+
+// Outside Slurm, a signal comes from a user who wants to stop waiting. Slurm's signals must not cancel the
+// wait, because they come just when saving the output matters most.
+void let_signals_cancel_wait(const JobPlan& plan) {
+  if (plan.slurm) {
+    SignalCatcher::cancel_on({});
+  } else {
+    SignalCatcher::cancel_on({SIGINT, SIGTERM});
+  }
+}
 
 JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const SignalCatcher& signals)
     : plan_(plan),
@@ -131,6 +160,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
                     "bypassed the transaction");
   }
   if (directory_stager_) take_in_local_directory(result);
+  seek_to_end_of_logs(plan_.target());
   return result;
 }
 
@@ -144,13 +174,23 @@ bool JobAttempt::was_bypassed() const {
 void JobAttempt::take_in_local_directory(JobResult& result) {
   if (was_stopped_at_limit_) {
     result = {JobOutcome::broken,
-              "canny ended the job, whose files had outgrown the scratch limit of " +
+              "the job was ended because its files had outgrown the scratch limit of " +
                   format_size(plan_.transaction.scratch_limit.value_or(0)),
               static_cast<int>(ErrorKind::io), 0, result.min_disposition};
   }
-  if (ending_for(result, plan_.options.policy).disposition == Disposition::rollback) return;
+  let_signals_cancel_wait(plan_);
+  if (ending_for(result, plan_.options.policy).disposition == Disposition::rollback) {
+    directory_stager_->finish_logs();
+    return;
+  }
+  const auto give_up_at = std::make_shared<std::atomic<Clock::time_point>>(Clock::time_point::max());
   try {
-    directory_stager_->finish();
+    directory_stager_->finish([give_up_at] {
+      if (!SignalCatcher::cancel_flag()) return false;
+      Clock::time_point unset = Clock::time_point::max();
+      give_up_at->compare_exchange_strong(unset, Clock::now() + grace_for_last_survey);
+      return Clock::now() > give_up_at->load();
+    });
   } catch (const std::exception& error) {
     note_incomplete(result, error.what());
   }

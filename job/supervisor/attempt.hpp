@@ -23,6 +23,9 @@
 
 namespace canny {
 
+// Call this when the job has ended. From then on, a user's signal sets SignalCatcher::cancel_flag().
+void let_signals_cancel_wait(const JobPlan& plan);
+
 // After this object is destroyed, nothing writes to the transaction any more, and none of the job's processes
 // or mounts is left.
 //

@@ -10,6 +10,7 @@
 
 #include "job/api/error_report.hpp"
 #include "job/capture/capture.hpp"
+#include "job/capture/local_mounts.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/launch/job_process.hpp"
@@ -32,6 +33,7 @@
 #include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -65,10 +67,19 @@ int exec_command(const std::vector<std::string>& command, const EnvironmentMap& 
   return error.exit_status();
 }
 
-// A view cannot contain a transaction of its own, so the command becomes part of the enclosing job.
+// If the target lies in the view or the local directory of a running job, returns the path of that.
+std::optional<Path> running_job_containing(const Path& target) {
+  if (std::optional<Path> view = view_containing(target)) return view;
+  for (const Path& directory : enclosing_local_directories()) {
+    if (is_within(target, resolve(directory))) return directory;
+  }
+  return std::nullopt;
+}
+
+// A job's output cannot contain a transaction of its own, so the command becomes part of the enclosing job.
 int join_running_job(const RunOptions& options) {
   const Path target = target_of(options);
-  const std::string outer = escape(view_containing(target).value_or(target).native());
+  const std::string outer = escape(running_job_containing(target).value_or(target).native());
   const std::array<std::pair<const char*, bool>, 6> unsupported{{
       {"hold", options.hold},
       {"json", options.requested.json_receipt},
@@ -137,7 +148,7 @@ bool is_automatic(const JobPlan& plan) { return plan.task && plan.task->is_autom
 // If this returns true, it has also completed the plan.
 bool needs_own_transaction(JobPlan& plan) {
   if (is_automatic(plan)) return try_complete_plan(plan);
-  if (view_containing(target_of(plan.options))) return false;
+  if (running_job_containing(target_of(plan.options))) return false;
   // The supervisor needs the controller's answer in any case, and the job's identity should come from it.
   if (!plan.task && is_in_slurm_job()) own_job_info();
   complete_plan(plan);
@@ -162,7 +173,8 @@ int run_job(const RunOptions& requested, const JobFrontEnd& front_end) {
   if (!is_automatic(plan)) require_one_part(plan);
   // A command that joins a running job needs no helper process. For any other command, the watchdog must
   // start before the first access to the target.
-  if (!plan.task && !view_below("/")) Watchdog::start(options.give_up_after);
+  if (!plan.task && !view_below("/") && enclosing_local_directories().empty())
+    Watchdog::start(options.give_up_after);
   const ScopeExit notify_other_nodes([&] { cancel_other_nodes(plan); });
   // The leader decides for all tasks on the node. The followers may already see its view, and so would decide
   // differently.

@@ -102,13 +102,7 @@ class Supervisor : Immovable {
       driver->set_error(std::move(*error_report));
     }
 
-    // Outside Slurm, a signal comes from a user who wants to stop waiting. Slurm's signals must not cancel
-    // the wait, because they come just when saving the output matters most.
-    if (plan_.slurm) {
-      SignalCatcher::cancel_on({});
-    } else {
-      SignalCatcher::cancel_on({SIGINT, SIGTERM});
-    }
+    let_signals_cancel_wait(plan_);
     if (const Deadline& limit = time_limit_guard_.time_limit())
       Watchdog::instance().set_urgent_from(*limit - time_to_save(driver->transaction().statistics()));
     TransactionEnding ending = ending_for(result_, plan_.options.policy);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <exception>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "stagers/directory/close_order.hpp"
@@ -42,8 +43,9 @@ class DirectoryStager::Implementation : Immovable {
 
   ~Implementation() { stop(); }
 
-  void finish() {
+  void finish(std::function<bool()> must_give_up) {
     stop();
+    must_end_survey_ = std::move(must_give_up);
     if (failure_) std::rethrow_exception(failure_);
     while (!watcher_.take_hints().empty()) {
     }
@@ -62,8 +64,16 @@ class DirectoryStager::Implementation : Immovable {
     }
     feed_close_order(workspace_, mirror_, watcher_);
     seed_.feed_changes(root);
-    seed_.append_to_logs(mirror_.root().location->open_directory());
+    if (!seed_.append_to_logs(mirror_.root().location->open_directory())) local_.keep();
     local_.mark_surveyed();
+  }
+
+  void finish_logs() {
+    stop();
+    if_possible([&] {
+      make_searchable(local_.fd(), MetadataHandle(Storage::real(), local_.fd(), "").stat());
+      std::ignore = seed_.append_to_logs(mirror_.root().location->open_directory());
+    });
   }
 
  private:
@@ -152,7 +162,9 @@ class DirectoryStager::Implementation : Immovable {
 
   // Feeds all that is below the directory, and returns the space that it uses.
   uint64_t survey(MirrorEntry& top, JobState job) {
-    LocalSurvey survey(*top.location, watcher_, job, must_stop_);
+    LocalSurvey survey(*top.location, watcher_, job, must_end_survey_);
+    // A held transaction inside the output may have the only copy of its own files.
+    if (survey.has_found_manifest()) local_.keep();
     if (job == JobState::ended) confirm_unchanged_files(survey);
     const std::deque<SurveyedEntry>& entries = survey.entries();
     std::vector<MirrorEntry*> placed(entries.size());
@@ -164,10 +176,9 @@ class DirectoryStager::Implementation : Immovable {
       const auto place = [&] {
         placed[i] = &mirror_.place(*directory, entries[i].name, entries[i].attributes);
       };
+      if (must_end_survey_()) throw Cancelled();
       if (job == JobState::ended) {
         place();
-      } else if (must_stop_) {
-        throw Cancelled();
       } else {
         if_possible(place);
       }
@@ -205,6 +216,7 @@ class DirectoryStager::Implementation : Immovable {
   Mirror mirror_;
   Watcher watcher_;
   std::exception_ptr failure_;
+  std::function<bool()> must_end_survey_ = [this] { return must_stop_.load(); };
 
   Mutex mutex_;
   ConditionVariable wakeup_;
@@ -218,6 +230,10 @@ DirectoryStager::DirectoryStager(Workspace& workspace, LocalDirectory& directory
 
 DirectoryStager::~DirectoryStager() = default;
 
-void DirectoryStager::finish() { implementation_->finish(); }
+void DirectoryStager::finish(std::function<bool()> must_give_up) {
+  implementation_->finish(std::move(must_give_up));
+}
+
+void DirectoryStager::finish_logs() { implementation_->finish_logs(); }
 
 }  // namespace canny

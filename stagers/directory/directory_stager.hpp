@@ -34,8 +34,10 @@ class DirectoryStager : Immovable {
   ~DirectoryStager();
 
   // Runs the last survey, and marks the directory as surveyed. Call this once, when no process writes any
-  // more.
-  void finish();
+  // more. Throws Cancelled once `must_give_up` returns true. Several threads may call that function at once.
+  void finish(std::function<bool()> must_give_up);
+  // Call this instead of finish() before a rollback. It only tries to append to the logs, and throws nothing.
+  void finish_logs();
 
  private:
   class Implementation;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
@@ -13,11 +14,11 @@
 
 namespace canny::directory {
 
-LocalSurvey::LocalSurvey(const Location& top, Watcher& watcher, JobState job, const std::atomic<bool>& stop)
+LocalSurvey::LocalSurvey(const Location& top, Watcher& watcher, JobState job, std::function<bool()> must_stop)
     : DirectorySurvey(std::make_shared<const Directory>(top.open_directory())),
       watcher_(watcher),
       job_(job),
-      stop_(stop) {
+      must_stop_(std::move(must_stop)) {
   const activity::CallRoleScope local(activity::CallRole::local);
   run();
 }
@@ -34,13 +35,14 @@ uint64_t LocalSurvey::bytes() const {
 void LocalSurvey::for_each(size_t count, const std::function<void(size_t)>& task) {
   if (job_ == JobState::running) {
     for (size_t i = 0; i < count; ++i) {
-      if (stop_) throw Cancelled();
+      if (must_stop_()) throw Cancelled();
       task(i);
     }
     return;
   }
   pool_.for_each(count, [&](size_t i) {
     const activity::CallRoleScope local(activity::CallRole::local);
+    if (must_stop_()) throw Cancelled();
     task(i);
   });
 }
@@ -59,6 +61,9 @@ std::vector<DirectoryItem> LocalSurvey::list(size_t index, const Directory& dire
   std::erase_if(items, [&](const DirectoryItem& item) {
     if (!is_hidden_name(item.name)) return false;
     if (job_ == JobState::ended) {
+      const std::optional<std::string_view> id = transaction_id_of(item.name);
+      if (id && item.name == manifest_directory_name(*id) && directory.at(item.name).stat().is_directory())
+        has_found_manifest_ = true;
       log::warning("leaving out {}, since canny reserves that name",
                    escape((Path(path_of(index)) / item.name).native()));
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 
 #include "stagers/directory/entry_feed.hpp"
 #include "stagers/directory/watcher.hpp"
@@ -14,13 +15,15 @@ namespace canny::directory {
 
 class LocalSurvey final : public DirectorySurvey {
  public:
-  // The constructor runs the whole survey. While the job runs, it skips what it cannot read, and throws
-  // Cancelled once `stop` is set. After the job has ended, it uses several threads, makes each directory
-  // readable, and throws for any error.
-  LocalSurvey(const Location& top, Watcher& watcher, JobState job, const std::atomic<bool>& stop);
+  // The constructor runs the whole survey. While the job runs, it skips what it cannot read. After the job
+  // has ended, it uses several threads, makes each directory readable, and throws for any error. It throws
+  // Cancelled once `must_stop` returns true.
+  LocalSurvey(const Location& top, Watcher& watcher, JobState job, std::function<bool()> must_stop);
 
   // Returns the disk space that the entries use.
   [[nodiscard]] uint64_t bytes() const;
+  // Returns true if the last survey has left out the manifest directory of some transaction.
+  [[nodiscard]] bool has_found_manifest() const { return has_found_manifest_; }
   // The caller may use the survey's threads for further calls to the local directory.
   void for_each(size_t count, const std::function<void(size_t)>& task) override;
 
@@ -31,7 +34,8 @@ class LocalSurvey final : public DirectorySurvey {
 
   Watcher& watcher_;
   const JobState job_;
-  const std::atomic<bool>& stop_;
+  const std::function<bool()> must_stop_;
+  std::atomic<bool> has_found_manifest_ = false;
   WorkerPool pool_{tuning::local_directory_threads};
 };
 

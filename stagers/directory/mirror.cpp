@@ -1,6 +1,5 @@
 #include "stagers/directory/mirror.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "txn/api/tuning.hpp"
@@ -39,7 +38,9 @@ MirrorEntry& Mirror::place(MirrorEntry& directory, const std::string& text, cons
   if (entry == nullptr) return create(name, found);
   if (occupant != entry) add_name(*entry, name, found);
 
-  directory.children.at(text) = {entry, pass_};
+  MirrorEntry::Child& placed = directory.children.at(text);
+  placed.seen_in = pass_;
+  placed.missing_since = 0;
   entry->location->move(directory.location, text);
   // The last survey may have changed the mode of a file that it has already fed under another name.
   if (std::exchange(entry->placed_in, pass_) != pass_ || job_ == JobState::running)
@@ -51,7 +52,8 @@ MirrorEntry& Mirror::place(MirrorEntry& directory, const std::string& text, cons
 bool Mirror::can_stand_for(const MirrorEntry& known, const Name& name, const Attributes& found) {
   const Attributes& seen = known.seen;
   if (known.id == root_inode || seen.type() != found.type()) return false;
-  const bool has_moved = std::ranges::find(known.names, name) == known.names.end();
+  const auto child = name.directory->children.find(name.text);
+  const bool has_moved = child == name.directory->children.end() || child->second.entry != &known;
   // A bind mount can show one directory twice.
   if (found.is_directory() && has_moved && job_ == JobState::ended && known.placed_in == pass_) return false;
   if (found.is_symlink() &&
@@ -154,14 +156,13 @@ void Mirror::remove(const Name& top) {
 }
 
 void Mirror::attach(MirrorEntry& entry, const Name& name) {
-  name.directory->children[name.text] = {&entry, pass_};
-  entry.names.push_back(name);
+  name.directory->children[name.text] = {&entry, pass_, 0, entry.names.insert(entry.names.end(), name)};
 }
 
 MirrorEntry& Mirror::detach(const Name& name) {
-  MirrorEntry& entry = *name.directory->children.extract(name.text).mapped().entry;
-  std::erase(entry.names, name);
-  return entry;
+  const MirrorEntry::Child child = name.directory->children.extract(name.text).mapped();
+  child.entry->names.erase(child.name);
+  return *child.entry;
 }
 
 }  // namespace canny::directory

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
@@ -23,15 +24,15 @@ struct MirrorEntry : FedEntry {
   struct Name {
     MirrorEntry* directory = nullptr;
     std::string text;
-    bool operator==(const Name&) const = default;
   };
   struct Child {
     MirrorEntry* entry = nullptr;
-    uint64_t seen_in = 0;        // This is the last pass that found the name.
-    uint64_t missing_since = 0;  // This is the first pass that did not find it since, or 0.
+    uint64_t seen_in = 0;            // This is the last pass that found the name.
+    uint64_t missing_since = 0;      // This is the first pass that did not find it since, or 0.
+    std::list<Name>::iterator name;  // This points into the entry's `names`.
   };
 
-  std::vector<Name> names;
+  std::list<Name> names;
   std::map<std::string, Child> children;
   uint64_t placed_in = 0;  // This is the last pass that found the entry under any name.
 };

@@ -83,21 +83,33 @@ Seed::Seed(Workspace& workspace, int local_directory, const std::set<std::string
   xattrs_ = read_job_xattrs(local_, attributes_.mode);
 }
 
-void Seed::append_to_logs(const Directory& local_directory) const {
+bool Seed::append_to_logs(const Directory& local_directory) const {
+  bool has_appended_all = true;
   for (const std::string& name : logs_) {
-    const std::optional<Attributes> found = local_directory.at(name).find();
-    if (!found) continue;
-    const std::optional<InodeInfo> log = workspace_.lookup(root_inode, name);
-    if (!found->is_file() || !log) throw IoError(EEXIST, "create", name);
-    const File input = local_directory.open_own_file(name, O_RDONLY);
-    const OpenFile output = workspace_.open(log->id, Access::append);
-    std::string bytes(tuning::file_copy_buffer_size, '\0');
-    for (uint64_t at = 0;;) {
-      const size_t count = input.read(at, bytes);
-      if (count == 0) break;
-      output.write(log->attributes.size + at, std::string_view(bytes).substr(0, count));
-      at += count;
+    try {
+      append_to_log(local_directory, name);
+    } catch (const Error& error) {
+      log::warning("what the job wrote under the name {} is not in that log: {}", escape(name), error.what());
+      has_appended_all = false;
     }
+  }
+  return has_appended_all;
+}
+
+void Seed::append_to_log(const Directory& local_directory, const std::string& name) const {
+  const std::optional<Attributes> found = local_directory.at(name).find();
+  if (!found) return;
+  if (!found->is_file()) throw IoError(EEXIST, "create", name);
+  const std::optional<InodeInfo> log = workspace_.lookup(root_inode, name);
+  if (!log) throw IoError(ENOENT, "open", name);
+  const File input = local_directory.open_own_file(name, O_RDONLY);
+  const OpenFile output = workspace_.open(log->id, Access::append);
+  std::string bytes(tuning::file_copy_buffer_size, '\0');
+  for (uint64_t at = 0;;) {
+    const size_t count = input.read(at, bytes);
+    if (count == 0) break;
+    output.write(log->attributes.size + at, std::string_view(bytes).substr(0, count));
+    at += count;
   }
 }
 

@@ -26,12 +26,15 @@ class Seed {
   // Returns true if the target has a log of this name, which the job does not see. A survey skips that name.
   [[nodiscard]] bool is_log(const std::string& name) const { return logs_.contains(name); }
   // If the job has written a file under the name of a log, appends it to the log. This writes to the target.
-  void append_to_logs(const Directory& local_directory) const;
+  // It warns of each log for which that fails, and then returns false.
+  [[nodiscard]] bool append_to_logs(const Directory& local_directory) const;
 
   // Gives the target what the job has changed about the local directory itself. `now` are its attributes.
   void feed_changes(const Attributes& now) const;
 
  private:
+  void append_to_log(const Directory& local_directory, const std::string& name) const;
+
   Workspace& workspace_;
   const MetadataHandle local_;
   std::set<std::string, std::less<>> logs_;

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support import MIB, PROJECT_GID, assert_same_tree, names
+from support import MIB, PROJECT_GID, assert_same_tree, names, wait_until
 from support.nfs import ON_NFS
 from support.transactions import hold, start_paused, start_waiting, visible, wait_until_shipped
 
@@ -169,6 +169,27 @@ def test_a_log_in_the_target_does_not_count_and_gets_what_is_written_to_its_name
     assert names(target) == ["f", "log"] and (target / "log").read_text() == "by descriptor\nby name\n"
 
 
+@pytest.mark.parametrize("capture", ["local", "view"])
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_log_keeps_what_was_appended_by_name_after_any_ending(alice, target, capture, status):
+    alice.sh(f"canny run --capture={capture} -- sh -c 'echo first; echo by name >>log; exit {status}' >log 2>&1",
+             cwd=target, status=status)
+    assert (target / "log").read_text().startswith("first\nby name\ncanny: ")
+
+
+@pytest.mark.parametrize("script, kept", [("mkdir log; echo mine >log/f", "log/f"), ("echo mine >log", "log")],
+                         ids=["directory", "moved"])
+def test_a_failed_append_to_the_log_loses_nothing_and_the_rest_is_committed(alice, target, scratch, script, kept):
+    job = alice.start("sh", "-c", f"exec canny run {LOCAL} -- sh -ec '{script}; echo 1 >result; read -r _' >log",
+                      cwd=target, stdin=subprocess.PIPE)
+    wait_until(lambda: any(scratch.glob("*/out/result")))
+    if kept == "log":
+        (target / "log").rename(target.parent / "moved")
+    job.popen.stdin.write(b"\n")
+    assert "is not in that log" in job.wait().stderr and (target / "result").read_text() == "1\n"
+    assert (next(scratch.iterdir()) / "kept" / kept).read_text() == "mine\n"
+
+
 def test_a_name_that_somebody_else_took_is_a_conflict(alice, target):
     job = start_paused(alice, target, "true", "echo mine >f", LOCAL)
     alice.sh("echo theirs >f", cwd=target)
@@ -181,6 +202,23 @@ def test_canny_works_inside_the_job(alice, workdir, target, assert_clean):
     alice.job(target, f"canny cp {workdir}/input copy; canny run {LOCAL} -t inner -- touch inner/f", LOCAL)
     assert names(target) == ["copy", "inner", "inner/f"]
     assert_clean(target)
+
+
+def test_an_inner_run_joins_the_job_and_cannot_be_held(alice, workdir, assert_clean):
+    target = alice.mkdir(workdir / "with space")
+    done = alice.job(target, f"""env -u CANNY_OUT canny run -t inner -- touch inner/f
+                                 canny run {LOCAL} --hold -t held -- true || echo $?""", LOCAL)
+    assert "joining the running job" in done.stderr and done.stdout == "64\n"
+    assert names(target) == ["inner", "inner/f"]
+    assert_clean(target)
+
+
+def test_a_transaction_that_is_held_in_the_output_is_not_deleted(alice, workdir, target, scratch):
+    hold(alice, alice.mkdir(workdir / "other"), "echo precious >f")
+    assert "files stay in" in alice.job(target, f"mv {workdir}/other .; touch g", LOCAL).stderr
+    assert names(target) == ["g", "other"]
+    alice.canny("sweep", status=None)
+    alice.run("grep", "-r", "precious", next(scratch.iterdir()) / "kept/other")
 
 
 def test_it_needs_no_fuse(anyone, root, workdir, assert_clean):
@@ -208,7 +246,8 @@ def test_without_any_namespace_the_job_writes_to_canny_out(anyone, workdir, asse
     done = anyone.run("unshare", "--map-root-user", "sh", "-ec", f"""
         echo 0 >/proc/sys/user/max_mnt_namespaces; echo 1 >/proc/sys/user/max_user_namespaces
         exec unshare --map-user={anyone.uid} --map-group={anyone.gid} \\
-            canny run {LOCAL} -t out -- sh -c 'echo 1 >"$CANNY_OUT/a"; echo 2 >b; ls {workdir}/out'""")
+            canny run {LOCAL} -t out -- sh -c 'echo 1 >"$CANNY_OUT/a"; canny run -t . -- touch b; ls {workdir}/out'""")
+    assert "joining the running job" in done.stderr
     assert "so the job starts in $CANNY_OUT" in done.stderr and done.stdout == ""
     assert names(workdir / "out") == ["a", "b"]
     assert_clean(workdir / "out")

@@ -35,10 +35,41 @@ def test_files_that_can_neither_ship_nor_be_saved_stay_in_scratch(alice, slowfs,
     storage, disk = slowfs(rtt_us=0, quota_mb=1), small_disk("tmpfs", 8 * MIB)
     done = alice.job(storage.mnt, "seq 900000 >f", LOCAL, "--scratch", disk, "--give-up-after=1s", status=74)
     kept = re.search(r"the job's files stay in (\S+)", done.stderr)[1]
-    alice.canny("recover", storage.mnt)
+    for told in done.stderr, alice.canny("status", storage.mnt).stdout, alice.canny("recover", storage.mnt).stdout:
+        assert f"copy the job's files from {kept} on " in told
     assert "could not reach their target" in alice.canny("sweep", disk, status=None).stdout
     assert visible(storage.back) == []
     alice.sh(f"seq 900000 | cmp - {kept}/f")
+
+
+def test_files_that_are_kept_but_cannot_be_renamed_survive_a_sweep(alice, target, scratch):
+    """A file of that name refuses the rename, as a full disk may."""
+    alice.sh(f"""canny run {LOCAL} -- sh -ec 'mkdir log; echo mine >log/f; touch {scratch}/canny-$CANNY_TXN/kept' >log
+                 rm {scratch}/*/kept""", cwd=target)
+    assert "could not reach their target" in alice.canny("sweep", status=None).stdout
+    assert (next(scratch.iterdir()) / "out/log/f").read_text() == "mine\n"
+
+
+@pytest.mark.parametrize("outlasts_grace", [False, True])
+def test_a_signal_during_the_last_survey_prevents_the_commit(alice, workdir, target, scratch, outlasts_grace):
+    """The survey waits in `a`, and again in `a/b`, until the test has read its warnings about reserved names."""
+    script = "echo 1 >f; mkdir -p a/b/c; touch {a,a/b}/.canny-a23456789012-{1..1500}"
+    alice.sh("mkfifo errors")
+    job = alice.start("sh", "-c", f"exec canny run {LOCAL} -- bash -ec '{script}' 2>{workdir}/errors", cwd=target)
+    with open(workdir / "errors", "rb", buffering=0) as errors:
+        assert b"leaving out a/." in errors.readline()
+        job.send_signal(signal.SIGTERM)
+        time.sleep(1)  # The signal must reach the helper process.
+        assert any(b"leaving out a/b/." in line for line in errors)
+        time.sleep(3.1 if outlasts_grace else 0)
+        is_kept = b"files stay in" in errors.read()
+    job.wait(74)
+    assert visible(target) == [] and (is_kept or not outlasts_grace)
+    if is_kept:
+        assert (next(scratch.iterdir()) / "kept/f").read_text() == "1\n"
+    else:
+        alice.canny("commit", listed(alice, target)[0]["id"], "-t", target)
+        assert (target / "f").read_text() == "1\n"
 
 
 def test_a_full_scratch_fails_the_write_and_what_was_written_can_be_kept(alice, target, small_disk):
@@ -49,7 +80,8 @@ def test_a_full_scratch_fails_the_write_and_what_was_written_can_be_kept(alice, 
 
 def test_a_job_that_outgrows_the_scratch_limit_is_ended(alice, target, assert_clean):
     done = alice.job(target, "seq 500000 >f; sleep 300", LOCAL, "--scratch-limit=1M", status=74)
-    assert "outgrown the scratch limit" in done.stderr and names(target) == []
+    assert "canny: the job was ended because its files had outgrown" in done.stderr
+    assert names(target) == []
     assert_clean(target)
 
 

@@ -104,16 +104,26 @@ void LocalDirectory::keep() {
   struct stat status {};
   if (is_kept_.exchange(true) || ::fstat(fd(), &status) != 0 || status.st_nlink == 0) return;
   const bool is_renamed = ::renameat(scratch_, local_directory_name, scratch_, kept_directory_name) == 0;
-  log::warning(
-      "the job's files stay in {} on this node; copy them from there, and then delete that directory",
-      escape((is_renamed ? path_.parent_path() / kept_directory_name : path_).native()));
+  if (!is_renamed && ::fstat(scratch_, &status) == 0)
+    ::fchmod(scratch_, (status.st_mode & ALLPERMS) | kept_bit);
+  kept_as_ = is_renamed ? kept_directory_name : local_directory_name;
+  log::warning("the job's files stay in {} on this node; copy what you need from there, and then delete {}",
+               escape((path_.parent_path() / kept_as_.load()).native()),
+               escape(path_.parent_path().native()));
   ::syncfs(fd());
+}
+
+std::string LocalDirectory::describe_kept(const std::string& host) const {
+  const char* name = kept_as_;
+  if (name == nullptr) return "";
+  return fmt::format("copy the job's files from {} on {}, since an export may lack some",
+                     escape((path_.parent_path() / name).native()), escape(host));
 }
 
 void delete_local_directory(int scratch) {
   const activity::CallRoleScope local(activity::CallRole::local);
   const Directory parent(Storage::real(), Storage::real().duplicate(scratch), "scratch");
-  if (!parent.find_directory(local_directory_name)) return;
+  if (!parent.find_directory(local_directory_name) || (parent.metadata().stat().mode & kept_bit) != 0) return;
   const Directory top = open_for_deletion(parent, local_directory_name);
   Deletion(top).run();
   parent.remove_directory(local_directory_name);

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "txn/base/basics.hpp"
@@ -17,6 +18,9 @@ class Scratch;
 constexpr const char* local_directory_name = "out";
 // The local directory gets this name if it has the only copy of the output. canny never deletes it then.
 constexpr const char* kept_directory_name = "kept";
+// A full disk may refuse that rename. The scratch directory then gets this mode bit, S_ISUID, which needs no
+// space, and which protects the local directory in the same way.
+constexpr uint32_t kept_bit = 04000;
 
 // Any thread may call these functions.
 class LocalDirectory : Immovable {
@@ -35,9 +39,11 @@ class LocalDirectory : Immovable {
   void mark_surveyed() { is_surveyed_ = true; }
   [[nodiscard]] bool is_surveyed() const { return is_surveyed_; }
 
-  // Keeps the directory, syncs it, and tells the user where it is. Call this if the output can neither ship
-  // nor be saved.
+  // Keeps the directory, syncs it, and tells the user where it is. Call this if it has the only copy of
+  // something.
   void keep();
+  // Returns a clause that says where the kept directory is, for a reason. It is empty if nothing is kept.
+  [[nodiscard]] std::string describe_kept(const std::string& host) const;
 
  private:
   const int scratch_;
@@ -45,10 +51,11 @@ class LocalDirectory : Immovable {
   Descriptor directory_;
   std::atomic<bool> is_surveyed_ = false;
   std::atomic<bool> is_kept_ = false;
+  std::atomic<const char*> kept_as_ = nullptr;
 };
 
 // Deletes the local directory in an open scratch directory, whatever modes the job has set, and does nothing
-// if there is none. It follows no symlink and enters no other file system. Throws IoError.
+// if there is none or it is kept. It follows no symlink and enters no other file system. Throws IoError.
 void delete_local_directory(int scratch);
 
 // Returns the disk space that the local directory, or the kept one, uses. It skips what it cannot read.
