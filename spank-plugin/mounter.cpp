@@ -22,6 +22,7 @@
 #include "job/protocol/mounter.hpp"
 #include "spank-plugin/mount_ids.hpp"
 #include "spank-plugin/spank.hpp"
+#include "txn/base/system_calls.hpp"
 
 namespace canny::spank {
 namespace {
@@ -123,14 +124,13 @@ protocol::FdMessage set_bind_source(Descriptor directory, Descriptor& source) {
 // Gives a mount that is not attached yet the restrictions of these flags for mount(). This does nothing
 // before Linux 5.12, and older headers lack the definitions.
 void try_to_restrict_detached(int mount, unsigned long flags) {
-  constexpr long mount_setattr_call = 442;
   constexpr uint64_t ms_nosymfollow = 0x100;
   constexpr uint64_t attribute_nosymfollow = 0x20'0000;
   // These are the fields of a mount_attr, and the first has the flags to set. Four of them have the same
   // values as for mount().
   std::array<uint64_t, 4> attributes{flags & (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC)};
   if ((flags & ms_nosymfollow) != 0) attributes[0] |= attribute_nosymfollow;
-  ::syscall(mount_setattr_call, mount, "", AT_EMPTY_PATH, attributes.data(), sizeof attributes);
+  ::syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH, attributes.data(), sizeof attributes);
 }
 
 // On an old kernel the mount is unrestricted between the two calls. Meanwhile the real uid is root's, so that
