@@ -117,11 +117,23 @@ void CliDriver::checkpoint() {
 
 void CliDriver::note_job_end() { job_end_ = JobEnd{Clock::now(), transaction_->statistics()}; }
 
+void CliDriver::expect_ending(const TransactionEnding& ending) {
+  const MutexLock lock(end_mutex_);
+  record_ending(ending);
+}
+
+// The watchdog acts on these if the target hangs.
+void CliDriver::record_ending(const TransactionEnding& ending) {
+  receipt_.reason = ending.reason;
+  receipt_.exit_status = ending.exit_status;
+  unshipped_policy_ = ending.disposition == Disposition::rollback ? Transaction::UnshippedOutput::drop
+                                                                  : Transaction::UnshippedOutput::save;
+  update_receipt_snapshot();
+}
+
 void CliDriver::end(const TransactionEnding& ending) {
   const MutexLock lock(end_mutex_);
   const Clock::time_point start = job_end_ ? job_end_->time : Clock::now();
-  receipt_.reason = ending.reason;
-  receipt_.exit_status = ending.exit_status;
   receipt_.statistics = transaction_->statistics();
   if (writer_ == WriterKind::job) {
     receipt_.shipped_early = job_end_ ? fraction_shipped_by(job_end_->statistics, receipt_.statistics)
@@ -132,9 +144,7 @@ void CliDriver::end(const TransactionEnding& ending) {
     receipt_.bypassed = bypassed_files(receipt_.job, receipt_.target, transaction_->direct_changes());
   receipt_.unmatched_globs = ending.unmatched_globs;
   const bool holds = ending.disposition == Disposition::commit && invocation_.has("hold");
-  unshipped_policy_ = ending.disposition == Disposition::rollback ? Transaction::UnshippedOutput::drop
-                                                                  : Transaction::UnshippedOutput::save;
-  update_receipt_snapshot();
+  record_ending(ending);
   try {
     if (ending.has_job_run) add_hint_if_target_unused();
     if (holds || !ending.reason.empty())

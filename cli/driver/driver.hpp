@@ -41,6 +41,7 @@ class CliDriver final : public TransactionDriver {
   // These implement TransactionDriver.
   void note_job_start() override { unshipped_policy_ = Transaction::UnshippedOutput::save; }
   void note_job_end() override;
+  void expect_ending(const TransactionEnding& ending) override;
   [[nodiscard]] int job_stdout() const override { return relay_ ? relay_->job_end() : -1; }
   void checkpoint() override;
   void set_error(ErrorReport error) override { receipt_.error_report = std::move(error); }
@@ -60,6 +61,7 @@ class CliDriver final : public TransactionDriver {
   void start_receipt();
   void apply_disposition(Disposition disposition);
   int give_up(const Error& cause, const std::string& job_end_reason);
+  void record_ending(const TransactionEnding& ending) REQUIRES(end_mutex_);
   void update_receipt_snapshot() EXCLUDES(snapshot_mutex_);
   [[nodiscard]] Receipt receipt_snapshot() EXCLUDES(snapshot_mutex_);
   void print_outcome(const Receipt& receipt);

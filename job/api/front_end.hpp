@@ -46,6 +46,8 @@ class TransactionDriver : Immovable {
   // Tells the driver that the job has ended, although the workspace does not have all of its output yet. The
   // receipt then counts the wait, and what had shipped, from now and not from the call of end().
   virtual void note_job_end() = 0;
+  // Tells the driver how the transaction should end, in case the target hangs before the call of end().
+  virtual void expect_ending(const TransactionEnding& ending) = 0;
 
   // Returns the file descriptor that the job must get in place of stdout, or -1. See StdoutRelay.
   [[nodiscard]] virtual int job_stdout() const = 0;

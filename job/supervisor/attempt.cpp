@@ -152,15 +152,27 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   exit_info.is_out_of_memory =
       (plan_.slurm || shell_status(exit_info.wait_status) == 128 + SIGKILL) && oom_kills.count() > 0;
   JobResult result = nodes_.classify_exit(exit_info);
-  if (exit_info.is_out_of_memory && result.outcome != JobOutcome::failure)
-    log::warning("the job ran out of memory, and the kernel killed at least one of its processes");
+  const bool hides_oom_kill = exit_info.is_out_of_memory && result.outcome != JobOutcome::failure;
   if (has_lost_mount) {
     note_incomplete(result,
                     "the target was renamed, deleted or unmounted under the job, so later writes may have "
                     "bypassed the transaction");
   }
-  if (directory_stager_) take_in_local_directory(result);
+  if (was_stopped_at_limit_) {
+    result = {JobOutcome::broken,
+              "the job was ended because its files had outgrown the scratch limit of " +
+                  format_size(plan_.transaction.scratch_limit.value_or(0)),
+              static_cast<int>(ErrorKind::io), 0, result.min_disposition};
+  }
+  // The remaining calls go to the target, which may hang.
+  driver_.expect_ending(ending_for(result, plan_.options.policy));
   seek_to_end_of_logs(plan_.target());
+  if (hides_oom_kill)
+    log::warning("the job ran out of memory, and the kernel killed at least one of its processes");
+  if (directory_stager_) {
+    take_in_local_directory(result);
+    seek_to_end_of_logs(plan_.target());
+  }
   return result;
 }
 
@@ -172,12 +184,6 @@ bool JobAttempt::was_bypassed() const {
 
 // A failure here must not end in a rollback, which would delete the only copy of a finished job's output.
 void JobAttempt::take_in_local_directory(JobResult& result) {
-  if (was_stopped_at_limit_) {
-    result = {JobOutcome::broken,
-              "the job was ended because its files had outgrown the scratch limit of " +
-                  format_size(plan_.transaction.scratch_limit.value_or(0)),
-              static_cast<int>(ErrorKind::io), 0, result.min_disposition};
-  }
   let_signals_cancel_wait(plan_);
   if (ending_for(result, plan_.options.policy).disposition == Disposition::rollback) {
     directory_stager_->finish_logs();

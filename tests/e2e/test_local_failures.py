@@ -3,6 +3,7 @@ import random
 import re
 import shutil
 import signal
+import subprocess
 import time
 
 import pytest
@@ -17,7 +18,7 @@ LOCAL = "--capture=local"
 def test_output_is_saved_when_the_target_is_out_from_the_start(alice, slowfs, outage, new_processes, assert_clean):
     storage = slowfs(rtt_us=0)
     job = start_paused(alice, storage.mnt, "true", "mkdir d; seq 50000 >d/f; echo 2 >g; setfattr -n user.a -v 1 g",
-                       LOCAL, "--give-up-after=1s")
+                       LOCAL, "--give-up-after=5s")
     getattr(storage, outage)()
     try:
         assert f"canny commit {job.id}" in job.proceed().wait(74, timeout=60).stderr
@@ -31,9 +32,25 @@ def test_output_is_saved_when_the_target_is_out_from_the_start(alice, slowfs, ou
     assert_clean(storage.back)
 
 
+def test_a_failed_job_is_not_kept_if_the_target_hangs_while_its_log_is_finished(alice, slowfs, scratch, new_processes):
+    storage = slowfs(rtt_us=0)
+    script = "exec >&-; echo waiting >&2; read -r _; echo partial >f; echo why >>log; exit 1"
+    job = alice.start("sh", "-c", f"exec canny run {LOCAL} --give-up-after=5s -- sh -c '{script}' >log",
+                      cwd=storage.mnt, stdin=subprocess.PIPE).wait_for("waiting")
+    storage.hang()
+    try:
+        job.popen.stdin.write(b"\n")
+        job.wait_for("the job failed with status 1")
+    finally:
+        storage.resume()
+    assert "files stay in" not in job.wait(None).stderr
+    wait_until(lambda: not new_processes(), what="the helper to end")
+    assert not list(scratch.glob("*/kept"))
+
+
 def test_files_that_can_neither_ship_nor_be_saved_stay_in_scratch(alice, slowfs, small_disk):
     storage, disk = slowfs(rtt_us=0, quota_mb=1), small_disk("tmpfs", 8 * MIB)
-    done = alice.job(storage.mnt, "seq 900000 >f", LOCAL, "--scratch", disk, "--give-up-after=1s", status=74)
+    done = alice.job(storage.mnt, "seq 900000 >f", LOCAL, "--scratch", disk, "--give-up-after=5s", status=74)
     kept = re.search(r"the job's files stay in (\S+)", done.stderr)[1]
     for told in done.stderr, alice.canny("status", storage.mnt).stdout, alice.canny("recover", storage.mnt).stdout:
         assert f"copy the job's files from {kept} on " in told
@@ -59,7 +76,7 @@ def test_a_signal_during_the_last_survey_prevents_the_commit(alice, workdir, tar
     with open(workdir / "errors", "rb", buffering=0) as errors:
         assert b"leaving out a/." in errors.readline()
         job.send_signal(signal.SIGTERM)
-        time.sleep(1)  # The signal must reach the helper process.
+        time.sleep(3)  # The signal must reach the helper process.
         assert any(b"leaving out a/b/." in line for line in errors)
         time.sleep(3.1 if outlasts_grace else 0)
         is_kept = b"files stay in" in errors.read()
