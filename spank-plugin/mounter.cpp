@@ -88,7 +88,7 @@ protocol::FdMessage bind_shared_directory(int shared_directory, Bind& bind) {
 }
 
 // The bind is not recursive, so it would show what a mount below the source hides. An empty directory has no
-// such mount.
+// such mount yet. doc/security.md states the limit of this check.
 int check_is_empty(int directory) {
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(
       ::fdopendir(::openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)), ::closedir);

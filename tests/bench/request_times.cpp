@@ -1,7 +1,8 @@
-// A library for LD_PRELOAD that measures where canny spends the processor time of a job's requests. It adds up its
-// counters in the file $REQUEST_TIMES, which tests/bench/cores.py makes and reads.
+// A library for LD_PRELOAD that measures where canny spends the processor time of a job's requests. It adds
+// up its counters in the file $REQUEST_TIMES, which tests/bench/cores.py makes and reads.
 //
-// The tree lock has no name here. It is taken to be the mutex that canny locks most often in the first requests.
+// The tree lock has no name here. It is taken to be the mutex that canny locks most often in the first
+// requests.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -56,8 +57,9 @@ Thread& this_thread() {
 }
 
 Totals& totals() {
-  static auto* const mapped = static_cast<Totals*>(::mmap(nullptr, sizeof(Totals), PROT_READ | PROT_WRITE, MAP_SHARED,
-                                                          ::open(std::getenv("REQUEST_TIMES"), O_RDWR | O_CLOEXEC), 0));
+  static auto* const mapped =
+      static_cast<Totals*>(::mmap(nullptr, sizeof(Totals), PROT_READ | PROT_WRITE, MAP_SHARED,
+                                  ::open(std::getenv("REQUEST_TIMES"), O_RDWR | O_CLOEXEC), 0));
   return *mapped;
 }
 
@@ -83,7 +85,9 @@ void note_locked(const void* mutex) {
 
 void note_candidate(const void* mutex, const void* caller) {
   if (process().tree_lock != nullptr || !this_thread().is_in_request) return;
-  if (Dl_info found{}; ::dladdr(caller, &found) != 0 && std::string_view(found.dli_fname).find(".so") != std::string_view::npos) return;
+  if (Dl_info found{}; ::dladdr(caller, &found) != 0 &&
+                       std::string_view(found.dli_fname).find(".so") != std::string_view::npos)
+    return;
   for (Candidate& candidate : process().candidates) {
     const void* none = nullptr;
     if (!candidate.mutex.compare_exchange_strong(none, mutex) && none != mutex) continue;
@@ -126,7 +130,8 @@ int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex) {
   return result;
 }
 
-int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock, const timespec* end) {
+int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
+                           const timespec* end) {
   static auto* const real =
       next<int(pthread_cond_t*, pthread_mutex_t*, clockid_t, const timespec*)>("pthread_cond_clockwait");
   note_unlocking(mutex);

@@ -1,7 +1,8 @@
 // Starts the shipper's tasks on the worker pool, under a lock of the shipper's own.
 //
-// Waking or creating a thread takes longer than all else that the shipper does for a small file under the tree
-// lock. So the shipper only orders its tasks under that lock, and they are submitted once it has released the lock.
+// Waking or creating a thread takes longer than all else that the shipper does for a small file under the
+// tree lock. So the shipper only orders its tasks under that lock, and they are submitted once it has
+// released the lock.
 #pragma once
 
 #include <functional>
@@ -12,7 +13,8 @@
 
 namespace canny {
 
-// Any thread may call. The dispatcher's lock is taken after the tree lock, and nothing else is taken under it.
+// Any thread may call. The dispatcher's lock is taken after the tree lock, and nothing else is taken under
+// it.
 class Dispatcher : Immovable {
  public:
   // Each task runs `task`, which must call note_begun().
@@ -20,8 +22,8 @@ class Dispatcher : Immovable {
   // Waits for the submitted tasks, so the caller must not hold the tree lock.
   ~Dispatcher();
 
-  // Orders more tasks, until this many have not begun. A task submits its orders when it is about to block, or
-  // when it ends. The orders of any other thread are submitted at once.
+  // Orders more tasks, until this many have not begun. A task submits its orders when it is about to block,
+  // or when it ends. The orders of any other thread are submitted at once.
   void order_up_to(size_t waiting_tasks) EXCLUDES(mutex_);
   void note_begun() EXCLUDES(mutex_);
   [[nodiscard]] bool has_waiting_tasks() const EXCLUDES(mutex_);

@@ -158,14 +158,12 @@ void Scheduler::shard_if_full(Inode& directory) {
   wake({files.begin(), files.end()});
 }
 
-void Scheduler::give_up_if_shard(Inode& inode) {
-  if (!inode.dir || inode.dir->sharding.shard_of == nullptr || inode.dir->staged.count > 0) return;
-  std::vector<InodeId>& shards = inode.dir->sharding.shard_of->dir->sharding.shards;
-  if (state_.mode == ShipperMode::resumed && !shards.empty())
-    return;  // The next run must choose the same names.
-  std::erase(shards, inode.id);
+bool Scheduler::give_up_if_shard(Inode& inode) {
+  if (!inode.dir || inode.dir->sharding.shard_of == nullptr || inode.dir->staged.count > 0) return false;
+  std::erase(inode.dir->sharding.shard_of->dir->sharding.shards, inode.id);
   inode.dir->sharding.shard_of = nullptr;
   wake_waiters(inode.id);
+  return true;
 }
 
 void Scheduler::run_timers(Clock::time_point now) {

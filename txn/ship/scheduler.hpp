@@ -39,7 +39,8 @@ class Scheduler : Immovable {
   // Call this when a directory has been created, renamed or removed on the target.
   void wake_waiters_for(const Inode& directory) REQUIRES(tree_mutex);
   // Call this when a create has failed. A shard only adds speed, so the transaction then goes on without it.
-  void give_up_if_shard(Inode& inode) REQUIRES(tree_mutex);
+  // Returns false for any other inode.
+  [[nodiscard]] bool give_up_if_shard(Inode& inode) REQUIRES(tree_mutex);
   // Ends all delays, and wakes all open files. A drain needs this, and so does a writer that waits for
   // scratch.
   void end_delays() REQUIRES(tree_mutex);

@@ -133,6 +133,10 @@ void ShipWorkers::run_step(Task& task, const std::function<void()>& step) {
     step();
     return;
   } catch (const IoError& error) {
+    if (task.step == ShipStep::create && scheduler_.give_up_if_shard(inode)) {
+      task.step = ShipStep::none;
+      return;
+    }
     handle_failure(task, error);
   } catch (const ScratchDamage& damage) {
     // Other files can still ship, and the job may yet rewrite or remove this one. If it does not, the end of
@@ -158,7 +162,6 @@ void ShipWorkers::handle_failure(const Task& task, const IoError& error) {
     repairer_.request_restaging(inode);
     return;
   }
-  if (task.step == ShipStep::create) scheduler_.give_up_if_shard(inode);
   if (is_gone(error) || error.code() == ENOTDIR) repairer_.request();
   scheduler_.retry_queue().add(inode.id, IoError(error.code(), "write", ChangeTree::path_of(inode)));
   state_.timer_wakeup.notify_one();

@@ -56,7 +56,7 @@ class ShipWorkers : Immovable {
   std::optional<Task> find_task_to_finish(TreeLock& lock) REQUIRES(tree_mutex);
   std::optional<Task> begin_task(TreeLock& lock) REQUIRES(tree_mutex);
   void finish_task(TreeLock& lock, Task& task) REQUIRES(tree_mutex);
-  void run_step(Task& task, const std::function<void()>& step);
+  void run_step(Task& task, const std::function<void()>& step) REQUIRES(tree_mutex);
   void handle_failure(const Task& task, const IoError& error) REQUIRES(tree_mutex);
   void change_name(TreeLock& lock, Task& task) REQUIRES(tree_mutex);
   void change_contents(TreeLock& lock, Task& task) REQUIRES(tree_mutex);

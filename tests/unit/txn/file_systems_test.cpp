@@ -137,8 +137,7 @@ TEST_CASE("many old versions are kept in shards, except where links between dire
 }
 
 TEST_CASE("a directory that refuses shards is filled and overwritten without them") {
-  TestEnvironment environment;
-  environment.retry_timeout = std::chrono::seconds(60);
+  const TestEnvironment environment;
   put_many_files(environment);
   DisguisedStorage storage(xfs);
   storage.full_directory = Directory::open(storage, environment.target).at("d").stat().inode_number;
