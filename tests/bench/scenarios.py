@@ -95,8 +95,8 @@ def shapes():
         "fetch": shape("`canny cp` of `tools/` from the slow storage to tmpfs",
                        {"canny": 'canny cp --quiet "$MNT/out" "$LOCAL/x"', "rclone": f'{RCLONE} "$MNT/out" "$LOCAL/x"'},
                        setup=FILLED, check='diff -r --no-dereference "$INPUT/tree" "$LOCAL/x"'),
-        "fast-read": shape("Read 1 GiB that is in the target, on tmpfs", on_tmpfs(compare), setup=FILLED, input="large"),
-        "fast-write": shape("Write 1 GiB to tmpfs", on_tmpfs(stream), input="large"),
+        "fast-read": shape("Read 1 GiB from a target on tmpfs", on_tmpfs(compare), setup=FILLED, input="large"),
+        "fast-write": shape("Write 1 GiB to a target on tmpfs", on_tmpfs(stream), input="large"),
         "slurm": shape("An empty `srun` job",
                        {"canny": 'srun -Q --canny-txn="$MNT/out" true', "direct": "srun -Q true"},
                        input="nothing", storage="slurm", check='[ -z "$(ls -A "$BACK/out")" ]')}
