@@ -56,10 +56,15 @@ Thread& this_thread() {
   return state;
 }
 
+Totals* map_totals() {
+  const char* path = std::getenv("REQUEST_TIMES");
+  if (path == nullptr) std::abort();
+  const int file = ::open(path, O_RDWR | O_CLOEXEC);
+  return static_cast<Totals*>(::mmap(nullptr, sizeof(Totals), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+}
+
 Totals& totals() {
-  static auto* const mapped =
-      static_cast<Totals*>(::mmap(nullptr, sizeof(Totals), PROT_READ | PROT_WRITE, MAP_SHARED,
-                                  ::open(std::getenv("REQUEST_TIMES"), O_RDWR | O_CLOEXEC), 0));
+  static Totals* const mapped = map_totals();
   return *mapped;
 }
 
