@@ -85,14 +85,17 @@ void RecoveryChecker::check_after_recovery(const ReportedOutcome& reported, bool
 
   const Tree found = environment_.visible();
   const std::vector<StoredTransaction> remaining = list_transactions(environment_.target_options());
-  REQUIRE(remaining.size() <= (found != versions_.back() && !reported.rolled_back ? 1 : 0));
+  // If the transaction changes nothing, the tree does not show whether it has been committed.
+  const bool changes_nothing = versions_.front() == versions_.back();
+  const bool is_committed = changes_nothing ? reported.committed : found == versions_.back();
+  REQUIRE(remaining.size() <= (!is_committed && !reported.rolled_back ? 1 : 0));
   // A job that is killed while canny is holding its transaction is also stalled, but has no saved output.
   const bool has_snapshot =
       !remaining.empty() && has_scratch && is_saved_in(remaining[0].scratch, remaining[0].id);
   if (!remaining.empty() && (remaining[0].state == ManifestState::ready || has_snapshot)) {
     const std::optional<size_t> before = version_found();
     commit_remaining(remaining[0].id, reported);
-    REQUIRE(version_found() > before);
+    REQUIRE((changes_nothing ? version_found() == before : version_found() > before));
   } else if (!remaining.empty()) {
     roll_back(environment_.target_options(), remaining[0].id, Takeover::if_proven_dead);
     REQUIRE(environment_.visible() == found);
