@@ -104,11 +104,8 @@ void hold_many_files(const TestEnvironment& environment, Storage& storage) {
   transaction.hold();
 }
 
-TEST_CASE("a full directory is published with renames between directories, except on Lustre") {
-  const uint64_t type = GENERATE(xfs, lustre);
-  const TestEnvironment environment;
-  put_many_files(environment);
-  DisguisedStorage storage(type);
+// No file is created until all are written, so enough of them wait for the directory to get shards.
+void commit_with_full_queue(const TestEnvironment& environment, DisguisedStorage& storage) {
   std::promise<void> all_written;
   storage.may_create_slots = all_written.get_future();
   Transaction transaction(environment.options(storage));
@@ -117,6 +114,14 @@ TEST_CASE("a full directory is published with renames between directories, excep
     for (size_t n = 0; n < 2 * many; ++n) JobScript(transaction).write(nth_file(n), "new");
   }
   transaction.commit();
+}
+
+TEST_CASE("a full directory is published with renames between directories, except on Lustre") {
+  const uint64_t type = GENERATE(xfs, lustre);
+  const TestEnvironment environment;
+  put_many_files(environment);
+  DisguisedStorage storage(type);
+  commit_with_full_queue(environment, storage);
   REQUIRE(environment.visible().size() == 1 + 2 * many);
   REQUIRE((storage.renames_between_directories == 0) == (type == lustre));
   REQUIRE((storage.links_between_directories == 0) == (type == lustre));
@@ -141,14 +146,7 @@ TEST_CASE("a directory that refuses shards is filled and overwritten without the
   put_many_files(environment);
   DisguisedStorage storage(xfs);
   storage.full_directory = Directory::open(storage, environment.target).at("d").stat().inode_number;
-  std::promise<void> all_written;
-  storage.may_create_slots = all_written.get_future();
-  Transaction transaction(environment.options(storage));
-  {
-    const ScopeExit release([&] { all_written.set_value(); });
-    for (size_t n = 0; n < 2 * many; ++n) JobScript(transaction).write(nth_file(n), "new");
-  }
-  transaction.commit();
+  commit_with_full_queue(environment, storage);
   REQUIRE(std::ranges::count(environment.visible(), "100644 new", &Tree::value_type::second) == 2 * many);
   REQUIRE(environment.hidden().empty());
 }
