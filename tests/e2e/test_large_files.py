@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from rig.trees import data_extents
-from support import GIB, MIB, names, wait_until
+from support import GIB, MIB, names, require, wait_until
 from support.transactions import listed, start_paused
 
 STREAM = "seq 1000000000 | head -c"
@@ -145,6 +145,7 @@ def resident_below(size):
 
 
 def test_the_view_keeps_no_copy_of_a_large_input(anyone, workdir):
+    require("fincore")
     target = anyone.mkdir(workdir / "inputs")
     anyone.sh(f"({STREAM} 64M || true) >input", cwd=target)
     read = "exec 3<input; head -c 48M <&3 | cksum"
