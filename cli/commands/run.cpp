@@ -21,7 +21,8 @@ Command run_command() {
       .examples = {{"canny run -t /proj/run7 -- ./simulate -o /proj/run7", "Publish only if it succeeds."},
                    {"canny run --on-failure=hold --direct '*.log' -- make",
                     "Watch the logs grow, and keep a failed build."},
-                   {"canny run --checkpoint-on '*.cpt' -- gmx mdrun", "Commit at each checkpoint."}},
+                   {"canny run --checkpoint-on '*.cpt' -- gmx mdrun", "Commit at each checkpoint."},
+                   {"canny run --input reads --stage-in ~/env -- ./align", "Read inputs at full speed."}},
       .description =
           "Runs COMMAND unchanged. What it writes in the target goes to local scratch and travels to the "
           "target in the background, hidden. It appears there only if COMMAND succeeds.\n"
@@ -31,7 +32,7 @@ Command run_command() {
       .operands = {"-- COMMAND...", 1, OperandSpec::any, true},
       .options = {{"target", "DIR", "Where the output goes (default: the working directory)", "t"}},
       .settings = {"on-failure", "on-interrupt", "retries", "capture", "node-timeout", "checkpoint-on",
-                   "direct", "temp"},
+                   "direct", "temp", "input", "stage-in"},
       .run = run,
   });
 }

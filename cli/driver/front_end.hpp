@@ -44,7 +44,9 @@ inline RunOptions run_options(const Invocation& invocation) {
                         .retries = invocation.has("retries"),
                         .checkpoint_on = invocation.has("checkpoint-on"),
                         .direct = invocation.has("direct"),
-                        .temp = invocation.has("temp")}};
+                        .temp = invocation.has("temp"),
+                        .input = invocation.has("input"),
+                        .stage_in = invocation.has("stage-in")}};
 }
 
 }  // namespace canny

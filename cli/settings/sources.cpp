@@ -37,7 +37,8 @@ void read_variables(Settings& settings) {
   for (const Setting& setting : all_settings()) {
     const std::optional<std::string> text = environment_value(setting.variable().c_str());
     if (!text) continue;
-    setting.apply(settings, setting.is_list() ? split(*text, ':') : std::vector{*text}, setting.variable());
+    setting.apply(settings, setting.is_list() ? split(*text, setting.separator) : std::vector{*text},
+                  setting.variable());
   }
 }
 

@@ -100,6 +100,14 @@ std::vector<Setting> job_settings() {
       {"temp", "GLOB", "Keep such files on scratch, and never ship them", R"(["__pycache__/", "*.tmp"])",
        [](Settings& s, Text text) { s.job.temp.push_back(not_empty(text)); },
        [](Settings& s) { s.job.temp.clear(); }},
+      {"input", "PATH", "Show this part of the target read-only, at the target's own speed",
+       R"(["/proj/run7/reads"])",
+       [](Settings& s, Text text) { s.job.input.push_back(expand_tilde(not_empty(text))); },
+       [](Settings& s) { s.job.input.clear(); }},
+      {"stage-in", "SOURCE[:PLACE]",
+       "Copy or unpack SOURCE to scratch first, and show it read-only at PLACE (default: its own path)",
+       R"(["~/env"])", [](Settings& s, Text text) { s.job.stage_in.push_back(not_empty(text)); },
+       [](Settings& s) { s.job.stage_in.clear(); }, "", ','},
   };
 }
 

@@ -22,6 +22,7 @@ struct Setting {
   // replaces the list of a weaker one.
   void (*clear)(Settings&) = nullptr;
   std::string short_names;
+  char separator = ':';  // This stands between the items of a list in the variable.
 
   // Returns the name of the variable, such as CANNY_SCRATCH_LIMIT.
   [[nodiscard]] std::string variable() const;

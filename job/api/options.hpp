@@ -38,6 +38,8 @@ struct JobPolicy {
   std::vector<std::string> checkpoint_on;
   std::vector<std::string> direct;
   std::vector<std::string> temp;
+  std::vector<std::string> input;
+  std::vector<std::string> stage_in;
 };
 
 // Says which features the user asked for with a flag, and not through a variable or canny.toml. This matters
@@ -49,6 +51,8 @@ struct ExplicitRequests {
   bool checkpoint_on = false;
   bool direct = false;
   bool temp = false;
+  bool input = false;
+  bool stage_in = false;
 };
 
 struct RunOptions {

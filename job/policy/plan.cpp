@@ -6,6 +6,7 @@
 
 #include "job/capture/mount_table.hpp"
 #include "job/policy/capture_mode.hpp"
+#include "job/policy/inputs.hpp"
 #include "job/policy/path_patterns.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/signals.hpp"
@@ -69,6 +70,11 @@ void compile_globs(JobPlan& plan) {
   if (plan.is_checkpoint && plan.options.hold) {
     throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
   }
+}
+
+void add_inputs(JobPlan& plan) {
+  plan.inputs = plan_inputs(plan.options, {plan.target()}, plan.task ? "--canny-" : "--");
+  plan.transaction.inputs = places_in(plan.inputs, plan.target());
 }
 
 void check_slurm(const JobPlan& plan) {
@@ -139,6 +145,7 @@ void complete_plan(JobPlan& plan) {
   plan.transaction.has_local_directory = plan.capture == CaptureMode::local;
   plan.transaction.job.command = plan.options.command;
   plan.transaction.target.cancel = &SignalCatcher::cancel_flag();
+  add_inputs(plan);
   compile_globs(plan);
   plan.transaction.is_direct = with_log_files(std::move(plan.transaction.is_direct), plan.target());
   plan.control_name = plan.task ? plan.task->control_name : new_transaction_id();
@@ -175,6 +182,7 @@ std::vector<GlobOption> unmatched_globs(const JobPlan& plan) {
 
 void complete_participant_plan(JobPlan& plan) {
   plan.transaction = plan.front_end.transaction_options(target_of(plan.options));
+  add_inputs(plan);
   plan.transaction.is_temp = filter_of(plan, "temp", plan.options.policy.temp);
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "job/api/front_end.hpp"
+#include "job/api/input.hpp"
 #include "job/api/options.hpp"
 #include "job/policy/path_patterns.hpp"
 #include "job/slurm/plugin_task.hpp"
@@ -29,6 +30,7 @@ struct JobPlan {
   // complete_plan() sets these fields.
   TransactionOptions transaction;
   CaptureMode capture = CaptureMode::view;
+  std::vector<Input> inputs;
   PathFilter is_checkpoint;  // This is empty without --checkpoint-on.
   // These are the globs that this process sees every match of. The key is the option's name.
   std::map<std::string, std::shared_ptr<const PathPatterns>> globs;
@@ -56,7 +58,8 @@ Error heterogeneous_job_error();
 // Returns the globs that have matched nothing so far.
 std::vector<GlobOption> unmatched_globs(const JobPlan& plan);
 
-// Fills in `transaction` for a participant node. The owner of the transaction has already made the checks.
+// Fills in `transaction` and `inputs` for a participant node. The owner of the transaction has already made
+// the checks.
 void complete_participant_plan(JobPlan& plan);
 
 // Returns the files in the target, as relative paths, to which stdout and stderr are redirected. They were

@@ -80,13 +80,15 @@ std::optional<Path> running_job_containing(const Path& target) {
 int join_running_job(const RunOptions& options) {
   const Path target = target_of(options);
   const std::string outer = escape(running_job_containing(target).value_or(target).native());
-  const std::array<std::pair<const char*, bool>, 6> unsupported{{
+  const std::array<std::pair<const char*, bool>, 8> unsupported{{
       {"hold", options.hold},
       {"json", options.requested.json_receipt},
       {"retries", options.requested.retries},
       {"checkpoint-on", options.requested.checkpoint_on},
       {"direct", options.requested.direct},
       {"temp", options.requested.temp},
+      {"input", options.requested.input},
+      {"stage-in", options.requested.stage_in},
   }};
   for (const auto& [option, is_requested] : unsupported) {
     if (!is_requested) continue;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "txn/api/report.hpp"
 #include "txn/api/target_options.hpp"
@@ -52,6 +53,9 @@ struct TransactionOptions {
 
   PathFilter is_direct;  // The selected files bypass the transaction, and are written straight to the target.
   PathFilter is_temp;    // The selected entries never ship.
+  // The job's inputs are mounted at these paths, which are relative to the target. None lies in another, and
+  // a path need not exist. Directory capture copies nothing in from there, and never sees a change there.
+  std::vector<std::string> inputs;
 
   // The remaining options are for a job on several nodes. See doc/multinode-protocol.md.
 
