@@ -29,6 +29,7 @@
 #include "txn/ship/shards.hpp"
 #include "txn/ship/shipper.hpp"
 #include "txn/snapshot/save_output.hpp"
+#include "txn/tree/adoption.hpp"
 #include "txn/tree/rebase.hpp"
 #include "txn/tree/tree_context.hpp"
 
@@ -91,6 +92,8 @@ Transaction::Transaction(OpenTarget& target, Manifest& manifest, ManifestHeader 
   // The target that refused the output may also have refused the manifest's last records.
   const TreeLock lock(context_->tree);
   manifest_writer_->record_staged();
+  if (shared_directory_ && has_adopted_shared_directory(context_->tree, header_->id))
+    shared_directory_->set_state(SharedDirectory::State::surveyed);
 }
 
 Transaction::~Transaction() {
@@ -173,7 +176,7 @@ Statistics Transaction::statistics() const {
 
 void Transaction::visit_outputs(const OutputVisitor& visit) const {
   const TreeLock lock(context_->tree);
-  if (shared_directory_) {
+  if (has_unseeded_shared_directory()) {
     for (const Output& output : shared_directory_->outputs()) visit(output);
     return;
   }
@@ -212,10 +215,12 @@ Plan Transaction::prepare(PrepareFor purpose) {
     if (purpose == PrepareFor::checkpoint) prepare_rebase(*context_, lock, *scratch_);
     shipper_->pause(lock);
     without_lock(lock, [&] { manifest_writer_->stop_reporting(); });
+    // No worker has logged the entries that were adopted.
+    if (shared_directory_ && !has_unseeded_shared_directory()) manifest_writer_->record_staged();
     manifest_writer_->record_changes_without_data();
     changes = build_plan(context_->tree, header_->id);
   }
-  if (shared_directory_) changes = shared_directory_->build_plan(*manifest_);
+  if (has_unseeded_shared_directory()) changes = shared_directory_->build_plan(*manifest_);
   // A new mode of the target itself, such as 0555, could keep the next transaction from writing there. So
   // only the last commit sets the target's attributes.
   if (purpose == PrepareFor::checkpoint) changes.entries[0].details.reset();
@@ -249,12 +254,21 @@ void Transaction::update_status_after_failure() {
   status_ = is_ours ? status_from_manifest() : TransactionStatus::taken_over;
 }
 
+// Until the last survey, the tree may lack files that the job has written.
+bool Transaction::awaits_survey() const {
+  if (shared_directory_) return shared_directory_->state() == SharedDirectory::State::seeded;
+  return local_directory_ && !local_directory_->is_surveyed();
+}
+
+bool Transaction::has_unseeded_shared_directory() const {
+  return shared_directory_ && shared_directory_->state() == SharedDirectory::State::unseeded;
+}
+
 // Returns false if the transaction needs a whole commit.
 bool Transaction::try_to_commit_nothing() {
   // After a crash in the state `dropped`, recovery would remove a target that this transaction has created.
   if (journal_ || shared_directory_ || header_->created_levels > 0) return false;
-  // Until the last survey, the tree may lack files that the job has written.
-  if (local_directory_ && !local_directory_->is_surveyed()) return false;
+  if (awaits_survey()) return false;
   if (!has_no_changes(context_->tree, *manifest_writer_) || !try_to_drop_empty(*target_, *manifest_))
     return false;
   stop_shipping();
@@ -303,14 +317,19 @@ void Transaction::keep_after_failed_commit() {
   }
 }
 
-void Transaction::hold() {
-  // A job that is past its time limit may be killed before all of its output has shipped. Recovery would roll
-  // back an `open` transaction, but it keeps a `stalled` one.
+// A job that is past its time limit may be killed before all of its output has shipped. Recovery would roll
+// back an `open` transaction, but it keeps a `stalled` one.
+void Transaction::keep_if_killed() {
   try {
-    if (options_.writer == WriterKind::job) manifest_->enter(ManifestState::stalled);
+    if (options_.writer == WriterKind::job && manifest_->state() != ManifestState::stalled)
+      manifest_->enter(ManifestState::stalled);
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }
+}
+
+void Transaction::hold() {
+  keep_if_killed();
   prepare_or_stall();
   manifest_->release(ManifestState::ready);
   require_target_not_moved(*target_, header_->id);

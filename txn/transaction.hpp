@@ -85,6 +85,8 @@ class Transaction : Immovable {
   // Ships and syncs the remaining output, and publishes all output. Throws Conflict, Cancelled or Error.
   // status() then says what is kept.
   CommitReport commit(OnConflict on_conflict = OnConflict::fail);
+  // Makes recovery keep a job's output, if this process is killed from now on. hold() begins with this.
+  void keep_if_killed();
   // Ships and syncs the remaining output, and leaves the transaction held.
   void hold();
   // Deletes everything that the transaction has staged or saved.
@@ -104,7 +106,7 @@ class Transaction : Immovable {
 
   [[nodiscard]] OpenTarget& target() const { return *target_; }
   // Returns null unless the transaction was started with a shared directory.
-  [[nodiscard]] const SharedDirectory* shared_directory() const { return shared_directory_.get(); }
+  [[nodiscard]] SharedDirectory* shared_directory() const { return shared_directory_.get(); }
   // Ships all changes so far while the writers wait, and returns the snapshot that other nodes start from.
   [[nodiscard]] BaseSnapshot snapshot_changes();
   // Adds the changes of one part to this transaction. `snapshot` is what the part's node wrote at its end,
@@ -128,6 +130,8 @@ class Transaction : Immovable {
   void require_certain_ownership() const;
   [[nodiscard]] TransactionStatus status_from_manifest() const;
   void update_status_after_failure();
+  [[nodiscard]] bool awaits_survey() const;
+  [[nodiscard]] bool has_unseeded_shared_directory() const;
   bool try_to_commit_nothing();
   void keep_after_failed_commit();
 

@@ -30,7 +30,7 @@ std::exception_ptr Transaction::cause_of_stall() const {
 // kind of exception decides what is kept.
 Plan Transaction::prepare_or_stall() {
   try {
-    if (local_directory_ && !local_directory_->is_surveyed())
+    if (awaits_survey())
       throw Error(ErrorKind::io, "canny has not taken in all of the job's files, so it cannot commit them");
     Plan changes = prepare(PrepareFor::end);
     stop_shipping();
@@ -84,8 +84,8 @@ void Transaction::save_unshipped_output(TreeLock& lock) {
   if (has_tried_to_save_) return;
   has_tried_to_save_ = true;
   // Before the last survey the tree is incomplete, and a snapshot would let the user commit it.
-  if (local_directory_ && !local_directory_->is_surveyed()) {
-    local_directory_->keep();
+  if (awaits_survey()) {
+    if (local_directory_) local_directory_->keep();
     return;
   }
   if (!is_worth_saving(context_->tree)) return;

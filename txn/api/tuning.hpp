@@ -511,6 +511,23 @@ constexpr size_t local_close_history = 256;
 // The deletion of the local directory goes this deep at most, since it keeps each level open.
 constexpr unsigned max_local_deletion_depth = 16;
 
+// ---- Seeding the directory of local and shared capture (stagers/directory) ----
+
+// canny copies in no more than this. Either amount takes about a minute on a typical network file system, and
+// each entry takes about 1 kB of memory. More than that is almost always input, which needs no copy.
+constexpr uint64_t max_seed_bytes = 10'000'000'000;
+constexpr uint64_t max_seed_entries = 100'000;
+// A larger directory may alone exceed the limit, so its names are counted before any of them is looked up.
+constexpr uint64_t large_seed_directory_size = 1 * mib;
+// A file is copied, hashed and compared in chunks of this size. One task handles this many chunks.
+constexpr uint64_t seed_chunk_size = 1 * mib;
+constexpr uint64_t seed_chunks_per_task = 32;
+// The commit copies appended bytes once more. If a file has grown by more than this, it may be cheaper to
+// replace it.
+constexpr uint64_t max_cheap_append = 16 * mib;
+// The first node shows the others this often that it is still seeding the shared directory.
+constexpr Duration seeding_heartbeat_interval = 500ms;
+
 // ---- canny cp (stagers/copy) ----
 
 // canny stats the entries of a source directory one after another while the calls take at most this long on

@@ -14,6 +14,7 @@
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/shared/seeding_heartbeat.hpp"
 
 namespace canny {
 namespace {
@@ -64,7 +65,8 @@ StepParticipant::StepParticipant(const TargetOptions& target, StepParameters par
 StepParticipant::~StepParticipant() { stop_heartbeat_thread(); }
 
 void StepParticipant::wait_for_coordinator(const TargetOptions& target) {
-  const Clock::time_point start = Clock::now();
+  Clock::time_point start = Clock::now();
+  bool is_overdue = false;
   Backoff backoff(
       std::max<Duration>(tuning::min_rendezvous_poll_delay,
                          parameters_.parts * tuning::rendezvous_poll_delay_per_node),
@@ -75,10 +77,15 @@ void StepParticipant::wait_for_coordinator(const TargetOptions& target) {
     retry_transient(target, [&] { is_found = try_to_find_coordinator(target); });
     if (is_found) return;
     if (target.cancelled()) throw Cancelled();
-    if (since(start) >= parameters_.max_silence()) {
+    if (is_overdue) {
       throw Error(ErrorKind::io,
                   fmt::format("the job's first node has not shown up in {}", escape(target.path.native())),
                   "the target must be on storage that all nodes share, under the same path");
+    }
+    // The seeding may end while this node watches it, so the loop looks for the coordinator once more.
+    if (since(start) >= parameters_.max_silence()) {
+      is_overdue = !target_ || !SeedingHeartbeat::is_beating(*target_, parameters_.transaction);
+      start = Clock::now();
     }
     backoff.sleep();
   }

@@ -12,7 +12,7 @@
 #include "txn/exec/retry.hpp"
 #include "txn/format/multinode_layout.hpp"
 #include "txn/format/output_log.hpp"
-#include "txn/shared/shared_directory.hpp"
+#include "txn/shared/current_outputs.hpp"
 #include "txn/storage/directory_cache.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -112,9 +112,7 @@ void add_unmerged_records(OpenTarget& target, std::string_view transaction, With
     for (const ManifestContents& log : logs) merger.add(log);
   }
   if (with_outputs == WithOutputs::no || contents.changes) return;
-  if (const auto shared = SharedDirectory::find(target, std::string(transaction))) {
-    for (OutputRecord& record : shared->current_outputs()) contents.outputs[record.id] = std::move(record);
-  }
+  list_current_outputs(target, std::string(transaction), contents);
 }
 
 }  // namespace canny

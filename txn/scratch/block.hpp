@@ -48,6 +48,9 @@ class Block : Immovable {
 
   // Returns true if the bytes are in a file that does not belong to scratch, such as the source of a copy.
   [[nodiscard]] bool is_external() const { return !address(0, 0); }
+  // Returns true if the bytes are in a file that the job has written. In an old file, any other external
+  // block repeats the file's original bytes.
+  [[nodiscard]] virtual bool is_in_job_file() const { return false; }
 };
 
 using BlockRef = std::shared_ptr<const Block>;

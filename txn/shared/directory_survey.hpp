@@ -28,6 +28,11 @@ class DirectorySurvey : Immovable {
   // parent.
   [[nodiscard]] const std::deque<SurveyedEntry>& entries() const { return entries_; }
   [[nodiscard]] std::string path_of(size_t index) const;
+  // Opens the directory that has this index. Any thread may call it.
+  [[nodiscard]] DirectoryRef open(size_t index);
+  // Calls `task` for each number below `count`, in any order and on any threads. The caller may use it for
+  // further calls to the directory.
+  virtual void for_each(size_t count, const std::function<void(size_t)>& task) = 0;
 
  protected:
   enum class Level { top, below };
@@ -36,10 +41,7 @@ class DirectorySurvey : Immovable {
 
   // Runs the whole survey. The constructor of the derived class calls this.
   void run();
-  [[nodiscard]] DirectoryRef open(size_t index);
 
-  // Calls `task` for each number below `count`, in any order and on any threads.
-  virtual void for_each(size_t count, const std::function<void(size_t)>& task) = 0;
   // Runs a step that makes calls for an entry. It may repeat the step, and decides which errors to ignore.
   virtual void attempt(Level level, const std::function<void()>& step) = 0;
   // Returns the names that the survey should have for this directory. This is part of a step.

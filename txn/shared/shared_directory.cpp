@@ -16,6 +16,9 @@
 namespace canny {
 namespace {
 
+// This is the shared directory's id in the manifest, if it builds the plan. The ids of its entries follow it.
+constexpr InodeId shared_directory_inode = root_inode + 1;
+
 // This adds only the permissions that a listing needs, because a second try would mistake any other change of
 // the mode for the job's own. The commit adds write permission later.
 void make_readable(const MetadataHandle& directory) {
@@ -93,12 +96,8 @@ void SharedDirectory::flush() const {
     directory_->sync_file_system();
   } catch (const IoError& error) {
     log::debug("{}", error.what());
-    const SharedDirectoryScan syncing_each_file(target_, directory_, SharedDirectoryScan::Syncing::yes);
+    const SharedDirectoryScan syncing_each_file(target_, directory_, SharedDirectoryScan::Purpose::sync);
   }
-}
-
-std::vector<OutputRecord> SharedDirectory::current_outputs() const {
-  return SharedDirectoryScan(target_, directory_, SharedDirectoryScan::Syncing::no).records(transaction_);
 }
 
 // This looks up the name, because a directory that was deleted while it is open lists as empty.
@@ -123,7 +122,7 @@ Plan SharedDirectory::build_plan(Manifest& manifest) {
   plan.entries.push_back(
       {.action = PlanAction::discard, .type = S_IFDIR, .slot = {0, shared_directory_name(transaction_)}});
 
-  const SharedDirectoryScan scan(target_, directory_, SharedDirectoryScan::Syncing::yes);
+  const SharedDirectoryScan scan(target_, directory_, SharedDirectoryScan::Purpose::sync);
   require_existence();
   const SurveyedEntry* newest = nullptr;
   for (const SurveyedEntry& entry : scan.entries()) {
@@ -144,7 +143,7 @@ Plan SharedDirectory::build_plan(Manifest& manifest) {
   std::string bytes;
   std::vector<Output> outputs;
   uint64_t total = 0;
-  for (const OutputRecord& record : scan.records(transaction_)) {
+  for (const OutputRecord& record : scan.records(transaction_, shared_directory_inode)) {
     encode(record, bytes);
     total += record.size;
     if (record.id != shared_directory_inode)

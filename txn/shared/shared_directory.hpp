@@ -1,7 +1,12 @@
 // The shared directory of --capture=shared. It is a hidden directory on the target that a job writes to
 // directly, from any number of nodes. An ordinary commit moves its entries into the target.
+//
+// If the target has content, stagers/directory seeds the directory with it, and later feeds the job's changes
+// to the workspace. Otherwise every entry is new, and build_plan() needs nothing but the directory itself. So
+// another process can do that, after a stall.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -32,17 +37,24 @@ class SharedDirectory : Immovable {
   SharedDirectory(OpenTarget& target, std::string transaction, Directory directory);
 
   [[nodiscard]] const Directory& directory() const { return *directory_; }
+  [[nodiscard]] const DirectoryRef& directory_ref() const { return directory_; }
 
   // On return, all that this node's processes have written is on the target.
   void flush() const;
   // Returns false if the directory cannot be listed.
   [[nodiscard]] bool is_empty() const;
 
-  // Returns what the directory holds at this moment. No regular file is reported as complete.
-  [[nodiscard]] std::vector<OutputRecord> current_outputs() const;
+  // A `seeded` directory can be neither committed nor saved, until the workspace has all changes and it is
+  // `surveyed`. Any thread may call these two.
+  enum class State { unseeded, seeded, surveyed };
+  void set_state(State state) { state_ = state; }
+  [[nodiscard]] State state() const { return state_; }
+
+  // Throws DataLoss if something has deleted the directory.
+  void require_existence() const;
   // Syncs every entry, appends the output records to the manifest, and returns the changes. Call this only
-  // when no process writes any more. If a write has been lost, this throws an Error that is not an IoError,
-  // because a retry would only hide the loss.
+  // for an unseeded directory, when no process writes any more. If a write has been lost, this throws an
+  // Error that is not an IoError, because a retry would only hide the loss.
   Plan build_plan(Manifest& manifest);
 
   // Any thread may call these two. They report nothing until build_plan() has returned.
@@ -50,14 +62,13 @@ class SharedDirectory : Immovable {
   void add_statistics(Statistics& statistics) const;
 
  private:
-  void require_existence() const;
-
   OpenTarget& target_;
   const std::string transaction_;
   const DirectoryRef directory_;
   // These are the directory's attributes just after its creation. A process that resumes the transaction does
   // not know them.
   std::optional<Attributes> created_;
+  std::atomic<State> state_ = State::unseeded;
 
   mutable Mutex mutex_;
   std::vector<Output> outputs_ GUARDED_BY(mutex_);

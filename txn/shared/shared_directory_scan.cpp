@@ -14,24 +14,25 @@
 
 namespace canny {
 
-SharedDirectoryScan::SharedDirectoryScan(OpenTarget& target, const DirectoryRef& shared, Syncing syncing)
-    : DirectorySurvey(shared), target_(target), syncing_(syncing) {
+SharedDirectoryScan::SharedDirectoryScan(OpenTarget& target, const DirectoryRef& shared, Purpose purpose)
+    : DirectorySurvey(shared), target_(target), purpose_(purpose) {
   run();
 }
 
-std::vector<OutputRecord> SharedDirectoryScan::records(const std::string& transaction) const {
+std::vector<OutputRecord> SharedDirectoryScan::records(const std::string& transaction,
+                                                       InodeId first_id) const {
   std::vector<OutputRecord> all{
-      {.id = shared_directory_inode, .name = shared_directory_name(transaction), .staged_in = root_inode}};
+      {.id = first_id, .name = shared_directory_name(transaction), .staged_in = root_inode}};
   for (size_t i = 1; i < entries().size(); ++i) {
     const SurveyedEntry& entry = entries()[i];
     if (entry.attributes.mode == 0) continue;
-    all.push_back({.id = shared_directory_inode + i,
-                   .parent = entry.parent == 0 ? root_inode : shared_directory_inode + entry.parent,
+    all.push_back({.id = first_id + i,
+                   .parent = entry.parent == 0 ? root_inode : first_id + entry.parent,
                    .name = entry.name,
                    .mode = entry.attributes.mode,
                    .size = entry.attributes.is_file() ? entry.attributes.size : 0,
-                   .staged_in = shared_directory_inode + entry.parent,
-                   .complete = syncing_ == Syncing::yes || !entry.attributes.is_file()});
+                   .staged_in = first_id + entry.parent,
+                   .complete = purpose_ != Purpose::list || !entry.attributes.is_file()});
   }
   return all;
 }
@@ -42,25 +43,33 @@ void SharedDirectoryScan::for_each(size_t count, const std::function<void(size_t
 
 // The job may have made an entry inaccessible to its own user. The survey can skip such an entry, because the
 // commit moves it together with its parent directory. But no error is ignored at the top level, because an
-// entry that is missed there would be deleted with the shared directory.
+// entry that is missed there would be deleted with the shared directory. In a seeded directory, that
+// holds at every level.
 void SharedDirectoryScan::attempt(Level level, const std::function<void()>& step) {
   try {
     retry_transient(target_.options(), step);
   } catch (const IoError& error) {
-    if (level == Level::top || (error.code() != EACCES && error.code() != EPERM && error.code() != ENOENT))
+    if (level == Level::top || purpose_ == Purpose::sync_and_unlock ||
+        (error.code() != EACCES && error.code() != EPERM && error.code() != ENOENT))
       throw;
   }
 }
 
 std::vector<DirectoryItem> SharedDirectoryScan::list(size_t /*index*/, const Directory& directory) {
   std::vector<DirectoryItem> items = directory.list();
-  if (syncing_ == Syncing::yes) directory.sync();
+  if (purpose_ != Purpose::list) directory.sync();
   return items;
 }
 
 void SharedDirectoryScan::visit(size_t index) {
   const SurveyedEntry& entry = entries()[index];
-  if (!entry.attributes.is_file() || syncing_ == Syncing::no) return;
+  if (purpose_ == Purpose::sync_and_unlock && entry.attributes.is_directory() &&
+      (entry.attributes.mode & S_IRWXU) != S_IRWXU) {
+    attempt(Level::below, [&] {
+      open(entry.parent)->at(entry.name).set_permissions(entry.attributes.permissions() | S_IRWXU);
+    });
+  }
+  if (!entry.attributes.is_file() || purpose_ == Purpose::list) return;
   std::optional<File> file;
   attempt(Level::below, [&] { file = open(entry.parent)->open_own_file(entry.name, O_RDONLY); });
   try {

@@ -10,26 +10,32 @@
 
 namespace canny {
 
-// This is the shared directory's id in the manifest. The ids of its entries follow it.
-constexpr InodeId shared_directory_inode = root_inode + 1;
-
 class SharedDirectoryScan final : public DirectorySurvey {
  public:
-  enum class Syncing { no, yes };
+  enum class Purpose {
+    list,
+    sync,  // The survey also syncs each file and directory.
+    // The survey also gives the owner all permissions on each directory, so that it misses no entry and the
+    // commit can move each one. It reports the modes that the directories had before.
+    sync_and_unlock,
+  };
 
-  // The constructor runs the whole survey. With Syncing::yes, it also syncs each file and directory.
-  SharedDirectoryScan(OpenTarget& target, const DirectoryRef& shared, Syncing syncing);
+  // The constructor runs the whole survey.
+  SharedDirectoryScan(OpenTarget& target, const DirectoryRef& shared, Purpose purpose);
 
-  [[nodiscard]] std::vector<OutputRecord> records(const std::string& transaction) const;
+  // Returns a record for each entry. The shared directory has the id `first_id`, to which each other entry
+  // adds its index.
+  [[nodiscard]] std::vector<OutputRecord> records(const std::string& transaction, InodeId first_id) const;
+
+  void for_each(size_t count, const std::function<void(size_t)>& task) override;
 
  private:
-  void for_each(size_t count, const std::function<void(size_t)>& task) override;
   void attempt(Level level, const std::function<void()>& step) override;
   std::vector<DirectoryItem> list(size_t index, const Directory& directory) override;
   void visit(size_t index) override;
 
   OpenTarget& target_;
-  const Syncing syncing_;
+  const Purpose purpose_;
 };
 
 }  // namespace canny

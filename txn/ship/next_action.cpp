@@ -1,6 +1,7 @@
 #include "txn/ship/next_action.hpp"
 
 #include "txn/base/hidden_names.hpp"
+#include "txn/tree/adoption.hpp"
 #include "txn/tree/staged_copy.hpp"
 
 namespace canny {
@@ -126,7 +127,7 @@ NextAction next_action(const ChangeTree& tree, const Inode& inode, const ShipCon
   if (staging.may_not_exist) return {ShipStep::remove, staging.location};
 
   if (inode.is_old() && inode.dir) return transfer_if_needed(inode, conditions);
-  if (inode.has_lost_bytes()) return {};
+  if (inode.has_lost_bytes() || stays_in_shared_directory(inode, conditions.transaction)) return {};
 
   const WantedLocation wanted = wanted_location(tree, inode, conditions);
   if (wanted.directory == nullptr) {

@@ -47,8 +47,8 @@ ContentRecord content_of(const Inode& inode, const RangeSaver& save_range) REQUI
   for (const FileRange& range : content.all()) {
     // An old file that will be replaced reads its remaining bytes from the original on the target. The target
     // may be unreachable, so the snapshot refers to those bytes and does not copy them.
-    const bool is_original =
-        range.location == RangeLocation::local && inode.is_old() && range.block->is_external();
+    const bool is_original = range.location == RangeLocation::local && inode.is_old() &&
+                             range.block->is_external() && !range.block->is_in_job_file();
     uint64_t offset = range.offset;
     for (Block::Address& address :
          range.block && !is_original ? save_range(range) : std::vector<Block::Address>{}) {

@@ -134,6 +134,17 @@ class Workspace : Immovable {
   void rename(InodeId directory, std::string_view name, InodeId new_directory, std::string_view new_name,
               RenameMode mode);
 
+  // These two are for the shared directory, whose entries are on the target already. An adopted entry is its
+  // own staged copy, and the commit renames it from where it is. The caller must have synced it.
+  //
+  // Adds a directory that is not published, but holds entries to adopt. The commit deletes it with all that
+  // remains in it. `holder` is the result of an earlier call, or the root for the shared directory itself.
+  [[nodiscard]] InodeId add_holder(InodeId holder, std::string_view name);
+  // Adds to `directory` the entry that has this name in `holder`. For an entry of an adopted directory, the
+  // two ids are the same. Each name of a file is adopted separately.
+  InodeId adopt(InodeId directory, InodeId holder, std::string_view name, const Attributes& attributes,
+                std::string link_text);
+
   // Attributes that are set before the last writer closes the file cost no extra transfer.
   InodeInfo set_attributes(InodeId id, const AttributeChange& change);
   InodeInfo resize(InodeId id, uint64_t size);
