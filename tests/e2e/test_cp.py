@@ -189,3 +189,11 @@ def test_a_move_that_does_not_commit_keeps_the_source(alice, workdir, slowfs):
     (fs.back / "src").write_text("somebody else's")
     moving.wait(75)
     assert names(workdir / "src") == ["d", "d/small", "large", "quiet"] and litter(fs.back)
+
+
+def test_the_search_for_workers_counts_the_wait_for_a_slow_source(alice, workdir, slowfs, small_disk):
+    """The calls to this target are too few and too quick to complete a sample by themselves."""
+    source, target = slowfs(rtt_us=30_000), small_disk("tmpfs", 8 * MIB)
+    alice.sh("mkdir src; for i in {100..199}; do echo $i >src/$i; done", cwd=source.back)
+    assert "trying 32 workers" in alice.canny("cp", "-vv", source.mnt / "src", target / "copy").stderr
+    assert_same_tree(target / "copy", source.back / "src")

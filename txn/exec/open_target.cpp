@@ -58,6 +58,15 @@ void OpenTarget::observe_call(CallKind kind, double units, Duration latency) {
   pool_.set_limit(worker_tuner_.limit());
 }
 
+void OpenTarget::record_source_read(uint64_t bytes, Duration elapsed) {
+  if (!is_tuned(options_)) return;
+  if (bytes < tuning::min_metered_data_request) {
+    observe_call(CallKind::small_source_read, 1, elapsed);
+  } else {
+    observe_call(CallKind::large_source_read, static_cast<double>(bytes), elapsed);
+  }
+}
+
 bool OpenTarget::is_owned_by_caller(const MetadataHandle& directory, uint32_t uid) {
   if (uid == ::geteuid()) return true;
   // A private directory that the caller can use may belong to the caller's mapped user, and a probe then

@@ -44,6 +44,10 @@ class OpenTarget : Immovable {
   // Returns the best number of workers that has been found so far.
   [[nodiscard]] unsigned best_worker_count() const;
 
+  // Reports how long a worker has waited for bytes of a copy's source. More workers hide that wait too, so it
+  // counts in the search for their number.
+  void record_source_read(uint64_t bytes, Duration elapsed) EXCLUDES(tuner_mutex_);
+
   // Returns how many ranges of a large file the caller should write in parallel in its next batch.
   [[nodiscard]] unsigned streams_for_batch();
   // Reports how long such a batch took.

@@ -16,13 +16,17 @@ void WorkerTuner::observe(CallKind kind, double units, Duration latency, Clock::
   // While no call is in flight, canny is waiting for the writer. That time must not count against the target.
   const Clock::duration busy = std::min<Clock::duration>(now - last_call_ended_, latency);
   last_call_ended_ = now;
+  // The sizes of samples count only calls to the target, so that they cover as many files in a copy as in a
+  // job.
+  const bool is_counted = kind != CallKind::small_source_read && kind != CallKind::large_source_read;
   if (calls_to_skip_ > 0) {
-    --calls_to_skip_;
+    if (is_counted) --calls_to_skip_;
     return;
   }
   sample_.units.at(static_cast<size_t>(kind)) += units;
   sample_.seconds.at(static_cast<size_t>(kind)) += seconds_of(latency);
   sample_.busy_seconds += seconds_of(busy);
+  if (!is_counted) return;
   ++sample_.calls;
   if (is_saturated) ++sample_.saturated_calls;
   if (!is_complete(sample_)) return;

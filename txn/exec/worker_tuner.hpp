@@ -25,9 +25,21 @@
 
 namespace canny {
 
-// Calls of one kind have about the same cost for each unit. The unit is a byte for `large_data`, and a call
-// for all other kinds.
-enum class CallKind { create, open, sync, name_change, attribute, list, small_read, large_data };
+// Calls of one kind have about the same cost for each unit. The unit is a byte for the kinds named "large",
+// and a call for all other kinds. The last two are reads from the source of a copy, and not calls to the
+// target.
+enum class CallKind {
+  create,
+  open,
+  sync,
+  name_change,
+  attribute,
+  list,
+  small_read,
+  large_data,
+  small_source_read,
+  large_source_read
+};
 
 // The tuner has no thread and reads no clock. It is not thread-safe, so the caller must lock.
 class WorkerTuner {
@@ -45,7 +57,7 @@ class WorkerTuner {
   [[nodiscard]] unsigned best() const { return best_; }
 
  private:
-  static constexpr size_t kind_count = static_cast<size_t>(CallKind::large_data) + 1;
+  static constexpr size_t kind_count = static_cast<size_t>(CallKind::large_source_read) + 1;
 
   struct Sample {
     // These arrays hold the total units and the total latency for each CallKind.

@@ -124,7 +124,7 @@ class BaseLoader {
       return parent->open_own_file(location.name, O_RDONLY);
     };
     const std::vector<FileRange> patch =
-        external_ranges(SourceFile{open, std::max<uint64_t>(theirs.attributes.size, 1)});
+        external_ranges(SourceFile{open, std::max<uint64_t>(theirs.attributes.size, 1)}, context_.target);
     ours.content = std::make_unique<FileContent>();
     for (const FileRange& range : theirs.content->all())
       ours.content->assign(range.location == RangeLocation::original ? range

@@ -237,7 +237,7 @@ void OpenFile::punch(uint64_t offset, uint64_t length) const {
 
 void OpenFile::fill_from(SourceFile source) const {
   const uint64_t size = source.size;
-  std::vector<FileRange> ranges = external_ranges(std::move(source));
+  std::vector<FileRange> ranges = external_ranges(std::move(source), context_->target);
   const ChangeTree::Operation operation(context_->tree);
   Inode& inode = context_->tree.get(id_);
   FileContent& content = begin_edit(context_->tree, inode);
