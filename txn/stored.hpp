@@ -18,6 +18,7 @@
 
 namespace canny {
 
+// For a transaction with several targets, the fields describe all of the branches that were found.
 struct StoredTransaction {
   std::string id;
   uint32_t uid = 0;
@@ -48,13 +49,23 @@ struct StoredTransaction {
   // If a conflict stopped the latest attempt to commit, this is its message. Otherwise it is empty.
   std::string conflict;
   ConflictRemedy remedy = ConflictRemedy::none;
+
+  std::vector<Path> targets;  // This is empty if the transaction has only one target.
+  // These errors say that a missing branch keeps the transaction from being recovered, and from being
+  // committed.
+  std::optional<Error> recovery_obstacle;
+  std::optional<Error> commit_obstacle;
 };
 
 // Returns the target's transactions, oldest first. This changes nothing.
-std::vector<StoredTransaction> list_transactions(const TargetOptions& options);
+std::vector<StoredTransaction> list_transactions(const TargetOptions& options,
+                                                 FollowTargets follows = FollowTargets::yes);
 
-// Returns a transaction's outputs, sorted by path. Throws an Error with ErrorKind::bad_data if the manifest
-// is damaged, or if its format is too new.
+// The following functions act on all branches of a transaction, whichever of its targets they are given. They
+// report a path in any target but the first as an absolute path.
+
+// Returns a transaction's outputs, sorted by target and path. Throws an Error with ErrorKind::bad_data if the
+// manifest is damaged, or if its format is too new.
 std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id);
 
 struct CommitRequest {
@@ -71,18 +82,22 @@ struct CommitResult {
 };
 
 // Publishes a held or stalled transaction, or finishes a half-published one. After a Conflict or any other
-// failure, the transaction is kept.
+// failure, the transaction is kept. With Takeover::forced, a commit that has been decided is finished even if
+// a branch is out of reach.
 CommitResult commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request);
 
 // Discards a transaction that is held or stalled, or whose owner has died. A half-published commit is undone
-// first. This needs no free space.
+// first. This needs no free space. With Takeover::forced, it leaves out any branch that is missing.
 void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
                const std::optional<Path>& saved_in = std::nullopt);
 
 // Returns true if the directory holds the saved output of this transaction, and this user owns that output.
 bool is_saved_in(const Path& directory, std::string_view id);
 
-// Discards a stalled transaction whose manifest no longer exists. The whole target may have been deleted too.
+// Returns the directory that holds the saved output of a branch, given that of any branch, or an empty path.
+Path saved_directory_of_branch(const Path& saved_in, std::string_view id, size_t branch);
+
+// Discards one stalled branch whose manifest no longer exists. The whole target may have been deleted too.
 void discard_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in);
 
 struct Recovery {

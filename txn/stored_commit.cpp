@@ -7,6 +7,7 @@
 
 #include "txn/api/transaction_errors.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/commit.hpp"
 #include "txn/publish/lock.hpp"
@@ -54,69 +55,118 @@ std::vector<Problem> check_staged_trees(OpenTarget& target, Manifest& manifest, 
   throw Conflict(std::move(lost), remedy);
 }
 
-// Commits a transaction in the state `ready`. This moves the changes out of `contents`.
-CommitReport commit_logged_changes(OpenTarget& target, Manifest& manifest, ManifestContents& contents,
-                                   const CommitRequest& request) {
-  // All output is on the target, so any saved output is no longer needed.
-  if (const auto saved_in = find_saved_output(*contents.header, request.saved_in))
-    delete_saved_output(*saved_in, manifest.id());
-  const std::vector<Problem> lost = check_staged_trees(target, manifest, request.on_conflict);
-  CommitReport report =
-      run_commit(target, manifest, request.on_conflict, [&] { return std::move(*contents.changes); });
-  report.skipped.insert(report.skipped.end(), lost.begin(), lost.end());
-  for (const Problem& problem : lost) report.unpublished.insert(problem.path + '/');
-  return report;
-}
-
-// Commits a transaction that has not reached the state `ready`. Only saved output makes that possible.
-CommitResult commit_saved_output(OpenTarget& target, Manifest& manifest, const ManifestContents& contents,
-                                 const CommitRequest& request) {
-  const std::optional<Path> saved_in =
-      contents.header ? find_saved_output(*contents.header, request.saved_in) : std::nullopt;
-  if (saved_in && manifest.state() != ManifestState::dropped) {
-    manifest.enter(ManifestState::stalled);
-    Transaction transaction(target, manifest, *contents.header, *saved_in);
-    CommitResult result{transaction.commit(request.on_conflict)};
-    transaction.visit_outputs([&](const Output& output) { result.outputs.push_back(output); });
-    return result;
-  }
-  if (manifest.state() == ManifestState::stalled) {
-    const ManifestHeader& header = *contents.header;
+// Returns where the rest of a branch's output is saved. Only saved output lets canny commit a branch that has
+// not reached the state `ready`.
+Path require_saved_output(const StoredBranch& branch, ManifestState whole, const CommitRequest& request) {
+  const std::optional<ManifestHeader>& header = branch.contents.header;
+  const std::string& id = branch.manifest->id();
+  const std::optional<Path> saved_in = header ? find_saved_output(*header, request.saved_in) : std::nullopt;
+  if (saved_in && whole != ManifestState::dropped) return *saved_in;
+  if (whole == ManifestState::stalled && header) {
     throw Error(
         ErrorKind::io,
-        fmt::format("part of transaction {} is only in {} on {}, and is not to be found here", header.id,
-                    escape(header.rescue.empty() ? header.scratch : header.rescue), header.host),
-        fmt::format("commit it on that node; or save what has shipped with: canny export {} DIR", header.id));
+        fmt::format("part of transaction {} is only in {} on {}, and is not to be found here", id,
+                    escape(header->rescue.empty() ? header->scratch : header->rescue), header->host),
+        fmt::format("commit it on that node; or save what has shipped with: canny export {} DIR", id));
   }
   throw Error(
-      ErrorKind::usage,
-      fmt::format("transaction {} ended before all of its output had shipped", manifest.id()),
-      fmt::format("save what there is with: canny export {0} DIR; discard it with: canny rollback {0}",
-                  manifest.id()));
+      ErrorKind::usage, fmt::format("transaction {} ended before all of its output had shipped", id),
+      fmt::format("save what there is with: canny export {0} DIR; discard it with: canny rollback {0}", id));
 }
+
+// Commits a transaction that has not begun to publish. It resumes each branch that is stalled.
+class WaitingCommit : Immovable {
+ public:
+  WaitingCommit(StoredBranches& transaction, const CommitRequest& request)
+      : stored_(transaction.found()),
+        branches_(transaction.branches()),
+        request_(request),
+        saved_in_(stored_.size()),
+        resumed_(stored_.size()),
+        lost_(stored_.size()) {
+    for (size_t i = 0; i < stored_.size(); ++i) {
+      if (stored_[i].manifest->state() != ManifestState::ready)
+        saved_in_[i] = require_saved_output(stored_[i], transaction.state(), request);
+    }
+  }
+
+  CommitResult run() {
+    CommitResult result;
+    try {
+      result.report = run_commit(branches_, request_.on_conflict, [&] {
+        std::vector<Plan> changes(branches_.size());
+        for_each_branch(branches_, [&](size_t i) { changes[i] = prepare(i); });
+        for (size_t i = 0; i < branches_.size(); ++i) add_outputs(i, result.outputs);
+        return changes;
+      });
+    } catch (const std::exception& error) {
+      log_if_conflict(branches_.front().manifest, error);
+      for (const std::unique_ptr<Transaction>& transaction : resumed_) {
+        if (transaction) transaction->keep_after_failed_commit();
+      }
+      throw;
+    }
+    for (size_t i = 0; i < branches_.size(); ++i) {
+      CommitReport lost{.skipped = lost_[i]};
+      for (const Problem& problem : lost_[i]) lost.unpublished.insert(problem.path + '/');
+      add_report(branches_[i], lost, result.report);
+    }
+    return result;
+  }
+
+ private:
+  Plan prepare(size_t i) {
+    StoredBranch& branch = stored_[i];
+    if (!saved_in_[i].empty()) {
+      branch.manifest->enter(ManifestState::stalled);
+      resumed_[i] = std::make_unique<Transaction>(*branch.target, *branch.manifest, *branch.contents.header,
+                                                  saved_in_[i]);
+      return resumed_[i]->prepare_or_stall();
+    }
+    // All output is on the target, so any saved output is no longer needed.
+    if (const auto saved_in = find_saved_output(*branch.contents.header, request_.saved_in))
+      delete_saved_output(*saved_in, branch.manifest->id());
+    lost_[i] = check_staged_trees(*branch.target, *branch.manifest, request_.on_conflict);
+    return std::move(*branch.contents.changes);
+  }
+
+  void add_outputs(size_t i, std::vector<Output>& outputs) const {
+    if (resumed_[i]) {
+      resumed_[i]->visit_outputs([&](const Output& output) { outputs.push_back(output); });
+    } else {
+      add_logged_outputs(branches_[i], outputs);
+    }
+  }
+
+  std::vector<StoredBranch>& stored_;
+  const std::vector<Branch> branches_;
+  const CommitRequest& request_;
+  std::vector<Path> saved_in_;
+  std::vector<std::unique_ptr<Transaction>> resumed_;
+  std::vector<std::vector<Problem>> lost_;
+};
 
 }  // namespace
 
 CommitResult commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request) {
   const auto target = open_target_with_retries(options);
-  std::vector<Output> outputs = read_logged_outputs(*target, id);
-  auto [manifest, contents] = take_over_transaction(*target, id, request.takeover, request.saved_in);
+  StoredBranches transaction = find_branches(*target, id);
+  const std::optional<Error> obstacle = transaction.commit_obstacle();
+  if (obstacle && (request.takeover != Takeover::forced || transaction.state() != ManifestState::done))
+    throw Error(*obstacle);
+  take_over_transaction(transaction, request.takeover, request.saved_in);
+  if (obstacle) log::warning("{}; that target is left as it is", obstacle->what());
   try {
     // The recovery table says how far the transaction got. Where a recovery would hold it, this commits it.
-    switch (recovery_action(manifest->state())) {
-      case RecoveryAction::roll_back:
-      case RecoveryAction::keep: return commit_saved_output(*target, *manifest, contents, request);
-      case RecoveryAction::finish_commit:
-        return {finish_commit(*target, *manifest, *contents.plan), std::move(outputs)};
-      case RecoveryAction::undo_and_hold: undo_commit(*target, *manifest, *contents.plan); break;
-      case RecoveryAction::unlock_and_hold: break;
+    const RecoveryAction action = recovery_action(transaction.state());
+    if (action == RecoveryAction::finish_commit) {
+      std::vector<Output> outputs = read_logged_outputs(transaction);
+      return {finish_commit(transaction.branches()), std::move(outputs)};
     }
-    return {commit_logged_changes(*target, *manifest, contents, request), std::move(outputs)};
-  } catch (const std::exception& error) {
-    if (manifest->owner()) {
-      log_if_conflict(*manifest, error);
-      release_ownership(*manifest);
-    }
+    if (action == RecoveryAction::undo_and_hold) undo_commit(transaction.branches());
+    return WaitingCommit(transaction, request).run();
+  } catch (const std::exception&) {
+    transaction.release();
     throw;
   }
 }

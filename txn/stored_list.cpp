@@ -17,38 +17,77 @@
 namespace canny {
 namespace {
 
-// If the manifest is damaged, this function fills in what the manifest's name says and then throws.
-void fill_from_manifest(OpenTarget& target, StoredTransaction& stored) {
-  const ManifestReading reading = read_manifest(target, stored.id, WithOutputs::no);
-  if (reading.manifest) {
-    stored.has_manifest = true;
-    stored.is_undo_incomplete = reading.manifest->is_undo_incomplete();
-    stored.state = reading.manifest->state();
-    stored.owner = reading.manifest->owner();
-    stored.liveness = reading.manifest->liveness();
+void fill_from_name(const Manifest& manifest, StoredTransaction& stored) {
+  stored.has_manifest = true;
+  stored.is_undo_incomplete = manifest.is_undo_incomplete();
+  stored.state = manifest.state();
+  stored.owner = manifest.owner();
+  stored.liveness = manifest.liveness();
+}
+
+// Of the owners of the branches, the transaction shows the one that is most likely to be working.
+void add_owner(const StoredBranch& branch, StoredTransaction& stored) {
+  const std::optional<Owner> owner = branch.manifest->owner();
+  if (!owner || stored.liveness == Liveness::alive) return;
+  Liveness liveness = branch.manifest->liveness();
+  if (liveness == Liveness::unknown && branch.has_owner_saved_output(std::nullopt)) liveness = Liveness::dead;
+  if (stored.owner && liveness == Liveness::dead) return;
+  stored.owner = owner;
+  stored.liveness = liveness;
+}
+
+void add_contents(const StoredBranch& branch, StoredTransaction& stored) {
+  const ManifestHeader& header = *branch.contents.header;
+  if (stored.host.empty()) {
+    stored.rescue = header.rescue;
+    stored.began = header.began;
+    stored.updated = header.began;
+    stored.job = header.job;
+    stored.host = header.host;
+    stored.scratch = header.scratch;
+    for (const TargetIdentity& target : header.branch.targets) stored.targets.emplace_back(target.path);
   }
-  if (reading.damage) throw Error(*reading.damage);
-  if (!reading.contents.header) return;
-  if (stored.liveness == Liveness::unknown &&
-      has_owner_saved_output(*reading.manifest, reading.contents, std::nullopt))
-    stored.liveness = Liveness::dead;
-  const ManifestHeader& header = *reading.contents.header;
-  if (is_stalled(stored.state, header)) stored.state = ManifestState::stalled;
-  stored.may_be_rescued_elsewhere = stored.state == ManifestState::open && !can_see_rescue(header);
-  stored.rescue = header.rescue;
-  stored.began = header.began;
-  stored.updated = std::max(header.began, reading.contents.progress.time);
-  stored.job = header.job;
-  stored.statistics = reading.contents.progress.statistics;
-  stored.host = header.host;
-  stored.scratch = header.scratch;
-  if (stored.state == ManifestState::stalled)
-    stored.saved_in = find_saved_output(header, std::nullopt).value_or(Path());
-  stored.reason = reading.contents.reason;
-  if (const std::optional<ConflictRecord>& conflict = reading.contents.conflict) {
+  // The caller may have found the branch in a directory that has moved.
+  if (!stored.targets.empty()) stored.targets.at(header.branch.index) = branch.target->options().path;
+  stored.may_be_rescued_elsewhere |= stored.state == ManifestState::open && !can_see_rescue(header);
+  stored.updated = std::max(stored.updated, branch.contents.progress.time);
+  stored.statistics.add_branch(branch.contents.progress.statistics);
+  if (stored.reason.empty()) stored.reason = branch.contents.reason;
+  if (const std::optional<ConflictRecord>& conflict = branch.contents.conflict) {
     stored.conflict = conflict->message;
     stored.remedy = conflict->remedy;
   }
+}
+
+// A commit needs the saved output of every branch that has not shipped.
+Path saved_output_of(const StoredBranches& transaction) {
+  Path first;
+  for (const StoredBranch& branch : transaction.found()) {
+    if (branch.state() == ManifestState::ready) continue;
+    const std::optional<ManifestHeader>& header = branch.contents.header;
+    const std::optional<Path> saved_in = header ? find_saved_output(*header, std::nullopt) : std::nullopt;
+    if (!saved_in) return {};
+    if (first.empty()) first = *saved_in;
+  }
+  return first;
+}
+
+// If the manifest is damaged, this function fills in what the manifest's name says and then throws.
+void fill_from_manifests(OpenTarget& target, FollowTargets follows, StoredTransaction& stored) {
+  ManifestReading reading = read_manifest(target, stored.id, WithOutputs::no);
+  if (reading.manifest && reading.damage) fill_from_name(*reading.manifest, stored);
+  const StoredBranches transaction(target, std::move(reading), follows);
+  if (transaction.size() == 0) return;
+  stored.has_manifest = true;
+  stored.is_undo_incomplete = transaction.is_undo_incomplete();
+  stored.state = transaction.state();
+  for (const StoredBranch& branch : transaction.found()) {
+    add_owner(branch, stored);
+    if (branch.contents.header) add_contents(branch, stored);
+  }
+  if (stored.state == ManifestState::stalled) stored.saved_in = saved_output_of(transaction);
+  stored.recovery_obstacle = transaction.recovery_obstacle();
+  stored.commit_obstacle = transaction.commit_obstacle();
 }
 
 }  // namespace
@@ -68,14 +107,8 @@ Error lost_manifest_error(const OpenTarget& target, std::string_view id, const s
                       manifest_directory_name(id), lock_name)};
 }
 
-bool has_owner_saved_output(const Manifest& manifest, const ManifestContents& contents,
-                            const std::optional<Path>& hint) {
-  if (!manifest.owner() || !contents.header) return false;
-  const std::optional<Path> saved_in = find_saved_output(*contents.header, hint);
-  return saved_in && has_stopped_shipping(*manifest.owner(), *saved_in, manifest.id());
-}
-
-std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, const std::string& entry) {
+std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, const std::string& entry,
+                                                         FollowTargets follows) {
   std::optional<Attributes> attributes;
   retry_transient(target.options(), [&] { attributes = target.root().at(entry).find(); });
   const std::string id(*transaction_id_of(entry));
@@ -93,7 +126,7 @@ std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, con
   stored.began = attributes->changed;
   stored.updated = attributes->changed;
   try {
-    fill_from_manifest(target, stored);
+    fill_from_manifests(target, follows, stored);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::bad_data) throw;
     stored.damage = error.what();
@@ -101,7 +134,7 @@ std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, con
   return stored;
 }
 
-std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target) {
+std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target, FollowTargets follows) {
   std::vector<DirectoryItem> items;
   retry_transient(target.options(), [&] { items = target.root().list(); });
   const bool is_locked = std::ranges::count(items, lock_name, &DirectoryItem::name) > 0;
@@ -110,8 +143,8 @@ std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target) {
     return !id || is_slot_of(item.name, *id);
   });
   std::vector<std::optional<StoredTransaction>> found(items.size());
-  target.pool().for_each(items.size(),
-                         [&](size_t i) { found[i] = read_stored_transaction(target, items[i].name); });
+  target.pool().for_each(
+      items.size(), [&](size_t i) { found[i] = read_stored_transaction(target, items[i].name, follows); });
   std::vector<StoredTransaction> all;
   for (auto& stored : found) {
     if (stored) all.push_back(std::move(*stored));
@@ -129,20 +162,31 @@ std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target) {
   return all;
 }
 
-std::vector<Output> read_logged_outputs(OpenTarget& target, std::string_view id) {
-  const ManifestContents contents = read_usable_manifest(target, id, WithOutputs::yes).contents;
+void add_logged_outputs(const Branch& branch, std::vector<Output>& outputs) {
+  const ManifestContents contents =
+      read_usable_manifest(branch.target, branch.manifest.id(), WithOutputs::yes).contents;
+  for (const auto& [path, record] : outputs_by_path(contents))
+    outputs.push_back(output_of(*record, branch.reported_path(path)));
+}
+
+std::vector<Output> read_logged_outputs(const StoredBranches& transaction) {
   std::vector<Output> outputs;
-  for (auto& [path, record] : outputs_by_path(contents))
-    outputs.push_back(output_of(*record, std::move(path)));
+  for (const Branch& branch : transaction.branches()) add_logged_outputs(branch, outputs);
   return outputs;
 }
 
-std::vector<StoredTransaction> list_transactions(const TargetOptions& options) {
-  return read_stored_transactions(*open_target_with_retries(options));
+std::vector<StoredTransaction> list_transactions(const TargetOptions& options, FollowTargets follows) {
+  return read_stored_transactions(*open_target_with_retries(options), follows);
 }
 
 std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id) {
-  return read_logged_outputs(*open_target_with_retries(options), id);
+  const auto target = open_target_with_retries(options);
+  return read_logged_outputs(find_branches(*target, id));
+}
+
+Path saved_directory_of_branch(const Path& saved_in, std::string_view id, size_t branch) {
+  const Path directory = directory_of_branch(saved_in, static_cast<uint32_t>(branch));
+  return holds_snapshot(directory, id) ? directory : Path();
 }
 
 bool is_saved_in(const Path& directory, std::string_view id) { return holds_snapshot(directory, id); }

@@ -22,10 +22,10 @@ std::optional<Recovery::Result> reason_to_skip(const StoredTransaction& stored, 
 
 // Finishing a commit deletes the manifest, so the outputs must be read before. The recovery continues even if
 // they cannot be read.
-std::vector<Output> outputs_if_publishing(OpenTarget& target, const Manifest& manifest) {
+std::vector<Output> outputs_if_publishing(const StoredBranches& transaction) {
   try {
-    if (is_half_published(manifest.state()) || manifest.state() == ManifestState::done)
-      return read_logged_outputs(target, manifest.id());
+    if (recovery_action(transaction.state()) == RecoveryAction::finish_commit)
+      return read_logged_outputs(transaction);
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }
@@ -40,10 +40,14 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
       clean_up_without_manifest(target, stored.id);
       return {stored, stored.state == ManifestState::done ? Result::committed : Result::cleaned};
     }
-    const std::unique_ptr<Manifest> manifest =
-        take_over_transaction(target, stored.id, takeover, std::nullopt).manifest;
-    std::vector<Output> outputs = outputs_if_publishing(target, *manifest);
-    const TransactionStatus status = recover_dead_transaction(target, *manifest);
+    StoredBranches transaction = find_branches(target, stored.id);
+    if (std::optional<Error> obstacle = transaction.recovery_obstacle())
+      return {stored, Result::failed, std::move(obstacle)};
+    take_over_transaction(transaction, takeover, std::nullopt);
+    std::vector<Output> outputs = outputs_if_publishing(transaction);
+    const TransactionStatus status = recover_dead_transaction(transaction);
+    if (status == TransactionStatus::committed || status == TransactionStatus::rolled_back)
+      clean_up_missing_branches(transaction, target.options(), stored.id);
     if (status == TransactionStatus::committed) return {stored, Result::committed, {}, std::move(outputs)};
     return {stored, status == TransactionStatus::rolled_back ? Result::rolled_back : Result::held};
   } catch (const Error& error) {
@@ -57,7 +61,7 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
 std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover) {
   const auto target = open_target_with_retries(options);
   std::vector<Recovery> recoveries;
-  for (const StoredTransaction& stored : read_stored_transactions(*target)) {
+  for (const StoredTransaction& stored : read_stored_transactions(*target, FollowTargets::yes)) {
     if (options.cancelled()) throw Cancelled();
     recoveries.push_back(recover_one(*target, stored, takeover));
   }
@@ -69,6 +73,7 @@ Recovery predict_recovery(const StoredTransaction& stored, Takeover takeover) {
   if (stored.is_mine && !stored.damage.empty())
     return {stored, Result::failed, Error(ErrorKind::bad_data, stored.damage)};
   if (const std::optional<Result> reason = reason_to_skip(stored, takeover)) return {stored, *reason};
+  if (stored.recovery_obstacle) return {stored, Result::failed, stored.recovery_obstacle};
   if (stored.state == ManifestState::dropped && !stored.has_manifest) return {stored, Result::cleaned};
   switch (recovery_action(stored.state)) {
     case RecoveryAction::roll_back: return {stored, Result::rolled_back};

@@ -6,11 +6,11 @@
 #include <exception>
 
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/exec/tree_walk.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/recovery.hpp"
-#include "txn/publish/rollback.hpp"
 #include "txn/publish/saved_output.hpp"
 #include "txn/publish/trash.hpp"
 #include "txn/publish/undo_commit.hpp"
@@ -75,36 +75,61 @@ void clean_up_without_manifest(OpenTarget& target, std::string_view id) {
   }
 }
 
+void clean_up_missing_branches(const StoredBranches& transaction, const TargetOptions& options,
+                               std::string_view id) {
+  for (const MissingBranch& branch : transaction.missing()) {
+    TargetOptions other = options;
+    other.path = branch.path;
+    try {
+      if (branch.is_in_reach)
+        ignore_missing([&] { clean_up_without_manifest(*open_target_with_retries(other), id); });
+    } catch (const Error& error) {
+      log::warning("{}", error.what());
+    }
+  }
+}
+
 void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
                const std::optional<Path>& saved_in) {
   const auto target = open_target_with_retries(options);
   if (!Manifest::find(*target, id)) {
-    const auto stored = read_stored_transaction(*target, manifest_directory_name(id));
+    const auto stored = read_stored_transaction(*target, manifest_directory_name(id), FollowTargets::no);
     if ((stored && stored->is_mine) || has_orphaned_lock(*target, id)) {
       clean_up_without_manifest(*target, id);
       return;
     }
   }
-  const auto [manifest, contents] = take_over_transaction(*target, id, takeover, saved_in);
+  StoredBranches transaction = find_branches(*target, id);
+  const std::optional<Error> obstacle = transaction.recovery_obstacle();
+  if (obstacle && takeover != Takeover::forced) throw Error(*obstacle);
+  take_over_transaction(transaction, takeover, saved_in);
   try {
-    if (manifest->state() == ManifestState::done) {
+    if (transaction.state() == ManifestState::done) {
       throw Error(ErrorKind::usage, fmt::format("transaction {} is already committed", id),
                   "canny recover clears away what it left");
     }
     // The user has asked for the old state, so even a commit that a recovery would finish is undone.
-    const RecoveryAction action = recovery_action(manifest->state());
-    if (action == RecoveryAction::finish_commit || action == RecoveryAction::undo_and_hold) {
-      require_undoable(*target, *manifest, *contents.plan);
-      undo_commit(*target, *manifest, *contents.plan);
-    }
-    drop_transaction(*target, *manifest, contents);
+    const std::vector<Branch> branches = transaction.branches();
+    for_each_branch(branches, [&](size_t i) {
+      if (const Branch& branch = branches[i]; branch.plan != nullptr)
+        require_undoable(branch.target, branch.manifest, *branch.plan);
+    });
+    undo_and_drop(transaction);
   } catch (const std::exception&) {
-    release_ownership(*manifest);
+    transaction.release();
     throw;
   }
-  if (!contents.header) return;
-  if (const auto saved_output = find_saved_output(*contents.header, saved_in))
-    delete_saved_output(*saved_output, id);
+  if (obstacle) log::warning("{}; that target is left as it is", obstacle->what());
+  clean_up_missing_branches(transaction, options, id);
+  for (const StoredBranch& branch : transaction.found()) {
+    if (!branch.contents.header) continue;
+    if (const auto saved_output = find_saved_output(*branch.contents.header, saved_in))
+      delete_saved_output(*saved_output, id);
+  }
+  for (const MissingBranch& branch : transaction.missing()) {
+    if (const auto saved_output = transaction.saved_output_of(branch, saved_in))
+      delete_saved_output(*saved_output, id);
+  }
 }
 
 // A transaction that still has its snapshot has not begun to publish, so no slot holds an old version.

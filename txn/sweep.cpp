@@ -34,10 +34,10 @@ namespace {
 namespace fs = boost::filesystem;
 using Outcome = SweepResult::Outcome;
 
-// Accepts `canny-<id>`, and `canny-<id>-<part>` of a job's other nodes. An id begins with a letter, which
-// keeps out a user's own name such as canny-202401011200.
+// Accepts `canny-<id>`, the names of further branches, and `canny-<id>-<part>` of a job's other nodes. An id
+// begins with a letter, which keeps out a user's own name such as canny-202401011200.
 bool is_scratch_directory_name(const std::string& name) {
-  const std::string hidden = '.' + name;
+  const std::string hidden = '.' + scratch_name_of_branch(name, 0);
   const std::optional<std::string_view> id = transaction_id_of(hidden);
   return id && id->front() >= 'a' && hidden != trash_name(*id);
 }
@@ -208,7 +208,7 @@ SweepResult sweep_scratch_directory(const Path& path, const SweepOptions& option
 }
 
 void discard_dead_scratch(const Path& path) {
-  if (!transaction_id_of('.' + path.filename().native())) return;
+  if (!transaction_id_of('.' + scratch_name_of_branch(path.filename().native(), 0))) return;
   const activity::CallRoleScope local(activity::CallRole::local);
   try {
     sweep(Directory::open(Storage::real(), path.parent_path()), path, {}, Liveness::dead);

@@ -1,9 +1,9 @@
-// The life cycle of a Transaction: its start, and its end by commit, hold or rollback.
+// How a Transaction starts, what it reports while it runs, and the prepare phase of its commit.
 #include "txn/transaction.hpp"
 
-#include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -14,13 +14,10 @@
 #include "txn/exec/open_target.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
-#include "txn/publish/commit.hpp"
+#include "txn/publish/branch.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/new_target.hpp"
-#include "txn/publish/recovery.hpp"
-#include "txn/publish/rollback.hpp"
 #include "txn/publish/saved_output.hpp"
-#include "txn/publish/target_location.hpp"
 #include "txn/scratch/local_directory.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/shared/shared_directory.hpp"
@@ -34,24 +31,12 @@
 #include "txn/tree/tree_context.hpp"
 
 namespace canny {
-namespace {
-
-// Freezes the tree, so that the answer stays true.
-bool has_no_changes(ChangeTree& tree, const ManifestWriter& manifest_writer) {
-  TreeLock lock(tree);
-  tree.freeze(lock);
-  bool has_touched_entries = false;
-  tree.inspect_touched([&](const Inode& inode) { has_touched_entries |= inode.id != root_inode; });
-  return tree.change_count == 0 && !has_touched_entries && tree.direct_changes.paths().empty() &&
-         manifest_writer.directories().empty() && !manifest_writer.is_ownership_in_doubt();
-}
-
-}  // namespace
 
 Transaction::Transaction(TransactionOptions options)
     : options_(std::move(options)), header_(std::make_unique<ManifestHeader>(make_header(options_.id, {}))) {
-  scratch_ = std::make_unique<Scratch>(options_.scratch / ("canny-" + header_->id), options_.scratch_limit,
-                                       Scratch::Start::create);
+  scratch_ = std::make_unique<Scratch>(
+      directory_of_branch(options_.scratch / ("canny-" + header_->id), options_.branch.index),
+      options_.scratch_limit, Scratch::Start::create);
   header_->scratch = scratch_->path().native();
   if (options_.has_local_directory) local_directory_ = std::make_unique<LocalDirectory>(*scratch_);
   // Another transaction's rollback may remove the target while it is empty. Likewise, a recovery may remove
@@ -110,15 +95,17 @@ ManifestHeader Transaction::make_header(const std::string& id, const Path& scrat
   ManifestHeader header{id.empty() ? new_transaction_id() : id, Timestamp::now(), options_.job,
                         Owner::this_process().host, scratch.native()};
   header.has_shared_directory = options_.has_shared_directory;
+  header.branch = options_.branch;
   if (options_.rescue) {
-    header.rescue = (*options_.rescue / ("canny-" + header.id)).native();
+    header.rescue =
+        directory_of_branch(*options_.rescue / ("canny-" + header.id), header.branch.index).native();
     header.rescue_parent_inode_number = rescue_parent_inode_number(header.rescue);
   }
   return header;
 }
 
 void Transaction::open_target_and_manifest() {
-  header_->created_levels = make_target(options_.target, options_.umask);
+  header_->created_levels = std::max(options_.created_levels, make_target(options_.target, options_.umask));
   retry_transient(options_.target, [&] { own_target_ = std::make_unique<OpenTarget>(options_.target); });
   target_ = own_target_.get();
   try {
@@ -176,11 +163,12 @@ Statistics Transaction::statistics() const {
 
 void Transaction::visit_outputs(const OutputVisitor& visit) const {
   const TreeLock lock(context_->tree);
+  const OutputVisitor report = with_reported_paths(visit);
   if (has_unseeded_shared_directory()) {
-    for (const Output& output : shared_directory_->outputs()) visit(output);
+    for (const Output& output : shared_directory_->outputs()) report(output);
     return;
   }
-  manifest_writer_->visit_outputs(visit);
+  manifest_writer_->visit_outputs(report);
 }
 
 std::vector<std::string> Transaction::direct_changes() const {
@@ -233,126 +221,14 @@ Plan Transaction::prepare(PrepareFor purpose) {
   return changes;
 }
 
-void Transaction::require_certain_ownership() const {
-  if (!manifest_writer_->is_ownership_in_doubt()) return;
-  throw Error(
-      ErrorKind::busy, fmt::format("the manifest of transaction {} was deleted while it ran", header_->id),
-      "that may have been a `canny rollback --force`, so the output is published only if you commit it");
+std::vector<Branch> Transaction::branches_of(All all) {
+  std::vector<Branch> branches;
+  for (Transaction* transaction : all) branches.push_back({*transaction->target_, *transaction->manifest_});
+  return branches;
 }
 
-TransactionStatus Transaction::status_from_manifest() const {
-  const ManifestState state = manifest_->state();
-  if (state == ManifestState::open || state == ManifestState::stalled || state == ManifestState::dropped)
-    return TransactionStatus::open;
-  if (state == ManifestState::ready) return TransactionStatus::held;
-  return is_half_published(state) ? TransactionStatus::half_published : TransactionStatus::committed;
-}
-
-void Transaction::update_status_after_failure() {
-  const bool is_ours = manifest_->presence() == ManifestPresence::present ||
-                       manifest_->presence() == ManifestPresence::deleted;
-  status_ = is_ours ? status_from_manifest() : TransactionStatus::taken_over;
-}
-
-// Until the last survey, the tree may lack files that the job has written.
-bool Transaction::awaits_survey() const {
-  if (shared_directory_) return shared_directory_->state() == SharedDirectory::State::seeded;
-  return local_directory_ && !local_directory_->is_surveyed();
-}
-
-bool Transaction::has_unseeded_shared_directory() const {
-  return shared_directory_ && shared_directory_->state() == SharedDirectory::State::unseeded;
-}
-
-// Returns false if the transaction needs a whole commit.
-bool Transaction::try_to_commit_nothing() {
-  // After a crash in the state `dropped`, recovery would remove a target that this transaction has created.
-  if (journal_ || shared_directory_ || header_->created_levels > 0) return false;
-  if (awaits_survey()) return false;
-  if (!has_no_changes(context_->tree, *manifest_writer_) || !try_to_drop_empty(*target_, *manifest_))
-    return false;
-  stop_shipping();
-  status_ = TransactionStatus::committed;
-  try {
-    manifest_->destroy();
-  } catch (const std::exception&) {
-    release_ownership(*manifest_);
-    throw;
-  }
-  scratch_->remove_if_empty();
-  return true;
-}
-
-CommitReport Transaction::commit(OnConflict on_conflict) {
-  if (try_to_commit_nothing()) return {};
-  bool is_prepared = false;
-  try {
-    CommitReport report = run_commit(*target_, *manifest_, on_conflict, [&] {
-      Plan changes = prepare_or_stall();
-      is_prepared = true;
-      require_certain_ownership();
-      return changes;
-    });
-    status_ = TransactionStatus::committed;
-    scratch_->remove_if_empty();  // Scratch may be inside a directory that `cp --move` is about to remove.
-    return report;
-  } catch (const std::exception& error) {
-    // prepare_or_stall() has already handled its own failures.
-    if (is_prepared) {
-      log_if_conflict(*manifest_, error);
-      keep_after_failed_commit();
-    }
-    throw;
-  }
-}
-
-// The caller must be in the handler of the commit's exception, as stall() requires.
-void Transaction::keep_after_failed_commit() {
-  update_status_after_failure();
-  release_ownership(*manifest_);
-  // A transaction without a manifest cannot be held. But its output can still be exported from a snapshot.
-  if (manifest_->presence() == ManifestPresence::deleted && status_ == TransactionStatus::held) {
-    status_ = TransactionStatus::open;
-    stall();
-  }
-}
-
-// A job that is past its time limit may be killed before all of its output has shipped. Recovery would roll
-// back an `open` transaction, but it keeps a `stalled` one.
-void Transaction::keep_if_killed() {
-  try {
-    if (options_.writer == WriterKind::job && manifest_->state() != ManifestState::stalled)
-      manifest_->enter(ManifestState::stalled);
-  } catch (const Error& error) {
-    log::debug("{}", error.what());
-  }
-}
-
-void Transaction::hold() {
-  keep_if_killed();
-  prepare_or_stall();
-  manifest_->release(ManifestState::ready);
-  require_target_not_moved(*target_, header_->id);
-}
-
-void Transaction::rollback() {
-  stop_shipping();
-  require_allowed_change(header_->id, manifest_->state(), ManifestState::dropped);
-  const TransactionStatus before = status_.exchange(TransactionStatus::rolled_back);
-  if (before == TransactionStatus::stalled && !saved_in().empty())
-    delete_saved_output(saved_in(), header_->id);
-  ManifestContents contents{.header = *header_};
-  {
-    const TreeLock lock(context_->tree);
-    contents.directories = manifest_writer_->directories();
-  }
-  try {
-    if (!is_target_deleted(*target_)) drop_transaction(*target_, *manifest_, contents);
-  } catch (const std::exception&) {
-    if (manifest_->state() != ManifestState::dropped) update_status_after_failure();
-    release_ownership(*manifest_);
-    throw;
-  }
+OutputVisitor Transaction::with_reported_paths(const OutputVisitor& visit) const {
+  return Branch{*target_, *manifest_}.with_reported_paths(visit);
 }
 
 }  // namespace canny

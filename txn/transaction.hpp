@@ -1,13 +1,16 @@
-// A transaction, as seen by the process that writes it. doc/architecture.md describes its components.
+// A transaction on one target, as seen by the process that writes it. doc/architecture.md describes its
+// components. It may also be one branch of a MultiTargetTransaction.
 //
-// The class is implemented in four files: transaction.cpp (start, commit, hold and rollback),
-// transaction_stall.cpp, transaction_checkpoint.cpp and transaction_multinode.cpp.
+// The class is implemented in five files: transaction.cpp (start and prepare phase), transaction_end.cpp
+// (commit, hold and rollback), transaction_stall.cpp, transaction_checkpoint.cpp and
+// transaction_multinode.cpp.
 #pragma once
 
 #include <atomic>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,6 +33,7 @@ class SharedDirectory;
 class Shipper;
 class SnapshotJournal;
 struct BaseSnapshot;
+struct Branch;
 struct BaseVersion;
 struct ManifestHeader;
 struct MergeReport;
@@ -65,7 +69,7 @@ class Transaction : Immovable {
   // unshipped output. Until then it returns null.
   [[nodiscard]] std::exception_ptr cause_of_stall() const;
   // Calls `visit` for each output that has shipped so far, in no particular order. This still works after the
-  // commit.
+  // commit. In any branch but the first, the paths are absolute.
   void visit_outputs(const OutputVisitor& visit) const;
 
   // Returns the paths on the target that the writer has changed through direct files, in byte order. No
@@ -95,6 +99,19 @@ class Transaction : Immovable {
   // called for each published output. If this throws and status() is still `open`, nothing was published and
   // the job can continue.
   CommitReport checkpoint(const OutputVisitor& visit = {});
+
+  // These do the same for all branches of a transaction, which must be in the order of their targets.
+  using All = std::span<Transaction* const>;
+  static CommitReport commit(All all, OnConflict on_conflict);
+  static void hold(All all);
+  static void rollback(All all);
+  static CommitReport checkpoint(All all, const OutputVisitor& visit);
+
+  // This is the first step of commit(). It ships and syncs the remaining output, and returns the changes. On
+  // return the status is `held`, and this process still owns the manifest.
+  Plan prepare_or_stall();
+  // Call this in the handler of the exception, if the commit fails in that step or a later one.
+  void keep_after_failed_commit();
 
   enum class UnshippedOutput { save, drop };
   // Stops using a target that hangs. Any thread may call this, even while another is inside commit(). It
@@ -127,16 +144,18 @@ class Transaction : Immovable {
   void start_shipping();
   void stop_shipping();
   Plan prepare(PrepareFor purpose);
+  [[nodiscard]] static std::vector<Branch> branches_of(All all);
+  [[nodiscard]] OutputVisitor with_reported_paths(const OutputVisitor& visit) const;
+
+  // These are in transaction_end.cpp.
   void require_certain_ownership() const;
   [[nodiscard]] TransactionStatus status_from_manifest() const;
   void update_status_after_failure();
   [[nodiscard]] bool awaits_survey() const;
   [[nodiscard]] bool has_unseeded_shared_directory() const;
   bool try_to_commit_nothing();
-  void keep_after_failed_commit();
 
   // These are in transaction_stall.cpp.
-  Plan prepare_or_stall();
   void stall();
   void save_unshipped_output(TreeLock& lock) REQUIRES(tree_mutex);
   void sync_staged_directories();
@@ -145,7 +164,10 @@ class Transaction : Immovable {
 
   // These are in transaction_checkpoint.cpp.
   void continue_after_checkpoint(std::unique_ptr<Manifest>& next, const OutputVisitor& visit);
-  void continue_after_failed_checkpoint(Manifest& unused);
+  static std::vector<std::unique_ptr<Manifest>> create_next_manifests(All all);
+  static void continue_after_failed_checkpoint(All all);
+  bool try_to_reopen();
+  void resume_writers();
 
   TransactionOptions options_;
   std::unique_ptr<ManifestHeader> header_;  // A checkpoint changes the header while it holds the tree's lock.

@@ -1,11 +1,17 @@
 // How a Transaction commits its output so far, and then continues with a new id and a new manifest.
+#include <algorithm>
+#include <array>
+#include <boost/range/adaptor/reversed.hpp>
+#include <boost/range/iterator_range.hpp>
 #include <exception>
 #include <memory>
+#include <vector>
 
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/publish/commit.hpp"
-#include "txn/publish/recovery.hpp"
+#include "txn/publish/stored_branches.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/ship/manifest_writer.hpp"
 #include "txn/ship/shipper.hpp"
@@ -14,31 +20,67 @@
 #include "txn/tree/tree_context.hpp"
 
 namespace canny {
+namespace {
+
+void destroy_unused(const std::vector<std::unique_ptr<Manifest>>& manifests) {
+  for (const auto& manifest : boost::adaptors::reverse(manifests)) {
+    try {
+      manifest->destroy();
+    } catch (const Error& error) {
+      log::warning("{}", error.what());
+    }
+  }
+}
+
+}  // namespace
 
 CommitReport Transaction::checkpoint(const OutputVisitor& visit) {
-  // The next manifest is created first, so that nothing can keep the job from continuing once the commit has
-  // succeeded.
-  ManifestHeader header = make_header({}, scratch_->path());
-  header.started = header_->started;
-  auto next = std::make_unique<Manifest>(*target_, header);
+  return checkpoint(std::array{this}, visit);
+}
+
+CommitReport Transaction::checkpoint(All all, const OutputVisitor& visit) {
+  const std::vector<Branch> branches = branches_of(all);
+  // The next manifests are created first, so that nothing can keep the job from continuing once the commit
+  // has succeeded.
+  std::vector<std::unique_ptr<Manifest>> next = create_next_manifests(all);
 
   CommitReport report;
   bool is_prepared = false;
   try {
-    report = run_commit(*target_, *manifest_, OnConflict::fail, [&] {
-      Plan changes = prepare(PrepareFor::checkpoint);
+    report = run_commit(branches, OnConflict::fail, [&] {
+      std::vector<Plan> changes(all.size());
+      for_each_branch(branches, [&](size_t i) { changes[i] = all[i]->prepare(PrepareFor::checkpoint); });
       is_prepared = true;
-      require_certain_ownership();
+      for (const Transaction* transaction : all) transaction->require_certain_ownership();
       return changes;
     });
-    status_ = TransactionStatus::committed;
+    for (Transaction* transaction : all) transaction->status_ = TransactionStatus::committed;
   } catch (const std::exception&) {
-    if (is_prepared) update_status_after_failure();
-    continue_after_failed_checkpoint(*next);
+    for (Transaction* transaction : all) {
+      if (is_prepared) transaction->update_status_after_failure();
+    }
+    destroy_unused(next);
+    continue_after_failed_checkpoint(all);
     throw;
   }
-  continue_after_checkpoint(next, visit);
+  for (size_t i = 0; i < all.size(); ++i) all[i]->continue_after_checkpoint(next[i], visit);
   return report;
+}
+
+std::vector<std::unique_ptr<Manifest>> Transaction::create_next_manifests(All all) {
+  const std::string id = new_transaction_id();
+  std::vector<std::unique_ptr<Manifest>> next;
+  try {
+    for (const Transaction* transaction : all) {
+      ManifestHeader header = transaction->make_header(id, transaction->scratch_->path());
+      header.started = transaction->header_->started;
+      next.push_back(std::make_unique<Manifest>(*transaction->target_, header));
+    }
+  } catch (const std::exception&) {
+    destroy_unused(next);
+    throw;
+  }
+  return next;
 }
 
 // On return, `next` holds the previous manifest. That object has to outlive the previous ManifestWriter,
@@ -47,7 +89,7 @@ void Transaction::continue_after_checkpoint(std::unique_ptr<Manifest>& next, con
   {
     TreeLock lock(context_->tree);
     shipper_->stop(lock);
-    if (visit) manifest_writer_->visit_outputs(visit);
+    if (visit) manifest_writer_->visit_outputs(with_reported_paths(visit));
     rebase(*context_, lock);
     context_->tree.direct_changes.note_checkpoint();
     *header_ = next->header();
@@ -60,26 +102,41 @@ void Transaction::continue_after_checkpoint(std::unique_ptr<Manifest>& next, con
   context_->tree.thaw();
 }
 
-// The job can continue only if nothing was published and the manifest can return to the state `open`.
-void Transaction::continue_after_failed_checkpoint(Manifest& unused) {
-  try {
-    unused.destroy();
-  } catch (const Error& error) {
-    log::warning("{}", error.what());
-  }
-  try {
-    if (status_ == TransactionStatus::open || status_ == TransactionStatus::held) {
-      manifest_->enter(ManifestState::open);
-      status_ = TransactionStatus::open;
+// The job can continue only if nothing was published and every manifest can return to the state `open`. The
+// caller must be in the handler of the checkpoint's exception, as stall() requires.
+void Transaction::continue_after_failed_checkpoint(All all) {
+  const bool is_unpublished = std::ranges::all_of(all, [](const Transaction* transaction) {
+    return transaction->status_ == TransactionStatus::open || transaction->status_ == TransactionStatus::held;
+  });
+  const bool can_continue = is_unpublished && std::ranges::all_of(all, &Transaction::try_to_reopen);
+  for (Transaction* transaction : boost::make_iterator_range(all.rbegin(), all.rend())) {
+    if (can_continue) {
+      transaction->resume_writers();
+    } else if (transaction->manifest_->state() == ManifestState::open) {
+      // Recovery would roll back all branches because of this one.
+      transaction->status_ = TransactionStatus::open;
+      transaction->stall();
+    } else {
+      transaction->update_status_after_failure();
+      release_ownership(*transaction->manifest_);
+      transaction->stop_shipping();
     }
+  }
+}
+
+bool Transaction::try_to_reopen() {
+  const bool was_open = manifest_->state() == ManifestState::open;
+  try {
+    manifest_->enter(ManifestState::open);
+    return true;
   } catch (const Error& error) {
     log::warning("{}", error.what());
+    return was_open;
   }
-  if (status_ != TransactionStatus::open) {
-    release_ownership(*manifest_);
-    stop_shipping();
-    return;
-  }
+}
+
+void Transaction::resume_writers() {
+  status_ = TransactionStatus::open;
   // prepare() may have failed before or after it stopped the reporting.
   manifest_writer_->stop_reporting();
   manifest_writer_->start_reporting([this] { return statistics(); });

@@ -53,7 +53,7 @@ int run_cp(const Invocation& invocation) {
     WorkspaceSink sink(driver.workspace());
     copy.add_changes(sink);
   };
-  return run_tool_transaction(invocation, std::move(options), write_output, [&](CommitReport& report) {
+  return run_tool_transaction(invocation, {std::move(options)}, write_output, [&](CommitReport& report) {
     if (!moves) return;
     for (Problem& kept : remove_sources(copy.sources(), cancel_on_signals())) {
       report.leftovers.push_back(std::move(kept));

@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
@@ -9,6 +10,7 @@
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/export/export.hpp"
 
@@ -19,20 +21,22 @@ int export_transaction(const Invocation& invocation) {
   const FoundTransaction found = find_transaction(invocation, invocation.operands.at(0));
   if (!found.stored) throw not_on_target_error(found);
   TransactionOptions options = tool_options(invocation, resolve(invocation.operands.at(1)));
-  if (options.target.path == found.target.path) {
+  if (std::ranges::count(found.as_receipt().targets(), options.target.path) > 0) {
     throw Error(ErrorKind::usage,
-                fmt::format("{} is the transaction's own target", escape(found.target.path.string())),
+                fmt::format("{} is the transaction's own target", escape(options.target.path.string())),
                 "export it to another directory, or publish it with 'canny commit'");
   }
   options.job.labels[exported_job_label] = exported_job(found);
   options.job.labels[exported_id_label] = found.id;
   const Path directory = options.target.path;
-  return run_tool_transaction(invocation, std::move(options), [&](CliDriver& driver) {
+  return run_tool_transaction(invocation, {std::move(options)}, [&](CliDriver& driver) {
     const ExportDestination copy = prepare_refresh(found, directory, driver.workspace());
     const ExportReport report =
         found.kept_without_manifest
-            ? export_saved_output(found.target, found.id, *found.kept_without_manifest, copy)
+            ? export_saved_output(saved_branches_of(found), found.id, copy)
             : export_outputs(found.target, found.id, saved_in(invocation, found), copy);
+    for (const Problem& target : report.left_out)
+      log::warning("the export lacks the output for {}, which {}", escape(target.path), target.reason);
     driver.receipt().incomplete = report.incomplete;
     remember_export(report, driver.receipt());
   });
@@ -50,7 +54,8 @@ Command export_command() {
       .description =
           "Copies a transaction's output into DIR, which is made if it is missing, and changes nothing "
           "in the transaction. A file that was still being written or shipped gets '.incomplete' added "
-          "to its name.\n"
+          "to its name. With several targets, the output of each goes under that target's whole path in "
+          "DIR.\n"
           "A second export of the same job to DIR brings the copy up to date. An export replaces nothing "
           "else.",
       .operands = {"ID DIR", 2, 2},

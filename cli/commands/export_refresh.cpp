@@ -54,10 +54,13 @@ std::optional<InodeInfo> find(Workspace& workspace, const Path& path) {
 // Returns the paths that the transaction's outputs have in an export, and those of their directories. A
 // complete copy stays while the job rewrites the file.
 std::set<std::string> wanted_paths(const FoundTransaction& found) {
+  const Receipt receipt = found.as_receipt();
   std::set<std::string> paths;
   for (const Output& output : outputs_of(found)) {
     if (output.kind == OutputKind::removed) continue;
-    const Path path(output.path);
+    Path path(output.path);
+    if (!receipt.other_targets.empty())
+      path = export_directory_of(path.is_absolute() ? path : receipt.target / path);
     if (!output.complete)
       paths.insert((path.parent_path() / incomplete_name(path.filename().native())).native());
     for (Path above = path; !above.empty() && paths.insert(above.native()).second;)

@@ -55,7 +55,7 @@ int run_extract(const Invocation& invocation) {
     extraction.add_changes(dry_run, destination.below);
     return report_dry_run(invocation, destination.target, dry_run.outputs());
   }
-  return run_tool_transaction(invocation, std::move(options), [&](CliDriver& driver) {
+  return run_tool_transaction(invocation, {std::move(options)}, [&](CliDriver& driver) {
     driver.receipt().destination = destination.path();
     driver.show_progress([&] { return extraction.fraction(); });
     WorkspaceSink sink(driver.workspace());

@@ -76,7 +76,8 @@ std::string describe(const Recovery& recovery, const FoundTransaction& found, bo
     case Result::not_mine: return fmt::format("belongs to {}; left alone", user_of(recovery.transaction));
     case Result::failed: break;
   }
-  return "could not be recovered";
+  return recovery.transaction.recovery_obstacle ? "waits for another target; left alone"
+                                                : "could not be recovered";
 }
 
 void save_receipt(const Recovery& recovery, const FoundTransaction& found) {

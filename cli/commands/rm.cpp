@@ -52,7 +52,7 @@ int run_rm(const Invocation& invocation) {
   const TransactionOptions options = tool_options(invocation, plan.target);
   if (invocation.has("dry-run")) return report_dry_run(invocation, plan.target, plan.items);
   try {
-    return run_tool_transaction(invocation, options,
+    return run_tool_transaction(invocation, {options},
                                 [&](CliDriver& driver) { add_removals(plan, driver.workspace()); });
   } catch (const IoError& error) {
     // run_tool_transaction() throws only if the transaction cannot begin.

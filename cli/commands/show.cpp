@@ -45,7 +45,7 @@ void print_identity(const FoundTransaction& found, const Receipt& receipt) {
   const std::string waiting = reason_for_waiting(found);
   print_field("reason", waiting.empty() || receipt.error_report ? receipt.reason : waiting);
   print_field("error", receipt.error_report ? describe(*receipt.error_report) : "");
-  print_field("target", escape(found.target.path.string()));
+  for (const Path& target : receipt.targets()) print_field("target", escape(target.string()));
   print_field("kept in", escape(receipt.saved_in.string()));
   print_field("command", describe_command(receipt.job));
   print_field("directory", escape(receipt.job.directory));

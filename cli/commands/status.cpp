@@ -33,7 +33,7 @@ std::string job_column(const JobDescription& job) {
 Row row_of(const FoundTransaction& found) {
   const StoredTransaction& stored = *found.stored;
   const DisplayState display_state = display_state_of(stored);
-  const std::string target = escape(found.target.path.string());
+  const std::string target = name_targets(found.as_receipt());
   if (display_state == DisplayState::foreign || display_state == DisplayState::damaged) {
     return {found.id, stored.is_mine ? "damaged" : user_of(stored) + "'s", "-", "-", "-", "-", "-", "-", "-",
             target};
@@ -85,7 +85,7 @@ void print_recent(const std::vector<Receipt>& receipts) {
   for (const Receipt& receipt : receipts) {
     rows.push_back({receipt.id, name_of(receipt.outcome), job_column(receipt.job), format_time(receipt.began),
                     format_count(receipt.statistics.entries + receipt.statistics.removed),
-                    format_size(receipt.statistics.bytes), escape(receipt.target.string())});
+                    format_size(receipt.statistics.bytes), name_targets(receipt)});
   }
   print_line(format_table(rows, "llllrrl"));
 }

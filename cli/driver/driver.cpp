@@ -27,33 +27,40 @@ bool is_large_enough_for_tuning(const Statistics& statistics) {
 }
 
 // Without saved output, the receipt's next step is an export, which has only what had shipped.
-void add_kept_directory_to_reason(Receipt& receipt, const LocalDirectory* local) {
-  if (local == nullptr || !receipt.saved_in.empty() ||
+void add_kept_directory_to_reason(Receipt& receipt, const MultiTargetTransaction& transaction) {
+  if (!receipt.saved_in.empty() ||
       (receipt.outcome != TransactionStatus::stalled && receipt.outcome != TransactionStatus::open))
     return;
-  const std::string kept = local->describe_kept(receipt.host);
-  if (!kept.empty()) receipt.reason += (receipt.reason.empty() ? "" : "; ") + kept;
+  for (const Transaction* branch : transaction.branches()) {
+    const LocalDirectory* local = branch->local_directory();
+    const std::string kept = local != nullptr ? local->describe_kept(receipt.host) : "";
+    if (!kept.empty()) receipt.reason += (receipt.reason.empty() ? "" : "; ") + kept;
+  }
 }
 
 }  // namespace
 
-CliDriver::CliDriver(const Invocation& invocation, TransactionOptions options, PrivateNotes notes)
+CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOptions> options,
+                     PrivateNotes notes)
     : invocation_(invocation),
-      writer_(options.writer),
+      writer_(options.at(0).writer),
       store_(ReceiptStore::Mode::write),
-      file_system_(MountEntry::containing(options.target.path).key()),
-      best_workers_(store_.best_workers(file_system_)),
-      receipt_{.target = options.target.path,
-               .job = options.job,
-               .host = Owner::this_process().host,
-               .notes = std::move(notes)} {
-  review_earlier_transactions(options.target, options.job, store_);
-  sweep_own_scratch(options.scratch);
+      receipt_{.job = options.front().job, .host = Owner::this_process().host, .notes = std::move(notes)} {
+  review_earlier_transactions(options, store_);
+  sweep_own_scratch(options.front().scratch);
   if (writer_ == WriterKind::job && (invocation.has("json") || invocation.has("hold"))) relay_.emplace();
-  options.target.phase = &phase_;
-  options.target.workers.hint = best_workers_;
-  if (best_workers_ > 0) log::debug("{} workers were best on this file system last time", best_workers_);
-  transaction_ = std::make_unique<Transaction>(std::move(options));
+  std::vector<Path> paths;
+  for (TransactionOptions& branch : options) {
+    const std::string file_system = MountEntry::containing(branch.target.path).key();
+    const unsigned best_workers = store_.best_workers(file_system);
+    if (best_workers > 0) log::debug("{} workers were best on this file system last time", best_workers);
+    tunings_.push_back({file_system, best_workers});
+    branch.target.workers.hint = best_workers;
+    branch.target.phase = &phase_;
+    paths.push_back(branch.target.path);
+  }
+  receipt_.set_targets(paths);
+  transaction_ = std::make_unique<MultiTargetTransaction>(std::move(options));
   start_receipt();
   Watchdog::instance().set_handler({[this](const Error& cause, const std::string& job_end_reason) {
                                       return give_up(cause, job_end_reason);
@@ -82,7 +89,8 @@ void CliDriver::start_receipt() {
               .began = Timestamp::now(),
               .notes = receipt_.notes,
               .bypassed = bypassed_files(receipt_.job, receipt_.target, std::nullopt),
-              .follows_checkpoint = follows_checkpoint};
+              .follows_checkpoint = follows_checkpoint,
+              .other_targets = receipt_.other_targets};
   receipt_.is_indexed = store_.save(receipt_);
   update_receipt_snapshot();
 }
@@ -160,11 +168,14 @@ void CliDriver::end(const TransactionEnding& ending) {
 }
 
 void CliDriver::add_hint_if_target_unused() {
-  if (!transaction_->has_unused_new_target()) return;
+  const Transaction::All branches = transaction_->branches();
+  const auto unused = std::ranges::find_if(branches, &Transaction::has_unused_new_target);
+  if (unused == branches.end()) return;
+  const Path target = receipt_.targets().at(unused - branches.begin());
   receipt_.hint = fmt::format(
       "the job wrote nothing to {}, which canny had to make. Is that path mistyped? If the program insists "
       "on making or removing that directory itself, use its parent {} as the target",
-      escape(receipt_.target.native()), escape(receipt_.target.parent_path().native()));
+      escape(target.native()), escape(target.parent_path().native()));
 }
 
 void CliDriver::apply_disposition(Disposition disposition) {
@@ -197,13 +208,15 @@ void CliDriver::apply_disposition(Disposition disposition) {
 void CliDriver::update_receipt_after_end() {
   receipt_.outcome = transaction_->status();
   if (receipt_.outcome == TransactionStatus::stalled) receipt_.saved_in = transaction_->saved_in();
-  add_kept_directory_to_reason(receipt_, transaction_->local_directory());
+  add_kept_directory_to_reason(receipt_, *transaction_);
   if (receipt_.outcome == TransactionStatus::rolled_back) return;
   receipt_.statistics = transaction_->statistics();
-  const auto workers = static_cast<unsigned>(receipt_.statistics.workers);
-  if (invocation_.settings.workers == 0 && !receipt_.error_report &&
-      is_large_enough_for_tuning(receipt_.statistics) && workers != best_workers_) {
-    store_.save_best_workers(file_system_, workers);
+  if (invocation_.settings.workers != 0 || receipt_.error_report) return;
+  for (size_t i = 0; i < tunings_.size(); ++i) {
+    const Statistics statistics = transaction_->branch(i).statistics();
+    const auto workers = static_cast<unsigned>(statistics.workers);
+    if (is_large_enough_for_tuning(statistics) && workers != tunings_[i].best_workers)
+      store_.save_best_workers(tunings_[i].file_system, workers);
   }
 }
 
@@ -257,7 +270,7 @@ int CliDriver::give_up(const Error& cause, const std::string& job_end_reason) {
                                  shell_quote(receipt.target.string());
   }
   if (receipt.outcome == TransactionStatus::stalled) receipt.saved_in = transaction_->saved_in();
-  add_kept_directory_to_reason(receipt, transaction_->local_directory());
+  add_kept_directory_to_reason(receipt, *transaction_);
   receipt.statistics = transaction_->statistics();
   receipt.elapsed = std::chrono::seconds(Timestamp::now().seconds - receipt.began.seconds);
 
@@ -281,11 +294,11 @@ int CliDriver::roll_back_after_error(const std::exception& error) {
   return report();
 }
 
-int run_tool_transaction(const Invocation& invocation, TransactionOptions options,
+int run_tool_transaction(const Invocation& invocation, std::vector<TransactionOptions> options,
                          const std::function<void(CliDriver&)>& write_output,
                          const std::function<void(CommitReport&)>& after_commit) {
   const std::atomic<bool>& cancelled = cancel_on_signals();
-  options.target.cancel = &cancelled;
+  for (TransactionOptions& branch : options) branch.target.cancel = &cancelled;
   CliDriver driver(invocation, std::move(options));
   try {
     driver.show_progress([] { return std::nullopt; });

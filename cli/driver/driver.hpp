@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/arguments/command.hpp"
 #include "cli/receipts/receipt_store.hpp"
@@ -18,7 +19,7 @@
 #include "job/launch/stdout_relay.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/mutex.hpp"
-#include "txn/transaction.hpp"
+#include "txn/multi_target_transaction.hpp"
 
 namespace canny {
 
@@ -26,12 +27,13 @@ namespace canny {
 // the Watchdog's handler.
 class CliDriver final : public TransactionDriver {
  public:
-  // Tells the user about their held and dead transactions in the target, and then begins a new transaction.
-  CliDriver(const Invocation& invocation, TransactionOptions options, PrivateNotes notes = {});
+  // Tells the user about their held and dead transactions in the targets, and then begins a new transaction.
+  // `options` has one element for each target.
+  CliDriver(const Invocation& invocation, std::vector<TransactionOptions> options, PrivateNotes notes = {});
   ~CliDriver() override;
 
-  [[nodiscard]] Transaction& transaction() override { return *transaction_; }
-  [[nodiscard]] Workspace& workspace() { return transaction_->workspace(); }
+  [[nodiscard]] MultiTargetTransaction& whole() override { return *transaction_; }
+  [[nodiscard]] Workspace& workspace(size_t target = 0) { return transaction_->branch(target).workspace(); }
   [[nodiscard]] Receipt& receipt() { return receipt_; }
 
   // Shows progress from now on, and not only during end(). `fraction` says how much of the input has been
@@ -58,6 +60,11 @@ class CliDriver final : public TransactionDriver {
     Statistics statistics;
   };
 
+  struct Tuning {
+    std::string file_system;
+    unsigned best_workers = 0;  // This number was best last time.
+  };
+
   void start_receipt();
   void apply_disposition(Disposition disposition);
   int give_up(const Error& cause, const std::string& job_end_reason);
@@ -71,8 +78,7 @@ class CliDriver final : public TransactionDriver {
   const Invocation& invocation_;
   const WriterKind writer_;
   ReceiptStore store_;
-  std::string file_system_;
-  unsigned best_workers_;
+  std::vector<Tuning> tunings_;  // There is one for each target.
   Receipt receipt_;
   std::optional<JobEnd> job_end_;
 
@@ -84,7 +90,7 @@ class CliDriver final : public TransactionDriver {
   Receipt receipt_snapshot_ GUARDED_BY(snapshot_mutex_);
   std::optional<StdoutRelay> relay_;  // This is set if canny may print a result after a job's output.
   std::atomic<CommitPhase> phase_ = CommitPhase::shipping;
-  std::unique_ptr<Transaction> transaction_;
+  std::unique_ptr<MultiTargetTransaction> transaction_;
   std::unique_ptr<ProgressDisplay> progress_;
 };
 
@@ -94,7 +100,7 @@ class CliDriver final : public TransactionDriver {
 //
 // `after_commit` runs after a successful commit, and may add leftovers to the report. If there are any
 // leftovers, the exit status is that of an I/O failure.
-int run_tool_transaction(const Invocation& invocation, TransactionOptions options,
+int run_tool_transaction(const Invocation& invocation, std::vector<TransactionOptions> options,
                          const std::function<void(CliDriver&)>& write_output,
                          const std::function<void(CommitReport&)>& after_commit = {});
 

@@ -1,6 +1,8 @@
 #include "cli/driver/earlier_transactions.hpp"
 
 #include <unistd.h>
+#include <algorithm>
+#include <set>
 
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
@@ -23,14 +25,24 @@ bool is_earlier_attempt(const StoredTransaction& stored, const TargetOptions& ta
          stored.owner->run_id != target.run_id;
 }
 
-}  // namespace
+// The other targets of an unrelated transaction may hang, and must not hold up this one. But only all
+// branches together show whether an earlier attempt has left output that is worth keeping.
+std::vector<StoredTransaction> list_earlier(const TargetOptions& target, const JobDescription& job) {
+  std::vector<StoredTransaction> all = list_transactions(target, FollowTargets::no);
+  const bool needs_branches = std::ranges::any_of(all, [&](const StoredTransaction& stored) {
+    return !stored.targets.empty() && !slurm_job_of(job).empty() &&
+           slurm_job_of(stored.job) == slurm_job_of(job);
+  });
+  return needs_branches ? list_transactions(target) : all;
+}
 
-void review_earlier_transactions(const TargetOptions& target, const JobDescription& job,
-                                 const ReceiptStore& store) {
+void review_target(const TargetOptions& target, const JobDescription& job, const ReceiptStore& store,
+                   std::set<std::string>& seen) {
   try {
     size_t count = 0;
-    for (const StoredTransaction& stored : list_transactions(target)) {
+    for (const StoredTransaction& stored : list_earlier(target, job)) {
       const DisplayState display_state = display_state_of(stored);
+      if (!seen.insert(stored.id).second) continue;
       if (is_earlier_attempt(stored, target, job)) {
         roll_back_found(with_receipt(target, stored, store), Takeover::if_proven_dead);
         log::notice("rolled back {}, a dead earlier attempt of this job", stored.id);
@@ -46,6 +58,13 @@ void review_earlier_transactions(const TargetOptions& target, const JobDescripti
   } catch (const Error& error) {
     log::debug("cannot review the transactions in {}: {}", escape(target.path.string()), error.what());
   }
+}
+
+}  // namespace
+
+void review_earlier_transactions(const std::vector<TransactionOptions>& targets, const ReceiptStore& store) {
+  std::set<std::string> seen;
+  for (const TransactionOptions& options : targets) review_target(options.target, options.job, store, seen);
 }
 
 void sweep_own_scratch(const Path& scratch) {

@@ -27,7 +27,7 @@ class CliFrontEnd final : public JobFrontEnd {
 
   [[nodiscard]] std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,
                                                                      PrivateNotes notes) const override {
-    return std::make_unique<CliDriver>(invocation_, std::move(options), std::move(notes));
+    return std::make_unique<CliDriver>(invocation_, std::vector{std::move(options)}, std::move(notes));
   }
 
  private:

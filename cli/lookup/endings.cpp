@@ -14,6 +14,7 @@ std::optional<TransactionStatus> outcome_after_failure(const FoundTransaction& f
     const std::vector<StoredTransaction> all = transactions_in(found.target);
     const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
     if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
+    if (stored->commit_obstacle) return std::nullopt;
     const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run_id);
     if (!is_ours) return std::nullopt;
     if (stored->state == ManifestState::ready) return TransactionStatus::held;
@@ -80,7 +81,8 @@ Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vecto
 Receipt roll_back_found(const FoundTransaction& found, Takeover takeover,
                         const std::optional<Path>& saved_in) {
   if (found.kept_without_manifest) {
-    discard_saved_output(found.target, found.id, *found.kept_without_manifest);
+    for (const SavedBranch& branch : saved_branches_of(found))
+      discard_saved_output(branch.target, found.id, branch.saved_in);
   } else {
     roll_back(found.target, found.id, takeover, saved_in);
     if (found.is_empty_remnant() && found.as_receipt().outcome != TransactionStatus::rolled_back)

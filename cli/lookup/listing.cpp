@@ -1,5 +1,6 @@
 #include "cli/lookup/listing.hpp"
 
+#include <algorithm>
 #include <boost/filesystem/operations.hpp>
 #include <map>
 
@@ -22,8 +23,23 @@ constexpr std::chrono::seconds forget_missing_after = std::chrono::days(7);
 
 std::map<Path, Indexed> index_by_target(const ReceiptStore& store) {
   std::map<Path, Indexed> targets;
-  for (const Receipt& receipt : store.indexed()) targets[receipt.target][receipt.id] = receipt;
+  for (const Receipt& receipt : store.indexed()) {
+    for (const Path& target : receipt.targets()) targets[target][receipt.id] = receipt;
+  }
   return targets;
+}
+
+// A transaction with several targets is listed once, by a target that has its manifest.
+void add_once(TransactionListing& listing, FoundTransaction found) {
+  const auto listed = found.as_receipt().other_targets.empty()
+                          ? listing.found.end()
+                          : std::ranges::find(listing.found, found.id, &FoundTransaction::id);
+  if (listed == listing.found.end()) {
+    listing.found.push_back(std::move(found));
+  } else if (!listed->stored->has_manifest ||
+             (found.stored->has_manifest && found.target.path == found.as_receipt().target)) {
+    *listed = std::move(found);
+  }
 }
 
 void add(TransactionListing& listing, const TargetOptions& target, std::vector<StoredTransaction> present,
@@ -33,12 +49,12 @@ void add(TransactionListing& listing, const TargetOptions& target, std::vector<S
     FoundTransaction found{stored.id, target, std::move(stored)};
     if (const auto entry = indexed.extract(found.id)) found.receipt = entry.mapped();
     look_for_kept_output(found);
-    listing.found.push_back(std::move(found));
+    add_once(listing, std::move(found));
   }
   std::erase_if(indexed, [&](const auto& entry) {
     FoundTransaction found{entry.first, target, std::nullopt, entry.second};
     look_for_kept_output(found);
-    if (found.stored) listing.found.push_back(found);
+    if (found.stored) add_once(listing, found);
     return found.stored.has_value();
   });
 }
@@ -55,6 +71,7 @@ void add_indexed(TransactionListing& listing, const TargetOptions& target, Index
   }
   if (is_covered_by_job(target.path)) return;
   for (const auto& [id, missing] : indexed) {
+    if (missing.target != target.path) continue;
     if (Timestamp::now().seconds - missing.began.seconds > forget_missing_after.count()) store.forget(id);
   }
 }

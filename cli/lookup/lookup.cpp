@@ -25,24 +25,39 @@ namespace {
 
 Timestamp start_time_of(const FoundTransaction& found) { return found.as_receipt().began; }
 
+// One manifest leads to all branches of its transaction, so the other targets need not be listed.
+bool may_hold_more(const std::map<std::string, FoundTransaction>& matches, const Path& target) {
+  bool is_known = false;
+  for (const auto& [id, found] : matches) {
+    if (!found.receipt || std::ranges::count(found.receipt->targets(), target) == 0) continue;
+    if (!found.stored || !found.stored->has_manifest) return true;
+    is_known = true;
+  }
+  return !is_known;
+}
+
 std::vector<FoundTransaction> search(const Invocation& invocation, const std::string& name) {
   const std::optional<std::string> given = invocation.value("target");
   std::map<std::string, FoundTransaction> matches;
-  std::set<Path> targets;
-  if (given) targets.insert(resolve(*given));
+  std::vector<Path> targets;
+  if (given) targets.push_back(resolve(*given));
   for (Receipt& receipt : ReceiptStore(ReceiptStore::Mode::read).find_by_name(name)) {
-    if (given && !targets.contains(receipt.target)) continue;
-    targets.insert(receipt.target);
+    const std::vector<Path> own = receipt.targets();
+    if (given && std::ranges::count(own, targets.front()) == 0) continue;
+    targets.insert(targets.end(), own.begin(), own.end());
     const std::string id = receipt.id;
     matches[id] = {id, make_target(invocation.settings, receipt.target), std::nullopt, std::move(receipt)};
   }
-  if (targets.empty()) targets.insert(resolve("."));
+  if (targets.empty()) targets.push_back(resolve("."));
 
+  std::set<Path> searched;
   for (const Path& path : targets) {
+    if (!searched.insert(path).second || !may_hold_more(matches, path)) continue;
     const TargetOptions target = make_target(invocation.settings, path);
     for (StoredTransaction& stored : transactions_in(target)) {
       if (!matches_name(name, stored.id, slurm_job_of(stored.job))) continue;
       FoundTransaction& found = matches[stored.id];
+      if (found.stored && !stored.has_manifest) continue;
       found.id = stored.id;
       found.target = target;
       found.stored = std::move(stored);
@@ -100,6 +115,7 @@ Receipt FoundTransaction::as_receipt() const {
   Receipt result = receipt.value_or(Receipt{.id = id, .target = target.path});
   result.is_indexed = receipt.has_value();
   if (!stored || !stored->is_mine || !stored->damage.empty()) return result;
+  if (!stored->targets.empty()) result.set_targets(stored->targets);
   result.job = stored->job;
   result.host = stored->host;
   result.is_undo_incomplete = stored->is_undo_incomplete;
@@ -110,7 +126,7 @@ Receipt FoundTransaction::as_receipt() const {
       stored->state != ManifestState::stalled || result.outcome == TransactionStatus::stalled;
   if (!receipt) {
     result.began = stored->began;
-    result.bypassed = bypassed_files(stored->job, target.path, std::nullopt);
+    result.bypassed = bypassed_files(stored->job, result.target, std::nullopt);
   }
   if (result.reason.empty() && stored->reason != asked_to_hold) result.reason = stored->reason;
   return result;
@@ -118,6 +134,12 @@ Receipt FoundTransaction::as_receipt() const {
 
 Receipt FoundTransaction::as_waiting_receipt() const {
   Receipt result = as_receipt();
+  if (stored->commit_obstacle) {
+    result.outcome = TransactionStatus::held;
+    result.error_report = ErrorReport::from(*stored->commit_obstacle);
+    if (!stored->recovery_obstacle) result.error_report->remedy = ConflictRemedy::none;
+    return result;
+  }
   if (stored->state == ManifestState::stalled) {
     result.outcome = TransactionStatus::stalled;
     if (!is_saved_in(result.saved_in, id) && !stored->saved_in.empty()) result.saved_in = stored->saved_in;
@@ -160,6 +182,20 @@ void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& fr
                   .host = receipt.host,
                   .scratch = saved_in,
                   .saved_in = saved_in};
+}
+
+std::vector<SavedBranch> saved_branches_of(const FoundTransaction& found) {
+  const std::vector<Path> targets = found.as_receipt().targets();
+  if (targets.size() == 1) return {{found.target, found.kept_without_manifest.value()}};
+  std::vector<SavedBranch> branches;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    SavedBranch branch{found.target,
+                       saved_directory_of_branch(found.kept_without_manifest.value(), found.id, i),
+                       export_directory_of(targets[i])};
+    branch.target.path = targets[i];
+    if (!branch.saved_in.empty()) branches.push_back(std::move(branch));
+  }
+  return branches;
 }
 
 std::vector<StoredTransaction> transactions_in(const TargetOptions& target) {

@@ -8,6 +8,7 @@
 #include "cli/arguments/command.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/receipt.hpp"
+#include "txn/export/export.hpp"
 #include "txn/stored.hpp"
 
 namespace canny {
@@ -16,7 +17,7 @@ namespace canny {
 // `receipt` is set.
 struct FoundTransaction {
   std::string id;
-  TargetOptions target;
+  TargetOptions target;  // If there are several targets, this is one in which the transaction was found.
   std::optional<StoredTransaction> stored;  // This is set if it is still on the target.
   std::optional<Receipt> receipt;           // This is set if the user has a receipt for it.
   // If a stalled transaction has lost its manifest, this is the directory that holds its output. `stored` is
@@ -41,6 +42,9 @@ struct FoundTransaction {
 // Sets `kept_without_manifest` and `stored` if the target has no manifest for the transaction, but its output
 // is kept in `from` or in the directory that the receipt names.
 void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& from = std::nullopt);
+
+// Returns the branches of a transaction that is kept without a manifest.
+std::vector<SavedBranch> saved_branches_of(const FoundTransaction& found);
 
 // Returns an empty list if the target does not exist.
 std::vector<StoredTransaction> transactions_in(const TargetOptions& target);

@@ -42,7 +42,8 @@ Json to_json(const FoundTransaction& found) {
   return Json::object({
       {"id", found.id},
       {"state", stored != nullptr ? name_of(display_state_of(*stored)) : name_of(receipt.outcome)},
-      {"target", escape(found.target.path.string())},
+      {"target", escape((receipt.other_targets.empty() ? found.target.path : receipt.target).string())},
+      {"targets", targets_to_json(receipt)},
       {"uid", stored != nullptr ? stored->uid : ::getuid()},
       {"user", escape(user_name(stored != nullptr ? stored->uid : ::getuid()))},
       {"job", is_known ? to_json(receipt.job) : Json()},
@@ -62,6 +63,8 @@ std::string user_of(const StoredTransaction& stored) { return escape(user_name(s
 
 std::string reason_for_waiting(const FoundTransaction& found) {
   if (!found.stored) return "";
+  const bool is_working = found.stored->owner && found.stored->liveness != Liveness::dead;
+  if (found.stored->commit_obstacle && !is_working) return found.stored->commit_obstacle->what();
   const DisplayState display_state = display_state_of(*found.stored);
   if (display_state != DisplayState::held && display_state != DisplayState::stalled) return "";
   const Receipt receipt = found.as_waiting_receipt();
@@ -111,13 +114,18 @@ std::string next_command(const FoundTransaction& found) {
 std::string describe_dry_run(const FoundTransaction& found, TransactionStatus wanted) {
   return fmt::format("would {} {} of {} in {}", verb_for(wanted),
                      describe_contents(found.as_receipt().statistics), found.id,
-                     escape(found.target.path.string()));
+                     name_targets(found.as_receipt()));
 }
 
 int print_dry_run(const FoundTransaction& found, TransactionStatus wanted, Takeover takeover,
                   OutputFormat format) {
   StoredTransaction stored = found.stored.value();
   if (takeover == Takeover::forced && stored.liveness == Liveness::unknown) stored.liveness = Liveness::dead;
+  const bool commits = wanted == TransactionStatus::committed;
+  const std::optional<Error>& obstacle = commits ? stored.commit_obstacle : stored.recovery_obstacle;
+  const bool is_overridden =
+      takeover == Takeover::forced && (!commits || stored.state == ManifestState::done);
+  if (obstacle && !is_overridden) throw Error(*obstacle);
   if (const std::optional<ErrorKind> failure = predicted_failure(stored, wanted)) {
     throw Error(*failure,
                 fmt::format("cannot {} {}: it is {}", verb_for(wanted), found.id, explain_state(stored)));
@@ -145,7 +153,7 @@ Error missing_manifest_error(const FoundTransaction& found) {
 
 Error not_on_target_error(const FoundTransaction& found) {
   const Receipt receipt = found.as_receipt();
-  const std::string target = escape(found.target.path.string());
+  const std::string target = name_targets(receipt);
   if (receipt.outcome == TransactionStatus::committed) {
     return {ErrorKind::usage, fmt::format("{} has been committed to {}", found.id, target),
             fmt::format("a commit cannot be undone; 'canny show {}' lists what it published", found.id)};

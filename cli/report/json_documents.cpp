@@ -142,10 +142,19 @@ Json to_json(const Output& output) {
                        {"hedged", output.hedged}});
 }
 
+Json targets_to_json(const Receipt& receipt) {
+  Json list = Json::array();
+  for (const Path& target : receipt.targets()) {
+    if (!target.empty()) list.push(escape(target.native()));
+  }
+  return list;
+}
+
 Json to_json(const Receipt& receipt) {
   return Json::document({{"id", receipt.id},
                          {"outcome", name_of(receipt.outcome)},
                          {"target", escape(receipt.target.string())},
+                         {"targets", targets_to_json(receipt)},
                          {"exit_status", receipt.exit_status},
                          {"reason", text_or_null(receipt.reason)},
                          {"error", receipt.error_report ? to_json(*receipt.error_report) : Json()},
@@ -189,6 +198,9 @@ std::optional<Receipt> receipt_from(const Json& json) {
                   .unmatched_globs = globs_from(json["unmatched_globs"]),
                   .hint = json["hint"].text(),
                   .follows_checkpoint = json["follows_checkpoint"].is_true()};
+  std::vector<Path> targets;
+  for (const Json& target : json["targets"].items()) targets.emplace_back(unescape(target.text()));
+  if (!targets.empty()) receipt.set_targets(targets);
   if (const Json error = json["error"]; !error.is_null()) {
     receipt.error_report = {error["message"].text(), error["hint"].text(), receipt.exit_status,
                             problems_from(error["conflicts"]), problems_from(error["lost"])};

@@ -28,6 +28,7 @@ std::map<std::string, std::string> names_from(const Json& json);
 
 // Returns a complete document. It does not contain the private notes.
 Json to_json(const Receipt& receipt);
+Json targets_to_json(const Receipt& receipt);
 // Reverses to_json(). Returns nothing if the document is not a receipt, or has a later version.
 std::optional<Receipt> receipt_from(const Json& json);
 

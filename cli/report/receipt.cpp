@@ -1,6 +1,7 @@
 #include "cli/report/receipt.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "cli/report/json_documents.hpp"
 #include "cli/report/next_steps.hpp"
@@ -25,7 +26,7 @@ std::string list_incomplete(const std::vector<std::string>& paths) {
 
 std::string describe_commit(const Receipt& receipt) {
   const std::string target =
-      escape((receipt.destination.empty() ? receipt.target : receipt.destination).string());
+      receipt.destination.empty() ? name_targets(receipt) : escape(receipt.destination.string());
   const Statistics& statistics = receipt.statistics;
   if (!receipt.has_full_statistics) return fmt::format("committed {} to {}", receipt.id, target);
   if (statistics.entries == 0 && statistics.removed == 0) {
@@ -46,17 +47,20 @@ std::string describe_commit(const Receipt& receipt) {
 
 // Says what is on the target if the transaction was not published.
 std::string describe_target(const Receipt& receipt) {
-  const std::string target = escape(receipt.target.string());
+  const std::string target = name_targets(receipt);
   if (receipt.is_undo_incomplete || (receipt.error_report && receipt.error_report->has_changed_target))
     return target + " could not be wholly restored";
-  if (receipt.bypassed.empty())
-    return target + (receipt.follows_checkpoint ? " is as at the last checkpoint" : " is unchanged");
-  return target + (receipt.follows_checkpoint ? " is as at the last checkpoint, apart from the changes below"
-                                              : " has only the changes below");
+  const bool is_one = receipt.other_targets.empty();
+  const std::string subject = target + (is_one ? " is" : " are");
+  if (receipt.follows_checkpoint)
+    return subject + " as at the last checkpoint" +
+           (receipt.bypassed.empty() ? "" : ", apart from the changes below");
+  if (receipt.bypassed.empty()) return subject + " unchanged";
+  return target + (is_one ? " has" : " have") + " only the changes below";
 }
 
 std::string describe_outcome(const Receipt& receipt) {
-  const std::string target = escape(receipt.target.string());
+  const std::string target = name_targets(receipt);
   const std::string contents =
       receipt.has_full_statistics ? describe_contents(receipt.statistics) : "the output";
   const std::string target_state = describe_target(receipt);
@@ -95,10 +99,31 @@ std::string list_unmatched(const std::vector<GlobOption>& globs) {
 
 }  // namespace
 
+std::vector<Path> Receipt::targets() const {
+  std::vector<Path> all{target};
+  all.insert(all.end(), other_targets.begin(), other_targets.end());
+  return all;
+}
+
+void Receipt::set_targets(const std::vector<Path>& all) {
+  target = all.at(0);
+  other_targets.assign(all.begin() + 1, all.end());
+}
+
+std::string name_targets(const Receipt& receipt) {
+  std::string text = escape(receipt.target.native());
+  for (const Path& other : receipt.other_targets)
+    text += (&other == &receipt.other_targets.back() ? " and " : ", ") + escape(other.native());
+  return text;
+}
+
 void Receipt::note_failure(const std::exception& error) {
   if (const auto* moved = dynamic_cast<const TargetMoved*>(&error);
-      moved != nullptr && !moved->new_path().empty())
-    target = moved->new_path();
+      moved != nullptr && !moved->new_path().empty()) {
+    std::vector<Path> all = targets();
+    std::ranges::replace(all, moved->old_path(), moved->new_path());
+    set_targets(all);
+  }
   if (error_report) {
     log::warning("{}", describe(ErrorReport::from(error)));
     return;

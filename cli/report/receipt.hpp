@@ -45,6 +45,7 @@ struct Receipt {
   std::vector<GlobOption> unmatched_globs;
   std::string hint;  // This is advice about a probable mistake.
   bool follows_checkpoint = false;
+  std::vector<Path> other_targets;  // These follow `target`, if the transaction has several.
 
   // The following fields are not saved in a receipt file.
   Path destination;  // A tool was asked to create or fill this path, which may be below the target.
@@ -52,6 +53,9 @@ struct Receipt {
   bool has_full_statistics = true;     // The statistics cover all of the output.
   bool can_reach_saved_output = true;  // This node sees `saved_in`.
   bool is_undo_incomplete = false;     // An earlier command found that an undo was incomplete.
+
+  [[nodiscard]] std::vector<Path> targets() const;
+  void set_targets(const std::vector<Path>& all);
 
   // Keeps the first failure, which is the cause and gives the exit status. A later failure is only logged.
   void note_failure(const std::exception& error);
@@ -62,6 +66,9 @@ struct Receipt {
   // are only hidden files, and are no failure.
   void fail_for_leftovers();
 };
+
+// Returns the escaped paths of all targets, in the form "a, b and c".
+std::string name_targets(const Receipt& receipt);
 
 // Returns lines for stderr, without the program's name. They give the outcome, the amount of output, and what
 // to type next.

@@ -36,7 +36,8 @@ std::string line_for(const Receipt& receipt) {
                          {"removed", receipt.statistics.removed},
                          {"bytes", receipt.statistics.bytes},
                          {"waited_seconds", std::chrono::duration<double>(receipt.waited).count()},
-                         {"target", escape(receipt.target.native())}})
+                         {"target", escape(receipt.target.native())},
+                         {"targets", targets_to_json(receipt)}})
       .dump();
 }
 

@@ -9,7 +9,7 @@
 
 #include "job/api/error_report.hpp"
 #include "job/api/options.hpp"
-#include "txn/transaction.hpp"
+#include "txn/multi_target_transaction.hpp"
 
 namespace canny {
 
@@ -38,7 +38,8 @@ class TransactionDriver : Immovable {
  public:
   virtual ~TransactionDriver() = default;
 
-  [[nodiscard]] virtual Transaction& transaction() = 0;
+  [[nodiscard]] virtual MultiTargetTransaction& whole() = 0;
+  [[nodiscard]] Transaction& transaction() { return whole().branch(0); }
 
   // Tells the driver that the job is about to start. From then on the output is worth saving if the target
   // hangs, even before end() is called.

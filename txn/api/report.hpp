@@ -51,6 +51,8 @@ struct Statistics {
   // This printable text says why shipping is failing at present. It is empty if shipping works.
   std::string shipping_error;
 
+  // Adds the counters of one target to those of a whole transaction.
+  void add_branch(const Statistics& branch);
   bool operator==(const Statistics&) const = default;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <string>
 
 #include "txn/api/owner.hpp"
@@ -31,6 +32,9 @@ struct TargetOptions {
   WorkerCount workers;
   std::string run_id;  // See Owner::run_id.
   LivenessCheck liveness_check;
+  // Returns true if a job's view covers a path for this process, and so hides the transactions there. The
+  // function may be empty.
+  std::function<bool(const Path&)> is_covered;
 
   // canny retries a failing call to the target for this long, once somebody is waiting for the result.
   Duration retry_timeout = tuning::default_retry_timeout;

@@ -36,6 +36,7 @@ TargetMoved::TargetMoved(const Path& path, Path new_path)
                 ? "the output is hidden in the directory that had this path; put that back, or name it with "
                   "-t DIR"
                 : "a commit now publishes under the new name; `canny export` copies the output elsewhere"),
+      old_path_(path),
       new_path_(std::move(new_path)) {}
 
 }  // namespace canny

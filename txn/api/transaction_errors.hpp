@@ -62,10 +62,12 @@ class TargetDeleted : public IoError {
 class TargetMoved : public Error {
  public:
   TargetMoved(const Path& path, Path new_path);
+  [[nodiscard]] const Path& old_path() const { return old_path_; }
   // Returns the present path of the directory, or an empty path if that is not known.
   [[nodiscard]] const Path& new_path() const { return new_path_; }
 
  private:
+  Path old_path_;
   Path new_path_;
 };
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "txn/api/report.hpp"
+#include "txn/api/target_identity.hpp"
 #include "txn/api/target_options.hpp"
 #include "txn/base/basics.hpp"
 
@@ -56,6 +57,11 @@ struct TransactionOptions {
   // The job's inputs are mounted at these paths, which are relative to the target. None lies in another, and
   // a path need not exist. Directory capture copies nothing in from there, and never sees a change there.
   std::vector<std::string> inputs;
+
+  // MultiTargetTransaction sets these two, and the id, for each of its branches. It has already created this
+  // many directories at the end of the target's path.
+  BranchInfo branch;
+  uint32_t created_levels = 0;
 
   // The remaining options are for a job on several nodes. See doc/multinode-protocol.md.
 

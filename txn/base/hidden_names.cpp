@@ -55,9 +55,17 @@ bool is_hidden_name(std::string_view name) {
   return name == lock_name || transaction_id_of(name).has_value();
 }
 
-bool is_scratch_name(std::string_view name) {
+std::string scratch_name_of_branch(std::string_view name, uint32_t branch) {
+  const size_t dot = name.rfind('.');
+  if (dot != std::string_view::npos && consists_of(name.substr(dot + 1), "0123456789"))
+    name = name.substr(0, dot);
+  return branch == 0 ? std::string(name) : fmt::format("{}.{}", name, branch);
+}
+
+bool is_scratch_name(std::string_view any_branch) {
+  const std::string name = scratch_name_of_branch(any_branch, 0);
   if (name.size() < id_length) return false;
-  const std::string_view start = name.substr(0, name.size() - id_length);
+  const std::string start = name.substr(0, name.size() - id_length);
   return (start == "canny-" || start == "canny-view-") &&
          consists_of(name.substr(start.size()), "0123456789abcdef");
 }

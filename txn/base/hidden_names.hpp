@@ -36,9 +36,14 @@ bool is_slot_of(std::string_view name, std::string_view id);
 // Returns true for all of the names above. A user's own file such as `.canny-notes` is not a hidden name.
 bool is_hidden_name(std::string_view name);
 
-// Returns true for the names that canny creates in a scratch directory: `canny-<id>`, and the mount point
-// `canny-view-<id>`.
-bool is_scratch_name(std::string_view name);
+// Each branch of a transaction has a directory of its own in scratch, and in the rescue directory. The first
+// is `canny-<id>`, and the others are `canny-<id>.<branch>`. Given any of these names, this function returns
+// that of the wanted branch.
+std::string scratch_name_of_branch(std::string_view name, uint32_t branch);
+
+// Returns true for the names that canny creates in a scratch directory: those of the branches, and the mount
+// point `canny-view-<id>`.
+bool is_scratch_name(std::string_view any_branch);
 
 // Returns true if `name` is a single path component that cannot lead out of its directory. Such a name is not
 // empty, "." or "..", and contains no slash and no null byte.

@@ -15,6 +15,7 @@
 #include "txn/publish/manifest_reader.hpp"
 #include "txn/publish/plan_progress.hpp"
 #include "txn/publish/saved_output.hpp"
+#include "txn/publish/stored_branches.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/scratch/segment.hpp"
 #include "txn/snapshot/save_output.hpp"
@@ -98,8 +99,8 @@ ExportItem item_from_snapshot(TreeContext& context, TreeLock& lock, const Dentry
 }
 
 // Exports a stalled transaction from its snapshot. Each byte comes from the saved output or from the target.
-ExportReport export_snapshot(OpenTarget& target, TargetPresence presence, std::string_view id,
-                             const Path& saved_in, ExportWriter& writer) {
+void export_snapshot(OpenTarget& target, TargetPresence presence, std::string_view id, const Path& saved_in,
+                     const Path& directory, ExportWriter& writer) {
   const TransactionOptions options;
   Scratch saved(saved_in, std::nullopt, Scratch::Start::resume);
   TreeContext context(target, {.mode = S_IFDIR}, options);
@@ -123,7 +124,7 @@ ExportReport export_snapshot(OpenTarget& target, TargetPresence presence, std::s
       items.push_back(std::move(item));
     }
   });
-  return writer.write(target.pool(), items.size(), [&](size_t i) { return std::optional(items[i]); });
+  writer.write(target.pool(), directory, items.size(), [&](size_t i) { return std::optional(items[i]); });
 }
 
 void copy_extents(const File& from, const std::vector<Extent>& extents, const OpenFile& to) {
@@ -217,41 +218,76 @@ class StagedOutputs {
   std::map<std::string, const PlanEntry*> patched_;  // The key is the name of the patch's staged copy.
 };
 
+void export_without_manifest(const SavedBranch& branch, std::string_view id, ExportWriter& writer) {
+  std::optional<OpenTarget> target;
+  const bool exists = ignore_missing([&] { target.emplace(branch.target); });
+  // If the target is gone, another directory takes its place, because the export still needs the worker pool.
+  if (!exists) target.emplace(branch.target, Directory::open(Storage::real(), branch.saved_in));
+  export_snapshot(*target, exists ? TargetPresence::exists : TargetPresence::deleted, id, branch.saved_in,
+                  branch.directory, writer);
+}
+
+void require_not_publishing(ManifestState state, std::string_view id) {
+  if (!is_half_published(state) && state != ManifestState::done) return;
+  throw Error(
+      ErrorKind::busy,
+      "transaction " + std::string(id) + " is being published, so its output is no longer in one place",
+      "canny recover finishes that, if it has died");
+}
+
+void export_branch(OpenTarget& target, std::string_view id, const std::optional<Path>& saved_in,
+                   const Path& directory, ExportWriter& writer) {
+  const ManifestReading reading = read_usable_manifest(target, id, WithOutputs::yes);
+  const ManifestContents& contents = reading.contents;
+  const ManifestState state = reading.manifest->state();
+  require_not_publishing(state, id);
+  const std::optional<Path> saved =
+      contents.header ? find_saved_output(*contents.header, saved_in) : std::nullopt;
+  if (saved && state != ManifestState::ready) {
+    export_snapshot(target, TargetPresence::exists, id, *saved, directory, writer);
+    return;
+  }
+  const auto outputs = outputs_by_path(contents);
+  StagedOutputs staged(target, contents, state);
+  writer.write(target.pool(), directory, outputs.size(),
+               [&](size_t i) { return staged.item(outputs[i].first, *outputs[i].second); });
+}
+
 }  // namespace
 
-ExportReport export_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in,
+Path export_directory_of(const Path& target) { return target.relative_path(); }
+
+ExportReport export_saved_output(const std::vector<SavedBranch>& branches, std::string_view id,
                                  const ExportDestination& destination) {
-  std::optional<OpenTarget> target;
-  const bool exists = ignore_missing([&] { target.emplace(options); });
-  // If the target is gone, another directory takes its place, because the export still needs the worker pool.
-  if (!exists) target.emplace(options, Directory::open(Storage::real(), saved_in));
   ExportWriter writer(destination);
-  return export_snapshot(*target, exists ? TargetPresence::exists : TargetPresence::deleted, id, saved_in,
-                         writer);
+  for (const SavedBranch& branch : branches) export_without_manifest(branch, id, writer);
+  return writer.finish();
 }
 
 ExportReport export_outputs(const TargetOptions& options, std::string_view id,
                             const std::optional<Path>& saved_in, const ExportDestination& destination) {
   OpenTarget target(options);
-  const ManifestReading reading = read_usable_manifest(target, id, WithOutputs::yes);
-  const ManifestContents& contents = reading.contents;
-  const ManifestState state = reading.manifest->state();
-  if (is_half_published(state) || state == ManifestState::done) {
-    throw Error(
-        ErrorKind::busy,
-        "transaction " + std::string(id) + " is being published, so its output is no longer in one place",
-        "canny recover finishes that, if it has died");
-  }
+  const StoredBranches transaction(target, read_usable_manifest(target, id, WithOutputs::no));
+  require_not_publishing(transaction.state(), id);
+  const bool has_one_target = transaction.size() == 1 && transaction.missing().empty();
   ExportWriter writer(destination);
-  const std::optional<Path> saved =
-      contents.header ? find_saved_output(*contents.header, saved_in) : std::nullopt;
-  if (saved && state != ManifestState::ready) {
-    return export_snapshot(target, TargetPresence::exists, id, *saved, writer);
+  for (const StoredBranch& branch : transaction.found()) {
+    export_branch(*branch.target, id, saved_in,
+                  has_one_target ? Path() : export_directory_of(branch.target->options().path), writer);
   }
-  const auto outputs = outputs_by_path(contents);
-  StagedOutputs staged(target, contents, state);
-  return writer.write(target.pool(), outputs.size(),
-                      [&](size_t i) { return staged.item(outputs[i].first, *outputs[i].second); });
+  std::vector<Problem> left_out;
+  for (const MissingBranch& branch : transaction.missing()) {
+    if (const std::optional<Path> saved = transaction.saved_output_of(branch, saved_in)) {
+      TargetOptions other = options;
+      other.path = branch.path;
+      export_without_manifest({other, *saved, export_directory_of(branch.path)}, id, writer);
+    } else {
+      left_out.push_back({branch.path.native(), branch.reason});
+    }
+  }
+  ExportReport report = writer.finish();
+  report.left_out = std::move(left_out);
+  return report;
 }
 
 }  // namespace canny

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "txn/api/report.hpp"
 #include "txn/api/target_options.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/tree/workspace.hpp"
@@ -34,16 +35,27 @@ struct ExportReport {
   uint64_t bytes = 0;
   std::vector<std::string> incomplete;  // These paths were copied with `.incomplete` added to their names.
   std::vector<uint64_t> fingerprints;   // Each entry other than a directory has one of these.
+  std::vector<Problem> left_out;        // The output for these targets could not be found.
 };
+
+// Returns the directory in an export that gets the output of one of several targets. It is the target's own
+// path, without the first slash.
+Path export_directory_of(const Path& target);
 
 // Copies the transaction's staged and saved output into the destination. `saved_in` is one more place to
 // search for saved output. Throws an Error with ErrorKind::busy if the transaction has begun to publish.
 ExportReport export_outputs(const TargetOptions& options, std::string_view id,
                             const std::optional<Path>& saved_in, const ExportDestination& destination);
 
-// Does the same for a stalled transaction whose manifest no longer exists. A file is incomplete if some of
+struct SavedBranch {
+  TargetOptions target;
+  Path saved_in;
+  Path directory;  // The output goes to this directory in the export, or to the top if this is empty.
+};
+
+// Does the same for a stalled transaction whose manifests no longer exist. A file is incomplete if some of
 // its bytes were only in a staged copy that no longer exists either.
-ExportReport export_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in,
+ExportReport export_saved_output(const std::vector<SavedBranch>& branches, std::string_view id,
                                  const ExportDestination& destination);
 
 }  // namespace canny

@@ -27,11 +27,17 @@ uint64_t export_fingerprint(const std::string& path, const Attributes& attribute
   return ::XXH64(text.data(), text.size(), 0);
 }
 
-ExportReport ExportWriter::write(WorkerPool& pool, size_t count,
-                                 const std::function<std::optional<ExportItem>(size_t)>& item_at) {
+void ExportWriter::write(WorkerPool& pool, const Path& directory, size_t count,
+                         const std::function<std::optional<ExportItem>(size_t)>& item_at) {
   pool.for_each(count, [&](size_t i) {
-    if (const std::optional<ExportItem> item = item_at(i)) write_item(*item);
+    std::optional<ExportItem> item = item_at(i);
+    if (!item) return;
+    item->path = (directory / item->path).native();
+    write_item(*item);
   });
+}
+
+ExportReport ExportWriter::finish() {
   const MutexLock lock(mutex_);
   for (const auto& [id, change] : directory_attributes_) workspace_.set_attributes(id, change);
   std::sort(report_.incomplete.begin(), report_.incomplete.end());

@@ -29,9 +29,11 @@ class ExportWriter {
       : workspace_(destination.workspace), replaceable_(destination.replaceable) {}
 
   // Writes `count` items in parallel and in any order, and creates the directories above them. The pool's
-  // threads call `item_at`, which may return nothing to skip an item. Call this function only once.
-  ExportReport write(WorkerPool& pool, size_t count,
-                     const std::function<std::optional<ExportItem>(size_t)>& item_at);
+  // threads call `item_at`, which may return nothing to skip an item. The paths are relative to `directory`.
+  void write(WorkerPool& pool, const Path& directory, size_t count,
+             const std::function<std::optional<ExportItem>(size_t)>& item_at);
+  // Call this once, after the last write().
+  ExportReport finish();
 
  private:
   InodeId make_directories(const Path& path) EXCLUDES(mutex_);

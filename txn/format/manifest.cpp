@@ -267,23 +267,25 @@ Liveness Manifest::liveness() const {
 
 void Manifest::take_over(Takeover takeover) {
   const std::optional<Owner> old_owner = owner();
-  const Liveness verdict = liveness();
-  if (verdict == Liveness::dead || (verdict == Liveness::unknown && takeover == Takeover::forced)) {
-    // A verdict of death is certain only if the old owner ran on this kernel, in this pid namespace.
-    const bool may_be_alive = old_owner && !(verdict == Liveness::dead && is_local_process(*old_owner));
-    enter(state());
-    if (may_be_alive) {
-      retry_transient(target_.options(), [&] {
-        directory_.at(name().text()).set_permissions(S_IRUSR | S_IWUSR | takeover_bit);
-      });
-    }
-    // The old owner may have run on another client. This client's cache must expire, so that this process
-    // sees every rename that the old owner made.
-    if (is_half_published(state()))
-      std::this_thread::sleep_for(directory_.cache_lifetime() +
-                                  (may_be_alive ? ownership_lease : Duration()));
-    return;
+  const Liveness verdict = require_may_take_over(takeover);
+  // A verdict of death is certain only if the old owner ran on this kernel, in this pid namespace.
+  const bool may_be_alive = old_owner && !(verdict == Liveness::dead && is_local_process(*old_owner));
+  enter(state());
+  if (may_be_alive) {
+    retry_transient(target_.options(),
+                    [&] { directory_.at(name().text()).set_permissions(S_IRUSR | S_IWUSR | takeover_bit); });
   }
+  // The old owner may have run on another client. This client's cache must expire, so that this process sees
+  // every rename that the old owner made.
+  if (is_half_published(state()))
+    std::this_thread::sleep_for(directory_.cache_lifetime() + (may_be_alive ? ownership_lease : Duration()));
+}
+
+Liveness Manifest::require_may_take_over(Takeover takeover) const {
+  const std::optional<Owner> old_owner = owner();
+  const Liveness verdict = liveness();
+  if (verdict == Liveness::dead || (verdict == Liveness::unknown && takeover == Takeover::forced))
+    return verdict;
   const std::string who = fmt::format("process {} on {}", old_owner->pid, old_owner->host);
   if (verdict == Liveness::alive) {
     throw Error(ErrorKind::busy, fmt::format("transaction {} is still running, as {}", id_, who),

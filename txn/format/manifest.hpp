@@ -94,6 +94,8 @@ class Manifest : Immovable {
   // Makes this process the owner. Throws an Error with ErrorKind::busy if the current owner is alive, or if
   // its liveness is unknown and the takeover is not forced.
   void take_over(Takeover takeover);
+  // Throws that Error without taking over. Otherwise it returns the owner's liveness.
+  Liveness require_may_take_over(Takeover takeover) const;
   // Returns whether the owner is alive. A manifest without an owner counts as one whose owner is dead.
   [[nodiscard]] Liveness liveness() const;
 

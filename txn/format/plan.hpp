@@ -150,6 +150,8 @@ struct Plan {
   std::vector<PlanEntry> entries;
   EntryIndex last_closed_file = 0;  // This is the file that the job closed last, or 0. It is published last.
   uint64_t next_slot = 0;           // This slot number and all higher ones are unused.
+  // Of the branches of one transaction, that with the highest value has the file that the job closed last.
+  uint64_t last_close_order = 0;
 
   [[nodiscard]] Plan clone() const;
   // Returns for each entry how many entries satisfy `counts`, among the entry itself and its ancestors below

@@ -15,11 +15,13 @@ namespace canny {
 auto stored_fields(MaybeConst<JobDescription> auto& v) {
   return std::tie(v.kind, v.command, v.directory, v.labels);
 }
+auto stored_fields(MaybeConst<TargetIdentity> auto& v) { return std::tie(v.path, v.inode_number); }
+auto stored_fields(MaybeConst<BranchInfo> auto& v) { return std::tie(v.targets, v.index); }
 auto stored_fields(MaybeConst<ManifestHeader> auto& v) {
   return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.created_levels);
 }
 auto added_fields(MaybeConst<ManifestHeader> auto& v) {
-  return std::tie(v.started, v.file_owner, v.rescue_parent_inode_number, v.has_shared_directory);
+  return std::tie(v.started, v.file_owner, v.rescue_parent_inode_number, v.has_shared_directory, v.branch);
 }
 auto stored_fields(MaybeConst<DirectoryRecord> auto& v) {
   return std::tie(v.id, v.parent, v.name, v.may_hold_slots);
@@ -55,5 +57,6 @@ auto stored_fields(MaybeConst<PlanEntry> auto& v) {
                   v.details);
 }
 auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last_closed_file, v.next_slot); }
+auto added_fields(MaybeConst<Plan> auto& v) { return std::tie(v.last_close_order); }
 
 }  // namespace canny

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "txn/base/error.hpp"
@@ -44,6 +45,12 @@ bool has_sync_marker_after(std::string_view bytes, size_t offset) {
   return false;
 }
 
+void require_valid(const BranchInfo& branch) {
+  Decoder::require(branch.targets.size() <= max_targets &&
+                   branch.index < std::max<size_t>(branch.targets.size(), 1));
+  for (const TargetIdentity& target : branch.targets) Decoder::require(target.path.starts_with('/'));
+}
+
 void add_directory(const DirectoryRecord& directory, ManifestContents& contents) {
   // A parent is logged before its children and never changes, so the records always form a tree.
   Decoder::require(directory.id > root_inode && is_path_component(directory.name));
@@ -71,7 +78,7 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
   Decoder payload(frame.payload, contents.version);
   Decoder::require(contents.header.has_value() != (frame.type == header_record));
   switch (frame.type) {
-    case header_record: contents.header = payload.take<ManifestHeader>(); break;
+    case header_record: require_valid(contents.header.emplace(payload.take<ManifestHeader>()).branch); break;
     case directory_record: add_directory(payload.take<DirectoryRecord>(), contents); break;
     case output_record:
       if (with_outputs == WithOutputs::yes) add_output(payload.take<OutputRecord>(), contents);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "txn/api/report.hpp"
+#include "txn/api/target_identity.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/format/plan.hpp"
 #include "txn/format/undo_history.hpp"
@@ -32,6 +33,7 @@ struct ManifestHeader {
   uint64_t rescue_parent_inode_number = 0;  // This is the inode number of the parent of `rescue`, or 0.
   // The output is in a shared directory. If that directory is missing, the output has been lost.
   bool has_shared_directory = false;
+  BranchInfo branch;
 };
 
 // This record gives the location that an old directory had before the transaction.

@@ -72,4 +72,19 @@ bool is_half_published(ManifestState state) {
          state == ManifestState::unattaching || state == ManifestState::undetaching;
 }
 
+ManifestState combined_state(std::span<const ManifestState> branches) {
+  const auto count = [&](ManifestState state) { return std::ranges::count(branches, state); };
+  // A commit or a rollback is decided as soon as one branch shows it.
+  if (count(ManifestState::done) > 0) return ManifestState::done;
+  if (count(ManifestState::dropped) > 0) return ManifestState::dropped;
+  if (count(ManifestState::detaching) + count(ManifestState::attaching) == std::ssize(branches))
+    return count(ManifestState::detaching) > 0 ? ManifestState::detaching : ManifestState::attaching;
+  // A branch that is `ready` beside a half-published one may have been undone already.
+  if (std::ranges::any_of(branches, is_half_published))
+    return count(ManifestState::unattaching) > 0 ? ManifestState::unattaching : ManifestState::undetaching;
+  // One stalled branch proves that the job had ended, so its output is worth keeping.
+  if (count(ManifestState::stalled) > 0) return ManifestState::stalled;
+  return count(ManifestState::open) > 0 ? ManifestState::open : ManifestState::ready;
+}
+
 }  // namespace canny

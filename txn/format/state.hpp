@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace canny {
@@ -41,5 +42,8 @@ void require_allowed_change(std::string_view transaction, ManifestState from, Ma
 
 // Returns true for the states in which the target may be partly old and partly new.
 bool is_half_published(ManifestState state);
+
+// Returns the state of a whole transaction, given the states of its branches. There must be at least one.
+ManifestState combined_state(std::span<const ManifestState> branches);
 
 }  // namespace canny

@@ -25,7 +25,6 @@
 #include "txn/format/state.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/logged_directories.hpp"
-#include "txn/publish/new_target.hpp"
 #include "txn/publish/publisher.hpp"
 #include "txn/storage/directory_cache.hpp"
 #include "txn/storage/handle.hpp"
@@ -146,8 +145,8 @@ void finish_directory(OpenTarget& target, const Plan& plan, PlanProgress& progre
 
 }  // namespace
 
-std::vector<Problem> clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan,
-                                     PlanProgress& progress) {
+CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan,
+                            PlanProgress& progress) {
   const auto depth = plan.depths(&PlanEntry::final_location, [](const PlanEntry&) { return true; });
   std::map<uint32_t, std::vector<EntryIndex>> unfinished;
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
@@ -170,13 +169,13 @@ std::vector<Problem> clean_up_commit(OpenTarget& target, Manifest& manifest, con
   // Deleting the manifest changes the target's own times, so they are set both before and after it.
   const AttributeChange root = final_attributes(plan.entries[0]);
   finish_directory(target, plan, progress, 0, {.accessed = root.accessed, .modified = root.modified});
-  if (deleter.has_hidden_leftovers) {
-    manifest.release(ManifestState::done);
-  } else {
-    manifest.destroy();
-    finish_directory(target, plan, progress, 0, root);
-  }
-  return std::move(deleter.leftovers);
+  return {std::move(deleter.leftovers), deleter.has_hidden_leftovers};
+}
+
+void delete_committed_manifest(OpenTarget& target, Manifest& manifest, const Plan& plan,
+                               PlanProgress& progress) {
+  manifest.destroy();
+  finish_directory(target, plan, progress, 0, final_attributes(plan.entries[0]));
 }
 
 void clean_up_rollback(OpenTarget& target, Manifest& manifest, const ManifestContents& contents) {
@@ -222,8 +221,6 @@ void clean_up_rollback(OpenTarget& target, Manifest& manifest, const ManifestCon
     throw IoError(first.error, "remove", first.path_from(tops[first.root_index].name),
                   "canny recover tries again");
   }
-  manifest.destroy();
-  if (contents.header) remove_created_directories(target, contents.header->created_levels);
 }
 
 }  // namespace canny

@@ -1,5 +1,8 @@
 #include "txn/publish/commit.hpp"
 
+#include <algorithm>
+#include <atomic>
+#include <deque>
 #include <exception>
 #include <utility>
 #include <vector>
@@ -9,6 +12,7 @@
 #include "txn/publish/check.hpp"
 #include "txn/publish/clean.hpp"
 #include "txn/publish/lock.hpp"
+#include "txn/publish/lock_branches.hpp"
 #include "txn/publish/lost_outputs.hpp"
 #include "txn/publish/patches.hpp"
 #include "txn/publish/plan_progress.hpp"
@@ -20,10 +24,10 @@
 namespace canny {
 namespace {
 
-// The steps that carry out a logged plan. A first attempt and a recovery both use them.
-class CommitSteps : Immovable {
+// The steps that carry out the logged plan of one branch.
+class BranchSteps : Immovable {
  public:
-  CommitSteps(OpenTarget& target, Manifest& manifest, const Plan& plan, PhaseStart start)
+  BranchSteps(OpenTarget& target, Manifest& manifest, const Plan& plan, PhaseStart start)
       : target_(target),
         manifest_(manifest),
         plan_(plan),
@@ -49,7 +53,18 @@ class CommitSteps : Immovable {
   CommitReport clean() {
     target_.options().report_phase(CommitPhase::cleaning);
     progress_.probe(ManifestState::done);
-    return {clean_up_commit(target_, manifest_, plan_, progress_), publisher_.links_made_as_copies()};
+    CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_);
+    has_hidden_leftovers_ = result.has_hidden_leftovers;
+    return {std::move(result.leftovers), publisher_.links_made_as_copies()};
+  }
+
+  // If hidden entries remain, so does the manifest, and `canny recover` can try again.
+  void delete_manifest() {
+    if (has_hidden_leftovers_) {
+      manifest_.release(ManifestState::done);
+    } else {
+      delete_committed_manifest(target_, manifest_, plan_, progress_);
+    }
   }
 
  private:
@@ -65,13 +80,79 @@ class CommitSteps : Immovable {
   const PhaseStart start_;
   PlanProgress progress_;
   Publisher publisher_;
+  bool has_hidden_leftovers_ = false;
 };
 
+// The same steps for all branches. A first attempt and a recovery both use them.
+class CommitSteps : Immovable {
+ public:
+  CommitSteps(Branches branches, PhaseStart start) : branches_(branches) {
+    for (const Branch& branch : branches)
+      steps_.emplace_back(branch.target, branch.manifest, *branch.plan, start);
+  }
+
+  void begin() {
+    for_each_branch(branches_, [&](size_t i) {
+      branches_[i].manifest.enter(steps_[i].needs_detaching() ? ManifestState::detaching
+                                                              : ManifestState::attaching);
+    });
+  }
+
+  void detach() {
+    for_each_branch(branches_, [&](size_t i) {
+      if (branches_[i].manifest.state() != ManifestState::detaching) return;
+      steps_[i].detach();
+      branches_[i].manifest.enter(ManifestState::attaching);
+    });
+  }
+
+  void attach() {
+    const size_t last = branch_closed_last(branches_);
+    for_each_branch(branches_, [&](size_t i) {
+      if (i != last) steps_[i].attach();
+    });
+    for_each_branch(branches_.subspan(last, 1), [&](size_t) { steps_[last].attach(); });
+  }
+
+  void decide() { branches_.front().manifest.enter(ManifestState::done); }
+
+  CommitReport clean() {
+    std::vector<CommitReport> reports(branches_.size());
+    for_each_branch(branches_, [&](size_t i) {
+      if (branches_[i].manifest.state() != ManifestState::done)
+        branches_[i].manifest.enter(ManifestState::done);
+      reports[i] = steps_[i].clean();
+    });
+    // No manifest is deleted until all are `done`, so any that a crash leaves shows the outcome.
+    for (size_t i = steps_.size(); i-- > 0;) steps_[i].delete_manifest();
+    CommitReport whole;
+    for (size_t i = 0; i < branches_.size(); ++i) add_report(branches_[i], reports[i], whole);
+    return whole;
+  }
+
+ private:
+  const Branches branches_;
+  std::deque<BranchSteps> steps_;
+};
+
+bool is_decided(Branches branches) {
+  return std::ranges::any_of(
+      branches, [](const Branch& branch) { return branch.manifest.state() == ManifestState::done; });
+}
+
+// Merging directories adds entries to a plan that the job never saw. Those may be the targets of other
+// commits.
+bool has_added_locked_directory(const Branch& branch, const Plan& changes, const Plan& checked) {
+  return checked.entries.size() > changes.entries.size() &&
+         has_locks_below(branch.target, branch.manifest.id(), checked);
+}
+
 // The caller goes on to report the first failure, so a second failure here is only logged.
-void unlock_after_failure(OpenTarget& target, Manifest& manifest) {
+void unlock_after_failure(const Branch& branch) {
   try {
     // Only the owner may release the lock, so first make sure that no other process has taken over.
-    if (manifest.probe_presence() != ManifestPresence::taken_over) abort_attempt(target, manifest);
+    if (branch.manifest.probe_presence() != ManifestPresence::taken_over)
+      abort_attempt(branch.target, branch.manifest);
   } catch (const std::exception& error) {
     log::warning("{}", error.what());
   }
@@ -79,10 +160,10 @@ void unlock_after_failure(OpenTarget& target, Manifest& manifest) {
 
 // The caller goes on to report the first failure, so a second failure here is only logged. The exception is
 // UndoIncomplete: the loss of an old version matters more to the user than the reason why the commit failed.
-void undo_after_failure(OpenTarget& target, Manifest& manifest, const Plan& plan) {
-  target.options().report_phase(CommitPhase::undoing);
+void undo_after_failure(Branches branches) {
+  branches.front().target.options().report_phase(CommitPhase::undoing);
   try {
-    if (manifest.state() != ManifestState::done) undo_commit(target, manifest, plan);
+    if (!is_decided(branches)) undo_commit(branches);
   } catch (const UndoIncomplete&) {
     throw;
   } catch (const std::exception& error) {
@@ -92,68 +173,80 @@ void undo_after_failure(OpenTarget& target, Manifest& manifest, const Plan& plan
 
 }  // namespace
 
-// The table in recovery.cpp says what recovery does after a crash in each state.
-CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_conflict,
-                        const std::function<Plan()>& prepare) {
+// Each step ends in all branches before the next step begins in any. The table in recovery.cpp says what
+// recovery does after a crash in each state.
+CommitReport run_commit(Branches prepared, OnConflict on_conflict,
+                        const std::function<std::vector<Plan>()>& prepare) {
   // 1. Prepare. The state goes from `open` or `stalled` to `ready`, unless the transaction was held and so is
   //    `ready` already. A crash before `ready` leaves only hidden names. Recovery deletes them, unless the
   //    transaction is stalled.
-  const Plan changes = prepare();
+  const std::vector<Plan> changes = prepare();
 
   // The state stays `ready` in steps 2 to 5, and no visible entry changes. After a crash, recovery deletes
   // the undo data, releases the lock and holds the transaction.
-  CheckedPlan checked;
-  const Plan& plan = checked.plan;
+  std::vector<Branch> branches(prepared.begin(), prepared.end());
+  const TargetOptions& options = branches.front().target.options();
+  std::vector<CheckedPlan> checked(branches.size());
+  std::vector<const Plan*> plans;
+  plans.reserve(changes.size());
+  for (const Plan& plan : changes) plans.push_back(&plan);
   try {
-    // 2. Lock.
-    target.options().report_phase(CommitPhase::locking);
-    acquire_lock(target, manifest.id());
-    wait_for_locks_below(target, changes);
-    require_target_not_moved(target, manifest.id());
+    for (std::atomic<bool> must_wait = true; must_wait.exchange(false);) {
+      // 2. Lock.
+      options.report_phase(CommitPhase::locking);
+      lock_branches(branches, plans);
 
-    // 3. Check. Merging directories adds entries to the plan that the job never saw. Those may be the targets
-    //    of other commits, so the check is repeated after any wait for such a commit.
-    target.options().report_phase(CommitPhase::checking);
-    do {
-      checked = check_changes(target, manifest, changes, on_conflict);
-    } while (plan.entries.size() > changes.entries.size() && wait_for_locks_below(target, plan));
+      // 3. Check. If that finds a further commit to wait for, both steps are repeated.
+      options.report_phase(CommitPhase::checking);
+      for_each_branch(branches, [&](size_t i) {
+        const Branch& branch = branches[i];
+        require_target_not_moved(branch.target, branch.manifest.id());
+        checked[i] = check_changes(branch.target, branch.manifest, changes[i], on_conflict);
+        plans[i] = &checked[i].plan;
+        if (has_added_locked_directory(branch, changes[i], *plans[i])) must_wait = true;
+      });
+    }
 
-    // 4. Save the undo data, which is the bytes that patches will overwrite.
-    save_undo_data(target, manifest, plan);
+    for_each_branch(branches, [&](size_t i) {
+      // 4. Save the undo data, which is the bytes that patches will overwrite.
+      save_undo_data(branches[i].target, branches[i].manifest, *plans[i]);
 
-    // 5. Log the plan. With the plan, another process can finish or undo the following steps.
-    manifest.log_plan(plan);
+      // 5. Log the plan. With the plan, another process can finish or undo the following steps.
+      branches[i].manifest.log_plan(*plans[i]);
+      branches[i].plan = plans[i];
+    });
   } catch (const std::exception&) {
-    unlock_after_failure(target, manifest);
+    for_each_branch(branches, [&](size_t i) { unlock_after_failure(branches[i]); });
     throw;
   }
 
-  CommitSteps steps(target, manifest, plan, PhaseStart::first_attempt);
+  CommitSteps steps(branches, PhaseStart::first_attempt);
   try {
     // 6. Detach, in the state `detaching`. A crash leaves some old entries patched or moved to slots, and the
-    //    lock in place. Recovery finishes the commit.
-    if (steps.needs_detaching()) {
-      manifest.enter(ManifestState::detaching);
-      steps.detach();
-    }
+    //    lock in place. Recovery finishes the commit, unless a branch is still `ready`.
+    steps.begin();
+    steps.detach();
 
     // 7. Attach, in the state `attaching`. A crash leaves some new entries under their real names, and the
     //    lock in place. Recovery finishes the commit.
-    manifest.enter(ManifestState::attaching);
     steps.attach();
 
-    // 8. Done. All new entries are visible and synced. After this rename, the commit is never undone.
-    manifest.enter(ManifestState::done);
+    // 8. Decide. All new entries are visible and synced. After this one rename, which takes the first branch
+    //    to the state `done`, the commit is never undone.
+    steps.decide();
   } catch (const std::exception&) {
-    undo_after_failure(target, manifest, plan);
+    undo_after_failure(branches);
     throw;
   }
 
   // 9. Clean, in the state `done`. A crash leaves old versions in slots, and perhaps the lock. Recovery
   //    repeats this step.
   CommitReport report = steps.clean();
-  report.skipped = std::move(checked.skipped);
-  report.unpublished = std::move(checked.unpublished);
+  for (size_t i = 0; i < branches.size(); ++i) {
+    add_report(branches[i],
+               {.skipped = std::move(checked[i].skipped), .unpublished = std::move(checked[i].unpublished)},
+               report);
+  }
   return report;
 }
 
@@ -168,19 +261,16 @@ bool try_to_drop_empty(OpenTarget& target, Manifest& manifest) {
 }
 
 // These are steps 6 to 9 of run_commit(), starting with the step that was interrupted.
-CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
-  CommitSteps steps(target, manifest, plan, PhaseStart::interrupted);
+CommitReport finish_commit(Branches branches) {
+  CommitSteps steps(branches, PhaseStart::interrupted);
   try {
-    if (manifest.state() == ManifestState::detaching) {
+    if (!is_decided(branches)) {
       steps.detach();
-      manifest.enter(ManifestState::attaching);
-    }
-    if (manifest.state() == ManifestState::attaching) {
       steps.attach();
-      manifest.enter(ManifestState::done);
+      steps.decide();
     }
   } catch (const std::exception&) {
-    undo_after_failure(target, manifest, plan);
+    undo_after_failure(branches);
     throw;
   }
   return steps.clean();

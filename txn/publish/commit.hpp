@@ -1,27 +1,29 @@
 // The commit protocol, which doc/commit-protocol.md describes. Every commit goes through run_commit().
 //
-// The caller must own the manifest. After an exception, the manifest's state says what is left on the target.
+// The caller must own the manifests. After an exception, their states say what is left on the targets.
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "txn/api/report.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/format/plan.hpp"
+#include "txn/publish/branch.hpp"
 
 namespace canny {
 
 // Runs a whole commit, from the prepare phase to the clean phase.
 //
-// `prepare` must return the transaction's changes, and leave the manifest in the state `ready`. If `prepare`
-// throws, run_commit() passes the exception on and does nothing else.
+// `prepare` must return the changes of each branch, and leave each manifest in the state `ready`. If
+// `prepare` throws, run_commit() passes the exception on and does nothing else.
 //
-// If a later step fails before the state `done`, the commit is undone: the manifest is `ready` again and the
-// lock is released. The manifest stays in a half-published state only if the undo fails too.
-CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_conflict,
-                        const std::function<Plan()>& prepare);
+// If a later step fails before the first branch is `done`, the commit is undone: the manifests are `ready`
+// again and the locks are released. A manifest stays in a half-published state only if the undo fails too.
+CommitReport run_commit(Branches prepared, OnConflict on_conflict,
+                        const std::function<std::vector<Plan>()>& prepare);
 
 // Call this instead of run_commit() for a transaction that has changed nothing and has no slots. To commit it
 // and to roll it back are then the same, and the state `dropped` needs neither the lock nor a plan. The
@@ -29,9 +31,9 @@ CommitReport run_commit(OpenTarget& target, Manifest& manifest, OnConflict on_co
 // cause.
 bool try_to_drop_empty(OpenTarget& target, Manifest& manifest);
 
-// Continues a commit that was interrupted in the state `detaching`, `attaching` or `done`. `plan` is the plan
-// that the commit logged. A failure has the same effect as in run_commit().
-CommitReport finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan);
+// Continues a commit that was interrupted in the state `detaching`, `attaching` or `done`. Each branch must
+// have its plan. A failure has the same effect as in run_commit().
+CommitReport finish_commit(Branches branches);
 
 // If the error is a Conflict, notes it in the manifest, so that any node can say why the transaction is held.
 // The note is only advice, so a failure to write it is not reported.

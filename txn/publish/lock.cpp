@@ -28,6 +28,7 @@
 #include "txn/format/manifest.hpp"
 #include "txn/format/state.hpp"
 #include "txn/publish/recovery.hpp"
+#include "txn/publish/stored_branches.hpp"
 #include "txn/storage/handle.hpp"
 
 namespace canny {
@@ -131,7 +132,10 @@ class LockWaiter {
     } else if (holder.owner) {
       liveness = liveness_of(*holder.owner, options.liveness_check);
     }
-    if (manifest && liveness == Liveness::dead) return recover(holder_target, *manifest);
+    if (manifest && liveness == Liveness::dead) {
+      if (recover(holder_target, holder.transaction)) return true;
+      liveness = Liveness::unknown;
+    }
     if (liveness == Liveness::dead && is_abandoned(holder)) throw_busy(holder, "died while committing");
     if (!is_long) return false;
     if (liveness == Liveness::unknown && since(held_since_) >= options.lock_timeout)
@@ -152,24 +156,26 @@ class LockWaiter {
            read_lock(target_, *location_.directory).value_or(LockHolder{}).text == holder.text;
   }
 
-  // Finishes or undoes the dead holder's commit. Returns false if another process has taken it over first.
-  static bool recover(OpenTarget& holder_target, Manifest& manifest) {
+  // Finishes or undoes the dead holder's commit. Returns false if another process may own a branch of it.
+  static bool recover(OpenTarget& holder_target, const std::string& id) {
+    StoredBranches holder(holder_target, read_manifest(holder_target, id, WithOutputs::no));
+    if (holder.size() == 0) return false;
+    if (const std::optional<Error> obstacle = holder.recovery_obstacle()) throw Error(*obstacle);
     try {
-      manifest.take_over(Takeover::if_proven_dead);
+      holder.take_over(Takeover::if_proven_dead, std::nullopt);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::busy) throw;
       return false;
     }
-    const std::string id = manifest.id();
-    const bool was_half_published = is_half_published(manifest.state());
+    const bool was_half_published = is_half_published(holder.state());
     TransactionStatus status = TransactionStatus::held;
     try {
-      status = recover_dead_transaction(holder_target, manifest);
+      status = recover_dead_transaction(holder);
     } catch (const DataLoss& loss) {
-      if (manifest.state() != ManifestState::ready) throw;
+      if (holder.state() != ManifestState::ready) throw;
       log::warning("in transaction {}: {}", id, loss.what());
     }
-    if (was_half_published && !manifest.is_undo_incomplete()) {
+    if (was_half_published && !holder.is_undo_incomplete()) {
       log::notice("{} transaction {}, which died while committing",
                   status == TransactionStatus::committed ? "finished" : "undid", id);
     }
@@ -238,6 +244,39 @@ bool try_to_lock(OpenTarget& target, const std::string& text) {
   }
 }
 
+std::string lock_text(const OpenTarget& target, std::string_view transaction) {
+  return fmt::format("{} {} {}", transaction, ::geteuid(), target.this_process().token());
+}
+
+// Another branch of the transaction may lie above or below, and a wait for its lock would never end.
+FoundLocks without_own(FoundLocks locked, std::string_view transaction) {
+  std::erase_if(locked, [&](const auto& found) { return found.second.transaction == transaction; });
+  return locked;
+}
+
+FoundLocks locks_above(OpenTarget& target, std::string_view transaction) {
+  const std::vector<DirectoryWithPath> above = ancestors_of(target);
+  return without_own(find_locks(target, above.size(), [&](size_t i) { return above[i]; }), transaction);
+}
+
+FoundLocks locks_below(OpenTarget& target, std::string_view transaction, const Plan& plan) {
+  std::vector<EntryIndex> directories;
+  for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
+    const PlanEntry& entry = plan.entries[index];
+    if (entry.is_directory() && !entry.from.name.empty() && entry.action != PlanAction::staged)
+      directories.push_back(index);
+  }
+  PlanProgress progress(target, plan);
+  FoundLocks locked = find_locks(target, directories.size(), [&](size_t i) {
+    DirectoryWithPath location;
+    retry_transient(target.options(),
+                    [&] { ignore_missing([&] { location.directory = progress.find(directories[i]); }); });
+    location.path = target.options().path / plan.path_of(plan.entries[directories[i]].from);
+    return location;
+  });
+  return without_own(std::move(locked), transaction);
+}
+
 }  // namespace
 
 std::vector<DirectoryWithPath> ancestors_of(const OpenTarget& target) {
@@ -260,8 +299,7 @@ std::vector<DirectoryWithPath> ancestors_of(const OpenTarget& target) {
 }
 
 void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLockPolicy own_locks) {
-  const std::string text = fmt::format("{} {} {}", transaction, ::geteuid(), target.this_process().token());
-  const std::vector<DirectoryWithPath> above = ancestors_of(target);
+  const std::string text = lock_text(target, transaction);
   for (;;) {
     LockWaiter waiter(target, {target.root_ref(), target.options().path});
     while (!try_to_lock(target, text)) {
@@ -269,7 +307,7 @@ void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLockPolic
       if (holder.transaction == transaction) break;  // An earlier owner of this transaction took it.
       waiter.wait_once(holder);
     }
-    FoundLocks locked = find_locks(target, above.size(), [&](size_t i) { return above[i]; });
+    FoundLocks locked = locks_above(target, transaction);
     // A commit that recovers a dead one below its target already holds the lock above.
     if (own_locks == OwnLockPolicy::ignore)
       std::erase_if(locked, [&](const auto& found) { return found.second.owner == target.this_process(); });
@@ -280,23 +318,21 @@ void acquire_lock(OpenTarget& target, std::string_view transaction, OwnLockPolic
   retry_transient(target.options(), [&] { target.root().sync(); });
 }
 
-bool wait_for_locks_below(OpenTarget& target, const Plan& plan) {
-  std::vector<EntryIndex> directories;
-  for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
-    const PlanEntry& entry = plan.entries[index];
-    if (entry.is_directory() && !entry.from.name.empty() && entry.action != PlanAction::staged)
-      directories.push_back(index);
-  }
-  PlanProgress progress(target, plan);
-  FoundLocks locked = find_locks(target, directories.size(), [&](size_t i) {
-    DirectoryWithPath location;
-    retry_transient(target.options(),
-                    [&] { ignore_missing([&] { location.directory = progress.find(directories[i]); }); });
-    location.path = target.options().path / plan.path_of(plan.entries[directories[i]].from);
-    return location;
-  });
-  wait_for_release(target, locked);
-  return !locked.empty();
+void wait_for_locks_below(OpenTarget& target, std::string_view transaction, const Plan& plan) {
+  wait_for_release(target, locks_below(target, transaction, plan));
+}
+
+bool has_locks_below(OpenTarget& target, std::string_view transaction, const Plan& plan) {
+  return !locks_below(target, transaction, plan).empty();
+}
+
+bool try_to_lock_for_plan(OpenTarget& target, std::string_view transaction, const Plan& plan) {
+  if (!try_to_lock(target, lock_text(target, transaction)) &&
+      read_lock(target, target.root()).value_or(LockHolder{}).transaction != transaction)
+    return false;
+  if (!locks_above(target, transaction).empty() || has_locks_below(target, transaction, plan)) return false;
+  retry_transient(target.options(), [&] { target.root().sync(); });
+  return true;
 }
 
 void release_lock(OpenTarget& target, std::string_view transaction) {

@@ -31,8 +31,13 @@ enum class OwnLockPolicy { wait, ignore };
 // this one was taken.
 void acquire_lock(OpenTarget& target, std::string_view transaction,
                   OwnLockPolicy own_locks = OwnLockPolicy::wait);
-// Waits for the locks in the old directories that a plan touches. Returns true if there were any.
-bool wait_for_locks_below(OpenTarget& target, const Plan& plan);
+// Waits for the locks in the old directories that a plan touches.
+void wait_for_locks_below(OpenTarget& target, std::string_view transaction, const Plan& plan);
+// Returns true if that function would have to wait.
+bool has_locks_below(OpenTarget& target, std::string_view transaction, const Plan& plan);
+// Does the work of acquire_lock() and wait_for_locks_below() if neither has to wait. Otherwise it returns
+// false, and the caller must release the lock.
+bool try_to_lock_for_plan(OpenTarget& target, std::string_view transaction, const Plan& plan);
 // Deletes the lock if it names this transaction, and syncs the target. The caller must own the transaction's
 // manifest.
 void release_lock(OpenTarget& target, std::string_view transaction);

@@ -1,8 +1,12 @@
 #include "txn/publish/recovery.hpp"
 
+#include <algorithm>
 #include <array>
+#include <boost/range/adaptor/reversed.hpp>
 #include <exception>
 #include <stdexcept>
+#include <utility>
+#include <vector>
 
 #include "txn/api/report.hpp"
 #include "txn/base/error.hpp"
@@ -10,7 +14,6 @@
 #include "txn/base/log.hpp"
 #include "txn/publish/commit.hpp"
 #include "txn/publish/rollback.hpp"
-#include "txn/publish/saved_output.hpp"
 #include "txn/publish/undo_commit.hpp"
 
 namespace canny {
@@ -46,38 +49,36 @@ constexpr auto recovery_table = std::to_array<RecoveryRule>({
 });
 
 // Returns false if an I/O error stopped the commit and the commit was undone. The state is then `ready`.
-bool try_to_finish_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
+bool try_to_finish_commit(StoredBranches& transaction) {
   try {
-    const CommitReport report = finish_commit(target, manifest, plan);
+    const CommitReport report = finish_commit(transaction.branches());
     for (const Problem& leftover : report.leftovers) {
       log::warning("cannot remove {}: {}", escape(leftover.path), leftover.reason);
     }
     return true;
   } catch (const IoError& error) {
-    if (manifest.state() != ManifestState::ready) throw;
+    if (transaction.state() != ManifestState::ready) throw;
     log::warning("{}", error.what());
     return false;
   }
 }
 
-TransactionStatus run_recovery_action(OpenTarget& target, Manifest& manifest) {
-  const ManifestContents contents = manifest.read(WithOutputs::no);
-  const ManifestState state =
-      is_stalled(manifest.state(), contents.header) ? ManifestState::stalled : manifest.state();
-  switch (recovery_action(state)) {
-    case RecoveryAction::roll_back:
-      drop_transaction(target, manifest, contents);
-      return TransactionStatus::rolled_back;
-    case RecoveryAction::keep: manifest.release(ManifestState::stalled); return TransactionStatus::stalled;
-    case RecoveryAction::unlock_and_hold: abort_attempt(target, manifest); break;
+TransactionStatus run_recovery_action(StoredBranches& transaction) {
+  TransactionStatus status = TransactionStatus::held;
+  switch (recovery_action(transaction.state())) {
+    case RecoveryAction::roll_back: undo_and_drop(transaction); return TransactionStatus::rolled_back;
+    case RecoveryAction::keep: status = TransactionStatus::stalled; break;
     case RecoveryAction::finish_commit:
-      if (try_to_finish_commit(target, manifest, *contents.plan)) return TransactionStatus::committed;
-      abort_attempt(target, manifest);
-      break;
-    case RecoveryAction::undo_and_hold: undo_commit(target, manifest, *contents.plan); break;
+      if (try_to_finish_commit(transaction)) return TransactionStatus::committed;
+      [[fallthrough]];
+    case RecoveryAction::unlock_and_hold:
+    case RecoveryAction::undo_and_hold: undo_commit(transaction.branches()); break;
   }
-  manifest.release(ManifestState::ready);
-  return TransactionStatus::held;
+  for (const StoredBranch& branch : boost::adaptors::reverse(transaction.found())) {
+    const bool is_ready = branch.manifest->state() == ManifestState::ready;
+    branch.manifest->release(is_ready ? ManifestState::ready : ManifestState::stalled);
+  }
+  return status;
 }
 
 }  // namespace
@@ -89,21 +90,23 @@ RecoveryAction recovery_action(ManifestState state) {
   throw std::logic_error("the recovery table has no row for a state");
 }
 
-TransactionStatus recover_dead_transaction(OpenTarget& target, Manifest& manifest) {
+TransactionStatus recover_dead_transaction(StoredBranches& transaction) {
   try {
-    return run_recovery_action(target, manifest);
+    return run_recovery_action(transaction);
   } catch (const std::exception&) {
-    release_ownership(manifest);
+    transaction.release();
     throw;
   }
 }
 
-void release_ownership(Manifest& manifest) {
-  try {
-    manifest.release(manifest.state());
-  } catch (const Error& error) {
-    log::debug("{}", error.what());
-  }
+void undo_and_drop(StoredBranches& transaction) {
+  const std::vector<Branch> branches = transaction.branches();
+  if (std::ranges::any_of(branches, [](const Branch& branch) { return branch.plan != nullptr; }))
+    undo_commit(branches);
+  std::vector<ManifestContents> contents;
+  for (const StoredBranch& branch : transaction.found())
+    contents.push_back({.header = branch.contents.header, .directories = branch.contents.directories});
+  drop_transaction(branches, std::move(contents));
 }
 
 }  // namespace canny

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "txn/api/transaction_status.hpp"
-#include "txn/exec/open_target.hpp"
-#include "txn/format/manifest.hpp"
 #include "txn/format/state.hpp"
+#include "txn/publish/stored_branches.hpp"
 
 namespace canny {
 
@@ -20,12 +19,11 @@ enum class RecoveryAction {
 // `stalled`; see is_stalled().
 RecoveryAction recovery_action(ManifestState state);
 
-// Carries out the table's action, and returns the resulting status. The caller must have taken the manifest
-// over. This function releases that ownership again, even if it throws.
-TransactionStatus recover_dead_transaction(OpenTarget& target, Manifest& manifest);
+// Carries out the table's action for the combined state of the branches, and returns the resulting status.
+// The caller must have taken them over. This function releases that ownership again, even if it throws.
+TransactionStatus recover_dead_transaction(StoredBranches& transaction);
 
-// Removes this process from the manifest's name and keeps the state. Another process can then take over
-// without a proof that this one has died. A failure is only logged.
-void release_ownership(Manifest& manifest);
+// Undoes any branch that is half published, and then discards the transaction.
+void undo_and_drop(StoredBranches& transaction);
 
 }  // namespace canny

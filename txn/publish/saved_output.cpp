@@ -6,6 +6,7 @@
 
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/format/snapshot_records.hpp"
 #include "txn/scratch/local_directory.hpp"
@@ -30,8 +31,17 @@ bool is_scratch_file(std::string_view name) {
   return name == "draft" || name.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
+Path directory_of_branch(const Path& directory, uint32_t branch) {
+  if (directory.empty()) return {};
+  return directory.parent_path() / scratch_name_of_branch(directory.filename().native(), branch);
+}
+
 std::optional<Path> find_saved_output(const ManifestHeader& header, const std::optional<Path>& hint) {
-  for (const Path& directory : {hint.value_or(Path()), Path(header.rescue), Path(header.scratch)}) {
+  // All branches give their snapshots the same name, so only the directory's name tells them apart.
+  const bool has_branches = !header.branch.targets.empty();
+  const Path hinted =
+      hint && has_branches ? directory_of_branch(*hint, header.branch.index) : hint.value_or("");
+  for (const Path& directory : {hinted, Path(header.rescue), Path(header.scratch)}) {
     const std::optional<uint32_t> owner = owner_of_snapshot(directory, header.id);
     if (owner && (owner == ::geteuid() || owner == header.file_owner)) return directory;
   }

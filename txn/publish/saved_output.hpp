@@ -19,8 +19,11 @@ std::string snapshot_name(std::string_view transaction);
 // Returns true for the name of a file with output, or of a snapshot that was never finished.
 bool is_scratch_file(std::string_view name);
 
-// Returns the directory that holds a transaction's saved output, if this node can see it. It tries `hint`,
-// the rescue directory and scratch, in that order.
+// Given the directory of one branch in scratch or in the rescue directory, returns that of another branch.
+Path directory_of_branch(const Path& directory, uint32_t branch);
+
+// Returns the directory that holds a branch's saved output, if this node can see it. It tries `hint`, the
+// rescue directory and scratch, in that order. The hint may be the directory of any branch.
 std::optional<Path> find_saved_output(const ManifestHeader& header, const std::optional<Path>& hint);
 // Returns true for the state `stalled`, and for an `open` transaction that has saved output. An owner that
 // could not reach the target could not rename the manifest, but may still have saved its output.

@@ -1,5 +1,6 @@
 #include "txn/publish/undo_commit.hpp"
 
+#include <exception>
 #include <utility>
 #include <vector>
 
@@ -29,15 +30,14 @@ bool try_to_log_undo(Manifest& manifest, const std::vector<TimeChange>& changes)
   }
 }
 
-}  // namespace
-
-void abort_attempt(OpenTarget& target, Manifest& manifest) {
-  manifest.discard_unsynced();
-  manifest.delete_undo_data();
-  release_lock(target, manifest.id());
-}
-
-void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
+void undo_branch(const Branch& branch) {
+  OpenTarget& target = branch.target;
+  Manifest& manifest = branch.manifest;
+  if (branch.plan == nullptr) {
+    abort_attempt(target, manifest);
+    return;
+  }
+  const Plan& plan = *branch.plan;
   PlanProgress progress(target, plan);
   Publisher publisher(target, manifest, plan, progress);
 
@@ -65,6 +65,34 @@ void undo_commit(OpenTarget& target, Manifest& manifest, const Plan& plan) {
   if (!manifest.is_undo_incomplete()) return;
   if (lost.empty()) lost.push_back({".", "has lost old versions, as an earlier undo found"});
   throw UndoIncomplete(std::move(lost));
+}
+
+}  // namespace
+
+void abort_attempt(OpenTarget& target, Manifest& manifest) {
+  manifest.discard_unsynced();
+  manifest.delete_undo_data();
+  release_lock(target, manifest.id());
+}
+
+void undo_commit(Branches branches) {
+  // The rename that decides the commit may have taken effect although it reported a failure. Only another
+  // rename of the same manifest proves that it has not, so nothing is undone before that.
+  Manifest& deciding = branches.front().manifest;
+  if (deciding.state() == ManifestState::attaching) deciding.enter(ManifestState::unattaching);
+
+  // The file that the job closed last disappears first.
+  const size_t last = branch_closed_last(branches);
+  std::exception_ptr loss;
+  try {
+    for_each_branch(branches.subspan(last, 1), [&](size_t) { undo_branch(branches[last]); });
+  } catch (const UndoIncomplete&) {
+    loss = std::current_exception();
+  }
+  for_each_branch(branches, [&](size_t i) {
+    if (i != last) undo_branch(branches[i]);
+  });
+  if (loss) std::rethrow_exception(loss);
 }
 
 void require_undoable(OpenTarget& target, Manifest& manifest, const Plan& plan) {

@@ -69,6 +69,7 @@ class PlanBuilder {
 
   Plan run() REQUIRES(tree_mutex) {
     last_closed_ = find_last_closed(tree_);
+    if (last_closed_ != nullptr) plan_.last_close_order = last_closed_->change.close_order;
     tree_.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) { scan(inode); });
     index_of(tree_.root());
     tree_.for_each_touched([&](const Inode& inode) REQUIRES(tree_mutex) {

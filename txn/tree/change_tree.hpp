@@ -6,6 +6,8 @@
 // the lock must keep ids instead of pointers, or hold an InodePin, or mark the inode as busy.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -134,6 +136,12 @@ class ChangeTree : Immovable {
   std::set<InodeId> open_files GUARDED_BY(tree_mutex);
   DirectChanges direct_changes GUARDED_BY(tree_mutex);
   uint64_t close_count GUARDED_BY(tree_mutex) = 0;
+  // Raises close_count and returns it. All trees of a process take these numbers from one sequence, so that
+  // the closes in different targets can be compared.
+  uint64_t next_close_order() REQUIRES(tree_mutex) {
+    static std::atomic<uint64_t> sequence;
+    return close_count = std::max(close_count + 1, ++sequence);
+  }
   uint64_t change_count GUARDED_BY(tree_mutex) = 0;
   bool has_warned_of_entry_limit GUARDED_BY(tree_mutex) = false;
   Timestamp started GUARDED_BY(tree_mutex);  // This is when the job began, by the target's clock.

@@ -264,7 +264,7 @@ void OpenFile::note_read() const {
 
 void OpenFile::note_close() const {
   const TreeLock lock(context_->tree);
-  context_->tree.get(id_).change.close_order = ++context_->tree.close_count;
+  context_->tree.get(id_).change.close_order = context_->tree.next_close_order();
 }
 
 }  // namespace canny

@@ -215,7 +215,7 @@ OpenFile Workspace::create(InodeId directory, std::string_view name, const NewIn
   Inode& inode =
       add_new_inode(context_, operation.lock, directory, name, what, [&](Inode& made) REQUIRES(tree_mutex) {
         made.change.was_overwritten = access != Access::append;
-        made.change.close_order = ++context_.tree.close_count;
+        made.change.close_order = context_.tree.next_close_order();
         file.emplace(OpenFile(context_, made.id, access, nullptr));
       });
   if (!file) return {context_, inode.id, access, direct::open(context_, operation.lock, inode, access)};

@@ -26,6 +26,8 @@ bool try_one_call(Fault fault, size_t call, Duration retry_timeout, const SweepO
   environment.retry_timeout = retry_timeout;
   environment.writer = sweep.writer;
   environment.workers = sweep.workers;
+  if (!sweep.targets.empty()) environment.targets.clear();
+  for (const std::string& name : sweep.targets) environment.targets.push_back(environment.target / name);
   sweep.make_old_tree(environment);
   const RecoveryChecker checker(environment, sweep, fault);
   ReportedOutcome reported = before ? run_then_inject(Fault::kill, environment, before) : ReportedOutcome{};
@@ -53,6 +55,7 @@ bool try_one_call(Fault fault, size_t call, Duration retry_timeout, const SweepO
     roll_back(environment.target_options(), found.id, Takeover::if_proven_dead);
     reported = {.checkpointed = reported.checkpointed, .rolled_back = true};
   }
+  if (!sweep.targets.empty()) checker.check_after_recovery_in(call / 4 % sweep.targets.size(), reported);
   checker.check_after_recovery(reported, has_scratch);
   return has_fired;
 }
@@ -125,6 +128,21 @@ void recover_all(const TestEnvironment& environment, FaultyStorage& storage, Rep
     reported.rolled_back = recovery.result == Recovery::Result::rolled_back;
     if (recovery.error) reported.has_data_loss = reports_loss(*recovery.error);
   }
+}
+
+Action refusing_the_marker(const Action& action) {
+  return [action](const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
+    storage.refuses = [](Storage::Name name) { return name == "marker"; };
+    action(environment, storage, reported);
+  };
+}
+
+Action dying_at(const std::string& name, const Action& action) {
+  return
+      [name, action](const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
+        storage.fatal_rename_prefix = name;
+        action(environment, storage, reported);
+      };
 }
 
 void fail_every_call(const SweepOptions& sweep, const Action& before, const Action& action) {

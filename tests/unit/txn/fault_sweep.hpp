@@ -43,11 +43,18 @@ void roll_back_transaction(const TestEnvironment& environment, FaultyStorage& st
                            ReportedOutcome& reported);
 void recover_all(const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported);
 
+// Returns an action like `action`, in which no file can get the name "marker".
+Action refusing_the_marker(const Action& action);
+// Returns an action like `action`, whose process dies at the first rename to a name with this prefix.
+Action dying_at(const std::string& name, const Action& action);
+
 // Describes the trees before and after a transaction, and how the sweep runs it.
 struct SweepOptions {
   std::function<void(const TestEnvironment&)> make_old_tree;
   Tree new_tree;
   std::optional<Tree> checkpoint_tree;  // If the action takes a checkpoint, it publishes this tree.
+  std::vector<std::string> targets;     // If there are several targets, they are these subdirectories.
+  std::string marker = "marker";        // The job closes this file last.
   WriterKind writer = WriterKind::tool;
   unsigned workers = 1;
   bool needs_scratch = false;  // `before` saves output in scratch, so the sweep must not erase scratch.

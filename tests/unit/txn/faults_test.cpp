@@ -23,21 +23,6 @@ void hold(const TestEnvironment& environment, FaultyStorage& storage, ReportedOu
   reported.held = true;
 }
 
-Action refusing_the_marker(const Action& action) {
-  return [action](const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
-    storage.refuses = [](Storage::Name name) { return name == "marker"; };
-    action(environment, storage, reported);
-  };
-}
-
-Action dying_at(const std::string& name, const Action& action) {
-  return
-      [name, action](const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome& reported) {
-        storage.fatal_rename_prefix = name;
-        action(environment, storage, reported);
-      };
-}
-
 TEST_CASE("a job with every kind of step commits what it did") {
   const TestEnvironment environment;
   sample_job::make_old_tree(environment);

@@ -31,11 +31,12 @@ bool reports_loss(const Error& error) {
   // Recovery passes its error on as a plain Error, so only the message shows the cause.
   const std::string message = error.what();
   return error.kind() == ErrorKind::bad_data || message.find(lost_new_version) != std::string::npos ||
-         message.find(lost_old_version) != std::string::npos;
+         message.find(lost_old_version) != std::string::npos ||
+         message.find("no longer has its manifest") != std::string::npos;
 }
 
 RecoveryChecker::RecoveryChecker(const TestEnvironment& environment, const SweepOptions& sweep, Fault fault)
-    : environment_(environment), fault_(fault), versions_{environment.visible()} {
+    : environment_(environment), fault_(fault), marker_(sweep.marker), versions_{environment.visible()} {
   if (sweep.checkpoint_tree) versions_.push_back(*sweep.checkpoint_tree);
   versions_.push_back(sweep.new_tree);
 }
@@ -48,9 +49,11 @@ std::optional<size_t> RecoveryChecker::version_found() const {
 
 void RecoveryChecker::check_before_recovery() const {
   if (version_found()) return;
-  REQUIRE(std::ranges::count(environment_.hidden(), lock_name) == 1);
+  REQUIRE(std::ranges::any_of(environment_.hidden(), [](const std::string& path) {
+    return Path(path).filename().native() == lock_name;
+  }));
   const Tree found = environment_.visible();
-  if (!found.contains("marker")) return;
+  if (!found.contains(marker_)) return;
   for (const auto& [path, expected] : versions_.back()) {
     const bool is_directory = expected.starts_with("40");
     REQUIRE((found.contains(path) && (is_directory || found.at(path) == expected)));
@@ -76,8 +79,16 @@ void RecoveryChecker::commit_remaining(const std::string& id, const ReportedOutc
   }
 }
 
+void RecoveryChecker::check_after_recovery_in(size_t target, const ReportedOutcome& reported) const {
+  for (const Recovery& recovery : environment_.recover_in(target)) {
+    INFO((recovery.error ? recovery.error->what() : ""));
+    REQUIRE(recovery.result != Recovery::Result::failed);
+  }
+  require_reported_outcome(reported);
+}
+
 void RecoveryChecker::check_after_recovery(const ReportedOutcome& reported, bool has_scratch) const {
-  for (const Recovery& recovery : recover(environment_.target_options(), Takeover::if_proven_dead)) {
+  for (const Recovery& recovery : environment_.recover_everywhere()) {
     INFO((recovery.error ? recovery.error->what() : ""));
     REQUIRE(recovery.result != Recovery::Result::failed);
   }
@@ -90,8 +101,7 @@ void RecoveryChecker::check_after_recovery(const ReportedOutcome& reported, bool
   const bool is_committed = changes_nothing ? reported.committed : found == versions_.back();
   REQUIRE(remaining.size() <= (!is_committed && !reported.rolled_back ? 1 : 0));
   // A job that is killed while canny is holding its transaction is also stalled, but has no saved output.
-  const bool has_snapshot =
-      !remaining.empty() && has_scratch && is_saved_in(remaining[0].scratch, remaining[0].id);
+  const bool has_snapshot = !remaining.empty() && has_scratch && !remaining[0].saved_in.empty();
   if (!remaining.empty() && (remaining[0].state == ManifestState::ready || has_snapshot)) {
     const std::optional<size_t> before = version_found();
     commit_remaining(remaining[0].id, reported);
@@ -129,7 +139,7 @@ void RecoveryChecker::require_old_versions() const {
 
 void RecoveryChecker::check_after_deletion(ReportedOutcome reported) const {
   if (reported.committed || reported.rolled_back) require_reported_outcome(reported);
-  for (const Recovery& recovery : recover(environment_.target_options(), Takeover::if_proven_dead)) {
+  for (const Recovery& recovery : environment_.recover_everywhere()) {
     if (!recovery.error) continue;
     INFO(recovery.error->what());
     REQUIRE(reports_loss(*recovery.error));

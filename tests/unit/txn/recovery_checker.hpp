@@ -16,6 +16,8 @@ class RecoveryChecker {
   // If the target has neither the old tree nor the new tree, the commit lock must exist. The file that was
   // closed last may be visible only if all other new entries are visible too.
   void check_before_recovery() const;
+  // Runs recovery in just one of several targets, and checks all of them against the reported outcome.
+  void check_after_recovery_in(size_t target, const ReportedOutcome& reported) const;
   // Runs recovery, and checks the target against the reported outcome. It then commits or rolls back any
   // transaction that remains, and checks that no hidden name is left.
   void check_after_recovery(const ReportedOutcome& reported, bool has_scratch) const;
@@ -33,6 +35,7 @@ class RecoveryChecker {
 
   const TestEnvironment& environment_;
   const Fault fault_;
+  const std::string marker_;
   std::vector<Tree> versions_;  // These are the old tree, the checkpoint's tree if any, and the new tree.
 };
 

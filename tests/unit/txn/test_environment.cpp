@@ -78,7 +78,7 @@ TestEnvironment::~TestEnvironment() {
 }
 
 TargetOptions TestEnvironment::target_options(Storage& storage) const {
-  return {.path = target,
+  return {.path = targets.front(),
           .workers = {.fixed = workers},
           .retry_timeout = retry_timeout,
           .lock_timeout = {},
@@ -87,6 +87,24 @@ TargetOptions TestEnvironment::target_options(Storage& storage) const {
 
 TransactionOptions TestEnvironment::options(Storage& storage) const {
   return {.target = target_options(storage), .job = {.kind = "test"}, .writer = writer, .scratch = scratch};
+}
+
+std::vector<TransactionOptions> TestEnvironment::options_of_all(Storage& storage) const {
+  std::vector<TransactionOptions> all;
+  for (const Path& path : targets) all.emplace_back(options(storage)).target.path = path;
+  return all;
+}
+
+std::vector<Recovery> TestEnvironment::recover_in(size_t index) const {
+  return recover(options_of_all().at(index).target, Takeover::if_proven_dead);
+}
+
+std::vector<Recovery> TestEnvironment::recover_everywhere() const {
+  std::vector<Recovery> all;
+  for (size_t index = 0; index < targets.size(); ++index) {
+    for (Recovery& recovery : recover_in(index)) all.push_back(std::move(recovery));
+  }
+  return all;
 }
 
 void TestEnvironment::put(const std::string& path, const std::string& bytes) const {

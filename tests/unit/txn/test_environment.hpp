@@ -5,10 +5,11 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "txn/multi_target_transaction.hpp"
 #include "txn/storage/storage.hpp"
 #include "txn/stored.hpp"
-#include "txn/transaction.hpp"
 
 namespace canny::test {
 
@@ -31,9 +32,16 @@ class TestEnvironment : Immovable {
   const Path top;
   const Path target = top / "above" / "target";
   const Path scratch = top / "scratch";
+  // A transaction with several targets uses subdirectories of `target`, so that one tree describes them all.
+  std::vector<Path> targets{target};
 
+  // These two are for the first of `targets`.
   [[nodiscard]] TargetOptions target_options(Storage& storage = Storage::real()) const;
   [[nodiscard]] TransactionOptions options(Storage& storage = Storage::real()) const;
+  [[nodiscard]] std::vector<TransactionOptions> options_of_all(Storage& storage = Storage::real()) const;
+  // Recovers one of `targets`, or all of them in turn.
+  [[nodiscard]] std::vector<Recovery> recover_in(size_t index) const;
+  [[nodiscard]] std::vector<Recovery> recover_everywhere() const;
 
   // Writes a file directly on the target, and creates its parent directories.
   void put(const std::string& path, const std::string& bytes) const;

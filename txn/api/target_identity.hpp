@@ -1,0 +1,31 @@
+// Names the targets of a transaction that has several. The part of such a transaction that lies in one target
+// is called a branch. doc/commit-protocol.md describes how the branches commit together.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace canny {
+
+constexpr size_t max_targets = 16;
+
+struct TargetIdentity {
+  std::string path;
+  // If the directory at that path has another inode number, it is not the target. It may be the mount point
+  // of a file system that is not mounted, or a directory on another node's disk.
+  uint64_t inode_number = 0;
+
+  bool operator==(const TargetIdentity&) const = default;
+};
+
+struct BranchInfo {
+  std::vector<TargetIdentity> targets;  // This is empty if the transaction has only one target.
+  uint32_t index = 0;                   // This is the position of the branch's own target in that list.
+};
+
+// Says whether to look at a transaction's other targets too. One that hangs would block the caller.
+enum class FollowTargets { no, yes };
+
+}  // namespace canny

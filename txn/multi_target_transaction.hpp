@@ -1,0 +1,60 @@
+// A transaction over one or more targets, as seen by the process that writes it. It has one Transaction for
+// each target, which is called a branch. All branches commit, or none does.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "txn/transaction.hpp"
+
+namespace canny {
+
+// Replaces each path by the outermost of the paths that contains it, and drops repetitions. The paths must be
+// resolved. Throws a usage Error if more than `max_targets` remain.
+std::vector<Path> merge_targets(const std::vector<Path>& paths);
+
+// The functions have the contracts of those in Transaction. A path in any target but the first is reported as
+// an absolute path.
+class MultiTargetTransaction : Immovable {
+ public:
+  // `options` has one element for each target. All branches get the first one's id, and equal shares of its
+  // scratch limit.
+  explicit MultiTargetTransaction(std::vector<TransactionOptions> options);
+  ~MultiTargetTransaction();
+
+  [[nodiscard]] size_t size() const { return branches_.size(); }
+  // Use a branch to write, but never to end the transaction.
+  [[nodiscard]] Transaction& branch(size_t index) const { return *branches_.at(index); }
+  [[nodiscard]] Transaction::All branches() const { return branches_; }
+
+  [[nodiscard]] std::string id() const { return branch(0).id(); }
+  [[nodiscard]] Statistics statistics() const;
+  [[nodiscard]] TransactionStatus status() const;
+  // If several branches have saved output, this is the directory of the first. It is empty if any branch
+  // could neither ship nor save its output.
+  [[nodiscard]] Path saved_in() const;
+  [[nodiscard]] std::exception_ptr cause_of_stall() const;
+  void visit_outputs(const OutputVisitor& visit) const;
+  [[nodiscard]] std::vector<std::string> direct_changes() const;
+
+  void log_reason(const std::string& reason);
+  CommitReport commit(OnConflict on_conflict = OnConflict::fail) {
+    return Transaction::commit(branches_, on_conflict);
+  }
+  void hold() { Transaction::hold(branches_); }
+  void rollback() { Transaction::rollback(branches_); }
+  CommitReport checkpoint(const OutputVisitor& visit = {}) {
+    return Transaction::checkpoint(branches_, visit);
+  }
+  void abandon_target(Transaction::UnshippedOutput unshipped);
+
+ private:
+  void roll_back_quietly();
+
+  std::vector<std::unique_ptr<Transaction>> owned_;
+  std::vector<Transaction*> branches_;
+};
+
+}  // namespace canny
