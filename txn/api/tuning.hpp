@@ -339,11 +339,12 @@ constexpr unsigned stream_trial_period = 16;
 // largest directories earlier, but use more memory.
 constexpr size_t max_walk_pending_unlinks = 200'000;
 
-// On NFS, a walk looks up a directory's files in parallel before it deletes them, if there are at least this
-// many. The names of a smaller directory usually came with the first reply to its listing.
-constexpr size_t min_files_for_parallel_lookups = 32;
-// It looks up this many names at a time, so that they are still cached when their turn comes.
-constexpr size_t parallel_lookup_batch = 1024;
+// On NFS, a walk makes sure that a directory's names are cached before it deletes them, if there are at least
+// this many. That may cost two round trips, and saves up to one for each name.
+constexpr size_t min_names_to_cache = 4;
+// The walk looks up this many names at a time, ahead of their removal. If another client changes the
+// directory, up to twice as many names are looked up again, one after another.
+constexpr size_t lookup_ahead_batch = 32;
 
 // A walk tries this often to remove a directory that is still not empty, with delays that double from the
 // first value up to the second. That gives a reader time to close a deleted file, but delays the report if

@@ -22,6 +22,11 @@
 namespace canny {
 namespace {
 
+struct WalkFile {
+  std::string name;
+  size_t root_index = 0;  // The file belongs to this root.
+};
+
 // Holds the state of one directory in a walk. The directory that contains some of the roots also has such a
 // state. That state has no `parent`, and its directory is neither listed nor removed.
 struct WalkDirectory {
@@ -30,8 +35,7 @@ struct WalkDirectory {
   size_t root_index = 0;
   std::string name;
   uint64_t device = 0;
-  // Each pair is the name of a file to delete, and the index of the root that the file belongs to.
-  std::vector<std::pair<std::string, size_t>> files;
+  std::vector<WalkFile> files;  // These are to be deleted.
   bool was_entered = false;
 
   // The walk's mutex guards the next two fields until `unfinished` reaches 0. After that, only the thread
@@ -43,6 +47,12 @@ struct WalkDirectory {
   bool has_leftovers = false;
 };
 using WalkDirectoryRef = std::shared_ptr<WalkDirectory>;
+
+// The NFS client looks up a name that it has not cached before it removes the name, and holds the lock of the
+// directory during both. So each such name doubles the time of its removal.
+bool gains_from_cached_names(const Directory& directory, size_t names) {
+  return names >= tuning::min_names_to_cache && directory.file_system() == FileSystem::nfs;
+}
 
 // Runs one deletion or one search. Each task on the worker pool either lists one directory, or deletes the
 // files of one directory.
@@ -67,7 +77,7 @@ class TreeWalk : Immovable {
       if (!parent)
         parent = std::make_shared<WalkDirectory>(
             WalkDirectory{.cache_key = next_cache_key_++, .root_index = index});
-      parent->files.emplace_back(roots_[index].name, index);
+      parent->files.push_back({roots_[index].name, index});
     }
     MutexLock lock(mutex_);
     for (const auto& [key, parent] : parents) schedule_listing(parent);
@@ -170,17 +180,27 @@ class TreeWalk : Immovable {
   // Returns the entries of the directory. Throws EXDEV if the directory is on another file system.
   std::vector<DirectoryItem> enter(WalkDirectory& directory) {
     const DirectoryRef parent = open(*directory.parent);
-    const Attributes attributes = parent->at(directory.name).stat();
+    // A device number never changes, so only the mode is worth a round trip.
+    const bool needs_mode = read_only_ == OnUnwritableDirectory::override;
+    const Attributes attributes =
+        parent->at(directory.name).stat(needs_mode ? Freshness::cached : Freshness::cached_only);
     directory.device = attributes.device;
     const bool is_root = !directory.parent->parent;
-    const uint64_t parent_device = is_root ? parent->metadata().stat().device : directory.parent->device;
+    const uint64_t parent_device =
+        is_root ? parent->metadata().stat(Freshness::cached_only).device : directory.parent->device;
     if (attributes.device != parent_device) throw IoError(EXDEV, "enter", directory.name);
-    if (read_only_ == OnUnwritableDirectory::override && (attributes.mode & S_IRWXU) != S_IRWXU &&
-        attributes.uid == ::geteuid()) {
+    if (needs_mode && (attributes.mode & S_IRWXU) != S_IRWXU && attributes.uid == ::geteuid()) {
       parent->at(directory.name).set_permissions(attributes.permissions() | S_IRWXU);
     }
     try {
-      return open(directory)->list();
+      const DirectoryRef opened = open(directory);
+      std::vector<DirectoryItem> items = opened->list();
+      // A listing may update the directory's access time, which a server on XFS counts as a change. The
+      // client would learn of that from the first removal, and then look up every name again. A second
+      // listing notices the change and caches the names afresh. If nothing has changed, it costs only one
+      // round trip.
+      if (is_deleting() && gains_from_cached_names(*opened, items.size())) items = opened->list();
+      return items;
     } catch (const IoError& error) {
       if (error.code() != EACCES) throw;
       // An unreadable directory may be empty, and then it can still be removed.
@@ -201,7 +221,7 @@ class TreeWalk : Immovable {
       subdirectories.push_back(std::make_shared<WalkDirectory>(
           WalkDirectory{directory, next_cache_key_++, root_index, std::move(item.name)}));
     } else if (item.type != 0 && is_deleting()) {
-      directory->files.emplace_back(std::move(item.name), root_index);
+      directory->files.push_back({std::move(item.name), root_index});
     }
   }
 
@@ -233,28 +253,49 @@ class TreeWalk : Immovable {
     submit_task();
   }
 
-  // The NFS client looks up a name that it has not cached before it removes the name, and holds the lock of
-  // the directory during both. Lookups alone can run in parallel, and cost nothing for a name that is cached.
-  void cache_names(const WalkDirectory& directory, std::span<const std::pair<std::string, size_t>> files) {
-    if (files.size() < tuning::min_files_for_parallel_lookups) return;
+  void unlink_each(WalkDirectory& directory, std::span<const WalkFile> files) {
+    for (const WalkFile& file : files) {
+      attempt(directory, file.name, file.root_index, [&] { open(directory)->unlink(file.name); });
+      target_.pool().pause_if_over_limit();
+    }
+  }
+
+  // Runs a call that only serves speed. The removal of a file meets the same error, and reports it.
+  static void ignore_failure(const std::function<void()>& call) {
     try {
-      const DirectoryRef opened = open(directory);
-      if (opened->file_system() != FileSystem::nfs) return;
-      target_.pool().for_each(std::min(files.size(), tuning::parallel_lookup_batch), [&](size_t i) {
-        static_cast<void>(opened->at(files[i].first).find(Freshness::cached_only));
-      });
+      call();
     } catch (const IoError& error) {
-      log::debug("{}", error.what());  // The removal of the file meets the same error, and reports it.
+      log::debug("{}", error.what());
+    }
+  }
+
+  // While one thread removes a batch of files, others look up the names of the next batch. That costs nothing
+  // for a name that is cached. They must not look up the same batch, because the client renames a file that
+  // is in use instead of removing it.
+  void unlink_with_lookups_ahead(WalkDirectory& directory, std::span<const WalkFile> files) {
+    // The client drops its cached names if the first removal shows that the directory has changed.
+    unlink_each(directory, files.first(1));
+    files = files.subspan(1);
+    for (std::span<const WalkFile> batch; !batch.empty() || !files.empty();) {
+      const auto next = files.first(std::min(files.size(), tuning::lookup_ahead_batch));
+      target_.pool().for_each(1 + next.size(), [&](size_t i) {
+        if (i == 0) return unlink_each(directory, batch);
+        ignore_failure(
+            [&] { static_cast<void>(open(directory)->at(next[i - 1].name).find(Freshness::cached_only)); });
+      });
+      batch = next;
+      files = files.subspan(next.size());
     }
   }
 
   void delete_files(WalkDirectoryRef directory) {
-    const auto files = std::exchange(directory->files, {});
-    for (size_t i = 0; i < files.size(); ++i) {
-      if (i % tuning::parallel_lookup_batch == 0) cache_names(*directory, std::span(files).subspan(i));
-      const auto& file = files[i];
-      attempt(*directory, file.first, file.second, [&] { open(*directory)->unlink(file.first); });
-      target_.pool().pause_if_over_limit();
+    const std::vector<WalkFile> files = std::exchange(directory->files, {});
+    bool should_look_ahead = false;
+    ignore_failure([&] { should_look_ahead = gains_from_cached_names(*open(*directory), files.size()); });
+    if (should_look_ahead) {
+      unlink_with_lookups_ahead(*directory, files);
+    } else {
+      unlink_each(*directory, files);
     }
     pending_unlinks_ -= files.size();
     finish(std::move(directory));

@@ -30,6 +30,7 @@ class DisguisedStorage final : public ForwardingStorage {
   std::atomic<size_t> links_between_directories = 0;
   std::atomic<size_t> exclusive_creates = 0;
   std::atomic<size_t> syncs = 0;
+  // This counts lookups of files after the first unlink, which may make an NFS client drop its cached names.
   std::atomic<size_t> lookups = 0;
   std::shared_future<void> may_create_slots;  // If this is set, each create of a file in a slot waits for it.
   std::optional<uint64_t> inode_on_another_device;
@@ -40,8 +41,8 @@ class DisguisedStorage final : public ForwardingStorage {
     return 0;
   }
   int stat(int directory, Name name, Freshness freshness, Attributes& result) override {
-    if (!name.empty() && freshness == Freshness::cached_only) ++lookups;
     const int error = ForwardingStorage::stat(directory, name, freshness, result);
+    if (error == 0 && result.is_file() && freshness == Freshness::cached_only && has_unlinked_) ++lookups;
     if (result.inode_number == inode_on_another_device) ++result.device;
     return error;
   }
@@ -53,6 +54,10 @@ class DisguisedStorage final : public ForwardingStorage {
   int make_directory(int directory, Name name, uint32_t permissions) override {
     const bool is_refused = inode_of(directory) == full_directory;
     return is_refused ? -EMLINK : ForwardingStorage::make_directory(directory, name, permissions);
+  }
+  int unlink(int directory, Name name) override {
+    has_unlinked_ = true;
+    return ForwardingStorage::unlink(directory, name);
   }
   int sync(int fd) override {
     ++syncs;
@@ -71,6 +76,7 @@ class DisguisedStorage final : public ForwardingStorage {
   static uint64_t inode_of(int fd) { return MetadataHandle(Storage::real(), fd, "").stat().inode_number; }
 
   const uint64_t magic_;
+  std::atomic<bool> has_unlinked_ = false;
 };
 
 // This many files give a directory two shards for their old versions.
@@ -217,7 +223,7 @@ TEST_CASE("only on NFS are the names of a full directory looked up before they a
   const std::vector<WalkRoot> roots{{[&] { return target.root_ref(); }, 0, "d", S_IFDIR}};
   REQUIRE(delete_trees(target, roots, OnUnwritableDirectory::respect).empty());
   REQUIRE(environment.visible().empty());
-  REQUIRE(storage.lookups == (type == nfs ? many : 0));
+  REQUIRE(storage.lookups == (type == nfs ? many - 1 : 0));
 }
 
 TEST_CASE("on NFS a create is exclusive only for a read-only file, or where two names may mean one file") {
