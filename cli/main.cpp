@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstdio>
 #include <exception>
 
@@ -16,6 +18,7 @@
 #include "job/slurm/plugin_task.hpp"
 #include "job/supervisor/run_job.hpp"
 #include "job/text/print.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 
 namespace canny {
@@ -49,6 +52,12 @@ int run(const std::vector<std::string>& arguments) {
   }
 }
 
+void limit_malloc_arenas() {
+#ifdef M_ARENA_MAX
+  ::mallopt(M_ARENA_MAX, tuning::max_malloc_arenas);
+#endif
+}
+
 // A shell stops its script on Ctrl-C only if the child died from the signal. An exit status of 130 is not
 // enough.
 void die_of_interruption(int status) {
@@ -61,6 +70,7 @@ void die_of_interruption(int status) {
 
 int main(int argc, char** argv) {
   canny::prepare_process();
+  canny::limit_malloc_arenas();
   canny::install_out_of_memory_handler();
   const int status = canny::run({argv + 1, argv + argc});
   canny::die_of_interruption(status);

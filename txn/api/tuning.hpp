@@ -270,6 +270,11 @@ constexpr size_t descriptors_per_worker = 6;
 // One call of WorkerPool::for_each() uses at most this many threads, which bounds the tasks that it queues.
 constexpr size_t max_for_each_threads = 1024;
 
+// glibc gives threads up to eight malloc arenas for each processor, and each arena keeps the few megabytes
+// that its threads once needed. Workers mostly wait, or allocate under the tree lock, so they can share a few
+// arenas.
+constexpr int max_malloc_arenas = 4;
+
 // ---- The search for the number of workers (see txn/exec/worker_tuner.hpp) ----
 
 // A read or write of at least this size is measured by its bytes, and a smaller read as one round trip.

@@ -47,7 +47,8 @@ BlockRef ScratchCache::try_to_store(TreeLock& lock, std::string_view& bytes) {
 
 void ScratchCache::evict_oldest() {
   const auto [id, extent] = shipped_.front();
-  if (Inode* inode = tree_.find(id)) evict(tree_, *inode, extent);
+  // A packed inode has no bytes in scratch.
+  if (Inode* inode = tree_.find_unpacked(id)) evict(tree_, *inode, extent);
   shipped_.pop_front();
 }
 

@@ -60,6 +60,8 @@ class ChangeTree : Immovable {
 
   // Returns null if the inode has been freed.
   [[nodiscard]] Inode* find(InodeId id) const REQUIRES(tree_mutex);
+  // Returns null also if the inode is packed.
+  [[nodiscard]] Inode* find_unpacked(InodeId id) const REQUIRES(tree_mutex) { return inodes_.find(id).get(); }
   // Throws ESTALE if the inode has been freed.
   [[nodiscard]] Inode& get(InodeId id) const REQUIRES(tree_mutex);
   // This is like get(), and also throws ENOTDIR if the inode is not a directory.

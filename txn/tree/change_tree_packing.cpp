@@ -23,7 +23,7 @@ void ChangeTree::pack_idle_inodes() {
   try {
     if (idle_handler_) idle_handler_();
     for (; !to_pack_.empty(); to_pack_.pop_back()) {
-      Inode* inode = inodes_.find(to_pack_.back()).get();
+      Inode* inode = find_unpacked(to_pack_.back());
       if (inode == nullptr || !PackedInode::is_possible(*inode)) continue;
       update_totals(*inode);
       DirectoryState& dir = *inode->names->directory->dir;
@@ -47,9 +47,10 @@ void ChangeTree::pack_idle_inodes() {
 Inode& ChangeTree::unpack(const PackedInode& packed) const {
   auto made = std::make_unique<Inode>();
   Inode& inode = *made;
-  packed.unpack(inode);
-  DirectoryState& dir = *packed.directory().dir;
-  connect(inode, insert_name(dir.unpacked, packed.directory(), packed.name(), inode));
+  Inode& parent = *find_unpacked(packed.directory_id());
+  packed.unpack(inode, parent);
+  DirectoryState& dir = *parent.dir;
+  connect(inode, insert_name(dir.unpacked, parent, packed.name(), inode));
   inodes_.set(inode.id, std::move(made));
   packed_.take(inode.id);
   dir.packed.erase(dir.packed.find(packed.name()));
@@ -59,7 +60,7 @@ Inode& ChangeTree::unpack(const PackedInode& packed) const {
 }
 
 Inode* ChangeTree::find(InodeId id) const {
-  if (Inode* inode = inodes_.find(id).get()) return inode;
+  if (Inode* inode = find_unpacked(id)) return inode;
   const PackedInode* packed = packed_.find(id);
   return packed != nullptr ? &unpack(*packed) : nullptr;
 }
@@ -88,7 +89,7 @@ void ChangeTree::for_each(const std::function<void(Inode&)>& visit) const {
 
 void ChangeTree::for_each_touched(const std::function<void(Inode&)>& visit) const {
   for (InodeId id = root_inode; id != no_inode; id = touched_.next_after(id)) {
-    if (Inode* inode = inodes_.find(id).get()) visit(*inode);
+    if (Inode* inode = find_unpacked(id)) visit(*inode);
   }
 }
 
@@ -97,12 +98,13 @@ void ChangeTree::inspect_touched(const std::function<void(const Inode&)>& visit)
 }
 
 void ChangeTree::inspect(InodeId id, const std::function<void(const Inode&)>& visit) const {
-  if (const Inode* inode = inodes_.find(id).get()) {
+  if (const Inode* inode = find_unpacked(id)) {
     visit(*inode);
   } else if (const PackedInode* packed = packed_.find(id)) {
     Inode copy;
-    packed->unpack(copy);
-    Dentry name{.directory = &packed->directory(), .text = packed->name(), .inode = &copy};
+    Inode& parent = *find_unpacked(packed->directory_id());
+    packed->unpack(copy, parent);
+    Dentry name{.directory = &parent, .text = packed->name(), .inode = &copy};
     connect(copy, name);
     visit(copy);
   }

@@ -56,10 +56,11 @@ bool PackedInode::is_possible(const Inode& inode) {
   return !inode.change.is_touched && !inode.original.is_linked && inode.original.dentry == name;
 }
 
-PackedInode::PackedInode(const Inode& inode) : directory_(inode.names->directory) {
+PackedInode::PackedInode(const Inode& inode) {
   std::string fields;
   Encoder encoder(fields);
   const auto put = [&](const auto&... field) { (encoder.put(field), ...); };
+  put(inode.names->directory->id);
   std::apply(put, packed_fields(inode));
   const DirtyAttributes& dirty = inode.change.dirty;
   put(dirty.permissions, dirty.uid, dirty.gid, dirty.accessed, dirty.modified, inode.rare != nullptr);
@@ -73,11 +74,20 @@ PackedInode::PackedInode(const Inode& inode) : directory_(inode.names->directory
   fields.copy(&bytes_[text.size() + 1 + sizeof length], length);
 }
 
-void PackedInode::unpack(Inode& inode) const {
-  const std::string_view text = name();
+std::string_view PackedInode::encoded_fields() const {
+  const size_t start = name().size() + 1;
   uint32_t length = 0;
-  std::memcpy(&length, &bytes_[text.size() + 1], sizeof length);
-  Decoder decoder({&bytes_[text.size() + 1 + sizeof length], length}, format_version);
+  std::memcpy(&length, &bytes_[start], sizeof length);
+  return {&bytes_[start + sizeof length], length};
+}
+
+InodeId PackedInode::directory_id() const {
+  return Decoder(encoded_fields(), format_version).take<InodeId>();
+}
+
+void PackedInode::unpack(Inode& inode, Inode& directory) const {
+  Decoder decoder(encoded_fields(), format_version);
+  decoder.take<InodeId>();  // This is the id of the directory.
   const auto get = [&](auto&... field) { (decoder.get(field), ...); };
   const auto flag = [&] { return decoder.take<bool>(); };
   std::apply(get, packed_fields(inode));
@@ -85,7 +95,7 @@ void PackedInode::unpack(Inode& inode) const {
   if (flag()) std::apply(get, packed_fields(inode.rare_fields()));
   if (inode.original.attributes) return;
   inode.change.is_touched = true;
-  inode.staging.location = {directory_, std::string(text)};
+  inode.staging.location = {&directory, std::string(name())};
 }
 
 }  // namespace canny

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "txn/base/basics.hpp"
 #include "txn/tree/tree_lock.hpp"
 
 namespace canny {
@@ -22,10 +23,11 @@ class PackedInode {
 
   explicit PackedInode(const Inode& inode) REQUIRES(tree_mutex);
 
-  // Fills in a blank inode, except for its dentry and its totals.
-  void unpack(Inode& inode) const REQUIRES(tree_mutex);
+  // Fills in a blank inode, except for its dentry and its totals. The directory must be that of
+  // directory_id().
+  void unpack(Inode& inode, Inode& directory) const REQUIRES(tree_mutex);
 
-  [[nodiscard]] Inode& directory() const { return *directory_; }
+  [[nodiscard]] InodeId directory_id() const;
   [[nodiscard]] std::string_view name() const { return bytes_.get(); }
 
   struct ByName {
@@ -38,9 +40,10 @@ class PackedInode {
   };
 
  private:
-  Inode* directory_;
-  // This holds the name, a zero byte, the length of the encoded fields, and those fields. A std::string
-  // would add 24 bytes to each of millions of entries.
+  [[nodiscard]] std::string_view encoded_fields() const;
+
+  // This holds the name, a zero byte, the length of the encoded fields, and those fields. Any further member,
+  // or a std::string, would add at least 16 bytes to each of millions of entries.
   std::unique_ptr<char[]> bytes_;
 };
 
