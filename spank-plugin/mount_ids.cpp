@@ -1,8 +1,8 @@
 #include "spank-plugin/mount_ids.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
-#include <limits>
 #include <string>
 #include <vector>
 
@@ -13,6 +13,7 @@ struct Mount {
   int id = no_mount;
   int parent = no_mount;
   std::string point;
+  std::string rest;  // The mount's options come first, and the file system's options last.
 };
 
 // The oldest mount comes first. The kernel escapes all white space in paths but \r, \v and \f, so the fields
@@ -23,12 +24,29 @@ std::vector<Mount> read_mounts() {
   for (Mount mount; table >> mount.id >> mount.parent >> std::ws; mounts.push_back(mount)) {
     // The device and the source come before the mount point.
     for (int field = 0; field < 3; ++field) std::getline(table, mount.point, ' ');
-    table.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+    std::getline(table, mount.rest);
   }
   return mounts;
 }
 
+// Writes a path as the kernel does in the table.
+std::string escaped(const std::string& path) {
+  std::string text;
+  for (const char letter : path) {
+    switch (letter) {
+      case ' ': text += "\\040"; break;
+      case '\t': text += "\\011"; break;
+      case '\n': text += "\\012"; break;
+      case '\\': text += "\\134"; break;
+      default: text += letter;
+    }
+  }
+  return text;
+}
+
 }  // namespace
+
+std::string proc_path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
 int mount_id_of(int descriptor) {
   std::ifstream info("/proc/self/fdinfo/" + std::to_string(descriptor));
@@ -53,6 +71,29 @@ bool is_topmost_mount(int id) {
   return own != mounts.end() && std::ranges::none_of(mounts, [&](const Mount& other) {
            return other.parent == id && other.point == own->point;
          });
+}
+
+// A user chooses the subtype and the source of a FUSE mount. But the kernel escapes the spaces in both, and
+// writes the last field itself.
+bool is_mounted_by_root(int id) {
+  const std::vector<Mount> mounts = read_mounts();
+  const auto own = std::ranges::find(mounts, id, &Mount::id);
+  if (own == mounts.end()) return false;
+  const std::string& rest = own->rest;
+  return rest.find(" - fuse") == std::string::npos ||
+         rest.find(",user_id=0,", rest.rfind(' ')) != std::string::npos;
+}
+
+bool may_have_mount_below(int descriptor) {
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::read_symlink(proc_path_of(descriptor), error);
+  const int id = mount_id_of(descriptor);
+  const std::vector<Mount> mounts = read_mounts();
+  if (error || !path.is_absolute() || std::ranges::count(mounts, id, &Mount::id) == 0) return true;
+  const std::string start = escaped(path / "");
+  return std::ranges::any_of(mounts, [&](const Mount& other) {
+    return other.parent == id && (other.point + '/').starts_with(start);
+  });
 }
 
 }  // namespace canny::spank

@@ -2,9 +2,14 @@
 // namespace. These functions resolve no path but their own in /proc.
 #pragma once
 
+#include <string>
+
 namespace canny::spank {
 
 constexpr int no_mount = -1;
+
+// Returns the path in /proc that leads to the open file.
+std::string proc_path_of(int descriptor);
 
 // Returns the id of the mount that contains the open file, or no_mount.
 int mount_id_of(int descriptor);
@@ -14,5 +19,11 @@ int latest_mount_in(int parent);
 
 // Returns true if the mount exists, and nothing is mounted on its root.
 bool is_topmost_mount(int id);
+
+// Returns true if the mount exists, and is not a FUSE mount of a user's.
+bool is_mounted_by_root(int id);
+
+// Returns true if something is mounted on the open file or below it, or if that cannot be told.
+bool may_have_mount_below(int descriptor);
 
 }  // namespace canny::spank

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/magic.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -20,6 +19,7 @@
 
 #include "job/protocol/fd_message.hpp"
 #include "job/protocol/mounter.hpp"
+#include "spank-plugin/mount_checks.hpp"
 #include "spank-plugin/mount_ids.hpp"
 #include "spank-plugin/spank.hpp"
 #include "txn/base/system_calls.hpp"
@@ -27,18 +27,14 @@
 namespace canny::spank {
 namespace {
 
-// The mounter's latest bind. An unmount through `place` removes the topmost mount there.
+// One of the mounter's binds. An unmount through `place` removes the topmost mount there.
 struct Bind {
   Descriptor place;
   int id = no_mount;
 };
 
-// Setuid programs trust what they read in these file systems. So a user must not cover a directory in one,
-// even if the user owns it.
-bool is_kernel_interface(const struct statfs& file_system) {
-  return file_system.f_type == PROC_SUPER_MAGIC || file_system.f_type == SYSFS_MAGIC ||
-         file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC;
-}
+// The latest bind comes last.
+using BindStack = std::vector<Bind>;
 
 // Runs a check with the user's effective uid, so that the file system itself decides about permission, even
 // if it squashes root. Like the checks, it returns 0 or an errno.
@@ -48,17 +44,6 @@ int as_user(const Check& check) {
   const int error = check();
   return ::seteuid(0) == 0 ? error : errno;
 }
-
-int check_permission_to_cover(int directory, struct statfs& file_system) {
-  struct stat status {};
-  if (::fstat(directory, &status) != 0 || ::fstatfs(directory, &file_system) != 0) return errno;
-  if (!S_ISDIR(status.st_mode)) return ENOTDIR;
-  if (::faccessat(directory, ".", W_OK | X_OK, 0) != 0) return errno;
-  const bool is_shared_sticky = (status.st_mode & S_ISVTX) != 0 && status.st_uid != ::getuid();
-  return is_shared_sticky || is_kernel_interface(file_system) ? EPERM : 0;
-}
-
-std::string proc_path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
 int check_permission_to_bind(int shared_directory, Descriptor& parent) {
   struct stat status {};
@@ -74,7 +59,7 @@ int check_permission_to_bind(int shared_directory, Descriptor& parent) {
 
 // The user gains only a shorter path to a directory that they own. The bind keeps the flags of the original
 // mount.
-protocol::FdMessage bind_shared_directory(int shared_directory, Bind& bind) {
+protocol::FdMessage bind_shared_directory(int shared_directory, BindStack& binds) {
   Descriptor parent;
   if (const int error = as_user([&] { return check_permission_to_bind(shared_directory, parent); }))
     return {error};
@@ -82,8 +67,8 @@ protocol::FdMessage bind_shared_directory(int shared_directory, Bind& bind) {
   if (::mount(proc_path_of(shared_directory).c_str(), mount_point.c_str(), nullptr, MS_BIND | MS_REC,
               nullptr) != 0)
     return {errno};
-  bind.id = latest_mount_in(mount_id_of(parent.get()));
-  bind.place = std::move(parent);
+  const int id = latest_mount_in(mount_id_of(parent.get()));
+  binds.push_back({std::move(parent), id});
   return {};
 }
 
@@ -133,17 +118,19 @@ void try_to_restrict_detached(int mount, unsigned long flags) {
   ::syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH, attributes.data(), sizeof attributes);
 }
 
-// On an old kernel the mount is unrestricted between the two calls. Meanwhile the real uid is root's, so that
-// the user cannot stop or kill the mounter there.
-int attach_and_restrict(int mount, int directory, unsigned long flags) {
+// On an old kernel the mount is unrestricted until the second call. Meanwhile the real uid is root's, so that
+// the user cannot stop or kill the mounter there. The third call keeps out what the node mounts later below
+// the source.
+int attach_and_restrict(int mount, int place, unsigned long flags) {
   constexpr unsigned move_mount_empty_paths = 0x04 | 0x40;
   const std::string path = proc_path_of(mount);
   const uid_t user = ::getuid();
   if (::setresuid(0, 0, 0) != 0) return errno;
   int error = 0;
-  if (::syscall(SYS_move_mount, mount, "", directory, "", move_mount_empty_paths) != 0) {
+  if (::syscall(SYS_move_mount, mount, "", place, "", move_mount_empty_paths) != 0) {
     error = errno;
-  } else if (::mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0) {
+  } else if (::mount(nullptr, path.c_str(), nullptr, flags, nullptr) != 0 ||
+             ::mount(nullptr, path.c_str(), nullptr, MS_PRIVATE, nullptr) != 0) {
     error = errno;
     ::umount2(path.c_str(), MNT_DETACH);
   }
@@ -155,29 +142,59 @@ int attach_and_restrict(int mount, int directory, unsigned long flags) {
 // open_tree gives a descriptor of the new mount itself. So the flags are set on that mount, and it is later
 // unmounted, without any path that the user could redirect. The bind is not recursive, so it brings along no
 // mount that was not checked.
-protocol::FdMessage bind_source_over(const Descriptor& source, int directory, Bind& bind) {
+int bind_restricted(int source, int place, unsigned long statvfs_flags, BindStack& binds) {
   constexpr unsigned open_tree_clone = 1;
-  if (!source || bind.place) return {EINVAL};
+  Descriptor mount(
+      static_cast<int>(::syscall(SYS_open_tree, source, "", open_tree_clone | O_CLOEXEC | AT_EMPTY_PATH)));
+  if (!mount) return errno;
+  const unsigned long flags = protocol::restricted_bind_flags(statvfs_flags);
+  try_to_restrict_detached(mount.get(), flags);
+  if (const int error = attach_and_restrict(mount.get(), place, flags)) return error;
+  const int id = mount_id_of(mount.get());
+  binds.push_back({std::move(mount), id});
+  return 0;
+}
+
+protocol::FdMessage bind_source_over(const Descriptor& source, int directory, BindStack& binds) {
+  if (!source) return {EINVAL};
   struct statfs from {};
   struct statfs over {};
   if (const int error = as_user([&] { return check_bind_source(source.get(), from); })) return {error};
   if (const int error = as_user([&] { return check_permission_to_cover(directory, over); })) return {error};
-
-  Descriptor mount(static_cast<int>(
-      ::syscall(SYS_open_tree, source.get(), "", open_tree_clone | O_CLOEXEC | AT_EMPTY_PATH)));
-  if (!mount) return {errno};
-  const unsigned long flags =
-      protocol::restricted_bind_flags(static_cast<unsigned long>(from.f_flags | over.f_flags));
-  try_to_restrict_detached(mount.get(), flags);
-  if (const int error = attach_and_restrict(mount.get(), directory, flags)) return {error};
-  bind.id = mount_id_of(mount.get());
-  bind.place = std::move(mount);
-  return {};
+  return {bind_restricted(source.get(), directory, static_cast<unsigned long>(from.f_flags | over.f_flags),
+                          binds)};
 }
 
-// Unmounts only what this mounter has bound, and only once.
-protocol::FdMessage unbind(const Bind& bind) {
-  if (!bind.place) return {EINVAL};
+protocol::FdMessage set_input_source(int directory, const char* name, Descriptor& source) {
+  Descriptor entry;
+  int error = open_for_input(directory, name, InputSide::source, entry);
+  if (error == 0) error = check_mounts_of_input(entry.get());
+  source = error == 0 ? std::move(entry) : Descriptor();
+  return {error};
+}
+
+// The source's mounts are checked again, because the user chooses how much later this request comes.
+protocol::FdMessage bind_input_over(const Descriptor& source, int directory, const char* name,
+                                    BindStack& binds) {
+  if (!source) return {EINVAL};
+  Descriptor place;
+  if (const int error = open_for_input(directory, name, InputSide::place, place)) return {error};
+  struct statfs from {};
+  struct statfs over {};
+  const auto read_flags = [&] {
+    return ::fstatfs(source.get(), &from) == 0 && ::fstatfs(place.get(), &over) == 0 ? 0 : errno;
+  };
+  if (const int error = as_user(read_flags)) return {error};
+  if (const int error = check_mounts_of_input(source.get())) return {error};
+  const unsigned long flags = static_cast<unsigned long>(from.f_flags | over.f_flags) | ST_RDONLY;
+  return {bind_restricted(source.get(), place.get(), flags, binds)};
+}
+
+// Unmounts only what this mounter has bound, and each bind only once.
+protocol::FdMessage unbind(BindStack& binds) {
+  if (binds.empty()) return {EINVAL};
+  const Bind bind = std::move(binds.back());
+  binds.pop_back();
   if (!is_topmost_mount(bind.id)) return {EBUSY};
   return {::umount2(proc_path_of(bind.place.get()).c_str(), MNT_DETACH) == 0 ? 0 : errno};
 }
@@ -207,19 +224,24 @@ protocol::FdMessage mount_over(int directory, const UserIdentity& user, ViewAcce
   // Linux 5.8. The saved uid stays root, which also keeps the user's debuggers from attaching.
   const bool is_ready = ::setgroups(user.groups.size(), user.groups.data()) == 0 &&
                         ::setresgid(user.gid, user.gid, user.gid) == 0 && ::setresuid(user.uid, 0, 0) == 0;
-  Bind bind;
+  BindStack binds;
   Descriptor source;
+  Descriptor input_source;
   for (protocol::FdMessage request; is_ready && protocol::receive_fd_message(channel, request);) {
     const int directory = request.descriptor.get();
     protocol::FdMessage answer;
     if (request.number == protocol::bind_over_parent) {
-      answer = bind_shared_directory(directory, bind);
+      answer = bind_shared_directory(directory, binds);
     } else if (request.number == protocol::unbind) {
-      answer = unbind(std::exchange(bind, {}));
+      answer = unbind(binds);
     } else if (request.number == protocol::set_bind_source) {
       answer = set_bind_source(std::move(request.descriptor), source);
     } else if (request.number == protocol::bind_source_over) {
-      answer = bind_source_over(std::exchange(source, {}), directory, bind);
+      answer = bind_source_over(std::exchange(source, {}), directory, binds);
+    } else if (request.number == protocol::set_input_source) {
+      answer = set_input_source(directory, request.name.data(), input_source);
+    } else if (request.number == protocol::bind_input_over) {
+      answer = bind_input_over(std::exchange(input_source, {}), directory, request.name.data(), binds);
     } else {
       answer = mount_over(directory, user, access);
     }

@@ -1,6 +1,7 @@
 // Implements the mounter, a process that runs as root. A user's process can ask only one thing of it: to
 // cover a directory that the user may write to, either with FUSE or with a directory that the user
-// owns. job/protocol/mounter.hpp defines the requests.
+// owns; or to show an input read-only over such a directory, or over a file in one. job/protocol/mounter.hpp
+// defines the requests.
 #pragma once
 
 #include <sys/types.h>

@@ -10,6 +10,7 @@
 
 #include "cli/arguments/stray_words.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/commands/submitted_inputs.hpp"
 #include "cli/driver/front_end.hpp"
 #include "job/capture/capture.hpp"
 #include "job/policy/capture_mode.hpp"
@@ -115,8 +116,18 @@ bool may_have_log_in(const Path& target, const SubmitOptions& slurm) {
                              });
 }
 
-void check_known_target(const Invocation& invocation, const SubmitOptions& slurm, const RunOptions& options) {
+RunOptions options_without_inputs(const Invocation& invocation) {
+  RunOptions options = run_options(invocation);
+  options.policy.input.clear();
+  options.policy.stage_in.clear();
+  return options;
+}
+
+void check_known_target(const Invocation& invocation, const SubmitOptions& slurm, RunOptions options,
+                        bool is_in_job_directory) {
   const Path target = target_of(options);
+  if (is_in_job_directory && !starts_later(slurm))
+    expand_submitted_inputs(options, invocation, slurm, target);
   const CaptureMode mode = check_batch_options(options, CliFrontEnd(invocation), target, fewest_nodes(slurm));
   check_allowed(invocation.settings.limits, target);
   if (starts_later(slurm)) return;
@@ -127,7 +138,8 @@ void check_known_target(const Invocation& invocation, const SubmitOptions& slurm
 // `parent` is the deepest directory above the target that is known, or is empty.
 void check_unknown_target(const Invocation& invocation, const SubmitOptions& slurm, const Path& parent) {
   const Path stand_in = resolve(parent.empty() ? "/" : parent) / "*";
-  check_batch_options(run_options(invocation), CliFrontEnd(invocation), stand_in, fewest_nodes(slurm));
+  check_batch_options(options_without_inputs(invocation), CliFrontEnd(invocation), stand_in,
+                      fewest_nodes(slurm));
   check_allowed({.enabled = invocation.settings.limits.enabled}, stand_in);
   if (!parent.empty() && !starts_later(slurm)) check_can_create(stand_in);
 }
@@ -147,15 +159,15 @@ void check_batch_job(const Invocation& invocation, const SubmitOptions& slurm,
   } else if (path && !path->is_known) {
     check_unknown_target(invocation, slurm, path->known_start.substr(0, path->known_start.rfind('/') + 1));
   } else {
-    RunOptions options = run_options(invocation);
+    RunOptions options = options_without_inputs(invocation);
     if (path) options.target = path->known_start;
-    check_known_target(invocation, slurm, options);
+    check_known_target(invocation, slurm, std::move(options), is_in_job_directory);
   }
 }
 
 // The variables in these paths are the job's, so only the syntax can be checked.
 void check_local_paths(const Invocation& invocation) {
-  for (const char* option : {"scratch", "rescue"}) {
+  for (const char* option : {"scratch", "rescue", "input", "stage-in"}) {
     for (const std::string& path : invocation.values(option))
       expand_at_submission(with_literal_directories(path), [](const std::string& name) { return name; });
   }

@@ -9,6 +9,7 @@
 #include "job/capture/capture.hpp"
 #include "job/capture/local_capture.hpp"
 #include "job/capture/mount_errors.hpp"
+#include "job/capture/namespace_mount.hpp"
 #include "job/process/local_socket.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/text/parse.hpp"
@@ -35,11 +36,12 @@ std::string protocol_of(const Descriptor& device) {
 // Enters the capture in a child process, and returns the version of the FUSE protocol. A mount may exist only
 // in the child's namespace, so the child stays until the version is known.
 std::string try_to_enter(Capture& capture) {
+  JobNamespace job_namespace;
   SocketPair sockets;
   const pid_t child = fork_with_signals_blocked();
   if (child == 0) {
     sockets.ours.reset();
-    const ChildError child_error = capture.enter();
+    const ChildError child_error = capture.enter(job_namespace);
     char nothing = 0;
     const bool was_heard = ::write(sockets.theirs.get(), &child_error, sizeof child_error) > 0 &&
                            ::read(sockets.theirs.get(), &nothing, 1) == 0;

@@ -7,9 +7,11 @@
 #include "cli/arguments/command.hpp"
 #include "cli/driver/driver.hpp"
 #include "cli/driver/transaction_options.hpp"
+#include "cli/report/progress.hpp"
 #include "cli/settings/target.hpp"
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
+#include "txn/base/log.hpp"
 
 namespace canny {
 
@@ -23,6 +25,15 @@ class CliFrontEnd final : public JobFrontEnd {
 
   [[nodiscard]] TransactionOptions transaction_options(const Path& target) const override {
     return canny::transaction_options(invocation_, target, WriterKind::job);
+  }
+
+  void show_stage_in(const Transaction& transaction, const ProgressDisplay::Fraction& fraction_read,
+                     const std::function<void()>& work) const override {
+    const std::atomic<CommitPhase> phase = CommitPhase::shipping;
+    std::optional<ProgressDisplay> display;
+    if (log::enabled(log::Level::notice))
+      display.emplace([&] { return transaction.statistics(); }, fraction_read, phase, describe_stage_in);
+    work();
   }
 
   [[nodiscard]] std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,

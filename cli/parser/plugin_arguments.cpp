@@ -1,5 +1,8 @@
 #include "cli/parser/plugin_arguments.hpp"
 
+#include <boost/algorithm/string/join.hpp>
+
+#include "job/policy/stage_in_value.hpp"
 #include "job/process/environment.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
@@ -12,8 +15,13 @@ std::vector<std::string> arguments_for_task(const std::vector<std::string>& comm
       protocol::decode_list(environment_value(protocol::options_variable).value_or(""));
   for (std::string& option : tokens) {
     const size_t value = option.find('=') + 1;
-    if (option.starts_with("--scratch=") || option.starts_with("--rescue="))
+    if (option.starts_with("--scratch=") || option.starts_with("--rescue=") || option.starts_with("--input="))
       option = option.substr(0, value) + expand_in_job(with_literal_directories(option.substr(value)));
+    if (option.starts_with("--stage-in=")) {
+      std::vector<std::string> paths = split_at_plain_colons(option.substr(value));
+      for (std::string& path : paths) path = expand_in_job(with_literal_directories(path));
+      option = option.substr(0, value) + boost::join(paths, ":");
+    }
   }
   tokens.insert(tokens.begin(), "run");
   const std::string txn = environment_value(protocol::txn_variable).value_or("");

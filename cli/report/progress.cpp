@@ -39,8 +39,12 @@ void draw(std::string_view line) {
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay(Source source, Fraction fraction, const std::atomic<CommitPhase>& phase)
-    : source_(std::move(source)), fraction_(std::move(fraction)), phase_(phase) {
+ProgressDisplay::ProgressDisplay(Source source, Fraction fraction, const std::atomic<CommitPhase>& phase,
+                                 Describe describe_shipping)
+    : source_(std::move(source)),
+      fraction_(std::move(fraction)),
+      phase_(phase),
+      describe_shipping_(describe_shipping != nullptr ? describe_shipping : describe_progress) {
   thread_ = start_thread([this] {
     try {
       run();
@@ -69,7 +73,7 @@ std::string ProgressDisplay::describe(const Statistics& statistics) const {
     case CommitPhase::undoing: return "the commit failed: undoing it";
     case CommitPhase::cleaning: return "committed: cleaning up old versions and hidden names";
   }
-  return describe_progress(statistics);
+  return describe_shipping_(statistics);
 }
 
 void ProgressDisplay::run() {
@@ -124,6 +128,11 @@ std::string describe_progress(const Statistics& statistics) {
     return fmt::format("{}; retrying: {}", text, statistics.shipping_error);
   if (statistics.drain_estimate < 1s) return text;
   return fmt::format("{}, about {} left", text, format_duration(statistics.drain_estimate));
+}
+
+std::string describe_stage_in(const Statistics& statistics) {
+  return fmt::format("staging in {}, {} ({}) to copy", describe_contents(statistics),
+                     format_count(statistics.backlog_entries), format_size(statistics.backlog_bytes));
 }
 
 std::string describe_contents(const Statistics& statistics) {

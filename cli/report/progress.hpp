@@ -21,8 +21,11 @@ class ProgressDisplay : Immovable {
   // This returns the fraction of the input that has been read, or nothing if that is unknown.
   using Fraction = std::function<std::optional<double>()>;
 
-  // `phase` must outlive the display.
-  ProgressDisplay(Source source, Fraction fraction, const std::atomic<CommitPhase>& phase);
+  using Describe = std::string (*)(const Statistics&);
+
+  // `phase` must outlive the display. If `describe_shipping` is given, it replaces describe_progress().
+  ProgressDisplay(Source source, Fraction fraction, const std::atomic<CommitPhase>& phase,
+                  Describe describe_shipping = nullptr);
   ~ProgressDisplay();
 
  private:
@@ -32,6 +35,7 @@ class ProgressDisplay : Immovable {
   Source source_;
   Fraction fraction_;
   const std::atomic<CommitPhase>& phase_;
+  const Describe describe_shipping_;
   Mutex mutex_;
   ConditionVariable wake_;
   bool stopping_ GUARDED_BY(mutex_) = false;
@@ -48,5 +52,8 @@ std::string describe_contents(const Statistics& statistics);
 
 // Returns a text such as "6,836 entries (47 MB), 910 (12 MB) to ship, about 3.0 s left".
 std::string describe_progress(const Statistics& statistics);
+
+// Returns a text such as "staging in 6,836 entries (47 MB), 910 (12 MB) to copy".
+std::string describe_stage_in(const Statistics& statistics);
 
 }  // namespace canny

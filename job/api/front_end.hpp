@@ -2,8 +2,10 @@
 // begins and how it ends. The front end, which is cli/commands/run.cpp, owns the settings and the receipts.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -82,6 +84,12 @@ class JobFrontEnd : Immovable {
   // Returns the options for a job's transaction on this target. Throws a usage Error if the site forbids the
   // target, or if the scratch or rescue directory cannot be used.
   [[nodiscard]] virtual TransactionOptions transaction_options(const Path& target) const = 0;
+
+  // Runs `work`, and meanwhile shows the progress of a transaction that stages inputs in. `fraction_read`
+  // says how much of the sources has been read, if that is known. Another thread calls it.
+  virtual void show_stage_in(const Transaction& transaction,
+                             const std::function<std::optional<double>()>& fraction_read,
+                             const std::function<void()>& work) const = 0;
 
   // Begins a transaction. The library calls this once for each attempt of the job.
   [[nodiscard]] virtual std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,

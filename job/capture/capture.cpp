@@ -50,7 +50,9 @@ class NamespaceCapture final : public Capture {
     mount_.emplace(out_, target ? Programs::as_in_covered_directory : Programs::allowed);
   }
 
-  [[nodiscard]] ChildError enter() const noexcept override { return mount_->enter(); }
+  [[nodiscard]] ChildError enter(JobNamespace& job_namespace) const noexcept override {
+    return mount_->enter(job_namespace);
+  }
   [[nodiscard]] Descriptor take_device() override { return mount_->take_device(); }
   [[nodiscard]] NamespaceIds ids() const override { return mount_->ids(); }
   [[nodiscard]] Error explain(const ChildError& error) const override {
@@ -75,8 +77,8 @@ class UserCapture final : public Capture {
     device_ = outside_->take_device();
   }
 
-  [[nodiscard]] ChildError enter() const noexcept override {
-    if (const ChildError error = user_namespace_.enter(); error.code != 0) return error;
+  [[nodiscard]] ChildError enter(JobNamespace& job_namespace) const noexcept override {
+    if (const ChildError error = job_namespace.enter(); error.code != 0) return error;
     if (::mount(source_.c_str(), out_.c_str(), nullptr, MS_BIND, nullptr) != 0) {
       return {errno, "mount in a user namespace"};
     }
@@ -91,7 +93,6 @@ class UserCapture final : public Capture {
  private:
   std::optional<UserMount> outside_;
   Path source_;
-  UserNamespace user_namespace_;
 };
 
 class SideCapture final : public Capture {
@@ -115,9 +116,9 @@ class RootSideCapture final : public Capture {
     device_ = mount_.take_device();
   }
 
-  [[nodiscard]] ChildError enter() const noexcept override {
+  [[nodiscard]] ChildError enter(JobNamespace& job_namespace) const noexcept override {
     // Side capture must work without namespaces. Only root can then reach the view by its path.
-    if (enter_mount_namespace().code != 0) return {};
+    if (!job_namespace.is_privileged() || job_namespace.enter().code != 0) return {};
     const Descriptor view(::open(out_.c_str(), O_PATH | O_CLOEXEC));
     std::array<char, 32> source{};
     fmt::format_to_n(source.data(), source.size() - 1, "/proc/self/fd/{}", view.get());
@@ -143,13 +144,6 @@ std::unique_ptr<Capture> through_fusermount(const Arguments&... arguments) {
     log::debug("mounting without fusermount3: {}", error.what());
     return nullptr;
   }
-}
-
-// The number in the result is EPIPE if the mounter does not answer.
-protocol::FdMessage ask_mounter(int mounter, protocol::MounterRequest request, int directory) {
-  protocol::FdMessage answer{.number = EPIPE};
-  if (protocol::send_fd_message(mounter, request, directory)) protocol::receive_fd_message(mounter, answer);
-  return answer;
 }
 
 const char* hint_for(const protocol::FdMessage& answer, const char* otherwise) {
@@ -201,6 +195,10 @@ class BindingCapture final : public Capture {
 };
 
 }  // namespace
+
+void Capture::close_device_in_child() const noexcept {
+  if (device_) ::close(device_.get());
+}
 
 Error Capture::explain(const ChildError& error) const { return namespace_error(error, {}); }
 

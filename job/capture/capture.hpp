@@ -18,6 +18,8 @@ struct ChildError {
   const char* action = nullptr;
 };
 
+class JobNamespace;
+
 // Owns the mount. The mount disappears when this object and the process that entered it are both gone, even
 // if they were killed.
 class Capture : Immovable {
@@ -27,9 +29,12 @@ class Capture : Immovable {
   // Returns the path at which the job sees the target. The job gets it as $CANNY_OUT.
   [[nodiscard]] const Path& out() const { return out_; }
 
-  // Makes the mount visible to the calling process and its descendants. It is called in a forked child, so it
-  // must not allocate memory.
-  [[nodiscard]] virtual ChildError enter() const noexcept { return {}; }
+  // Makes the mount visible to the calling process and its descendants, for which it may enter the job's
+  // namespace. It is called in a forked child, so it must not allocate memory.
+  [[nodiscard]] virtual ChildError enter(JobNamespace& /*job_namespace*/) const noexcept { return {}; }
+  // A forked child calls this before it accesses the view. Otherwise its own copy of the device would keep
+  // the call waiting if canny died.
+  void close_device_in_child() const noexcept;
 
   // Returns the /dev/fuse file descriptor of the mount. The parent calls this after enter() has succeeded.
   [[nodiscard]] virtual Descriptor take_device() { return std::move(device_); }

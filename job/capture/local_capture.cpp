@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 #include <sys/mount.h>
-#include <sys/statvfs.h>
 
 #include <cerrno>
 
+#include "job/capture/mount_errors.hpp"
+#include "job/capture/mount_table.hpp"
 #include "job/capture/namespace_mount.hpp"
 #include "job/process/local_socket.hpp"
 #include "job/process/subprocess.hpp"
@@ -16,12 +17,6 @@
 namespace canny {
 namespace {
 
-unsigned long mount_flags_of(const Path& path) {
-  struct statvfs status {};
-  if (::statvfs(path.c_str(), &status) != 0) throw IoError(errno, "look at", path.native());
-  return status.f_flag;
-}
-
 class BindCapture final : public Capture {
  public:
   BindCapture(const Path& target, Path local_directory)
@@ -30,9 +25,8 @@ class BindCapture final : public Capture {
     out_ = target;
   }
 
-  [[nodiscard]] ChildError enter() const noexcept override {
-    const ChildError error = is_privileged_ ? enter_mount_namespace() : user_namespace_.enter();
-    if (error.code != 0) return error;
+  [[nodiscard]] ChildError enter(JobNamespace& job_namespace) const noexcept override {
+    if (const ChildError error = job_namespace.enter(); error.code != 0) return error;
     if (::mount(source_.c_str(), out_.c_str(), nullptr, MS_BIND, nullptr) != 0 ||
         ::mount(nullptr, out_.c_str(), nullptr, flags_, nullptr) != 0)
       return {errno, "bind a directory"};
@@ -40,17 +34,12 @@ class BindCapture final : public Capture {
   }
 
   [[nodiscard]] Error explain(const ChildError& error) const override {
-    // Here ENOSPC means that the limit on namespaces is reached.
-    return {ErrorKind::io, fmt::format("cannot {}: {}", error.action,
-                                       error.code == ENOSPC ? "this node allows no more of them"
-                                                            : describe_errno(error.code))};
+    return {ErrorKind::io, fmt::format("cannot {}: {}", error.action, reason_of(error))};
   }
 
  private:
   const Path source_;
   const unsigned long flags_;
-  const bool is_privileged_ = has_mount_privilege();
-  const UserNamespace user_namespace_;
 };
 
 class NoMount final : public Capture {
@@ -65,10 +54,11 @@ std::unique_ptr<Capture> bind_in_namespace(const Path& target, const Path& local
 }
 
 ChildError try_in_child(const Capture& capture) {
+  JobNamespace job_namespace;
   SocketPair sockets;
   const pid_t child = fork_with_signals_blocked();
   if (child == 0) {
-    const ChildError error = capture.enter();
+    const ChildError error = capture.enter(job_namespace);
     ::_exit(::write(sockets.theirs.get(), &error, sizeof error) > 0 ? 0 : 1);
   }
   sockets.theirs.reset();

@@ -41,11 +41,14 @@ void require_mapped_ids() {
                           copy_hint));
 }
 
+// Here ENOSPC means that the limit on namespaces is reached, so "No space left on device" would mislead.
+std::string reason_of(const ChildError& child_error) {
+  return child_error.code == ENOSPC ? "this node allows no more of them" : describe_errno(child_error.code);
+}
+
 Error namespace_error(const ChildError& child_error, const std::string& fusermount_failure) {
-  // Here ENOSPC means that the limit on namespaces is reached, so "No space left on device" would mislead.
-  const std::string reason =
-      child_error.code == ENOSPC ? "this node allows no more of them" : describe_errno(child_error.code);
-  const std::string message = fmt::format("cannot {} for the job's view: {}", child_error.action, reason);
+  const std::string message =
+      fmt::format("cannot {} for the job's view: {}", child_error.action, reason_of(child_error));
   if (fusermount_failure.empty()) {
     return {
         ErrorKind::io, message,

@@ -18,6 +18,9 @@ Error no_fuse_device_error(int code);
 // FUSE mount nor a further user namespace.
 void require_mapped_ids();
 
+// Describes the errno of a call that makes a namespace, or mounts.
+std::string reason_of(const ChildError& child_error);
+
 // Turns a failure of Capture::enter() into an error for the user. `fusermount_failure` is why fusermount3
 // cannot mount either, and is empty if it can.
 Error namespace_error(const ChildError& child_error, const std::string& fusermount_failure);

@@ -1,6 +1,7 @@
 #include "job/capture/mount_table.hpp"
 
 #include <mntent.h>
+#include <sys/statvfs.h>
 
 #include <cctype>
 #include <memory>
@@ -8,6 +9,7 @@
 
 #include "job/process/proc_ids.hpp"
 #include "job/protocol/mounter.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -72,6 +74,12 @@ std::optional<Path> view_below(const Path& path) {
     if (mount.type == protocol::view_type && is_within(mount.point, path)) return mount.point;
   }
   return std::nullopt;
+}
+
+unsigned long mount_flags_of(const Path& path) {
+  struct statvfs status {};
+  if (::statvfs(path.c_str(), &status) != 0) throw IoError(errno, "look at", path.native());
+  return status.f_flag;
 }
 
 }  // namespace canny

@@ -38,4 +38,7 @@ bool has_mount_at(pid_t process, const Path& path);
 // Returns the mount point of a view that lies at or below the path, if there is one.
 std::optional<Path> view_below(const Path& path);
 
+// Returns the flags that statvfs() gives for the path. Throws IoError.
+unsigned long mount_flags_of(const Path& path);
+
 }  // namespace canny

@@ -34,12 +34,6 @@ bool forbids_programs(const Path& directory) {
   return ::statvfs(directory.c_str(), &status) == 0 && (status.f_flag & ST_NOEXEC) != 0;
 }
 
-}  // namespace
-
-bool has_mount_privilege() {
-  return (parse_number(proc_status_field(::getpid(), "CapEff"), 16) & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
-}
-
 ChildError enter_mount_namespace() noexcept {
   if (::unshare(CLONE_NEWNS) != 0) return {errno, "make a mount namespace"};
   // With slave propagation, our mount stays inside the namespace, and later mounts of an automounter still
@@ -48,16 +42,30 @@ ChildError enter_mount_namespace() noexcept {
   return {};
 }
 
-UserNamespace::UserNamespace()
-    : uid_map_(fmt::format("{0} {0} 1", ::geteuid())), gid_map_(fmt::format("{0} {0} 1", ::getegid())) {}
-
-ChildError UserNamespace::enter() const noexcept {
+ChildError enter_user_namespace(std::string_view uid_map, std::string_view gid_map) noexcept {
   if (::unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return {errno, "make a user namespace"};
-  if (!write_proc_file("/proc/self/setgroups", "deny") || !write_proc_file("/proc/self/uid_map", uid_map_) ||
-      !write_proc_file("/proc/self/gid_map", gid_map_)) {
+  if (!write_proc_file("/proc/self/setgroups", "deny") || !write_proc_file("/proc/self/uid_map", uid_map) ||
+      !write_proc_file("/proc/self/gid_map", gid_map)) {
     return {errno, "set up a user namespace"};
   }
   return {};
+}
+
+}  // namespace
+
+bool has_mount_privilege() {
+  return (parse_number(proc_status_field(::getpid(), "CapEff"), 16) & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
+}
+
+JobNamespace::JobNamespace()
+    : uid_map_(fmt::format("{0} {0} 1", ::geteuid())), gid_map_(fmt::format("{0} {0} 1", ::getegid())) {}
+
+ChildError JobNamespace::enter() noexcept {
+  if (is_entered_) return {};
+  const ChildError error =
+      is_privileged_ ? enter_mount_namespace() : enter_user_namespace(uid_map_, gid_map_);
+  is_entered_ = error.code == 0;
+  return error;
 }
 
 NamespaceMount::NamespaceMount(Path mount_point, Programs programs)
@@ -70,9 +78,8 @@ NamespaceMount::NamespaceMount(Path mount_point, Programs programs)
   if (programs == Programs::as_in_covered_directory && forbids_programs(mount_point_)) flags_ |= MS_NOEXEC;
 }
 
-ChildError NamespaceMount::enter() const noexcept {
-  const ChildError error = is_privileged_ ? enter_mount_namespace() : user_namespace_.enter();
-  if (error.code != 0) return error;
+ChildError NamespaceMount::enter(JobNamespace& job_namespace) const noexcept {
+  if (const ChildError error = job_namespace.enter(); error.code != 0) return error;
   // The kernel accepts only a descriptor that was opened in the user namespace of the mount.
   const Descriptor device = open_fuse_device();
   if (!device) return {errno, "open /dev/fuse"};

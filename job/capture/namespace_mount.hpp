@@ -12,19 +12,21 @@ namespace canny {
 // may, and root of a Docker container usually may not.
 bool has_mount_privilege();
 
-// Moves the calling process into a new mount namespace. Like Capture::enter(), it is for a forked child.
-ChildError enter_mount_namespace() noexcept;
-
-// A new user namespace in which only this process's user and group exist, with their present numbers.
-class UserNamespace {
+// The mount namespace that has all of a job's mounts. Without the privilege to mount, it belongs to a new
+// user namespace, in which only this process's user and group exist, with their present numbers.
+class JobNamespace {
  public:
-  UserNamespace();
-  // Moves the calling process into the namespace, and into a new mount namespace. It is for a forked child.
-  [[nodiscard]] ChildError enter() const noexcept;
+  JobNamespace();
+  // Makes the namespace and moves the calling process into it, unless an earlier call has done so. Like
+  // Capture::enter(), it is for a forked child.
+  [[nodiscard]] ChildError enter() noexcept;
+  [[nodiscard]] bool is_privileged() const { return is_privileged_; }
 
  private:
+  bool is_privileged_ = has_mount_privilege();
   std::string uid_map_;
   std::string gid_map_;
+  bool is_entered_ = false;
 };
 
 // Without the privilege to mount, this class makes a user namespace too. A process of any user can use root's
@@ -38,14 +40,13 @@ class NamespaceMount : Immovable {
   NamespaceMount(Path mount_point, Programs programs);
 
   // These work like the functions of Capture.
-  [[nodiscard]] ChildError enter() const noexcept;
+  [[nodiscard]] ChildError enter(JobNamespace& job_namespace) const noexcept;
   [[nodiscard]] Descriptor take_device();
   [[nodiscard]] NamespaceIds ids() const;
 
  private:
   const Path mount_point_;
   const bool is_privileged_ = has_mount_privilege();
-  const UserNamespace user_namespace_;
   std::string options_;
   unsigned long flags_ = 0;
   SocketPair device_socket_;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 
+#include "job/capture/namespace_mount.hpp"
 #include "job/process/descendants.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/local_socket.hpp"
@@ -13,6 +14,7 @@
 #include "job/process/subprocess.hpp"
 #include "job/text/format.hpp"
 #include "job/text/parse.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -46,8 +48,9 @@ void JobProcess::MonitorProcess::shut_down() noexcept {
   pid = 0;
 }
 
-JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, const SignalCatcher& signals)
-    : launch_(launch), signals_(signals) {
+JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, InputBinds* inputs,
+                       const SignalCatcher& signals)
+    : launch_(launch), inputs_(inputs), signals_(signals) {
   std::array<pid_t, 1024> buffer{};
   const std::span<pid_t> children = list_children(::getpid(), buffer);
   unrelated_children_.assign(children.begin(), children.end());
@@ -56,13 +59,14 @@ JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, const S
 
   const ExecArray command(launch.command);
   const ExecArray environment(environment_with(launch.variables));
+  JobNamespace job_namespace;
   SocketPair sockets;
   subreaper_.pid = fork_with_signals_blocked();
   if (subreaper_.pid == 0) {
     sockets.ours.reset();
-    run_subreaper(
-        {command, environment, launch.directory.c_str(), capture, signals, launch.stdout_replacement},
-        sockets.theirs.get());
+    run_subreaper({command, environment, launch.directory.c_str(), capture, inputs, job_namespace, signals,
+                   launch.stdout_replacement},
+                  sockets.theirs.get());
   }
   subreaper_.socket = std::move(sockets.ours);
   sockets.theirs.reset();
@@ -76,6 +80,15 @@ JobProcess::~JobProcess() {
   group_probe_.shut_down();
   subreaper_.shut_down();
   if (!is_over()) kill_descendants(unrelated_children_);
+}
+
+void JobProcess::bind_inputs() {
+  for (size_t index = 0; index < inputs_->places().size(); ++index) {
+    const activity::WatchedCall watched;
+    send_monitor_message(subreaper_.socket.get(), {Kind::bind_input, static_cast<int>(index)});
+    const MonitorMessage answer = await_subreaper();
+    inputs_->note_result(index, {answer.value, answer.action});
+  }
 }
 
 void JobProcess::start() {

@@ -28,11 +28,14 @@ class ExecError : public IoError {
 class JobProcess : Immovable {
  public:
   // Forks the subreaper, which enters the capture if there is one. The command does not run until start(),
-  // because the caller must first begin to serve the view.
-  JobProcess(const LaunchSpec& launch, const Capture* capture, const SignalCatcher& signals);
+  // because the caller must first begin to serve the view. `inputs` is null if `capture` is.
+  JobProcess(const LaunchSpec& launch, const Capture* capture, InputBinds* inputs,
+             const SignalCatcher& signals);
   // Kills any processes of the job that are still running.
   ~JobProcess();
 
+  // Has the subreaper bind the inputs. Call this once the view is served, and before start().
+  void bind_inputs();
   // Starts the command. If exec fails, a later handle_events() throws ExecError.
   void start();
 
@@ -78,6 +81,7 @@ class JobProcess : Immovable {
   void end_stray_processes();
 
   LaunchSpec launch_;
+  InputBinds* const inputs_;
   const SignalCatcher& signals_;
   std::vector<pid_t> unrelated_children_;  // These children of this process do not belong to the job.
   MonitorProcess subreaper_;

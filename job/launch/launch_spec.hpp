@@ -20,8 +20,8 @@ struct LaunchSpec {
 // Returns how to start the command so that it works in the view of the target, which is mounted at `out`. A
 // non-empty `directory` is where the command starts. Otherwise it starts in the working directory, or in the
 // matching directory of the view. With a view at another path, a command from outside the target starts at
-// `out`.
+// `out`. `inputs` are the paths at which the job sees its inputs.
 LaunchSpec launch_in_view(const std::vector<std::string>& command, const Path& target, const Path& out,
-                          const Path& directory = {});
+                          const std::vector<Path>& inputs, const Path& directory = {});
 
 }  // namespace canny

@@ -79,6 +79,23 @@ void report_events(int socket, pid_t job) noexcept {
   }
 }
 
+ChildError enter_capture(const JobExecSpec& spec) noexcept {
+  if (spec.capture == nullptr) return {};
+  spec.capture->close_device_in_child();
+  const ChildError error = spec.inputs->open_sources(spec.job_namespace);
+  return error.code != 0 ? error : spec.capture->enter(spec.job_namespace);
+}
+
+// Binds the inputs that the supervisor asks for. Returns true once it asks for the job's process.
+bool bind_inputs_until_fork(const JobExecSpec& spec, int socket) noexcept {
+  for (MonitorMessage request; TEMP_FAILURE_RETRY(::recv(socket, &request, sizeof request, 0)) > 0;) {
+    if (request.kind != Kind::bind_input) return true;
+    const ChildError error = spec.inputs->bind(static_cast<size_t>(request.value));
+    send_monitor_message(socket, {Kind::input_bound, error.code, error.action});
+  }
+  return false;
+}
+
 }  // namespace
 
 void send_monitor_message(int socket, const MonitorMessage& message) noexcept {
@@ -87,9 +104,9 @@ void send_monitor_message(int socket, const MonitorMessage& message) noexcept {
 
 void run_subreaper(const JobExecSpec& spec, int socket) noexcept {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const ChildError child_error = spec.capture != nullptr ? spec.capture->enter() : ChildError{};
+  const ChildError child_error = enter_capture(spec);
   send_monitor_message(socket, {Kind::capture_entered, child_error.code, child_error.action});
-  if (child_error.code != 0 || !await_message(socket)) ::_exit(0);
+  if (child_error.code != 0 || !bind_inputs_until_fork(spec, socket)) ::_exit(0);
 
   // The job is forked before setsid(), so it stays in the supervisor's session and process group. A terminal
   // expects it there.

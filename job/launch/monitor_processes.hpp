@@ -13,6 +13,7 @@
 #pragma once
 
 #include "job/capture/capture.hpp"
+#include "job/inputs/input_binds.hpp"
 #include "job/process/signals.hpp"
 #include "job/process/subprocess.hpp"
 
@@ -22,11 +23,13 @@ namespace canny {
 struct MonitorMessage {
   enum class Kind {
     // The supervisor sends these. To end a monitor process, it closes the socket.
+    bind_input,  // `value` is the index of the input.
     fork,
     exec,
     ping,
     // A monitor process sends these.
     capture_entered,  // `value` is 0, or the errno of the failed `action`.
+    input_bound,      // `value` is the same.
     forked,           // `value` is the job's pid.
     chdir_failed,     // `value` is the errno.
     exec_failed,      // `value` is the errno.
@@ -49,6 +52,8 @@ struct JobExecSpec {
   const ExecArray& environment;
   const char* directory;  // If this is empty, the job keeps canny's working directory.
   const Capture* capture;
+  InputBinds* inputs;  // This is null if `capture` is.
+  JobNamespace& job_namespace;
   const SignalCatcher& signals;
   int stdout_replacement;
 };

@@ -44,6 +44,15 @@ void log_conflicts(const std::vector<Problem>& conflicts) {
     log::warning("and {} more conflicts", format_count(conflicts.size() - max_conflicts_shown));
 }
 
+// A step may start in another directory than the script, and with other variables.
+void use_absolute_inputs(std::vector<std::string>& options, const std::vector<Input>& inputs) {
+  std::erase_if(options, [](const std::string& option) {
+    return option.starts_with("--input=") || option.starts_with("--stage-in=");
+  });
+  for (const Input& input : inputs)
+    options.push_back(fmt::format("--{}={}", input.option(), literal_pattern(input.absolute_value)));
+}
+
 }  // namespace
 
 CoordinatorNode::CoordinatorNode(const JobPlan& plan, Transaction& transaction, View* view)
@@ -151,6 +160,7 @@ std::unique_ptr<JobStep> CoordinatorNode::begin_step(uint32_t parts, std::vector
   ++open_steps_;
   if (variables == nullptr) return job_step;
   std::vector<std::string> options = plan_.task->options;
+  use_absolute_inputs(options, plan_.inputs);
   options.push_back(fmt::format("--node-timeout={}s", plan_.options.policy.node_timeout.count()));
   variables->insert(variables->end(),
                     {protocol::txn_variable, literal_pattern(plan_.target().native()),

@@ -8,6 +8,8 @@
 #include "job/capture/mount_table.hpp"
 #include "job/control/checkpoint_socket.hpp"
 #include "job/control/watchdog.hpp"
+#include "job/inputs/input_binds.hpp"
+#include "job/inputs/mount_points.hpp"
 #include "job/launch/job_process.hpp"
 #include "job/launch/launch_spec.hpp"
 #include "job/nodes/outcome.hpp"
@@ -38,6 +40,23 @@ StepParameters terms_of(const JobPlan& plan) {
   return {task.transaction_id, 1, task.node_count - 1, timeout};
 }
 
+// Holds the result of completing this node's plan and staging in its inputs.
+struct Preparation {
+  std::unique_ptr<InputSources> sources;
+  std::exception_ptr
+      failure;  // The first node must hear of a failure, so it waits until this node has joined.
+};
+
+Preparation prepare(JobPlan& plan) {
+  SignalCatcher::cancel_on({SIGINT, SIGTERM, SIGHUP, SIGWINCH});
+  try {
+    complete_participant_plan(plan);
+    return {prepare_input_sources(plan)};
+  } catch (const std::exception&) {
+    return {nullptr, std::current_exception()};
+  }
+}
+
 class ParticipantNode : Immovable {
  public:
   ParticipantNode(JobPlan& plan, const TargetOptions& target, const SignalCatcher& signals)
@@ -50,12 +69,15 @@ class ParticipantNode : Immovable {
     SignalCatcher::cancel_on({});
   }
 
-  // Returns the wait status of this task's command.
-  int run() {
+  // Returns the wait status of this task's command. `early` is empty unless this node has prepared already.
+  int run(std::optional<Preparation> early) {
     Heartbeat::Phase phase = Heartbeat::Phase::ended;
     const OomKills oom_kills;
     try {
-      complete_participant_plan(plan_);
+      Preparation preparation = early ? std::move(*early) : prepare(plan_);
+      SignalCatcher::cancel_on({});
+      if (preparation.failure) std::rethrow_exception(preparation.failure);
+      input_sources_ = std::move(preparation.sources);
       task_.hold_mount_of(plan_.target());
       if (participant_.has_own_view()) {
         run_in_view();
@@ -71,6 +93,8 @@ class ParticipantNode : Immovable {
       log::warning("on {}: the job ran out of memory, and the kernel killed at least one of its processes",
                    node_name());
     }
+    // Once this node has left, the first node may end the job and have this process killed.
+    input_sources_.reset();
     participant_.leave(phase);
     if (part_ && phase == Heartbeat::Phase::broken) part_->discard();
     part_.reset();
@@ -93,6 +117,7 @@ class ParticipantNode : Immovable {
 
   void run_in_view() {
     part_.emplace(participant_, plan_.transaction);
+    add_mount_points(part_->workspace(), plan_.inputs, plan_.target(), plan_.transaction.umask);
     run_tasks(*capture_by_mounter(plan_.target(), task_.mounter.get()), &part_->workspace());
     part_->finish();
     if (participant_.instruction() == StepParticipant::Instruction::abandoned) throw abandoned_error();
@@ -107,10 +132,12 @@ class ParticipantNode : Immovable {
   }
 
   void run_tasks(Capture& capture, Workspace* workspace) {
-    if (workspace != nullptr) task_.stop_mounter();
+    if (workspace != nullptr && plan_.inputs.empty()) task_.stop_mounter();
+    const std::unique_ptr<InputBinds> inputs = bind_inputs_by_mounter(*input_sources_, task_.mounter.get());
     const std::string& id = participant_.parameters().transaction;
-    const LaunchSpec launch = launch_of_task(task_, plan_.options.command, id, plan_.target(), capture.out());
-    JobProcess job(launch, &capture, signals_);
+    const LaunchSpec launch =
+        launch_of_task(task_, plan_.options.command, id, plan_.target(), capture.out(), inputs->places());
+    JobProcess job(launch, &capture, inputs.get(), signals_);
     std::optional<View> view;
     if (workspace != nullptr) {
       view.emplace(*workspace, capture.take_device(), job.path_from_outside(capture.out()),
@@ -119,10 +146,11 @@ class ParticipantNode : Immovable {
                      wakeup_.notify();
                    }});
     }
+    job.bind_inputs();
     const CheckpointServer checkpoint_server(task_.control_name, AllowedCallers::same_user,
                                              [] { throw Error(ErrorKind::usage, no_checkpoint_in_step); });
     followers_.await_connections();
-    followers_.start(id, plan_.target(), capture.out());
+    followers_.start(id, plan_.target(), capture.out(), inputs->places());
     try {
       Watchdog::instance().note_job_start(
           {.is_blocked = [&] { return view && view->has_requests_in_progress(); },
@@ -183,6 +211,7 @@ class ParticipantNode : Immovable {
   std::atomic<bool> is_view_lost_ = false;
   FollowerTasks followers_;
   StepParticipant participant_;
+  std::unique_ptr<InputSources> input_sources_;
   std::optional<PartWriter> part_;
   int wait_status_ = 0;
 };
@@ -205,9 +234,13 @@ int run_participant_node(JobPlan& plan) {
     return static_cast<int>(error.kind());  // The first node prints the same error.
   }
   target.cancel = &SignalCatcher::cancel_flag();
+  // In a standalone srun, the first node lets the others join only after it has staged in. So they stage in
+  // meanwhile. In a script the first node is already waiting, and needs this node's heartbeats.
+  std::optional<Preparation> early;
+  if (!plan.task->is_in_script() && !plan.options.policy.stage_in.empty()) early = prepare(plan);
   int status = 0;
   try {
-    status = ParticipantNode(plan, target, signals).run();
+    status = ParticipantNode(plan, target, signals).run(std::move(early));
   } catch (const Cancelled&) {
     return EXIT_FAILURE;
   }

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <optional>
 
+#include "job/capture/capture.hpp"
 #include "job/policy/stage_in_value.hpp"
 #include "job/text/format.hpp"
 #include "txn/base/activity.hpp"
@@ -177,6 +178,22 @@ class InputPlanner {
   std::vector<Input> inputs_;
 };
 
+// A place in a target is a new mount point if it is missing, and always with directory capture.
+bool is_coverable(const Input& input, bool is_in_target, CaptureMode mode) {
+  if (is_in_target && input.is_directory && binds_directory(mode)) return true;
+  try {
+    check_can_mount_over(input.is_directory ? input.place : input.place.parent_path());
+    return true;
+  } catch (const IoError& error) {
+    return error.code() == ENOENT;
+  }
+}
+
+Path unused_name_in(const Path& target, std::string name) {
+  while (::access((target / name).c_str(), F_OK) == 0) name.insert(0, "local-");
+  return target / name;
+}
+
 }  // namespace
 
 std::vector<Input> plan_inputs(const RunOptions& options, const std::vector<Path>& targets,
@@ -185,6 +202,38 @@ std::vector<Input> plan_inputs(const RunOptions& options, const std::vector<Path
   for (const std::string& value : options.policy.input) planner.add_original(value, options.requested.input);
   for (const std::string& value : options.policy.stage_in) planner.add_staged(value);
   return planner.take();
+}
+
+void require_uncovered(const std::vector<Input>& inputs, const Path& directory, const char* option) {
+  for (const Input& input : inputs) {
+    if (!is_within(directory, input.place)) continue;
+    throw Error(ErrorKind::usage,
+                fmt::format("the input {} would cover the {} directory {}", escape(input.place.native()),
+                            option, escape(directory.native())),
+                fmt::format("name a directory outside it with --{} DIR", option));
+  }
+}
+
+void check_inputs_for_plugin(const std::vector<Input>& inputs, const std::vector<Path>& targets,
+                             CaptureMode mode) {
+  for (const Input& input : inputs) {
+    if (mode == CaptureMode::side) {
+      throw Error(ErrorKind::usage, fmt::format("--canny-{} cannot go with side capture", input.option()),
+                  "use --canny-capture=view");
+    }
+    const auto contains_place = [&](const Path& target) { return is_within(input.place, target); };
+    if (is_coverable(input, std::ranges::any_of(targets, contains_place), mode)) continue;
+    const Path place = unused_name_in(targets.front(), input.place.filename().native());
+    const std::string source =
+        input.is_staged() ? StageInValue::parse(input.absolute_value).source : input.source.native();
+    throw Error(
+        ErrorKind::usage,
+        fmt::format("the plugin cannot show an input at {}: it covers only a directory that you may write "
+                    "to, and your own if it is sticky, or a file in one",
+                    escape(input.place.native())),
+        fmt::format("show a copy inside the target, and have the job read it there: --canny-stage-in={}",
+                    shell_quote(StageInValue{source, place.native()}.text())));
+  }
 }
 
 std::vector<std::string> places_in(const std::vector<Input>& inputs, const Path& target) {

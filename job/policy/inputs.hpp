@@ -14,6 +14,13 @@ namespace canny {
 std::vector<Input> plan_inputs(const RunOptions& options, const std::vector<Path>& targets,
                                const std::string& prefix);
 
+// Throws a usage Error if an input would cover this directory, to which canny must write. `option` names it.
+void require_uncovered(const std::vector<Input>& inputs, const Path& directory, const char* option);
+
+// Throws a usage Error, with the form that works, if the plugin's mounter would refuse to cover a place.
+void check_inputs_for_plugin(const std::vector<Input>& inputs, const std::vector<Path>& targets,
+                             CaptureMode mode);
+
 // Returns the places that lie in this target, relative to it. See TransactionOptions::inputs.
 std::vector<std::string> places_in(const std::vector<Input>& inputs, const Path& target);
 

@@ -72,9 +72,26 @@ void compile_globs(JobPlan& plan) {
   }
 }
 
+std::vector<Input> checked_inputs(const JobPlan& plan) {
+  std::vector<Input> inputs = plan_inputs(plan.options, {plan.target()}, plan.task ? "--canny-" : "--");
+  require_uncovered(inputs, plan.transaction.scratch, "scratch");
+  require_uncovered(inputs, plan.transaction.rescue.value_or(""), "rescue");
+  if (plan.task) check_inputs_for_plugin(inputs, {plan.target()}, plan.capture);
+  return inputs;
+}
+
 void add_inputs(JobPlan& plan) {
-  plan.inputs = plan_inputs(plan.options, {plan.target()}, plan.task ? "--canny-" : "--");
+  plan.inputs = checked_inputs(plan);
   plan.transaction.inputs = places_in(plan.inputs, plan.target());
+}
+
+// The kernel looks a direct file up again at each use, and drops a bind there if the file has changed.
+PathFilter without_inputs(PathFilter chosen, const std::vector<std::string>& inputs) {
+  if (!chosen || inputs.empty()) return chosen;
+  return [inputs = PathSet(inputs.begin(), inputs.end()), chosen = std::move(chosen)](std::string_view path,
+                                                                                      bool is_directory) {
+    return !inputs.contains(path) && chosen(path, is_directory);
+  };
 }
 
 void check_slurm(const JobPlan& plan) {
@@ -147,6 +164,7 @@ void complete_plan(JobPlan& plan) {
   plan.transaction.target.cancel = &SignalCatcher::cancel_flag();
   add_inputs(plan);
   compile_globs(plan);
+  plan.transaction.is_direct = without_inputs(std::move(plan.transaction.is_direct), plan.transaction.inputs);
   plan.transaction.is_direct = with_log_files(std::move(plan.transaction.is_direct), plan.target());
   plan.control_name = plan.task ? plan.task->control_name : new_transaction_id();
   if (spans_nodes(plan.capture)) {
@@ -164,6 +182,7 @@ CaptureMode check_batch_options(const RunOptions& options, const JobFrontEnd& fr
   check_multi_node_options(plan, plan.capture);
   check_local_options(plan, plan.capture);
   compile_globs(plan);
+  checked_inputs(plan);
   return plan.capture;
 }
 
@@ -182,8 +201,17 @@ std::vector<GlobOption> unmatched_globs(const JobPlan& plan) {
 
 void complete_participant_plan(JobPlan& plan) {
   plan.transaction = plan.front_end.transaction_options(target_of(plan.options));
+  plan.capture = choose_capture(plan);
   add_inputs(plan);
   plan.transaction.is_temp = filter_of(plan, "temp", plan.options.policy.temp);
+}
+
+std::unique_ptr<InputSources> prepare_input_sources(const JobPlan& plan) {
+  using Binder = InputSources::Binder;
+  TransactionOptions job = plan.transaction;
+  job.target.cancel = &SignalCatcher::cancel_flag();
+  return std::make_unique<InputSources>(plan.inputs, job, plan.front_end,
+                                        plan.task ? Binder::mounter : Binder::own_namespace);
 }
 
 }  // namespace canny

@@ -10,6 +10,7 @@
 #include "job/api/front_end.hpp"
 #include "job/api/input.hpp"
 #include "job/api/options.hpp"
+#include "job/inputs/input_sources.hpp"
 #include "job/policy/path_patterns.hpp"
 #include "job/slurm/plugin_task.hpp"
 #include "job/slurm/slurm_job.hpp"
@@ -61,6 +62,9 @@ std::vector<GlobOption> unmatched_globs(const JobPlan& plan);
 // Fills in `transaction` and `inputs` for a participant node. The owner of the transaction has already made
 // the checks.
 void complete_participant_plan(JobPlan& plan);
+
+// Stages in the inputs of a complete plan, on this node.
+std::unique_ptr<InputSources> prepare_input_sources(const JobPlan& plan);
 
 // Returns the files in the target, as relative paths, to which stdout and stderr are redirected. They were
 // opened before the view was mounted, so the job's writes to them always bypass the view.

@@ -5,7 +5,11 @@
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 
+#include <cerrno>
 #include <cstdint>
+#include <string_view>
+
+#include "job/protocol/fd_message.hpp"
 
 namespace canny::protocol {
 
@@ -13,10 +17,21 @@ namespace canny::protocol {
 enum MounterRequest : uint8_t {
   mount_view,        // Mount FUSE over the directory. The answer carries the /dev/fuse descriptor.
   bind_over_parent,  // Bind the directory over its own parent.
-  unbind,            // Undo the last bind. This request carries no directory.
+  unbind,            // Undo the latest bind that remains. This request carries no directory.
   set_bind_source,   // Check the directory, and remember it for the next bind_source_over.
   bind_source_over,  // Bind that source over the directory.
+  // These two requests carry a name too, and apply to the entry of that name in the directory.
+  set_input_source,  // Check the entry, and remember it for the next bind_input_over.
+  bind_input_over,   // Bind that source over the entry, read-only.
 };
+
+// Sends a request, and waits for the answer. Its number is EPIPE if the mounter does not answer. This does
+// not allocate.
+inline FdMessage ask_mounter(int mounter, MounterRequest request, int directory, std::string_view name = {}) {
+  FdMessage answer{.number = EPIPE};
+  if (send_fd_message(mounter, request, directory, name)) receive_fd_message(mounter, answer);
+  return answer;
+}
 
 // Returns the flags for mount() that make a new bind nosuid and nodev, and give it the restrictions that
 // `statvfs_flags` has.

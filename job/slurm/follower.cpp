@@ -33,7 +33,7 @@ std::optional<LocalConnection> connect_to_leader(const PluginTask& task) {
 // Runs the command, obeys the leader's requests to stop it, and returns its wait status.
 int run_for_leader(const LocalConnection& leader, const LaunchSpec& launch) {
   const SignalCatcher signals;
-  JobProcess job(launch, nullptr, signals);
+  JobProcess job(launch, nullptr, nullptr, signals);
   job.start();
   while (!job.is_over()) {
     PollSet poll_set;
@@ -57,7 +57,8 @@ std::optional<int> run_as_follower(const PluginTask& task, const std::vector<std
   if (start.empty()) return static_cast<int>(ErrorKind::io);  // The leader has printed the reason.
   if (start[0] == task_messages::release) return std::nullopt;
 
-  const LaunchSpec launch = launch_of_task(task, command, start.at(1), start.at(2), start.at(3));
+  const LaunchSpec launch =
+      launch_of_task(task, command, start.at(1), start.at(2), start.at(3), {start.begin() + 4, start.end()});
   int status = 0;
   try {
     status = run_for_leader(*leader, launch);
@@ -73,8 +74,9 @@ std::optional<int> run_as_follower(const PluginTask& task, const std::vector<std
 }
 
 LaunchSpec launch_of_task(const PluginTask& task, const std::vector<std::string>& command,
-                          const std::string& id, const Path& target, const Path& out) {
-  LaunchSpec launch = launch_in_view(command, target, out, task.directory);
+                          const std::string& id, const Path& target, const Path& out,
+                          const std::vector<Path>& inputs) {
+  LaunchSpec launch = launch_in_view(command, target, out, inputs, task.directory);
   launch.variables[protocol::id_variable] = id;
   launch.variables.merge(task.job_variables());
   return launch;

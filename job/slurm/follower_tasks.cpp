@@ -45,9 +45,11 @@ void FollowerTasks::await_connections() {
   }
 }
 
-void FollowerTasks::start(const std::string& id, const Path& target, const Path& out) const {
-  for (const LocalConnection& task : running_)
-    task.send({task_messages::start, id, target.native(), out.native()});
+void FollowerTasks::start(const std::string& id, const Path& target, const Path& out,
+                          const std::vector<Path>& inputs) const {
+  protocol::Message message{task_messages::start, id, target.native(), out.native()};
+  for (const Path& input : inputs) message.push_back(input.native());
+  for (const LocalConnection& task : running_) task.send(message);
 }
 
 void FollowerTasks::release() const {

@@ -49,6 +49,30 @@ std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transacti
   return capture_in_namespace(plan.target(), plan.transaction.scratch);
 }
 
+// A view's mount points are part of the workspace, so the result is null for them.
+std::unique_ptr<DirectoryMountPoints> make_mount_points(const JobPlan& plan, Transaction& transaction) {
+  const uint32_t umask = plan.transaction.umask;
+  if (!binds_directory(plan.capture)) {
+    add_mount_points(transaction.workspace(), plan.inputs, plan.target(), umask);
+    return nullptr;
+  }
+  const LocalDirectory* local = transaction.local_directory();
+  const int directory = local != nullptr ? local->fd() : transaction.shared_directory()->directory().fd();
+  return std::make_unique<DirectoryMountPoints>(directory, plan.inputs, plan.target(), umask);
+}
+
+std::unique_ptr<InputBinds> binds_for(const JobPlan& plan, const InputSources& sources,
+                                      const Capture& capture) {
+  if (plan.task) return bind_inputs_by_mounter(sources, plan.task->mounter.get());
+  std::vector<Path> places;
+  for (const Input& input : plan.inputs) {
+    places.push_back(is_within(input.place, plan.target())
+                         ? capture.out() / input.place.lexically_relative(plan.target())
+                         : input.place);
+  }
+  return bind_inputs_in_namespace(sources, std::move(places));
+}
+
 // The transaction may have only some of the output, so it is never published before the user has looked at
 // it.
 void note_incomplete(JobResult& result, const std::string& reason) {
@@ -57,8 +81,9 @@ void note_incomplete(JobResult& result, const std::string& reason) {
   if (result.exit_status == 0) result.exit_status = static_cast<int>(ErrorKind::io);
 }
 
-LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, TransactionDriver& driver) {
-  LaunchSpec launch = launch_in_view(plan.options.command, plan.target(), capture.out());
+LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, const InputBinds& inputs,
+                      TransactionDriver& driver) {
+  LaunchSpec launch = launch_in_view(plan.options.command, plan.target(), capture.out(), inputs.places());
   launch.stdout_replacement = driver.job_stdout();
   launch.variables[protocol::id_variable] = driver.transaction().id();
   launch.variables[protocol::control_variable] = plan.control_name;
@@ -89,19 +114,24 @@ void let_signals_cancel_wait(const JobPlan& plan) {
   }
 }
 
-JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const SignalCatcher& signals)
+JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const InputSources& sources,
+                       const SignalCatcher& signals)
     : plan_(plan),
       driver_(driver),
       signals_(signals),
       directory_stager_(make_directory_stager()),
       capture_(capture_for(plan, driver.transaction())),
-      job_(launch_for(plan, *capture_, driver), capture_.get(), signals),
+      mount_points_(make_mount_points(plan, driver.transaction())),
+      inputs_(binds_for(plan, sources, *capture_)),
+      job_(launch_for(plan, *capture_, *inputs_, driver), capture_.get(), inputs_.get(), signals),
       view_(binds_directory(plan.capture)
                 ? nullptr
                 : std::make_unique<View>(driver.transaction().workspace(), capture_->take_device(),
                                          job_.path_from_outside(capture_->out()), view_events(),
                                          capture_->ids())),
-      nodes_(plan, driver.transaction(), view_.get()) {}
+      nodes_(plan, driver.transaction(), view_.get()) {
+  job_.bind_inputs();
+}
 
 std::unique_ptr<DirectoryStager> JobAttempt::make_directory_stager() {
   LocalDirectory* local = driver_.transaction().local_directory();
@@ -143,6 +173,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
                         .was_ended_by_hang_up = was_ended_by_hang_up(),
                         .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
   const bool has_lost_mount = was_bypassed();
+  const std::vector<const Input*> displaced = inputs_->displaced(job_.namespace_holder());
   if (view_) view_->stop();
   if (const std::optional<TaskFailure>& failure = followers.first_failure()) {
     exit_info.subject = name_of_task(failure->rank);
@@ -167,6 +198,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   // The remaining calls go to the target, which may hang.
   driver_.expect_ending(ending_for(result, plan_.options.policy));
   seek_to_end_of_logs(plan_.target());
+  remove_inputs(has_lost_mount ? std::vector<const Input*>() : displaced, result);
   if (hides_oom_kill)
     log::warning("the job ran out of memory, and the kernel killed at least one of its processes");
   if (directory_stager_) {
@@ -180,6 +212,27 @@ bool JobAttempt::was_bypassed() const {
   if (view_) return !has_view_at(job_.namespace_holder(), capture_->out());
   return directory_stager_ && capture_->out() == plan_.target() &&
          !has_mount_at(job_.namespace_holder(), capture_->out());
+}
+
+// A view passes a renamed directory on with all that is in it. A real directory holds only the mount point of
+// an input, so the user must look at the result.
+void JobAttempt::remove_inputs(const std::vector<const Input*>& displaced, JobResult& result) {
+  for (const Input* input : displaced) {
+    const std::string problem = fmt::format(
+        "the input {} did not stay in its place, because it or a directory above it was renamed or replaced",
+        escape(input->place.native()));
+    if (mount_points_ && is_within(input->place, plan_.target())) {
+      note_incomplete(result, problem);
+    } else {
+      log::warning("{}", problem);
+    }
+  }
+  inputs_->unbind();
+  try {
+    if (mount_points_) mount_points_->remove();
+  } catch (const IoError& error) {
+    note_incomplete(result, error.what());
+  }
 }
 
 // A failure here must not end in a rollback, which would delete the only copy of a finished job's output.
@@ -209,7 +262,7 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
   followers.await_connections();
   if (SignalCatcher::cancel_flag()) throw Cancelled();
   SignalCatcher::cancel_on({});
-  followers.start(driver_.transaction().id(), plan_.target(), capture_->out());
+  followers.start(driver_.transaction().id(), plan_.target(), capture_->out(), inputs_->places());
   driver_.note_job_start();
   Watchdog::instance().note_job_start(
       {.is_blocked = [this] { return view_ && view_->has_requests_in_progress(); },

@@ -8,6 +8,8 @@
 
 #include "job/api/front_end.hpp"
 #include "job/capture/capture.hpp"
+#include "job/inputs/input_binds.hpp"
+#include "job/inputs/mount_points.hpp"
 #include "job/launch/job_process.hpp"
 #include "job/nodes/coordinator_node.hpp"
 #include "job/policy/plan.hpp"
@@ -33,8 +35,10 @@ void let_signals_cancel_wait(const JobPlan& plan);
 // while one thread waits for another to answer, the waiting thread would hang for ever.
 class JobAttempt : Immovable {
  public:
-  // Mounts the view and starts to serve it, or binds a directory. The command does not start yet.
-  JobAttempt(const JobPlan& plan, TransactionDriver& driver, const SignalCatcher& signals);
+  // Mounts the view and starts to serve it, or binds a directory, and binds the inputs. The command does not
+  // start yet.
+  JobAttempt(const JobPlan& plan, TransactionDriver& driver, const InputSources& sources,
+             const SignalCatcher& signals);
 
   // Runs the command. Returns when all of the job's processes have ended and all that they wrote is in the
   // transaction.
@@ -44,6 +48,7 @@ class JobAttempt : Immovable {
   std::unique_ptr<DirectoryStager> make_directory_stager();
   ViewEvents view_events();
   [[nodiscard]] bool was_bypassed() const;
+  void remove_inputs(const std::vector<const Input*>& displaced, JobResult& result);
   void take_in_local_directory(JobResult& result);
   void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
   void await_hang_up_signal() const;
@@ -72,6 +77,9 @@ class JobAttempt : Immovable {
   // is blocked on the view, so that it can be killed.
   std::unique_ptr<DirectoryStager> directory_stager_;  // This is null unless the capture is local.
   std::unique_ptr<Capture> capture_;
+  // These are made after the directory is seeded. This is null if the job has a view.
+  std::unique_ptr<DirectoryMountPoints> mount_points_;
+  std::unique_ptr<InputBinds> inputs_;
   JobProcess job_;
   std::unique_ptr<View> view_;  // This is null if the job writes to the shared or the local directory.
   CoordinatorNode nodes_;

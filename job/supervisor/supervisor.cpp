@@ -52,6 +52,8 @@ class Supervisor : Immovable {
       ++attempt_;
       status = run_transaction();
     }
+    // The requeue and the signals of the time limit may end this process before its destructors run.
+    input_sources_.reset();
     if (is_retrying_) requeuer_->request();
     time_limit_guard_.await_time_limit();
     return status;
@@ -75,6 +77,7 @@ class Supervisor : Immovable {
   }
 
   [[noreturn]] void decline(const std::string& reason) {
+    input_sources_.reset();
     followers_.await_connections();
     if (SignalCatcher::cancel_flag()) throw Cancelled();
     followers_.release();
@@ -123,9 +126,11 @@ class Supervisor : Immovable {
   std::optional<ErrorReport> run_attempt(TransactionDriver& driver) {
     JobOutcome if_thrown = JobOutcome::not_started;
     try {
-      JobAttempt attempt(plan_, driver, signals_);
+      if (!input_sources_) input_sources_ = prepare_input_sources(plan_);
+      JobAttempt attempt(plan_, driver, *input_sources_, signals_);
       plan_.has_begun = true;
-      if (plan_.task && !binds_directory(plan_.capture) && (requeuer_ || !has_retries()))
+      if (plan_.task && !binds_directory(plan_.capture) && plan_.inputs.empty() &&
+          (requeuer_ || !has_retries()))
         plan_.task->stop_mounter();
       if_thrown = JobOutcome::broken;
       result_ = attempt.run(followers_, time_limit_guard_);
@@ -160,6 +165,7 @@ class Supervisor : Immovable {
   FollowerTasks followers_;
   TimeLimitGuard time_limit_guard_;
   PrivateNotes notes_;
+  std::unique_ptr<InputSources> input_sources_;
   // This is set if Slurm, and not this process, starts the next attempt.
   std::optional<JobRequeuer> requeuer_;
 

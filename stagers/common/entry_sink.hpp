@@ -47,7 +47,7 @@ class EntrySink : Immovable {
 };
 
 // Passes each call to the Workspace of a transaction.
-class WorkspaceSink final : public EntrySink {
+class WorkspaceSink : public EntrySink {
  public:
   explicit WorkspaceSink(Workspace& workspace) : workspace_(workspace) {}
 

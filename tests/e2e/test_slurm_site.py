@@ -13,9 +13,9 @@ CLIENT = """#!/usr/bin/python3
 import errno, os, signal, socket, struct, subprocess, sys
 mounter = socket.socket(fileno=int(os.environ["SLURM_CANNY_MOUNTER"]))
 
-def ask(*descriptors, request="view"):
-    number = ["view", "bind", "unbind", "source", "over"].index(request)
-    socket.send_fds(mounter, [struct.pack("i", number)], descriptors)
+def ask(*descriptors, request="view", name=""):
+    number = ["view", "bind", "unbind", "source", "over", "input", "place"].index(request)
+    socket.send_fds(mounter, [struct.pack("i", number) + name.encode()], descriptors)
     answer, devices, *_ = socket.recv_fds(mounter, 4, 1)
     print("mounted" if devices else errno.errorcode.get(struct.unpack("i", answer)[0], "done"))
 
@@ -24,6 +24,9 @@ def mounter_pid():  # once it has answered, it has the user's real id
 
 def directory(path, flags=0):
     return os.open(path, os.O_PATH | flags)
+
+def entry(request, path):
+    ask(directory(os.path.dirname(path) or "."), request=request, name=os.path.basename(path))
 
 exec(sys.argv[-1])
 print(*(line.split()[1] for line in open("/proc/self/mounts") if " fuse.canny " in line))
@@ -146,11 +149,12 @@ for path in "bobs", "{on_fuse}", "/proc/self/fd", "file":
     ask(directory(path), request="source"); ask(directory("target"), request="over")
 for path in "readable", "sticky", "file", "target", "bobs":
     ask(directory("own"), request="source"); ask(directory(path), request="over")
-os.mkdir("own/inside"); print(*os.listdir("target")); ask(request="unbind"); ask(request="unbind")
+os.mkdir("own/inside"); print(*os.listdir("bobs")); ask(request="unbind")
+print(*os.listdir("bobs"), *os.listdir("target")); ask(request="unbind"); ask(request="unbind")
 print(*os.listdir("target")); ask(directory("full"), request="source")""")
     assert answers[:8] == ["EPERM", "EINVAL", "EPERM", "EINVAL", "EACCES", "EINVAL", "ENOTDIR", "EINVAL"]
-    assert answers[8:18:2] == ["done"] * 5 and answers[9:18:2] == ["EACCES", "EPERM", "ENOTDIR", "done", "EINVAL"]
-    assert answers[18:] == ["inside", "done", "EINVAL", "ENOTEMPTY"]
+    assert answers[8:18:2] == ["done"] * 5 and answers[9:18:2] == ["EACCES", "EPERM", "ENOTDIR", "done", "done"]
+    assert answers[18:] == ["inside", "done", "inside", "done", "EINVAL", "ENOTEMPTY"]
 
 
 @pytest.mark.parametrize("bind", ['ask(directory("own"), request="source"); ask(directory("target"), request="over")',
@@ -170,6 +174,67 @@ ask(directory("source"), request="source"); ask(directory("target"), request="ov
 print(os.statvfs("target").f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)); ask(request="unbind")
 print(os.statvfs("target").f_flag & os.ST_NOSUID == os.statvfs("source").f_flag & os.ST_NOSUID)""")
     assert answers == ["done", "done", str(os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC), "done", "True"]
+
+
+def test_an_input_covers_only_a_directory_that_the_user_may_cover_or_a_file_in_one(ask_mounter, root, alice, bob, workdir):
+    bob.sh("mkdir readable; mkdir -m 1777 sticky; touch readable/f sticky/f; chmod 666 readable/f")
+    alice.sh("mkdir source own; touch file own/f own/mounted; ln -s ../readable own/link; mkfifo own/fifo")
+    root.run("mount", "--bind", "readable/f", "own/mounted")
+    refused = {"readable": "EACCES", "sticky": "EPERM", "readable/f": "EACCES", "sticky/f": "EPERM",
+               "own/link": "EINVAL", "own/fifo": "EINVAL", "own/mounted": "EPERM", "own/missing": "ENOENT"}
+    answers = ask_mounter(f"""
+for path in {list(refused)}: entry("input", "source" if os.path.isdir(path) else "file"); entry("place", path)
+entry("place", "own"); entry("input", "file"); entry("place", "own/f"); entry("input", "source"); entry("place", "target")""")
+    assert answers[1:16:2] == list(refused.values()) and answers[16:] == ["EINVAL"] + ["done"] * 4
+
+
+def test_the_name_in_a_request_is_one_entry_of_its_directory(ask_mounter, alice, bob):
+    bob.sh("mkdir readable; touch readable/f")
+    alice.sh("touch file")
+    answers = ask_mounter("""
+for name in "readable/f", "/etc/passwd", "..", ".", "":
+    ask(directory("."), request="input", name=name); entry("input", "file"); ask(directory("."), request="place", name=name)""")
+    assert answers == ["EINVAL", "done", "EINVAL"] * 5
+
+
+def test_the_source_of_an_input_is_what_the_user_may_read_and_could_rename_or_cover(ask_mounter, alice, bob):
+    bob.sh("mkdir -p readable/inside; mkdir -m 777 readable/open; touch readable/f secret; chmod 600 secret")
+    alice.sh("ln -s readable/f link")
+    answers = ask_mounter("""
+for path in "readable/f", "readable/inside", "secret", "link", "/proc/self/fd", "readable", "readable/open":
+    entry("input", path)""")
+    assert answers == ["EACCES", "EACCES", "EACCES", "EINVAL", "EPERM", "done", "done"]
+
+
+def test_the_source_of_an_input_is_not_in_a_users_fuse_mount(ask_mounter, alice):
+    """The source is in the view of a second job, which the user serves."""
+    alice.sh("mkdir target/in")
+    answers = ask_mounter("""
+inner = subprocess.Popen(["canny", "run", "-t", "target", "--capture=side", "--", "sh", "-c", "echo $CANNY_OUT; cat"],
+                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+entry("input", inner.stdout.readline().strip() + "/in"); inner.communicate(); entry("input", "target/in")""")
+    assert answers == ["EPERM", "done"]
+
+
+def test_an_input_has_no_mount_below_it_even_if_that_comes_after_the_first_check(ask_mounter, root, alice, workdir):
+    alice.sh("mkdir -p 'with disk/disk' with later/view")
+    root.run("mount", "-t", "tmpfs", "tmpfs", "with disk/disk")
+    answers = ask_mounter("""
+entry("input", "with disk"); entry("input", "with")
+entry("input", "later"); ask(directory("later/view")); entry("place", "target")""")
+    assert answers == ["EXDEV", "done", "done", "mounted", "EXDEV", str(workdir / "later/view")]
+
+
+@pytest.mark.parametrize("restricted", ["target", "source"])
+def test_an_input_is_read_only_and_private_and_keeps_the_restrictions_of_either_side(ask_mounter, root, alice, workdir,
+                                                                                    restricted):
+    alice.mkdir(workdir / "source")
+    root.run("mount", "--make-shared", "-t", "tmpfs", "-o", f"noexec,uid={alice.uid}", "tmpfs", restricted)
+    answers = ask_mounter("""
+entry("input", "source"); entry("place", "target")
+print(subprocess.check_output(["findmnt", "-rno", "VFS-OPTIONS,PROPAGATION", "target"], text=True).splitlines()[-1])
+ask(request="unbind"); print(os.access("target", os.W_OK))""")
+    assert answers[2].startswith("ro,nosuid,nodev,noexec") and answers[3:] == ["private", "done", "True"]
 
 
 def test_a_mounter_that_its_user_stops_still_ends_with_the_job(ask_mounter, assert_clean):

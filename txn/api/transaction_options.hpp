@@ -56,6 +56,7 @@ struct TransactionOptions {
   PathFilter is_temp;    // The selected entries never ship.
   // The job's inputs are mounted at these paths, which are relative to the target. None lies in another, and
   // a path need not exist. Directory capture copies nothing in from there, and never sees a change there.
+  // job/inputs makes the mount points after the seeding, and removes them before the last survey.
   std::vector<std::string> inputs;
 
   // MultiTargetTransaction sets these two, and the id, for each of its branches. It has already created this

@@ -14,6 +14,7 @@
 #include "txn/merge/patch_copy.hpp"
 #include "txn/merge/staged_import.hpp"
 #include "txn/tree/attributes.hpp"
+#include "txn/tree/placeholders.hpp"
 #include "txn/tree/tree_context.hpp"
 
 namespace canny {
@@ -235,6 +236,7 @@ class Merger {
   }
 
   void merge_directories(const Inode& theirs, Inode& ours) REQUIRES(tree_mutex) {
+    publish_placeholders(tree_, ours);
     context_.loader.probe(lock_, ours);
     import_.set_counterpart(theirs, ours);
     if (attributes_conflict(theirs.dirty_attributes(), ours.dirty_attributes())) {

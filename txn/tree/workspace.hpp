@@ -126,6 +126,9 @@ class Workspace : Immovable {
   // Creates a regular file and opens it in one step, so that the file cannot ship while it is still empty.
   [[nodiscard]] OpenFile create(InodeId directory, std::string_view name, const NewInode& what,
                                 Access access);
+  // Adds a mount point, or a directory that leads to one, under a name that is free. It is not published,
+  // unless it is a directory that gets an entry that is. It needs no permission, and changes no time.
+  InodeId add_placeholder(InodeId directory, std::string_view name, const NewInode& what);
   InodeInfo link(InodeId id, InodeId directory, std::string_view name);
   void unlink(InodeId directory, std::string_view name);
   void remove_directory(InodeId directory, std::string_view name);
