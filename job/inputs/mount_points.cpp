@@ -65,9 +65,7 @@ void add_mount_points(Workspace& workspace, const std::vector<Input>& inputs, co
     if (!is_within(input.place, target)) continue;
     InodeId directory = root_inode;
     for (const Path& name : input.place.lexically_relative(target).parent_path())
-      directory = workspace.lookup(directory, name.native())
-                      ? workspace.lookup(directory, name.native())->id
-                      : workspace.make(directory, name.native(), {S_IFDIR | ACCESSPERMS, umask}).id;
+      directory = find_or_add(directory, name, {S_IFDIR | ACCESSPERMS, umask});
     find_or_add(directory, input.place.filename(), {mode_of_mount_point(input)});
   }
 }

@@ -10,6 +10,7 @@
 #include "txn/base/log.hpp"
 #include "txn/tree/attributes.hpp"
 #include "txn/tree/direct.hpp"
+#include "txn/tree/placeholders.hpp"
 
 namespace canny {
 namespace {
@@ -68,14 +69,6 @@ void require_removable(const Operand& operand) REQUIRES(tree_mutex) {
                   EBUSY);
 }
 
-bool is_temp(const ChangeTree& tree, const Inode& directory, std::string_view text, const Inode& inode)
-    REQUIRES(tree_mutex) {
-  const PathFilter& filter = tree.options().is_temp;
-  // The filter is asked even below a temporary directory, because it notes which of its globs have matched.
-  return filter &&
-         (filter(ChangeTree::path_of(directory, text), inode.is_directory()) || directory.is_temp());
-}
-
 // Calls `visit` for each known name below a directory, with parents before their children.
 void walk(const ChangeTree& tree, const Inode& top, const std::function<void(Dentry&)>& visit)
     REQUIRES(tree_mutex) {
@@ -93,10 +86,14 @@ void walk(const ChangeTree& tree, const Inode& top, const std::function<void(Den
 void attach_name(ChangeTree& tree, const Operand& operand, Inode& inode) REQUIRES(tree_mutex) {
   const auto classify = [&](Dentry& name) REQUIRES(tree_mutex) {
     const bool was_temp = name.is_temp;
-    name.is_temp = !name.inode->is_old() && is_temp(tree, *name.directory, name.text, *name.inode);
+    name.is_temp =
+        name.is_placeholder ||
+        (!name.inode->is_old() && is_temp_name(tree, *name.directory, name.text, name.inode->is_directory()));
     return name.is_temp != was_temp;
   };
-  classify(tree.add_name(operand.directory, operand.text, inode));
+  Dentry& added = tree.add_name(operand.directory, operand.text, inode);
+  classify(added);
+  if (!added.is_temp) publish_placeholders(tree, operand.directory);
   touch_directory(tree, operand.directory, inode.dir ? 1 : 0);
   tree.mark_changed(inode);
   if (!tree.options().is_temp) return;
@@ -123,7 +120,7 @@ void remove(ChangeTree& tree, Dentry& name) REQUIRES(tree_mutex) {
 void require_valid_destination(const ChangeTree& tree, const Inode& inode, const Operand& from,
                                const Operand& to) REQUIRES(tree_mutex) {
   from.require(from.directory.dir->properties.device == to.directory.dir->properties.device, EXDEV);
-  if (!is_temp(tree, to.directory, to.text, inode)) return;
+  if (!is_temp_name(tree, to.directory, to.text, inode.is_directory())) return;
   from.require(!inode.is_old(), EXDEV);
   walk(tree, inode,
        [&](const Dentry& name) REQUIRES(tree_mutex) { from.require(!name.inode->is_old(), EXDEV); });
@@ -191,6 +188,7 @@ Inode& add_new_inode(TreeContext& context, TreeLock& lock, InodeId directory, st
   operand.require(operand.name() == nullptr, EEXIST);
   require_writable(operand);
   if (S_ISREG(what.mode) && context.loader.is_direct(operand.directory, name)) {
+    publish_placeholders(context.tree, operand.directory);
     if (Inode* inode = direct::create(context, lock, operand.directory, name, what)) return *inode;
   }
   require_room_for_entry(context.tree, operand);
