@@ -37,7 +37,7 @@ std::vector<TargetIdentity> make_targets(std::vector<TransactionOptions>& option
                               escape(other->second.native()), escape(target.path.native())),
                   "name only the path that the job writes to");
     }
-    targets.push_back({target.path.native(), root.inode_number});
+    targets.push_back({target.path.native(), root.inode_number, branch.branch.is_move_source});
   }
   return targets;
 }
@@ -48,7 +48,7 @@ void make_branch_options(std::vector<TransactionOptions>& options) {
   const std::optional<uint64_t> limit = options.front().scratch_limit;
   for (uint32_t index = 0; index < options.size(); ++index) {
     options[index].id = id;
-    options[index].branch = {targets, index};
+    options[index].branch = {targets, index, targets[index].is_move_source};
     if (limit) options[index].scratch_limit = *limit / options.size();
   }
 }

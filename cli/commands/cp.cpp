@@ -1,4 +1,5 @@
 #include <utility>
+#include <vector>
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
@@ -10,6 +11,8 @@
 #include "stagers/common/dry_run_sink.hpp"
 #include "stagers/copy/copy.hpp"
 #include "stagers/copy/move.hpp"
+#include "stagers/copy/move_branches.hpp"
+#include "txn/base/log.hpp"
 
 namespace canny {
 namespace {
@@ -31,6 +34,18 @@ void check_move(const Invocation& invocation, const CopyPlan& plan) {
   }
 }
 
+// Appends a branch for each other file system with sources. A source in a job's target is left out, because
+// its removal is already a part of the job's transaction.
+void add_source_branches(const CopyPlan& plan, std::vector<TransactionOptions>& options) {
+  for (const Path& path : source_targets(plan)) {
+    if (joins_job(path) || options.size() == max_targets) continue;
+    TransactionOptions source = options.front();
+    source.target.path = path;
+    source.branch.is_move_source = true;
+    options.push_back(std::move(source));
+  }
+}
+
 int run_cp(const Invocation& invocation) {
   const std::vector<std::string> sources(invocation.operands.begin(), invocation.operands.end() - 1);
   CopyPlan plan = plan_copy(sources, invocation.operands.back(),
@@ -40,8 +55,9 @@ int run_cp(const Invocation& invocation) {
   if (moves) check_move(invocation, plan);
   const Path target = plan.destination.target;
   const Path destination = plan.destination.path() / (plan.items.size() == 1 ? plan.items.front().name : "");
-  TransactionOptions options = tool_options(invocation, target);
-  CopyStager copy(std::move(plan), original_umask(), options.scratch, cancel_on_signals());
+  std::vector options{tool_options(invocation, target)};
+  if (moves) add_source_branches(plan, options);
+  CopyStager copy(std::move(plan), original_umask(), options.front().scratch, cancel_on_signals());
 
   if (invocation.has("dry-run")) {
     DryRunSink dry_run(target);
@@ -51,14 +67,28 @@ int run_cp(const Invocation& invocation) {
   const auto write_output = [&](CliDriver& driver) {
     driver.receipt().destination = destination;
     WorkspaceSink sink(driver.workspace());
+    copy.ignore_names_of(driver.whole().id());
     copy.add_changes(sink);
+    for (size_t i = 1; i < options.size(); ++i)
+      add_source_removals(copy.sources(), options[i].target.path, driver.workspace(i));
   };
-  return run_tool_transaction(invocation, {std::move(options)}, write_output, [&](CommitReport& report) {
+  const auto remove_other_sources = [&](CommitReport& report) {
     if (!moves) return;
+    report.skipped.clear();  // These are sources that have changed, and remove_sources() names them too.
     for (Problem& kept : remove_sources(copy.sources(), cancel_on_signals())) {
       report.leftovers.push_back(std::move(kept));
     }
-  });
+  };
+  try {
+    return run_tool_transaction(invocation, options, write_output, remove_other_sources);
+  } catch (const Error& error) {
+    // run_tool_transaction() throws only if the transaction cannot begin. A full disk is a common reason to
+    // move.
+    if (options.size() == 1 || cancel_on_signals()) throw;
+    log::notice("{}; trying to move the sources by removing them after the commit", error.what());
+  }
+  options.resize(1);
+  return run_tool_transaction(invocation, options, write_output, remove_other_sources);
 }
 
 }  // namespace
@@ -74,7 +104,7 @@ Command cp_command() {
           "As cp -a, but group and ACLs come from the destination, and the copy appears only once all "
           "of it is on the disk. A source that changes while it is read fails the copy.",
       .operands = {"SOURCE... DEST", 2, OperandSpec::any},
-      .options = {{"move", "", "Remove what was copied, after the commit"},
+      .options = {{"move", "", "Remove what was copied"},
                   {"no-target-directory", "", "Make DEST itself the copy, even if it is a directory", "T"},
                   {"archive", "", "Accepted for habit's sake: it always applies", "aprR"}},
       .run = run_cp,

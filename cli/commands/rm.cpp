@@ -1,10 +1,12 @@
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
+#include "cli/lookup/covered_target.hpp"
 #include "cli/report/receipt.hpp"
 #include "job/process/cancellation.hpp"
 #include "stagers/remove/remove.hpp"
@@ -23,41 +25,77 @@ int report_removal(const Invocation& invocation, Receipt receipt) {
   return receipt.exit_status;
 }
 
-int remove_from_full_target(const Invocation& invocation, const RemovalPlan& plan,
+// A report gives the paths in any target but the first in full.
+std::string reported_path(const std::vector<RemovalPlan>& plans, const RemovalPlan& plan,
+                          const std::string& path) {
+  return &plan == plans.data() ? path : (plan.target / path).native();
+}
+
+int remove_from_full_target(const Invocation& invocation, const std::vector<RemovalPlan>& plans,
                             TransactionOptions options) {
-  log::notice("{} has no room for a manifest, so the operands go one by one", escape(plan.target.string()));
+  log::notice("{} has no room for a manifest, so the operands go one by one",
+              plans.size() == 1 ? escape(plans.front().target.string()) : "one of the file systems");
   const Clock::time_point start = Clock::now();
   options.target.cancel = &cancel_on_signals();
-  Receipt receipt{.target = plan.target, .job = options.job, .began = Timestamp::now()};
-  receipt.report = remove_one_by_one(plan, options.target);
-  std::set<std::string> left;
-  for (const Problem& leftover : receipt.report.leftovers) left.insert(leftover.path);
-  for (const Output& item : plan.items) {
-    if (!left.contains(item.path)) ++receipt.statistics.removed;
+  Receipt receipt{.target = plans.front().target, .job = options.job, .began = Timestamp::now()};
+  for (const RemovalPlan& plan : plans) {
+    if (&plan != plans.data()) receipt.other_targets.push_back(plan.target);
+    std::set<std::string> left;
+    for (const Problem& leftover : remove_one_by_one(plan, options.target).leftovers) {
+      left.insert(leftover.path);
+      receipt.report.leftovers.push_back({reported_path(plans, plan, leftover.path), leftover.reason});
+    }
+    for (const Output& item : plan.items) {
+      if (!left.contains(item.path)) ++receipt.statistics.removed;
+    }
   }
   receipt.elapsed = since(start);
   return report_removal(invocation, std::move(receipt));
 }
 
+std::vector<TransactionOptions> options_for(const Invocation& invocation,
+                                            const std::vector<RemovalPlan>& plans) {
+  std::vector<TransactionOptions> options;
+  for (const RemovalPlan& plan : plans) {
+    if (joins_job(plan.target) != joins_job(plans.front().target)) {
+      throw Error(ErrorKind::usage,
+                  "one transaction cannot remove all of these: only some of them are in the job's target",
+                  "remove them with one command for each place");
+    }
+    options.push_back(tool_options(invocation, plan.target));
+  }
+  return options;
+}
+
+std::vector<Output> all_items(const std::vector<RemovalPlan>& plans) {
+  std::vector<Output> items;
+  for (const RemovalPlan& plan : plans) {
+    for (const Output& item : plan.items)
+      items.emplace_back(item).path = reported_path(plans, plan, item.path);
+  }
+  return items;
+}
+
 int run_rm(const Invocation& invocation) {
   const RemoveOptions flags{.recursive = invocation.has("recursive"), .force = invocation.has("force")};
   if (invocation.operands.empty() && !flags.force) throw Error(ErrorKind::usage, "rm needs a PATH to remove");
-  const RemovalPlan plan = plan_removal(invocation.operands, flags);
-  if (plan.items.empty() && !invocation.has("dry-run")) {
+  const std::vector<RemovalPlan> plans = plan_removal(invocation.operands, flags);
+  if (plans.empty() && !invocation.has("dry-run")) {
     // Like `rm -f`, print nothing, unless the caller asked for JSON.
     if (!invocation.has("json")) return 0;
     return report_removal(invocation, {.job = {.kind = "rm"}, .began = Timestamp::now()});
   }
-  if (plan.items.empty()) return report_dry_run(invocation, {}, {});
-  const TransactionOptions options = tool_options(invocation, plan.target);
-  if (invocation.has("dry-run")) return report_dry_run(invocation, plan.target, plan.items);
+  if (plans.empty()) return report_dry_run(invocation, {}, {});
+  const std::vector<TransactionOptions> options = options_for(invocation, plans);
+  if (invocation.has("dry-run")) return report_dry_run(invocation, plans.front().target, all_items(plans));
   try {
-    return run_tool_transaction(invocation, {options},
-                                [&](CliDriver& driver) { add_removals(plan, driver.workspace()); });
+    return run_tool_transaction(invocation, options, [&](CliDriver& driver) {
+      for (size_t i = 0; i < plans.size(); ++i) add_removals(plans[i], driver.workspace(i));
+    });
   } catch (const IoError& error) {
     // run_tool_transaction() throws only if the transaction cannot begin.
     if (!error.is_out_of_space() || invocation.has("hold")) throw;
-    return remove_from_full_target(invocation, plan, options);
+    return remove_from_full_target(invocation, plans, options.front());
   }
 }
 

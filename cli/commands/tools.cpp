@@ -76,7 +76,8 @@ int report_dry_run(const Invocation& invocation, const Path& target, const std::
     return 0;
   }
   for (const Output& output : outputs) {
-    print_line(fmt::format("{:7} {}{}", verb_for(output.kind), escape((target / output.path).string()),
+    const Path path = output.path.starts_with('/') ? output.path : target / output.path;
+    print_line(fmt::format("{:7} {}{}", verb_for(output.kind), escape(path.string()),
                            S_ISDIR(output.type) ? "/" : ""));
   }
   // print_message() flushes the buffered list first. log::notice() would not, and its line would appear too

@@ -33,20 +33,23 @@ uint32_t group_of_new_entries(const Attributes& directory) {
 }  // namespace
 
 CopyStager::CopyStager(CopyPlan plan, uint32_t umask, Path scratch, const std::atomic<bool>& cancel)
-    : plan_(std::move(plan)), umask_(umask), scanner_(std::move(scratch)), cancel_(cancel) {}
+    : plan_(std::move(plan)), umask_(umask), scanner_(std::move(scratch)), cancel_(cancel) {
+  for (const CopyItem& item : plan_.items)
+    scanned_items_.push_back(scan_entry(open_start_directory(item.source), item.source, item.source));
+}
 
 void CopyStager::add_changes(EntrySink& sink) {
   TreeBuilder builder(sink, umask_);
   const InodeId destination = builder.make_path(plan_.destination.below);
-  for (const CopyItem& item : plan_.items) {
-    copy_item(builder, item, destination);
+  for (size_t i = 0; i < plan_.items.size(); ++i) {
+    copy_item(builder, plan_.items[i], scanned_items_[i], destination);
     while (!pending_directories_.empty()) copy_pending_directories(builder);
   }
   builder.finish();
 }
 
-void CopyStager::copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destination) {
-  const ScannedEntry found = scan_entry(open_start_directory(item.source), item.source, item.source);
+void CopyStager::copy_item(TreeBuilder& builder, const CopyItem& item, const ScannedEntry& found,
+                           InodeId destination) {
   const SourceEntry& source = sources_.emplace_back(nullptr, item.source, found.attributes);
   if (!item.name.empty()) {
     copy_entry(builder, source, found, builder.lookup(destination, item.name));

@@ -2,7 +2,7 @@
 //
 // The caller first calls plan_copy(), which checks the operands and chooses the target. It then begins a
 // transaction on that target, calls CopyStager::add_changes() with a WorkspaceSink, and commits. For --move,
-// it calls remove_sources() after the commit.
+// it also calls add_source_removals() before the commit, and remove_sources() after it.
 //
 // add_changes() walks the source trees and adds each entry through a TreeBuilder. It reads no file data.
 // Instead, it gives the Workspace a function that opens each source file (see OpenFile::fill_from), and the
@@ -34,11 +34,14 @@ class CopyStager : Immovable {
   // Adds all sources to the sink. Call it only once. If it throws, the caller must discard what was staged.
   void add_changes(EntrySink& sink);
 
+  // Leaves out the hidden names of this transaction without a warning. A move may put them in a source.
+  void ignore_names_of(std::string transaction) { scanner_.ignore_names_of(std::move(transaction)); }
+
   // Returns every source entry that add_changes() has read.
   [[nodiscard]] const SourceTree& sources() const { return sources_; }
 
  private:
-  void copy_item(TreeBuilder& builder, const CopyItem& item, InodeId destination);
+  void copy_item(TreeBuilder& builder, const CopyItem& item, const ScannedEntry& found, InodeId destination);
   void copy_pending_directories(TreeBuilder& builder);
   void copy_entry(TreeBuilder& builder, const SourceEntry& source_entry, const ScannedEntry& found,
                   const TreeLocation& location);
@@ -50,6 +53,8 @@ class CopyStager : Immovable {
   SourceScanner scanner_;
   const std::atomic<bool>& cancel_;
   uint32_t user_ = ::geteuid();
+  // The items are scanned before the transaction begins, because its manifest may change their times.
+  std::vector<ScannedEntry> scanned_items_;
   SourceTree sources_;
   // The source directories whose children have not been copied yet, each with its copy.
   std::vector<std::pair<const SourceEntry*, InodeId>> pending_directories_;

@@ -1,4 +1,5 @@
-// The second half of `canny cp --move`, which removes the sources. This step is not part of the transaction.
+// The last step of `canny cp --move`, which removes the sources that the commit has not removed. This step is
+// not part of the transaction. See move_branches.hpp for the sources that are.
 #pragma once
 
 #include <atomic>

@@ -29,10 +29,13 @@ class SourceScanner : Immovable {
   // Returns the entries of each directory, sorted by name.
   std::vector<std::vector<ScannedEntry>> scan(const std::vector<const SourceEntry*>& directories);
 
+  void ignore_names_of(std::string transaction) { own_transaction_ = std::move(transaction); }
+
  private:
   std::vector<ScannedEntry> scan_directory(const SourceEntry& directory);
 
   const Path scratch_;
+  std::string own_transaction_;
   WorkerPool pool_;
 };
 

@@ -4,19 +4,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
+#include <map>
 #include <optional>
 #include <span>
 #include <utility>
 
+#include "stagers/common/mount_point.hpp"
 #include "stagers/common/paths.hpp"
-#include "stagers/remove/mount_point.hpp"
+#include "stagers/common/removal_targets.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
-#include "txn/base/paths.hpp"
 #include "txn/stored.hpp"
 
 namespace canny {
@@ -64,51 +64,33 @@ std::optional<Operand> check_operand(const std::string& operand, const RemoveOpt
   return found;
 }
 
-Path common_parent(const std::vector<Operand>& operands) {
-  const activity::WatchedCall watched;
-  Path parent = operands.front().path.parent_path();
-  for (const Operand& operand : operands) {
-    while (!is_within(operand.path.parent_path(), parent)) parent = parent.parent_path();
-  }
-  const auto refuse = [&](std::string_view cause) {
-    return Error(ErrorKind::usage,
-                 fmt::format("one transaction cannot remove all of these: their common parent, {}, {}",
-                             escape(parent.string()), cause),
-                 "remove them with one command for each place");
-  };
-  if (::access(parent.c_str(), W_OK | X_OK) != 0) throw refuse("is not writable");
-  for (const Operand& operand : operands) {
-    for (Path above = operand.path.parent_path(); above != parent; above = above.parent_path()) {
-      if (is_mount_point(above)) throw refuse("is on another file system");
-    }
-  }
-  return parent;
-}
-
 }  // namespace
 
-RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveOptions& options) {
-  std::vector<Operand> found;
+std::vector<RemovalPlan> plan_removal(const std::vector<std::string>& operands,
+                                      const RemoveOptions& options) {
+  std::map<Path, Output> items;
+  std::vector<Path> paths;
   for (const std::string& operand : operands) {
-    if (auto checked = check_operand(operand, options)) found.push_back(std::move(*checked));
-  }
-  // Paths compare name by name, so the contents of a directory sort directly after the directory.
-  std::sort(found.begin(), found.end(), [](const Operand& a, const Operand& b) { return a.path < b.path; });
-  std::vector<Operand> outermost;
-  for (Operand& operand : found) {
-    if (outermost.empty() || !is_within(operand.path, outermost.back().path))
-      outermost.push_back(std::move(operand));
-  }
-  if (outermost.empty()) return {};
-
-  RemovalPlan plan{common_parent(outermost), {}};
-  for (const auto& [path, status] : outermost) {
-    plan.items.push_back({.path = path.lexically_relative(plan.target).string(),
-                          .kind = OutputKind::removed,
+    const std::optional<Operand> found = check_operand(operand, options);
+    if (!found) continue;
+    const struct stat& status = found->status;
+    items[found->path] = {.kind = OutputKind::removed,
                           .type = status.st_mode & S_IFMT,
-                          .size = S_ISREG(status.st_mode) ? static_cast<uint64_t>(status.st_size) : 0});
+                          .size = S_ISREG(status.st_mode) ? static_cast<uint64_t>(status.st_size) : 0};
+    paths.push_back(found->path);
   }
-  return plan;
+  std::vector<RemovalPlan> plans;
+  for (const RemovalTarget& target : choose_removal_targets(std::move(paths))) {
+    RemovalPlan& plan = plans.emplace_back(RemovalPlan{target.path});
+    for (const Path& path : target.entries)
+      plan.items.emplace_back(items.at(path)).path = path.lexically_relative(target.path).native();
+  }
+  if (plans.size() <= max_targets) return plans;
+  throw Error(
+      ErrorKind::usage,
+      fmt::format("one transaction cannot remove all of these: they need {} targets, and it can have {}",
+                  plans.size(), max_targets),
+      "remove them with several commands");
 }
 
 void add_removals(const RemovalPlan& plan, Workspace& workspace) {

@@ -2,10 +2,11 @@
 //
 // This is the smallest stager, so it is a good model for a new one. It works in two steps:
 //
-// 1. plan_removal() checks the operands and chooses the target. It changes nothing, so bad input fails before
+// 1. plan_removal() checks the operands and chooses the targets. It changes nothing, so bad input fails
+// before
 //    any transaction exists, and --dry-run only has to print the plan.
-// 2. The caller begins a transaction on that target. add_removals() then looks up each path in the
-//    Workspace, starting at root_inode, and calls Workspace::unlink() or Workspace::remove_tree().
+// 2. The caller begins a transaction on those targets. For each, add_removals() then looks up the paths in
+//    its Workspace, starting at root_inode, and calls Workspace::unlink() or Workspace::remove_tree().
 //
 // Neither step changes the target. The entries disappear when the caller commits. A new stager needs nothing
 // like remove_one_by_one(), which exists only so that `canny rm` can free space on a full target.
@@ -26,12 +27,13 @@ struct RemoveOptions {
 };
 
 struct RemovalPlan {
-  Path target;                // The deepest directory that contains all operands.
+  Path target;                // See choose_removal_targets().
   std::vector<Output> items;  // The paths are relative to the target, and no item is inside another.
 };
 
-// Throws if an operand cannot be removed, or if a single transaction cannot cover all operands.
-RemovalPlan plan_removal(const std::vector<std::string>& operands, const RemoveOptions& options);
+// Returns one plan for each target. Throws if an operand cannot be removed, or if a single transaction cannot
+// cover all operands.
+std::vector<RemovalPlan> plan_removal(const std::vector<std::string>& operands, const RemoveOptions& options);
 
 // Records the removals in the Workspace of a transaction on `plan.target`.
 void add_removals(const RemovalPlan& plan, Workspace& workspace);

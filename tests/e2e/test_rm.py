@@ -40,12 +40,12 @@ def test_a_read_only_directory_keeps_its_files_as_it_does_from_rm(alice, workdir
     ("f d", 64, "-r removes"), ("f missing", 74, "missing: No such file"), ("-r .", 64, "never removed"),
     ("-rf d/e/..", 64, "never removed"), ("-r d/./", 64, "never removed"), ("-r link/", 74, "Not a directory"),
     ("-rf .canny-lock", 64, "belongs to a transaction"), ("", 64, "PATH"), ("f bobs/f", 74, "Permission denied"),
-    ("bobs/one/f bobs/two/f", 64, "common parent")])
+    ("bobs/{1..17}/f", 64, "need 17 targets")])
 def test_a_refusal_removes_nothing(alice, root, target, operands, status, words):
     alice.sh(SETUP, cwd=target)
-    root.sh("mkdir -p bobs/{one,two}; touch bobs/{.,one,two}/f; chown bob bobs; chown alice bobs/*/", cwd=target)
+    root.sh("mkdir -p bobs/{1..17}; touch bobs/f bobs/{1..17}/f; chown bob bobs; chown alice bobs/*/", cwd=target)
     before = snapshot(target)
-    assert words in alice.canny("rm", *operands.split(), cwd=target, status=status).stderr
+    assert words in alice.sh(f"canny rm {operands}", cwd=target, status=status).stderr
     assert_same_tree(target, before)
 
 
@@ -112,7 +112,6 @@ def test_another_file_system_is_never_entered(root, target):
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", target / "d/mounted"], check=True)
     (target / "d/mounted/precious").touch()
     assert "mount point" in root.canny("rm", "-r", "d/mounted", cwd=target, status=64).stderr
-    assert "another file system" in root.canny("rm", "d/f", "d/mounted/precious", cwd=target, status=64).stderr
     assert "d/mounted" in root.canny("rm", "-r", "d", cwd=target, status=74).stderr
     assert [name for name in names(target) if not name.startswith(".")] == ["d", "d/mounted", "d/mounted/precious"]
 

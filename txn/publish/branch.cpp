@@ -65,7 +65,8 @@ void throw_worst(const std::vector<Failure>& failures) {
 
 std::string Branch::reported_path(const std::string& path) const {
   if (manifest.header().branch.index == 0) return path;
-  return path == "." ? target.options().path.native() : (target.options().path / path).native();
+  const std::string& top = target.options().path.native();
+  return path == "." ? top : top + '/' + path;
 }
 
 std::vector<Problem> Branch::reported(std::vector<Problem> problems) const {

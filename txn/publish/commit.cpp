@@ -140,6 +140,20 @@ bool is_decided(Branches branches) {
       branches, [](const Branch& branch) { return branch.manifest.state() == ManifestState::done; });
 }
 
+// The source of a move keeps each file that has changed since it was copied. It keeps all files if the commit
+// may leave out some of the copies.
+CheckedPlan check_branch(const Branch& branch, const Plan& changes, OnConflict on_conflict) {
+  if (!branch.manifest.header().branch.is_move_source)
+    return check_changes(branch.target, branch.manifest, changes, on_conflict);
+  CheckedPlan checked = check_changes(branch.target, branch.manifest, changes, OnConflict::theirs);
+  if (on_conflict != OnConflict::theirs) return checked;
+  checked.plan.entries.resize(1);
+  checked.plan.entries.front().details.reset();
+  checked.skipped = {{".", "keeps the sources of the move, because of --on-conflict=theirs"}};
+  checked.unpublished = {""};
+  return checked;
+}
+
 // Merging directories adds entries to a plan that the job never saw. Those may be the targets of other
 // commits.
 bool has_added_locked_directory(const Branch& branch, const Plan& changes, const Plan& checked) {
@@ -201,7 +215,7 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
       for_each_branch(branches, [&](size_t i) {
         const Branch& branch = branches[i];
         require_target_not_moved(branch.target, branch.manifest.id());
-        checked[i] = check_changes(branch.target, branch.manifest, changes[i], on_conflict);
+        checked[i] = check_branch(branch, changes[i], on_conflict);
         plans[i] = &checked[i].plan;
         if (has_added_locked_directory(branch, changes[i], *plans[i])) must_wait = true;
       });
@@ -261,7 +275,18 @@ bool try_to_drop_empty(OpenTarget& target, Manifest& manifest) {
 }
 
 // These are steps 6 to 9 of run_commit(), starting with the step that was interrupted.
-CommitReport finish_commit(Branches branches) {
+CommitReport finish_commit(Branches interrupted) {
+  // The source of a move may have been out of reach when the others decided. It then has no part in the
+  // commit.
+  std::vector<Branch> branches;
+  for (const Branch& branch : interrupted) {
+    const ManifestState state = branch.manifest.state();
+    if (!is_decided(interrupted) || state == ManifestState::attaching || state == ManifestState::done) {
+      branches.push_back(branch);
+    } else {
+      branch.manifest.release(state);
+    }
+  }
   CommitSteps steps(branches, PhaseStart::interrupted);
   try {
     if (!is_decided(branches)) {

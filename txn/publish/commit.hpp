@@ -33,7 +33,7 @@ bool try_to_drop_empty(OpenTarget& target, Manifest& manifest);
 
 // Continues a commit that was interrupted in the state `detaching`, `attaching` or `done`. Each branch must
 // have its plan. A failure has the same effect as in run_commit().
-CommitReport finish_commit(Branches branches);
+CommitReport finish_commit(Branches interrupted);
 
 // If the error is a Conflict, notes it in the manifest, so that any node can say why the transaction is held.
 // The note is only advice, so a failure to write it is not reported.

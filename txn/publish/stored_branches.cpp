@@ -41,6 +41,7 @@ StoredBranches::StoredBranches(OpenTarget& target, ManifestReading reading, Foll
 void StoredBranches::follow(const OpenTarget& start, const std::string& id, const BranchInfo& wanted) {
   const TargetIdentity& identity = wanted.targets[wanted.index];
   MissingBranch missing{wanted.index, identity.path, "is covered by the job that this command runs in"};
+  missing.is_move_source = identity.is_move_source;
   TargetOptions options = start.options();
   options.path = identity.path;
   try {
@@ -109,6 +110,8 @@ std::optional<Path> StoredBranches::saved_output_of(const MissingBranch& branch,
 // if none of them has changed its target.
 std::optional<Error> StoredBranches::recovery_obstacle() const {
   for (const MissingBranch& branch : missing_) {
+    // The source of a move is often on a node's local disk, and the copy must not depend on that node.
+    if (branch.is_move_source) continue;
     if (!branch.is_in_reach || is_half_published(state())) return error_for(branch);
   }
   return std::nullopt;
@@ -116,9 +119,10 @@ std::optional<Error> StoredBranches::recovery_obstacle() const {
 
 std::optional<Error> StoredBranches::commit_obstacle() const {
   if (std::optional<Error> obstacle = recovery_obstacle()) return obstacle;
-  if (missing_.empty() || state() == ManifestState::done || state() == ManifestState::dropped)
+  const auto needed = std::ranges::find(missing_, false, &MissingBranch::is_move_source);
+  if (needed == missing_.end() || state() == ManifestState::done || state() == ManifestState::dropped)
     return std::nullopt;
-  return error_for(missing_.front());
+  return error_for(*needed);
 }
 
 Error StoredBranches::error_for(const MissingBranch& branch) const {

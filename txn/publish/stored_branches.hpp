@@ -34,6 +34,7 @@ struct MissingBranch {
   // If this is true, the target is there and has no manifest. The branch has then not begun, has ended, or
   // has been deleted by another program. Otherwise nothing is known about the branch.
   bool is_in_reach = false;
+  bool is_move_source = false;
 };
 
 class StoredBranches {

@@ -1,4 +1,4 @@
-#include "stagers/remove/mount_point.hpp"
+#include "stagers/common/mount_point.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -36,6 +36,11 @@ bool is_mount_point(const Path& path) {
   if ((status.stx_attributes_mask & mount_root_attribute) != 0)
     return (status.stx_attributes & mount_root_attribute) != 0;
   return mount_id_of(path) != mount_id_of(path.parent_path());
+}
+
+Path mount_point_of(Path path) {
+  while (path.has_relative_path() && !is_mount_point(path)) path = path.parent_path();
+  return path;
 }
 
 }  // namespace canny
