@@ -13,8 +13,9 @@
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/exec/open_target.hpp"
-#include "txn/exec/retry.hpp"
 #include "txn/publish/new_target.hpp"
+#include "txn/publish/target_location.hpp"
+#include "txn/stored_internal.hpp"
 
 namespace canny {
 namespace {
@@ -26,10 +27,10 @@ std::vector<TargetIdentity> make_targets(std::vector<TransactionOptions>& option
   for (TransactionOptions& branch : options) {
     const TargetOptions& target = branch.target;
     branch.created_levels = make_target(target, branch.umask);
-    Attributes root;
-    retry_transient(target, [&] {
-      root = Directory::open(Storage::or_real(target.storage), target.path).metadata().stat();
-    });
+    const std::unique_ptr<OpenTarget> opened = open_target_with_retries(target);
+    targets.push_back(identity_of(*opened));
+    targets.back().is_move_source = branch.branch.is_move_source;
+    const Attributes root = opened->root().at("").stat(Freshness::cached_only);
     const auto [other, is_new] = seen.try_emplace({root.device, root.inode_number}, target.path);
     if (!is_new) {
       throw Error(ErrorKind::usage,
@@ -37,7 +38,6 @@ std::vector<TargetIdentity> make_targets(std::vector<TransactionOptions>& option
                               escape(other->second.native()), escape(target.path.native())),
                   "name only the path that the job writes to");
     }
-    targets.push_back({target.path.native(), root.inode_number, branch.branch.is_move_source});
   }
   return targets;
 }
@@ -97,7 +97,7 @@ MultiTargetTransaction::MultiTargetTransaction(std::vector<TransactionOptions> o
 }
 
 MultiTargetTransaction::~MultiTargetTransaction() {
-  if (status() == TransactionStatus::open) roll_back_quietly();
+  if (has_open_branch()) roll_back_quietly();
 }
 
 void MultiTargetTransaction::roll_back_quietly() {
@@ -123,6 +123,10 @@ TransactionStatus MultiTargetTransaction::status() const {
     if (std::ranges::count(branches_, status, &Transaction::status) > 0) return status;
   }
   return TransactionStatus::held;
+}
+
+bool MultiTargetTransaction::has_open_branch() const {
+  return std::ranges::count(branches_, TransactionStatus::open, &Transaction::status) > 0;
 }
 
 Path MultiTargetTransaction::saved_in() const {

@@ -32,6 +32,9 @@ class MultiTargetTransaction : Immovable {
   [[nodiscard]] std::string id() const { return branch(0).id(); }
   [[nodiscard]] Statistics statistics() const;
   [[nodiscard]] TransactionStatus status() const;
+  // If this is true after a failed commit, some output is neither shipped nor kept, and the caller must roll
+  // back.
+  [[nodiscard]] bool has_open_branch() const;
   // If several branches have saved output, this is the directory of the first. It is empty if any branch
   // could neither ship nor save its output.
   [[nodiscard]] Path saved_in() const;

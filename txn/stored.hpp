@@ -61,6 +61,10 @@ struct StoredTransaction {
 std::vector<StoredTransaction> list_transactions(const TargetOptions& options,
                                                  FollowTargets follows = FollowTargets::yes);
 
+// Returns a transaction from a listing with FollowTargets::no again, now with all of its branches. If it has
+// ended since then, it is returned as it is.
+StoredTransaction with_all_branches(const TargetOptions& options, StoredTransaction listed);
+
 // The following functions act on all branches of a transaction, whichever of its targets they are given. They
 // report a path in any target but the first as an absolute path.
 
@@ -88,8 +92,9 @@ CommitResult commit_held(const TargetOptions& options, std::string_view id, cons
 
 // Discards a transaction that is held or stalled, or whose owner has died. A half-published commit is undone
 // first. This needs no free space. With Takeover::forced, it leaves out any branch that is missing.
-void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
-               const std::optional<Path>& saved_in = std::nullopt);
+// Returns the targets of the branches that it has not found.
+std::vector<Path> roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
+                            const std::optional<Path>& saved_in = std::nullopt);
 
 // Returns true if the directory holds the saved output of this transaction, and this user owns that output.
 bool is_saved_in(const Path& directory, std::string_view id);

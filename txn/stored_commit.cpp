@@ -121,7 +121,7 @@ class WaitingCommit : Immovable {
       branch.manifest->enter(ManifestState::stalled);
       resumed_[i] = std::make_unique<Transaction>(*branch.target, *branch.manifest, *branch.contents.header,
                                                   saved_in_[i]);
-      return resumed_[i]->prepare_or_stall();
+      return resumed_[i]->prepare_to_commit();
     }
     // All output is on the target, so any saved output is no longer needed.
     if (const auto saved_in = find_saved_output(*branch.contents.header, request_.saved_in))

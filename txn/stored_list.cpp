@@ -179,6 +179,13 @@ std::vector<StoredTransaction> list_transactions(const TargetOptions& options, F
   return read_stored_transactions(*open_target_with_retries(options), follows);
 }
 
+StoredTransaction with_all_branches(const TargetOptions& options, StoredTransaction listed) {
+  if (listed.targets.empty()) return listed;
+  const auto target = open_target_with_retries(options);
+  return read_stored_transaction(*target, manifest_directory_name(listed.id), FollowTargets::yes)
+      .value_or(std::move(listed));
+}
+
 std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id) {
   const auto target = open_target_with_retries(options);
   return read_logged_outputs(find_branches(*target, id));

@@ -1,5 +1,6 @@
 // Recovers all transactions on a target, or predicts the result. This file decides which transactions may be
 // touched. txn/publish/recovery.cpp decides what happens to each of those.
+#include <algorithm>
 #include <utility>
 
 #include "txn/base/log.hpp"
@@ -61,9 +62,12 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
 std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover) {
   const auto target = open_target_with_retries(options);
   std::vector<Recovery> recoveries;
-  for (const StoredTransaction& stored : read_stored_transactions(*target, FollowTargets::yes)) {
+  // Those with one target come first, because another target may hang.
+  std::vector<StoredTransaction> all = read_stored_transactions(*target, FollowTargets::no);
+  std::ranges::stable_partition(all, [](const StoredTransaction& stored) { return stored.targets.empty(); });
+  for (StoredTransaction& stored : all) {
     if (options.cancelled()) throw Cancelled();
-    recoveries.push_back(recover_one(*target, stored, takeover));
+    recoveries.push_back(recover_one(*target, with_all_branches(options, std::move(stored)), takeover));
   }
   return recoveries;
 }

@@ -89,14 +89,14 @@ void clean_up_missing_branches(const StoredBranches& transaction, const TargetOp
   }
 }
 
-void roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
-               const std::optional<Path>& saved_in) {
+std::vector<Path> roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
+                            const std::optional<Path>& saved_in) {
   const auto target = open_target_with_retries(options);
   if (!Manifest::find(*target, id)) {
     const auto stored = read_stored_transaction(*target, manifest_directory_name(id), FollowTargets::no);
     if ((stored && stored->is_mine) || has_orphaned_lock(*target, id)) {
       clean_up_without_manifest(*target, id);
-      return;
+      return {};
     }
   }
   StoredBranches transaction = find_branches(*target, id);
@@ -126,10 +126,13 @@ void roll_back(const TargetOptions& options, std::string_view id, Takeover takeo
     if (const auto saved_output = find_saved_output(*branch.contents.header, saved_in))
       delete_saved_output(*saved_output, id);
   }
+  std::vector<Path> left_out;
   for (const MissingBranch& branch : transaction.missing()) {
+    left_out.push_back(branch.path);
     if (const auto saved_output = transaction.saved_output_of(branch, saved_in))
       delete_saved_output(*saved_output, id);
   }
+  return left_out;
 }
 
 // A transaction that still has its snapshot has not begun to publish, so no slot holds an old version.

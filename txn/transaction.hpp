@@ -109,7 +109,7 @@ class Transaction : Immovable {
 
   // This is the first step of commit(). It ships and syncs the remaining output, and returns the changes. On
   // return the status is `held`, and this process still owns the manifest.
-  Plan prepare_or_stall();
+  Plan prepare_to_commit();
   // Call this in the handler of the exception, if the commit fails in that step or a later one.
   void keep_after_failed_commit();
 
@@ -156,6 +156,7 @@ class Transaction : Immovable {
   bool try_to_commit_nothing();
 
   // These are in transaction_stall.cpp.
+  Plan prepare_or_stall();
   void stall();
   void save_unshipped_output(TreeLock& lock) REQUIRES(tree_mutex);
   void sync_staged_directories();

@@ -94,10 +94,7 @@ CommitReport Transaction::commit(All all, OnConflict on_conflict) {
   try {
     CommitReport report = run_commit(branches, on_conflict, [&] {
       std::vector<Plan> changes(all.size());
-      for_each_branch(branches, [&](size_t i) {
-        changes[i] = all[i]->prepare_or_stall();
-        all[i]->require_certain_ownership();
-      });
+      for_each_branch(branches, [&](size_t i) { changes[i] = all[i]->prepare_to_commit(); });
       return changes;
     });
     for (Transaction* transaction : all) {
@@ -112,6 +109,12 @@ CommitReport Transaction::commit(All all, OnConflict on_conflict) {
       transaction->keep_after_failed_commit();
     throw;
   }
+}
+
+Plan Transaction::prepare_to_commit() {
+  Plan changes = prepare_or_stall();
+  require_certain_ownership();
+  return changes;
 }
 
 void Transaction::keep_after_failed_commit() {

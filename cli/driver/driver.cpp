@@ -201,7 +201,7 @@ void CliDriver::apply_disposition(Disposition disposition) {
     // replaced so easily, and is kept.
     const bool is_cancelled_tool =
         dynamic_cast<const Cancelled*>(&error) != nullptr && writer_ == WriterKind::tool;
-    if (is_cancelled_tool || transaction_->status() == TransactionStatus::open) transaction_->rollback();
+    if (is_cancelled_tool || transaction_->has_open_branch()) transaction_->rollback();
   }
 }
 

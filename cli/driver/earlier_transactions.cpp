@@ -29,11 +29,11 @@ bool is_earlier_attempt(const StoredTransaction& stored, const TargetOptions& ta
 // branches together show whether an earlier attempt has left output that is worth keeping.
 std::vector<StoredTransaction> list_earlier(const TargetOptions& target, const JobDescription& job) {
   std::vector<StoredTransaction> all = list_transactions(target, FollowTargets::no);
-  const bool needs_branches = std::ranges::any_of(all, [&](const StoredTransaction& stored) {
-    return !stored.targets.empty() && !slurm_job_of(job).empty() &&
-           slurm_job_of(stored.job) == slurm_job_of(job);
-  });
-  return needs_branches ? list_transactions(target) : all;
+  for (StoredTransaction& stored : all) {
+    if (!slurm_job_of(job).empty() && slurm_job_of(stored.job) == slurm_job_of(job))
+      stored = with_all_branches(target, std::move(stored));
+  }
+  return all;
 }
 
 void review_target(const TargetOptions& target, const JobDescription& job, const ReceiptStore& store,

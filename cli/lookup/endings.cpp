@@ -11,15 +11,16 @@ namespace canny {
 
 std::optional<TransactionStatus> outcome_after_failure(const FoundTransaction& found) {
   try {
-    const std::vector<StoredTransaction> all = transactions_in(found.target);
-    const auto stored = std::ranges::find(all, found.id, &StoredTransaction::id);
-    if (stored == all.end() || !stored->is_mine || !stored->damage.empty()) return std::nullopt;
-    if (stored->commit_obstacle) return std::nullopt;
-    const bool is_ours = !stored->owner || stored->owner == Owner::this_process(found.target.run_id);
+    const std::vector<StoredTransaction> all = transactions_in(found.target, FollowTargets::no);
+    const auto listed = std::ranges::find(all, found.id, &StoredTransaction::id);
+    if (listed == all.end() || !listed->is_mine || !listed->damage.empty()) return std::nullopt;
+    const StoredTransaction stored = with_all_branches(found.target, *listed);
+    if (stored.commit_obstacle) return std::nullopt;
+    const bool is_ours = !stored.owner || stored.owner == Owner::this_process(found.target.run_id);
     if (!is_ours) return std::nullopt;
-    if (stored->state == ManifestState::ready) return TransactionStatus::held;
-    if (stored->state == ManifestState::stalled) return TransactionStatus::stalled;
-    return is_half_published(stored->state) ? std::optional(TransactionStatus::half_published) : std::nullopt;
+    if (stored.state == ManifestState::ready) return TransactionStatus::held;
+    if (stored.state == ManifestState::stalled) return TransactionStatus::stalled;
+    return is_half_published(stored.state) ? std::optional(TransactionStatus::half_published) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -80,15 +81,20 @@ Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vecto
 
 Receipt roll_back_found(const FoundTransaction& found, Takeover takeover,
                         const std::optional<Path>& saved_in) {
+  Receipt receipt = found.as_receipt();
   if (found.kept_without_manifest) {
     for (const SavedBranch& branch : saved_branches_of(found))
       discard_saved_output(branch.target, found.id, branch.saved_in);
   } else {
-    roll_back(found.target, found.id, takeover, saved_in);
-    if (found.is_empty_remnant() && found.as_receipt().outcome != TransactionStatus::rolled_back)
+    // The receipt says that its targets are unchanged, so it must not name one that canny has not seen.
+    std::vector<Path> targets = receipt.targets();
+    for (const Path& unseen : roll_back(found.target, found.id, takeover, saved_in))
+      std::erase(targets, unseen);
+    if (!targets.empty()) receipt.set_targets(targets);
+    if (found.is_empty_remnant() && receipt.outcome != TransactionStatus::rolled_back)
       throw not_on_target_error(found);
   }
-  return save_ending(found.as_receipt(), TransactionStatus::rolled_back, {});
+  return save_ending(std::move(receipt), TransactionStatus::rolled_back, {});
 }
 
 }  // namespace canny

@@ -30,7 +30,7 @@ bool may_hold_more(const std::map<std::string, FoundTransaction>& matches, const
   bool is_known = false;
   for (const auto& [id, found] : matches) {
     if (!found.receipt || std::ranges::count(found.receipt->targets(), target) == 0) continue;
-    if (!found.stored || !found.stored->has_manifest) return true;
+    if (!found.stored || !found.stored->has_manifest || found.stored->recovery_obstacle) return true;
     is_known = true;
   }
   return !is_known;
@@ -54,10 +54,13 @@ std::vector<FoundTransaction> search(const Invocation& invocation, const std::st
   for (const Path& path : targets) {
     if (!searched.insert(path).second || !may_hold_more(matches, path)) continue;
     const TargetOptions target = make_target(invocation.settings, path);
-    for (StoredTransaction& stored : transactions_in(target)) {
+    for (StoredTransaction& stored : transactions_in(target, FollowTargets::no)) {
       if (!matches_name(name, stored.id, slurm_job_of(stored.job))) continue;
+      stored = with_all_branches(target, std::move(stored));
       FoundTransaction& found = matches[stored.id];
-      if (found.stored && !stored.has_manifest) continue;
+      const bool is_better =
+          stored.has_manifest && (!found.stored || !found.stored->has_manifest || !stored.recovery_obstacle);
+      if (found.stored && !is_better) continue;
       found.id = stored.id;
       found.target = target;
       found.stored = std::move(stored);
@@ -198,12 +201,12 @@ std::vector<SavedBranch> saved_branches_of(const FoundTransaction& found) {
   return branches;
 }
 
-std::vector<StoredTransaction> transactions_in(const TargetOptions& target) {
+std::vector<StoredTransaction> transactions_in(const TargetOptions& target, FollowTargets follows) {
   // Use open() and not stat(), because an NFS client may answer stat() from its cache.
   if (!Descriptor(::open(target.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) &&
       (errno == ENOENT || errno == ESTALE))
     return {};
-  return list_transactions(target);
+  return list_transactions(target, follows);
 }
 
 FoundTransaction with_receipt(const TargetOptions& target, const StoredTransaction& stored,

@@ -47,7 +47,8 @@ void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& fr
 std::vector<SavedBranch> saved_branches_of(const FoundTransaction& found);
 
 // Returns an empty list if the target does not exist.
-std::vector<StoredTransaction> transactions_in(const TargetOptions& target);
+std::vector<StoredTransaction> transactions_in(const TargetOptions& target,
+                                               FollowTargets follows = FollowTargets::yes);
 
 // Pairs a transaction on a target with the user's receipt for it, if there is one.
 FoundTransaction with_receipt(const TargetOptions& target, const StoredTransaction& stored,

@@ -61,7 +61,8 @@ class RemovalStager {
     if (found.directory == no_inode) return;
     const std::optional<InodeInfo> inode =
         found.name == "." ? workspace_.stat(found.directory) : workspace_.lookup(found.directory, found.name);
-    if (!inode || inode->attributes.device != device_ || !entry.is_unchanged(inode->attributes)) return;
+    if (!inode || !entry.is_unchanged(inode->attributes)) return;
+    if (entry.is_directory() && inode->attributes.device != device_) return;  // It is a mount point.
     found.id = inode->id;
     found_.emplace(&entry, std::move(found));
   }

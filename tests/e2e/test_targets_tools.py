@@ -54,7 +54,7 @@ def test_a_move_to_another_file_system_removes_the_source_in_its_commit(anyone, 
     before = snapshot(tree, times=True, ignore=["xattrs"])
     moved = anyone.canny("cp", "--move", "--json", operand, other / "moved")
     assert moved.stderr == "" and moved.json()["targets"] == [str(other), str(tree if remains else workdir)]
-    assert moved.json()["statistics"]["removed"] >= len(before) - 1
+    assert moved.json()["statistics"]["removed"] == len(before) - 1 - remains  # two names are one file
     assert_same_tree(other / "moved", before, times=True, ignore=["xattrs"])
     assert names(tree) == [] if remains else not tree.exists()
 

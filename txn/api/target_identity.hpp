@@ -7,15 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "txn/base/basics.hpp"
+
 namespace canny {
 
 constexpr size_t max_targets = 16;
 
 struct TargetIdentity {
   std::string path;
-  // If the directory at that path has another inode number, it is not the target. It may be the mount point
-  // of a file system that is not mounted, or a directory on another node's disk.
+  // If the directory at that path has another inode number or birth time, it is not the target. It may be the
+  // mount point of a file system that is not mounted, or a directory on another node's disk.
   uint64_t inode_number = 0;
+  Timestamp born;  // This is zero if the file system does not tell.
   // The branch only removes files that the first branch has copied. It may always be left out, which at worst
   // leaves a file in both places.
   bool is_move_source = false;

@@ -16,7 +16,7 @@ auto stored_fields(MaybeConst<JobDescription> auto& v) {
   return std::tie(v.kind, v.command, v.directory, v.labels);
 }
 auto stored_fields(MaybeConst<TargetIdentity> auto& v) {
-  return std::tie(v.path, v.inode_number, v.is_move_source);
+  return std::tie(v.path, v.inode_number, v.born, v.is_move_source);
 }
 auto stored_fields(MaybeConst<BranchInfo> auto& v) { return std::tie(v.targets, v.index, v.is_move_source); }
 auto stored_fields(MaybeConst<ManifestHeader> auto& v) {

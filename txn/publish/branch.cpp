@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -14,7 +15,7 @@ namespace canny {
 namespace {
 
 // A later value matters more to the user.
-enum class Severity : uint8_t { none, cancelled, conflict, error, lost_old_version };
+enum class Severity : uint8_t { none, cancelled, conflict, error };
 
 struct Failure {
   Severity severity = Severity::none;
@@ -37,8 +38,6 @@ Failure try_action(const Branch& branch, const std::function<void()>& action) {
     return {.severity = Severity::conflict,
             .conflicts = branch.reported(conflict.problems()),
             .remedy = conflict.remedy()};
-  } catch (const UndoIncomplete& loss) {
-    return failure_of(Severity::lost_old_version, UndoIncomplete(branch.reported(loss.problems())));
   } catch (const DataLoss& loss) {
     return failure_of(Severity::error, DataLoss(branch.reported(loss.problems()), loss.hint()));
   } catch (const Cancelled&) {
@@ -92,10 +91,20 @@ void for_each_branch(Branches branches, const std::function<void(size_t)>& actio
     const ScopeExit join([&] {
       for (std::thread& thread : threads) thread.join();
     });
-    for (size_t i = 1; i < branches.size(); ++i) threads.push_back(start_thread([&run, i] { run(i); }));
+    for (size_t i = 1; i < branches.size(); ++i) {
+      try {
+        threads.push_back(start_thread([&run, i] { run(i); }));
+      } catch (const std::system_error&) {
+        run(i);  // A limit on threads must not keep a branch from being saved or undone.
+      }
+    }
     run(0);
   }
   throw_worst(failures);
+}
+
+void in_branch(const Branch& branch, const std::function<void()>& action) {
+  throw_worst({try_action(branch, action)});
 }
 
 size_t branch_closed_last(Branches branches) {

@@ -35,6 +35,9 @@ using Branches = std::span<const Branch>;
 // branches, and the paths in a Conflict or a DataLoss are those of Branch::reported_path().
 void for_each_branch(Branches branches, const std::function<void(size_t)>& action);
 
+// Does the same for one branch.
+void in_branch(const Branch& branch, const std::function<void()>& action);
+
 // Returns the index of the branch whose plan has the file that the job closed last.
 size_t branch_closed_last(Branches branches);
 

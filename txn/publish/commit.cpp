@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "txn/api/transaction_errors.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/publish/check.hpp"
 #include "txn/publish/clean.hpp"
@@ -111,7 +112,7 @@ class CommitSteps : Immovable {
     for_each_branch(branches_, [&](size_t i) {
       if (i != last) steps_[i].attach();
     });
-    for_each_branch(branches_.subspan(last, 1), [&](size_t) { steps_[last].attach(); });
+    in_branch(branches_[last], [&] { steps_[last].attach(); });
   }
 
   void decide() { branches_.front().manifest.enter(ManifestState::done); }
@@ -205,7 +206,9 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
   plans.reserve(changes.size());
   for (const Plan& plan : changes) plans.push_back(&plan);
   try {
-    for (std::atomic<bool> must_wait = true; must_wait.exchange(false);) {
+    std::atomic<bool> must_wait = true;
+    while (must_wait) {
+      must_wait = false;
       // 2. Lock.
       options.report_phase(CommitPhase::locking);
       lock_branches(branches, plans);
@@ -276,14 +279,15 @@ bool try_to_drop_empty(OpenTarget& target, Manifest& manifest) {
 
 // These are steps 6 to 9 of run_commit(), starting with the step that was interrupted.
 CommitReport finish_commit(Branches interrupted) {
-  // The source of a move may have been out of reach when the others decided. It then has no part in the
-  // commit.
+  // A branch can have missed the decision if it is the source of a move, or if `--force` has rolled it back.
   std::vector<Branch> branches;
   for (const Branch& branch : interrupted) {
     const ManifestState state = branch.manifest.state();
     if (!is_decided(interrupted) || state == ManifestState::attaching || state == ManifestState::done) {
       branches.push_back(branch);
     } else {
+      log::warning("transaction {} was committed without its changes to {}", branch.manifest.id(),
+                   escape(branch.target.options().path.native()));
       branch.manifest.release(state);
     }
   }

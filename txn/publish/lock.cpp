@@ -104,6 +104,7 @@ class LockWaiter {
       held_since_ = Clock::now();
       next_check_ = held_since_;
       dead_since_.reset();
+      refused_since_.reset();
       has_logged_wait_ = false;
     }
     if (Clock::now() >= next_check_ && check_holder(holder)) return;
@@ -134,8 +135,14 @@ class LockWaiter {
     }
     if (manifest && liveness == Liveness::dead) {
       if (recover(holder_target, holder.transaction)) return true;
-      liveness = Liveness::unknown;
+      // Usually another process has just taken over, and the next check finds it. But the owner of another
+      // branch may stay unknown for ever.
+      if (refused_since_ && since(*refused_since_) >= options.lock_timeout)
+        throw_busy(holder, "is not known to be alive");
+      refused_since_ = refused_since_.value_or(Clock::now());
+      return false;
     }
+    refused_since_.reset();
     if (liveness == Liveness::dead && is_abandoned(holder)) throw_busy(holder, "died while committing");
     if (!is_long) return false;
     if (liveness == Liveness::unknown && since(held_since_) >= options.lock_timeout)
@@ -158,7 +165,11 @@ class LockWaiter {
 
   // Finishes or undoes the dead holder's commit. Returns false if another process may own a branch of it.
   static bool recover(OpenTarget& holder_target, const std::string& id) {
-    StoredBranches holder(holder_target, read_manifest(holder_target, id, WithOutputs::no));
+    ManifestReading reading = read_manifest(holder_target, id, WithOutputs::no);
+    // A branch that is `ready` has changed nothing, so its lock can go whatever has become of the others.
+    const bool is_ready = reading.manifest && reading.manifest->state() == ManifestState::ready;
+    StoredBranches holder(holder_target, std::move(reading),
+                          is_ready ? FollowTargets::no : FollowTargets::yes);
     if (holder.size() == 0) return false;
     if (const std::optional<Error> obstacle = holder.recovery_obstacle()) throw Error(*obstacle);
     try {
@@ -201,6 +212,7 @@ class LockWaiter {
   Clock::time_point held_since_;
   Clock::time_point next_check_;
   std::optional<Clock::time_point> dead_since_;
+  std::optional<Clock::time_point> refused_since_;
   bool has_logged_wait_ = false;
 };
 

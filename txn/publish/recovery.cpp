@@ -71,6 +71,7 @@ TransactionStatus run_recovery_action(StoredBranches& transaction) {
     case RecoveryAction::finish_commit:
       if (try_to_finish_commit(transaction)) return TransactionStatus::committed;
       [[fallthrough]];
+    // In a branch that is `ready`, the undo only deletes the undo data and releases the lock.
     case RecoveryAction::unlock_and_hold:
     case RecoveryAction::undo_and_hold: undo_commit(transaction.branches()); break;
   }

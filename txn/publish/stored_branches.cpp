@@ -4,15 +4,60 @@
 
 #include <algorithm>
 #include <boost/range/adaptor/reversed.hpp>
-#include <cerrno>
 #include <utility>
+#include <variant>
 
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/saved_output.hpp"
+#include "txn/publish/target_location.hpp"
 
 namespace canny {
+namespace {
+
+std::variant<StoredBranch, MissingBranch> follow(TargetOptions options, const std::string& id,
+                                                 const BranchInfo& wanted) {
+  const TargetIdentity& identity = wanted.targets[wanted.index];
+  const auto missing = [&](std::string reason, bool is_in_reach) {
+    return MissingBranch{wanted.index, identity.path, std::move(reason), is_in_reach,
+                         identity.is_move_source};
+  };
+  options.path = identity.path;
+  if (options.is_covered && options.is_covered(options.path))
+    return missing("is covered by the job that this command runs in", false);
+  try {
+    std::unique_ptr<OpenTarget> target;
+    retry_transient(options, [&] { target = std::make_unique<OpenTarget>(options); });
+    const bool is_same = is_same_directory(identity_of(*target), identity);
+    ManifestReading reading = read_manifest(*target, id, WithOutputs::no);
+    if (reading.damage) throw Error(*reading.damage);
+    if (!reading.manifest && is_same) return missing("no longer has its manifest", true);
+    const std::optional<ManifestHeader>& header = reading.contents.header;
+    if (!reading.manifest ||
+        (header && (header->branch.targets != wanted.targets || header->branch.index != wanted.index)))
+      return missing("is not mounted, or is another directory here", false);
+    OpenTarget* opened = target.get();
+    return StoredBranch{std::move(target), opened, std::move(reading.manifest), std::move(reading.contents)};
+  } catch (const IoError& error) {
+    return missing("is out of reach: " + describe_errno(error.code()), false);
+  } catch (const Error& error) {
+    return missing(fmt::format("cannot be read: {}", error.what()), false);
+  }
+}
+
+// A copy of a target has the manifest too, but must not decide about the other targets.
+bool is_copy_of_branch(const OpenTarget& target, const std::string& id, const BranchInfo& branch) {
+  const TargetIdentity& original = branch.targets[branch.index];
+  if (target.options().path == original.path) return false;
+  const TargetIdentity own = identity_of(target);
+  if (is_same_directory(own, original)) return false;
+  const std::variant<StoredBranch, MissingBranch> there = follow(target.options(), id, branch);
+  const auto* found = std::get_if<StoredBranch>(&there);
+  return found != nullptr && !is_same_directory(identity_of(*found->target), own);
+}
+
+}  // namespace
 
 ManifestState StoredBranch::state() const {
   return is_stalled(manifest->state(), contents.header) ? ManifestState::stalled : manifest->state();
@@ -29,50 +74,25 @@ StoredBranches::StoredBranches(OpenTarget& target, ManifestReading reading, Foll
   if (!reading.manifest) return;
   const std::string id = reading.manifest->id();
   const BranchInfo own = reading.manifest->header().branch;
+  start_ = target.options().path;
+  const bool is_copy =
+      follows == FollowTargets::yes && !own.targets.empty() && is_copy_of_branch(target, id, own);
   for (uint32_t index = 0; index < std::max<size_t>(own.targets.size(), 1); ++index) {
     if (index == own.index) {
       found_.push_back({nullptr, &target, std::move(reading.manifest), std::move(reading.contents)});
+    } else if (is_copy) {
+      missing_.push_back({index, own.targets[index].path,
+                          fmt::format("belongs with {}, and not with this copy of that directory",
+                                      escape(own.targets[own.index].path))});
     } else if (follows == FollowTargets::yes) {
-      follow(target, id, {own.targets, index});
-    }
-  }
-}
-
-void StoredBranches::follow(const OpenTarget& start, const std::string& id, const BranchInfo& wanted) {
-  const TargetIdentity& identity = wanted.targets[wanted.index];
-  MissingBranch missing{wanted.index, identity.path, "is covered by the job that this command runs in"};
-  missing.is_move_source = identity.is_move_source;
-  TargetOptions options = start.options();
-  options.path = identity.path;
-  try {
-    if (!options.is_covered || !options.is_covered(options.path)) {
-      std::unique_ptr<OpenTarget> target;
-      Attributes root;
-      retry_transient(options, [&] {
-        target = std::make_unique<OpenTarget>(options);
-        // On NFS, this stat also makes the client forget a cached failure to find the manifest.
-        root = target->root().metadata().stat(Freshness::fresh);
-      });
-      ManifestReading reading = read_manifest(*target, id, WithOutputs::no);
-      if (reading.damage) throw Error(*reading.damage);
-      const std::optional<ManifestHeader>& header = reading.contents.header;
-      if (reading.manifest &&
-          (!header || (header->branch.targets == wanted.targets && header->branch.index == wanted.index))) {
-        OpenTarget* opened = target.get();
-        found_.push_back(
-            {std::move(target), opened, std::move(reading.manifest), std::move(reading.contents)});
-        return;
+      std::variant<StoredBranch, MissingBranch> other = follow(target.options(), id, {own.targets, index});
+      if (auto* missing = std::get_if<MissingBranch>(&other)) {
+        missing_.push_back(std::move(*missing));
+      } else {
+        found_.push_back(std::get<StoredBranch>(std::move(other)));
       }
-      missing.is_in_reach = !reading.manifest && root.inode_number == identity.inode_number;
-      missing.reason =
-          missing.is_in_reach ? "no longer has its manifest" : "is not mounted, or is another directory here";
     }
-  } catch (const IoError& error) {
-    missing.reason = "is out of reach: " + describe_errno(error.code());
-  } catch (const Error& error) {
-    missing.reason = fmt::format("cannot be read: {}", error.what());
   }
-  missing_.push_back(std::move(missing));
 }
 
 std::vector<Branch> StoredBranches::branches() const {
@@ -129,15 +149,15 @@ Error StoredBranches::error_for(const MissingBranch& branch) const {
   const std::string& id = found_.front().manifest->id();
   const std::string message = fmt::format("transaction {} also writes to {}, which {}", id,
                                           escape(branch.path.native()), branch.reason);
+  const bool is_done = state() == ManifestState::done;
   const std::string last_resort =
-      state() == ManifestState::done
-          ? fmt::format("`canny commit --force {}` finishes the other targets", id)
-          : fmt::format("`canny rollback --force {}` rolls back only the other targets", id);
+      fmt::format("`canny {} --force {}` in {} {} only what is within reach", is_done ? "commit" : "rollback",
+                  id, escape(start_.native()), is_done ? "finishes" : "rolls back");
   if (branch.is_in_reach) return {ErrorKind::io, message, last_resort};
   return {
       ErrorKind::busy, message,
-      "canny waits for all of the targets, so try again when and where they can be reached; if that one is "
-      "gone for good, " +
+      "canny waits for all of the targets, so try again when and where they can be reached. If that one was "
+      "renamed, put it back or name it with -t. If it is gone for good, " +
           last_resort};
 }
 

@@ -69,9 +69,9 @@ class StoredBranches {
   void release();
 
  private:
-  void follow(const OpenTarget& start, const std::string& id, const BranchInfo& wanted);
   [[nodiscard]] Error error_for(const MissingBranch& branch) const;
 
+  Path start_;
   std::vector<StoredBranch> found_;
   std::vector<MissingBranch> missing_;
 };

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <boost/filesystem/operations.hpp>
 #include <optional>
 
 #include "txn/api/report.hpp"
 #include "txn/api/transaction_errors.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
@@ -55,6 +57,24 @@ void require_target_not_moved(const OpenTarget& target, std::string_view transac
     // An automounter may have mounted the same file system again.
     if (!holds_manifest(path)) throw TargetMoved(path, holds_manifest(known_as) ? known_as : Path());
   });
+}
+
+TargetIdentity identity_of(const OpenTarget& target) {
+  TargetIdentity identity{target.options().path.native()};
+  retry_transient(target.options(),
+                  [&] { identity.inode_number = target.root().at("").stat(Freshness::fresh).inode_number; });
+  struct statx status {};
+  const activity::WatchedCall watched;
+  if (::statx(target.root().fd(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BTIME, &status) == 0 &&
+      (status.stx_mask & STATX_BTIME) != 0)
+    identity.born = {status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+  return identity;
+}
+
+// Some clients of a file system report a birth time, and others do not.
+bool is_same_directory(const TargetIdentity& one, const TargetIdentity& other) {
+  return one.inode_number == other.inode_number &&
+         (one.born == other.born || one.born == Timestamp{} || other.born == Timestamp{});
 }
 
 bool is_target_deleted(const OpenTarget& target) {

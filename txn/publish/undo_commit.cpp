@@ -30,12 +30,13 @@ bool try_to_log_undo(Manifest& manifest, const std::vector<TimeChange>& changes)
   }
 }
 
-void undo_branch(const Branch& branch) {
+// Returns the entries whose old versions are lost.
+std::vector<Problem> undo_branch(const Branch& branch) {
   OpenTarget& target = branch.target;
   Manifest& manifest = branch.manifest;
   if (branch.plan == nullptr) {
     abort_attempt(target, manifest);
-    return;
+    return {};
   }
   const Plan& plan = *branch.plan;
   PlanProgress progress(target, plan);
@@ -62,9 +63,9 @@ void undo_branch(const Branch& branch) {
   abort_attempt(target, manifest);
   if (!is_logged) try_to_log_undo(manifest, times);
 
-  if (!manifest.is_undo_incomplete()) return;
+  if (!manifest.is_undo_incomplete()) return {};
   if (lost.empty()) lost.push_back({".", "has lost old versions, as an earlier undo found"});
-  throw UndoIncomplete(std::move(lost));
+  return branch.reported(std::move(lost));
 }
 
 }  // namespace
@@ -83,16 +84,22 @@ void undo_commit(Branches branches) {
 
   // The file that the job closed last disappears first.
   const size_t last = branch_closed_last(branches);
-  std::exception_ptr loss;
+  std::vector<std::vector<Problem>> lost(branches.size());
+  const auto throw_if_lost = [&] {
+    std::vector<Problem> all;
+    for (const std::vector<Problem>& problems : lost) all.insert(all.end(), problems.begin(), problems.end());
+    if (!all.empty()) throw UndoIncomplete(std::move(all));
+  };
   try {
-    for_each_branch(branches.subspan(last, 1), [&](size_t) { undo_branch(branches[last]); });
-  } catch (const UndoIncomplete&) {
-    loss = std::current_exception();
+    in_branch(branches[last], [&] { lost[last] = undo_branch(branches[last]); });
+    for_each_branch(branches, [&](size_t i) {
+      if (i != last) lost[i] = undo_branch(branches[i]);
+    });
+  } catch (const std::exception&) {
+    throw_if_lost();  // The loss matters more to the user than a failure that recovery can mend.
+    throw;
   }
-  for_each_branch(branches, [&](size_t i) {
-    if (i != last) undo_branch(branches[i]);
-  });
-  if (loss) std::rethrow_exception(loss);
+  throw_if_lost();
 }
 
 void require_undoable(OpenTarget& target, Manifest& manifest, const Plan& plan) {
