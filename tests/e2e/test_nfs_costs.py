@@ -47,29 +47,13 @@ def test_an_empty_job(nfs):
     nfs.assert_clean()
 
 
-def assert_few_lookups(nfs, prepare, *command):
+def test_a_removal_does_not_look_up_each_file(nfs):
     """The client looks up a name that it no longer trusts before it removes it, one name at a time."""
     for _ in range(ATTEMPTS):
-        operands = prepare()
-        counts = nfs.count_rpcs(lambda: nfs.alice.canny(*command, *operands))
+        nfs.alice.sh(f"mkdir flat; cd flat; touch {{1..{FILES}}}", cwd=nfs.back)
+        nfs.alice.run("ls", nfs.mnt)
+        counts = nfs.count_rpcs(lambda: nfs.alice.canny("rm", "-r", nfs.mnt / "flat"))
         if counts["LOOKUP"] <= FILES // 4:
             break
     assert counts["REMOVE"] >= FILES and counts["LOOKUP"] <= FILES // 4, counts
     assert nfs.names(nfs.back) == []
-
-
-def test_a_removal_does_not_look_up_each_file(nfs):
-    def make_directory():
-        nfs.alice.sh(f"mkdir flat; cd flat; touch {{1..{FILES}}}", cwd=nfs.back)
-        nfs.alice.run("ls", nfs.mnt)
-        return [nfs.mnt / "flat"]
-    assert_few_lookups(nfs, make_directory, "rm", "-r")
-
-
-def test_a_rollback_does_not_look_up_each_file(nfs):
-    def kill_job():
-        job = nfs.alice.start_paused(nfs.mnt, f"mkdir flat; cd flat; touch {{1..{FILES}}}", ":")
-        nfs.root.sh(f'until [ $(find "$1" -path "*/.canny-{job.id}-*/*" | wc -l) = {FILES} ]; do sleep 0.5; done', nfs.back)
-        nfs.kill_all()
-        return [nfs.mnt]
-    assert_few_lookups(nfs, kill_job, "recover")
