@@ -13,7 +13,6 @@
 #include "cli/commands/submitted_inputs.hpp"
 #include "cli/driver/front_end.hpp"
 #include "job/capture/capture.hpp"
-#include "job/policy/capture_mode.hpp"
 #include "job/policy/plan.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/proc_files.hpp"
@@ -103,19 +102,6 @@ unsigned fewest_nodes(const SubmitOptions& slurm) {
   return static_cast<unsigned>(tasks ? std::min(nodes, parse_number(*tasks)) : nodes);
 }
 
-// A log in the target does not count against shared or local capture, but only the job knows the log's name
-// for certain.
-bool may_have_log_in(const Path& target, const SubmitOptions& slurm) {
-  return std::ranges::any_of(std::array{slurm.value("output", 'o'), slurm.value("error", 'e'),
-                                        slurm.variable("SBATCH_OUTPUT"), slurm.variable("SBATCH_ERROR")},
-                             [&](const std::optional<std::string>& log) {
-                               if (!log || log->empty()) return false;
-                               const Path directory = Path(*log).parent_path();
-                               return directory.native().find('%') != std::string::npos ||
-                                      resolve(directory / ".") == target;
-                             });
-}
-
 RunOptions options_without_inputs(const Invocation& invocation) {
   RunOptions options = run_options(invocation);
   options.policy.input.clear();
@@ -128,11 +114,10 @@ void check_known_target(const Invocation& invocation, const SubmitOptions& slurm
   const Path target = target_of(options);
   if (is_in_job_directory && !starts_later(slurm))
     expand_submitted_inputs(options, invocation, slurm, target);
-  const CaptureMode mode = check_batch_options(options, CliFrontEnd(invocation), target, fewest_nodes(slurm));
+  check_batch_options(options, CliFrontEnd(invocation), target, fewest_nodes(slurm));
   check_allowed(invocation.settings.limits, target);
   if (starts_later(slurm)) return;
   check_can_create(target);
-  if (binds_directory(mode) && !may_have_log_in(target, slurm)) require_empty_target(target, {}, mode);
 }
 
 // `parent` is the deepest directory above the target that is known, or is empty.

@@ -68,8 +68,7 @@ ProbeResult probe_fuse(const Path& scratch) {
   } catch (const Error& error) {
     const bool lacks_fuse = error.hint().empty() || error.hint() == no_fuse_hint;
     return {"fuse", ProbeStatus::fail, error.what(),
-            "'canny run' works only with --capture=local, for a new or empty target; extract, cp and rm need "
-            "no FUSE",
+            "'canny run' works only with --capture=local; extract, cp and rm need no FUSE",
             lacks_fuse ? "an administrator installs the package fuse3, loads the module fuse and gives "
                          "/dev/fuse the mode 666"
                        : error.hint()};
@@ -92,7 +91,7 @@ ProbeResult probe_local_capture(const Path& scratch, bool has_fuse) {
   const bool can_bind = try_in_child(*bind_in_namespace(scratch, scratch)).code == 0;
   return {"local-capture", ProbeStatus::ok,
           fmt::format(
-              "--capture=local {}, if its target is new or empty and its output fits in scratch; {}",
+              "--capture=local {}, if scratch has room for its output and a copy of the target; {}",
               has_fuse ? "speeds up a job that makes many files or small writes" : "runs a job without FUSE",
               can_bind ? "the job can use the target's own path"
                        : "the job must write to $CANNY_OUT, unless Slurm's --canny-txn starts it")};

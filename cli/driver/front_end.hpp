@@ -36,6 +36,15 @@ class CliFrontEnd final : public JobFrontEnd {
     work();
   }
 
+  void show_seeding(const ProgressDisplay::Source& progress, const std::function<void()>& work) const override {
+    const std::atomic<CommitPhase> phase = CommitPhase::shipping;
+    std::optional<ProgressDisplay> display;
+    // The total is not known while the target is being listed.
+    const auto fraction = [&] { return progress().entries > 0 ? std::optional(1.0) : std::nullopt; };
+    if (log::enabled(log::Level::notice)) display.emplace(progress, fraction, phase, describe_seeding);
+    work();
+  }
+
   [[nodiscard]] std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,
                                                                      PrivateNotes notes) const override {
     return std::make_unique<CliDriver>(invocation_, std::vector{std::move(options)}, std::move(notes));

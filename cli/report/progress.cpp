@@ -135,6 +135,12 @@ std::string describe_stage_in(const Statistics& statistics) {
                      format_count(statistics.backlog_entries), format_size(statistics.backlog_bytes));
 }
 
+std::string describe_seeding(const Statistics& statistics) {
+  if (statistics.entries == 0) return "listing the target, to copy it in";
+  return fmt::format("copying in the target's {}, {} ({}) to copy", describe_contents(statistics),
+                     format_count(statistics.backlog_entries), format_size(statistics.backlog_bytes));
+}
+
 std::string describe_contents(const Statistics& statistics) {
   std::string removals = format_counted(statistics.removed, "removal", "removals");
   if (statistics.entries == 0 && statistics.removed > 0) return removals;

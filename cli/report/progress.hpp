@@ -55,5 +55,7 @@ std::string describe_progress(const Statistics& statistics);
 
 // Returns a text such as "staging in 6,836 entries (47 MB), 910 (12 MB) to copy".
 std::string describe_stage_in(const Statistics& statistics);
+// Returns a text such as "copying in the target's 6,836 entries (47 MB), 910 (12 MB) to copy".
+std::string describe_seeding(const Statistics& statistics);
 
 }  // namespace canny

@@ -91,6 +91,10 @@ class JobFrontEnd : Immovable {
                              const std::function<std::optional<double>()>& fraction_read,
                              const std::function<void()>& work) const = 0;
 
+  // Runs `work`, and meanwhile shows the progress of copying in a target's content. In the result of `progress`,
+  // the backlog is what is left to copy. Another thread calls it.
+  virtual void show_seeding(const std::function<Statistics()>& progress, const std::function<void()>& work) const = 0;
+
   // Begins a transaction. The library calls this once for each attempt of the job.
   [[nodiscard]] virtual std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,
                                                                              PrivateNotes notes) const = 0;

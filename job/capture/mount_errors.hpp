@@ -8,8 +8,8 @@
 namespace canny {
 
 constexpr const char* no_fuse_hint =
-    "a view needs FUSE (the package fuse3, and access to /dev/fuse); without it, use --capture=local for a "
-    "new or empty target, or write to a local directory and publish that with `canny cp --move`";
+    "a view needs FUSE (the package fuse3, and access to /dev/fuse); without it, use --capture=local, or "
+    "write to a local directory and publish that with `canny cp --move`";
 
 // `code` is the errno of opening /dev/fuse.
 Error no_fuse_device_error(int code);

@@ -225,9 +225,7 @@ int run_participant_node(JobPlan& plan) {
   try {
     target = plan.front_end.make_target(target_of(plan.options));
     if (!plan.task->is_in_script()) {
-      const CaptureMode mode = choose_capture(plan);
-      check_multi_node_options(plan, mode);
-      if (mode == CaptureMode::shared) require_empty_target(target.path, {}, mode);
+      check_multi_node_options(plan, choose_capture(plan));
     }
   } catch (const Error& error) {
     if (plan.task->is_in_script() || error.kind() != ErrorKind::usage) throw;

@@ -2,28 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <boost/filesystem/directory.hpp>
-#include <boost/filesystem/operations.hpp>
-
 #include "txn/base/error.hpp"
-#include "txn/base/escape.hpp"
-#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
 
 constexpr const char* name_of(CaptureMode mode) {
   return mode == CaptureMode::shared ? "shared" : "per-node";
-}
-
-// Returns the name of an entry that is neither a log nor hidden, if the target has one.
-std::optional<std::string> other_entry(const Path& target, const PathSet& logs) {
-  boost::system::error_code missing;
-  for (const auto& entry : boost::filesystem::directory_iterator(target, missing)) {
-    std::string name = entry.path().filename().native();
-    if (!is_hidden_name(name) && !logs.contains(name)) return name;
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -87,20 +72,6 @@ void check_local_options(const JobPlan& plan, CaptureMode mode) {
                     prefix),
         fmt::format("use {}capture=view", prefix));
   }
-}
-
-void require_empty_target(const Path& target, const PathSet& logs, CaptureMode mode) {
-  const std::optional<std::string> name = other_entry(target, logs);
-  if (!name) return;
-  const std::string need =
-      fmt::format("needs a new or empty target, and {} holds {}", escape(target.native()), escape(*name));
-  if (mode == CaptureMode::local) {
-    throw Error(ErrorKind::usage, "local capture " + need,
-                "name a new directory as the target, or use the default capture, `view`");
-  }
-  throw Error(ErrorKind::usage, "shared capture, the default on several nodes, " + need,
-              "name a new directory with --canny-txn=DIR; or add --canny-capture=per-node, if no two nodes "
-              "write to the same file; or ask for one node with -N 1");
 }
 
 }  // namespace canny

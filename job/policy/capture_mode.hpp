@@ -17,8 +17,4 @@ void check_multi_node_options(const JobPlan& plan, CaptureMode mode);
 // Throws a usage Error if the mode is `local`, and the job asks for something that this mode cannot do.
 void check_local_options(const JobPlan& plan, CaptureMode mode);
 
-// Throws a usage Error if the target has an entry other than `logs` and canny's hidden names. Shared and
-// local capture would hide that entry from the job.
-void require_empty_target(const Path& target, const PathSet& logs, CaptureMode mode);
-
 }  // namespace canny

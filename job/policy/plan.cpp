@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <boost/filesystem/operations.hpp>
 
 #include "job/capture/mount_table.hpp"
@@ -46,6 +47,17 @@ PathFilter with_log_files(PathFilter chosen, const Path& target) {
   };
 }
 
+// The stager of local capture moves an entry to a hidden name for a moment. An old entry cannot have a
+// temporary name, so a glob such as `.*` must not match that one.
+PathFilter without_hidden_names(PathFilter chosen) {
+  if (!chosen) return chosen;
+  return [chosen = std::move(chosen)](std::string_view path, bool is_directory) {
+    const Path parts{std::string(path)};
+    const auto is_hidden = [](const Path& name) { return is_hidden_name(name.native()); };
+    return chosen(path, is_directory) && std::none_of(parts.begin(), parts.end(), is_hidden);
+  };
+}
+
 // Sets the filters for the plan's target and capture mode.
 void compile_globs(JobPlan& plan) {
   const JobPolicy& policy = plan.options.policy;
@@ -63,7 +75,9 @@ void compile_globs(JobPlan& plan) {
     plan.is_checkpoint = nullptr;
     plan.globs.clear();
   }
+  if (plan.capture == CaptureMode::shared) plan.transaction.is_temp = nullptr;
   if (plan.capture == CaptureMode::local) {
+    plan.transaction.is_temp = without_hidden_names(std::move(plan.transaction.is_temp));
     plan.transaction.is_direct = plan.is_checkpoint = nullptr;
     std::erase_if(plan.globs, [](const auto& option) { return option.first != "temp"; });
   }
@@ -153,11 +167,6 @@ void complete_plan(JobPlan& plan) {
   const Path target = target_of(plan.options);
   check_multi_node_options(plan, plan.capture);
   check_local_options(plan, plan.capture);
-  // Slurm creates a batch script's log before canny starts, so the log does not count.
-  if (plan.capture == CaptureMode::shared)
-    require_empty_target(target, plan.task->is_step ? PathSet() : log_files(target), plan.capture);
-  if (plan.capture == CaptureMode::local)
-    require_empty_target(target, stream_files(plan, target), plan.capture);
   plan.transaction = plan.front_end.transaction_options(target);
   plan.transaction.has_local_directory = plan.capture == CaptureMode::local;
   plan.transaction.job.command = plan.options.command;
@@ -174,8 +183,8 @@ void complete_plan(JobPlan& plan) {
   require_no_view_below(plan);
 }
 
-CaptureMode check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
-                                unsigned nodes) {
+void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
+                         unsigned nodes) {
   JobPlan plan{options, front_end, PluginTask{.node_count = nodes}};
   plan.transaction.target.path = target;
   plan.capture = choose_capture(plan);
@@ -183,7 +192,6 @@ CaptureMode check_batch_options(const RunOptions& options, const JobFrontEnd& fr
   check_local_options(plan, plan.capture);
   compile_globs(plan);
   checked_inputs(plan);
-  return plan.capture;
 }
 
 Error heterogeneous_job_error() {

@@ -50,9 +50,9 @@ Path target_of(const RunOptions& options);
 void complete_plan(JobPlan& plan);
 
 // Makes those checks of complete_plan() that depend only on the options and the number of nodes, for a batch
-// job that is being submitted. Returns the capture mode.
-CaptureMode check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
-                                unsigned nodes);
+// job that is being submitted.
+void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
+                         unsigned nodes);
 
 Error heterogeneous_job_error();
 

@@ -21,11 +21,13 @@
 #include "job/process/subprocess.hpp"
 #include "job/process/terminal.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/supervisor/seeding.hpp"
 #include "job/text/format.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
+#include "txn/scratch/local_directory.hpp"
 #include "txn/shared/shared_directory.hpp"
 
 namespace canny {
@@ -119,8 +121,8 @@ JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const Inp
     : plan_(plan),
       driver_(driver),
       signals_(signals),
-      directory_stager_(make_directory_stager()),
       capture_(capture_for(plan, driver.transaction())),
+      directory_stager_(make_directory_stager()),
       mount_points_(make_mount_points(plan, driver.transaction())),
       inputs_(binds_for(plan, sources, *capture_)),
       job_(launch_for(plan, *capture_, *inputs_, driver), capture_.get(), inputs_.get(), signals),
@@ -134,15 +136,11 @@ JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const Inp
 }
 
 std::unique_ptr<DirectoryStager> JobAttempt::make_directory_stager() {
-  LocalDirectory* local = driver_.transaction().local_directory();
-  if (local == nullptr) return nullptr;
   const auto on_limit = [this] {
     is_over_scratch_limit_ = true;
     wakeup_.notify();
   };
-  return std::make_unique<DirectoryStager>(
-      driver_.transaction().workspace(), *local,
-      DirectoryStagerOptions{stream_files(plan_, plan_.target()), plan_.transaction.scratch_limit, on_limit});
+  return seed_job_directory(plan_, plan_.transaction, driver_.transaction(), on_limit);
 }
 
 ViewEvents JobAttempt::view_events() {
@@ -159,7 +157,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   const OomKills oom_kills(is_in_script ? OomKills::Scope::slurm_job : OomKills::Scope::own_group);
   supervise(followers, time_limit_guard);
   if (view_) view_->flush();
-  if (directory_stager_) driver_.note_job_end();
+  if (plan_.capture == CaptureMode::local) driver_.note_job_end();
   throw_if_aborted();
   await_hang_up_signal();
 
@@ -202,7 +200,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   if (hides_oom_kill)
     log::warning("the job ran out of memory, and the kernel killed at least one of its processes");
   if (directory_stager_) {
-    take_in_local_directory(result);
+    take_in_directory(result);
     seek_to_end_of_logs(plan_.target());
   }
   return result;
@@ -236,12 +234,16 @@ void JobAttempt::remove_inputs(const std::vector<const Input*>& displaced, JobRe
 }
 
 // A failure here must not end in a rollback, which would delete the only copy of a finished job's output.
-void JobAttempt::take_in_local_directory(JobResult& result) {
+void JobAttempt::take_in_directory(JobResult& result) {
   let_signals_cancel_wait(plan_);
-  if (ending_for(result, plan_.options.policy).disposition == Disposition::rollback) {
+  const Disposition disposition = ending_for(result, plan_.options.policy).disposition;
+  if (disposition == Disposition::rollback) {
     directory_stager_->finish_logs();
     return;
   }
+  // Slurm may kill a job that is past its time limit during the survey. The shared directory outlives that.
+  if (plan_.capture == CaptureMode::shared && (disposition == Disposition::hold || plan_.options.hold))
+    driver_.transaction().keep_if_killed();
   const auto give_up_at = std::make_shared<std::atomic<Clock::time_point>>(Clock::time_point::max());
   try {
     directory_stager_->finish([give_up_at] {
@@ -327,7 +329,7 @@ void JobAttempt::checkpoint() {
   if (plan_.options.hold) {
     throw Error(ErrorKind::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
   }
-  if (directory_stager_) {
+  if (plan_.capture == CaptureMode::local) {
     throw Error(ErrorKind::usage,
                 "no checkpoint: local capture commits only at the end, because it cannot make "
                 "the job's writes wait");

@@ -49,7 +49,7 @@ class JobAttempt : Immovable {
   ViewEvents view_events();
   [[nodiscard]] bool was_bypassed() const;
   void remove_inputs(const std::vector<const Input*>& displaced, JobResult& result);
-  void take_in_local_directory(JobResult& result);
+  void take_in_directory(JobResult& result);
   void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
   void await_hang_up_signal() const;
   [[nodiscard]] bool was_ended_by_hang_up() const;
@@ -75,8 +75,8 @@ class JobAttempt : Immovable {
 
   // The order of these members matters. The view is destroyed before the job. That releases any process that
   // is blocked on the view, so that it can be killed.
-  std::unique_ptr<DirectoryStager> directory_stager_;  // This is null unless the capture is local.
   std::unique_ptr<Capture> capture_;
+  std::unique_ptr<DirectoryStager> directory_stager_;  // This is null if the job has a view.
   // These are made after the directory is seeded. This is null if the job has a view.
   std::unique_ptr<DirectoryMountPoints> mount_points_;
   std::unique_ptr<InputBinds> inputs_;

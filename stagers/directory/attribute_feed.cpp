@@ -11,17 +11,12 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
+#include "txn/exec/retry.hpp"
 
 namespace canny::directory {
 namespace {
 
 constexpr const char* capabilities_key = "security.capability";
-
-bool is_set_by_job(const std::string& key) {
-  if (key.starts_with("trusted.")) return !key.starts_with("trusted.SGI_");  // XFS shows its ACLs there too.
-  return key.starts_with("user.") || key == acl::access_key || key == acl::default_key ||
-         key == capabilities_key;
-}
 
 // With an ACL, the group bits of the mode are the ACL's mask. Without the ACL they must not give the owning
 // group more than its own entry did.
@@ -38,9 +33,29 @@ uint32_t permissions_without(const std::string& access_acl, uint32_t permissions
 
 }  // namespace
 
-Xattrs read_job_xattrs(const MetadataHandle& entry, uint32_t mode) {
+bool is_set_by_job(const std::string& key, Place place) {
+  if (key.starts_with("trusted.")) {
+    // XFS shows its ACLs there too, and the servers of a parallel file system keep their own data there.
+    return place == Place::scratch && !key.starts_with("trusted.SGI_");
+  }
+  return key.starts_with("user.") || key == acl::access_key || key == acl::default_key ||
+         key == capabilities_key || (key == acl::nfs4_key && place == Place::target);
+}
+
+bool try_to_apply(const MetadataHandle& entry, const AttributeChange& change) {
+  try {
+    entry.apply(change);
+    return true;
+  } catch (const IoError& error) {
+    if (is_transient(error)) throw;
+    log::debug("{}", error.what());
+    return false;
+  }
+}
+
+Xattrs read_job_xattrs(const MetadataHandle& entry, uint32_t mode, Place place) {
   Xattrs xattrs = entry.xattrs();
-  std::erase_if(xattrs, [](const auto& xattr) { return !is_set_by_job(xattr.first); });
+  std::erase_if(xattrs, [&](const auto& xattr) { return !is_set_by_job(xattr.first, place); });
   if (const auto access = xattrs.find(acl::access_key); access != xattrs.end())
     access->second = acl::with_permissions(access->second, mode & ALLPERMS);
   return xattrs;

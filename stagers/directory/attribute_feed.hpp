@@ -1,15 +1,22 @@
-// Gives an entry of the workspace the attributes that the job gave it in the local directory.
+// Gives an entry of the workspace the attributes that the job gave it in its directory.
 #pragma once
 
+#include "stagers/directory/location.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/storage/handle.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny::directory {
 
-// Returns the extended attributes of an open entry that a job can have set. The rest, such as security
-// labels, belong to the file system of scratch. `mode` is the entry's mode before canny made it readable.
-Xattrs read_job_xattrs(const MetadataHandle& entry, uint32_t mode);
+// Returns true if a job can have set this extended attribute. The rest, such as security labels, belong to
+// the file system.
+bool is_set_by_job(const std::string& key, Place place);
+
+// Returns those extended attributes of an entry. `mode` is the entry's mode before canny made it readable.
+Xattrs read_job_xattrs(const MetadataHandle& entry, uint32_t mode, Place place);
+
+// Returns false if the file system refuses the change.
+bool try_to_apply(const MetadataHandle& entry, const AttributeChange& change);
 
 Xattrs xattrs_in(Workspace& workspace, InodeId id);
 

@@ -9,10 +9,15 @@ namespace {
 // Maps the id of a directory to the newest file below it whose close the watcher may have missed.
 using NewestUnseen = std::unordered_map<InodeId, const MirrorEntry*>;
 
+// The job may have opened a seeded file for writing, and left it as it was.
+bool is_output(const MirrorEntry& entry) {
+  return entry.seen.is_file() && (!entry.seeded || entry.seeded->is_edited);
+}
+
 NewestUnseen find_newest_unseen(const Mirror& mirror, const Watcher& watcher) {
   NewestUnseen newest;
   for (const auto& [id, file] : mirror.entries()) {
-    if (!file.seen.is_file()) continue;
+    if (!is_output(file)) continue;
     const MirrorEntry* above = file.names.front().directory;
     if (watcher.has_watched_since(InodeKey::of(above->seen), file.seen.changed)) continue;
     for (; above != nullptr; above = above->names.empty() ? nullptr : above->names.front().directory) {
@@ -35,7 +40,7 @@ const MirrorEntry* file_of(const CloseEvent& event, const Mirror& mirror, const 
   if (directory == nullptr || !directory->children.contains(event.name)) return nullptr;
   const MirrorEntry* entry = directory->children.at(event.name).entry;
   if (event.is_new_directory) return newest_below(entry->id, newest);
-  return entry->seen.is_file() ? entry : nullptr;
+  return is_output(*entry) ? entry : nullptr;
 }
 
 }  // namespace

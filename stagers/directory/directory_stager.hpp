@@ -1,36 +1,31 @@
-// The stager of --capture=local. The job writes to the local directory, at the speed of the local disk, and
-// this class feeds what it finds there to the workspace. doc/local.md describes the rules.
+// The stager of --capture=local and --capture=shared. The job writes to a real directory, which this class
+// seeds with the target's content. It then feeds what the job has changed there to the workspace.
+// doc/local.md describes the rules.
 //
-// While the job runs, a thread follows inotify's hints and surveys the whole directory now and then, so that
-// the output ships early. Nothing depends on that being complete. Only the last survey decides what is
-// committed.
+// Only the last survey decides what is committed. The local directory also has a thread that follows
+// inotify's hints and surveys it now and then, so that the output ships early.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <set>
-#include <string>
 
-#include "txn/scratch/local_directory.hpp"
-#include "txn/tree/workspace.hpp"
+#include "stagers/directory/seed_options.hpp"
+#include "txn/transaction.hpp"
 
 namespace canny {
 
-struct DirectoryStagerOptions {
-  // These are the names of the files in the target that the job's streams lead to.
-  std::set<std::string, std::less<>> logs;
-  // The stager's thread calls `on_limit` once, if a survey finds that the files use more space than this.
-  std::optional<uint64_t> limit;
-  std::function<void()> on_limit;
-};
+namespace directory {
+class LocalStager;
+class Seed;
+}  // namespace directory
 
 class DirectoryStager : Immovable {
  public:
-  // Prepares the local directory, and starts the thread. Throws a usage Error if the directory cannot stand
-  // for the target.
-  DirectoryStager(Workspace& workspace, LocalDirectory& directory, DirectoryStagerOptions options);
+  // Seeds the transaction's local or shared directory through descriptors, so a mount may cover the target's
+  // path. Throws SeedRefusal or another usage Error if the directory cannot stand for the target.
+  //
+  // The stager's thread calls `on_limit` once, if it finds that the local directory exceeds `options.limit`.
+  DirectoryStager(Transaction& transaction, const SeedOptions& options, std::function<void()> on_limit = {});
   ~DirectoryStager();
 
   // Runs the last survey, and marks the directory as surveyed. Call this once, when no process writes any
@@ -40,8 +35,9 @@ class DirectoryStager : Immovable {
   void finish_logs();
 
  private:
-  class Implementation;
-  std::unique_ptr<Implementation> implementation_;
+  Transaction& transaction_;
+  std::unique_ptr<directory::Seed> seed_;
+  std::unique_ptr<directory::LocalStager> local_;  // This is null for the shared directory.
 };
 
 }  // namespace canny

@@ -17,14 +17,6 @@
 namespace canny::directory {
 namespace {
 
-// More than the change time is compared, because a change within one tick of the clock does not move it.
-bool is_unchanged(const Attributes& before, const Attributes& now) {
-  const auto compared = [](const Attributes& of) {
-    return std::tie(of.changed, of.modified, of.size, of.mode, of.uid, of.gid);
-  };
-  return compared(before) == compared(now);
-}
-
 // The mode stays changed, since the shipper opens the file again.
 Location::Opened open_for_reading(const Location& location, JobState job) {
   try {
@@ -40,13 +32,13 @@ Location::Opened open_for_reading(const Location& location, JobState job) {
 // A FIFO, a socket or a device may have an ACL. Opening it could have effects, so it is read by its name.
 Xattrs special_file_xattrs(const Location& location, uint32_t mode) {
   const auto [directory, name] = location.open_parent();
-  return read_job_xattrs(directory.at(name), mode);
+  return read_job_xattrs(directory.at(name), mode, location.place());
 }
 
 // While the job runs, reading a whole file again is worth its cost only if the result is likely to last.
 bool is_worth_comparing(const FedEntry& entry, const Attributes& now) {
   if (entry.seen.size >= tuning::local_growing_file_size && now.size > entry.seen.size) return false;
-  return !entry.is_compared || !is_unchanged(entry.seen, now) || entry.source->has_failed();
+  return !entry.is_compared || !EntryFeed::is_unchanged(entry.seen, now) || entry.source->has_failed();
 }
 
 }  // namespace
@@ -54,8 +46,16 @@ bool is_worth_comparing(const FedEntry& entry, const Attributes& now) {
 EntryFeed::EntryFeed(Workspace& workspace, const Location& root)
     : workspace_(workspace), notes_mapped_writes_(notes_mapped_writes(root.open(O_PATH).file.fd())) {}
 
+// More than the change time is compared, because a change within one tick of the clock does not move it.
+bool EntryFeed::is_unchanged(const Attributes& before, const Attributes& now) {
+  const auto compared = [](const Attributes& of) {
+    return std::tie(of.changed, of.modified, of.size, of.mode, of.uid, of.gid);
+  };
+  return compared(before) == compared(now);
+}
+
 std::string EntryFeed::link_text(const Location& location) {
-  const activity::CallRoleScope local(activity::CallRole::local);
+  const activity::CallRoleScope role(location.call_role());
   std::string text;
   const int result = Storage::real().read_link(location.open(O_PATH).file.fd(), "", text);
   if (result < 0) throw IoError(-result, "read the link", location.path());
@@ -108,7 +108,7 @@ void EntryFeed::update(FedEntry& entry, const Attributes& found, JobState job) {
 // The order matters. A change that comes after the clock was read gets a later change time. A process that
 // could change the bytes without that is found next, and only then is anything read.
 EntryFeed::Reading EntryFeed::read(const FedEntry& entry, const Attributes& found, JobState job) const {
-  const activity::CallRoleScope local(activity::CallRole::local);
+  const activity::CallRoleScope role(entry.location->call_role());
   const Timestamp now = file_system_clock();
   Reading reading{.attributes = found,
                   .trust = is_before_tick(found.changed, now) ? Trust::everything : Trust::nothing};
@@ -124,7 +124,7 @@ EntryFeed::Reading EntryFeed::read(const FedEntry& entry, const Attributes& foun
         notes_mapped_writes_ && has_no_writer(file) && is_unchanged(found, file.metadata().stat());
     if (!has_final_bytes) reading.trust = Trust::attributes;
   }
-  reading.xattrs = read_job_xattrs(file.metadata(), found.mode);
+  reading.xattrs = read_job_xattrs(file.metadata(), found.mode, entry.location->place());
   if (found.is_directory()) return reading;
 
   const bool compares =
@@ -148,7 +148,9 @@ void EntryFeed::apply(FedEntry& entry, Reading reading, JobState job, std::optio
 
   const bool is_incomplete = job == JobState::running && remove_privileges(wanted, reading.xattrs);
   const Attributes current = workspace_.stat(entry.id).attributes;
-  AttributeChange change = difference(current, xattrs_in(workspace_, entry.id), wanted, reading.xattrs);
+  AttributeChange change = entry.seeded
+                               ? entry.seeded->take_change(wanted, reading.xattrs)
+                               : difference(current, xattrs_in(workspace_, entry.id), wanted, reading.xattrs);
   // A directory gets its time at the very end, since each change of its entries would undo that. An access
   // time that only a read has moved is not worth a call to the target.
   if (!wanted.is_directory() &&

@@ -1,4 +1,4 @@
-// Makes the contents and the attributes of one inode of the workspace equal to those of an entry of the local
+// Makes the contents and the attributes of one inode of the workspace equal to those of an entry of the job's
 // directory. It does as little as it safely can for an entry that was fed before.
 #pragma once
 
@@ -8,6 +8,7 @@
 
 #include "stagers/directory/file_source.hpp"
 #include "stagers/directory/location.hpp"
+#include "stagers/directory/seeded_entry.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny::directory {
@@ -23,9 +24,14 @@ struct FedEntry {
   InodeId id = no_inode;
   Attributes seen;  // The entry had these attributes when it was last fed.
   std::shared_ptr<Location> location;
-  std::shared_ptr<FileSource> source;  // Only a regular file has this.
+  std::shared_ptr<FileSource>
+      source;  // Only a regular file has this, and a seeded one only once it has changed.
+  std::unique_ptr<SeededEntry> seeded;  // Only the copy of an old entry has this.
   Trust trust = Trust::nothing;
   bool is_compared = false;  // The file's bytes were compared when it got these attributes.
+
+  // Returns true for a copy of which the workspace may still need the original. SeededFeed handles those.
+  [[nodiscard]] bool stands_for_original() const { return seeded && !source; }
 };
 
 // The functions throw IoError if the entry cannot be read, or the workspace refuses it. A later update() then
@@ -44,6 +50,8 @@ class EntryFeed {
   [[nodiscard]] static bool confirms_bytes(const FedEntry& entry, const Attributes& found);
 
   [[nodiscard]] static std::string link_text(const Location& location);
+  // Returns true if a stat shows no change.
+  [[nodiscard]] static bool is_unchanged(const Attributes& before, const Attributes& now);
 
  private:
   // This is all that canny reads about an entry before it changes the workspace.

@@ -28,6 +28,7 @@ class SourceBlock final : public Block {
  public:
   explicit SourceBlock(std::shared_ptr<FileSource> source) : source_(std::move(source)) {}
   void read(uint64_t offset, std::span<char> buffer) const override { source_->read(offset, buffer); }
+  [[nodiscard]] bool is_in_job_file() const override { return true; }
 
  private:
   const std::shared_ptr<FileSource> source_;
@@ -64,9 +65,9 @@ std::vector<Extent> as_chunk_runs(std::vector<Extent> parts) {
 FileSource::Changes FileSource::find_changes(const File& file, const Attributes& now, Compare compare) const {
   Changes changes;
   if (now.size > page_size || now.blocks == 0) {
-    changes.data = file.data_extents({0, now.size});
-  } else if (now.size > 0) {
-    changes.data = {{0, now.size}};
+    changes.data = file.data_extents({start_, now.size - start_});
+  } else if (now.size > start_) {
+    changes.data = {{start_, now.size - start_}};
   }
   std::vector<Extent> stale = differing_parts(data_, changes.data);
   MutexLock lock(mutex_);

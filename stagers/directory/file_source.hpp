@@ -26,7 +26,9 @@ constexpr bool is_less_readable(uint32_t before, uint32_t after) {
 // Any thread may call these functions, but feed() must not overlap with itself or with find_changes().
 class FileSource : public std::enable_shared_from_this<FileSource> {
  public:
-  explicit FileSource(std::shared_ptr<const Location> location) : location_(std::move(location)) {}
+  // The bytes before `start` are never fed, because the target has them.
+  explicit FileSource(std::shared_ptr<const Location> location, uint64_t start = 0)
+      : location_(std::move(location)), start_(start) {}
 
   // Says whether to look for changes in the bytes that have been read, or only in the size and the holes.
   enum class Compare { layout, bytes };
@@ -52,6 +54,7 @@ class FileSource : public std::enable_shared_from_this<FileSource> {
   void mark_changed_chunks(const File& file, std::vector<Extent>& stale) const;
 
   const std::shared_ptr<const Location> location_;
+  const uint64_t start_;
   std::vector<Extent> data_;
 
   // A read holds this until it has recorded its hashes. No thread takes the tree's lock while it holds this.

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/system_calls.hpp"
 
@@ -28,6 +29,7 @@ Descriptor open_name_by_name(int root, const std::string& path, int flags) {
 // takes no path that is longer than PATH_MAX.
 Descriptor open_below(int root, const std::string& path, int flags) {
   constexpr uint64_t resolve_no_symlinks = 0x04;
+  const activity::WatchedCall call;
   const struct { uint64_t flags, mode, resolve; } how{static_cast<uint64_t>(flags), 0, resolve_no_symlinks};
   Descriptor opened(static_cast<int>(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof how)));
   if (opened || (errno != ENOSYS && errno != EPERM && errno != ENAMETOOLONG)) return opened;
@@ -36,11 +38,15 @@ Descriptor open_below(int root, const std::string& path, int flags) {
 
 }  // namespace
 
-Location::Location(Descriptor directory, InodeKey key)
-    : root_(std::make_shared<const Descriptor>(std::move(directory))), key_(key) {}
+Location::Location(DirectoryRef directory, InodeKey key, Place place)
+    : root_(std::move(directory)), key_(key), place_(place) {}
 
 Location::Location(std::shared_ptr<const Location> parent, std::string name, InodeKey key)
-    : root_(parent->root_), key_(key), parent_(std::move(parent)), name_(std::move(name)) {}
+    : root_(parent->root_),
+      key_(key),
+      place_(parent->place_),
+      parent_(std::move(parent)),
+      name_(std::move(name)) {}
 
 void Location::move(std::shared_ptr<const Location> parent, const std::string& name) {
   const MutexLock lock(mutex_);
@@ -58,13 +64,18 @@ std::string Location::path() const {
   return path.append(name_);
 }
 
+std::string Location::path_of(const std::string& below) const {
+  const std::string own = path();
+  return own == "." ? below : own + '/' + below;
+}
+
 Location::Opened Location::open(int access) const {
   std::string where = path();
   // Without O_NONBLOCK, the call would hang if the job had replaced the file with a FIFO.
   const int flags = access | O_NOFOLLOW | O_CLOEXEC | (access == O_PATH ? 0 : O_NONBLOCK | O_NOCTTY);
-  Descriptor opened = open_below(root_->get(), where, flags | (access == O_PATH ? 0 : O_NOATIME));
+  Descriptor opened = open_below(root_->fd(), where, flags | (access == O_PATH ? 0 : O_NOATIME));
   // Only the owner of a file may use O_NOATIME.
-  if (!opened && errno == EPERM) opened = open_below(root_->get(), where, flags);
+  if (!opened && errno == EPERM) opened = open_below(root_->fd(), where, flags);
   if (!opened) throw IoError(errno, "read", where);
   Opened result{File(Storage::real(), opened.release(), std::move(where)), {}};
   result.attributes = result.file.metadata().stat();

@@ -1,15 +1,35 @@
 #include "stagers/directory/mirror.hpp"
 
+#include <cerrno>
+#include <unordered_set>
 #include <utility>
 
+#include "stagers/directory/trusted_times.hpp"
 #include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/hidden_names.hpp"
 
 namespace canny::directory {
+namespace {
+
+bool holds_original(const MirrorEntry& top) {
+  for (std::vector<const MirrorEntry*> left{&top}; !left.empty();) {
+    const MirrorEntry& entry = *left.back();
+    left.pop_back();
+    if (entry.stands_for_original()) return true;
+    for (const auto& [text, child] : entry.children) left.push_back(child.entry);
+  }
+  return false;
+}
+
+}  // namespace
 
 Mirror::Mirror(Workspace& workspace, std::shared_ptr<Location> root, const Attributes& attributes)
-    : workspace_(workspace), feed_(workspace, *root), aside_id_(new_transaction_id()) {
+    : workspace_(workspace),
+      feed_(workspace, *root),
+      seeded_feed_(workspace, feed_,
+                   root->place() == Place::scratch && notes_mapped_writes(root->open_directory().fd())),
+      aside_id_(new_transaction_id()) {
   MirrorEntry& entry = entries_[root_inode];
   entry.id = root_inode;
   entry.seen = attributes;
@@ -20,6 +40,53 @@ Mirror::Mirror(Workspace& workspace, std::shared_ptr<Location> root, const Attri
 MirrorEntry* Mirror::find(InodeKey key) const {
   const auto found = by_key_.find(key);
   return found != by_key_.end() ? found->second : nullptr;
+}
+
+MirrorEntry& Mirror::add_seeded(MirrorEntry& directory, const std::string& text, InodeId id,
+                                const Attributes& copy, std::unique_ptr<SeededEntry> seeded) {
+  MirrorEntry& entry = entries_[id];
+  entry.id = id;
+  entry.seen = copy;
+  if (!entry.location)
+    entry.location = std::make_shared<Location>(directory.location, text, InodeKey::of(copy));
+  if (seeded) entry.seeded = std::move(seeded);
+  by_key_[InodeKey::of(copy)] = &entry;
+  attach(entry, {&directory, text});
+  return entry;
+}
+
+void Mirror::examine_seeded(DirectorySurvey& survey, const ForEach& for_each) {
+  struct Candidate {
+    const SurveyedEntry* found;
+    MirrorEntry* entry;
+    bool is_kept = false;
+  };
+  std::vector<Candidate> candidates;
+  std::unordered_set<const MirrorEntry*> linked;
+  for (const SurveyedEntry& found : survey.entries()) {
+    MirrorEntry* entry = found.attributes.mode != 0 ? find(InodeKey::of(found.attributes)) : nullptr;
+    if (entry != nullptr && entry->seeded && (found.attributes.links == 1 || linked.insert(entry).second))
+      candidates.push_back({&found, entry});
+  }
+  for_each(candidates.size(), [&](size_t i) {
+    const SurveyedEntry& found = *candidates[i].found;
+    candidates[i].is_kept = seeded_feed_.examine(*candidates[i].entry, *survey.open(found.parent), found.name,
+                                                 found.attributes, for_each);
+  });
+  for (const Candidate& each : candidates) {
+    if (!each.is_kept) by_key_.erase(InodeKey::of(each.found->attributes));
+  }
+}
+
+// Each change of a directory's entries would undo its mtime, and its mode may forbid such changes.
+void Mirror::finish() {
+  for (auto& [id, entry] : entries_) {
+    if (entry.stands_for_original()) {
+      seeded_feed_.finish(entry);
+    } else if (entry.seen.is_directory() && id != root_inode) {
+      workspace_.set_attributes(id, {.modified = entry.seen.modified});
+    }
+  }
 }
 
 void Mirror::begin_pass(JobState job) {
@@ -35,17 +102,26 @@ MirrorEntry& Mirror::place(MirrorEntry& directory, const std::string& text, cons
   const auto child = directory.children.find(text);
   const MirrorEntry* const occupant = child != directory.children.end() ? child->second.entry : nullptr;
   if (occupant != nullptr && occupant != entry) set_aside(name);
-  if (entry == nullptr) return create(name, found);
-  if (occupant != entry) add_name(*entry, name, found);
+  if (entry == nullptr || (occupant != entry && !try_to_add_name(*entry, name, found)))
+    return create(name, found);
 
   MirrorEntry::Child& placed = directory.children.at(text);
   placed.seen_in = pass_;
   placed.missing_since = 0;
   entry->location->move(directory.location, text);
   // The last survey may have changed the mode of a file that it has already fed under another name.
-  if (std::exchange(entry->placed_in, pass_) != pass_ || job_ == JobState::running)
+  if (std::exchange(entry->placed_in, pass_) == pass_ && job_ == JobState::ended) return *entry;
+  if (entry->stands_for_original()) {
+    seeded_feed_.note_found(*entry, found, job_);
+  } else {
     feed_.update(*entry, found, job_);
+  }
   return *entry;
+}
+
+void Mirror::free_name(MirrorEntry& directory, const std::string& text) {
+  if (directory.children.contains(text)) set_aside({&directory, text});
+  if (directory.seeded) directory.seeded->has_new_names = true;
 }
 
 // Returns false if the entry that was found must become a new inode of the workspace.
@@ -56,10 +132,13 @@ bool Mirror::can_stand_for(const MirrorEntry& known, const Name& name, const Att
   const bool has_moved = child == name.directory->children.end() || child->second.entry != &known;
   // A bind mount can show one directory twice.
   if (found.is_directory() && has_moved && job_ == JobState::ended && known.placed_in == pass_) return false;
-  if (found.is_symlink() &&
-      workspace_.read_link(known.id) !=
-          EntryFeed::link_text({name.directory->location, name.text, InodeKey::of(found)}))
+  const Location where(name.directory->location, name.text, InodeKey::of(found));
+  // In the last pass, examine_seeded() has made these checks.
+  if (known.stands_for_original() && job_ == JobState::ended) return true;
+  if (known.seeded && job_ == JobState::running && !SeededFeed::is_same_inode(known, where, found))
     return false;
+  if (found.is_symlink() && workspace_.read_link(known.id) != EntryFeed::link_text(where)) return false;
+  if (known.stands_for_original()) return true;
   // A staged copy gets new bytes before it gets a new mode. So if this may be another entry, and fewer people
   // may read it, it must not use the same copy.
   const bool may_be_another = has_moved || (found.is_file() && seen.modified != found.modified);
@@ -78,6 +157,7 @@ MirrorEntry& Mirror::create(const Name& name, const Attributes& found) {
     attach(entry, name);
     return entry;
   };
+  seeded_feed_.prepare_directory(*name.directory);
   try {
     feed_.create(made, name.directory->id, name.text, found, job_);
   } catch (const IoError&) {
@@ -87,11 +167,24 @@ MirrorEntry& Mirror::create(const Name& name, const Attributes& found) {
   return record();
 }
 
+// The workspace refuses to give an old entry a temporary name, so the entry must become a new one.
+bool Mirror::try_to_add_name(MirrorEntry& entry, const Name& name, const Attributes& found) {
+  try {
+    add_name(entry, name, found);
+    return true;
+  } catch (const IoError& error) {
+    // While the job runs, the entry may yet move on to a name that is not temporary.
+    if (error.code() != EXDEV || job_ == JobState::running) throw;
+    return false;
+  }
+}
+
 void Mirror::add_name(MirrorEntry& entry, const Name& name, const Attributes& found) {
   if (found.is_directory() || (found.links == 1 && entry.names.size() == 1)) {
     rename(Name(entry.names.front()), name);
     return;
   }
+  seeded_feed_.prepare_directory(*name.directory);
   workspace_.link(entry.id, name.directory->id, name.text);
   attach(entry, name);
 }
@@ -105,6 +198,8 @@ void Mirror::set_aside(const Name& name) {
 }
 
 void Mirror::rename(const Name& from, const Name& to) {
+  seeded_feed_.prepare_directory(*from.directory);
+  seeded_feed_.prepare_directory(*to.directory);
   workspace_.rename(from.directory->id, from.text, to.directory->id, to.text, RenameMode::no_replace);
   attach(detach(from), to);
 }
@@ -130,6 +225,11 @@ void Mirror::end_pass() {
     const auto child = directory->second.children.find(missing.second);
     if (child == directory->second.children.end() || child->second.missing_since == 0) return true;
     if (child->second.missing_since + delay > pass_) return false;
+    // A survey may miss an entry that is being moved, and the workspace could not get the original back.
+    if (job_ == JobState::running && holds_original(*child->second.entry)) {
+      child->second.missing_since = 0;
+      return true;
+    }
     remove({&directory->second, missing.second});
     return true;
   });
@@ -144,7 +244,11 @@ void Mirror::remove(const Name& top) {
       continue;
     }
     left.pop_back();
+    seeded_feed_.prepare_directory(*name.directory);
     if (entry.seen.is_directory()) {
+      for (const std::string& log : entry.logs) {
+        if (workspace_.lookup(entry.id, log)) workspace_.unlink(entry.id, log);
+      }
       workspace_.remove_directory(name.directory->id, name.text);
     } else {
       workspace_.unlink(name.directory->id, name.text);

@@ -1,9 +1,10 @@
-// The mirror remembers which entry of the local directory is which inode of the workspace, and keeps the
+// The mirror remembers which entry of the job's directory is which inode of the workspace, and keeps the
 // workspace's names equal to those that a survey reports.
 //
 // It recognises a moved entry by its inode number, so that the entry need not ship again. That number may
 // have been reused. This does no harm, because EntryFeed compares the contents of each entry that has
-// changed.
+// changed. A seeded entry is different, since its original may have other names or another owner. So the
+// mirror makes sure that it is the same inode, and removes its last name only when the job has ended.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +17,8 @@
 
 #include "stagers/directory/entry_feed.hpp"
 #include "stagers/directory/location.hpp"
+#include "stagers/directory/seeded_feed.hpp"
+#include "txn/shared/directory_survey.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny::directory {
@@ -34,14 +37,15 @@ struct MirrorEntry : FedEntry {
 
   std::list<Name> names;
   std::map<std::string, Child> children;
-  uint64_t placed_in = 0;  // This is the last pass that found the entry under any name.
+  std::vector<std::string> logs;  // The target has logs of these names here, which the job does not see.
+  uint64_t placed_in = 0;         // This is the last pass that found the entry under any name.
 };
 
 // One thread at a time may use a mirror. A *pass* is one survey, or one batch of hints. If a function throws
 // IoError, the mirror still agrees with the workspace.
 class Mirror : Immovable {
  public:
-  // `root` is the location of the local directory, and `attributes` are its attributes.
+  // `root` is the location of the job's directory, and `attributes` are its attributes.
   Mirror(Workspace& workspace, std::shared_ptr<Location> root, const Attributes& attributes);
 
   [[nodiscard]] MirrorEntry& root() { return entries_.at(root_inode); }
@@ -49,9 +53,20 @@ class Mirror : Immovable {
   [[nodiscard]] MirrorEntry* find(InodeKey key) const;
   [[nodiscard]] const std::unordered_map<InodeId, MirrorEntry>& entries() const { return entries_; }
 
+  // Records a name of a copy. Only the first name has `seeded`. The job must not have started.
+  MirrorEntry& add_seeded(MirrorEntry& directory, const std::string& text, InodeId id, const Attributes& copy,
+                          std::unique_ptr<SeededEntry> seeded);
+  // Compares the seeded entries among those of the last survey with what was seeded. Call this before they
+  // are placed. Afterwards find() no longer returns those that the workspace must get as new entries.
+  void examine_seeded(DirectorySurvey& survey, const ForEach& for_each);
+  // Feeds the changes to seeded entries, and the times of directories. Call this after the last pass.
+  void finish();
+
   void begin_pass(JobState job);
   // Records that the name has an entry with these attributes, and feeds all that is new about it.
   MirrorEntry& place(MirrorEntry& directory, const std::string& text, const Attributes& found);
+  // Makes the name free in the workspace, for an entry that the mirror need not know.
+  void free_name(MirrorEntry& directory, const std::string& text);
   // Records that the directory lacks this name.
   void mark_missing(MirrorEntry& directory, const std::string& name);
   // Does the same for each name in the directory that this pass has not placed.
@@ -65,6 +80,7 @@ class Mirror : Immovable {
 
   [[nodiscard]] bool can_stand_for(const MirrorEntry& known, const Name& name, const Attributes& found);
   MirrorEntry& create(const Name& name, const Attributes& found);
+  [[nodiscard]] bool try_to_add_name(MirrorEntry& entry, const Name& name, const Attributes& found);
   void add_name(MirrorEntry& entry, const Name& name, const Attributes& found);
   void set_aside(const Name& name);
   void rename(const Name& from, const Name& to);
@@ -74,6 +90,7 @@ class Mirror : Immovable {
 
   Workspace& workspace_;
   EntryFeed feed_;
+  SeededFeed seeded_feed_;
   const std::string aside_id_;
   uint64_t aside_count_ = 0;
   uint64_t pass_ = 0;

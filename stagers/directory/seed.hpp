@@ -1,43 +1,58 @@
-// Prepares the local directory so that it stands for the target, and later finds what the job has changed
-// about the directory itself. This is the only part of the stager that knows what the target had.
+// Prepares the job's directory so that it stands for the target: it gets the target's own attributes, and a
+// copy of its content. Later this class finds what the job has changed about the directory itself.
 #pragma once
 
-#include <set>
+#include <functional>
+#include <map>
 #include <string>
 
-#include "stagers/directory/location.hpp"
-#include "txn/tree/workspace.hpp"
+#include "stagers/directory/mirror.hpp"
+#include "stagers/directory/seed_listing.hpp"
+#include "txn/transaction.hpp"
 
 namespace canny::directory {
 
 class Seed {
  public:
-  // Gives the local directory the target's mode, group and ACLs, so that new entries inherit what they would
-  // on the target. Throws a usage Error if it cannot, or if the target has an entry that is no log. It also
-  // fetches all that the workspace needs from the target to take new entries, so that no survey waits for a
-  // target that hangs.
-  //
-  // `logs` are the names of the files in the target that the job's streams lead to.
-  Seed(Workspace& workspace, int local_directory, const std::set<std::string, std::less<>>& logs);
+  // Seeds the transaction's local or shared directory. Throws SeedRefusal if the content cannot be copied in,
+  // and a usage Error if new entries would not inherit what they do on the target. It also fetches all that
+  // the workspace needs from the target to take new entries, so that no survey of scratch waits for a target
+  // that hangs.
+  Seed(Transaction& transaction, const SeedOptions& options);
 
-  // Returns the attributes of the local directory before the job starts.
-  [[nodiscard]] const Attributes& attributes() const { return attributes_; }
+  [[nodiscard]] const DirectoryRef& directory() const { return directory_; }
+  // Returns true for a shared directory that needed no seeding. It has no mirror, and needs no stager.
+  [[nodiscard]] bool is_unused() const { return !mirror_; }
+  // The mirror begins with the copies.
+  [[nodiscard]] Mirror& mirror() { return *mirror_; }
 
-  // Returns true if the target has a log of this name, which the job does not see. A survey skips that name.
-  [[nodiscard]] bool is_log(const std::string& name) const { return logs_.contains(name); }
+  // Returns true if a survey must skip this name, which is that of a log. The job does not see the log.
+  [[nodiscard]] static bool is_log(const MirrorEntry& directory, const std::string& name);
+  // While the job runs, a survey must skip the mount points of inputs. It must also skip a *placeholder*,
+  // which is a directory that exists only for a mount point, unless the job has put something else there.
+  // `path` is called only if the name is not enough to decide.
+  enum class Role { output, mount_point, placeholder };
+  [[nodiscard]] Role role_of(const std::string& name, const std::function<std::string()>& path) const;
+
   // If the job has written a file under the name of a log, appends it to the log. This writes to the target.
   // It warns of each log for which that fails, and then returns false.
-  [[nodiscard]] bool append_to_logs(const Directory& local_directory) const;
+  [[nodiscard]] bool append_to_logs() const;
 
-  // Gives the target what the job has changed about the local directory itself. `now` are its attributes.
+  // Gives the target what the job has changed about the directory itself. `now` are its attributes.
   void feed_changes(const Attributes& now) const;
 
  private:
-  void append_to_log(const Directory& local_directory, const std::string& name) const;
+  void copy_in(OpenTarget& target, SeedListing& listing, SeedProgress& progress);
+  void note_inputs(const SeedOptions& options, const SeedListing& listing);
+  void append_to_log(const MirrorEntry& directory, const std::string& name) const;
 
   Workspace& workspace_;
-  const MetadataHandle local_;
-  std::set<std::string, std::less<>> logs_;
+  const Place place_;
+  const DirectoryRef directory_;
+  std::unique_ptr<Mirror> mirror_;
+  // The keys are the name and the path of each entry that is no output.
+  std::map<std::string, std::map<std::string, Role>> roles_;
+  // The directory had these before the job started.
   Attributes attributes_;
   Xattrs xattrs_;
 };

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 
 namespace canny::directory {
 
@@ -20,6 +21,12 @@ Timestamp file_system_clock() {
 // Some file systems store only whole seconds, such as ext4 with small inodes.
 bool is_before_tick(Timestamp changed, Timestamp now) {
   return changed.nanoseconds == 0 ? changed.seconds + 1 < now.seconds : changed < now;
+}
+
+void wait_for_next_tick(Timestamp changed) {
+  changed.seconds = std::min(changed.seconds, Timestamp::now().seconds);
+  while (!is_before_tick(changed, file_system_clock()))
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 bool notes_mapped_writes(int fd) {

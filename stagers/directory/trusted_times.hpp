@@ -13,6 +13,10 @@ Timestamp file_system_clock();
 // Returns true if a change at the time `now`, or later, cannot get the change time `changed`.
 bool is_before_tick(Timestamp changed, Timestamp now);
 
+// Returns when no later change can get the change time `changed`, which is that of a recent change. It waits
+// for a few seconds at most, since the file system may have another clock.
+void wait_for_next_tick(Timestamp changed);
+
 // Returns true if this file system is known to move a file's times at the first store to a new mapping. tmpfs
 // does not: a page that was read can then be written without a fault.
 bool notes_mapped_writes(int fd);

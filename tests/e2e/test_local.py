@@ -129,8 +129,6 @@ def test_what_cannot_work_is_refused_before_the_job_starts(alice, bob, workdir, 
     assert "--direct cannot go with local capture" in refusal(target, "--direct", "*.log")
     assert "--checkpoint-on cannot go with local capture" in refusal(target, "--checkpoint-on", "done")
     assert "you are not in its group" in refusal(bob.mkdir(workdir / "theirs", 0o2777))
-    (target / "old").touch()
-    assert f"needs a new or empty target, and {target} holds old" in refusal(target)
     assert_clean(target, workdir / "theirs")
 
 
@@ -148,13 +146,6 @@ def test_temporary_files_holds_and_retries_work(alice, workdir, target, assert_c
     assert_clean(target)
 
 
-def test_a_retry_is_refused_if_the_target_is_no_longer_empty(alice, target, assert_clean):
-    job = start_paused(alice, target, "true", "exit 1", LOCAL, "--retries=1")
-    (target / "theirs").touch()
-    assert "the target now holds theirs" in job.proceed().wait(64).stderr
-    assert_clean(target)
-
-
 def test_a_failed_job_leaves_nothing_however_deep_and_locked(alice, workdir, assert_clean):
     deep = "for n in {1..70}; do mkdir " + "d" * 100 + "; cd d*; done; echo 1 >f; chmod 0 .. .; exit $1"
     for status in 1, 0:
@@ -164,7 +155,7 @@ def test_a_failed_job_leaves_nothing_however_deep_and_locked(alice, workdir, ass
     assert subprocess.check_output(["find", workdir / "new", "-type", "f", "-printf", "%d %s"]) == b"71 2"
 
 
-def test_a_log_in_the_target_does_not_count_and_gets_what_is_written_to_its_name(alice, target):
+def test_a_log_in_the_target_is_not_copied_in_and_gets_what_is_written_to_its_name(alice, target):
     alice.sh(f"canny run -q {LOCAL} -- sh -c 'ls -A; echo by descriptor; echo by name >>log; touch f' >log", cwd=target)
     assert names(target) == ["f", "log"] and (target / "log").read_text() == "by descriptor\nby name\n"
 

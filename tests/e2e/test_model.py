@@ -2,6 +2,7 @@
 import pytest
 
 from model.experiment import Experiment
+from support.directory_capture import SharedCaptureUser
 
 SETTINGS = {
     "moves": ("moves xattrs", ""),
@@ -72,5 +73,14 @@ def test_with_local_capture(anyone, workdir, small_disk, traits, flags, seed, as
     scratch = ["--scratch", small_disk("tmpfs", 256 << 20)] * ("tmpfs" in traits)
     experiment = Experiment(anyone, workdir, ["local", *traits.split()],
                             flags=["--capture=local", *scratch, *flags.split()])
+    experiment.check(experiment.generate(seed, 50 if "large" in traits else 200))
+    assert_clean()
+
+
+@pytest.mark.seeds(1)
+@pytest.mark.parametrize("traits", ["moves xattrs", pytest.param("inheritance xattrs", marks=pytest.mark.long),
+                                    pytest.param("large", marks=pytest.mark.long)])
+def test_with_shared_capture(login, workdir, traits, seed, assert_clean):
+    experiment = Experiment(SharedCaptureUser(login.user), workdir, ["local", "shared", *traits.split()])
     experiment.check(experiment.generate(seed, 50 if "large" in traits else 200))
     assert_clean()

@@ -41,6 +41,49 @@ def test_an_mpi_job_is_published_whole(login, slurm, out, ranks, mode):
     assert litter(out) == []
 
 
+def test_an_mpi_job_reads_an_input_beside_its_output_and_runs_again_over_its_result(login, slurm, out, ranks):
+    def run(letters, *dying_rank):
+        login.sh(f"printf {letters} >{out}/letters")
+        job = login.sbatch(f"--canny-txn={out}", f"--canny-scratch={slurm.scratch}", "-N2", "--ntasks-per-node=2",
+                           "--canny-node-timeout=6s", env=MPI,
+                           script=f"srun --mpi=pmi2 {ranks} {out} shared {' '.join(dying_rank)}")
+        return login.ending(job), login.log(job)
+
+    def assert_result(letters):
+        assert (out / "all").read_text() == "".join(letter * 1000 for letter in letters) * 50
+        assert names(out) == ["all", "letters", *(f"rank.{rank}" for rank in range(4))]
+    login.sh(f"mkdir {out}; printf wxyz >{out}/letters")
+    login.run("srun", f"--canny-txn={out}", f"--canny-scratch={slurm.scratch}", "-N2", "--ntasks-per-node=2",
+              "--mpi=pmi2", ranks, out, "shared", env=MPI)
+    assert_result("wxyz")
+    ending, log = run("klmn")
+    assert ending == "COMPLETED", log
+    assert_result("klmn")
+    ending, log = run("pqrs", "3")
+    assert ending == "FAILED" and "rolled back" in log, log
+    assert_result("klmn")
+    erase_node_scratch(slurm)
+
+
+def test_a_change_on_another_node_is_found_behind_the_first_nodes_cache(login, slurm, out):
+    login.sh(f"mkdir -p {out}/d; cd {out}/d; for f in same-stat grown gone; do echo old >$f; done; touch -d @9 *")
+    job = login.sbatch(*flags(slurm, out, "shared"), script=f"""
+        cd {out}/d; cat *; ls -l
+        srun -N1 -n1 -w n2 sh -ec 'echo new >same-stat; touch -d @9 same-stat; echo more >>grown; rm gone'""")
+    assert login.ending(job) == "COMPLETED", login.log(job)
+    assert {name: (out / "d" / name).read_text() for name in names(out / "d")} == {
+        "grown": "old\nmore\n", "same-stat": "new\n"}
+
+
+def test_the_other_nodes_wait_for_a_seeding_that_outlasts_their_timeout(login, slurm, alice, slowfs):
+    storage = slowfs(rtt_us=0, mbps=2)
+    target = alice.mkdir(storage.back / "out")
+    alice.sh("head -c 6M /dev/urandom >input", cwd=target)
+    login.srun(*flags(slurm, storage.mnt / "out", "shared"), "--canny-node-timeout=4s",
+               script=f"head -c 9 {storage.mnt}/out/input >{storage.mnt}/out/$SLURM_PROCID")
+    assert (target / "1").read_bytes() == (target / "input").read_bytes()[:9]
+
+
 @MODES
 def test_a_script_and_its_steps_see_each_other_and_are_held_as_one(login, slurm, out, ranks, workdir, mode):
     job = login.sbatch(*flags(slurm, out, mode), "--ntasks-per-node=2", "--canny-hold", env=MPI, script=f"""
@@ -151,7 +194,7 @@ def test_the_default_is_shared_and_keeps_modes_and_the_log(login, alice, target,
     (["--canny-txn=new", "--canny-retries=1"], "sbatch --canny-txn"),
     (["--canny-txn=/etc/new"], "Permission denied")])
 def test_what_cannot_span_nodes_is_refused_once_and_promptly(login, target, options, complaint):
-    login.sh("touch old")
+    login.sh("truncate -s 11G old")
     before = snapshot(target)
     done = login.srun("-N2", *options, script="touch ../started", status=None, timeout=60)
     assert done.status in (64, 74) and done.stderr.count(complaint) == 1, done

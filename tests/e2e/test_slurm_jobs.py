@@ -236,8 +236,8 @@ def test_a_directive_that_would_drop_the_transaction_is_refused(login, workdir, 
     assert "would drop --canny-txn" in login.sh(command, status=1).stderr
 
 
-def test_a_script_on_two_nodes_fails_before_it_starts_in_a_used_target(login, target):
-    login.sh("touch old")
+def test_a_script_on_two_nodes_fails_before_it_starts_if_the_target_is_too_large(login, target):
+    login.sh("truncate -s 11G old")
     job = login.sbatch("--canny-txn", "-N2", script="touch ../started")
     assert login.ending(job) == "FAILED"
-    assert "new or empty" in login.log(job) and not (target.parent / "started").exists()
+    assert "--canny-input=" in login.log(job) and not (target.parent / "started").exists()

@@ -51,5 +51,10 @@ def test_what_cannot_work_is_refused(login, target, slowfs):
     assert "cannot span 2 nodes" in login.run("sbatch", *LOCAL, "-N2", "--wrap=true", status=None).stderr
     scratch = f"--canny-scratch={slowfs(rtt_us=0).mnt}"
     assert "binds nothing from a FUSE" in login.srun(*LOCAL, scratch, script="true", status=74).stderr
-    (target / "old").touch()
-    assert "needs a new or empty target" in login.run("sbatch", *LOCAL, "--wrap=true", status=None).stderr
+
+
+def test_a_script_starts_in_a_seeded_subdirectory(login, target, assert_clean):
+    login.sh("mkdir d; echo old >d/f")
+    job = login.sbatch(f"--canny-txn={target}", LOCAL[1], script="cp f g", cwd=target / "d")
+    assert login.ending(job) == "COMPLETED" and (target / "d/g").read_text() == "old\n", login.log(job)
+    assert_clean(target)

@@ -50,7 +50,6 @@ def test_sbatch_refuses_a_job_that_would_not_start(login, submit, alice, bob, ta
         "--canny-txn --canny-scratch-limit=20": "less than 1 MiB",
         "--canny-txn --canny-temp=../x": "cannot match",
         "--canny-txn --canny-hold --canny-checkpoint-on=*.cpt": "--hold",
-        "--canny-txn -N2": "new or empty target",
         "--canny-txn=new --nodes 2 --canny-capture=view": "cannot span",
         "--canny-txn\n#SBATCH hetjob\n#SBATCH -n1": "heterogeneous",
     }.items():
@@ -61,7 +60,7 @@ def test_sbatch_refuses_a_job_that_would_not_start(login, submit, alice, bob, ta
 
 def test_sbatch_accepts_what_may_change_before_the_job_starts(login, submit, alice, target):
     alice.sh("touch file", cwd=target)
-    for directives in ("-N2 --hold", "-N2 -n1", "-N2 -J file -e %x"):
+    for directives in ("-N2", "--canny-capture=local"):
         submit(f"--canny-txn {directives}", "--test-only")
     assert "on this host" in submit("--canny-txn=/only-on-compute-nodes/out", "--test-only").stderr
     login.sbatch("--canny-txn", "--test-only", script=f"#SBATCH --chdir={target}\ntrue", cwd=alice.home)

@@ -1,6 +1,7 @@
 /* usage: ranks DIR shared|per-node [RANK]
  * Each rank writes DIR/rank.N. With `shared` it also writes its stripes of DIR/all by MPI-IO, and reads back
- * its neighbour's. RANK, if given, dies once it has written, and leaves the others waiting for it. */
+ * its neighbour's. Rank N fills them with letter N of the file DIR/letters, or of the alphabet if that is missing.
+ * RANK, if given, dies once it has written, and leaves the others waiting for it. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,12 +16,12 @@ static void require(int condition, const char* what) {
   MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-static void write_shared(const char* path, int rank, int size) {
+static void write_shared(const char* path, const char* letters, int rank, int size) {
   MPI_File file;
   char bytes[stripe];
   MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
   MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
-  memset(bytes, 'a' + rank, stripe);
+  memset(bytes, letters[rank], stripe);
   for (MPI_Offset i = 0; i < stripes; ++i)
     MPI_File_write_at(file, (i * size + rank) * stripe, bytes, stripe, MPI_CHAR, MPI_STATUS_IGNORE);
   MPI_File_sync(file);
@@ -30,7 +31,7 @@ static void write_shared(const char* path, int rank, int size) {
   const int neighbour = (rank + size / 2) % size;
   MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
   MPI_File_read_at(file, (MPI_Offset)neighbour * stripe, bytes, stripe, MPI_CHAR, MPI_STATUS_IGNORE);
-  require(bytes[0] == 'a' + neighbour && bytes[stripe - 1] == 'a' + neighbour, "the neighbour's stripe");
+  require(bytes[0] == letters[neighbour] && bytes[stripe - 1] == letters[neighbour], "the neighbour's stripe");
   MPI_File_close(&file);
 }
 
@@ -47,8 +48,12 @@ int main(int argc, char** argv) {
   FILE* own = fopen(path, "w");
   require(own != NULL && fprintf(own, "%d of %d on %s\n", rank, size, getenv("SLURMD_NODENAME")) > 0, path);
   require(fclose(own) == 0, path);
+  char letters[] = "abcdefghijklmnopqrstuvwxyz";
+  snprintf(path, sizeof path, "%s/letters", argv[1]);
+  FILE* input = fopen(path, "r");
+  require(input == NULL || (fread(letters, 1, (size_t)size, input) == (size_t)size && fclose(input) == 0), path);
   snprintf(path, sizeof path, "%s/all", argv[1]);
-  if (strcmp(argv[2], "shared") == 0) write_shared(path, rank, size);
+  if (strcmp(argv[2], "shared") == 0) write_shared(path, letters, rank, size);
 
   if (argc > 3 && atoi(argv[3]) == rank) raise(SIGKILL);
   MPI_Barrier(MPI_COMM_WORLD);

@@ -68,16 +68,16 @@ class Experiment:
     def _setup(self):
         """Returns the scripts with which the user, and then root, make the tree that the operations start from."""
         is_large = "large" in self.traits
+        # In a real directory, the job would see that it owns the copy of that file.
         steps = [COLLEAGUES_FILE] * (not is_large and "local" not in self.traits)
         steps += [OLD_XATTRS] * ("xattrs" in self.traits)
         return LARGE_FILES if is_large else ORDINARY_TREE, "; ".join([*steps, OLD_TIMES])
 
-    def _new_tree(self, parent=None, is_empty=False):
+    def _new_tree(self, parent=None):
         top = self.user.mkdir((parent or self.workdir) / f"tree{next(self.numbers)}")
-        if not is_empty:
-            by_user, by_root = self._setup()
-            self.user.sh(by_user, cwd=top)
-            self.machine.run_as_root(by_root, top)
+        by_user, by_root = self._setup()
+        self.user.sh(by_user, cwd=top)
+        self.machine.run_as_root(by_root, top)
         return top
 
     def _run_plainly(self, operations):
@@ -87,15 +87,14 @@ class Experiment:
 
     def _problems(self, operations, outcome):
         expected, model = self._run_plainly(operations)
-        # Local capture needs an empty target, so there the job makes the first tree itself.
-        is_local = "local" in self.traits
         if outcome == "rollback":
             last = max((index for index, each in enumerate(operations) if each == ("checkpoint",)), default=0)
-            model = self._new_tree(is_empty=True) if is_local else self._run_plainly(operations[:last])[1]
-        target = self._new_tree(self.storage[1], is_empty=is_local)
+            model = self._run_plainly(operations[:last])[1]
+        target = self._new_tree(self.storage[1])
         status = 0 if outcome == "commit" else 3
-        script = [*self._setup(), "python3 -Sm model.perform local"] if is_local else ["python3 -Sm model.perform view"]
-        done = self.user.job(self.storage[0] / target.name, "\n".join([*script, f"exit {status}"]), *self.flags,
+        mode = "plain" if "shared" in self.traits else "local" if "local" in self.traits else "view"
+        script = f"python3 -Sm model.perform {mode}\nexit {status}"
+        done = self.user.job(self.storage[0] / target.name, script, *self.flags,
                              stdin=ascii(operations), status=None)
         if "--hold" in self.flags and done.status == 0:
             self.user.canny("commit", "-t", self.storage[0] / target.name, done.stdout.split()[-1], status=None)

@@ -1,0 +1,140 @@
+#include "job/supervisor/seeding.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "job/capture/mount_table.hpp"
+#include "job/slurm/path_pattern.hpp"
+#include "job/text/format.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/paths.hpp"
+
+namespace canny {
+namespace {
+
+using Cause = SeedRefusal::Cause;
+
+constexpr size_t max_entries_named = 5;
+
+SeedOptions seed_options(const JobPlan& plan, const TransactionOptions& options) {
+  const Path& target = options.target.path;
+  SeedOptions seed{.logs = stream_files(plan, target),
+                   .inputs = {options.inputs.begin(), options.inputs.end()},
+                   .limit = options.scratch_limit};
+  for (const MountEntry& mount : MountEntry::all()) {
+    if (mount.point != target && is_within(mount.point, target))
+      seed.mounts.insert(mount.point.lexically_relative(target).native());
+  }
+  return seed;
+}
+
+// A step that is repeated counts twice, so the copied amounts may exceed the totals.
+Statistics statistics_of(const SeedProgress& progress) {
+  Statistics statistics;
+  statistics.entries = progress.total_entries;
+  statistics.bytes = progress.total_bytes;
+  statistics.backlog_entries = statistics.entries - std::min<uint64_t>(statistics.entries, progress.entries);
+  statistics.backlog_bytes = statistics.bytes - std::min<uint64_t>(statistics.bytes, progress.bytes);
+  return statistics;
+}
+
+// Words a refusal in the options of the command that the user has typed.
+class Explanation {
+ public:
+  Explanation(const JobPlan& plan, const Path& target, const SeedRefusal& refusal)
+      : target_(target),
+        refusal_(refusal),
+        is_plugin_(plan.task.has_value()),
+        is_local_(plan.capture == CaptureMode::local) {}
+
+  [[nodiscard]] Error error() const {
+    const std::string start = fmt::format("{} capture cannot copy in {}: ", is_local_ ? "local" : "shared",
+                                          escape(target_.native()));
+    if (refusal_.cause == Cause::entry) {
+      return {ErrorKind::usage, start + escape(refusal_.entries.front().path) + " " + refusal_.what(),
+              fmt::format("leave it out with {}, or move it away; or {}",
+                          input_option(refusal_.entries.front()), other_mode())};
+    }
+    std::string largest;
+    std::string options;
+    for (const SeedRefusal::Entry& entry : entries_to_name()) {
+      largest += fmt::format("{} {} ({})", largest.empty() ? "; the largest entries are" : ",",
+                             escape(entry.path), size_of(entry));
+      options += " " + input_option(entry);
+    }
+    return {ErrorKind::usage, start + excess() + largest,
+            options.empty() ? other_mode()
+                            : fmt::format("if the job only reads them, add{}; or {}", options, other_mode())};
+  }
+
+ private:
+  [[nodiscard]] bool counts_entries() const { return refusal_.cause == Cause::too_many_entries; }
+
+  [[nodiscard]] std::string excess() const {
+    if (counts_entries()) return fmt::format("it has more than {} entries", format_count(refusal_.limit));
+    if (refusal_.cause == Cause::too_many_bytes) return "it holds more than " + format_size(refusal_.limit);
+    const std::string room = refusal_.limit > 0 ? ", which has room for " + format_size(refusal_.limit) : "";
+    return (is_local_ ? "a copy does not fit in scratch" : "a copy does not fit on the target") + room;
+  }
+
+  // The listing stops at the limit of entries, so there may be more.
+  [[nodiscard]] std::string size_of(const SeedRefusal::Entry& entry) const {
+    return counts_entries() ? "at least " + format_counted(entry.entries, "entry", "entries")
+                            : format_size(entry.bytes);
+  }
+
+  // Returns as many entries as must go for the rest to be accepted. But it returns only a few.
+  [[nodiscard]] std::vector<SeedRefusal::Entry> entries_to_name() const {
+    const auto weight = [&](const SeedRefusal::Entry& entry) {
+      return counts_entries() ? entry.entries : entry.bytes;
+    };
+    uint64_t rest = 0;
+    for (const SeedRefusal::Entry& entry : refusal_.entries) rest += weight(entry);
+    std::vector<SeedRefusal::Entry> named;
+    for (const SeedRefusal::Entry& entry : refusal_.entries) {
+      if (named.size() == max_entries_named || (!named.empty() && rest <= refusal_.limit)) break;
+      named.push_back(entry);
+      rest -= weight(entry);
+    }
+    return named;
+  }
+
+  [[nodiscard]] std::string input_option(const SeedRefusal::Entry& entry) const {
+    const std::string path = (target_ / entry.path).native();
+    return is_plugin_ ? "--canny-input=" + shell_quote(literal_pattern(path))
+                      : "--input " + shell_quote(path);
+  }
+
+  [[nodiscard]] std::string other_mode() const {
+    if (!is_local_) return "add --canny-capture=per-node, if no two nodes write to the same file";
+    return is_plugin_ ? "use --canny-capture=view" : "use --capture=view";
+  }
+
+  const Path& target_;
+  const SeedRefusal& refusal_;
+  const bool is_plugin_;
+  const bool is_local_;
+};
+
+}  // namespace
+
+std::unique_ptr<DirectoryStager> seed_job_directory(const JobPlan& plan, const TransactionOptions& options,
+                                                    Transaction& transaction,
+                                                    std::function<void()> on_limit) {
+  if (!binds_directory(plan.capture)) return nullptr;
+  SeedProgress progress;
+  SeedOptions seed = seed_options(plan, options);
+  seed.progress = &progress;
+  std::unique_ptr<DirectoryStager> stager;
+  try {
+    plan.front_end.show_seeding([&] { return statistics_of(progress); }, [&] {
+    stager = std::make_unique<DirectoryStager>(transaction, seed, std::move(on_limit)); });
+  } catch (const SeedRefusal& refusal) {
+    throw Explanation(plan, options.target.path, refusal).error();
+  }
+  return stager;
+}
+
+}  // namespace canny

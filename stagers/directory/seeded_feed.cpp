@@ -1,0 +1,172 @@
+#include "stagers/directory/seeded_feed.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "stagers/directory/attribute_feed.hpp"
+#include "txn/api/tuning.hpp"
+
+namespace canny::directory {
+namespace {
+
+// An append makes the commit copy the new bytes once more. A replacement from scratch ships the old bytes
+// again, and one from the shared directory is only a rename.
+bool is_cheaper_to_replace(const SeededEntry& seeded, uint64_t size, Place place) {
+  const uint64_t replacement_cost = place == Place::scratch ? seeded.size : 0;
+  return seeded.is_replaceable && size > seeded.size + std::max(tuning::max_cheap_append, replacement_cost);
+}
+
+// A new entry moves its directory's mtime and ctime together, as the commit will. A touch moves the atime
+// too.
+bool has_set_mtime(const SeededEntry& seeded, const Attributes& now) {
+  const bool has_moved = now.modified != seeded.attributes.modified;
+  if (!now.is_directory()) return has_moved || seeded.is_edited;
+  if (seeded.is_foreign || now.changed == seeded.copied_at) return false;
+  if (now.modified == now.changed) return !seeded.has_new_names && now.accessed == now.modified;
+  return has_moved || seeded.has_new_names;
+}
+
+// A read moves the atime too, and is no change.
+bool has_set_atime(const SeededEntry& seeded, const Attributes& now) {
+  if (seeded.is_foreign || now.changed == seeded.copied_at || now.accessed == seeded.attributes.accessed)
+    return false;
+  if (now.accessed == now.changed) return !seeded.has_new_names;
+  constexpr int64_t max_clock_skew = 60;
+  return now.accessed < seeded.copied_at || now.accessed.seconds > Timestamp::now().seconds + max_clock_skew;
+}
+
+void one_by_one(size_t count, const std::function<void(size_t)>& task) {
+  for (size_t i = 0; i < count; ++i) task(i);
+}
+
+}  // namespace
+
+bool SeededFeed::is_same_inode(const FedEntry& entry, const Location& where, const Attributes& found) {
+  const activity::CallRoleScope role(where.call_role());
+  return found.changed == entry.seeded->copied_at ||
+         entry.seeded->is_same_inode(where.open(O_PATH).file, found);
+}
+
+void SeededFeed::note_found(FedEntry& entry, const Attributes& found, JobState job) {
+  SeededEntry& seeded = *entry.seeded;
+  entry.seen = found;
+  if (job == JobState::ended || !found.is_file() || !seeded.is_replaceable) return;
+  if (found.size == seeded.size && found.modified == seeded.attributes.modified) return;
+  if (found.size >= seeded.size && !is_cheaper_to_replace(seeded, found.size, Place::scratch)) {
+    // A file that keeps growing is not read again and again.
+    if (seeded.has_kept_bytes) return;
+    const activity::CallRoleScope role(entry.location->call_role());
+    const File file = entry.location->open(O_RDONLY).file;
+    seeded.has_kept_bytes = seeded.compare(file, found.size, one_by_one) != ContentChange::rewritten;
+    if (seeded.has_kept_bytes) return;
+  }
+  begin_rewrite(entry, found);
+  entry_feed_.update(entry, found, job);
+}
+
+// From here on, EntryFeed treats the file like a new one. The mode comes first, since it may be narrower.
+void SeededFeed::begin_rewrite(FedEntry& entry, const Attributes& found) {
+  Attributes attributes = found;
+  Xattrs xattrs = entry.seeded->xattrs;
+  remove_privileges(attributes, xattrs);
+  apply_supported(workspace_, entry.id, entry.seeded->take_change(attributes, std::move(xattrs)));
+  workspace_.resize(entry.id, 0);
+  entry.seeded->is_edited = true;
+  entry.source = std::make_shared<FileSource>(entry.location);
+  entry.seen.size = 0;
+}
+
+bool SeededFeed::examine(FedEntry& entry, const Directory& parent, const std::string& name,
+                         const Attributes& found, const ForEach& for_each) const {
+  SeededEntry& seeded = *entry.seeded;
+  const Place place = entry.location->place();
+  if (trusts_times_ && !entry.source && EntryFeed::is_unchanged(seeded.attributes, found)) return true;
+  if (!seeded.is_same_inode(parent.open_file(name, O_PATH), found)) return false;
+  if (entry.source) return true;
+  if (found.is_symlink()) {
+    seeded.examination.emplace();
+    return hash_of(parent.read_link(name).value_or("")) == seeded.hashes.front();
+  }
+
+  Examination examination;
+  if (found.is_file()) {
+    const bool is_readable = (found.mode & S_IRUSR) != 0;
+    if (!is_readable) parent.at(name).set_permissions(found.permissions() | S_IRUSR);
+    const File file = parent.open_file(name, O_RDONLY);
+    // Another node may have written within the tick in which this client cached the pages.
+    if (place == Place::target) file.drop_cache({0, seeded.size});
+    examination.content = seeded.compare(file, found.size, for_each);
+    if (examination.content == ContentChange::appended && is_cheaper_to_replace(seeded, found.size, place))
+      examination.content = ContentChange::rewritten;
+    // The commit publishes such a copy with a rename.
+    if (examination.content == ContentChange::rewritten && place == Place::target && seeded.is_replaceable &&
+        is_readable)
+      return false;
+  }
+  examination.xattrs = read_job_xattrs(parent.at(name), found.mode, place);
+  seeded.examination = std::move(examination);
+  return true;
+}
+
+void SeededFeed::prepare_directory(FedEntry& directory) {
+  if (!directory.seeded) return;
+  SeededEntry& seeded = *directory.seeded;
+  seeded.has_new_names = true;
+  constexpr uint32_t writable = S_IWUSR | S_IXUSR;
+  if (seeded.is_foreign || seeded.is_unlocked || ::geteuid() == 0 ||
+      (seeded.attributes.mode & writable) == writable)
+    return;
+  workspace_.set_attributes(directory.id, {.permissions = seeded.attributes.permissions() | writable});
+  seeded.is_unlocked = true;
+}
+
+void SeededFeed::finish(FedEntry& entry) {
+  SeededEntry& seeded = *entry.seeded;
+  const Attributes now = entry.seen;
+  if (!seeded.examination && !seeded.is_unlocked) return;
+  Examination examination = std::move(seeded.examination).value_or(Examination{.xattrs = seeded.xattrs});
+  if (examination.content == ContentChange::rewritten && entry.location->place() == Place::scratch) {
+    begin_rewrite(entry, now);
+    entry_feed_.update(entry, now, JobState::ended);
+    return;
+  }
+  seeded.is_edited = examination.content != ContentChange::none;
+  const bool sets_mtime = has_set_mtime(seeded, now);
+  const bool sets_atime = has_set_atime(seeded, now);
+  AttributeChange change = seeded.take_change(now, std::move(examination.xattrs));
+  if (seeded.is_unlocked) change.permissions = now.permissions();
+  apply_supported(workspace_, entry.id, std::move(change));
+  if (examination.content == ContentChange::rewritten) workspace_.resize(entry.id, 0);
+  if (seeded.is_edited) feed_bytes(entry, examination.content == ContentChange::appended ? seeded.size : 0);
+  workspace_.set_attributes(entry.id, {.accessed = sets_atime ? std::optional(now.accessed) : std::nullopt,
+                                       .modified = sets_mtime ? std::optional(now.modified) : std::nullopt});
+}
+
+// Feeds the file's bytes from `start` to its end.
+void SeededFeed::feed_bytes(FedEntry& entry, uint64_t start) {
+  const Attributes& now = entry.seen;
+  const OpenFile output = workspace_.open(entry.id, Access::append);
+  const activity::CallRoleScope role(entry.location->call_role());
+  const File file = entry.location->open(O_RDONLY).file;
+  if (entry.location->place() == Place::scratch) {
+    entry.source = std::make_shared<FileSource>(entry.location, start);
+    entry.source->feed(entry.source->find_changes(file, now, FileSource::Compare::layout), now, &output);
+  } else {
+    // The bytes pass through scratch, because canny must be able to save them without the target.
+    std::string bytes;
+    for (const Extent data : file.data_extents({start, now.size - start})) {
+      for (uint64_t at = data.offset; at < data.end(); at += bytes.size()) {
+        bytes.resize(std::min(tuning::seed_chunk_size, data.end() - at));
+        if (file.read(at, bytes) != bytes.size()) throw IoError(ENODATA, "read", entry.location->path());
+        output.write(at, bytes);
+      }
+    }
+  }
+  workspace_.grow(entry.id, now.size);
+}
+
+}  // namespace canny::directory

@@ -1,0 +1,46 @@
+// Gives the workspace's old entries the changes that the job has made to their copies.
+//
+// The workspace cannot take back a change to an old entry. So nothing is fed before the last survey, with one
+// exception: a file that is certain to be replaced begins to ship at once.
+#pragma once
+
+#include <string>
+
+#include "stagers/directory/entry_feed.hpp"
+
+namespace canny::directory {
+
+class SeededFeed {
+ public:
+  // `trusts_times` says that a copy is unchanged if a stat shows no change.
+  SeededFeed(Workspace& workspace, EntryFeed& entry_feed, bool trusts_times)
+      : workspace_(workspace), entry_feed_(entry_feed), trusts_times_(trusts_times) {}
+
+  // These two are for a running job. The first returns false if `found` has only the copy's inode number.
+  [[nodiscard]] static bool is_same_inode(const FedEntry& entry, const Location& where,
+                                          const Attributes& found);
+  void note_found(FedEntry& entry, const Attributes& found, JobState job);
+
+  // Compares the copy with what was seeded, after the job has ended. `found` has this name in `parent`.
+  // Returns false if the workspace must get it as a new entry. Several threads may call this, each for
+  // another entry.
+  [[nodiscard]] bool examine(FedEntry& entry, const Directory& parent, const std::string& name,
+                             const Attributes& found, const ForEach& for_each) const;
+
+  // Call this before the workspace adds or removes an entry of the directory. The job may have made the
+  // directory writable only for that moment.
+  void prepare_directory(FedEntry& directory);
+
+  // Feeds what examine() has found. Call this when the workspace has all names.
+  void finish(FedEntry& entry);
+
+ private:
+  void begin_rewrite(FedEntry& entry, const Attributes& found);
+  void feed_bytes(FedEntry& entry, uint64_t start);
+
+  Workspace& workspace_;
+  EntryFeed& entry_feed_;
+  const bool trusts_times_;
+};
+
+}  // namespace canny::directory
