@@ -131,6 +131,7 @@ StagedCopies::StagedCopies(const std::vector<Input>& inputs, const TransactionOp
                              .scratch_limit = job.scratch_limit};
   options.target.cancel = job.target.cancel;
   options.target.storage = &storage;
+  options.target.is_storage_real = true;
   SourceStagers sources(inputs, options);
   Transaction transaction(std::move(options));
   front_end.show_stage_in(
@@ -141,6 +142,7 @@ StagedCopies::StagedCopies(const std::vector<Input>& inputs, const TransactionOp
         commit_or_roll_back(transaction);
       });
   const Statistics statistics = transaction.statistics();
+  log::debug("staged in with {} workers", statistics.workers);
   log::notice("staged in {} ({}) in {}", format_counted(statistics.entries, "entry", "entries"),
               format_size(statistics.bytes), format_duration(since(start)));
   if ((mount_flags_of(job.scratch) & ST_NOEXEC) != 0) {

@@ -52,6 +52,8 @@ struct TargetOptions {
   std::atomic<CommitPhase>* phase = nullptr;
   // All calls to the target go through this interface. Null means the real system calls. Tests pass a double.
   Storage* storage = nullptr;
+  // The search for the best number of workers skips a double. Set this if `storage` wraps the real calls.
+  bool is_storage_real = false;
   // This interface is used in the same way to write saved output in scratch or in the rescue directory.
   Storage* local_storage = nullptr;
 

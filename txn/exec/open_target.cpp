@@ -30,7 +30,8 @@ WorkerTuner tuner_for(const WorkerCount& workers) {
 }
 
 bool is_tuned(const TargetOptions& options) {
-  return options.workers.fixed == 0 && &Storage::or_real(options.storage) == &Storage::real();
+  return options.workers.fixed == 0 &&
+         (options.is_storage_real || &Storage::or_real(options.storage) == &Storage::real());
 }
 
 }  // namespace
