@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <sys/stat.h>
 #include <algorithm>
 #include <utility>
 
@@ -53,16 +54,20 @@ class Explanation {
     const std::string start = fmt::format("{} capture cannot copy in {}: ", is_local_ ? "local" : "shared",
                                           escape(target_.native()));
     if (refusal_.cause == Cause::entry) {
-      return {ErrorKind::usage, start + escape(refusal_.entries.front().path) + " " + refusal_.what(),
-              fmt::format("leave it out with {}, or move it away; or {}",
-                          input_option(refusal_.entries.front()), other_mode())};
+      const SeedRefusal::Entry& entry = refusal_.entries.front();
+      const std::string input = can_be_input(entry) ? entry.path : Path(entry.path).parent_path().native();
+      const std::string as_input = input.empty() ? ""
+                                                 : fmt::format("if the job only reads {}, add {}; or ",
+                                                               escape(input), input_option(input));
+      return {ErrorKind::usage, start + escape(entry.path) + " " + refusal_.what(),
+              as_input + "move that entry away; or " + other_mode()};
     }
     std::string largest;
     std::string options;
     for (const SeedRefusal::Entry& entry : entries_to_name()) {
       largest += fmt::format("{} {} ({})", largest.empty() ? "; the largest entries are" : ",",
                              escape(entry.path), size_of(entry));
-      options += " " + input_option(entry);
+      options += " " + input_option(entry.path);
     }
     return {ErrorKind::usage, start + excess() + largest,
             options.empty() ? other_mode()
@@ -101,8 +106,16 @@ class Explanation {
     return named;
   }
 
-  [[nodiscard]] std::string input_option(const SeedRefusal::Entry& entry) const {
-    const std::string path = (target_ / entry.path).native();
+  // The plugin binds only what the user can read, and a file only in a directory that the user can write to.
+  // That is certain only of the target itself.
+  [[nodiscard]] bool can_be_input(const SeedRefusal::Entry& entry) const {
+    if (entry.type != S_IFDIR && entry.type != S_IFREG) return false;
+    return !is_plugin_ ||
+           (entry.is_readable && (entry.type == S_IFDIR || !Path(entry.path).has_parent_path()));
+  }
+
+  [[nodiscard]] std::string input_option(const std::string& below) const {
+    const std::string path = (target_ / below).native();
     return is_plugin_ ? "--canny-input=" + shell_quote(literal_pattern(path))
                       : "--input " + shell_quote(path);
   }
@@ -129,8 +142,9 @@ std::unique_ptr<DirectoryStager> seed_job_directory(const JobPlan& plan, const T
   seed.progress = &progress;
   std::unique_ptr<DirectoryStager> stager;
   try {
-    plan.front_end.show_seeding([&] { return statistics_of(progress); }, [&] {
-    stager = std::make_unique<DirectoryStager>(transaction, seed, std::move(on_limit)); });
+    plan.front_end.show_seeding(
+        [&] { return statistics_of(progress); },
+        [&] { stager = std::make_unique<DirectoryStager>(transaction, seed, std::move(on_limit)); });
   } catch (const SeedRefusal& refusal) {
     throw Explanation(plan, options.target.path, refusal).error();
   }

@@ -27,13 +27,12 @@ bool copy_xattrs(const ListedEntry& original, const Xattrs& xattrs, const Metada
   bool has_all = true;
   for (const auto& [key, value] : xattrs) {
     if (key == acl::nfs4_key && place == Place::scratch && passes_on && acl::is_inheritable(value))
-      throw SeedRefusal::of_entry(original.path,
-                                  "has an inheritable NFSv4 ACL, which scratch cannot imitate");
+      throw entry_refusal(original, "has an inheritable NFSv4 ACL, which scratch cannot imitate");
     if (key == acl::nfs4_key || !is_set_by_job(key, place) || try_to_apply(copy, {.xattrs = {{key, value}}}))
       continue;
     has_all = false;
     if ((key == acl::default_key && passes_on) || (key == acl::access_key && place == Place::target))
-      throw SeedRefusal::of_entry(original.path, "has an ACL that its copy cannot get");
+      throw entry_refusal(original, "has an ACL that its copy cannot get");
   }
   return has_all;
 }
@@ -42,7 +41,7 @@ void copy_nfs4_acl(const ListedEntry& original, const Xattrs& xattrs, const Meta
   const auto found = xattrs.find(acl::nfs4_key);
   if (found == xattrs.end() || copy.xattr(acl::nfs4_key) == found->second) return;
   if (!try_to_apply(copy, {.xattrs = {{found->first, found->second}}}))
-    throw SeedRefusal::of_entry(original.path, "has an ACL that its copy cannot get");
+    throw entry_refusal(original, "has an ACL that its copy cannot get");
 }
 
 }  // namespace
@@ -57,12 +56,12 @@ Likeness copy_attributes(const ListedEntry& original, const Xattrs& xattrs, cons
   uint32_t permissions = wanted.permissions();
   if (!has_owner) permissions = (permissions & ~uint32_t{S_IRWXU | S_ISUID}) | (original.access << 6U);
   if (!has_group && wanted.is_directory() && (permissions & S_ISGID) != 0 && (original.access & W_OK) != 0)
-    throw SeedRefusal::of_entry(original.path, "is setgid, and you are not in its group");
+    throw entry_refusal(original, "is setgid, and you are not in its group");
   if (!wanted.is_directory() && !(has_owner && has_group)) permissions &= ~uint32_t{S_ISGID};
   // Other users can reach the shared directory. On the user's own entry, a narrower mode would hide a chmod.
   if (!has_group && place == Place::target) {
     if (has_owner && without_group_difference(permissions) != permissions)
-      throw SeedRefusal::of_entry(original.path, "has permissions for a group that you are not in");
+      throw entry_refusal(original, "has permissions for a group that you are not in");
     permissions = without_group_difference(permissions);
   }
 

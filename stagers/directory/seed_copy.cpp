@@ -194,7 +194,7 @@ class Copier {
     if (now->id != entries_[first].id || !copies_[first].seeded) throw changed_meanwhile(entry);
     entry.id = now->id;
     if (!parent_of(first)->link(entries_[first].name, *parent_of(index), entry.name))
-      throw SeedRefusal::of_entry(entry.path, "is a hard link, and the job's directory cannot have those");
+      throw entry_refusal(entry, "is a hard link, and the job's directory cannot have those");
     note_made(index);
   }
 

@@ -25,6 +25,13 @@ std::string path_below(const ListedEntry& directory, const std::string& name) {
   return directory.path.empty() ? name : directory.path + '/' + name;
 }
 
+bool is_readable(const ListedEntry& entry) {
+  const uint32_t needed = entry.attributes.is_directory() ? R_OK | X_OK
+                          : entry.attributes.is_file()    ? R_OK
+                                                          : 0;
+  return (entry.access & needed) == needed;
+}
+
 // Calls `visit` with the index of each regular file to copy. Of several names, it gives only the first.
 void for_each_file(const SeedListing& listing, const std::function<void(size_t)>& visit) {
   std::unordered_set<InodeId> linked;
@@ -124,22 +131,21 @@ class Lister {
     if (entry.is_log) return;
     const Attributes& attributes = entry.attributes;
     const Attributes& parent = listing_.entries[entry.parent].attributes;
+    const bool is_root = ::geteuid() == 0;
+    entry.access = is_own(attributes) && !is_root ? (attributes.mode & S_IRWXU) >> 6U
+                                                  : workspace_.granted_access(entry.id);
     const auto require = [&](bool condition, const char* problem) {
-      if (!condition) throw SeedRefusal::of_entry(entry.path, problem);
+      if (!condition) throw entry_refusal(entry, problem);
     };
     require(!options_.mounts.contains(entry.path) &&
                 (!attributes.is_directory() || attributes.device == parent.device),
             "is a mount point, or is on another file system");
-    const bool is_root = ::geteuid() == 0;
     require(is_root || !(S_ISCHR(attributes.mode) || S_ISBLK(attributes.mode)), "is a device");
     // The copies are all this user's, so the job could remove them.
     require(is_root || (parent.mode & S_ISVTX) == 0 || is_own(parent) || is_own(attributes),
             "is another user's entry in another user's sticky directory");
-    entry.access = is_own(attributes) && !is_root ? (attributes.mode & S_IRWXU) >> 6U
-                                                  : workspace_.granted_access(entry.id);
-    const uint32_t needed = attributes.is_directory() ? R_OK | X_OK : attributes.is_file() ? R_OK : 0;
     // An entry that somebody has just removed grants nothing.
-    require((entry.access & needed) == needed || !exists(entry), "is not readable for you");
+    require(is_readable(entry) || !exists(entry), "is not readable for you");
   }
 
   [[nodiscard]] bool exists(const ListedEntry& entry) const { return target_.root().at(entry.path).exists(); }
@@ -160,6 +166,12 @@ bool SeedListing::is_empty() const {
 
 SeedListing list_seed(Workspace& workspace, OpenTarget& target, const SeedOptions& options, uint64_t space) {
   return Lister(workspace, target, options).run(space);
+}
+
+SeedRefusal entry_refusal(const ListedEntry& entry, const std::string& problem) {
+  return {Cause::entry,
+          problem,
+          {{.path = entry.path, .type = entry.attributes.type(), .is_readable = is_readable(entry)}}};
 }
 
 SeedRefusal size_refusal(const SeedListing& listing, Cause cause, uint64_t limit) {

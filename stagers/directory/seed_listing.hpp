@@ -36,6 +36,8 @@ struct SeedListing {
 // Throws SeedRefusal or Cancelled. `space` is the number of bytes that the copies may use.
 SeedListing list_seed(Workspace& workspace, OpenTarget& target, const SeedOptions& options, uint64_t space);
 
+// `problem` ends a sentence that begins with the path.
+SeedRefusal entry_refusal(const ListedEntry& entry, const std::string& problem);
 // Returns a refusal that names the largest entries.
 SeedRefusal size_refusal(const SeedListing& listing, SeedRefusal::Cause cause, uint64_t limit);
 

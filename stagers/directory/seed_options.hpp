@@ -43,16 +43,14 @@ class SeedRefusal : public Error {
     std::string path;
     uint64_t entries = 0;  // This and `bytes` include all that is below the entry.
     uint64_t bytes = 0;
+    uint32_t type = 0;  // Only Cause::entry sets this and `is_readable`.
+    bool is_readable = true;
   };
 
   // With Cause::entry, the message ends a sentence about the only element of `entries`. Otherwise those are
   // the target's top-level files and directories, with the largest first.
   SeedRefusal(Cause why, const std::string& message, std::vector<Entry> named, uint64_t allowed = 0)
       : Error(ErrorKind::usage, message), cause(why), entries(std::move(named)), limit(allowed) {}
-
-  static SeedRefusal of_entry(const std::string& path, const std::string& problem) {
-    return {Cause::entry, problem, {{path}}};
-  }
 
   Cause cause;
   std::vector<Entry> entries;

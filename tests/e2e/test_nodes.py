@@ -75,6 +75,7 @@ def test_a_change_on_another_node_is_found_behind_the_first_nodes_cache(login, s
         "grown": "old\nmore\n", "same-stat": "new\n"}
 
 
+@pytest.mark.long
 def test_the_other_nodes_wait_for_a_seeding_that_outlasts_their_timeout(login, slurm, alice, slowfs):
     storage = slowfs(rtt_us=0, mbps=2)
     target = alice.mkdir(storage.back / "out")

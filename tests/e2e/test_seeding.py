@@ -201,7 +201,7 @@ def test_a_log_below_the_top_stays_on_the_target(alice, target):
 
 
 def suggested_options(refusal):
-    return shlex.split(re.search(r"(?:add|with) (--(?:canny-)?input.*?)[;,] or", refusal)[1])
+    return shlex.split(re.search(r"add (--(?:canny-)?input.*?); or", refusal)[1])
 
 
 def test_too_much_content_is_refused_with_options_that_work(user, alice, target, assert_clean):
@@ -236,16 +236,19 @@ def test_what_does_not_fit_in_scratch_is_refused(alice, target, small_disk):
     ("mkdir -m 700 d/x", "is not readable for you"),
     ("install -m 600 /etc/passwd d/x", "is not readable for you"),
     ("mknod d/x c 1 3", "is a device"),
+    ("chown root d; chmod 1777 d; touch d/x", "is another user's entry in another user's sticky directory"),
     ("mkdir -m 2777 d/x", "is setgid, and you are not in its group"),
-    ("mkdir d/x; mount --bind /usr/share/misc d/x", "is a mount point")])
-def test_an_entry_that_cannot_be_imitated_is_refused(alice, root, target, preparation, problem, assert_clean):
+    ("mkdir d/x; mount --bind /usr/share/misc d/x", "is a mount point")],
+    ids=["directory", "file", "device", "sticky", "setgid", "mount"])
+def test_an_entry_that_cannot_be_imitated_is_refused(user, alice, root, target, preparation, problem, assert_clean):
     alice.mkdir(target / "d")
     root.sh(preparation, cwd=target)
     try:
-        refusal = alice.job(target, "echo started", "--capture=local", status=64)
+        refusal = user.job(target, "echo started", status=64)
+        assert f"d/x {problem}" in refusal.stderr and refusal.stdout == ""
+        user.job(target, "touch result", *suggested_options(refusal.stderr))
     finally:
         root.run("umount", target / "d/x", status=None)
-    assert f"d/x {problem}" in refusal.stderr and refusal.stdout == ""
     assert_clean(target)
 
 
