@@ -122,8 +122,9 @@ void warn_of_overridden_targets() {
   };
   for (const std::string& earlier : request().all_txn_values) {
     if (earlier == protocol::txn_off || normal(earlier) == normal(request().txn)) continue;
-    slurm_spank_log("canny: only the last --canny-txn counts, so %s overrides %s",
-                    as_typed(request().txn).c_str(), as_typed(earlier).c_str());
+    slurm_spank_log(
+        "canny: only the last --canny-txn counts, so %s overrides %s; --canny-target adds a target",
+        as_typed(request().txn).c_str(), as_typed(earlier).c_str());
   }
 }
 

@@ -11,19 +11,25 @@
 #include <climits>
 #include <csignal>
 #include <cstring>
+#include <iterator>
 
 #include "spank-plugin/spank.hpp"
 
 namespace canny::spank {
 namespace {
 
-using PathBuffer = std::array<char, PATH_MAX + 1>;
+// This holds the paths of up to 16 targets. Each ends in a null byte, and an empty one follows the last.
+using PathBuffer = std::array<char, 16 * PATH_MAX + 2>;
 
 // A target that is still to be created is on the file system of its nearest parent. The descriptor stays
 // open.
-void open_nearest_directory(int root, PathBuffer path) noexcept {
-  while (path[0] == '/' && ::openat(root, &path[1], O_PATH | O_DIRECTORY) < 0)
-    *std::strrchr(path.data(), '/') = '\0';
+void open_nearest_directories(int root, PathBuffer paths) noexcept {
+  for (size_t start = 0; paths.at(start) != '\0';) {
+    char* const path = &paths.at(start);
+    start += std::strlen(path) + 1;
+    while (*path == '/' && ::openat(root, std::next(path), O_PATH | O_DIRECTORY) < 0)
+      *std::strrchr(path, '/') = '\0';
+  }
 }
 
 [[noreturn]] void run_holder(int socket, pid_t task, const UserIdentity& user) noexcept {
@@ -44,10 +50,10 @@ void open_nearest_directory(int root, PathBuffer path) noexcept {
       ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != task)
     ::_exit(1);
 
-  PathBuffer path{};
-  if (::recv(channel, path.data(), path.size() - 1, 0) <= 0) ::_exit(0);
+  PathBuffer paths{};
+  if (::recv(channel, paths.data(), paths.size() - 2, 0) <= 0) ::_exit(0);
   for (const int root : roots) {
-    open_nearest_directory(root, path);
+    open_nearest_directories(root, paths);
     ::close(root);
   }
   while (true) ::pause();

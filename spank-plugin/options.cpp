@@ -25,6 +25,7 @@ constexpr std::array mirrored_options{
         "canny-txn", "DIR",
         "Publish the job's output in DIR (default: the working directory) only if it succeeds; 'off' opts "
         "out"},
+    MirroredOption{"canny-target", "DIR", "Add a further directory to the transaction of --canny-txn"},
     MirroredOption{"canny-on-failure", dispositions,
                    "After a non-zero exit, a crash or scancel (default: rollback)"},
     MirroredOption{"canny-on-interrupt", dispositions,
@@ -92,6 +93,8 @@ int take_option(int index, const char* argument, int remote) noexcept {
   // Slurm may pass the same option twice. The order of patterns matters, so keep the later one.
   const std::string option =
       std::string("--") + (mirrored.name + prefix.size()) + (mirrored.value ? "=" + value : "");
+  // But the order of the targets numbers the job's variables, so they keep their first places.
+  if (option.starts_with("--target=") && std::ranges::count(parsed().options, option) > 0) return 0;
   std::erase(parsed().options, option);
   parsed().options.push_back(option);
   return 0;

@@ -69,7 +69,7 @@ void remove_created_targets(const std::vector<TransactionOptions>& options) {
 std::vector<Path> merge_targets(const std::vector<Path>& paths) {
   std::vector<Path> merged;
   for (const Path& path : paths) {
-    if (std::ranges::any_of(merged, [&](const Path& kept) { return is_within(path, kept); })) continue;
+    if (is_within_any(path, merged)) continue;
     Path outermost = path;
     for (const Path& other : paths) {
       if (is_within(outermost, other)) outermost = other;

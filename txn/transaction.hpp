@@ -60,6 +60,7 @@ class Transaction : Immovable {
 
   // The id changes at each checkpoint.
   [[nodiscard]] std::string id() const;
+  [[nodiscard]] const TransactionOptions& options() const { return options_; }
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
   [[nodiscard]] Statistics statistics() const;
   [[nodiscard]] TransactionStatus status() const { return status_; }

@@ -22,7 +22,8 @@ struct CommandOption {
   // This describes the value, such as "DIR" or "fail|mine|theirs". It is empty for a flag.
   std::string value;
   std::string help;
-  std::string short_names;  // Each letter is a short form, such as "t" for -t.
+  std::string short_names;                 // Each letter is a short form, such as "t" for -t.
+  bool takes_several_directories = false;  // A repeated DIR option may name different directories.
 };
 
 struct OperandSpec {

@@ -102,28 +102,52 @@ unsigned fewest_nodes(const SubmitOptions& slurm) {
   return static_cast<unsigned>(tasks ? std::min(nodes, parse_number(*tasks)) : nodes);
 }
 
-RunOptions options_without_inputs(const Invocation& invocation) {
+RunOptions options_without_paths(const Invocation& invocation) {
   RunOptions options = run_options(invocation);
+  options.targets.clear();
   options.policy.input.clear();
   options.policy.stage_in.clear();
   return options;
 }
 
+// The targets of --canny-target, as far as they are known at submission.
+struct FurtherTargets {
+  std::vector<Path> known;
+  bool are_all_known = true;
+};
+
+FurtherTargets further_targets(const Invocation& invocation, const SubmitOptions& slurm,
+                               bool is_in_job_directory) {
+  FurtherTargets targets;
+  for (const std::string& pattern : invocation.values("target")) {
+    const std::optional<std::string> path = expand_if_known(pattern, slurm);
+    if (path && (is_in_job_directory || path->starts_with('/'))) {
+      targets.known.push_back(resolve(*path));
+    } else {
+      targets.are_all_known = false;
+    }
+  }
+  return targets;
+}
+
 void check_known_target(const Invocation& invocation, const SubmitOptions& slurm, RunOptions options,
                         bool is_in_job_directory) {
-  const Path target = target_of(options);
-  if (is_in_job_directory && !starts_later(slurm))
-    expand_submitted_inputs(options, invocation, slurm, target);
-  check_batch_options(options, CliFrontEnd(invocation), target, fewest_nodes(slurm));
-  check_allowed(invocation.settings.limits, target);
-  if (starts_later(slurm)) return;
-  check_can_create(target);
+  std::vector<Path> targets = targets_of(options);
+  const FurtherTargets further = further_targets(invocation, slurm, is_in_job_directory);
+  targets.insert(targets.end(), further.known.begin(), further.known.end());
+  if (is_in_job_directory && further.are_all_known && !starts_later(slurm))
+    expand_submitted_inputs(options, invocation, slurm, targets);
+  check_batch_options(options, CliFrontEnd(invocation), targets, fewest_nodes(slurm));
+  for (const Path& target : merge_targets(targets)) {
+    check_allowed(invocation.settings.limits, target);
+    if (!starts_later(slurm)) check_can_create(target);
+  }
 }
 
 // `parent` is the deepest directory above the target that is known, or is empty.
 void check_unknown_target(const Invocation& invocation, const SubmitOptions& slurm, const Path& parent) {
   const Path stand_in = resolve(parent.empty() ? "/" : parent) / "*";
-  check_batch_options(options_without_inputs(invocation), CliFrontEnd(invocation), stand_in,
+  check_batch_options(options_without_paths(invocation), CliFrontEnd(invocation), {stand_in},
                       fewest_nodes(slurm));
   check_allowed({.enabled = invocation.settings.limits.enabled}, stand_in);
   if (!parent.empty() && !starts_later(slurm)) check_can_create(stand_in);
@@ -144,15 +168,15 @@ void check_batch_job(const Invocation& invocation, const SubmitOptions& slurm,
   } else if (path && !path->is_known) {
     check_unknown_target(invocation, slurm, path->known_start.substr(0, path->known_start.rfind('/') + 1));
   } else {
-    RunOptions options = options_without_inputs(invocation);
-    if (path) options.target = path->known_start;
+    RunOptions options = options_without_paths(invocation);
+    if (path) options.targets = {path->known_start};
     check_known_target(invocation, slurm, std::move(options), is_in_job_directory);
   }
 }
 
 // The variables in these paths are the job's, so only the syntax can be checked.
 void check_local_paths(const Invocation& invocation) {
-  for (const char* option : {"scratch", "rescue", "input", "stage-in"}) {
+  for (const char* option : {"target", "scratch", "rescue", "input", "stage-in"}) {
     for (const std::string& path : invocation.values(option))
       expand_at_submission(with_literal_directories(path), [](const std::string& name) { return name; });
   }

@@ -67,7 +67,7 @@ int run_cp(const Invocation& invocation) {
   const auto write_output = [&](CliDriver& driver) {
     driver.receipt().destination = destination;
     WorkspaceSink sink(driver.workspace());
-    copy.ignore_names_of(driver.whole().id());
+    copy.ignore_names_of(driver.transaction().id());
     copy.add_changes(sink);
     for (size_t i = 1; i < options.size(); ++i)
       add_source_removals(copy.sources(), options[i].target.path, driver.workspace(i));

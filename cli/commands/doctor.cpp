@@ -44,7 +44,7 @@ ProbeResults run_probes(const Settings& settings, const TargetOptions& target) {
   ProbeResults all{settings_in_force(), probe_plugin()};
   const auto add = [&](const ProbeResults& more) { all.insert(all.end(), more.begin(), more.end()); };
   try {
-    const Path scratch = usable_scratch(settings, target.path, MissingScratch::use_parent);
+    const Path scratch = usable_scratch(settings, {target.path}, MissingScratch::use_parent);
     add(probe_node(scratch));
     add(probe_scratch(scratch));
   } catch (const Error& error) {

@@ -27,10 +27,13 @@ Command run_command() {
           "Runs COMMAND unchanged. What it writes in the target goes to local scratch and travels to the "
           "target in the background, hidden. It appears there only if COMMAND succeeds.\n"
           "The job gets $CANNY_TXN, the transaction's id, and $CANNY_OUT, the path of the target as the job "
-          "sees it. A GLOB is relative to the target and follows gitignore's rules.\n"
+          "sees it. $CANNY_OUT_2 and so on are any further targets. A GLOB is relative to each target and "
+          "follows gitignore's rules.\n"
           "The exit status is 0 after a commit, and the job's own if it failed.",
       .operands = {"-- COMMAND...", 1, OperandSpec::any, true},
-      .options = {{"target", "DIR", "Where the output goes (default: the working directory)", "t"}},
+      .options = {{"target", "DIR",
+                   "Where the output goes (default: the working directory); repeat it for up to 16", "t",
+                   true}},
       .settings = {"on-failure", "on-interrupt", "retries", "capture", "node-timeout", "checkpoint-on",
                    "direct", "temp", "input", "stage-in"},
       .run = run,

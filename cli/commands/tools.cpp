@@ -14,6 +14,7 @@
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -50,7 +51,7 @@ Command with_tool_options(Command command) {
 }
 
 TransactionOptions tool_options(const Invocation& invocation, const Path& target) {
-  TransactionOptions options = transaction_options(invocation, target, WriterKind::tool);
+  TransactionOptions options = transaction_options(invocation, {resolve(target)}, WriterKind::tool).front();
   if (!joins_job(target)) return options;
   if (invocation.has("hold")) {
     throw Error(ErrorKind::usage,

@@ -32,7 +32,7 @@ class CliDriver final : public TransactionDriver {
   CliDriver(const Invocation& invocation, std::vector<TransactionOptions> options, PrivateNotes notes = {});
   ~CliDriver() override;
 
-  [[nodiscard]] MultiTargetTransaction& whole() override { return *transaction_; }
+  [[nodiscard]] MultiTargetTransaction& transaction() override { return *transaction_; }
   [[nodiscard]] Workspace& workspace(size_t target = 0) { return transaction_->branch(target).workspace(); }
   [[nodiscard]] Receipt& receipt() { return receipt_; }
 

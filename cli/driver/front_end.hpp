@@ -23,8 +23,9 @@ class CliFrontEnd final : public JobFrontEnd {
     return canny::make_target(invocation_.settings, path);
   }
 
-  [[nodiscard]] TransactionOptions transaction_options(const Path& target) const override {
-    return canny::transaction_options(invocation_, target, WriterKind::job);
+  [[nodiscard]] std::vector<TransactionOptions> transaction_options(
+      const std::vector<Path>& targets) const override {
+    return canny::transaction_options(invocation_, targets, WriterKind::job);
   }
 
   void show_stage_in(const Transaction& transaction, const ProgressDisplay::Fraction& fraction_read,
@@ -36,7 +37,8 @@ class CliFrontEnd final : public JobFrontEnd {
     work();
   }
 
-  void show_seeding(const ProgressDisplay::Source& progress, const std::function<void()>& work) const override {
+  void show_seeding(const ProgressDisplay::Source& progress,
+                    const std::function<void()>& work) const override {
     const std::atomic<CommitPhase> phase = CommitPhase::shipping;
     std::optional<ProgressDisplay> display;
     // The total is not known while the target is being listed.
@@ -45,9 +47,9 @@ class CliFrontEnd final : public JobFrontEnd {
     work();
   }
 
-  [[nodiscard]] std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,
+  [[nodiscard]] std::unique_ptr<TransactionDriver> begin_transaction(std::vector<TransactionOptions> options,
                                                                      PrivateNotes notes) const override {
-    return std::make_unique<CliDriver>(invocation_, std::vector{std::move(options)}, std::move(notes));
+    return std::make_unique<CliDriver>(invocation_, std::move(options), std::move(notes));
   }
 
  private:
@@ -56,7 +58,7 @@ class CliFrontEnd final : public JobFrontEnd {
 
 inline RunOptions run_options(const Invocation& invocation) {
   return {.command = invocation.operands,
-          .target = invocation.value("target"),
+          .targets = invocation.values("target"),
           .hold = invocation.has("hold"),
           .give_up_after = invocation.settings.give_up_after,
           .policy = invocation.settings.job,

@@ -24,9 +24,9 @@ int write_access_error(const Path& directory) {
 }
 
 // Falls back to other directories, so that a job needs no flag even if its target contains /tmp.
-Path default_scratch(const Path& first_choice, const std::optional<Path>& covered) {
+Path default_scratch(const Path& first_choice, const std::vector<Path>& covered) {
   for (const Path& candidate : {first_choice, Path("/tmp"), Path("/var/tmp")}) {
-    if (write_access_error(candidate) != 0 || (covered && is_within(resolve(candidate), *covered))) continue;
+    if (write_access_error(candidate) != 0 || is_within_any(resolve(candidate), covered)) continue;
     if (candidate != first_choice) {
       log::warning("cannot use {} as scratch; using {}", escape(first_choice.string()), candidate.string());
     }
@@ -51,11 +51,11 @@ void warn_if_in_memory(const Path& scratch) {
 
 // Checks the rescue directory now, and creates it if it is missing. When it is needed, the job has already
 // run, and it is too late to report a mistake.
-std::optional<Path> usable_rescue(const Settings& settings, const Path& target) {
+std::optional<Path> usable_rescue(const Settings& settings, const std::vector<Path>& targets) {
   if (!settings.rescue) return std::nullopt;
   const Path rescue = resolve(*settings.rescue);
   const std::string name = escape(rescue.string());
-  if (is_within(rescue, target)) {
+  if (is_within_any(rescue, targets)) {
     throw Error(ErrorKind::usage, fmt::format("the rescue directory {} is inside the target", name),
                 "give --rescue a directory on another file system");
   }
@@ -83,11 +83,11 @@ JobDescription describe_job(const Invocation& invocation) {
 
 }  // namespace
 
-Path usable_scratch(const Settings& settings, const std::optional<Path>& covered, MissingScratch if_missing) {
+Path usable_scratch(const Settings& settings, const std::vector<Path>& covered, MissingScratch if_missing) {
   const Path wanted = scratch_directory(settings);
   Path scratch = resolve(settings.scratch ? wanted : default_scratch(wanted, covered));
   const std::string name = escape(scratch.string());
-  if (covered && is_within(scratch, *covered)) {
+  if (is_within_any(scratch, covered)) {
     throw Error(ErrorKind::usage, fmt::format("the scratch directory {} is inside the target", name),
                 "name a local directory outside it with --scratch DIR");
   }
@@ -107,21 +107,21 @@ Path usable_scratch(const Settings& settings, const std::optional<Path>& covered
   return scratch;
 }
 
-TransactionOptions transaction_options(const Invocation& invocation, const Path& target, WriterKind writer) {
+std::vector<TransactionOptions> transaction_options(const Invocation& invocation,
+                                                    const std::vector<Path>& targets, WriterKind writer) {
   const Settings& settings = invocation.settings;
-  TransactionOptions options{.target = make_target(settings, target),
-                             .job = describe_job(invocation),
-                             .writer = writer,
-                             .umask = original_umask()};
-  check_allowed(settings.limits, options.target.path);
+  for (const Path& target : targets) check_allowed(settings.limits, target);
+  TransactionOptions common{.job = describe_job(invocation), .writer = writer, .umask = original_umask()};
   const bool is_job = writer == WriterKind::job;
-  options.scratch =
-      usable_scratch(settings, is_job ? std::optional(options.target.path) : std::nullopt,
+  common.scratch =
+      usable_scratch(settings, is_job ? targets : std::vector<Path>(),
                      invocation.has("dry-run") ? MissingScratch::use_parent : MissingScratch::create);
-  options.scratch_limit = scratch_limit(settings);
-  if (is_job && !options.scratch_limit) warn_if_in_memory(options.scratch);
-  if (!invocation.has("dry-run")) options.rescue = usable_rescue(settings, options.target.path);
-  return options;
+  common.scratch_limit = scratch_limit(settings);
+  if (is_job && !common.scratch_limit) warn_if_in_memory(common.scratch);
+  if (!invocation.has("dry-run")) common.rescue = usable_rescue(settings, targets);
+  std::vector<TransactionOptions> all(targets.size(), common);
+  for (size_t i = 0; i < all.size(); ++i) all[i].target = make_target(settings, targets[i]);
+  return all;
 }
 
 }  // namespace canny

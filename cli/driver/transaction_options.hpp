@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "cli/arguments/command.hpp"
 #include "cli/settings/settings.hpp"
@@ -15,10 +16,11 @@ enum class MissingScratch { create, use_parent };
 
 // Returns the resolved scratch directory. Throws a usage Error if the user cannot write there, or if it is
 // inside `covered`, the resolved directory that a job's view will cover.
-Path usable_scratch(const Settings& settings, const std::optional<Path>& covered, MissingScratch if_missing);
+Path usable_scratch(const Settings& settings, const std::vector<Path>& covered, MissingScratch if_missing);
 
 // Returns the options, which the caller may still adjust. Throws a usage Error if the site forbids the
 // target, or if the scratch or rescue directory cannot be used.
-TransactionOptions transaction_options(const Invocation& invocation, const Path& target, WriterKind writer);
+std::vector<TransactionOptions> transaction_options(const Invocation& invocation,
+                                                    const std::vector<Path>& targets, WriterKind writer);
 
 }  // namespace canny

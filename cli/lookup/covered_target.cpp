@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "job/api/error_report.hpp"
+#include "job/capture/local_mounts.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/process/environment.hpp"
 #include "job/protocol/mounter.hpp"
@@ -21,21 +21,17 @@ namespace {
 // Describes the jobs that this process is part of. They do not change while it runs.
 struct EnclosingJobs {
   std::vector<Path> views;
-  // Shared capture mounts no view, so only the job's variables name its directory.
-  std::optional<Path> out;
-  bool is_out_mounted = false;
-
-  [[nodiscard]] bool has_in_view(const Path& path) const {
-    return std::ranges::any_of(views, [&](const Path& view) { return is_within(path, view); });
-  }
+  // Shared capture mounts no view, so only the job's variables name its directories.
+  std::vector<Path> outs;
+  std::vector<Path> mounted_outs;
 };
 
 EnclosingJobs find_enclosing_jobs() {
   EnclosingJobs jobs;
-  if (environment_value(protocol::id_variable)) jobs.out = environment_value(protocol::out_variable);
+  if (environment_value(protocol::id_variable)) jobs.outs = inherited_out_directories();
   for (const MountEntry& mount : MountEntry::all()) {
     if (mount.type == protocol::view_type) jobs.views.push_back(mount.point);
-    if (jobs.out && mount.point == *jobs.out) jobs.is_out_mounted = true;
+    if (std::ranges::count(jobs.outs, mount.point) > 0) jobs.mounted_outs.push_back(mount.point);
   }
   return jobs;
 }
@@ -50,12 +46,13 @@ const EnclosingJobs& enclosing_jobs() {
 // The variables alone prove nothing, since a job that this one has submitted may inherit them.
 bool is_covered_by_job(const Path& path) {
   const EnclosingJobs& jobs = enclosing_jobs();
-  return jobs.has_in_view(path) || (jobs.out && jobs.is_out_mounted && is_within(path, *jobs.out));
+  return is_within_any(path, jobs.views) || is_within_any(path, jobs.mounted_outs);
 }
 
 bool joins_job(const Path& directory) {
   const EnclosingJobs& jobs = enclosing_jobs();
-  return jobs.has_in_view(directory) || (jobs.out && is_within(directory, resolve(*jobs.out)));
+  return is_within_any(directory, jobs.views) ||
+         std::ranges::any_of(jobs.outs, [&](const Path& out) { return is_within(directory, resolve(out)); });
 }
 
 Error covered_target_error(const Path& target) {

@@ -78,21 +78,20 @@ void parse_arguments(const Command& command, Invocation& invocation) {
   invocation.operands.insert(invocation.operands.end(), rest, arguments.end());
 }
 
-// A shell does not expand the `~` in `--target=~/out`. Of a repeated option only the last value counts, which
-// for a target would leave the first directory outside the transaction.
+// A shell does not expand the `~` in `--target=~/out`. Only a job takes several directories. Elsewhere only
+// the last value would count, and the command would silently leave the others alone.
 void check_directories(const Command& command, Invocation& invocation) {
   for (const CommandOption& option : command.options) {
     if (option.value != "DIR" || !invocation.has(option.name)) continue;
     Arguments& values = invocation.options[option.name];
     for (std::string& value : values) value = expand_tilde(value);
+    if (option.takes_several_directories) continue;
     for (const std::string& value : values) {
       if (value == values.back() || resolve(value) == resolve(values.back())) continue;
       throw Error(ErrorKind::usage,
                   fmt::format("--{} names two directories, '{}' and '{}'", option.name, escape(value),
                               escape(values.back())),
-                  command.operands.is_program_to_run
-                      ? "a transaction has one target; name a directory that contains both"
-                      : "run the command once for each directory");
+                  "run the command once for each directory");
     }
   }
 }

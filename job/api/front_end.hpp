@@ -40,8 +40,7 @@ class TransactionDriver : Immovable {
  public:
   virtual ~TransactionDriver() = default;
 
-  [[nodiscard]] virtual MultiTargetTransaction& whole() = 0;
-  [[nodiscard]] Transaction& transaction() { return whole().branch(0); }
+  [[nodiscard]] virtual MultiTargetTransaction& transaction() = 0;
 
   // Tells the driver that the job is about to start. From then on the output is worth saving if the target
   // hangs, even before end() is called.
@@ -81,9 +80,10 @@ class JobFrontEnd : Immovable {
   // Returns the target at this path, with the number of workers and the timeouts that apply to it.
   [[nodiscard]] virtual TargetOptions make_target(const Path& path) const = 0;
 
-  // Returns the options for a job's transaction on this target. Throws a usage Error if the site forbids the
-  // target, or if the scratch or rescue directory cannot be used.
-  [[nodiscard]] virtual TransactionOptions transaction_options(const Path& target) const = 0;
+  // Returns the options for a job's transaction in each of these targets. Throws a usage Error if the site
+  // forbids a target, or if the scratch or rescue directory cannot be used.
+  [[nodiscard]] virtual std::vector<TransactionOptions> transaction_options(
+      const std::vector<Path>& targets) const = 0;
 
   // Runs `work`, and meanwhile shows the progress of a transaction that stages inputs in. `fraction_read`
   // says how much of the sources has been read, if that is known. Another thread calls it.
@@ -91,13 +91,15 @@ class JobFrontEnd : Immovable {
                              const std::function<std::optional<double>()>& fraction_read,
                              const std::function<void()>& work) const = 0;
 
-  // Runs `work`, and meanwhile shows the progress of copying in a target's content. In the result of `progress`,
-  // the backlog is what is left to copy. Another thread calls it.
-  virtual void show_seeding(const std::function<Statistics()>& progress, const std::function<void()>& work) const = 0;
+  // Runs `work`, and meanwhile shows the progress of copying in a target's content. In the result of
+  // `progress`, the backlog is what is left to copy. Another thread calls it.
+  virtual void show_seeding(const std::function<Statistics()>& progress,
+                            const std::function<void()>& work) const = 0;
 
-  // Begins a transaction. The library calls this once for each attempt of the job.
-  [[nodiscard]] virtual std::unique_ptr<TransactionDriver> begin_transaction(TransactionOptions options,
-                                                                             PrivateNotes notes) const = 0;
+  // Begins a transaction, given the options for each target. The library calls this once for each attempt of
+  // the job.
+  [[nodiscard]] virtual std::unique_ptr<TransactionDriver> begin_transaction(
+      std::vector<TransactionOptions> options, PrivateNotes notes) const = 0;
 };
 
 }  // namespace canny

@@ -56,9 +56,9 @@ struct ExplicitRequests {
 };
 
 struct RunOptions {
-  std::vector<std::string> command;   // This is the job's program, followed by its arguments.
-  std::optional<std::string> target;  // If this is empty, the working directory is the target.
-  bool hold = false;                  // The output is to be held, so no checkpoint may publish it.
+  std::vector<std::string> command;  // This is the job's program, followed by its arguments.
+  std::vector<std::string> targets;  // If this is empty, the working directory is the target.
+  bool hold = false;                 // The output is to be held, so no checkpoint may publish it.
   std::optional<std::chrono::seconds> give_up_after;  // The watchdog waits this long for a target that hangs.
   JobPolicy policy;
   ExplicitRequests requested;

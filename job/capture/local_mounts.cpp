@@ -37,7 +37,15 @@ std::vector<Path> enclosing_local_directories() {
     if (names_local_directory(source)) directories.emplace_back(decode_mount_point(point));
     table.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
   }
-  if (const auto out = environment_value(protocol::out_variable); out && names_local_directory(*out))
+  for (const Path& out : inherited_out_directories()) {
+    if (names_local_directory(out)) directories.push_back(out);
+  }
+  return directories;
+}
+
+std::vector<Path> inherited_out_directories() {
+  std::vector<Path> directories;
+  while (const auto out = environment_value(protocol::out_variable_of(directories.size()).c_str()))
     directories.emplace_back(*out);
   return directories;
 }

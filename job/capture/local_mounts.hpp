@@ -11,4 +11,7 @@ namespace canny {
 // path if the job has no namespace. This sends no request to any file system, so it cannot hang on one.
 std::vector<Path> enclosing_local_directories();
 
+// Returns the values of $CANNY_OUT, $CANNY_OUT_2 and so on.
+std::vector<Path> inherited_out_directories();
+
 }  // namespace canny

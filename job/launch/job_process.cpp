@@ -48,7 +48,7 @@ void JobProcess::MonitorProcess::shut_down() noexcept {
   pid = 0;
 }
 
-JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, InputBinds* inputs,
+JobProcess::JobProcess(const LaunchSpec& launch, const Captures* captures, InputBinds* inputs,
                        const SignalCatcher& signals)
     : launch_(launch), inputs_(inputs), signals_(signals) {
   std::array<pid_t, 1024> buffer{};
@@ -64,16 +64,16 @@ JobProcess::JobProcess(const LaunchSpec& launch, const Capture* capture, InputBi
   subreaper_.pid = fork_with_signals_blocked();
   if (subreaper_.pid == 0) {
     sockets.ours.reset();
-    run_subreaper({command, environment, launch.directory.c_str(), capture, inputs, job_namespace, signals,
-                   launch.stdout_replacement},
+    run_subreaper({command, environment, launch.directory.c_str(), launch.nested_targets, captures, inputs,
+                   job_namespace, signals, launch.stdout_replacement},
                   sockets.theirs.get());
   }
   subreaper_.socket = std::move(sockets.ours);
   sockets.theirs.reset();
 
   const MonitorMessage capture_entered = await_subreaper();
-  if (capture != nullptr && capture_entered.value != 0)
-    throw capture->explain({capture_entered.value, capture_entered.action});
+  if (captures != nullptr && capture_entered.value != 0)
+    throw captures->at(0).explain({capture_entered.value, capture_entered.action});
 }
 
 JobProcess::~JobProcess() {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "job/capture/capture.hpp"
+#include "job/capture/captures.hpp"
 #include "job/launch/launch_spec.hpp"
 #include "job/launch/monitor_processes.hpp"
 #include "job/launch/signal_forwarder.hpp"
@@ -27,9 +27,9 @@ class ExecError : public IoError {
 // dispositions that canny had when it started.
 class JobProcess : Immovable {
  public:
-  // Forks the subreaper, which enters the capture if there is one. The command does not run until start(),
-  // because the caller must first begin to serve the view. `inputs` is null if `capture` is.
-  JobProcess(const LaunchSpec& launch, const Capture* capture, InputBinds* inputs,
+  // Forks the subreaper, which enters the captures if there are any. The command does not run until start(),
+  // because the caller must first begin to serve the view. `inputs` is null if `captures` is.
+  JobProcess(const LaunchSpec& launch, const Captures* captures, InputBinds* inputs,
              const SignalCatcher& signals);
   // Kills any processes of the job that are still running.
   ~JobProcess();

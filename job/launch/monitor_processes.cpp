@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <sys/stat.h>
 #include <array>
 #include <cerrno>
 
@@ -39,6 +40,8 @@ bool await_message(int socket) noexcept {
   if (spec.stdout_replacement >= 0) replace_stdout(spec.stdout_replacement);
   restore_process();
   restore_task_binding();
+  // These get the job's umask. If one cannot be made, the job finds out as it would without canny.
+  for (const Path& directory : spec.directories_to_make) ::mkdir(directory.c_str(), ACCESSPERMS);
   spec.signals.restore();
   ::execvpe(spec.command.first(), spec.command.get(), spec.environment.get());
   send_monitor_message(socket, {Kind::exec_failed, errno});
@@ -80,10 +83,13 @@ void report_events(int socket, pid_t job) noexcept {
 }
 
 ChildError enter_capture(const JobExecSpec& spec) noexcept {
-  if (spec.capture == nullptr) return {};
-  spec.capture->close_device_in_child();
-  const ChildError error = spec.inputs->open_sources(spec.job_namespace);
-  return error.code != 0 ? error : spec.capture->enter(spec.job_namespace);
+  if (spec.captures == nullptr) return {};
+  for (const auto& capture : spec.captures->all()) capture->close_device_in_child();
+  ChildError error = spec.inputs->open_sources(spec.job_namespace);
+  for (const auto& capture : spec.captures->all()) {
+    if (error.code == 0) error = capture->enter(spec.job_namespace);
+  }
+  return error;
 }
 
 // Binds the inputs that the supervisor asks for. Returns true once it asks for the job's process.

@@ -12,7 +12,7 @@
 // signal too. See signal_forwarder.hpp.
 #pragma once
 
-#include "job/capture/capture.hpp"
+#include "job/capture/captures.hpp"
 #include "job/inputs/input_binds.hpp"
 #include "job/process/signals.hpp"
 #include "job/process/subprocess.hpp"
@@ -51,8 +51,9 @@ struct JobExecSpec {
   const ExecArray& command;
   const ExecArray& environment;
   const char* directory;  // If this is empty, the job keeps canny's working directory.
-  const Capture* capture;
-  InputBinds* inputs;  // This is null if `capture` is.
+  const std::vector<Path>& directories_to_make;
+  const Captures* captures;
+  InputBinds* inputs;  // This is null if `captures` is.
   JobNamespace& job_namespace;
   const SignalCatcher& signals;
   int stdout_replacement;

@@ -45,11 +45,14 @@ void log_conflicts(const std::vector<Problem>& conflicts) {
 }
 
 // A step may start in another directory than the script, and with other variables.
-void use_absolute_inputs(std::vector<std::string>& options, const std::vector<Input>& inputs) {
+void use_absolute_paths(std::vector<std::string>& options, const JobPlan& plan) {
   std::erase_if(options, [](const std::string& option) {
-    return option.starts_with("--input=") || option.starts_with("--stage-in=");
+    return option.starts_with("--target=") || option.starts_with("--input=") ||
+           option.starts_with("--stage-in=");
   });
-  for (const Input& input : inputs)
+  for (const Path& target : std::span(plan.named_targets).subspan(1))
+    options.push_back("--target=" + literal_pattern(target.native()));
+  for (const Input& input : plan.inputs)
     options.push_back(fmt::format("--{}={}", input.option(), literal_pattern(input.absolute_value)));
 }
 
@@ -160,10 +163,10 @@ std::unique_ptr<JobStep> CoordinatorNode::begin_step(uint32_t parts, std::vector
   ++open_steps_;
   if (variables == nullptr) return job_step;
   std::vector<std::string> options = plan_.task->options;
-  use_absolute_inputs(options, plan_.inputs);
+  use_absolute_paths(options, plan_);
   options.push_back(fmt::format("--node-timeout={}s", plan_.options.policy.node_timeout.count()));
   variables->insert(variables->end(),
-                    {protocol::txn_variable, literal_pattern(plan_.target().native()),
+                    {protocol::txn_variable, literal_pattern(plan_.named_targets.front().native()),
                      protocol::options_variable, protocol::encode_list(options), protocol::part_variable,
                      protocol::encode_list({transaction_.id(), std::to_string(first)})});
   const JobIdentity identity = own_job_identity();

@@ -28,7 +28,8 @@ namespace canny {
 // monitored by its own thread.
 class CoordinatorNode : Immovable {
  public:
-  // `view` is null if the nodes write to the shared directory.
+  // The nodes meet in the first target, to which `transaction` and `view` belong. `view` is null if the nodes
+  // write to the shared directory.
   CoordinatorNode(const JobPlan& plan, Transaction& transaction, View* view);
   // Tells the other nodes to stop their tasks, and waits until they have.
   ~CoordinatorNode();

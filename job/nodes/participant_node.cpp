@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <deque>
+
 #include "job/api/error_report.hpp"
 #include "job/capture/capture.hpp"
 #include "job/capture/mount_table.hpp"
@@ -78,7 +80,7 @@ class ParticipantNode : Immovable {
       SignalCatcher::cancel_on({});
       if (preparation.failure) std::rethrow_exception(preparation.failure);
       input_sources_ = std::move(preparation.sources);
-      task_.hold_mount_of(plan_.target());
+      task_.hold_mounts_of(plan_.target_paths());
       if (participant_.has_own_view()) {
         run_in_view();
       } else {
@@ -107,18 +109,33 @@ class ParticipantNode : Immovable {
 
  private:
   void run_in_shared_directory() {
-    const std::unique_ptr<SharedDirectory> shared_directory =
-        SharedDirectory::find(participant_.target(), participant_.parameters().transaction);
-    if (!shared_directory) throw abandoned_error();
-    run_tasks(*capture_by_binding(plan_.target(), shared_directory->directory().fd(), task_.mounter.get()),
-              nullptr);
-    shared_directory->flush();
+    std::deque<OpenTarget> further_targets;
+    std::vector<std::unique_ptr<SharedDirectory>> directories;
+    {
+      Captures captures;
+      for (const TargetPlan& target : plan_.targets) {
+        OpenTarget& opened = directories.empty() ? participant_.target()
+                                                 : further_targets.emplace_back(target.transaction.target);
+        directories.push_back(SharedDirectory::find(opened, participant_.parameters().transaction));
+        if (!directories.back()) throw abandoned_error();
+        captures.add(
+            capture_by_binding(target.path(), directories.back()->directory().fd(), task_.mounter.get()));
+      }
+      run_tasks(captures, nullptr);
+    }
+    for (const auto& directory : directories) directory->flush();
   }
 
+  // Per-node capture has only one target.
   void run_in_view() {
-    part_.emplace(participant_, plan_.transaction);
-    add_mount_points(part_->workspace(), plan_.inputs, plan_.target(), plan_.transaction.umask);
-    run_tasks(*capture_by_mounter(plan_.target(), task_.mounter.get()), &part_->workspace());
+    const TargetPlan& target = plan_.targets.front();
+    part_.emplace(participant_, target.transaction);
+    add_mount_points(part_->workspace(), plan_.inputs, target.path(), target.transaction.umask);
+    {
+      Captures captures;
+      captures.add(capture_by_mounter(target.path(), task_.mounter.get()));
+      run_tasks(captures, &part_->workspace());
+    }
     part_->finish();
     if (participant_.instruction() == StepParticipant::Instruction::abandoned) throw abandoned_error();
   }
@@ -131,13 +148,14 @@ class ParticipantNode : Immovable {
     if (is_view_lost_) throw Error(ErrorKind::io, "the job's view was lost");
   }
 
-  void run_tasks(Capture& capture, Workspace* workspace) {
+  void run_tasks(const Captures& captures, Workspace* workspace) {
+    Capture& capture = captures.at(0);
     if (workspace != nullptr && plan_.inputs.empty()) task_.stop_mounter();
     const std::unique_ptr<InputBinds> inputs = bind_inputs_by_mounter(*input_sources_, task_.mounter.get());
     const std::string& id = participant_.parameters().transaction;
-    const LaunchSpec launch =
-        launch_of_task(task_, plan_.options.command, id, plan_.target(), capture.out(), inputs->places());
-    JobProcess job(launch, &capture, inputs.get(), signals_);
+    const JobPaths paths{plan_.named_targets, plan_.target_paths(), captures.outs(), inputs->places()};
+    JobProcess job(launch_of_task(task_, plan_.options.command, id, paths), &captures, inputs.get(),
+                   signals_);
     std::optional<View> view;
     if (workspace != nullptr) {
       view.emplace(*workspace, capture.take_device(), job.path_from_outside(capture.out()),
@@ -150,7 +168,7 @@ class ParticipantNode : Immovable {
     const CheckpointServer checkpoint_server(task_.control_name, AllowedCallers::same_user,
                                              [] { throw Error(ErrorKind::usage, no_checkpoint_in_step); });
     followers_.await_connections();
-    followers_.start(id, plan_.target(), capture.out(), inputs->places());
+    followers_.start(id, paths);
     try {
       Watchdog::instance().note_job_start(
           {.is_blocked = [&] { return view && view->has_requests_in_progress(); },
@@ -223,7 +241,8 @@ int run_participant_node(JobPlan& plan) {
   SignalCatcher::cancel_on({SIGINT, SIGTERM, SIGHUP, SIGWINCH});
   TargetOptions target;
   try {
-    target = plan.front_end.make_target(target_of(plan.options));
+    plan.named_targets = targets_of(plan.options);
+    target = plan.front_end.make_target(merge_targets(plan.named_targets).front());
     if (!plan.task->is_in_script()) {
       check_multi_node_options(plan, choose_capture(plan));
     }

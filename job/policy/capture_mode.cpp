@@ -50,6 +50,10 @@ void check_multi_node_options(const JobPlan& plan, CaptureMode mode) {
     throw Error(ErrorKind::usage, "Slurm cannot start the tasks of an srun again",
                 "for --canny-retries on several nodes, put the srun in a script and use sbatch --canny-txn");
   }
+  if (mode == CaptureMode::per_node && merge_targets(plan.named_targets).size() > 1) {
+    throw Error(ErrorKind::usage, "per-node capture can have only one target",
+                "use --canny-capture=shared, or name a directory that contains all of them");
+  }
   if (mode != CaptureMode::shared) return;
   refuse(plan.options.requested.temp, "temp", "write such files to $TMPDIR");
 }

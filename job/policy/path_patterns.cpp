@@ -43,6 +43,12 @@ std::string normalize(const std::string& glob, const Path& target) {
   return with_resolved_target(glob.starts_with("~/") ? expand_tilde(glob) : glob, target);
 }
 
+// Returns the normalized glob without its `!`.
+std::string positive_glob(const std::string& pattern, const Path& target) {
+  const std::string glob = trim_glob(pattern);
+  return normalize(glob.substr(glob.starts_with('!') ? 1 : 0), target);
+}
+
 // Element N of the result says whether the components of the pattern match the first N names of the path.
 std::vector<bool> matching_depths(const std::vector<std::string>& components,
                                   const std::vector<std::string>& names) {
@@ -118,14 +124,31 @@ std::vector<std::string> PathPatterns::unmatched() const {
   return patterns;
 }
 
+bool PathPatterns::has_matched(const std::string& pattern) const {
+  const auto found = std::ranges::find(patterns_, pattern);
+  return found != patterns_.end() && has_matched_[static_cast<size_t>(found - patterns_.begin())];
+}
+
+std::vector<std::string> patterns_for(const Path& target, std::vector<std::string> patterns,
+                                      const std::vector<Path>& targets) {
+  std::erase_if(patterns, [&](const std::string& pattern) {
+    return std::ranges::any_of(targets, [&](const Path& other) {
+      return other != target && positive_glob(pattern, other).starts_with(other.native() + '/');
+    });
+  });
+  return patterns;
+}
+
 std::vector<std::string> pattern_warnings(std::string_view option, const std::vector<std::string>& patterns,
-                                          const Path& target) {
+                                          const std::vector<Path>& targets) {
   std::vector<std::string> warnings;
   for (const std::string& pattern : patterns) {
-    const std::string glob = trim_glob(pattern);
-    const std::string hint = glob_hint(normalize(glob.substr(glob.starts_with('!') ? 1 : 0), target), target);
-    if (!hint.empty())
-      warnings.push_back(fmt::format("--{} {} may match nothing: {}", option, shell_quote(pattern), hint));
+    const auto hint_in = [&](const Path& target) {
+      return glob_hint(positive_glob(pattern, target), target);
+    };
+    if (std::ranges::any_of(targets, [&](const Path& target) { return hint_in(target).empty(); })) continue;
+    warnings.push_back(
+        fmt::format("--{} {} may match nothing: {}", option, shell_quote(pattern), hint_in(targets.front())));
   }
   return warnings;
 }

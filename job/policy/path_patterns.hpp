@@ -22,6 +22,7 @@ class PathPatterns {
 
   // Returns the patterns, as they were given, that have matched no path in any call of match().
   [[nodiscard]] std::vector<std::string> unmatched() const;
+  [[nodiscard]] bool has_matched(const std::string& pattern) const;
 
  private:
   struct Rule {
@@ -38,8 +39,14 @@ class PathPatterns {
   mutable std::vector<std::atomic<bool>> has_matched_;
 };
 
-// Returns a line of advice for each pattern that is probably a mistake. `option` is a name such as "temp".
+// Returns the patterns that apply in one of a job's targets. Those are all but the ones that begin with the
+// path of another target.
+std::vector<std::string> patterns_for(const Path& target, std::vector<std::string> patterns,
+                                      const std::vector<Path>& targets);
+
+// Returns a line of advice for each pattern that is probably a mistake in every target. `option` is a name
+// such as "temp".
 std::vector<std::string> pattern_warnings(std::string_view option, const std::vector<std::string>& patterns,
-                                          const Path& target);
+                                          const std::vector<Path>& targets);
 
 }  // namespace canny

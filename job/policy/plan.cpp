@@ -29,10 +29,12 @@ bool is_home(const Path& directory) {
 
 // Returns an empty filter if there are no patterns. The transaction then does not need to compute paths for
 // it.
-PathFilter filter_of(JobPlan& plan, const std::string& option, const std::vector<std::string>& patterns) {
+PathFilter filter_of(JobPlan& plan, const std::string& option, const std::vector<std::string>& given,
+                     const Path& target) {
+  const std::vector<std::string> patterns = patterns_for(target, given, plan.target_paths());
   if (patterns.empty()) return {};
-  const auto compiled = std::make_shared<const PathPatterns>(patterns, plan.target());
-  plan.globs[option] = compiled;
+  const auto compiled = std::make_shared<const PathPatterns>(patterns, target);
+  plan.globs.emplace(option, compiled);
   return [compiled](std::string_view path, bool is_directory) { return compiled->match(path, is_directory); };
 }
 
@@ -58,45 +60,46 @@ PathFilter without_hidden_names(PathFilter chosen) {
   };
 }
 
-// Sets the filters for the plan's target and capture mode.
+// Sets the filters for the plan's targets and capture mode.
 void compile_globs(JobPlan& plan) {
   const JobPolicy& policy = plan.options.policy;
   for (const auto& [option, patterns] : {std::pair{"direct", &policy.direct},
                                          {"temp", &policy.temp},
                                          {"checkpoint-on", &policy.checkpoint_on}}) {
-    for (const std::string& warning : pattern_warnings(option, *patterns, plan.target()))
+    for (const std::string& warning : pattern_warnings(option, *patterns, plan.target_paths()))
       log::warning("{}", warning);
   }
-  plan.transaction.is_direct = filter_of(plan, "direct", policy.direct);
-  plan.transaction.is_temp = filter_of(plan, "temp", policy.temp);
-  plan.is_checkpoint = filter_of(plan, "checkpoint-on", policy.checkpoint_on);
-  if (spans_nodes(plan.capture)) {
-    plan.transaction.is_direct = nullptr;
-    plan.is_checkpoint = nullptr;
-    plan.globs.clear();
+  for (TargetPlan& target : plan.targets) {
+    TransactionOptions& options = target.transaction;
+    options.is_direct = filter_of(plan, "direct", policy.direct, target.path());
+    options.is_temp = filter_of(plan, "temp", policy.temp, target.path());
+    target.is_checkpoint = filter_of(plan, "checkpoint-on", policy.checkpoint_on, target.path());
+    if (spans_nodes(plan.capture) || plan.capture == CaptureMode::local)
+      options.is_direct = target.is_checkpoint = nullptr;
+    if (plan.capture == CaptureMode::shared) options.is_temp = nullptr;
+    if (plan.capture == CaptureMode::local)
+      options.is_temp = without_hidden_names(std::move(options.is_temp));
+    if (target.is_checkpoint && plan.options.hold)
+      throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
   }
-  if (plan.capture == CaptureMode::shared) plan.transaction.is_temp = nullptr;
-  if (plan.capture == CaptureMode::local) {
-    plan.transaction.is_temp = without_hidden_names(std::move(plan.transaction.is_temp));
-    plan.transaction.is_direct = plan.is_checkpoint = nullptr;
+  if (spans_nodes(plan.capture)) plan.globs.clear();
+  if (plan.capture == CaptureMode::local)
     std::erase_if(plan.globs, [](const auto& option) { return option.first != "temp"; });
-  }
-  if (plan.is_checkpoint && plan.options.hold) {
-    throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --checkpoint-on");
-  }
 }
 
 std::vector<Input> checked_inputs(const JobPlan& plan) {
-  std::vector<Input> inputs = plan_inputs(plan.options, {plan.target()}, plan.task ? "--canny-" : "--");
-  require_uncovered(inputs, plan.transaction.scratch, "scratch");
-  require_uncovered(inputs, plan.transaction.rescue.value_or(""), "rescue");
-  if (plan.task) check_inputs_for_plugin(inputs, {plan.target()}, plan.capture);
+  std::vector<Input> inputs = plan_inputs(plan.options, plan.target_paths(), plan.task ? "--canny-" : "--");
+  require_uncovered(inputs, plan.common().scratch, "scratch");
+  require_uncovered(inputs, plan.common().rescue.value_or(""), "rescue");
+  if (plan.task) check_inputs_for_plugin(inputs, plan.target_paths(), plan.capture);
   return inputs;
 }
 
-void add_inputs(JobPlan& plan) {
+void add_targets_and_inputs(JobPlan& plan) {
+  for (TransactionOptions& options : plan.front_end.transaction_options(merge_targets(plan.named_targets)))
+    plan.targets.push_back({std::move(options)});
   plan.inputs = checked_inputs(plan);
-  plan.transaction.inputs = places_in(plan.inputs, plan.target());
+  for (TargetPlan& target : plan.targets) target.transaction.inputs = places_in(plan.inputs, target.path());
 }
 
 // The kernel looks a direct file up again at each use, and drops a bind there if the file has changed.
@@ -120,8 +123,8 @@ void check_slurm(const JobPlan& plan) {
   }
 }
 
-void require_no_view_below(const JobPlan& plan) {
-  if (const std::optional<Path> view = view_below(plan.target())) {
+void require_no_view_below(const Path& target) {
+  if (const std::optional<Path> view = view_below(target)) {
     throw Error(ErrorKind::usage,
                 fmt::format("the target contains {}, the view of a running job", escape(view->native())),
                 "choose a target inside that directory or apart from it");
@@ -150,43 +153,55 @@ PathSet stream_files(const JobPlan& plan, const Path& target) {
   return paths;
 }
 
-Path target_of(const RunOptions& options) {
-  Path target = resolve(options.target.value_or("."));
-  if (!options.target && (target == "/" || is_home(target))) {
-    throw Error(ErrorKind::usage,
-                fmt::format("the working directory {} is too broad to be the target unasked",
-                            escape(target.native())),
-                "name the job's output directory with -t DIR, or --canny-txn=DIR under Slurm");
+std::vector<Path> JobPlan::target_paths() const {
+  std::vector<Path> paths;
+  paths.reserve(targets.size());
+  for (const TargetPlan& target : targets) paths.push_back(target.path());
+  return paths;
+}
+
+std::vector<Path> targets_of(const RunOptions& options) {
+  std::vector<Path> targets;
+  targets.reserve(options.targets.size());
+  for (const std::string& target : options.targets) targets.push_back(resolve(target));
+  if (!targets.empty()) return targets;
+  const Path here = resolve(".");
+  if (here == "/" || is_home(here)) {
+    throw Error(
+        ErrorKind::usage,
+        fmt::format("the working directory {} is too broad to be the target unasked", escape(here.native())),
+        "name the job's output directory with -t DIR, or --canny-txn=DIR under Slurm");
   }
-  return target;
+  return {here};
 }
 
 void complete_plan(JobPlan& plan) {
   check_slurm(plan);
   plan.capture = choose_capture(plan);
-  const Path target = target_of(plan.options);
+  plan.named_targets = targets_of(plan.options);
   check_multi_node_options(plan, plan.capture);
   check_local_options(plan, plan.capture);
-  plan.transaction = plan.front_end.transaction_options(target);
-  plan.transaction.has_local_directory = plan.capture == CaptureMode::local;
-  plan.transaction.job.command = plan.options.command;
-  plan.transaction.target.cancel = &SignalCatcher::cancel_flag();
-  add_inputs(plan);
+  add_targets_and_inputs(plan);
   compile_globs(plan);
-  plan.transaction.is_direct = without_inputs(std::move(plan.transaction.is_direct), plan.transaction.inputs);
-  plan.transaction.is_direct = with_log_files(std::move(plan.transaction.is_direct), plan.target());
   plan.control_name = plan.task ? plan.task->control_name : new_transaction_id();
-  if (spans_nodes(plan.capture)) {
-    plan.transaction.id = plan.task->transaction_id;
-    plan.transaction.has_shared_directory = plan.capture == CaptureMode::shared;
+  for (TargetPlan& target : plan.targets) {
+    TransactionOptions& options = target.transaction;
+    options.has_local_directory = plan.capture == CaptureMode::local;
+    options.has_shared_directory = plan.capture == CaptureMode::shared;
+    options.job.command = plan.options.command;
+    options.target.cancel = &SignalCatcher::cancel_flag();
+    options.is_direct =
+        with_log_files(without_inputs(std::move(options.is_direct), options.inputs), target.path());
+    if (spans_nodes(plan.capture)) options.id = plan.task->transaction_id;
+    require_no_view_below(target.path());
   }
-  require_no_view_below(plan);
 }
 
-void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
-                         unsigned nodes) {
+void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end,
+                         const std::vector<Path>& targets, unsigned nodes) {
   JobPlan plan{options, front_end, PluginTask{.node_count = nodes}};
-  plan.transaction.target.path = target;
+  plan.named_targets = targets;
+  for (const Path& target : merge_targets(targets)) plan.targets.push_back({{.target = {.path = target}}});
   plan.capture = choose_capture(plan);
   check_multi_node_options(plan, plan.capture);
   check_local_options(plan, plan.capture);
@@ -202,21 +217,29 @@ Error heterogeneous_job_error() {
 std::vector<GlobOption> unmatched_globs(const JobPlan& plan) {
   std::vector<GlobOption> unmatched;
   for (const auto& [option, patterns] : plan.globs) {
-    for (const std::string& glob : patterns->unmatched()) unmatched.push_back({option, glob});
+    const auto [first, last] = plan.globs.equal_range(option);
+    for (const std::string& glob : patterns->unmatched()) {
+      const bool has_matched =
+          std::any_of(first, last, [&](const auto& each) { return each.second->has_matched(glob); });
+      const auto is_same = [&, &name = option](const GlobOption& listed) {
+        return listed.option == name && listed.glob == glob;
+      };
+      if (!has_matched && std::ranges::none_of(unmatched, is_same)) unmatched.push_back({option, glob});
+    }
   }
   return unmatched;
 }
 
 void complete_participant_plan(JobPlan& plan) {
-  plan.transaction = plan.front_end.transaction_options(target_of(plan.options));
   plan.capture = choose_capture(plan);
-  add_inputs(plan);
-  plan.transaction.is_temp = filter_of(plan, "temp", plan.options.policy.temp);
+  add_targets_and_inputs(plan);
+  for (TargetPlan& target : plan.targets)
+    target.transaction.is_temp = filter_of(plan, "temp", plan.options.policy.temp, target.path());
 }
 
 std::unique_ptr<InputSources> prepare_input_sources(const JobPlan& plan) {
   using Binder = InputSources::Binder;
-  TransactionOptions job = plan.transaction;
+  TransactionOptions job = plan.common();
   job.target.cancel = &SignalCatcher::cancel_flag();
   return std::make_unique<InputSources>(plan.inputs, job, plan.front_end,
                                         plan.task ? Binder::mounter : Binder::own_namespace);

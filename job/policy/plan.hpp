@@ -21,6 +21,13 @@ namespace canny {
 
 using PathSet = std::set<std::string, std::less<>>;
 
+struct TargetPlan {
+  TransactionOptions transaction;
+  PathFilter is_checkpoint;  // This is empty without --checkpoint-on.
+
+  [[nodiscard]] const Path& path() const { return transaction.target.path; }
+};
+
 struct JobPlan {
   // The caller sets these fields.
   const RunOptions& options;
@@ -29,38 +36,42 @@ struct JobPlan {
   std::optional<SlurmJob> slurm;
 
   // complete_plan() sets these fields.
-  TransactionOptions transaction;
+  std::vector<Path> named_targets;  // These are resolved, and in the user's order.
+  std::vector<TargetPlan> targets;  // Here a target that lies inside another is merged into that one.
   CaptureMode capture = CaptureMode::view;
   std::vector<Input> inputs;
-  PathFilter is_checkpoint;  // This is empty without --checkpoint-on.
-  // These are the globs that this process sees every match of. The key is the option's name.
-  std::map<std::string, std::shared_ptr<const PathPatterns>> globs;
+  // These are the globs that this process sees every match of, once for each target. The key is the option's
+  // name.
+  std::multimap<std::string, std::shared_ptr<const PathPatterns>> globs;
   std::string control_name;  // This names the supervisor's socket.
   bool has_begun = false;    // The supervisor sets this once other nodes can join the transaction.
 
-  [[nodiscard]] const Path& target() const { return transaction.target.path; }
+  // All targets have the same scratch, rescue directory, limits and umask, so the first one's options give
+  // those.
+  [[nodiscard]] const TransactionOptions& common() const { return targets.front().transaction; }
+  [[nodiscard]] std::vector<Path> target_paths() const;
   [[nodiscard]] unsigned tasks() const { return task ? task->local_task_count : 1; }
 };
 
-// Returns the resolved target. Throws a usage Error if no target was named and the working directory is / or
-// the home directory, which the user is unlikely to mean.
-Path target_of(const RunOptions& options);
+// Returns the resolved targets, in the order in which they were named. Throws a usage Error if no target was
+// named and the working directory is / or the home directory, which the user is unlikely to mean.
+std::vector<Path> targets_of(const RunOptions& options);
 
 // Fills in the second group of fields. Throws a usage Error if the job cannot run as requested.
 void complete_plan(JobPlan& plan);
 
 // Makes those checks of complete_plan() that depend only on the options and the number of nodes, for a batch
 // job that is being submitted.
-void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end, const Path& target,
-                         unsigned nodes);
+void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end,
+                         const std::vector<Path>& targets, unsigned nodes);
 
 Error heterogeneous_job_error();
 
 // Returns the globs that have matched nothing so far.
 std::vector<GlobOption> unmatched_globs(const JobPlan& plan);
 
-// Fills in `transaction` and `inputs` for a participant node. The owner of the transaction has already made
-// the checks.
+// Fills in `targets` and `inputs` for a participant node, from `named_targets`. The owner of the transaction
+// has already made the checks.
 void complete_participant_plan(JobPlan& plan);
 
 // Stages in the inputs of a complete plan, on this node.

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 
 namespace canny::protocol {
 
@@ -72,6 +73,10 @@ constexpr const char* step_variable = "SLURM_CANNY_STEP";  // This step owns the
 constexpr const char* control_variable = "CANNY_CONTROL";  // This names the supervisor's sockets.
 constexpr const char* id_variable = "CANNY_TXN";
 constexpr const char* out_variable = "CANNY_OUT";
+// Returns that name for the first target, which has the index 0, and CANNY_OUT_2 and so on for the others.
+inline std::string out_variable_of(size_t index) {
+  return index == 0 ? out_variable : std::string(out_variable) + '_' + std::to_string(index + 1);
+}
 // This holds the Slurm job id inside a step of a multi-node transaction, where no further step may start.
 constexpr const char* multi_node_variable = "SLURM_CANNY_SPREAD";
 

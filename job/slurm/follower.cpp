@@ -10,6 +10,7 @@
 #include "job/process/signals.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/protocol/message_socket.hpp"
+#include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/slurm/task_messages.hpp"
 #include "job/text/parse.hpp"
@@ -57,8 +58,11 @@ std::optional<int> run_as_follower(const PluginTask& task, const std::vector<std
   if (start.empty()) return static_cast<int>(ErrorKind::io);  // The leader has printed the reason.
   if (start[0] == task_messages::release) return std::nullopt;
 
-  const LaunchSpec launch =
-      launch_of_task(task, command, start.at(1), start.at(2), start.at(3), {start.begin() + 4, start.end()});
+  const auto list = [&](size_t index) {
+    const std::vector<std::string> texts = protocol::decode_list(start.at(index));
+    return std::vector<Path>(texts.begin(), texts.end());
+  };
+  const LaunchSpec launch = launch_of_task(task, command, start.at(1), {list(2), list(3), list(4), list(5)});
   int status = 0;
   try {
     status = run_for_leader(*leader, launch);
@@ -74,9 +78,8 @@ std::optional<int> run_as_follower(const PluginTask& task, const std::vector<std
 }
 
 LaunchSpec launch_of_task(const PluginTask& task, const std::vector<std::string>& command,
-                          const std::string& id, const Path& target, const Path& out,
-                          const std::vector<Path>& inputs) {
-  LaunchSpec launch = launch_in_view(command, target, out, inputs, task.directory);
+                          const std::string& id, const JobPaths& paths) {
+  LaunchSpec launch = launch_in_view(command, paths, task.directory);
   launch.variables[protocol::id_variable] = id;
   launch.variables.merge(task.job_variables());
   return launch;

@@ -18,8 +18,7 @@ std::optional<int> run_as_follower(const PluginTask& task, const std::vector<std
 // Returns how to start the command of a task that does not own the transaction `id`. Participant nodes use
 // this function and the next one too.
 LaunchSpec launch_of_task(const PluginTask& task, const std::vector<std::string>& command,
-                          const std::string& id, const Path& target, const Path& out,
-                          const std::vector<Path>& inputs);
+                          const std::string& id, const JobPaths& paths);
 
 // Returns the command's exit status. If a signal killed the command, this process dies from the same signal,
 // because Slurm reports signals separately from exit statuses.

@@ -6,6 +6,7 @@
 #include "job/launch/processors.hpp"
 #include "job/process/signals.hpp"
 #include "job/protocol/message_socket.hpp"
+#include "job/protocol/string_list.hpp"
 #include "job/slurm/task_messages.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/log.hpp"
@@ -45,10 +46,13 @@ void FollowerTasks::await_connections() {
   }
 }
 
-void FollowerTasks::start(const std::string& id, const Path& target, const Path& out,
-                          const std::vector<Path>& inputs) const {
-  protocol::Message message{task_messages::start, id, target.native(), out.native()};
-  for (const Path& input : inputs) message.push_back(input.native());
+void FollowerTasks::start(const std::string& id, const JobPaths& paths) const {
+  protocol::Message message{task_messages::start, id};
+  for (const std::vector<Path>* list : {&paths.named_targets, &paths.targets, &paths.outs, &paths.inputs}) {
+    std::vector<std::string> texts;
+    for (const Path& path : *list) texts.push_back(path.native());
+    message.push_back(protocol::encode_list(texts));
+  }
   for (const LocalConnection& task : running_) task.send(message);
 }
 

@@ -30,9 +30,8 @@ class FollowerTasks {
 
   // Waits until all followers have connected, or a signal cancels the wait. Throws after five minutes.
   void await_connections();
-  // Tells the followers to run their commands in the transaction `id`, whose view is at `out`.
-  void start(const std::string& id, const Path& target, const Path& out,
-             const std::vector<Path>& inputs) const;
+  // Tells the followers to run their commands in the transaction `id`.
+  void start(const std::string& id, const JobPaths& paths) const;
   // Tells the followers that the step gets no transaction of its own. Call this instead of start().
   void release() const;
 

@@ -8,7 +8,6 @@
 #include <cstdlib>
 
 #include "job/process/subprocess.hpp"
-#include "job/protocol/message_socket.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/slurm/job_identity.hpp"
@@ -103,8 +102,10 @@ void PluginTask::stop_mounter() {
   mounter.reset();
 }
 
-void PluginTask::hold_mount_of(const Path& target) const {
-  if (holder) protocol::send_message(holder.get(), {target.native()});
+void PluginTask::hold_mounts_of(const std::vector<Path>& targets) const {
+  std::string paths;
+  for (const Path& target : targets) paths += target.native() + '\0';
+  if (holder) ::send(holder.get(), paths.data(), paths.size(), MSG_NOSIGNAL);
 }
 
 void PluginTask::stop_helpers() {

@@ -59,8 +59,8 @@ struct PluginTask {
   // socket.
   void stop_mounter();
 
-  // Keeps the target's file system from being unmounted by an automounter, until this task ends.
-  void hold_mount_of(const Path& target) const;
+  // Keeps the targets' file systems from being unmounted by an automounter, until this task ends.
+  void hold_mounts_of(const std::vector<Path>& targets) const;
   // Ends the mounter and the mount holder. Call this in the task's own process, before it becomes the
   // command.
   void stop_helpers();

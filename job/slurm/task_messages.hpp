@@ -11,7 +11,7 @@
 namespace canny::task_messages {
 
 // The leader sends these messages.
-constexpr const char* start = "start";  // The id, the target, $CANNY_OUT and the inputs follow.
+constexpr const char* start = "start";  // The id follows, and then the four lists of a JobPaths.
 constexpr const char* release = "release";
 constexpr const char* stop = "stop";
 constexpr const char* kill = "kill";  // The grace period follows, in microseconds.

@@ -5,13 +5,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <boost/filesystem/operations.hpp>
+#include <mutex>
 
 #include "job/api/error_report.hpp"
 #include "job/api/options.hpp"
-#include "job/capture/capture.hpp"
-#include "job/capture/local_capture.hpp"
-#include "job/capture/mount_table.hpp"
 #include "job/capture/open_writers.hpp"
 #include "job/control/checkpoint_socket.hpp"
 #include "job/control/watchdog.hpp"
@@ -21,14 +20,11 @@
 #include "job/process/subprocess.hpp"
 #include "job/process/terminal.hpp"
 #include "job/protocol/variables.hpp"
-#include "job/supervisor/seeding.hpp"
 #include "job/text/format.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
-#include "txn/scratch/local_directory.hpp"
-#include "txn/shared/shared_directory.hpp"
 
 namespace canny {
 namespace {
@@ -39,42 +35,6 @@ constexpr Duration grace_at_scratch_limit = std::chrono::seconds(2);
 // Output can be saved for `canny commit` only after the last survey, so a signal does not end that at once.
 constexpr Duration grace_for_last_survey = std::chrono::seconds(3);
 
-std::unique_ptr<Capture> capture_for(const JobPlan& plan, Transaction& transaction) {
-  const LocalDirectory* local = transaction.local_directory();
-  if (local != nullptr && plan.task)
-    return capture_by_binding_local(plan.target(), local->fd(), plan.task->mounter.get());
-  if (local != nullptr) return capture_locally(plan.target(), local->path());
-  if (const SharedDirectory* shared_directory = transaction.shared_directory())
-    return capture_by_binding(plan.target(), shared_directory->directory().fd(), plan.task->mounter.get());
-  if (plan.capture == CaptureMode::side) return capture_at_side(plan.transaction.scratch);
-  if (plan.task) return capture_by_mounter(plan.target(), plan.task->mounter.get());
-  return capture_in_namespace(plan.target(), plan.transaction.scratch);
-}
-
-// A view's mount points are part of the workspace, so the result is null for them.
-std::unique_ptr<DirectoryMountPoints> make_mount_points(const JobPlan& plan, Transaction& transaction) {
-  const uint32_t umask = plan.transaction.umask;
-  if (!binds_directory(plan.capture)) {
-    add_mount_points(transaction.workspace(), plan.inputs, plan.target(), umask);
-    return nullptr;
-  }
-  const LocalDirectory* local = transaction.local_directory();
-  const int directory = local != nullptr ? local->fd() : transaction.shared_directory()->directory().fd();
-  return std::make_unique<DirectoryMountPoints>(directory, plan.inputs, plan.target(), umask);
-}
-
-std::unique_ptr<InputBinds> binds_for(const JobPlan& plan, const InputSources& sources,
-                                      const Capture& capture) {
-  if (plan.task) return bind_inputs_by_mounter(sources, plan.task->mounter.get());
-  std::vector<Path> places;
-  for (const Input& input : plan.inputs) {
-    places.push_back(is_within(input.place, plan.target())
-                         ? capture.out() / input.place.lexically_relative(plan.target())
-                         : input.place);
-  }
-  return bind_inputs_in_namespace(sources, std::move(places));
-}
-
 // The transaction may have only some of the output, so it is never published before the user has looked at
 // it.
 void note_incomplete(JobResult& result, const std::string& reason) {
@@ -83,25 +43,19 @@ void note_incomplete(JobResult& result, const std::string& reason) {
   if (result.exit_status == 0) result.exit_status = static_cast<int>(ErrorKind::io);
 }
 
-LaunchSpec launch_for(const JobPlan& plan, const Capture& capture, const InputBinds& inputs,
-                      TransactionDriver& driver) {
-  LaunchSpec launch = launch_in_view(plan.options.command, plan.target(), capture.out(), inputs.places());
+std::string share_of_limit(const JobPlan& plan) {
+  return plan.targets.size() == 1
+             ? ""
+             : fmt::format(", of which each of the {} targets gets an equal share", plan.targets.size());
+}
+
+LaunchSpec launch_for(const JobPlan& plan, const JobPaths& paths, TransactionDriver& driver) {
+  LaunchSpec launch = launch_in_view(plan.options.command, paths);
   launch.stdout_replacement = driver.job_stdout();
   launch.variables[protocol::id_variable] = driver.transaction().id();
   launch.variables[protocol::control_variable] = plan.control_name;
   if (plan.task) launch.variables.merge(plan.task->job_variables());
   return launch;
-}
-
-// The job may have appended to its log by name. A write at the descriptor's old offset would overwrite that.
-void seek_to_end_of_logs(const Path& target) {
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-    boost::system::error_code error;
-    const Path file = boost::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", stream), error);
-    if (error || !is_within(file, target) || (::fcntl(stream, F_GETFL) & O_APPEND) != 0) continue;
-    const activity::WatchedCall call;
-    ::lseek(stream, 0, SEEK_END);
-  }
 }
 
 }  // namespace
@@ -121,42 +75,49 @@ JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const Inp
     : plan_(plan),
       driver_(driver),
       signals_(signals),
-      capture_(capture_for(plan, driver.transaction())),
-      directory_stager_(make_directory_stager()),
-      mount_points_(make_mount_points(plan, driver.transaction())),
-      inputs_(binds_for(plan, sources, *capture_)),
-      job_(launch_for(plan, *capture_, *inputs_, driver), capture_.get(), inputs_.get(), signals),
-      view_(binds_directory(plan.capture)
-                ? nullptr
-                : std::make_unique<View>(driver.transaction().workspace(), capture_->take_device(),
-                                         job_.path_from_outside(capture_->out()), view_events(),
-                                         capture_->ids())),
-      nodes_(plan, driver.transaction(), view_.get()) {
+      targets_(plan, driver.transaction(), sources,
+               [this] {
+                 is_over_scratch_limit_ = true;
+                 wakeup_.notify();
+               }),
+      job_(launch_for(plan, targets_.paths(), driver), &targets_.captures(), &targets_.inputs(), signals),
+      views_(serve_views()),
+      nodes_(plan, driver.transaction().branch(0), views_.empty() ? nullptr : views_.front().get()) {
   job_.bind_inputs();
 }
 
-std::unique_ptr<DirectoryStager> JobAttempt::make_directory_stager() {
-  const auto on_limit = [this] {
-    is_over_scratch_limit_ = true;
-    wakeup_.notify();
-  };
-  return seed_job_directory(plan_, plan_.transaction, driver_.transaction(), on_limit);
+// A checkpoint on one view's thread uses all views, so none may go while one is in progress.
+JobAttempt::~JobAttempt() {
+  is_command_running_ = false;
+  const std::unique_lock no_checkpoint(checkpoint_mutex_);
 }
 
-ViewEvents JobAttempt::view_events() {
-  ViewEvents events;
-  events.lost = [this](const std::string& reason) { abort_attempt("the job's view was lost: " + reason); };
-  if (plan_.is_checkpoint) {
-    events.file_finished = [this](const std::string& path, pid_t closer) { checkpoint_for(path, closer); };
+std::vector<std::unique_ptr<View>> JobAttempt::serve_views() {
+  std::vector<std::unique_ptr<View>> views;
+  for (size_t i = 0; i < plan_.targets.size() && !binds_directory(plan_.capture); ++i) {
+    ViewEvents events;
+    events.lost = [this](const std::string& reason) { abort_attempt("the job's view was lost: " + reason); };
+    if (plan_.targets[i].is_checkpoint)
+      events.file_finished = [this, i](const std::string& path, pid_t closer) {
+        checkpoint_for(i, path, closer);
+      };
+    Capture& capture = targets_.captures().at(i);
+    views.push_back(std::make_unique<View>(driver_.transaction().branch(i).workspace(), capture.take_device(),
+                                           job_.path_from_outside(capture.out()), std::move(events),
+                                           capture.ids()));
   }
-  return events;
+  return views;
+}
+
+void JobAttempt::flush_views() {
+  for (const auto& view : views_) view->flush();
 }
 
 JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
   const bool is_in_script = plan_.slurm && plan_.slurm->is_batch_step;
   const OomKills oom_kills(is_in_script ? OomKills::Scope::slurm_job : OomKills::Scope::own_group);
   supervise(followers, time_limit_guard);
-  if (view_) view_->flush();
+  flush_views();
   if (plan_.capture == CaptureMode::local) driver_.note_job_end();
   throw_if_aborted();
   await_hang_up_signal();
@@ -170,9 +131,9 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
                         .was_sent_sighup = SignalCatcher::has_seen(SIGHUP),
                         .was_ended_by_hang_up = was_ended_by_hang_up(),
                         .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
-  const bool has_lost_mount = was_bypassed();
-  const std::vector<const Input*> displaced = inputs_->displaced(job_.namespace_holder());
-  if (view_) view_->stop();
+  const bool has_lost_mount = targets_.has_lost_a_mount(job_.namespace_holder());
+  const std::vector<const Input*> displaced = targets_.inputs().displaced(job_.namespace_holder());
+  for (const auto& view : views_) view->stop();
   if (const std::optional<TaskFailure>& failure = followers.first_failure()) {
     exit_info.subject = name_of_task(failure->rank);
     exit_info.wait_status = failure->wait_status;
@@ -190,46 +151,33 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   if (was_stopped_at_limit_) {
     result = {JobOutcome::broken,
               "the job was ended because its files had outgrown the scratch limit of " +
-                  format_size(plan_.transaction.scratch_limit.value_or(0)),
+                  format_size(plan_.common().scratch_limit.value_or(0)) + share_of_limit(plan_),
               static_cast<int>(ErrorKind::io), 0, result.min_disposition};
   }
   // The remaining calls go to the target, which may hang.
   driver_.expect_ending(ending_for(result, plan_.options.policy));
-  seek_to_end_of_logs(plan_.target());
-  remove_inputs(has_lost_mount ? std::vector<const Input*>() : displaced, result);
+  seek_to_end_of_logs();
+  for (const std::string& problem :
+       targets_.remove_inputs(has_lost_mount ? std::vector<const Input*>() : displaced))
+    note_incomplete(result, problem);
   if (hides_oom_kill)
     log::warning("the job ran out of memory, and the kernel killed at least one of its processes");
-  if (directory_stager_) {
+  if (binds_directory(plan_.capture)) {
     take_in_directory(result);
-    seek_to_end_of_logs(plan_.target());
+    seek_to_end_of_logs();
   }
   return result;
 }
 
-bool JobAttempt::was_bypassed() const {
-  if (view_) return !has_view_at(job_.namespace_holder(), capture_->out());
-  return directory_stager_ && capture_->out() == plan_.target() &&
-         !has_mount_at(job_.namespace_holder(), capture_->out());
-}
-
-// A view passes a renamed directory on with all that is in it. A real directory holds only the mount point of
-// an input, so the user must look at the result.
-void JobAttempt::remove_inputs(const std::vector<const Input*>& displaced, JobResult& result) {
-  for (const Input* input : displaced) {
-    const std::string problem = fmt::format(
-        "the input {} did not stay in its place, because it or a directory above it was renamed or replaced",
-        escape(input->place.native()));
-    if (mount_points_ && is_within(input->place, plan_.target())) {
-      note_incomplete(result, problem);
-    } else {
-      log::warning("{}", problem);
-    }
-  }
-  inputs_->unbind();
-  try {
-    if (mount_points_) mount_points_->remove();
-  } catch (const IoError& error) {
-    note_incomplete(result, error.what());
+// The job may have appended to its log by name. A write at the descriptor's old offset would overwrite that.
+void JobAttempt::seek_to_end_of_logs() const {
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    boost::system::error_code error;
+    const Path file = boost::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", stream), error);
+    if (error || !is_within_any(file, targets_.paths().targets) || (::fcntl(stream, F_GETFL) & O_APPEND) != 0)
+      continue;
+    const activity::WatchedCall call;
+    ::lseek(stream, 0, SEEK_END);
   }
 }
 
@@ -238,23 +186,21 @@ void JobAttempt::take_in_directory(JobResult& result) {
   let_signals_cancel_wait(plan_);
   const Disposition disposition = ending_for(result, plan_.options.policy).disposition;
   if (disposition == Disposition::rollback) {
-    directory_stager_->finish_logs();
+    targets_.finish_logs();
     return;
   }
   // Slurm may kill a job that is past its time limit during the survey. The shared directory outlives that.
-  if (plan_.capture == CaptureMode::shared && (disposition == Disposition::hold || plan_.options.hold))
-    driver_.transaction().keep_if_killed();
-  const auto give_up_at = std::make_shared<std::atomic<Clock::time_point>>(Clock::time_point::max());
-  try {
-    directory_stager_->finish([give_up_at] {
-      if (!SignalCatcher::cancel_flag()) return false;
-      Clock::time_point unset = Clock::time_point::max();
-      give_up_at->compare_exchange_strong(unset, Clock::now() + grace_for_last_survey);
-      return Clock::now() > give_up_at->load();
-    });
-  } catch (const std::exception& error) {
-    note_incomplete(result, error.what());
+  if (plan_.capture == CaptureMode::shared && (disposition == Disposition::hold || plan_.options.hold)) {
+    for (Transaction* branch : driver_.transaction().branches()) branch->keep_if_killed();
   }
+  const auto give_up_at = std::make_shared<std::atomic<Clock::time_point>>(Clock::time_point::max());
+  const auto must_give_up = [give_up_at] {
+    if (!SignalCatcher::cancel_flag()) return false;
+    Clock::time_point unset = Clock::time_point::max();
+    give_up_at->compare_exchange_strong(unset, Clock::now() + grace_for_last_survey);
+    return Clock::now() > give_up_at->load();
+  };
+  for (const std::string& problem : targets_.finish(must_give_up)) note_incomplete(result, problem);
 }
 
 void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
@@ -264,14 +210,11 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
   followers.await_connections();
   if (SignalCatcher::cancel_flag()) throw Cancelled();
   SignalCatcher::cancel_on({});
-  followers.start(driver_.transaction().id(), plan_.target(), capture_->out(), inputs_->places());
+  followers.start(driver_.transaction().id(), targets_.paths());
   driver_.note_job_start();
   Watchdog::instance().note_job_start(
-      {.is_blocked = [this] { return view_ && view_->has_requests_in_progress(); },
-       .flush =
-           [this] {
-             if (view_) view_->flush();
-           }});
+      {.is_blocked = [this] { return std::ranges::any_of(views_, &View::has_requests_in_progress); },
+       .flush = [this] { flush_views(); }});
   const ScopeExit on_job_end([] { Watchdog::instance().note_job_end(); });
   job_.start();
 
@@ -334,12 +277,13 @@ void JobAttempt::checkpoint() {
                 "no checkpoint: local capture commits only at the end, because it cannot make "
                 "the job's writes wait");
   }
+  const std::shared_lock using_views(checkpoint_mutex_);
   // After the command has ended, its result decides about the output. A stray process must not be able to
   // publish what a failed job wrote.
   if (!is_command_running_) throw Error(ErrorKind::usage, "no checkpoint: the job has ended");
   try {
     nodes_.between_steps([&] {
-      view_->flush();
+      flush_views();
       driver_.checkpoint();
     });
   } catch (const std::exception& error) {
@@ -350,10 +294,11 @@ void JobAttempt::checkpoint() {
   }
 }
 
-void JobAttempt::checkpoint_for(const std::string& path, pid_t closer) {
-  if (!is_command_running_ || !plan_.is_checkpoint(path, false)) return;
+void JobAttempt::checkpoint_for(size_t target, const std::string& path, pid_t closer) {
+  if (!is_command_running_ || !plan_.targets[target].is_checkpoint(path, false)) return;
   try {
-    if (closer != 0 && (is_exiting_with_failure(closer) || has_writer(capture_->out() / path))) return;
+    if (closer != 0 && (is_exiting_with_failure(closer) || has_writer(targets_.paths().outs[target] / path)))
+      return;
     checkpoint();
   } catch (const std::exception& error) {
     log::warning("no checkpoint for {}: {}", escape(path), describe(ErrorReport::from(error)));

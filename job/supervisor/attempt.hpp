@@ -4,12 +4,11 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
 #include <string>
+#include <vector>
 
 #include "job/api/front_end.hpp"
-#include "job/capture/capture.hpp"
-#include "job/inputs/input_binds.hpp"
-#include "job/inputs/mount_points.hpp"
 #include "job/launch/job_process.hpp"
 #include "job/nodes/coordinator_node.hpp"
 #include "job/policy/plan.hpp"
@@ -19,7 +18,7 @@
 #include "job/process/wakeup_fd.hpp"
 #include "job/slurm/follower_tasks.hpp"
 #include "job/slurm/time_limit_guard.hpp"
-#include "stagers/directory/directory_stager.hpp"
+#include "job/supervisor/captured_targets.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/base/mutex.hpp"
 
@@ -35,26 +34,26 @@ void let_signals_cancel_wait(const JobPlan& plan);
 // while one thread waits for another to answer, the waiting thread would hang for ever.
 class JobAttempt : Immovable {
  public:
-  // Mounts the view and starts to serve it, or binds a directory, and binds the inputs. The command does not
-  // start yet.
+  // Mounts the views and starts to serve them, or binds directories, and binds the inputs. The command does
+  // not start yet.
   JobAttempt(const JobPlan& plan, TransactionDriver& driver, const InputSources& sources,
              const SignalCatcher& signals);
+  ~JobAttempt();
 
   // Runs the command. Returns when all of the job's processes have ended and all that they wrote is in the
   // transaction.
   JobResult run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
 
  private:
-  std::unique_ptr<DirectoryStager> make_directory_stager();
-  ViewEvents view_events();
-  [[nodiscard]] bool was_bypassed() const;
-  void remove_inputs(const std::vector<const Input*>& displaced, JobResult& result);
+  std::vector<std::unique_ptr<View>> serve_views();
+  void flush_views();
+  void seek_to_end_of_logs() const;
   void take_in_directory(JobResult& result);
   void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
   void await_hang_up_signal() const;
   [[nodiscard]] bool was_ended_by_hang_up() const;
   void checkpoint();
-  void checkpoint_for(const std::string& path, pid_t closer);
+  void checkpoint_for(size_t target, const std::string& path, pid_t closer);
   // Makes run() end the job and throw an error with this reason. Any thread may call it.
   void abort_attempt(const std::string& reason);
   void throw_if_aborted();
@@ -67,21 +66,19 @@ class JobAttempt : Immovable {
   bool was_stopped_at_limit_ = false;
 
   std::atomic<bool> is_command_running_ = true;
+  std::shared_mutex checkpoint_mutex_;  // Each checkpoint shares this while it uses the views.
   Mutex mutex_;
   std::optional<std::string> abort_reason_ GUARDED_BY(mutex_);
   SocketPair abort_socket_;
   std::atomic<bool> is_over_scratch_limit_ = false;
   WakeupFd wakeup_;
 
-  // The order of these members matters. The view is destroyed before the job. That releases any process that
-  // is blocked on the view, so that it can be killed.
-  std::unique_ptr<Capture> capture_;
-  std::unique_ptr<DirectoryStager> directory_stager_;  // This is null if the job has a view.
-  // These are made after the directory is seeded. This is null if the job has a view.
-  std::unique_ptr<DirectoryMountPoints> mount_points_;
-  std::unique_ptr<InputBinds> inputs_;
+  // The order of these members matters. The views are destroyed before the job. That releases any process
+  // that is blocked on one, so that it can be killed.
+  CapturedTargets targets_;
   JobProcess job_;
-  std::unique_ptr<View> view_;  // This is null if the job writes to the shared or the local directory.
+  // There is one view for each target, or none if the job writes to the shared or the local directory.
+  std::vector<std::unique_ptr<View>> views_;
   CoordinatorNode nodes_;
 };
 

@@ -63,7 +63,8 @@ std::map<std::string, std::string> job_labels(const JobPlan& plan, const SlurmJo
 
   std::map<std::string, std::string> labels;
   for (const auto& [fd, path] : files) {
-    if (is_within(path, plan.target())) labels[fmt::format("{}{}", label::descriptor_prefix, fd)] = path;
+    if (is_within_any(path, plan.target_paths()))
+      labels[fmt::format("{}{}", label::descriptor_prefix, fd)] = path;
   }
   // A `canny run` inside a script may have a redirection of its own, but the user looks for Slurm's log.
   const bool is_in_script = plan.slurm && plan.slurm->is_batch_step && !plan.slurm->is_batch_script();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <boost/filesystem/operations.hpp>
 #include <csignal>
@@ -23,7 +24,6 @@
 #include "job/process/poll_set.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/process/terminal.hpp"
-#include "job/protocol/variables.hpp"
 #include "job/slurm/follower.hpp"
 #include "job/slurm/follower_tasks.hpp"
 #include "job/slurm/job_identity.hpp"
@@ -76,10 +76,22 @@ std::optional<Path> running_job_containing(const Path& target) {
   return std::nullopt;
 }
 
+// Throws if only some of the targets lie in a running job.
+bool is_inside_running_job(const std::vector<Path>& targets) {
+  const auto is_inside = [](const Path& target) { return running_job_containing(target).has_value(); };
+  const auto inside = std::ranges::find_if(targets, is_inside);
+  if (inside == targets.end() || std::ranges::all_of(targets, is_inside)) return inside != targets.end();
+  throw Error(
+      ErrorKind::usage,
+      fmt::format("the target {} belongs to a running job, and another does not", escape(inside->native())),
+      "give all of the targets to the outer job");
+}
+
 // A job's output cannot contain a transaction of its own, so the command becomes part of the enclosing job.
 int join_running_job(const RunOptions& options) {
-  const Path target = target_of(options);
-  const std::string outer = escape(running_job_containing(target).value_or(target).native());
+  const std::vector<Path> targets = targets_of(options);
+  const std::string outer =
+      escape(running_job_containing(targets.front()).value_or(targets.front()).native());
   const std::array<std::pair<const char*, bool>, 8> unsupported{{
       {"hold", options.hold},
       {"json", options.requested.json_receipt},
@@ -98,10 +110,12 @@ int join_running_job(const RunOptions& options) {
   }
   log::notice("joining the running job on {}, whose outcome decides for this command's output too", outer);
   restore_process();
-  boost::system::error_code error;
-  boost::filesystem::create_directories(target, error);
-  if (error) throw IoError(error.value(), "make", target.native());
-  return exec_command(options.command, {{protocol::out_variable, target.native()}});
+  for (const Path& target : targets) {
+    boost::system::error_code error;
+    boost::filesystem::create_directories(target, error);
+    if (error) throw IoError(error.value(), "make", target.native());
+  }
+  return exec_command(options.command, out_variables(targets));
 }
 
 void note_plain_run(const std::string& reason) { log::notice("running without a transaction: {}", reason); }
@@ -127,7 +141,7 @@ bool try_complete_plan(JobPlan& plan) {
   try {
     require_one_part(plan);
     complete_plan(plan);
-    check_can_mount_over(plan.target());
+    for (const Path& target : plan.target_paths()) check_can_mount_over(target);
     return true;
   } catch (const std::exception& error) {
     note_plain_run(error.what());
@@ -150,7 +164,7 @@ bool is_automatic(const JobPlan& plan) { return plan.task && plan.task->is_autom
 // If this returns true, it has also completed the plan.
 bool needs_own_transaction(JobPlan& plan) {
   if (is_automatic(plan)) return try_complete_plan(plan);
-  if (running_job_containing(target_of(plan.options))) return false;
+  if (is_inside_running_job(targets_of(plan.options))) return false;
   // The supervisor needs the controller's answer in any case, and the job's identity should come from it.
   if (!plan.task && is_in_slurm_job()) own_job_info();
   complete_plan(plan);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "job/api/error_report.hpp"
 #include "job/api/front_end.hpp"
 #include "job/api/options.hpp"
@@ -39,7 +41,9 @@ class Supervisor : Immovable {
     const std::optional<Submission> submission =
         describe_submission(plan.task, plan.slurm, info, plan.options.command);
     if (submission) notes_ = submission->notes();
-    plan.transaction.job.labels.merge(job_labels(plan, info, submission));
+    const std::map<std::string, std::string> labels = job_labels(plan, info, submission);
+    for (TargetPlan& target : plan.targets)
+      target.transaction.job.labels.insert(labels.begin(), labels.end());
     if (plan.task && plan.slurm && plan.slurm->is_batch_script()) {
       requeuer_.emplace(*plan.slurm);
       attempt_ += plan.slurm->restarts;
@@ -68,12 +72,14 @@ class Supervisor : Immovable {
   }
 
   // A view that could not be unmounted has no server, so every call on the target would fail.
-  [[nodiscard]] bool is_target_uncovered() const {
-    if (view_containing(plan_.target()) != plan_.target()) return true;
-    log::warning(
-        "the job cannot run without a transaction either: fusermount3 could not unmount the view from {}",
-        escape(plan_.target().native()));
-    return false;
+  [[nodiscard]] bool are_targets_uncovered() const {
+    return std::ranges::all_of(plan_.target_paths(), [](const Path& target) {
+      if (view_containing(target) != target) return true;
+      log::warning(
+          "the job cannot run without a transaction either: fusermount3 could not unmount the view from {}",
+          escape(target.native()));
+      return false;
+    });
   }
 
   [[noreturn]] void decline(const std::string& reason) {
@@ -86,7 +92,9 @@ class Supervisor : Immovable {
 
   std::unique_ptr<TransactionDriver> begin_transaction() {
     try {
-      return plan_.front_end.begin_transaction(plan_.transaction, notes_);
+      std::vector<TransactionOptions> options;
+      for (const TargetPlan& target : plan_.targets) options.push_back(target.transaction);
+      return plan_.front_end.begin_transaction(std::move(options), notes_);
     } catch (const std::exception& error) {
       if (can_run_plainly()) decline(error.what());
       throw;
@@ -98,7 +106,7 @@ class Supervisor : Immovable {
     SignalCatcher::cancel_on({SIGINT, SIGTERM, SIGHUP});
     const std::unique_ptr<TransactionDriver> driver = begin_transaction();
     if (std::optional<ErrorReport> error_report = run_attempt(*driver)) {
-      if (can_run_plainly() && is_target_uncovered()) {
+      if (can_run_plainly() && are_targets_uncovered()) {
         driver->end({Disposition::rollback});
         decline(error_report->message);
       }
@@ -177,7 +185,7 @@ class Supervisor : Immovable {
 }  // namespace
 
 int supervise(JobPlan& plan) {
-  if (plan.task) plan.task->hold_mount_of(plan.target());
+  if (plan.task) plan.task->hold_mounts_of(plan.target_paths());
   Supervisor supervisor(plan);
   const int status = supervisor.run();
   // In two cases this process must die from the job's signal. Slurm reports a task's signal separately from

@@ -73,7 +73,7 @@ void AdoptionFeed::note_last_close() {
   for (const auto& [id, entry] : mirror_.entries()) {
     if (entry.seeded && entry.seeded->is_edited) newest = std::max(newest, {entry.seen.changed, id});
   }
-  if (newest.second != no_inode) workspace_.open(newest.second, Access::read).note_close();
+  if (newest.second != no_inode) workspace_.open(newest.second, Access::read).note_close_at(newest.first);
 }
 
 }  // namespace canny::directory

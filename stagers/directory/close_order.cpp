@@ -47,19 +47,19 @@ const MirrorEntry* file_of(const CloseEvent& event, const Mirror& mirror, const 
 
 // More than the very last close is noted, because that file may be a temporary one.
 void feed_close_order(Workspace& workspace, const Mirror& mirror, const Watcher& watcher) {
-  const auto note_close = [&](const MirrorEntry& file) {
-    workspace.open(file.id, Access::read).note_close();
+  const auto note_close = [&](const MirrorEntry& file, Timestamp time) {
+    workspace.open(file.id, Access::read).note_close_at(time);
   };
   const NewestUnseen newest = find_newest_unseen(mirror, watcher);
   Timestamp last_close;
   for (const CloseEvent& event : watcher.closes()) {
     const MirrorEntry* file = file_of(event, mirror, newest);
     if (file == nullptr) continue;
-    note_close(*file);
     last_close = std::max(event.not_before, file->seen.changed);
+    note_close(*file, last_close);
   }
   const MirrorEntry* unseen = newest_below(root_inode, newest);
-  if (unseen != nullptr && unseen->seen.changed > last_close) note_close(*unseen);
+  if (unseen != nullptr && unseen->seen.changed > last_close) note_close(*unseen, unseen->seen.changed);
 }
 
 }  // namespace canny::directory

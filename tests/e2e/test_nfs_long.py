@@ -7,8 +7,8 @@ import pytest
 
 from model.experiment import Experiment
 from rig.trees import differences
+from support.kills import JOB, OLD_TREE
 from support.nfs import ON_NFS, VERSIONS
-from test_kills import JOB, OLD_TREE
 
 pytestmark = [ON_NFS, pytest.mark.long, pytest.mark.parametrize("variant", VERSIONS)]
 

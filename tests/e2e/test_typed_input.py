@@ -31,8 +31,7 @@ def test_a_capital_m_is_neither_months_nor_minutes(alice, target):
 
 def test_a_second_directory_is_refused_unless_it_is_the_same(alice, target, workdir):
     alice.sh("ln -s target link; tar -cf a.tar link")
-    for words in ("run -t target -t other -- touch target/a", "extract a.tar -C target -C other",
-                  "rollback --older-than 0s -t other --target=target"):
+    for words in ("extract a.tar -C target -C other", "rollback --older-than 0s -t other --target=target"):
         assert "two directories" in alice.sh(f"canny {words}", status=64).stderr
     assert names(target) == [] and not (workdir / "other").exists()
     alice.sh("canny run -t target -t link/ -- touch target/a")

@@ -33,4 +33,8 @@ bool is_within(const Path& path, const Path& directory) {
   return std::mismatch(directory.begin(), directory.end(), path.begin(), path.end()).first == directory.end();
 }
 
+bool is_within_any(const Path& path, const std::vector<Path>& directories) {
+  return std::ranges::any_of(directories, [&](const Path& directory) { return is_within(path, directory); });
+}
+
 }  // namespace canny

@@ -1,6 +1,8 @@
 // Resolves and compares the paths that users give. These paths need not exist.
 #pragma once
 
+#include <vector>
+
 #include "txn/base/basics.hpp"
 
 namespace canny {
@@ -11,5 +13,6 @@ Path resolve(const Path& path);
 
 // Returns true if `path` is `directory` or lies below it. Both paths must already be resolved.
 bool is_within(const Path& path, const Path& directory);
+bool is_within_any(const Path& path, const std::vector<Path>& directories);
 
 }  // namespace canny

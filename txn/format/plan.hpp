@@ -146,6 +146,11 @@ struct PlanEntry {
   }
 };
 
+// Returns the value of Plan::last_close_order for a close of which only the time is known.
+constexpr uint64_t close_order_at(Timestamp time) {
+  return static_cast<uint64_t>(time.seconds) * 1'000'000'000 + time.nanoseconds;
+}
+
 struct Plan {
   std::vector<PlanEntry> entries;
   EntryIndex last_closed_file = 0;  // This is the file that the job closed last, or 0. It is published last.

@@ -129,6 +129,7 @@ Plan SharedDirectory::build_plan(Manifest& manifest) {
     const bool is_newer = newest == nullptr || entry.attributes.changed > newest->attributes.changed;
     if (entry.attributes.is_file() && is_newer) newest = &entry;
   }
+  if (newest != nullptr) plan.last_close_order = close_order_at(newest->attributes.changed);
   for (size_t i = 1; i < scan.entries().size() && scan.entries()[i].parent == 0; ++i) {
     const SurveyedEntry& top = scan.entries()[i];
     if (top.attributes.mode == 0) continue;

@@ -6,6 +6,7 @@
 
 #include "txn/base/id_map.hpp"
 #include "txn/base/process.hpp"
+#include "txn/format/plan.hpp"
 #include "txn/tree/attributes.hpp"
 #include "txn/tree/direct.hpp"
 #include "txn/tree/external_block.hpp"
@@ -260,6 +261,13 @@ void OpenFile::note_read() const {
   const TreeLock lock(context_->tree);
   const Inode& inode = context_->tree.get(id_);
   if (inode.rare && !inode.change.is_edited) inode.rare->first_seen.reset();
+}
+
+void OpenFile::note_close_at(Timestamp time) const {
+  ChangeTree& tree = context_->tree;
+  const TreeLock lock(tree);
+  tree.close_count = std::max(tree.close_count + 1, close_order_at(time));
+  tree.get(id_).change.close_order = tree.close_count;
 }
 
 void OpenFile::note_close() const {

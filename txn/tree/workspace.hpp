@@ -80,6 +80,9 @@ class OpenFile {
   // Records that a writer has just closed a descriptor. The file that was closed last is published last, and
   // FUSE reports the final close too late to give that order.
   void note_close() const;
+  // Does the same for a close that a stager finds later. The time orders it among the closes in other
+  // targets.
+  void note_close_at(Timestamp time) const;
   // Records that the job is reading a file which it opened for writing too, and so sees the current version.
   void note_read() const;
 

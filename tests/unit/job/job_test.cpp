@@ -54,7 +54,7 @@ TEST_CASE("a glob means the same with braces, and with spaces or quotes around i
   CHECK(patterns.match("d/a.log", false));
   CHECK(patterns.match("d/a.err", false));
   CHECK(patterns.unmatched() == Strings{"other"});
-  CHECK(pattern_warnings("temp", {glob}, "/proj/out").empty());
+  CHECK(pattern_warnings("temp", {glob}, {"/proj/out"}).empty());
 }
 
 TEST_CASE("braces without a comma, and escaped characters, match themselves") {
@@ -73,11 +73,11 @@ TEST_CASE("a glob that is probably a mistake draws a hint, and is not widened") 
   for (const char* glob : {"*.log,*.err", "*.log *.err", "*.{err, log}", "'*'", "'*.log", "out/*.log",
                            "./out/*.log", "/usr/bin/*.log", "{1..3}.log"}) {
     CAPTURE(glob);
-    CHECK(pattern_warnings("temp", {glob}, "/proj/out").size() == 1);
+    CHECK(pattern_warnings("temp", {glob}, {"/proj/out"}).size() == 1);
     CHECK_FALSE(PathPatterns({glob}, "/proj/out").match("1.log", false));
   }
-  CHECK(
-      pattern_warnings("temp", {"My Results/", "a,b", "out/", "/tmp/", "/logs/*.log"}, "/proj/out").empty());
+  CHECK(pattern_warnings("temp", {"My Results/", "a,b", "out/", "/tmp/", "/logs/*.log"}, {"/proj/out"})
+            .empty());
 }
 
 TEST_CASE("a path keeps its meaning from the submission to the job") {
