@@ -176,7 +176,7 @@ print(os.statvfs("target").f_flag & os.ST_NOSUID == os.statvfs("source").f_flag 
     assert answers == ["done", "done", str(os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC), "done", "True"]
 
 
-def test_an_input_covers_only_a_directory_that_the_user_may_cover_or_a_file_in_one(ask_mounter, root, alice, bob, workdir):
+def test_an_input_covers_only_a_directory_that_the_user_may_cover_or_a_file_in_one(ask_mounter, root, alice, bob):
     bob.sh("mkdir readable; mkdir -m 1777 sticky; touch readable/f sticky/f; chmod 666 readable/f")
     alice.sh("mkdir source own; touch file own/f own/mounted; ln -s ../readable own/link; mkfifo own/fifo")
     root.run("mount", "--bind", "readable/f", "own/mounted")
@@ -184,7 +184,8 @@ def test_an_input_covers_only_a_directory_that_the_user_may_cover_or_a_file_in_o
                "own/link": "EINVAL", "own/fifo": "EINVAL", "own/mounted": "EPERM", "own/missing": "ENOENT"}
     answers = ask_mounter(f"""
 for path in {list(refused)}: entry("input", "source" if os.path.isdir(path) else "file"); entry("place", path)
-entry("place", "own"); entry("input", "file"); entry("place", "own/f"); entry("input", "source"); entry("place", "target")""")
+entry("place", "own"); entry("input", "file"); entry("place", "own/f")
+entry("input", "source"); entry("place", "target")""")
     assert answers[1:16:2] == list(refused.values()) and answers[16:] == ["EINVAL"] + ["done"] * 4
 
 
@@ -193,7 +194,8 @@ def test_the_name_in_a_request_is_one_entry_of_its_directory(ask_mounter, alice,
     alice.sh("touch file")
     answers = ask_mounter("""
 for name in "readable/f", "/etc/passwd", "..", ".", "":
-    ask(directory("."), request="input", name=name); entry("input", "file"); ask(directory("."), request="place", name=name)""")
+    ask(directory("."), request="input", name=name)
+    entry("input", "file"); ask(directory("."), request="place", name=name)""")
     assert answers == ["EINVAL", "done", "EINVAL"] * 5
 
 
@@ -207,13 +209,21 @@ for path in "readable/f", "readable/inside", "secret", "link", "/proc/self/fd", 
 
 
 def test_the_source_of_an_input_is_not_in_a_users_fuse_mount(ask_mounter, alice):
-    """The source is in the view of a second job, which the user serves."""
+    """The source is in the side view of a `canny run`, which the user serves."""
     alice.sh("mkdir target/in")
     answers = ask_mounter("""
 inner = subprocess.Popen(["canny", "run", "-t", "target", "--capture=side", "--", "sh", "-c", "echo $CANNY_OUT; cat"],
                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 entry("input", inner.stdout.readline().strip() + "/in"); inner.communicate(); entry("input", "target/in")""")
     assert answers == ["EPERM", "done"]
+
+
+def test_the_source_of_an_input_is_not_in_another_namespace(ask_mounter, alice):
+    alice.sh("mkdir target/in")
+    answers = ask_mounter("""
+other = subprocess.Popen(["unshare", "-Um", "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+other.stdout.readline(); entry("input", f"/proc/{other.pid}/cwd/target/in"); other.communicate()""")
+    assert answers == ["EPERM"]
 
 
 def test_an_input_has_no_mount_below_it_even_if_that_comes_after_the_first_check(ask_mounter, root, alice, workdir):
@@ -226,8 +236,7 @@ entry("input", "later"); ask(directory("later/view")); entry("place", "target")"
 
 
 @pytest.mark.parametrize("restricted", ["target", "source"])
-def test_an_input_is_read_only_and_private_and_keeps_the_restrictions_of_either_side(ask_mounter, root, alice, workdir,
-                                                                                    restricted):
+def test_an_input_is_read_only_private_and_as_restricted_as_either_side(ask_mounter, root, alice, workdir, restricted):
     alice.mkdir(workdir / "source")
     root.run("mount", "--make-shared", "-t", "tmpfs", "-o", f"noexec,uid={alice.uid}", "tmpfs", restricted)
     answers = ask_mounter("""
