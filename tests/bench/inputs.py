@@ -9,6 +9,11 @@ from rig.programs import PROGRAMS
 UNPACK_LINUX = "tar xf /usr/src/linux-source-6.1.tar.xz"
 ZIP = "cd tree; zip -qry ../tree.zip ."
 STAND_IN = f"mkdir tree; cp -r /usr/lib/python3.11/email tree/tools; {ZIP}"
+# A copy of Debian's interpreter finds its library beside itself, as that of a conda environment does.
+ENVIRONMENT = """mkdir -p env/bin env/lib/python3/dist-packages; cp -L /usr/bin/python3 env/bin
+cp -a /usr/lib/python3.11 env/lib
+cp -aL -t env/lib/python3/dist-packages $(printf "/usr/lib/python3/dist-packages/%s " {})
+tar -cf env.tar.zst --zstd -C env ."""
 
 # $SCALE divides the sizes.
 RECIPES = {
@@ -18,6 +23,7 @@ RECIPES = {
     "large": "mkdir tree; head -c $((2**30 / SCALE)) /dev/urandom >tree/file",
     "parts": "mkdir -p tree/parts; size=$((12 * 2**20 / SCALE))\n"
              "head -c $((64 * size)) /dev/urandom | split -b $size - tree/parts/",
+    "environment": ENVIRONMENT.format("numpy scipy pandas dateutil pytz six.py"),
     "nothing": ":",
     **{name: program.prepare for name, program in PROGRAMS.items()},
 }

@@ -54,8 +54,8 @@ def job(command, flags=""):
     return {"canny": f"{RUN} {flags} -- {command}", "direct": command}
 
 
-def on_tmpfs(command):
-    return {way: script.replace("$MNT", "$BACK") for way, script in job(command).items()}
+def on_tmpfs(command, flags=""):
+    return {way: script.replace("$MNT", "$BACK") for way, script in job(command, flags).items()}
 
 
 def trees(table, prefix="", without=(), **options):
@@ -102,6 +102,23 @@ def shapes():
                        input="nothing", storage="slurm", check='[ -z "$(ls -A "$BACK/out")" ]')}
 
 
+def job_inputs():
+    environment = {"input": "environment", "setup": 'mkdir "$BACK/out"; cp -a "$INPUT"/env* "$BACK"', "slow_ways": (),
+                   "check": '[ "$(grep -c "^$MNT/env/" "$BACK/out/modules")" = 4 ]'}
+    imports = """sh -c '"$MNT/env/bin/python3" -IBc "import numpy, scipy, pandas, os
+for module in numpy, scipy, pandas, os: print(module.__file__)" >"$MNT/out/modules"'"""
+    stage_in = '--scratch "$LOCAL" --stage-in '
+    read = 'cmp "$INPUT/tree/file" "$BACK/out/file"'
+    return {
+        "import-tree": Scenario("`import numpy, scipy, pandas`, staged in from the directory", "inputs",
+                                job(imports, stage_in + '"$MNT/env"'), **environment),
+        "import-archive": Scenario("The same, staged in from a `.tar.zst`", "inputs",
+                                   {"canny": job(imports, stage_in + '"$MNT/env.tar.zst:$MNT/env"')["canny"]},
+                                   peers="import-tree", **environment),
+        "input-read": Scenario("Read 1 GiB from a target on tmpfs, with `--input`", "inputs",
+                               on_tmpfs(read, '--input "$BACK/out/file"'), setup=FILLED, input="large", slow_ways=())}
+
+
 def programs():
     def scenario(name, program):
         quoted = shlex.quote(program.run)
@@ -124,4 +141,4 @@ SCENARIOS = {
     "linux-local": Scenario("`canny run --capture=local -- unzip`", "linux",
                             {"canny": job(UNZIP, LOCAL_CAPTURE)["canny"]}, input="linux", peers="linux-run"),
     **trees("gluster", "gluster-", without=SLOW_WAYS, storage="gluster", settings={"delay_us": 2000}),
-    **shapes(), **programs(), **sweep()}
+    **shapes(), **job_inputs(), **programs(), **sweep()}
