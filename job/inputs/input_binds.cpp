@@ -4,6 +4,7 @@
 
 #include "job/capture/mount_table.hpp"
 #include "job/process/proc_ids.hpp"
+#include "txn/base/escape.hpp"
 
 namespace canny {
 
@@ -17,6 +18,11 @@ std::vector<const Input*> InputBinds::displaced(pid_t namespace_holder) const {
       inputs.push_back(&sources_[index].input);
   }
   return inputs;
+}
+
+std::string describe_displaced(const Input& input) {
+  return "the input " + escape(input.place.native()) +
+         " did not stay in its place, because it or a directory above it was renamed or replaced";
 }
 
 }  // namespace canny

@@ -44,6 +44,9 @@ class InputBinds : Immovable {
   const std::vector<Path> places_;
 };
 
+// Says what has happened to an input that InputBinds::displaced() returned.
+std::string describe_displaced(const Input& input);
+
 // Binds in the job's own namespace. `places` has the path at which the job is to see each input.
 std::unique_ptr<InputBinds> bind_inputs_in_namespace(const InputSources& sources, std::vector<Path> places);
 

@@ -192,6 +192,8 @@ class ParticipantNode : Immovable {
                   "the target was renamed, deleted or unmounted under the job, so later writes may have "
                   "bypassed the transaction");
     }
+    for (const Input* input : inputs->displaced(job.namespace_holder()))
+      log::warning("on {}: {}", node_name(), describe_displaced(*input));
     // The script's supervisor does not see a signal that is sent to one step, and the step's tasks may trap
     // the signal and exit with 0. So this node must report it.
     if (task_.is_in_script() && SignalCatcher::has_seen(SIGTERM))

@@ -1,13 +1,10 @@
 #include "job/supervisor/captured_targets.hpp"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 #include "job/capture/local_capture.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/supervisor/seeding.hpp"
-#include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/scratch/local_directory.hpp"
@@ -77,9 +74,7 @@ bool CapturedTargets::has_lost_a_mount(pid_t namespace_holder) const {
 std::vector<std::string> CapturedTargets::remove_inputs(const std::vector<const Input*>& displaced) {
   std::vector<std::string> problems;
   for (const Input* input : displaced) {
-    std::string problem = fmt::format(
-        "the input {} did not stay in its place, because it or a directory above it was renamed or replaced",
-        escape(input->place.native()));
+    std::string problem = describe_displaced(*input);
     if (binds_directory(plan_.capture) && is_within_any(input->place, paths_.targets)) {
       problems.push_back(std::move(problem));
     } else {

@@ -67,7 +67,7 @@ def test_each_node_has_a_copy_of_its_own(login, slurm, target, mode, program, as
 def test_a_step_may_rename_the_directory_of_an_input(login, slurm, target):
     login.sh("mkdir -p d/in; touch d/in/f")
     job = login.sbatch(*flags(slurm, target, "per-node"), "--canny-input=d/in", script="srun -N1 -n1 -wn2 mv d e")
-    assert login.ending(job) == "COMPLETED"
+    assert login.ending(job) == "COMPLETED" and f"on n2: the input {target}/d/in did not stay" in login.log(job)
     assert names(target) == ["e", "e/in", "e/in/f"]
 
 
