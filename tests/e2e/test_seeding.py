@@ -93,6 +93,14 @@ def test_moved_entries_keep_their_inodes_and_an_append_stays_one(user, alice, ta
     assert after["new/d/a/long"] == before["a/long"]
 
 
+def test_a_file_that_has_grown_much_is_replaced_unless_it_has_links(user, alice, target):
+    alice.sh("echo old | tee single >linked; ln linked twin", cwd=target)
+    before = identities(target)
+    user.job(target, "seq 2500000 | tee -a single >>linked")
+    assert [identities(target)[name][0] == before[name][0] for name in ("single", "linked")] == [False, True]
+    alice.sh("for f in single twin; do { echo old; seq 2500000; } | cmp - $f; done", cwd=target)
+
+
 def test_a_new_file_with_a_removed_ones_inode_number_is_not_taken_for_it(user, alice, workdir, target):
     """ext4 gives the number to the very next file. A patch in place would change the link outside the target."""
     alice.sh(f"echo old >f; ln f {workdir}/outside", cwd=target)
