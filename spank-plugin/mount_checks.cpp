@@ -25,43 +25,58 @@ bool is_kernel_interface(const struct statfs& file_system) {
          file_system.f_type == CGROUP_SUPER_MAGIC || file_system.f_type == CGROUP2_SUPER_MAGIC;
 }
 
-// A directory may be covered as a target may. A file may be covered if the user could replace it.
-int check_place(int directory, int entry, const struct stat& status) {
+// The result of the checks that need the user's ids.
+struct Verdict {
+  int error = 0;
+  // The permission comes from the entry's directory. That proves nothing about a mount point, which the user
+  // can neither rename nor replace.
+  bool rests_on_directory = false;
+};
+
+Verdict check_directory_of_entry(int directory) {
   struct statfs file_system {};
-  if (S_ISDIR(status.st_mode)) return check_permission_to_cover(entry, file_system);
-  if (mount_id_of(entry) != mount_id_of(directory)) return EPERM;
-  return check_permission_to_cover(directory, file_system);
+  return {check_permission_to_cover(directory, file_system), true};
+}
+
+// A directory may be covered as a target may. A file may be covered if the user could replace it.
+Verdict check_place(int directory, int entry, const struct stat& status) {
+  struct statfs file_system {};
+  if (S_ISDIR(status.st_mode)) return {check_permission_to_cover(entry, file_system)};
+  return check_directory_of_entry(directory);
 }
 
 // The user can already read the source, and could cover it or give it another name.
-int check_source(int directory, int entry, const struct stat& status) {
+Verdict check_source(int directory, int entry, const struct stat& status) {
+  if (::access(proc_path_of(entry).c_str(), R_OK) != 0) return {errno};
   struct statfs file_system {};
-  if (::fstatfs(entry, &file_system) != 0 || ::access(proc_path_of(entry).c_str(), R_OK) != 0) return errno;
-  if (is_kernel_interface(file_system)) return EPERM;
-  if (S_ISDIR(status.st_mode) && check_permission_to_cover(entry, file_system) == 0) return 0;
-  return check_permission_to_cover(directory, file_system);
+  if (S_ISDIR(status.st_mode) && check_permission_to_cover(entry, file_system) == 0) return {};
+  return check_directory_of_entry(directory);
 }
 
-int open_and_check(int directory, const char* name, InputSide side, Descriptor& entry) {
+Verdict open_and_check(int directory, const char* name, InputSide side, Descriptor& entry) {
   struct stat status {};
   entry.reset(::openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-  if (!entry || ::fstat(entry.get(), &status) != 0) return errno;
-  if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)) return EINVAL;
+  if (!entry || ::fstat(entry.get(), &status) != 0) return {errno};
+  if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)) return {EINVAL};
   return side == InputSide::place ? check_place(directory, entry.get(), status)
                                   : check_source(directory, entry.get(), status);
 }
 
-// The child keeps none of the mounter's other descriptors, and dies with the mounter even if it is stopped.
+// The child keeps none of the mounter's other descriptors. It dies with the mounter, unless the user stops it
+// in the moment before it asks for that. By then it has only the user's ids.
 [[noreturn]] void answer_as_user(int socket, int directory, const char* name, InputSide side) {
   const uid_t user = ::getuid();
+  const pid_t mounter = ::getppid();
   if (::dup2(socket, 0) != 0 || ::dup2(directory, 1) != 1) ::_exit(1);
   close_between(2, INT_MAX);
-  if (::setresuid(user, user, user) != 0 || ::prctl(PR_SET_DUMPABLE, 0) != 0 ||
-      ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+  // The saved uid goes last, because it keeps the user's debuggers away until the process is not dumpable.
+  if (::setresuid(user, user, 0) != 0 || ::prctl(PR_SET_DUMPABLE, 0) != 0 ||
+      ::setresuid(user, user, user) != 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != mounter)
     ::_exit(1);
   Descriptor entry;
-  const int error = open_and_check(1, name, side, entry);
-  protocol::send_fd_message(0, error, error == 0 ? entry.get() : -1);
+  const Verdict verdict = open_and_check(1, name, side, entry);
+  protocol::send_fd_message(0, verdict.error, verdict.error == 0 ? entry.get() : -1,
+                            verdict.rests_on_directory ? "." : "");
   ::_exit(0);
 }
 
@@ -94,12 +109,17 @@ int open_for_input(int directory, const char* name, InputSide side, Descriptor& 
   TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
   entry = std::move(answer.descriptor);
   if (has_answered && answer.number != 0) return answer.number;
-  return entry ? 0 : EBADF;
+  if (!entry) return EBADF;
+  // The child cannot compare the mounts itself, because older kernels hide its own fdinfo from it.
+  const int mount = mount_id_of(entry.get());
+  const bool rests_on_directory = answer.name[0] != '\0';
+  return mount == no_mount || (rests_on_directory && mount != mount_id_of(directory)) ? EPERM : 0;
 }
 
 // The bind is not recursive, so it would show what a mount below the source hides.
 int check_mounts_of_input(int source) {
-  if (!is_mounted_by_root(mount_id_of(source))) return EPERM;
+  const int mount = mount_id_of(source);
+  if (!is_in_this_namespace(mount) || is_users_fuse_mount(mount)) return EPERM;
   return may_have_mount_below(source) ? EXDEV : 0;
 }
 

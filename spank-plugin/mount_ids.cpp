@@ -73,15 +73,17 @@ bool is_topmost_mount(int id) {
          });
 }
 
+bool is_in_this_namespace(int id) { return std::ranges::count(read_mounts(), id, &Mount::id) > 0; }
+
 // A user chooses the subtype and the source of a FUSE mount. But the kernel escapes the spaces in both, and
 // writes the last field itself.
-bool is_mounted_by_root(int id) {
+bool is_users_fuse_mount(int id) {
   const std::vector<Mount> mounts = read_mounts();
   const auto own = std::ranges::find(mounts, id, &Mount::id);
-  if (own == mounts.end()) return false;
+  if (own == mounts.end()) return true;
   const std::string& rest = own->rest;
-  return rest.find(" - fuse") == std::string::npos ||
-         rest.find(",user_id=0,", rest.rfind(' ')) != std::string::npos;
+  return rest.find(" - fuse") != std::string::npos &&
+         rest.find(",user_id=0,", rest.rfind(' ')) == std::string::npos;
 }
 
 bool may_have_mount_below(int descriptor) {

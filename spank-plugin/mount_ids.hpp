@@ -20,8 +20,11 @@ int latest_mount_in(int parent);
 // Returns true if the mount exists, and nothing is mounted on its root.
 bool is_topmost_mount(int id);
 
-// Returns true if the mount exists, and is not a FUSE mount of a user's.
-bool is_mounted_by_root(int id);
+// Returns false for a mount in another namespace, and for one that is attached nowhere.
+bool is_in_this_namespace(int id);
+
+// Returns true if the mount is a FUSE mount that a user made, or if that cannot be told.
+bool is_users_fuse_mount(int id);
 
 // Returns true if something is mounted on the open file or below it, or if that cannot be told.
 bool may_have_mount_below(int descriptor);

@@ -35,6 +35,8 @@ struct Bind {
 
 // The latest bind comes last.
 using BindStack = std::vector<Bind>;
+// This is more than a job needs for all of its targets and inputs.
+constexpr size_t max_binds = 300;
 
 // Runs a check with the user's effective uid, so that the file system itself decides about permission, even
 // if it squashes root. Like the checks, it returns 0 or an errno.
@@ -60,6 +62,7 @@ int check_permission_to_bind(int shared_directory, Descriptor& parent) {
 // The user gains only a shorter path to a directory that they own. The bind keeps the flags of the original
 // mount.
 protocol::FdMessage bind_shared_directory(int shared_directory, BindStack& binds) {
+  if (binds.size() >= max_binds) return {ENOSPC};
   Descriptor parent;
   if (const int error = as_user([&] { return check_permission_to_bind(shared_directory, parent); }))
     return {error};
@@ -118,8 +121,8 @@ void try_to_restrict_detached(int mount, unsigned long flags) {
   ::syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH, attributes.data(), sizeof attributes);
 }
 
-// On an old kernel the mount is unrestricted until the second call. Meanwhile the real uid is root's, so that
-// the user cannot stop or kill the mounter there. The third call keeps out what the node mounts later below
+// On an old kernel the mount is unrestricted until the remount. Meanwhile the real uid is root's, so that
+// the user cannot stop or kill the mounter there. MS_PRIVATE keeps out what the node mounts later below
 // the source.
 int attach_and_restrict(int mount, int place, unsigned long flags) {
   constexpr unsigned move_mount_empty_paths = 0x04 | 0x40;
@@ -143,6 +146,9 @@ int attach_and_restrict(int mount, int place, unsigned long flags) {
 // unmounted, without any path that the user could redirect. The bind is not recursive, so it brings along no
 // mount that was not checked.
 int bind_restricted(int source, int place, unsigned long statvfs_flags, BindStack& binds) {
+  // Newer kernels attach a mount inside a user's detached mount, where the mounter could not restrict it.
+  if (!is_in_this_namespace(mount_id_of(place))) return EPERM;
+  if (binds.size() >= max_binds) return ENOSPC;
   constexpr unsigned open_tree_clone = 1;
   Descriptor mount(
       static_cast<int>(::syscall(SYS_open_tree, source, "", open_tree_clone | O_CLOEXEC | AT_EMPTY_PATH)));

@@ -11,6 +11,7 @@
 
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -91,6 +92,14 @@ void DirectoryMountPoints::make_if_missing(const Descriptor& parent, const std::
   });
   if (error != 0) throw IoError(error, "make the mount point", name);
   made_.push_back({open_directory(parent.get(), "."), name, S_ISDIR(mode)});
+}
+
+DirectoryMountPoints::~DirectoryMountPoints() {
+  try {
+    remove();
+  } catch (const std::exception& error) {
+    log::warning("{}", error.what());
+  }
 }
 
 void DirectoryMountPoints::remove() {

@@ -22,6 +22,8 @@ class DirectoryMountPoints : Immovable {
  public:
   // `directory` stands for the target, and must be seeded already.
   DirectoryMountPoints(int directory, const std::vector<Input>& inputs, const Path& target, uint32_t umask);
+  // Calls remove(), so that output which is held after an error has no mount points either.
+  ~DirectoryMountPoints();
 
   // Removes what the constructor has made, except for directories that are not empty. Call this when no node
   // has the binds any more, and before the last survey. Throws IoError.

@@ -5,6 +5,7 @@ import pytest
 
 from support import names, wait_until
 from support.nodes import MODES, flags, node_scratch
+from support.transactions import listed
 
 
 @pytest.mark.parametrize("capture", ["view", "local", "shared"])
@@ -121,3 +122,12 @@ def test_the_mounters_refusal_of_an_input_says_what_works(login, root, target, a
     assert "mount below" in login.srun("--canny-txn", "--canny-input=in", script="true", status=74).stderr
     login.srun("--canny-txn", "--canny-stage-in=in", script="test -d in/disk")
     assert_clean(target)
+
+
+def test_output_that_is_held_after_an_error_has_no_mount_point(login, target):
+    """The job's parent is the process that watches it."""
+    login.sh("echo 1 >../source")
+    login.srun("--canny-txn", "--canny-capture=shared", "--canny-on-failure=hold", "--canny-stage-in=../source:ref",
+               script="cp ref result; kill -KILL $PPID; sleep 60", status=74)
+    login.canny("commit", listed(login.user, target)[0]["id"])
+    assert names(target) == ["result"]

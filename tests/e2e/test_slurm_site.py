@@ -226,6 +226,28 @@ other.stdout.readline(); entry("input", f"/proc/{other.pid}/cwd/target/in"); oth
     assert answers == ["EPERM"]
 
 
+def test_the_place_of_a_bind_is_not_in_another_namespace(ask_mounter, alice):
+    alice.sh("mkdir source")
+    answers = ask_mounter("""
+other = subprocess.Popen(["unshare", "-Um", "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+other.stdout.readline(); place = f"/proc/{other.pid}/cwd/target"
+entry("input", "source"); entry("place", place)
+ask(directory("source"), request="source"); ask(directory(place), request="over"); other.communicate()""")
+    assert answers == ["done", "EPERM"] * 2
+
+
+def test_a_mount_point_is_a_source_only_if_the_user_could_cover_it(ask_mounter, root, alice):
+    alice.sh("mkdir kernel locked own")
+    root.sh("mount -t proc proc kernel; mount -t tmpfs -o ro tmpfs locked; mount -t tmpfs -o mode=777 tmpfs own")
+    assert ask_mounter('for path in "kernel", "locked", "own": entry("input", path)') == ["EPERM", "EPERM", "done"]
+
+
+def test_the_mounter_holds_a_limited_number_of_binds(ask_mounter, alice):
+    alice.sh("touch file target/{0..300}")
+    answers = ask_mounter('for n in range(301): entry("input", "file"); entry("place", f"target/{n}")')
+    assert answers == ["done"] * 601 + ["ENOSPC"]
+
+
 def test_an_input_has_no_mount_below_it_even_if_that_comes_after_the_first_check(ask_mounter, root, alice, workdir):
     alice.sh("mkdir -p 'with disk/disk' with later/view")
     root.run("mount", "-t", "tmpfs", "tmpfs", "with disk/disk")
