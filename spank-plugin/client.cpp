@@ -137,6 +137,8 @@ void export_request(const SiteConfig& site) {
     for (const char* variable : {protocol::step_variable, protocol::control_variable, protocol::id_variable,
                                  protocol::out_variable, protocol::multi_node_variable})
       ::unsetenv(variable);
+    for (size_t i = 1; std::getenv(protocol::out_variable_of(i).c_str()) != nullptr; ++i)
+      ::unsetenv(protocol::out_variable_of(i).c_str());
   }
   if (program == "salloc") {
     if (!is_requested() && request().options.empty()) return;

@@ -18,7 +18,8 @@
 namespace canny::spank {
 namespace {
 
-// This holds the paths of up to 16 targets. Each ends in a null byte, and an empty one follows the last.
+// This holds the paths of up to 16 targets, which is `max_targets` in txn/api. Each ends in a null byte, and
+// an empty one follows the last.
 using PathBuffer = std::array<char, 16 * PATH_MAX + 2>;
 
 // A target that is still to be created is on the file system of its nearest parent. The descriptor stays

@@ -108,6 +108,27 @@ void MultiTargetTransaction::roll_back_quietly() {
   }
 }
 
+std::vector<Transaction*> MultiTargetTransaction::branches_taking_part() const {
+  std::vector<Transaction*> branches = branches_;
+  std::erase_if(branches, [](const Transaction* transaction) {
+    return transaction->options().branch.is_move_source &&
+           transaction->status() == TransactionStatus::rolled_back;
+  });
+  return branches;
+}
+
+CommitReport MultiTargetTransaction::commit(OnConflict on_conflict) {
+  for (Transaction* source : branches_) {
+    try {
+      if (source->options().branch.is_move_source) source->prepare_to_commit();
+    } catch (const IoError& error) {
+      log::debug("{}", error.what());
+      source->rollback();
+    }
+  }
+  return Transaction::commit(branches_taking_part(), on_conflict);
+}
+
 Statistics MultiTargetTransaction::statistics() const {
   Statistics whole;
   for (const Transaction* transaction : branches_) whole.add_branch(transaction->statistics());
@@ -119,8 +140,9 @@ TransactionStatus MultiTargetTransaction::status() const {
   constexpr std::array by_precedence{TransactionStatus::committed,      TransactionStatus::taken_over,
                                      TransactionStatus::half_published, TransactionStatus::rolled_back,
                                      TransactionStatus::stalled,        TransactionStatus::open};
+  const std::vector<Transaction*> branches = branches_taking_part();
   for (const TransactionStatus status : by_precedence) {
-    if (std::ranges::count(branches_, status, &Transaction::status) > 0) return status;
+    if (std::ranges::count(branches, status, &Transaction::status) > 0) return status;
   }
   return TransactionStatus::held;
 }
@@ -131,7 +153,7 @@ bool MultiTargetTransaction::has_open_branch() const {
 
 Path MultiTargetTransaction::saved_in() const {
   Path first;
-  for (const Transaction* transaction : branches_) {
+  for (const Transaction* transaction : branches_taking_part()) {
     if (transaction->status() == TransactionStatus::held) continue;
     const Path saved = transaction->saved_in();
     if (saved.empty()) return {};
@@ -148,7 +170,7 @@ std::exception_ptr MultiTargetTransaction::cause_of_stall() const {
 }
 
 void MultiTargetTransaction::visit_outputs(const OutputVisitor& visit) const {
-  for (const Transaction* transaction : branches_) transaction->visit_outputs(visit);
+  for (const Transaction* transaction : branches_taking_part()) transaction->visit_outputs(visit);
 }
 
 std::vector<std::string> MultiTargetTransaction::direct_changes() const {

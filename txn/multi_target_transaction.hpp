@@ -43,17 +43,17 @@ class MultiTargetTransaction : Immovable {
   [[nodiscard]] std::vector<std::string> direct_changes() const;
 
   void log_reason(const std::string& reason);
-  CommitReport commit(OnConflict on_conflict = OnConflict::fail) {
-    return Transaction::commit(branches_, on_conflict);
-  }
+  // If the source of a move has no room for its list of entries, the commit goes on without that branch.
+  CommitReport commit(OnConflict on_conflict = OnConflict::fail);
   void hold() { Transaction::hold(branches_); }
-  void rollback() { Transaction::rollback(branches_); }
+  void rollback() { Transaction::rollback(branches_taking_part()); }
   CommitReport checkpoint(const OutputVisitor& visit = {}) {
     return Transaction::checkpoint(branches_, visit);
   }
   void abandon_target(Transaction::UnshippedOutput unshipped);
 
  private:
+  [[nodiscard]] std::vector<Transaction*> branches_taking_part() const;
   void roll_back_quietly();
 
   std::vector<std::unique_ptr<Transaction>> owned_;

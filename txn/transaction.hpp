@@ -101,7 +101,8 @@ class Transaction : Immovable {
   // the job can continue.
   CommitReport checkpoint(const OutputVisitor& visit = {});
 
-  // These do the same for all branches of a transaction, which must be in the order of their targets.
+  // These do the same for all branches of a transaction, which must be in the order of their targets. The
+  // source of a move must have had its prepare_to_commit() before commit().
   using All = std::span<Transaction* const>;
   static CommitReport commit(All all, OnConflict on_conflict);
   static void hold(All all);

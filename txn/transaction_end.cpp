@@ -94,7 +94,9 @@ CommitReport Transaction::commit(All all, OnConflict on_conflict) {
   try {
     CommitReport report = run_commit(branches, on_conflict, [&] {
       std::vector<Plan> changes(all.size());
-      for_each_branch(branches, [&](size_t i) { changes[i] = all[i]->prepare_to_commit(); });
+      for_each_branch(branches, [&](size_t i) {
+        if (!branches[i].is_move_source()) changes[i] = all[i]->prepare_to_commit();
+      });
       return changes;
     });
     for (Transaction* transaction : all) {

@@ -20,7 +20,7 @@ namespace {
 // --move may remove the sources only when the copy is published and can no longer be rolled back.
 void check_move(const Invocation& invocation, const CopyPlan& plan) {
   if (invocation.has("hold")) {
-    throw Error(ErrorKind::usage, "--move cannot be held: the sources go only after the commit",
+    throw Error(ErrorKind::usage, "--move cannot be held, because a later commit may not reach the sources",
                 "copy with --hold, and remove them after canny commit");
   }
   if (invocation.settings.on_conflict == OnConflict::theirs) {
@@ -84,8 +84,8 @@ int run_cp(const Invocation& invocation) {
   } catch (const Error& error) {
     // run_tool_transaction() throws only if the transaction cannot begin. A full disk is a common reason to
     // move.
-    if (options.size() == 1 || cancel_on_signals()) throw;
-    log::notice("{}; trying to move the sources by removing them after the commit", error.what());
+    if (options.size() == 1 || cancel_on_signals() || error.kind() == ErrorKind::busy) throw;
+    log::debug("beginning again without the sources' file systems: {}", error.what());
   }
   options.resize(1);
   return run_tool_transaction(invocation, options, write_output, remove_other_sources);

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include <deque>
-
 #include "job/api/error_report.hpp"
 #include "job/capture/capture.hpp"
 #include "job/capture/mount_table.hpp"
@@ -109,13 +107,15 @@ class ParticipantNode : Immovable {
 
  private:
   void run_in_shared_directory() {
-    std::deque<OpenTarget> further_targets;
+    std::vector<std::unique_ptr<OpenTarget>> further_targets;
     std::vector<std::unique_ptr<SharedDirectory>> directories;
     {
       Captures captures;
       for (const TargetPlan& target : plan_.targets) {
-        OpenTarget& opened = directories.empty() ? participant_.target()
-                                                 : further_targets.emplace_back(target.transaction.target);
+        OpenTarget& opened = directories.empty()
+                                 ? participant_.target()
+                                 : *further_targets.emplace_back(
+                                       StepParticipant::open_further_target(target.transaction.target));
         directories.push_back(SharedDirectory::find(opened, participant_.parameters().transaction));
         if (!directories.back()) throw abandoned_error();
         captures.add(

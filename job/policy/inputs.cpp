@@ -128,7 +128,7 @@ class InputPlanner {
 
   void require_file_or_directory(const Path& path, const std::optional<mode_t>& type) const {
     if (!type) throw refusal(fmt::format("{} does not exist", escape(path.native())));
-    if (!S_ISREG(*type) && !S_ISDIR(*type))
+    if (const mode_t mode = *type; !S_ISREG(mode) && !S_ISDIR(mode))
       throw refusal(fmt::format("{} is neither a regular file nor a directory", escape(path.native())));
   }
 

@@ -2,7 +2,7 @@
 import pytest
 
 from support import names, wait_until
-from support.nodes import flags
+from support.nodes import flags, own_client_on_n2
 from support.transactions import listed, visible
 
 
@@ -44,6 +44,20 @@ def test_two_nodes_share_all_targets(login, slurm, alice, target, other, in_scri
     login.canny("commit", listed(login.user, other)[0]["id"])
     assert names(other) == ["b0", "b1", "input"] and (target / "a1").read_text() == "input\n"
     assert_clean(target, other)
+
+
+def test_a_node_with_its_own_client_finds_a_new_second_target(login, slurm, target, gluster, gluster_volume):
+    new = gluster[0] / "new/deep"
+    with own_client_on_n2(slurm, gluster_volume):
+        login.srun(*flags(slurm, target, "shared"), f"--canny-target={new}", script=f"touch {new}/$SLURM_PROCID")
+    assert names(new) == ["0", "1"]
+
+
+def test_a_job_that_is_submitted_from_inside_does_not_inherit_the_targets(login, other, workdir):
+    login.srun("--canny-txn", f"--canny-target={other}",
+               script=f"sbatch -o /dev/null -D / --wrap 'env >{workdir}/inherited'")
+    wait_until(lambda: not login.queue())
+    assert "SLURM_JOB_ID" in (text := (workdir / "inherited").read_text()) and "CANNY_OUT" not in text
 
 
 def test_resubmit_discards_and_repeats_all_targets(login, target, other, workdir):

@@ -66,33 +66,59 @@ def test_the_scratch_directory_can_be_moved_to_another_file_system(alice, workdi
     assert names(workdir / "local") == [] if operand.endswith(".") else not (workdir / "local").exists()
 
 
-def test_a_move_from_a_full_disk_works(alice, target, small_disk):
+@pytest.mark.parametrize("room", [0, 8192], ids=["no room for a manifest", "no room for the list of entries"])
+def test_a_move_from_a_full_disk_works(alice, target, small_disk, room, assert_clean):
     full = alice.mkdir(small_disk("tmpfs", 1 << 20) / "full")
-    alice.sh(f"cat /dev/zero >{full}/f || true")
-    assert "after the commit" in alice.canny("cp", "--move", full / "f", target).stderr
-    assert names(full) == [] and names(target) == ["f"]
+    alice.sh(f"touch {{1..999}}; cat /dev/zero >f || true; truncate -s -{room} f", cwd=full)
+    alice.canny("cp", "--move", f"{full}/.", target)
+    assert names(full) == [] and len(names(target)) == 1000
+    assert_clean(target)
+
+
+def test_a_source_that_cannot_be_removed_does_not_stop_the_copy(alice, root, target, other):
+    alice.sh("touch a b", cwd=target)
+    root.run("chattr", "+i", target / "a")
+    try:
+        assert "not removed" in alice.canny("cp", "--move", target / "a", target / "b", other, status=74).stderr
+    finally:
+        root.run("chattr", "-i", target / "a")
+    assert names(target) == ["a"] and names(other) == ["a", "b"]
 
 
 @pytest.fixture
 def killed_move(alice, slowfs, target):
     """Returns the destination's storage, after a move from `target` has died while it was publishing."""
     storage = slowfs(rtt_us=20_000)
-    alice.sh("touch {1..30}", cwd=target)
+    alice.sh("mkdir d; touch {1..28} d/f", cwd=target)
     moving = alice.start("canny", "cp", "--move", f"{target}/.", storage.mnt)
-    stop_at("attaching", moving, storage.back)
+    for place in (target, storage.back):
+        stop_at("attaching", moving, place)
     kill_all(moving)
-    assert manifests(storage.back) and manifests(target)
+    assert manifests(storage.back) and len(visible(target)) == 30
     return storage
 
 
 def test_recovery_finishes_a_move_in_both_places(alice, target, killed_move):
     alice.canny("recover", killed_move.mnt)
-    for row in listed(alice):
-        alice.canny("commit", row["id"])
     assert names(target) == [] and len(names(killed_move.back)) == 30
 
 
-def test_a_rollback_restores_the_source_of_a_move(alice, target, killed_move):
+def test_recovery_keeps_what_was_written_to_the_source_after_the_crash(alice, target, killed_move):
+    alice.sh("echo newer >1; touch d/added", cwd=target)
+    alice.canny("recover", killed_move.mnt)
+    assert names(target) == ["1", "d", "d/added"] and len(names(killed_move.back)) == 30
+
+
+def test_a_source_that_comes_back_after_a_rollback_keeps_its_files(alice, target, killed_move):
+    away = target.rename(target.with_name("away"))
+    alice.canny("rollback", listed(alice, killed_move.mnt)[0]["id"], "-t", killed_move.mnt)
+    away.rename(target)
+    alice.canny("commit", listed(alice, target)[0]["id"], "-t", target, status=74)
+    alice.canny("recover", target)
+    assert len(names(target)) == 30 and names(killed_move.back) == []
+
+
+def test_a_rollback_keeps_the_source_of_a_move(alice, target, killed_move):
     alice.canny("rollback", listed(alice)[0]["id"])
     assert len(names(target)) == 30 and names(killed_move.back) == []
 
@@ -112,5 +138,8 @@ def test_a_held_move_keeps_its_sources_if_a_copy_may_be_left_out(alice, slowfs, 
         assert moving.popen.poll() is None, moving
     alice.sh("echo theirs >a", cwd=storage.back)
     moving.wait(75)
+    away = target.rename(target.with_name("away"))
+    assert "needs the source" in alice.canny("commit", listed(alice)[0]["id"], "--on-conflict=theirs", status=75).stderr
+    away.rename(target)
     alice.canny("commit", listed(alice)[0]["id"], f"--on-conflict={choice}")
     assert names(target) == left and (storage.back / "a").read_text() == f"{choice}\n"

@@ -29,8 +29,10 @@ void require_tree(const Plan& plan, const EntryLocation& (PlanEntry::*location_o
 }  // namespace
 
 Plan Plan::clone() const {
-  Plan copy{
-      .last_closed_file = last_closed_file, .next_slot = next_slot, .last_close_order = last_close_order};
+  Plan copy{.last_closed_file = last_closed_file,
+            .next_slot = next_slot,
+            .last_close_order = last_close_order,
+            .removes_moved_sources = removes_moved_sources};
   copy.entries.reserve(entries.size());
   for (const PlanEntry& e : entries) {
     copy.entries.push_back({e.action, e.type, e.from, e.slot, e.to, e.source, e.is_recursive,

@@ -157,6 +157,9 @@ struct Plan {
   uint64_t next_slot = 0;           // This slot number and all higher ones are unused.
   // Of the branches of one transaction, that with the highest value has the file that the job closed last.
   uint64_t last_close_order = 0;
+  // The plan of a move's source has no steps. If this is true, its clean phase removes the entries that the
+  // branch's changes list. See txn/publish/moved_sources.hpp.
+  bool removes_moved_sources = false;
 
   [[nodiscard]] Plan clone() const;
   // Returns for each entry how many entries satisfy `counts`, among the entry itself and its ancestors below

@@ -59,6 +59,6 @@ auto stored_fields(MaybeConst<PlanEntry> auto& v) {
                   v.details);
 }
 auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last_closed_file, v.next_slot); }
-auto added_fields(MaybeConst<Plan> auto& v) { return std::tie(v.last_close_order); }
+auto added_fields(MaybeConst<Plan> auto& v) { return std::tie(v.last_close_order, v.removes_moved_sources); }
 
 }  // namespace canny

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <exception>
+#include <iterator>
 #include <utility>
 
 #include "txn/api/tuning.hpp"
@@ -89,6 +90,14 @@ void StepParticipant::wait_for_coordinator(const TargetOptions& target) {
     }
     backoff.sleep();
   }
+}
+
+// The coordinator made all targets before this node could join. Each look refreshes one more level of the
+// path.
+std::unique_ptr<OpenTarget> StepParticipant::open_further_target(const TargetOptions& target) {
+  auto looks_left = std::distance(target.path.begin(), target.path.end());
+  while (!target_exists(target) && looks_left > 0) --looks_left;
+  return std::make_unique<OpenTarget>(target);
 }
 
 // Each call continues from the directories that earlier calls have opened. Returns true once the

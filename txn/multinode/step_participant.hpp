@@ -49,6 +49,9 @@ class StepParticipant : Immovable {
   // Waits until the transaction has ended or has no owner, or until the timeout has passed.
   void await_decision();
 
+  // Opens another target of the transaction, which this node's client may have cached as missing.
+  static std::unique_ptr<OpenTarget> open_further_target(const TargetOptions& target);
+
  private:
   void wait_for_coordinator(const TargetOptions& target);
   [[nodiscard]] bool try_to_find_coordinator(const TargetOptions& target);

@@ -20,6 +20,7 @@ struct Branch {
   Manifest& manifest;
   const Plan* plan = nullptr;  // This is the logged plan, once the branch has begun to publish.
 
+  [[nodiscard]] bool is_move_source() const { return manifest.header().branch.is_move_source; }
   // Returns the path that a report gives for a path in this branch. Paths in the first target stay relative,
   // and those in any other become absolute.
   [[nodiscard]] std::string reported_path(const std::string& path) const;

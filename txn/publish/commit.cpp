@@ -15,6 +15,7 @@
 #include "txn/publish/lock.hpp"
 #include "txn/publish/lock_branches.hpp"
 #include "txn/publish/lost_outputs.hpp"
+#include "txn/publish/moved_sources.hpp"
 #include "txn/publish/patches.hpp"
 #include "txn/publish/plan_progress.hpp"
 #include "txn/publish/publisher.hpp"
@@ -54,6 +55,7 @@ class BranchSteps : Immovable {
   CommitReport clean() {
     target_.options().report_phase(CommitPhase::cleaning);
     progress_.probe(ManifestState::done);
+    if (manifest_.header().branch.is_move_source) return clean_move_source();
     CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_);
     has_hidden_leftovers_ = result.has_hidden_leftovers;
     return {std::move(result.leftovers), publisher_.links_made_as_copies()};
@@ -69,6 +71,13 @@ class BranchSteps : Immovable {
   }
 
  private:
+  CommitReport clean_move_source() {
+    if (plan_.removes_moved_sources)
+      return remove_moved_sources(target_, manifest_.read(WithOutputs::no).changes.value());
+    return {.skipped = {{".", "keeps the sources of the move, because of --on-conflict=theirs"}},
+            .unpublished = {""}};
+  }
+
   // A purge may have deleted staged files between a crash and its recovery.
   void require_complete_staged_trees() {
     std::vector<Problem> lost = lost_outputs(target_, manifest_.read(WithOutputs::yes), plan_, progress_);
@@ -141,20 +150,6 @@ bool is_decided(Branches branches) {
       branches, [](const Branch& branch) { return branch.manifest.state() == ManifestState::done; });
 }
 
-// The source of a move keeps each file that has changed since it was copied. It keeps all files if the commit
-// may leave out some of the copies.
-CheckedPlan check_branch(const Branch& branch, const Plan& changes, OnConflict on_conflict) {
-  if (!branch.manifest.header().branch.is_move_source)
-    return check_changes(branch.target, branch.manifest, changes, on_conflict);
-  CheckedPlan checked = check_changes(branch.target, branch.manifest, changes, OnConflict::theirs);
-  if (on_conflict != OnConflict::theirs) return checked;
-  checked.plan.entries.resize(1);
-  checked.plan.entries.front().details.reset();
-  checked.skipped = {{".", "keeps the sources of the move, because of --on-conflict=theirs"}};
-  checked.unpublished = {""};
-  return checked;
-}
-
 // Merging directories adds entries to a plan that the job never saw. Those may be the targets of other
 // commits.
 bool has_added_locked_directory(const Branch& branch, const Plan& changes, const Plan& checked) {
@@ -217,9 +212,13 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
       options.report_phase(CommitPhase::checking);
       for_each_branch(branches, [&](size_t i) {
         const Branch& branch = branches[i];
-        require_target_not_moved(branch.target, branch.manifest.id());
-        checked[i] = check_branch(branch, changes[i], on_conflict);
         plans[i] = &checked[i].plan;
+        if (branch.is_move_source()) {
+          checked[i].plan = plan_for_moved_sources(on_conflict);
+          return;
+        }
+        require_target_not_moved(branch.target, branch.manifest.id());
+        checked[i] = check_changes(branch.target, branch.manifest, changes[i], on_conflict);
         if (has_added_locked_directory(branch, changes[i], *plans[i])) must_wait = true;
       });
     }

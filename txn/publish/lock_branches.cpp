@@ -15,6 +15,7 @@ void lock_branches(Branches branches, std::span<const Plan* const> plans) {
   // a lock back.
   std::vector<size_t> order(branches.size());
   std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](size_t i) { return branches[i].is_move_source(); });
   std::ranges::sort(order, {}, [&](size_t i) -> const Path& { return branches[i].target.options().path; });
 
   const std::string& id = branches.front().manifest.id();

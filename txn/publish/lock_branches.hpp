@@ -8,8 +8,9 @@
 
 namespace canny {
 
-// On return each branch holds its lock, and no other commit is in progress above it, or below it in a
-// directory that its plan touches. After an exception, the caller must release all of the locks.
+// On return each branch but a move's source holds its lock, and no other commit is in progress above it, or
+// below it in a directory that its plan touches. After an exception, the caller must release all of the
+// locks.
 //
 // The function never waits for one target while it holds the lock of another. So transactions cannot
 // deadlock, whatever the order of their targets, and even if those lie inside each other or have different

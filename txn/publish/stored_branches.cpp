@@ -106,10 +106,16 @@ std::vector<Branch> StoredBranches::branches() const {
 }
 
 ManifestState StoredBranches::state() const {
+  // Without the first branch, the source of a move cannot know that its files were copied. It has not removed
+  // any unless it is `done`, so it can be discarded.
+  const Manifest& first_found = *found_.front().manifest;
+  const bool is_orphan = first_found.header().branch.is_move_source && !missing_.empty() &&
+                         missing_.front().index == 0 && missing_.front().is_in_reach;
   std::vector<ManifestState> states;
   states.reserve(found_.size());
   for (const StoredBranch& branch : found_) states.push_back(branch.state());
-  return combined_state(states);
+  const ManifestState whole = combined_state(states);
+  return is_orphan && whole != ManifestState::done ? ManifestState::dropped : whole;
 }
 
 bool StoredBranches::is_undo_incomplete() const {
@@ -140,8 +146,7 @@ std::optional<Error> StoredBranches::recovery_obstacle() const {
 std::optional<Error> StoredBranches::commit_obstacle() const {
   if (std::optional<Error> obstacle = recovery_obstacle()) return obstacle;
   const auto needed = std::ranges::find(missing_, false, &MissingBranch::is_move_source);
-  if (needed == missing_.end() || state() == ManifestState::done || state() == ManifestState::dropped)
-    return std::nullopt;
+  if (needed == missing_.end() || state() == ManifestState::done) return std::nullopt;
   return error_for(*needed);
 }
 

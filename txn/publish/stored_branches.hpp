@@ -59,7 +59,7 @@ class StoredBranches {
                                                     const std::optional<Path>& hint) const;
   // Returns an error if the outcome could depend on a branch that is missing.
   [[nodiscard]] std::optional<Error> recovery_obstacle() const;
-  // Also returns an error if any other branch is missing, unless the outcome has been decided.
+  // Also returns an error if any other branch is missing, unless the commit has been decided.
   [[nodiscard]] std::optional<Error> commit_obstacle() const;
 
   // Makes this process the owner of all branches that were found, as Manifest::take_over() does. If it cannot
