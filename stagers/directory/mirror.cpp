@@ -59,7 +59,7 @@ void Mirror::examine_seeded(DirectorySurvey& survey, const ForEach& for_each) {
   struct Candidate {
     const SurveyedEntry* found;
     MirrorEntry* entry;
-    bool is_kept = false;
+    SeededFeed::Identity identity = SeededFeed::Identity::other_entry;
   };
   std::vector<Candidate> candidates;
   std::unordered_set<const MirrorEntry*> linked;
@@ -70,11 +70,12 @@ void Mirror::examine_seeded(DirectorySurvey& survey, const ForEach& for_each) {
   }
   for_each(candidates.size(), [&](size_t i) {
     const SurveyedEntry& found = *candidates[i].found;
-    candidates[i].is_kept = seeded_feed_.examine(*candidates[i].entry, *survey.open(found.parent), found.name,
-                                                 found.attributes, for_each);
+    candidates[i].identity = seeded_feed_.examine(*candidates[i].entry, *survey.open(found.parent),
+                                                  found.name, found.attributes, for_each);
   });
   for (const Candidate& each : candidates) {
-    if (!each.is_kept) by_key_.erase(InodeKey::of(each.found->attributes));
+    if (each.identity != SeededFeed::Identity::same_entry)
+      by_key_.erase(InodeKey::of(each.found->attributes));
   }
 }
 

@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <tuple>
 #include <unordered_set>
 #include <utility>
 
 #include "txn/api/tuning.hpp"
-#include "txn/base/acl.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/id_map.hpp"
@@ -112,7 +110,7 @@ class Lister {
 
   std::vector<ListedEntry> list(size_t index) {
     ListedEntry& directory = listing_.entries[index];
-    prepare_for_changes(workspace_, directory.id);
+    workspace_.prepare_for_changes(directory.id);
     directory.attributes = workspace_.stat(directory.id).attributes;
     std::vector<ListedEntry> children;
     for (NamedInode& found : workspace_.list(directory.id)) {
@@ -197,17 +195,6 @@ SeedRefusal size_refusal(const SeedListing& listing, Cause cause, uint64_t limit
 Error changed_meanwhile(const ListedEntry& entry) {
   return {ErrorKind::busy, "somebody changed " + escape(entry.path) + " while canny copied it in",
           "run the job again"};
-}
-
-// The workspace asks the target about a directory before the first change in it, even one that then fails.
-void prepare_for_changes(Workspace& workspace, InodeId directory) {
-  for (const std::string& key : {acl::access_key, acl::default_key})
-    std::ignore = workspace.get_xattr(directory, key);
-  try {
-    workspace.unlink(directory, lock_name);  // The workspace shows no hidden name.
-  } catch (const IoError& error) {
-    if (error.code() != ENOENT) throw;
-  }
 }
 
 }  // namespace canny::directory

@@ -44,7 +44,4 @@ SeedRefusal size_refusal(const SeedListing& listing, SeedRefusal::Cause cause, u
 // Returns the error for an entry that somebody has shortened, replaced or removed since it was listed.
 Error changed_meanwhile(const ListedEntry& entry);
 
-// Makes the workspace fetch all that it needs from the target to change this directory's entries.
-void prepare_for_changes(Workspace& workspace, InodeId directory);
-
 }  // namespace canny::directory

@@ -80,16 +80,18 @@ void SeededFeed::begin_rewrite(FedEntry& entry, const Attributes& found) {
   entry.seen.size = 0;
 }
 
-bool SeededFeed::examine(FedEntry& entry, const Directory& parent, const std::string& name,
-                         const Attributes& found, const ForEach& for_each) const {
+SeededFeed::Identity SeededFeed::examine(FedEntry& entry, const Directory& parent, const std::string& name,
+                                         const Attributes& found, const ForEach& for_each) const {
   SeededEntry& seeded = *entry.seeded;
   const Place place = entry.location->place();
-  if (trusts_times_ && !entry.source && EntryFeed::is_unchanged(seeded.attributes, found)) return true;
-  if (!seeded.is_same_inode(parent.open_file(name, O_PATH), found)) return false;
-  if (entry.source) return true;
+  if (trusts_times_ && !entry.source && EntryFeed::is_unchanged(seeded.attributes, found))
+    return Identity::same_entry;
+  if (!seeded.is_same_inode(parent.open_file(name, O_PATH), found)) return Identity::other_entry;
+  if (entry.source) return Identity::same_entry;
   if (found.is_symlink()) {
     seeded.examination.emplace();
-    return hash_of(parent.read_link(name).value_or("")) == seeded.hashes.front();
+    const bool has_same_text = hash_of(parent.read_link(name).value_or("")) == seeded.hashes.front();
+    return has_same_text ? Identity::same_entry : Identity::other_entry;
   }
 
   Examination examination;
@@ -102,14 +104,13 @@ bool SeededFeed::examine(FedEntry& entry, const Directory& parent, const std::st
     examination.content = seeded.compare(file, found.size, for_each);
     if (examination.content == ContentChange::appended && is_cheaper_to_replace(seeded, found.size, place))
       examination.content = ContentChange::rewritten;
-    // The commit publishes such a copy with a rename.
     if (examination.content == ContentChange::rewritten && place == Place::target && seeded.is_replaceable &&
         is_readable)
-      return false;
+      return Identity::replacement;
   }
   examination.xattrs = read_job_xattrs(parent.at(name), found.mode, place);
   seeded.examination = std::move(examination);
-  return true;
+  return Identity::same_entry;
 }
 
 void SeededFeed::prepare_directory(FedEntry& directory) {

@@ -1,7 +1,8 @@
 // Gives the workspace's old entries the changes that the job has made to their copies.
 //
-// The workspace cannot take back a change to an old entry. So nothing is fed before the last survey, with one
-// exception: a file that is certain to be replaced begins to ship at once.
+// The workspace cannot take back a change to an old entry's bytes or attributes. So this class feeds those
+// only in the last survey, except that a file that is certain to be replaced begins to ship at once. Names
+// are the mirror's work, and it feeds renames and links while the job runs.
 #pragma once
 
 #include <string>
@@ -21,11 +22,16 @@ class SeededFeed {
                                           const Attributes& found);
   void note_found(FedEntry& entry, const Attributes& found, JobState job);
 
+  // The workspace must get the entry as a new one, unless the result is `same_entry`.
+  enum class Identity {
+    same_entry,
+    other_entry,  // The job has made a new entry, which has only got the copy's inode number.
+    replacement,  // The job has rewritten the copy, and the commit renames it over its original.
+  };
   // Compares the copy with what was seeded, after the job has ended. `found` has this name in `parent`.
-  // Returns false if the workspace must get it as a new entry. Several threads may call this, each for
-  // another entry.
-  [[nodiscard]] bool examine(FedEntry& entry, const Directory& parent, const std::string& name,
-                             const Attributes& found, const ForEach& for_each) const;
+  // Several threads may call this, each for another entry.
+  [[nodiscard]] Identity examine(FedEntry& entry, const Directory& parent, const std::string& name,
+                                 const Attributes& found, const ForEach& for_each) const;
 
   // Call this before the workspace adds or removes an entry of the directory. The job may have made the
   // directory writable only for that moment.

@@ -125,6 +125,9 @@ class Workspace : Immovable {
   [[nodiscard]] bool has_direct_files() const;
   [[nodiscard]] struct statvfs stat_file_system();
 
+  // Fetches from the target what a change of this directory's entries depends on. Once the directory has been
+  // listed too, no such change waits for the target.
+  void prepare_for_changes(InodeId directory);
   InodeInfo make(InodeId directory, std::string_view name, const NewInode& what);
   // Creates a regular file and opens it in one step, so that the file cannot ship while it is still empty.
   [[nodiscard]] OpenFile create(InodeId directory, std::string_view name, const NewInode& what,

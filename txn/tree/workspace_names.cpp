@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <tuple>
 
+#include "txn/base/acl.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/id_map.hpp"
 #include "txn/base/log.hpp"
@@ -243,6 +245,12 @@ InodeInfo Workspace::link(InodeId id, InodeId directory, std::string_view name) 
   inode.attributes.changed = ChangeTree::now();
   attach_name(context_.tree, operand, inode);
   return info_of(inode);
+}
+
+void Workspace::prepare_for_changes(InodeId directory) {
+  for (const std::string& key : {acl::access_key, acl::default_key}) std::ignore = get_xattr(directory, key);
+  ChangeTree::Operation operation(context_.tree);
+  context_.loader.probe(operation.lock, context_.tree.directory(directory));
 }
 
 void Workspace::unlink(InodeId directory, std::string_view name) {
