@@ -30,9 +30,9 @@ Location::Opened open_for_reading(const Location& location, JobState job) {
 }
 
 // A FIFO, a socket or a device may have an ACL. Opening it could have effects, so it is read by its name.
-Xattrs special_file_xattrs(const Location& location, uint32_t mode) {
+Xattrs special_file_xattrs(const JobXattrs& xattrs, const Location& location, const Attributes& found) {
   const auto [directory, name] = location.open_parent();
-  return read_job_xattrs(directory.at(name), mode, location.place());
+  return xattrs.read(directory.at(name), found);
 }
 
 // While the job runs, reading a whole file again is worth its cost only if the result is likely to last.
@@ -43,8 +43,10 @@ bool is_worth_comparing(const FedEntry& entry, const Attributes& now) {
 
 }  // namespace
 
-EntryFeed::EntryFeed(Workspace& workspace, const Location& root)
-    : workspace_(workspace), notes_mapped_writes_(notes_mapped_writes(root.open(O_PATH).file.fd())) {}
+EntryFeed::EntryFeed(Workspace& workspace, const Location& root, const JobXattrs& xattrs)
+    : workspace_(workspace),
+      xattrs_(xattrs),
+      notes_mapped_writes_(notes_mapped_writes(root.open(O_PATH).file.fd())) {}
 
 // More than the change time is compared, because a change within one tick of the clock does not move it.
 bool EntryFeed::is_unchanged(const Attributes& before, const Attributes& now) {
@@ -113,7 +115,7 @@ EntryFeed::Reading EntryFeed::read(const FedEntry& entry, const Attributes& foun
   Reading reading{.attributes = found,
                   .trust = is_before_tick(found.changed, now) ? Trust::everything : Trust::nothing};
   if (!found.is_file() && !found.is_directory()) {
-    if (!found.is_symlink()) reading.xattrs = special_file_xattrs(*entry.location, found.mode);
+    if (!found.is_symlink()) reading.xattrs = special_file_xattrs(xattrs_, *entry.location, found);
     return reading;
   }
 
@@ -124,7 +126,7 @@ EntryFeed::Reading EntryFeed::read(const FedEntry& entry, const Attributes& foun
         notes_mapped_writes_ && has_no_writer(file) && is_unchanged(found, file.metadata().stat());
     if (!has_final_bytes) reading.trust = Trust::attributes;
   }
-  reading.xattrs = read_job_xattrs(file.metadata(), found.mode, entry.location->place());
+  reading.xattrs = xattrs_.read(file.metadata(), found);
   if (found.is_directory()) return reading;
 
   const bool compares =

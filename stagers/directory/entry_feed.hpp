@@ -7,6 +7,7 @@
 #include <string>
 
 #include "stagers/directory/file_source.hpp"
+#include "stagers/directory/job_xattrs.hpp"
 #include "stagers/directory/location.hpp"
 #include "stagers/directory/seeded_entry.hpp"
 #include "txn/tree/workspace.hpp"
@@ -38,7 +39,7 @@ struct FedEntry {
 // does what is missing. If create() throws, the entry exists only if it has an id.
 class EntryFeed {
  public:
-  EntryFeed(Workspace& workspace, const Location& root);
+  EntryFeed(Workspace& workspace, const Location& root, const JobXattrs& xattrs);
 
   // Adds the entry to the workspace. The caller has set its location.
   void create(FedEntry& entry, InodeId directory, const std::string& name, const Attributes& found,
@@ -67,6 +68,7 @@ class EntryFeed {
   void apply(FedEntry& entry, Reading reading, JobState job, std::optional<OpenFile> output);
 
   Workspace& workspace_;
+  const JobXattrs& xattrs_;
   const bool notes_mapped_writes_;
 };
 

@@ -26,8 +26,9 @@ bool holds_original(const MirrorEntry& top) {
 
 Mirror::Mirror(Workspace& workspace, std::shared_ptr<Location> root, const Attributes& attributes)
     : workspace_(workspace),
-      feed_(workspace, *root),
-      seeded_feed_(workspace, feed_,
+      xattrs_(root->place()),
+      feed_(workspace, *root, xattrs_),
+      seeded_feed_(workspace, feed_, xattrs_,
                    root->place() == Place::scratch && notes_mapped_writes(root->open_directory().fd())),
       aside_id_(new_transaction_id()) {
   MirrorEntry& entry = entries_[root_inode];

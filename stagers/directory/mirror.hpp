@@ -49,6 +49,7 @@ class Mirror : Immovable {
   Mirror(Workspace& workspace, std::shared_ptr<Location> root, const Attributes& attributes);
 
   [[nodiscard]] MirrorEntry& root() { return entries_.at(root_inode); }
+  [[nodiscard]] JobXattrs& xattrs() { return xattrs_; }
   // Returns null if no entry has this key.
   [[nodiscard]] MirrorEntry* find(InodeKey key) const;
   [[nodiscard]] const std::unordered_map<InodeId, MirrorEntry>& entries() const { return entries_; }
@@ -89,6 +90,7 @@ class Mirror : Immovable {
   static MirrorEntry& detach(const Name& name);
 
   Workspace& workspace_;
+  JobXattrs xattrs_;
   EntryFeed feed_;
   SeededFeed seeded_feed_;
   const std::string aside_id_;

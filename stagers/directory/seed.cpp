@@ -176,7 +176,7 @@ void Seed::append_to_log(const MirrorEntry& directory, const std::string& name) 
 
 void Seed::feed_changes(const Attributes& now) const {
   AttributeChange change =
-      difference(attributes_, xattrs_, now, read_job_xattrs(directory_->metadata(), now.mode, place_));
+      difference(attributes_, xattrs_, now, mirror_->xattrs().read(directory_->metadata(), now));
   // If the two times are equal, the job has only changed the entries, as the commit will.
   const bool is_time_set = now.modified != attributes_.modified && now.modified != now.changed;
   if (::geteuid() != 0 && workspace_.stat(root_inode).attributes.uid != ::geteuid()) {

@@ -108,7 +108,7 @@ SeededFeed::Identity SeededFeed::examine(FedEntry& entry, const Directory& paren
         is_readable)
       return Identity::replacement;
   }
-  examination.xattrs = read_job_xattrs(parent.at(name), found.mode, place);
+  examination.xattrs = xattrs_.read(parent.at(name), found);
   seeded.examination = std::move(examination);
   return Identity::same_entry;
 }

@@ -14,8 +14,8 @@ namespace canny::directory {
 class SeededFeed {
  public:
   // `trusts_times` says that a copy is unchanged if a stat shows no change.
-  SeededFeed(Workspace& workspace, EntryFeed& entry_feed, bool trusts_times)
-      : workspace_(workspace), entry_feed_(entry_feed), trusts_times_(trusts_times) {}
+  SeededFeed(Workspace& workspace, EntryFeed& entry_feed, const JobXattrs& xattrs, bool trusts_times)
+      : workspace_(workspace), entry_feed_(entry_feed), xattrs_(xattrs), trusts_times_(trusts_times) {}
 
   // These two are for a running job. The first returns false if `found` has only the copy's inode number.
   [[nodiscard]] static bool is_same_inode(const FedEntry& entry, const Location& where,
@@ -46,6 +46,7 @@ class SeededFeed {
 
   Workspace& workspace_;
   EntryFeed& entry_feed_;
+  const JobXattrs& xattrs_;
   const bool trusts_times_;
 };
 

@@ -2,8 +2,10 @@
 
 #include <thread>
 #include <tuple>
+#include <utility>
 
 #include "stagers/directory/survey_feed.hpp"
+#include "txn/base/acl.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/multinode_layout.hpp"
 #include "txn/shared/shared_directory.hpp"
@@ -27,8 +29,13 @@ void survey_shared_directory(Transaction& transaction, Seed& seed,
   // A stale answer would make a file that another node has changed look unchanged.
   std::this_thread::sleep_for(shared.directory().cache_lifetime());
   shared.require_existence();
+  Mirror& mirror = seed.mirror();
   Attributes top;
-  attempt([&] { top = target.root().at(name).stat(Freshness::fresh); });
+  attempt([&] {
+    top = target.root().at(name).stat(Freshness::fresh);
+    if (std::optional<std::string> value = target.root().at(name).xattr(acl::nfs4_key))
+      mirror.xattrs().note_nfs4_acl(top, std::move(*value));
+  });
   attempt([&] {
     if ((top.mode & S_IRWXU) != S_IRWXU) target.root().at(name).set_permissions(top.permissions() | S_IRWXU);
     target.root().sync();  // The plan depends on the shared directory's own name.
@@ -37,7 +44,8 @@ void survey_shared_directory(Transaction& transaction, Seed& seed,
   // Entries that went with the directory must not count as removed by the job.
   shared.require_existence();
 
-  Mirror& mirror = seed.mirror();
+  for (auto& [index, value] : survey.acls_before_unlock())
+    mirror.xattrs().note_nfs4_acl(survey.entries()[index].attributes, std::move(value));
   mirror.begin_pass(JobState::ended);
   mirror.examine_seeded(survey, for_each);
   AdoptionFeed adoption(transaction.workspace(), mirror, survey, for_each, name);

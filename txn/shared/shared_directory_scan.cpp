@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "txn/base/acl.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/exec/retry.hpp"
@@ -61,14 +62,32 @@ std::vector<DirectoryItem> SharedDirectoryScan::list(size_t /*index*/, const Dir
   return items;
 }
 
+std::map<size_t, std::string> SharedDirectoryScan::acls_before_unlock() const {
+  const MutexLock lock(mutex_);
+  return acls_;
+}
+
+// A file keeps its mode here, but each reader of an unreadable one has to change that.
+void SharedDirectoryScan::unlock(size_t index) {
+  const SurveyedEntry& entry = entries()[index];
+  const bool is_directory = entry.attributes.is_directory();
+  const uint32_t needed = is_directory ? S_IRWXU : entry.attributes.is_file() ? S_IRUSR : 0;
+  if ((entry.attributes.mode & needed) == needed) return;
+  std::optional<std::string> nfs4_acl;
+  attempt(Level::below, [&] { nfs4_acl = open(entry.parent)->at(entry.name).xattr(acl::nfs4_key); });
+  if (nfs4_acl) {
+    const MutexLock lock(mutex_);
+    acls_[index] = std::move(*nfs4_acl);
+  }
+  if (!is_directory) return;
+  attempt(Level::below, [&] {
+    open(entry.parent)->at(entry.name).set_permissions(entry.attributes.permissions() | S_IRWXU);
+  });
+}
+
 void SharedDirectoryScan::visit(size_t index) {
   const SurveyedEntry& entry = entries()[index];
-  if (purpose_ == Purpose::sync_and_unlock && entry.attributes.is_directory() &&
-      (entry.attributes.mode & S_IRWXU) != S_IRWXU) {
-    attempt(Level::below, [&] {
-      open(entry.parent)->at(entry.name).set_permissions(entry.attributes.permissions() | S_IRWXU);
-    });
-  }
+  if (purpose_ == Purpose::sync_and_unlock) unlock(index);
   if (!entry.attributes.is_file() || purpose_ == Purpose::list) return;
   std::optional<File> file;
   attempt(Level::below, [&] { file = open(entry.parent)->open_own_file(entry.name, O_RDONLY); });
