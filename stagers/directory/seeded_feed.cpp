@@ -39,6 +39,19 @@ bool has_set_atime(const SeededEntry& seeded, const Attributes& now) {
   return now.accessed < seeded.copied_at || now.accessed.seconds > Timestamp::now().seconds + max_clock_skew;
 }
 
+// A copy that has its old bytes and a new mtime may have been touched, or written again. Only a rewrite makes
+// the commit check that nobody else has changed the bytes. So this assumes a touch only where the job could
+// not have written, or where the atime points to a touch and a rewrite would be slow, or could fail with
+// ETXTBSY.
+bool may_have_been_rewritten(const SeededEntry& seeded, const Attributes& now) {
+  if (now.size == 0 || now.modified == seeded.attributes.modified) return false;
+  const uint32_t either_mode = seeded.attributes.mode | now.mode;
+  if ((either_mode & S_IWUSR) == 0 && ::geteuid() != 0) return false;
+  const bool is_program = (either_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0;
+  const bool is_costly = now.size > tuning::max_cheap_append || (is_program && !seeded.is_replaceable);
+  return !is_costly || now.accessed != now.modified;
+}
+
 void one_by_one(size_t count, const std::function<void(size_t)>& task) {
   for (size_t i = 0; i < count; ++i) task(i);
 }
@@ -103,6 +116,8 @@ SeededFeed::Identity SeededFeed::examine(FedEntry& entry, const Directory& paren
     if (place == Place::target) file.drop_cache({0, seeded.size});
     examination.content = seeded.compare(file, found.size, for_each);
     if (examination.content == ContentChange::appended && is_cheaper_to_replace(seeded, found.size, place))
+      examination.content = ContentChange::rewritten;
+    if (examination.content == ContentChange::none && may_have_been_rewritten(seeded, found))
       examination.content = ContentChange::rewritten;
     if (examination.content == ContentChange::rewritten && place == Place::target && seeded.is_replaceable &&
         is_readable)
