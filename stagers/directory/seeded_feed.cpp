@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <mutex>
 #include <utility>
 
 #include "stagers/directory/attribute_feed.hpp"
 #include "txn/api/tuning.hpp"
+#include "txn/base/log.hpp"
 
 namespace canny::directory {
 namespace {
@@ -20,11 +22,21 @@ bool is_cheaper_to_replace(const SeededEntry& seeded, uint64_t size, Place place
   return seeded.is_replaceable && size > seeded.size + std::max(tuning::max_cheap_append, replacement_cost);
 }
 
+// The owner of a foreign entry's copy has the permissions that this user has on the original.
+bool may_touch_original(const SeededEntry& seeded) {
+  if (!seeded.is_foreign || (seeded.attributes.mode & S_IWUSR) != 0) return true;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    log::warning("an entry that is not yours, and is read-only for you, keeps its own times");
+  });
+  return false;
+}
+
 // A new entry moves its directory's mtime and ctime together, as the commit will. A touch moves the atime
 // too.
 bool has_set_mtime(const SeededEntry& seeded, const Attributes& now) {
   const bool has_moved = now.modified != seeded.attributes.modified;
-  if (!now.is_directory()) return has_moved || seeded.is_edited;
+  if (!now.is_directory()) return seeded.is_edited || (has_moved && may_touch_original(seeded));
   if (seeded.is_foreign || now.changed == seeded.copied_at) return false;
   if (now.modified == now.changed) return !seeded.has_new_names && now.accessed == now.modified;
   return has_moved || seeded.has_new_names;
@@ -46,7 +58,9 @@ bool has_set_atime(const SeededEntry& seeded, const Attributes& now) {
 bool may_have_been_rewritten(const SeededEntry& seeded, const Attributes& now) {
   if (now.size == 0 || now.modified == seeded.attributes.modified) return false;
   const uint32_t either_mode = seeded.attributes.mode | now.mode;
-  if ((either_mode & S_IWUSR) == 0 && ::geteuid() != 0) return false;
+  const bool is_writable = seeded.is_foreign ? (seeded.attributes.mode & S_IWUSR) != 0
+                                             : (either_mode & S_IWUSR) != 0 || ::geteuid() == 0;
+  if (!is_writable) return false;
   const bool is_program = (either_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0;
   const bool is_costly = now.size > tuning::max_cheap_append || (is_program && !seeded.is_replaceable);
   return !is_costly || now.accessed != now.modified;
