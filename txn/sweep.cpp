@@ -153,7 +153,8 @@ SweepResult sweep(const Directory& parent, const Path& path, const SweepOptions&
       if (!kept && (item.name == kept_directory_name || (directory.metadata().stat().mode & kept_bit) != 0))
         kept = {.outcome = Outcome::unknown,
                 .reason = "it has a job's files that could not reach their target"};
-    } else if (!kept && (!is_scratch_file(item.name) || !S_ISREG(status.st_mode))) {
+    } else if (!kept &&
+               ((!is_scratch_file(item.name) && item.name != sentinel_name) || !S_ISREG(status.st_mode))) {
       kept = {.outcome = Outcome::unknown, .reason = "it has files that canny did not make"};
     }
   }

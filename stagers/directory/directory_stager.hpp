@@ -30,6 +30,7 @@ class DirectoryStager : Immovable {
 
   // Runs the last survey, and marks the directory as surveyed. Call this once, when no process writes any
   // more. Throws Cancelled once `must_give_up` returns true. Several threads may call that function at once.
+  // After any other Error, the output must not be published before the user has looked at it.
   void finish(std::function<bool()> must_give_up);
   // Call this instead of finish() before a rollback. It only tries to append to the logs, and throws nothing.
   void finish_logs();

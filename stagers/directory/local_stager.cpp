@@ -58,6 +58,12 @@ void LocalStager::finish(std::function<bool()> must_give_up) {
   seed_.feed_changes(root);
   if (!seed_.append_to_logs()) local_.keep();
   local_.mark_surveyed();
+  if (mirror_.removed_copy() && !local_.has_sentinel()) {
+    throw Error(ErrorKind::io,
+                "something has purged old files from scratch, and may have deleted the copy of " +
+                    escape(*mirror_.removed_copy()) +
+                    " and others, whose originals a commit would remove or replace");
+  }
 }
 
 void LocalStager::stop_for_rollback() {

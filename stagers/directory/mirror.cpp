@@ -255,6 +255,7 @@ void Mirror::remove(const Name& top) {
     } else {
       workspace_.unlink(name.directory->id, name.text);
     }
+    if (entry.seeded && !removed_copy_) removed_copy_ = entry.location->path();
     if (!detach(name).names.empty()) continue;
     if (find(InodeKey::of(entry.seen)) == &entry) by_key_.erase(InodeKey::of(entry.seen));
     entries_.erase(InodeId{entry.id});

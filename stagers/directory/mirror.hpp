@@ -11,6 +11,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -53,6 +54,8 @@ class Mirror : Immovable {
   // Returns null if no entry has this key.
   [[nodiscard]] MirrorEntry* find(InodeKey key) const;
   [[nodiscard]] const std::unordered_map<InodeId, MirrorEntry>& entries() const { return entries_; }
+  // Returns the path of some copy that has lost a name, other than by a rename, or nothing if there is none.
+  [[nodiscard]] const std::optional<std::string>& removed_copy() const { return removed_copy_; }
 
   // Records a name of a copy. Only the first name has `seeded`. The job must not have started.
   MirrorEntry& add_seeded(MirrorEntry& directory, const std::string& text, InodeId id, const Attributes& copy,
@@ -95,6 +98,7 @@ class Mirror : Immovable {
   SeededFeed seeded_feed_;
   const std::string aside_id_;
   uint64_t aside_count_ = 0;
+  std::optional<std::string> removed_copy_;
   uint64_t pass_ = 0;
   JobState job_ = JobState::running;
   std::unordered_map<InodeId, MirrorEntry> entries_;

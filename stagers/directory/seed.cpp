@@ -85,6 +85,8 @@ Seed::Seed(Transaction& transaction, const SeedOptions& options)
   note_inputs(options, listing);
   SeedProgress unobserved;
   try {
+    if (place_ == Place::scratch && !listing.is_empty())
+      transaction.local_directory()->place_sentinel(listing.oldest_mtime());
     copy_in(target, listing, options.progress != nullptr ? *options.progress : unobserved);
   } catch (const IoError& error) {
     if (!error.is_out_of_space()) throw;

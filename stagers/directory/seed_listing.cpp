@@ -162,6 +162,14 @@ bool SeedListing::is_empty() const {
                      [](const ListedEntry& entry) { return entry.is_log; });
 }
 
+Timestamp SeedListing::oldest_mtime() const {
+  Timestamp oldest = Timestamp::now();
+  for (size_t i = 1; i < entries.size(); ++i) {
+    if (!entries[i].is_log) oldest = std::min(oldest, entries[i].attributes.modified);
+  }
+  return oldest;
+}
+
 SeedListing list_seed(Workspace& workspace, OpenTarget& target, const SeedOptions& options, uint64_t space) {
   return Lister(workspace, target, options).run(space);
 }

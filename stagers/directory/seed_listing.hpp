@@ -31,6 +31,8 @@ struct SeedListing {
 
   // Returns true if the job's directory stays empty.
   [[nodiscard]] bool is_empty() const;
+  // Returns the oldest mtime among the entries to copy.
+  [[nodiscard]] Timestamp oldest_mtime() const;
 };
 
 // Throws SeedRefusal or Cancelled. `space` is the number of bytes that the copies may use.

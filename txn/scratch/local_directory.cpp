@@ -100,6 +100,19 @@ LocalDirectory::~LocalDirectory() {
   }
 }
 
+void LocalDirectory::place_sentinel(Timestamp modified) const {
+  const activity::CallRoleScope local(activity::CallRole::local);
+  const Directory parent(Storage::real(), Storage::real().duplicate(scratch_), "scratch");
+  parent.open_file(sentinel_name, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR)
+      .metadata()
+      .apply({.modified = modified});
+}
+
+bool LocalDirectory::has_sentinel() const {
+  struct stat status {};
+  return ::fstatat(scratch_, sentinel_name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 void LocalDirectory::keep() {
   struct stat status {};
   if (is_kept_.exchange(true) || ::fstat(fd(), &status) != 0 || status.st_nlink == 0) return;
@@ -123,6 +136,7 @@ std::string LocalDirectory::describe_kept(const std::string& host) const {
 void delete_local_directory(int scratch) {
   const activity::CallRoleScope local(activity::CallRole::local);
   const Directory parent(Storage::real(), Storage::real().duplicate(scratch), "scratch");
+  parent.unlink(sentinel_name);
   if (!parent.find_directory(local_directory_name) || (parent.metadata().stat().mode & kept_bit) != 0) return;
   const Directory top = open_for_deletion(parent, local_directory_name);
   Deletion(top).run();

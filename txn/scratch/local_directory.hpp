@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "txn/base/attributes.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 
@@ -18,8 +19,10 @@ class Scratch;
 constexpr const char* local_directory_name = "out";
 // The local directory gets this name if it has the only copy of the output. canny never deletes it then.
 constexpr const char* kept_directory_name = "kept";
-// A full disk may refuse that rename. The scratch directory then gets this mode bit, S_ISUID, which needs no
-// space, and which protects the local directory in the same way.
+// This empty file is beside the local directory. See LocalDirectory::place_sentinel().
+constexpr const char* sentinel_name = "sentinel";
+// A full disk may refuse the rename to `kept`. The scratch directory then gets this mode bit, S_ISUID, which
+// needs no space, and which protects the local directory in the same way.
 constexpr uint32_t kept_bit = 04000;
 
 // Any thread may call these functions.
@@ -33,6 +36,13 @@ class LocalDirectory : Immovable {
   [[nodiscard]] const Path& path() const { return path_; }
   // Returns a descriptor that is open for reading, and remains owned by this object.
   [[nodiscard]] int fd() const { return directory_.get(); }
+
+  // Makes a file that the job does not see, with the oldest mtime that a copy will have. Call this before the
+  // copies are made, so that its other times are the oldest too. A purge by age that deletes a copy then also
+  // deletes this file.
+  void place_sentinel(Timestamp modified) const;
+  // Returns false if that file is missing.
+  [[nodiscard]] bool has_sentinel() const;
 
   // Says that the last survey is done, so the transaction has all of the directory's entries. Until then the
   // transaction can be neither committed nor saved.
@@ -54,8 +64,8 @@ class LocalDirectory : Immovable {
   std::atomic<const char*> kept_as_ = nullptr;
 };
 
-// Deletes the local directory in an open scratch directory, whatever modes the job has set, and does nothing
-// if there is none or it is kept. It follows no symlink and enters no other file system. Throws IoError.
+// Deletes the sentinel in an open scratch directory, and the local directory unless it is kept, whatever
+// modes the job has set. It follows no symlink and enters no other file system. Throws IoError.
 void delete_local_directory(int scratch);
 
 // Returns the disk space that the local directory, or the kept one, uses. It skips what it cannot read.
