@@ -5,15 +5,10 @@
 #include "stagers/directory/attribute_feed.hpp"
 #include "txn/base/acl.hpp"
 #include "txn/base/id_map.hpp"
+#include "txn/shared/foreign_group.hpp"
 
 namespace canny::directory {
 namespace {
-
-// Returns permissions that give the group and the others only what both had.
-uint32_t without_group_difference(uint32_t permissions) {
-  const uint32_t common = permissions & (permissions >> 3U) & S_IRWXO;
-  return (permissions & ~uint32_t{S_IRWXG | S_IRWXO}) | (common << 3U) | common;
-}
 
 // Returns false if the copy's file system refuses one of them.
 bool copy_xattrs(const ListedEntry& original, const Xattrs& xattrs, const MetadataHandle& copy, Place place,
@@ -58,12 +53,11 @@ Likeness copy_attributes(const ListedEntry& original, const Xattrs& xattrs, cons
   if (!has_group && wanted.is_directory() && (permissions & S_ISGID) != 0 && (original.access & W_OK) != 0)
     throw entry_refusal(original, "is setgid, and you are not in its group");
   if (!wanted.is_directory() && !(has_owner && has_group)) permissions &= ~uint32_t{S_ISGID};
-  // Other users can reach the shared directory. On the user's own entry, a narrower mode would hide a chmod.
-  if (!has_group && place == Place::target) {
-    if (has_owner && without_group_difference(permissions) != permissions)
-      throw entry_refusal(original, "has permissions for a group that you are not in");
-    permissions = without_group_difference(permissions);
-  }
+  // The job could not take those permissions away with a chgrp to the group that the copy has already.
+  if (!has_group && has_owner && without_group_difference(permissions) != permissions)
+    throw entry_refusal(original, "has permissions for a group that you are not in");
+  // Other users can reach the shared directory.
+  if (!has_group && place == Place::target) permissions = without_group_difference(permissions);
 
   Xattrs narrowed = xattrs;
   if (const auto access = narrowed.find(acl::access_key); access != narrowed.end())
@@ -72,12 +66,12 @@ Likeness copy_attributes(const ListedEntry& original, const Xattrs& xattrs, cons
   // A chmod rewrites an NFSv4 ACL. So the ACL comes last, unless the copy must have a narrower mode.
   const bool has_ids = has_owner && has_group;
   if (place == Place::target && !has_ids) copy_nfs4_acl(original, xattrs, copy);
-  // The original has just been read. With its old atime, a purge could delete the copy, and the commit would
-  // then remove the original.
+  // The original has just been read. With its old atime, a purge could delete the copy.
   copy.apply({.permissions = permissions, .modified = wanted.modified});
   if (place == Place::target && has_ids) copy_nfs4_acl(original, xattrs, copy);
   if (!has_owner) return Likeness::other_owner;
-  return has_group && has_xattrs ? Likeness::same : Likeness::same_owner;
+  if (!has_group) return Likeness::other_group;
+  return has_xattrs ? Likeness::same : Likeness::fewer_xattrs;
 }
 
 }  // namespace canny::directory

@@ -8,13 +8,14 @@ namespace canny::directory {
 
 enum class Likeness {
   same,
-  same_owner,  // The copy lacks the original's group, or one of its extended attributes.
+  fewer_xattrs,
+  other_group,
   other_owner,
 };
 
 // `xattrs` are the original's. `inherits_acl` says that the copy may have ACLs from the job's directory.
-// Throws SeedRefusal if new entries would not inherit what they do on the target, or if a copy on the target
-// would be open to more people than its original.
+// Throws SeedRefusal if new entries would not inherit what they do on the target, or if a copy or the output
+// could be open to more people than after a direct run.
 Likeness copy_attributes(const ListedEntry& original, const Xattrs& xattrs, const MetadataHandle& copy,
                          Place place, bool inherits_acl);
 

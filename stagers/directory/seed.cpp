@@ -17,6 +17,7 @@
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/scratch/local_directory.hpp"
+#include "txn/shared/foreign_group.hpp"
 #include "txn/shared/seeding_heartbeat.hpp"
 #include "txn/shared/shared_directory.hpp"
 
@@ -181,11 +182,13 @@ void Seed::feed_changes(const Attributes& now) const {
       difference(attributes_, xattrs_, now, mirror_->xattrs().read(directory_->metadata(), now));
   // If the two times are equal, the job has only changed the entries, as the commit will.
   const bool is_time_set = now.modified != attributes_.modified && now.modified != now.changed;
-  if (::geteuid() != 0 && workspace_.stat(root_inode).attributes.uid != ::geteuid()) {
+  const Attributes original = workspace_.stat(root_inode).attributes;
+  if (::geteuid() != 0 && original.uid != ::geteuid()) {
     if (!change.empty())
       log::warning("the target is not yours, so it keeps its own mode, group and attributes");
     return;
   }
+  if (attributes_.gid != original.gid) narrow_for_foreign_group(change);
   if (is_time_set) change.modified = now.modified;
   apply_supported(workspace_, root_inode, std::move(change));
 }

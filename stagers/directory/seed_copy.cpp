@@ -102,6 +102,7 @@ class Copier {
     const Xattrs xattrs = entry.attributes.is_symlink() ? Xattrs() : xattrs_in(workspace_, entry.id);
     const Likeness likeness = copy_attributes(entry, xattrs, copy, place_, inherits_acl_);
     seeded.is_foreign = likeness == Likeness::other_owner;
+    seeded.has_foreign_group = likeness == Likeness::other_group;
     seeded.is_replaceable = likeness == Likeness::same && entry.attributes.uid == ::geteuid() &&
                             entry.attributes.links == 1 &&
                             (entry.parent == 0 || (entries_[entry.parent].access & W_OK) != 0);

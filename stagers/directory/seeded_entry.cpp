@@ -17,6 +17,7 @@
 #include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
+#include "txn/shared/foreign_group.hpp"
 
 namespace canny::directory {
 
@@ -42,6 +43,8 @@ AttributeChange SeededEntry::take_change(const Attributes& now, Xattrs new_xattr
   AttributeChange change = difference(attributes, xattrs, now, new_xattrs);
   attributes = now;
   xattrs = std::move(new_xattrs);
+  if (change.gid) has_foreign_group = false;
+  if (has_foreign_group) narrow_for_foreign_group(change);
   if (!is_foreign) return change;
   const size_t acls =
       std::erase_if(change.xattrs, [](const auto& each) { return !each.first.starts_with("user."); });

@@ -37,6 +37,8 @@ struct SeededEntry {
   uint64_t generation = 0;       // See generation_of().
   std::vector<uint64_t> hashes;  // A file has one for each chunk, and a symlink has one for its text.
   bool is_foreign = false;       // The original has another owner than the copy.
+  bool has_foreign_group =
+      false;  // The original is this user's, but has a group that the copy could not get.
   // A new file can take the original's place: it is this user's, has one name, and its directory is writable.
   bool is_replaceable = false;
 

@@ -168,7 +168,7 @@ void SeededFeed::finish(FedEntry& entry) {
   const bool sets_mtime = has_set_mtime(seeded, now);
   const bool sets_atime = has_set_atime(seeded, now);
   AttributeChange change = seeded.take_change(now, std::move(examination.xattrs));
-  if (seeded.is_unlocked) change.permissions = now.permissions();
+  if (seeded.is_unlocked && !change.permissions) change.permissions = now.permissions();
   apply_supported(workspace_, entry.id, std::move(change));
   if (examination.content == ContentChange::rewritten) workspace_.resize(entry.id, 0);
   if (seeded.is_edited) feed_bytes(entry, examination.content == ContentChange::appended ? seeded.size : 0);

@@ -11,6 +11,7 @@
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/multinode_layout.hpp"
+#include "txn/shared/foreign_group.hpp"
 #include "txn/shared/shared_directory_scan.hpp"
 
 namespace canny {
@@ -48,6 +49,7 @@ EntryDetails root_details(const MetadataHandle& shared, const std::optional<Attr
       details.new_attributes.xattrs[key] = shared.xattr(key);
     }
   }
+  if (wanted.gid != details.expected->gid) narrow_for_foreign_group(details.new_attributes);
   return details;
 }
 
