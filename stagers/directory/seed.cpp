@@ -1,6 +1,7 @@
 #include "stagers/directory/seed.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,7 +67,8 @@ uint64_t free_space(const Directory& directory) {
 }  // namespace
 
 Seed::Seed(Transaction& transaction, const SeedOptions& options)
-    : workspace_(transaction.workspace()),
+    : transaction_(transaction),
+      workspace_(transaction.workspace()),
       place_(transaction.shared_directory() != nullptr ? Place::target : Place::scratch),
       directory_(job_directory(transaction)) {
   OpenTarget& target = transaction.target();
@@ -144,7 +146,8 @@ Seed::Role Seed::role_of(const std::string& name, const std::function<std::strin
 }
 
 bool Seed::append_to_logs() const {
-  bool has_appended_all = true;
+  bool has_saved_all = true;
+  size_t failures = 0;
   for (const auto& [id, directory] : mirror_->entries()) {
     for (const std::string& name : directory.logs) {
       try {
@@ -152,11 +155,11 @@ bool Seed::append_to_logs() const {
       } catch (const Error& error) {
         log::warning("what the job wrote under the name {} is not in that log: {}", escape(name),
                      error.what());
-        has_appended_all = false;
+        if (place_ == Place::scratch || !try_to_keep(directory, name, ++failures)) has_saved_all = false;
       }
     }
   }
-  return has_appended_all;
+  return has_saved_all;
 }
 
 void Seed::append_to_log(const MirrorEntry& directory, const std::string& name) const {
@@ -174,6 +177,27 @@ void Seed::append_to_log(const MirrorEntry& directory, const std::string& name) 
     if (count == 0) break;
     output.write(log->attributes.size + at, std::string_view(bytes).substr(0, count));
     at += count;
+  }
+}
+
+// A rename needs no space, and a full quota may be why the append has failed.
+bool Seed::try_to_keep(const MirrorEntry& directory, const std::string& name, size_t number) const {
+  const std::string kept = fmt::format("unappended-{}-{}", transaction_.id(), number);
+  const OpenTarget& target = transaction_.target();
+  try {
+    const Directory copy = directory.location->open_directory();
+    const Attributes found = copy.at(name).stat();
+    // The directories above it may have hidden it from other users.
+    if (!found.is_symlink())
+      copy.at(name).set_permissions(found.is_directory() ? S_IRWXU : S_IRUSR | S_IWUSR);
+    if (found.is_file()) copy.open_file(name, O_RDONLY).sync();
+    retry_transient(target.options(), [&] { copy.rename(name, target.root(), kept); });
+    log::warning("it is kept as {} in the target", kept);
+    retry_transient(target.options(), [&] { target.root().sync(); });
+    return true;
+  } catch (const Error& error) {
+    log::warning("it cannot be kept in the target: {}", error.what());
+    return false;
   }
 }
 

@@ -35,7 +35,8 @@ class Seed {
   [[nodiscard]] Role role_of(const std::string& name, const std::function<std::string()>& path) const;
 
   // If the job has written a file under the name of a log, appends it to the log. This writes to the target.
-  // It warns of each log for which that fails, and then returns false.
+  // It warns of each log for which that fails, and moves such a file from the shared directory to the target.
+  // Returns false if the job's directory still has the only copy of one.
   [[nodiscard]] bool append_to_logs() const;
 
   // Gives the target what the job has changed about the directory itself. `now` are its attributes.
@@ -45,7 +46,9 @@ class Seed {
   void copy_in(OpenTarget& target, SeedListing& listing, SeedProgress& progress);
   void note_inputs(const SeedOptions& options, const SeedListing& listing);
   void append_to_log(const MirrorEntry& directory, const std::string& name) const;
+  [[nodiscard]] bool try_to_keep(const MirrorEntry& directory, const std::string& name, size_t number) const;
 
+  Transaction& transaction_;
   Workspace& workspace_;
   const Place place_;
   const DirectoryRef directory_;

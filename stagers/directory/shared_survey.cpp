@@ -1,7 +1,6 @@
 #include "stagers/directory/shared_survey.hpp"
 
 #include <thread>
-#include <tuple>
 #include <utility>
 
 #include "stagers/directory/survey_feed.hpp"
@@ -54,8 +53,12 @@ void survey_shared_directory(Transaction& transaction, Seed& seed,
   mirror.finish();
   adoption.note_last_close();
   attempt([&] { seed.feed_changes(top); });
-  std::ignore = seed.append_to_logs();
+  const bool has_saved_logs = seed.append_to_logs();
   shared.set_state(SharedDirectory::State::surveyed);
+  if (!has_saved_logs) {
+    throw Error(ErrorKind::io, "what the job wrote under its log's name is only in " + name +
+                                   " in the target, so copy it from there before you commit or roll back");
+  }
 }
 
 }  // namespace canny::directory
