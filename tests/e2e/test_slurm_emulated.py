@@ -161,3 +161,18 @@ def test_the_automounter_cannot_take_the_target_away_from_a_job(site, capture):
     assert ending(site, job) == "FAILED"
     assert "bypassed" not in log(site, name) and site.names(STATE / "exports" / name) == []
     site.root.sh(f"while grep -q '/auto/{name} ' /proc/mounts; do sleep 1; done")
+
+
+def test_shared_capture_on_nfs_4_leaves_the_modes_of_a_direct_run(site):
+    """The last survey makes each copy accessible with a chmod, and that rewrites its NFSv4 ACL."""
+    script = """chmod 0 closed; chmod 200 write-only; chmod 500 narrowed; mkdir new; mv moved new; chmod 555 new
+                echo 1 >result; chmod 555 ."""
+    job = site.alice.mkdir(site.mnt / "modes")
+    direct = site.alice.mkdir(site.mnt / "modes-direct")
+    for top in job, direct:
+        site.alice.sh("""mkdir untouched narrowed; for f in untouched/f closed write-only moved; do echo 1 >$f; done
+                         chmod 555 untouched""", cwd=top)
+    site.alice.sh(script, cwd=direct)
+    site.alice.run("srun", "--canny-txn", "--canny-capture=shared", "sh", "-ec", script, cwd=job)
+    modes = [site.root.sh("find . -printf '%p %m\\n' | sort", cwd=site.back / top.name).stdout for top in (job, direct)]
+    assert modes[0] == modes[1]
