@@ -13,6 +13,7 @@ namespace canny {
 //
 // Only the job's own canny knows what it has seeded. So an entry counts as an unchanged copy, and is left
 // out, if the target has an entry with the same path, type, size and mtime. Removals are not listed.
+// A copy whose original has changed since, or that the seeding had not finished, is listed like output.
 void list_current_outputs(OpenTarget& target, const std::string& transaction, ManifestContents& contents);
 
 }  // namespace canny
