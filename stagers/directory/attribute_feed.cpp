@@ -93,8 +93,9 @@ AttributeChange difference(const Attributes& from, const Xattrs& from_xattrs, co
   uint32_t permissions = to.permissions();
   if (to.is_file() && change.uid.value_or(from.uid) != to.uid) permissions &= ~uint32_t{S_ISUID};
   if (to.is_file() && change.gid.value_or(from.gid) != to.gid) permissions &= ~uint32_t{S_ISGID};
-  if (!to.is_symlink() && (from.permissions() != permissions || change.xattrs.contains(acl::access_key)))
-    change.permissions = permissions;
+  // The commit must know the mode that an ACL implies, since that may lock it out of a directory.
+  const bool sets_acl = change.xattrs.contains(acl::access_key) || change.xattrs.contains(acl::nfs4_key);
+  if (!to.is_symlink() && (from.permissions() != permissions || sets_acl)) change.permissions = permissions;
   return change;
 }
 
