@@ -1,14 +1,12 @@
 #include "stagers/directory/job_xattrs.hpp"
 
-#include <utility>
-
 #include "stagers/directory/attribute_feed.hpp"
 #include "txn/base/acl.hpp"
 
 namespace canny::directory {
 
-void JobXattrs::note_nfs4_acl(const Attributes& entry, std::string value) {
-  nfs4_acls_.try_emplace(InodeKey::of(entry), std::move(value));
+void JobXattrs::note_nfs4_acl(const Attributes& entry, const std::string& value) {
+  nfs4_acls_.try_emplace(InodeKey::of(entry), value);
 }
 
 Xattrs JobXattrs::read(const MetadataHandle& entry, const Attributes& found) const {

@@ -15,7 +15,7 @@ class JobXattrs {
   explicit JobXattrs(Place place) : place_(place) {}
 
   // A POSIX ACL follows from the earlier mode. An NFSv4 ACL must be read before the chmod, and noted here.
-  void note_nfs4_acl(const Attributes& entry, std::string value);
+  void note_nfs4_acl(const Attributes& entry, const std::string& value);
   // The entry had the attributes `found` before any such chmod.
   [[nodiscard]] Xattrs read(const MetadataHandle& entry, const Attributes& found) const;
 

@@ -1,7 +1,6 @@
 #include "stagers/directory/shared_survey.hpp"
 
 #include <thread>
-#include <utility>
 
 #include "stagers/directory/survey_feed.hpp"
 #include "txn/base/acl.hpp"
@@ -32,8 +31,8 @@ void survey_shared_directory(Transaction& transaction, Seed& seed,
   Attributes top;
   attempt([&] {
     top = target.root().at(name).stat(Freshness::fresh);
-    if (std::optional<std::string> value = target.root().at(name).xattr(acl::nfs4_key))
-      mirror.xattrs().note_nfs4_acl(top, std::move(*value));
+    if (const std::optional<std::string> value = target.root().at(name).xattr(acl::nfs4_key))
+      mirror.xattrs().note_nfs4_acl(top, *value);
   });
   attempt([&] {
     if ((top.mode & S_IRWXU) != S_IRWXU) target.root().at(name).set_permissions(top.permissions() | S_IRWXU);
@@ -43,8 +42,8 @@ void survey_shared_directory(Transaction& transaction, Seed& seed,
   // Entries that went with the directory must not count as removed by the job.
   shared.require_existence();
 
-  for (auto& [index, value] : survey.acls_before_unlock())
-    mirror.xattrs().note_nfs4_acl(survey.entries()[index].attributes, std::move(value));
+  for (const auto& [index, value] : survey.acls_before_unlock())
+    mirror.xattrs().note_nfs4_acl(survey.entries()[index].attributes, value);
   mirror.begin_pass(JobState::ended);
   mirror.examine_seeded(survey, for_each);
   AdoptionFeed adoption(transaction.workspace(), mirror, survey, for_each, name);
