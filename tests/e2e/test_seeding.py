@@ -246,7 +246,7 @@ def test_what_does_not_fit_in_scratch_is_refused(alice, target, small_disk):
     ("mknod d/x c 1 3", "is a device"),
     ("chown root d; chmod 1777 d; touch d/x", "is another user's entry in another user's sticky directory"),
     ("mkdir -m 2777 d/x", "is setgid, and you are not in its group"),
-    ("mkdir d/x; mount --bind /usr/share/misc d/x", "is a mount point")],
+    ("install -d -o alice d/x ../other; mount --bind ../other d/x", "is a mount point")],
     ids=["directory", "file", "device", "sticky", "setgid", "mount"])
 def test_an_entry_that_cannot_be_imitated_is_refused(user, alice, root, target, preparation, problem, assert_clean):
     alice.mkdir(target / "d")
