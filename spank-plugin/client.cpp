@@ -128,17 +128,21 @@ void warn_of_overridden_targets() {
   }
 }
 
+void unset_variables_of_enclosing_job() {
+  for (const char* variable : {protocol::step_variable, protocol::control_variable, protocol::id_variable,
+                               protocol::out_variable, protocol::multi_node_variable})
+    ::unsetenv(variable);
+  for (size_t i = 1; std::getenv(protocol::out_variable_of(i).c_str()) != nullptr; ++i)
+    ::unsetenv(protocol::out_variable_of(i).c_str());
+}
+
 }  // namespace
 
 void export_request(const SiteConfig& site) {
   const std::string_view program = program_invocation_short_name;
   const bool is_new_job = spank_context() == S_CTX_ALLOCATOR || std::getenv("SLURM_JOB_ID") == nullptr;
   if (is_new_job && std::getenv(protocol::step_variable) != nullptr) {
-    for (const char* variable : {protocol::step_variable, protocol::control_variable, protocol::id_variable,
-                                 protocol::out_variable, protocol::multi_node_variable})
-      ::unsetenv(variable);
-    for (size_t i = 1; std::getenv(protocol::out_variable_of(i).c_str()) != nullptr; ++i)
-      ::unsetenv(protocol::out_variable_of(i).c_str());
+    unset_variables_of_enclosing_job();
   }
   if (program == "salloc") {
     if (!is_requested() && request().options.empty()) return;

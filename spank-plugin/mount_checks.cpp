@@ -62,16 +62,14 @@ Verdict open_and_check(int directory, const char* name, InputSide side, Descript
                                   : check_source(directory, entry.get(), status);
 }
 
-// The child keeps none of the mounter's other descriptors. It dies with the mounter, unless the user stops it
-// in the moment before it asks for that. By then it has only the user's ids.
-[[noreturn]] void answer_as_user(int socket, int directory, const char* name, InputSide side) {
-  const uid_t user = ::getuid();
-  const pid_t mounter = ::getppid();
+// The child begins with only root's ids. It takes the user's real and saved uid last, so the user can neither
+// stop nor trace it until it has closed the mounter's other descriptors, and is sure to die with the mounter.
+[[noreturn]] void answer_as_user(uid_t user, pid_t mounter, int socket, int directory, const char* name,
+                                 InputSide side) {
   if (::dup2(socket, 0) != 0 || ::dup2(directory, 1) != 1) ::_exit(1);
   close_between(2, INT_MAX);
-  // The saved uid goes last, because it keeps the user's debuggers away until the process is not dumpable.
-  if (::setresuid(user, user, 0) != 0 || ::prctl(PR_SET_DUMPABLE, 0) != 0 ||
-      ::setresuid(user, user, user) != 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != mounter)
+  if (::setresuid(0, user, 0) != 0 || ::prctl(PR_SET_DUMPABLE, 0) != 0 ||
+      ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != mounter || ::setresuid(user, user, user) != 0)
     ::_exit(1);
   Descriptor entry;
   const Verdict verdict = open_and_check(1, name, side, entry);
@@ -100,9 +98,15 @@ int open_for_input(int directory, const char* name, InputSide side, Descriptor& 
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds.data()) != 0) return errno;
   const Descriptor ours(fds[0]);
   Descriptor theirs(fds[1]);
+  const uid_t user = ::getuid();
+  const pid_t mounter = ::getpid();
+  if (::setresuid(0, 0, 0) != 0) return errno;
   const pid_t child = ::fork();
-  if (child < 0) return errno;
-  if (child == 0) answer_as_user(theirs.get(), directory, name, side);
+  const int fork_error = errno;
+  if (child == 0) answer_as_user(user, mounter, theirs.get(), directory, name, side);
+  // All checks rely on the real uid, so the mounter must not go on without it.
+  if (::setresuid(user, 0, 0) != 0) ::_exit(1);
+  if (child < 0) return fork_error;
   theirs.reset();
   protocol::FdMessage answer;
   const bool has_answered = protocol::receive_fd_message(ours.get(), answer);

@@ -110,9 +110,8 @@ void MultiTargetTransaction::roll_back_quietly() {
 
 std::vector<Transaction*> MultiTargetTransaction::branches_taking_part() const {
   std::vector<Transaction*> branches = branches_;
-  std::erase_if(branches, [](const Transaction* transaction) {
-    return transaction->options().branch.is_move_source &&
-           transaction->status() == TransactionStatus::rolled_back;
+  std::erase_if(branches, [this](const Transaction* transaction) {
+    return is_left_out_.at(transaction->options().branch.index).load();
   });
   return branches;
 }
@@ -123,7 +122,12 @@ CommitReport MultiTargetTransaction::commit(OnConflict on_conflict) {
       if (source->options().branch.is_move_source) source->prepare_to_commit();
     } catch (const IoError& error) {
       log::debug("{}", error.what());
-      source->rollback();
+      is_left_out_.at(source->options().branch.index) = true;
+      try {
+        source->rollback();
+      } catch (const IoError& second) {
+        log::warning("{}", second.what());
+      }
     }
   }
   return Transaction::commit(branches_taking_part(), on_conflict);

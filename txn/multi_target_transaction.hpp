@@ -2,6 +2,8 @@
 // each target, which is called a branch. All branches commit, or none does.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <exception>
 #include <memory>
 #include <string>
@@ -58,6 +60,7 @@ class MultiTargetTransaction : Immovable {
 
   std::vector<std::unique_ptr<Transaction>> owned_;
   std::vector<Transaction*> branches_;
+  std::array<std::atomic<bool>, max_targets> is_left_out_{};
 };
 
 }  // namespace canny

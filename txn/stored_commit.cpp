@@ -154,17 +154,17 @@ CommitResult commit_held(const TargetOptions& options, std::string_view id, cons
   const std::optional<Error> obstacle = transaction.commit_obstacle();
   if (obstacle && (request.takeover != Takeover::forced || transaction.state() != ManifestState::done))
     throw Error(*obstacle);
-  // A source that is out of reach may still have an earlier attempt's plan, which removes all of its files.
-  for (const MissingBranch& source : transaction.missing()) {
-    if (request.on_conflict != OnConflict::theirs || source.is_in_reach || obstacle) continue;
-    throw Error(ErrorKind::busy,
-                fmt::format("--on-conflict=theirs needs the source of this move, {}, which {}",
-                            escape(source.path.native()), source.reason),
-                "commit where the source can be reached, or use `canny export`");
-  }
   take_over_transaction(transaction, request.takeover, request.saved_in);
   if (obstacle) log::warning("{}; that target is left as it is", obstacle->what());
   try {
+    // A source that is out of reach may still have an earlier attempt's plan, which removes all of its files.
+    for (const MissingBranch& source : transaction.missing()) {
+      if (request.on_conflict != OnConflict::theirs || source.is_in_reach || obstacle) continue;
+      throw Error(ErrorKind::busy,
+                  fmt::format("--on-conflict=theirs needs the source of this move, {}, which {}",
+                              escape(source.path.native()), source.reason),
+                  "commit where the source can be reached, or use `canny export`");
+    }
     // The recovery table says how far the transaction got. Where a recovery would hold it, this commits it.
     const RecoveryAction action = recovery_action(transaction.state());
     if (action == RecoveryAction::finish_commit) {

@@ -64,7 +64,8 @@ std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover) {
   std::vector<Recovery> recoveries;
   // Those with one target come first, because another target may hang.
   std::vector<StoredTransaction> all = read_stored_transactions(*target, FollowTargets::no);
-  std::ranges::stable_partition(all, [](const StoredTransaction& stored) { return stored.targets.empty(); });
+  std::stable_partition(all.begin(), all.end(),
+                        [](const StoredTransaction& stored) { return stored.targets.empty(); });
   for (StoredTransaction& stored : all) {
     if (options.cancelled()) throw Cancelled();
     recoveries.push_back(recover_one(*target, with_all_branches(options, std::move(stored)), takeover));

@@ -2,9 +2,11 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <exception>
 
+#include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
@@ -48,6 +50,23 @@ void delete_hidden_names(OpenTarget& target, std::string_view id) {
   if (leftovers.empty()) return;
   const WalkEntry& first = leftovers.front();
   throw IoError(first.error, "remove", first.path_from(roots[first.root_index].name));
+}
+
+// No branch begins to publish until all have logged their plans. Until then, no slot holds an old version.
+void delete_slots_of_purged_branches(const StoredBranches& transaction, TargetOptions options,
+                                     std::string_view id) {
+  const bool may_have_published = std::ranges::all_of(
+      transaction.found(), [](const StoredBranch& branch) { return branch.contents.plan.has_value(); });
+  for (const MissingBranch& branch : transaction.missing()) {
+    if (!branch.is_in_reach || branch.is_move_source) continue;
+    options.path = branch.path;
+    if (may_have_published) {
+      log::warning("names that start with {} may remain in and below {}; look at them before you delete them",
+                   manifest_directory_name(id), escape(branch.path.native()));
+    } else {
+      ignore_missing([&] { delete_hidden_names(*open_target_with_retries(options), id); });
+    }
+  }
 }
 
 }  // namespace
@@ -120,6 +139,7 @@ std::vector<Path> roll_back(const TargetOptions& options, std::string_view id, T
     throw;
   }
   if (obstacle) log::warning("{}; that target is left as it is", obstacle->what());
+  delete_slots_of_purged_branches(transaction, options, id);
   clean_up_missing_branches(transaction, options, id);
   for (const StoredBranch& branch : transaction.found()) {
     if (!branch.contents.header) continue;

@@ -74,7 +74,8 @@ int run_cp(const Invocation& invocation) {
   };
   const auto remove_other_sources = [&](CommitReport& report) {
     if (!moves) return;
-    report.skipped.clear();  // These are sources that have changed, and remove_sources() names them too.
+    // remove_sources() names these sources again, as the user typed them.
+    std::erase_if(report.leftovers, [](const Problem& kept) { return kept.path.starts_with('/'); });
     for (Problem& kept : remove_sources(copy.sources(), cancel_on_signals())) {
       report.leftovers.push_back(std::move(kept));
     }

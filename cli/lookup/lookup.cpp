@@ -36,6 +36,22 @@ bool may_hold_more(const std::map<std::string, FoundTransaction>& matches, const
   return !is_known;
 }
 
+void add_stored_matches(const TargetOptions& target, const std::string& name,
+                        std::map<std::string, FoundTransaction>& matches) {
+  for (StoredTransaction& stored : transactions_in(target, FollowTargets::no)) {
+    if (!matches_name(name, stored.id, slurm_job_of(stored.job))) continue;
+    stored = with_all_branches(target, std::move(stored));
+    FoundTransaction& found = matches[stored.id];
+    // Of several targets, the one that leads to all branches is the best.
+    const bool is_better =
+        stored.has_manifest && (!found.stored || !found.stored->has_manifest || !stored.recovery_obstacle);
+    if (found.stored && !is_better) continue;
+    found.id = stored.id;
+    found.target = target;
+    found.stored = std::move(stored);
+  }
+}
+
 std::vector<FoundTransaction> search(const Invocation& invocation, const std::string& name) {
   const std::optional<std::string> given = invocation.value("target");
   std::map<std::string, FoundTransaction> matches;
@@ -53,18 +69,7 @@ std::vector<FoundTransaction> search(const Invocation& invocation, const std::st
   std::set<Path> searched;
   for (const Path& path : targets) {
     if (!searched.insert(path).second || !may_hold_more(matches, path)) continue;
-    const TargetOptions target = make_target(invocation.settings, path);
-    for (StoredTransaction& stored : transactions_in(target, FollowTargets::no)) {
-      if (!matches_name(name, stored.id, slurm_job_of(stored.job))) continue;
-      stored = with_all_branches(target, std::move(stored));
-      FoundTransaction& found = matches[stored.id];
-      const bool is_better =
-          stored.has_manifest && (!found.stored || !found.stored->has_manifest || !stored.recovery_obstacle);
-      if (found.stored && !is_better) continue;
-      found.id = stored.id;
-      found.target = target;
-      found.stored = std::move(stored);
-    }
+    add_stored_matches(make_target(invocation.settings, path), name, matches);
   }
   const std::optional<Path> from =
       invocation.has("from") ? std::optional(resolve(*invocation.value("from"))) : std::nullopt;
@@ -114,11 +119,20 @@ Error unknown_name_error(const std::string& name, const std::optional<std::strin
 
 }  // namespace
 
+// After `rollback --force`, the receipt no longer names a target that was out of reach.
+bool FoundTransaction::is_found_by_index() const {
+  if (!receipt) return false;
+  return !stored || stored->targets.empty() || std::ranges::count(receipt->targets(), target.path) > 0;
+}
+
 Receipt FoundTransaction::as_receipt() const {
   Receipt result = receipt.value_or(Receipt{.id = id, .target = target.path});
-  result.is_indexed = receipt.has_value();
+  result.is_indexed = is_found_by_index();
   if (!stored || !stored->is_mine || !stored->damage.empty()) return result;
-  if (!stored->targets.empty()) result.set_targets(stored->targets);
+  if (!stored->targets.empty()) {
+    result.set_targets(stored->targets);
+    result.found_in = target.path;
+  }
   result.job = stored->job;
   result.host = stored->host;
   result.is_undo_incomplete = stored->is_undo_incomplete;
@@ -163,7 +177,7 @@ std::string FoundTransaction::reference() const {
   if (kept_without_manifest && (!receipt || receipt->saved_in != *kept_without_manifest))
     return fmt::format("{} -t {} --from {}", id, shell_quote(target.path.string()),
                        shell_quote(kept_without_manifest->string()));
-  return receipt ? id : fmt::format("{} -t {}", id, shell_quote(target.path.string()));
+  return is_found_by_index() ? id : fmt::format("{} -t {}", id, shell_quote(target.path.string()));
 }
 
 void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& from) {

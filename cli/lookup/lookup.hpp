@@ -25,6 +25,7 @@ struct FoundTransaction {
   std::optional<Path> kept_without_manifest;
 
   [[nodiscard]] JobDescription job() const { return as_receipt().job; }
+  [[nodiscard]] bool is_found_by_index() const;
   // Returns the id as the user must type it. That includes `-t DIR` if the index does not have the
   // transaction.
   [[nodiscard]] std::string reference() const;

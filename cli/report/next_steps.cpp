@@ -41,7 +41,8 @@ Steps steps_when_stalled(const Receipt& receipt, const std::string& id) {
 
 Steps next_steps(const Receipt& receipt) {
   // If the index does not have the transaction, its id alone would not be found from another directory.
-  const std::string target = shell_quote(receipt.target.string());
+  const std::string target =
+      shell_quote((receipt.found_in.empty() ? receipt.target : receipt.found_in).string());
   const std::string id = receipt.is_indexed ? receipt.id : fmt::format("{} -t {}", receipt.id, target);
   switch (receipt.outcome) {
     case TransactionStatus::committed:

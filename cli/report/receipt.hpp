@@ -49,6 +49,7 @@ struct Receipt {
 
   // The following fields are not saved in a receipt file.
   Path destination;  // A tool was asked to create or fill this path, which may be below the target.
+  Path found_in;     // A command has found the transaction in this target, which need not be the first.
   bool is_indexed = true;
   bool has_full_statistics = true;     // The statistics cover all of the output.
   bool can_reach_saved_output = true;  // This node sees `saved_in`.

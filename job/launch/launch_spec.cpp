@@ -51,7 +51,7 @@ LaunchSpec launch_in_view(const std::vector<std::string>& command, const JobPath
   } else if (const std::optional<Path> in_view = paths.as_seen(here)) {
     launch.directory = *in_view;
   } else if (is_at_side) {
-    launch.directory = paths.outs.front();
+    launch.directory = named_outs.front();
     std::string& program = launch.command.front();
     if (program.find('/') != std::string::npos) program = boost::filesystem::absolute(program, here).native();
   } else if (std::ranges::any_of(paths.inputs, [&](const Path& input) { return is_within(here, input); })) {

@@ -33,15 +33,15 @@ bool await_message(int socket) noexcept {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::close(start_pipe[1]);
   if (char nothing = 0; ::read(start_pipe[0], &nothing, 1) != 0) ::_exit(1);
-  if (*spec.directory != '\0' && ::chdir(spec.directory) != 0) {
-    send_monitor_message(socket, {Kind::chdir_failed, errno});
-    ::_exit(1);
-  }
   if (spec.stdout_replacement >= 0) replace_stdout(spec.stdout_replacement);
   restore_process();
   restore_task_binding();
   // These get the job's umask. If one cannot be made, the job finds out as it would without canny.
   for (const Path& directory : spec.directories_to_make) ::mkdir(directory.c_str(), ACCESSPERMS);
+  if (*spec.directory != '\0' && ::chdir(spec.directory) != 0) {
+    send_monitor_message(socket, {Kind::chdir_failed, errno});
+    ::_exit(1);
+  }
   spec.signals.restore();
   ::execvpe(spec.command.first(), spec.command.get(), spec.environment.get());
   send_monitor_message(socket, {Kind::exec_failed, errno});

@@ -17,12 +17,6 @@ size_t width_of(std::string_view text) {
       text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; }));
 }
 
-std::string quote(std::string_view opening, std::string_view text, std::string_view apostrophe) {
-  std::string quoted(opening);
-  for (const char letter : text) quoted += letter == '\'' ? apostrophe : std::string_view(&letter, 1);
-  return quoted + "'";
-}
-
 }  // namespace
 
 std::string format_count(uint64_t count) {
@@ -58,14 +52,6 @@ std::string format_time(Timestamp time) {
 
 std::string format_counted(uint64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", format_count(count), count == 1 ? one : many);
-}
-
-std::string shell_quote(std::string_view bytes) {
-  constexpr std::string_view plain =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";
-  if (!bytes.empty() && bytes.find_first_not_of(plain) == std::string_view::npos) return std::string(bytes);
-  const std::string escaped = escape(bytes);
-  return escaped == bytes ? quote("'", bytes, R"('\'')") : quote("$'", escaped, R"(\')");
 }
 
 std::string shell_join(const std::vector<std::string>& arguments) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "txn/base/basics.hpp"
+#include "txn/base/escape.hpp"
 
 namespace canny {
 
@@ -18,9 +19,7 @@ std::string format_time(Timestamp time);  // The result is in local time, to the
 // Returns the count with the right form of its noun, such as "1 entry" or "6,836 entries".
 std::string format_counted(uint64_t count, std::string_view one, std::string_view many);
 
-// Quotes one argument so that bash reads back exactly these bytes. The result has no control characters, so
-// it is safe to print. shell_join() does the same for a whole command.
-std::string shell_quote(std::string_view bytes);
+// Applies shell_quote() to each argument of a command.
 std::string shell_join(const std::vector<std::string>& arguments);
 
 // Returns the rows as lines with aligned columns. `alignment` has one letter for each column: `l` for left or

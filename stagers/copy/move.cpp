@@ -134,7 +134,7 @@ std::vector<Problem> remove_sources(const SourceTree& sources, const std::atomic
     if (!cancel) {
       remover.remove(entry);
     } else if (entry.parent() == nullptr) {
-      remover.report(entry, "interrupted");
+      if (stat_if_exists(entry.name(), AT_SYMLINK_NOFOLLOW)) remover.report(entry, "interrupted");
     }
   }
   return remover.take_leftovers();

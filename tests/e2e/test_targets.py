@@ -59,6 +59,11 @@ def test_nested_and_repeated_targets_are_merged(alice, target, workdir, capture)
     assert names(target) == ["b", "new", "new/inner", "new/inner/a"]
 
 
+def test_side_capture_starts_in_the_first_target_even_if_that_is_merged(alice, target):
+    alice.canny("run", "--capture=side", "-t", target / "inner", "-t", target, "--", "touch", "here")
+    assert names(target) == ["inner", "inner/here"]
+
+
 def test_sixteen_targets_work_and_more_are_refused(alice, target):
     def run(count, **options):
         flags = [f"--target={target}/{n}" for n in range(count)]
@@ -116,8 +121,8 @@ def test_a_conflict_in_one_target_holds_all_and_names_every_path(alice, target, 
 
 @pytest.mark.parametrize("trigger", ["canny checkpoint", 'echo 1 >"$CANNY_OUT_2/state.cpt"'])
 def test_a_checkpoint_commits_all_targets(alice, target, other, trigger, assert_clean):
-    job = start_paused(alice, target, f"{write_both(other)}; {trigger}", f"echo late | tee result {other}/frames; false",
-                       "-t", other, "--checkpoint-on=*.cpt")
+    job = start_paused(alice, target, f"{write_both(other)}; {trigger}",
+                       f"echo late | tee result {other}/frames; false", "-t", other, "--checkpoint-on=*.cpt")
     job.wait_for("checkpoint; committed")
     assert "are as at the last checkpoint" in job.proceed().wait(1).stderr
     assert texts(target, other) == ["first\n", "second\n"]
@@ -148,7 +153,8 @@ def test_a_retry_starts_afresh_in_all_targets(alice, target, other, workdir):
 
 def test_inputs_may_lie_in_any_target(alice, target, other):
     alice.sh(f"echo reference >{other}/input")
-    job = alice.job(target, f"cat {other}/input >result; ! touch {other}/input", "-t", other, "--input", other / "input")
+    job = alice.job(target, f"cat {other}/input >result; ! touch {other}/input", "-t", other,
+                    "--input", other / "input")
     assert "Read-only" in job.stderr and (target / "result").read_text() == "reference\n"
 
 

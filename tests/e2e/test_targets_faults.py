@@ -200,6 +200,22 @@ def test_only_force_gives_up_on_a_target_that_is_gone(alice, target, held, workd
     assert names(target) == []
 
 
+def test_a_target_that_comes_back_after_force_is_cleaned_by_the_printed_command(alice, held):
+    name, other = held
+    away = other.rename(other.with_name("away"))
+    alice.canny("rollback", "--force", name)
+    away.rename(other)
+    assert listed(alice, other)[0]["next"] == f"canny export {name} -t {other} DIR"
+    alice.sh(re.search(r"discard: (.*)", alice.canny("recover", other).stdout)[1])
+    assert names(other) == []
+
+
+def test_a_full_target_is_named(alice, target, small_disk):
+    full = alice.mkdir(small_disk("tmpfs", 1 << 20) / "full")
+    job = alice.job(target, f"head -c 3M /dev/urandom >{full}/big", "-t", full, "--give-up-after=1s", status=74)
+    assert f"in {full}: cannot write big" in job.stderr
+
+
 @pytest.mark.parametrize("purged", [0, 1])
 def test_no_target_is_committed_once_another_has_lost_its_manifest(alice, target, held, purged):
     name, other = held
@@ -208,7 +224,7 @@ def test_no_target_is_committed_once_another_has_lost_its_manifest(alice, target
     [row] = listed(alice)
     assert row["next"].startswith("canny export")
     alice.canny("rollback", name)
-    assert visible(target) == visible(other) == names((other, target)[purged]) == []
+    assert names(target) == names(other) == []
 
 
 @pytest.mark.parametrize("trouble", ["fail", "hang"])

@@ -109,6 +109,30 @@ def test_recovery_keeps_what_was_written_to_the_source_after_the_crash(alice, ta
     assert names(target) == ["1", "d", "d/added"] and len(names(killed_move.back)) == 30
 
 
+def test_recovery_keeps_the_sources_if_a_copy_has_been_deleted(alice, slowfs):
+    source, storage = slowfs(rtt_us=20_000), slowfs()
+    alice.sh("touch {1..100}", cwd=source.back)
+    moving = alice.start("canny", "cp", "--move", f"{source.mnt}/.", storage.mnt)
+    stop_at("done", moving, storage.back)
+    kill_all(moving)
+    left = visible(source.back)
+    (storage.mnt / left[0]).unlink()
+    assert "some copies" in alice.canny("recover", storage.mnt).stderr
+    assert names(source.back) == left
+
+
+def test_a_command_that_meets_a_dead_move_leaves_its_sources(alice, target, killed_move):
+    assert "keeps its files" in alice.job(killed_move.mnt, "rm -r *").stderr
+    alice.canny("recover", target)
+    assert len(names(target)) == 30 and names(killed_move.back) == []
+
+
+def test_a_source_that_has_become_read_only_does_not_hold_up_the_copy(alice, root, target, killed_move):
+    root.run("mount", "--bind", "-o", "ro", target, target)
+    assert "keeps its files" in alice.canny("recover", killed_move.mnt).stderr
+    assert len(visible(target)) == len(names(killed_move.back)) == 30
+
+
 def test_a_source_that_comes_back_after_a_rollback_keeps_its_files(alice, target, killed_move):
     away = target.rename(target.with_name("away"))
     alice.canny("rollback", listed(alice, killed_move.mnt)[0]["id"], "-t", killed_move.mnt)

@@ -1,7 +1,7 @@
 /* usage: ranks DIR shared|per-node [RANK]
  * Each rank writes DIR/rank.N. With `shared` it also writes its stripes of DIR/all by MPI-IO, and reads back
- * its neighbour's. Rank N fills them with letter N of the file DIR/letters, or of the alphabet if that is missing.
- * RANK, if given, dies once it has written, and leaves the others waiting for it. */
+ * its neighbour's. Rank N fills them with letter N of the file DIR/letters, or of the alphabet if that is
+ * missing. RANK, if given, dies once it has written, and leaves the others waiting for it. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -31,7 +31,8 @@ static void write_shared(const char* path, const char* letters, int rank, int si
   const int neighbour = (rank + size / 2) % size;
   MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
   MPI_File_read_at(file, (MPI_Offset)neighbour * stripe, bytes, stripe, MPI_CHAR, MPI_STATUS_IGNORE);
-  require(bytes[0] == letters[neighbour] && bytes[stripe - 1] == letters[neighbour], "the neighbour's stripe");
+  require(bytes[0] == letters[neighbour] && bytes[stripe - 1] == letters[neighbour],
+          "the neighbour's stripe");
   MPI_File_close(&file);
 }
 
@@ -51,7 +52,8 @@ int main(int argc, char** argv) {
   char letters[] = "abcdefghijklmnopqrstuvwxyz";
   snprintf(path, sizeof path, "%s/letters", argv[1]);
   FILE* input = fopen(path, "r");
-  require(input == NULL || (fread(letters, 1, (size_t)size, input) == (size_t)size && fclose(input) == 0), path);
+  require(input == NULL || (fread(letters, 1, (size_t)size, input) == (size_t)size && fclose(input) == 0),
+          path);
   snprintf(path, sizeof path, "%s/all", argv[1]);
   if (strcmp(argv[2], "shared") == 0) write_shared(path, letters, rank, size);
 

@@ -18,6 +18,10 @@ IoError::IoError(int code, std::string_view action, std::string_view name, std::
             std::move(hint)),
       code_(code) {}
 
+IoError::IoError(const IoError& other, std::string_view directory)
+    : Error(ErrorKind::io, fmt::format("in {}: {}", escape(directory), other.what()), other.hint()),
+      code_(other.code_) {}
+
 bool IoError::is_out_of_space() const { return code_ == ENOSPC || code_ == EDQUOT; }
 
 std::string describe_errno(int code) { return std::generic_category().message(code); }

@@ -31,6 +31,9 @@ class IoError : public Error {
   // `code` is an errno. The message is "cannot ACTION NAME: REASON". The constructor escapes `name` itself.
   IoError(int code, std::string_view action, std::string_view name, std::string hint = {});
 
+  // Repeats another error, with "in DIRECTORY: " before its message.
+  IoError(const IoError& other, std::string_view directory);
+
   [[nodiscard]] int code() const { return code_; }
   [[nodiscard]] bool is_out_of_space() const;
 

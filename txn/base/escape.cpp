@@ -44,6 +44,12 @@ std::string escape_byte(char byte) {
   }
 }
 
+std::string quote(std::string_view opening, std::string_view text, std::string_view apostrophe) {
+  std::string quoted(opening);
+  for (const char letter : text) quoted += letter == '\'' ? apostrophe : std::string_view(&letter, 1);
+  return quoted + "'";
+}
+
 }  // namespace
 
 std::string escape(std::string_view bytes) {
@@ -80,6 +86,14 @@ std::string unescape(std::string_view text) {
     bytes += static_cast<char>(byte);
   }
   return bytes.append(text);
+}
+
+std::string shell_quote(std::string_view bytes) {
+  constexpr std::string_view plain =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";
+  if (!bytes.empty() && bytes.find_first_not_of(plain) == std::string_view::npos) return std::string(bytes);
+  const std::string escaped = escape(bytes);
+  return escaped == bytes ? quote("'", bytes, R"('\'')") : quote("$'", escaped, R"(\')");
 }
 
 }  // namespace canny

@@ -14,4 +14,8 @@ std::string escape(std::string_view bytes);
 // Reverses escape().
 std::string unescape(std::string_view text);
 
+// Quotes one argument so that bash reads back exactly these bytes. The result has no control characters, so
+// it is safe to print.
+std::string shell_quote(std::string_view bytes);
+
 }  // namespace canny

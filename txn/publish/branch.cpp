@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "txn/api/transaction_errors.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 
@@ -40,6 +41,12 @@ Failure try_action(const Branch& branch, const std::function<void()>& action) {
             .remedy = conflict.remedy()};
   } catch (const DataLoss& loss) {
     return failure_of(Severity::error, DataLoss(branch.reported(loss.problems()), loss.hint()));
+  } catch (const IoError& error) {
+    const std::string& top = branch.target.options().path.native();
+    const bool names_target = std::string_view(error.what()).find(escape(top)) != std::string_view::npos;
+    if (branch.manifest.header().branch.index == 0 || names_target)
+      return {Severity::error, std::current_exception(), error.what()};
+    return failure_of(Severity::error, IoError(error, top));
   } catch (const Cancelled&) {
     return {Severity::cancelled, std::current_exception()};
   } catch (const std::exception& error) {

@@ -55,7 +55,6 @@ class BranchSteps : Immovable {
   CommitReport clean() {
     target_.options().report_phase(CommitPhase::cleaning);
     progress_.probe(ManifestState::done);
-    if (manifest_.header().branch.is_move_source) return clean_move_source();
     CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_);
     has_hidden_leftovers_ = result.has_hidden_leftovers;
     return {std::move(result.leftovers), publisher_.links_made_as_copies()};
@@ -71,13 +70,6 @@ class BranchSteps : Immovable {
   }
 
  private:
-  CommitReport clean_move_source() {
-    if (plan_.removes_moved_sources)
-      return remove_moved_sources(target_, manifest_.read(WithOutputs::no).changes.value());
-    return {.skipped = {{".", "keeps the sources of the move, because of --on-conflict=theirs"}},
-            .unpublished = {""}};
-  }
-
   // A purge may have deleted staged files between a crash and its recovery.
   void require_complete_staged_trees() {
     std::vector<Problem> lost = lost_outputs(target_, manifest_.read(WithOutputs::yes), plan_, progress_);
@@ -96,7 +88,7 @@ class BranchSteps : Immovable {
 // The same steps for all branches. A first attempt and a recovery both use them.
 class CommitSteps : Immovable {
  public:
-  CommitSteps(Branches branches, PhaseStart start) : branches_(branches) {
+  CommitSteps(Branches branches, PhaseStart start) : branches_(branches), start_(start) {
     for (const Branch& branch : branches)
       steps_.emplace_back(branch.target, branch.manifest, *branch.plan, start);
   }
@@ -127,11 +119,13 @@ class CommitSteps : Immovable {
   void decide() { branches_.front().manifest.enter(ManifestState::done); }
 
   CommitReport clean() {
+    const bool has_copies = start_ == PhaseStart::first_attempt || are_copies_of_move_in_place();
     std::vector<CommitReport> reports(branches_.size());
     for_each_branch(branches_, [&](size_t i) {
       if (branches_[i].manifest.state() != ManifestState::done)
         branches_[i].manifest.enter(ManifestState::done);
-      reports[i] = steps_[i].clean();
+      reports[i] =
+          branches_[i].is_move_source() ? clean_move_source(branches_[i], has_copies) : steps_[i].clean();
     });
     // No manifest is deleted until all are `done`, so any that a crash leaves shows the outcome.
     for (size_t i = steps_.size(); i-- > 0;) steps_[i].delete_manifest();
@@ -141,7 +135,24 @@ class CommitSteps : Immovable {
   }
 
  private:
+  [[nodiscard]] bool are_copies_of_move_in_place() const {
+    const Branch& first = branches_.front();
+    return branches_.back().is_move_source() && !first.is_move_source() &&
+           are_copies_in_place(first.target, first.manifest);
+  }
+
+  static CommitReport clean_move_source(const Branch& source, bool has_copies) {
+    if (!source.plan->removes_moved_sources)
+      return {.skipped = {{".", "keeps the sources of the move, because of --on-conflict=theirs"}},
+              .unpublished = {""}};
+    if (!has_copies)
+      return {.leftovers = {{".", "some copies of its files are missing or have changed"}},
+              .unpublished = {""}};
+    return remove_moved_sources(source.target, source.manifest.read(WithOutputs::no).changes.value());
+  }
+
   const Branches branches_;
+  const PhaseStart start_;
   std::deque<BranchSteps> steps_;
 };
 

@@ -171,6 +171,8 @@ class LockWaiter {
     StoredBranches holder(holder_target, std::move(reading),
                           is_ready ? FollowTargets::no : FollowTargets::yes);
     if (holder.size() == 0) return false;
+    // The caller may be about to remove or replace the copies, in the belief that the sources remain.
+    holder.leave_out_move_sources();
     if (const std::optional<Error> obstacle = holder.recovery_obstacle()) throw Error(*obstacle);
     try {
       holder.take_over(Takeover::if_proven_dead, std::nullopt);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <atomic>
 #include <boost/range/adaptor/reversed.hpp>
 #include <functional>
 #include <map>
@@ -10,6 +11,7 @@
 
 #include "txn/base/mutex.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/publish/manifest_reader.hpp"
 #include "txn/publish/plan_progress.hpp"
 
 namespace canny {
@@ -26,7 +28,7 @@ bool is_unchanged(const PlanEntry& entry, const Attributes& now) {
   const Attributes& seen = *entry.details->expected;
   if (now.inode_number != seen.inode_number) return false;
   return entry.is_directory() || (now.size == seen.size && now.modified == seen.modified &&
-                                  (now.changed == seen.changed || seen.links > 1));
+                                  (now.changed == seen.changed || now.links != seen.links));
 }
 
 // Returns false if the entry has changed.
@@ -101,7 +103,7 @@ class SourceRemover {
 
   void keep(EntryIndex index, std::string reason) {
     const MutexLock lock(mutex_);
-    report_.skipped.push_back({changes_.path_of(index), std::move(reason)});
+    report_.leftovers.push_back({changes_.path_of(index), std::move(reason)});
     report_.unpublished.insert(changes_.path_of(index));
   }
 
@@ -118,6 +120,28 @@ Plan plan_for_moved_sources(OnConflict on_conflict) {
   Plan plan{.removes_moved_sources = on_conflict != OnConflict::theirs};
   plan.entries.push_back({.type = S_IFDIR});
   return plan;
+}
+
+bool are_copies_in_place(OpenTarget& target, Manifest& manifest) {
+  const ManifestContents contents = manifest.read(WithOutputs::yes);
+  const auto outputs = outputs_by_path(contents);
+  std::atomic<bool> are_in_place = true;
+  target.pool().for_each(outputs.size(), [&](size_t i) {
+    const Path path(outputs[i].first);
+    const OutputRecord& output = *outputs[i].second;
+    if (output.kind == OutputKind::removed || !are_in_place) return;
+    retry_transient(target.options(), [&] {
+      std::optional<Directory> directory = target.root().open_directory(".");
+      for (const Path& name : path.parent_path()) {
+        if (directory) directory = directory->find_directory(name.native());
+      }
+      const std::optional<Attributes> copy =
+          directory ? directory->at(path.filename().native()).find(Freshness::fresh) : std::nullopt;
+      if (!copy || copy->type() != (output.mode & S_IFMT) || (copy->is_file() && copy->size != output.size))
+        are_in_place = false;
+    });
+  });
+  return are_in_place;
 }
 
 CommitReport remove_moved_sources(OpenTarget& target, const Plan& changes) {

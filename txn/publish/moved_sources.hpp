@@ -10,6 +10,7 @@
 #include "txn/api/report.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/exec/open_target.hpp"
+#include "txn/format/manifest.hpp"
 #include "txn/format/plan.hpp"
 
 namespace canny {
@@ -17,8 +18,12 @@ namespace canny {
 // With OnConflict::theirs the commit may leave out some copies, so all sources then stay.
 Plan plan_for_moved_sources(OnConflict on_conflict);
 
+// Returns false if one of the first branch's outputs is missing or has another size. Much time may pass
+// between a crash and its recovery, and somebody who still sees the sources may delete the copies.
+bool are_copies_in_place(OpenTarget& target, Manifest& manifest);
+
 // Removes the entries that `changes` would remove, unless they have changed. It is safe to repeat. In the
-// result, the entries that stay count as skipped.
+// result, the entries that stay are the leftovers.
 CommitReport remove_moved_sources(OpenTarget& target, const Plan& changes);
 
 }  // namespace canny

@@ -156,14 +156,31 @@ Error StoredBranches::error_for(const MissingBranch& branch) const {
                                           escape(branch.path.native()), branch.reason);
   const bool is_done = state() == ManifestState::done;
   const std::string last_resort =
-      fmt::format("`canny {} --force {}` in {} {} only what is within reach", is_done ? "commit" : "rollback",
-                  id, escape(start_.native()), is_done ? "finishes" : "rolls back");
-  if (branch.is_in_reach) return {ErrorKind::io, message, last_resort};
+      fmt::format("`canny {} --force {} -t {}` {} only what is within reach", is_done ? "commit" : "rollback",
+                  id, shell_quote(start_.native()), is_done ? "finishes" : "rolls back");
+  if (branch.is_in_reach)
+    return {ErrorKind::io, message, "`canny export` saves what is left, and " + last_resort};
   return {
       ErrorKind::busy, message,
       "canny waits for all of the targets, so try again when and where they can be reached. If that one was "
       "renamed, put it back or name it with -t. If it is gone for good, " +
           last_resort};
+}
+
+void StoredBranches::leave_out(size_t found, const std::string& reason) {
+  const StoredBranch& branch = found_[found];
+  missing_.push_back(
+      {branch.manifest->header().branch.index, branch.target->options().path, reason, false, true});
+  log::warning("the source of the move, {}, {}, so it keeps its files", escape(missing_.back().path.native()),
+               reason);
+  found_[found].manifest.reset();  // It must go before its target.
+  found_.erase(found_.begin() + static_cast<ptrdiff_t>(found));
+}
+
+void StoredBranches::leave_out_move_sources() {
+  for (size_t i = found_.size(); i-- > 1;) {
+    if (found_[i].manifest->header().branch.is_move_source) leave_out(i, "was not named in this command");
+  }
 }
 
 void StoredBranches::take_over(Takeover takeover, const std::optional<Path>& saved_in) {
@@ -183,8 +200,15 @@ void StoredBranches::take_over(Takeover takeover, const std::optional<Path>& sav
   take(found_.front());
   try {
     for_each_branch(branches(), [&](size_t i) {
-      if (i > 0) take(found_[i]);
+      if (i > 0 && !found_[i].manifest->header().branch.is_move_source) take(found_[i]);
     });
+    for (size_t i = found_.size(); i-- > 1;) {
+      try {
+        if (found_[i].manifest->header().branch.is_move_source) take(found_[i]);
+      } catch (const IoError& error) {
+        leave_out(i, "cannot be changed: " + describe_errno(error.code()));
+      }
+    }
   } catch (const std::exception&) {
     release();
     throw;

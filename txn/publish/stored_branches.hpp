@@ -62,13 +62,18 @@ class StoredBranches {
   // Also returns an error if any other branch is missing, unless the commit has been decided.
   [[nodiscard]] std::optional<Error> commit_obstacle() const;
 
+  // Treats the sources of a move as out of reach, so that they keep their files.
+  void leave_out_move_sources();
+
   // Makes this process the owner of all branches that were found, as Manifest::take_over() does. If it cannot
-  // take all of them, it releases those that it has taken.
+  // take all of them, it releases those that it has taken. The source of a move counts as out of reach if it
+  // refuses the change.
   void take_over(Takeover takeover, const std::optional<Path>& saved_in);
   // Calls release_ownership() for each branch that this process still owns.
   void release();
 
  private:
+  void leave_out(size_t found, const std::string& reason);
   [[nodiscard]] Error error_for(const MissingBranch& branch) const;
 
   Path start_;
