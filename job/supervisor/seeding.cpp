@@ -48,14 +48,15 @@ class Explanation {
       : target_(target),
         refusal_(refusal),
         is_plugin_(plan.task.has_value()),
-        is_local_(plan.capture == CaptureMode::local) {}
+        is_local_(plan.capture == CaptureMode::local),
+        has_several_targets_(plan.targets.size() > 1) {}
 
   [[nodiscard]] Error error() const {
     const std::string start = fmt::format("{} capture cannot copy in {}: ", is_local_ ? "local" : "shared",
                                           escape(target_.native()));
     if (refusal_.cause == Cause::entry) {
       const SeedRefusal::Entry& entry = refusal_.entries.front();
-      const std::string input = can_be_input(entry) ? entry.path : Path(entry.path).parent_path().native();
+      const std::string input = input_for(entry);
       const std::string as_input = input.empty() ? ""
                                                  : fmt::format("if the job only reads {}, add {}; or ",
                                                                escape(input), input_option(input));
@@ -64,10 +65,18 @@ class Explanation {
     }
     std::string largest;
     std::string options;
-    for (const SeedRefusal::Entry& entry : entries_to_name()) {
+    const std::vector<SeedRefusal::Entry> named = entries_to_name();
+    for (const SeedRefusal::Entry& entry : named) {
       largest += fmt::format("{} {} ({})", largest.empty() ? "; the largest entries are" : ",",
                              escape(entry.path), size_of(entry));
       options += " " + input_option(entry.path);
+    }
+    if (weight_of(refusal_.entries) - weight_of(named) > refusal_.limit && refusal_.limit > 0) {
+      return {
+          ErrorKind::usage, start + excess() + largest,
+          "even without those it has too much; move what the job only reads into one directory and name that "
+          "as an input, or " +
+              other_mode()};
     }
     return {ErrorKind::usage, start + excess() + largest,
             options.empty() ? other_mode()
@@ -90,18 +99,20 @@ class Explanation {
                             : format_size(entry.bytes);
   }
 
+  [[nodiscard]] uint64_t weight_of(const std::vector<SeedRefusal::Entry>& entries) const {
+    uint64_t weight = 0;
+    for (const SeedRefusal::Entry& entry : entries) weight += counts_entries() ? entry.entries : entry.bytes;
+    return weight;
+  }
+
   // Returns as many entries as must go for the rest to be accepted. But it returns only a few.
   [[nodiscard]] std::vector<SeedRefusal::Entry> entries_to_name() const {
-    const auto weight = [&](const SeedRefusal::Entry& entry) {
-      return counts_entries() ? entry.entries : entry.bytes;
-    };
-    uint64_t rest = 0;
-    for (const SeedRefusal::Entry& entry : refusal_.entries) rest += weight(entry);
+    uint64_t rest = weight_of(refusal_.entries);
     std::vector<SeedRefusal::Entry> named;
     for (const SeedRefusal::Entry& entry : refusal_.entries) {
       if (named.size() == max_entries_named || (!named.empty() && rest <= refusal_.limit)) break;
       named.push_back(entry);
-      rest -= weight(entry);
+      rest -= weight_of({entry});
     }
     return named;
   }
@@ -114,6 +125,13 @@ class Explanation {
            (entry.is_readable && (entry.type == S_IFDIR || !Path(entry.path).has_parent_path()));
   }
 
+  // Returns the entry or its directory, or an empty string if neither can be an input. The plugin binds no
+  // directory that has a mount below it.
+  [[nodiscard]] std::string input_for(const SeedRefusal::Entry& entry) const {
+    if (is_plugin_ && entry.is_closed_mount) return "";
+    return can_be_input(entry) ? entry.path : Path(entry.path).parent_path().native();
+  }
+
   [[nodiscard]] std::string input_option(const std::string& below) const {
     const std::string path = (target_ / below).native();
     return is_plugin_ ? "--canny-input=" + shell_quote(literal_pattern(path))
@@ -121,6 +139,7 @@ class Explanation {
   }
 
   [[nodiscard]] std::string other_mode() const {
+    if (!is_local_ && has_several_targets_) return "ask for one node, and use --canny-capture=view";
     if (!is_local_) return "add --canny-capture=per-node, if no two nodes write to the same file";
     return is_plugin_ ? "use --canny-capture=view" : "use --capture=view";
   }
@@ -129,6 +148,7 @@ class Explanation {
   const SeedRefusal& refusal_;
   const bool is_plugin_;
   const bool is_local_;
+  const bool has_several_targets_;
 };
 
 }  // namespace

@@ -135,9 +135,12 @@ class Lister {
     const auto require = [&](bool condition, const char* problem) {
       if (!condition) throw entry_refusal(entry, problem);
     };
-    require(!options_.mounts.contains(entry.path) &&
-                (!attributes.is_directory() || attributes.device == parent.device),
-            "is a mount point, or is on another file system");
+    if (options_.mounts.contains(entry.path) ||
+        (attributes.is_directory() && attributes.device != parent.device)) {
+      SeedRefusal refusal = entry_refusal(entry, "is a mount point, or is on another file system");
+      refusal.entries.front().is_closed_mount = !attributes.is_directory() || (entry.access & W_OK) == 0;
+      throw SeedRefusal(refusal);
+    }
     require(is_root || !(S_ISCHR(attributes.mode) || S_ISBLK(attributes.mode)), "is a device");
     // The copies are all this user's, so the job could remove them.
     require(is_root || (parent.mode & S_ISVTX) == 0 || is_own(parent) || is_own(attributes),

@@ -43,8 +43,10 @@ class SeedRefusal : public Error {
     std::string path;
     uint64_t entries = 0;  // This and `bytes` include all that is below the entry.
     uint64_t bytes = 0;
-    uint32_t type = 0;  // Only Cause::entry sets this and `is_readable`.
+    uint32_t type = 0;  // Only Cause::entry sets this and the following fields.
     bool is_readable = true;
+    bool is_closed_mount =
+        false;  // The entry is a mount point, and not a directory that the user may write to.
   };
 
   // With Cause::entry, the message ends a sentence about the only element of `entries`. Otherwise those are

@@ -212,6 +212,12 @@ def suggested_options(refusal):
     return shlex.split(re.search(r"add (--(?:canny-)?input.*?); or", refusal)[1])
 
 
+def test_options_that_would_not_be_enough_are_not_suggested(user, alice, target):
+    alice.sh("truncate -s 1G f{1..30}", cwd=target)
+    refusal = user.job(target, "true", status=64).stderr
+    assert "into one directory" in refusal and "input=" not in refusal and "--input" not in refusal
+
+
 def test_too_much_content_is_refused_with_options_that_work(user, alice, target, assert_clean):
     alice.sh("mkdir 'big data%j'; truncate -s 9G 'big data%j/f'; truncate -s 11G huge; seq 9 >small", cwd=target)
     alice.sh("truncate -s 3G 'big data%j/g'", cwd=target)

@@ -60,6 +60,13 @@ def test_a_job_that_is_submitted_from_inside_does_not_inherit_the_targets(login,
     assert "SLURM_JOB_ID" in (text := (workdir / "inherited").read_text()) and "CANNY_OUT" not in text
 
 
+def test_a_refusal_to_seed_suggests_nothing_that_the_plugin_would_refuse(login, root, slurm, target, other):
+    root.sh("mkdir mounted ../reference; mount --bind ../reference mounted", cwd=other)
+    refusal = login.srun("--canny-txn", "--canny-capture=shared", f"--canny-target={other}", script="true",
+                         status=64).stderr
+    assert "mounted is a mount point" in refusal and "--canny-input" not in refusal and "per-node" not in refusal
+
+
 def test_resubmit_discards_and_repeats_all_targets(login, target, other, workdir):
     job = login.sbatch("--canny-txn", f"--canny-target={other}", "--canny-on-failure=hold",
                        script=f"echo x | tee -a a {other}/b; [ -e ../mended ]")
