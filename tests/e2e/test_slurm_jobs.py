@@ -17,7 +17,7 @@ def test_every_option_of_run_has_a_twin_in_the_help(login, program):
     options = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", login.canny("run", "--help").stdout, re.M))
     twins = set(re.findall(r"--canny-([a-z-]+)", login.run(program, "--help").stdout))
     assert {"on-failure", "retries", "temp"} < options
-    assert twins == options - {"target", "help"} | {"txn"}
+    assert twins == options - {"help"} | {"txn"}
 
 
 @pytest.mark.parametrize("status, left", [(0, ["result"]), (3, [])])
