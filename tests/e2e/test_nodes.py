@@ -9,9 +9,10 @@ from support.transactions import listed
 MPI = {"UCX_TLS": "sysv,self", "UCX_LOG_LEVEL": "error"}
 PLACES = ["0 of 4 on n1\n", "1 of 4 on n1\n", "2 of 4 on n2\n", "3 of 4 on n2\n"]
 # Each task writes its result only when it is told to end. It touches `ready.RANK` beside the target once it waits.
+# Slurm may signal `sleep` before its shell, so the task loops: the end of one `sleep` must not end it without the trap.
 TRAPS_TERM_ON_NODES = """trap 'wait; exit 0' TERM
     srun bash -c 'trap "echo last >$SLURM_PROCID; exit 0" TERM; echo first >$SLURM_PROCID
-                  touch ../ready.$SLURM_PROCID; sleep 300 & wait' & wait"""
+                  touch ../ready.$SLURM_PROCID; while :; do sleep 0.1; done' & wait"""
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +174,8 @@ def test_a_time_limit_holds_the_output_of_all_nodes(login, slurm, alice, workdir
         assert login.ending(job, timeout=90) == "TIMEOUT"
         assert "canny: time limit reached" in login.log(job) and not (target / "0").exists(), login.log(job)
         login.canny("commit", job)
-        assert {name: (target / name).read_text() for name in names(target)} == {"0": "last\n", "1": "last\n"}
+        results = {name: (target / name).read_text() for name in names(target)}
+        assert results == {"0": "last\n", "1": "last\n"}, f"{target}: {login.log(job)}"
     assert node_scratch(slurm) == []
     assert_clean(workdir)
 
