@@ -1,5 +1,5 @@
 // Takes over a stored transaction, which is the first step in committing, rolling back or recovering it.
-#include <vector>
+#include <set>
 
 #include "txn/publish/manifest_reader.hpp"
 #include "txn/stored_internal.hpp"
@@ -14,16 +14,18 @@ StoredBranches find_branches(OpenTarget& target, std::string_view id) {
 
 void take_over_transaction(StoredBranches& transaction, Takeover takeover,
                            const std::optional<Path>& saved_in) {
-  std::vector<const StoredBranch*> died_here;
+  // These are indices of branches, because the takeover may erase the source of a move from found().
+  std::set<uint32_t> died_here;
   for (const StoredBranch& branch : transaction.found()) {
     const std::optional<Owner> owner = branch.manifest->owner();
     if (owner && owner->host == branch.target->this_process().host &&
         branch.manifest->liveness() == Liveness::dead)
-      died_here.push_back(&branch);
+      died_here.insert(branch.manifest->header().branch.index);
   }
   transaction.take_over(takeover, saved_in);
-  for (const StoredBranch* branch : died_here) {
-    if (branch->contents.header) discard_dead_scratch(branch->contents.header->scratch);
+  for (const StoredBranch& branch : transaction.found()) {
+    const std::optional<ManifestHeader>& header = branch.contents.header;
+    if (header && died_here.contains(header->branch.index)) discard_dead_scratch(header->scratch);
   }
 }
 
