@@ -10,6 +10,7 @@
 #include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/scratch/scratch.hpp"
 
 namespace canny {
 
@@ -19,12 +20,10 @@ LimitedSink::LimitedSink(Workspace& workspace, Path scratch, std::optional<uint6
   struct statvfs disk {};
   if (::statvfs(scratch_.c_str(), &disk) != 0) throw IoError(errno, "look at", scratch_.native());
   block_size_ = std::min<uint64_t>(disk.f_frsize, tuning::min_scratch_alignment);
-  const uint64_t available = uint64_t{disk.f_bavail} * disk.f_frsize;
-  const uint64_t reserve =
-      std::min({uint64_t{disk.f_blocks} * disk.f_frsize / tuning::scratch_reserve_disk_divisor,
-                tuning::max_scratch_reserve, available / tuning::scratch_reserve_available_divisor});
+  const auto unit = static_cast<uint64_t>(disk.f_frsize);
   // ramfs, and a tmpfs without a limit, report no size.
-  const uint64_t usable = disk.f_blocks == 0 ? UINT64_MAX : available - reserve;
+  const uint64_t usable =
+      disk.f_blocks == 0 ? UINT64_MAX : usable_scratch_bytes(disk.f_blocks * unit, disk.f_bavail * unit);
   room_ = std::min(usable, limit.value_or(UINT64_MAX));
   is_room_the_limit_ = room_ < usable;
 }

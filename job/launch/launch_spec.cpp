@@ -54,7 +54,7 @@ LaunchSpec launch_in_view(const std::vector<std::string>& command, const JobPath
     launch.directory = named_outs.front();
     std::string& program = launch.command.front();
     if (program.find('/') != std::string::npos) program = boost::filesystem::absolute(program, here).native();
-  } else if (std::ranges::any_of(paths.inputs, [&](const Path& input) { return is_within(here, input); })) {
+  } else if (is_within_any(here, paths.inputs)) {
     launch.directory = here;  // The inherited directory is the one that the input covers.
   }
   if (is_at_side) launch.variables["PWD"] = launch.directory.native();

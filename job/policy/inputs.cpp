@@ -132,9 +132,7 @@ class InputPlanner {
       throw refusal(fmt::format("{} is neither a regular file nor a directory", escape(path.native())));
   }
 
-  [[nodiscard]] bool is_in_target(const Path& path) const {
-    return std::ranges::any_of(targets_, [&](const Path& target) { return is_within(path, target); });
-  }
+  [[nodiscard]] bool is_in_target(const Path& path) const { return is_within_any(path, targets_); }
 
   [[nodiscard]] bool contains_target(const Path& path) const {
     return std::ranges::any_of(targets_, [&](const Path& target) { return is_within(target, path); });
@@ -221,8 +219,7 @@ void check_inputs_for_plugin(const std::vector<Input>& inputs, const std::vector
       throw Error(ErrorKind::usage, fmt::format("--canny-{} cannot go with side capture", input.option()),
                   "use --canny-capture=view");
     }
-    const auto contains_place = [&](const Path& target) { return is_within(input.place, target); };
-    if (is_coverable(input, std::ranges::any_of(targets, contains_place), mode)) continue;
+    if (is_coverable(input, is_within_any(input.place, targets), mode)) continue;
     const Path place = unused_name_in(targets.front(), input.place.filename().native());
     const std::string source =
         input.is_staged() ? StageInValue::parse(input.absolute_value).source : input.source.native();

@@ -156,7 +156,6 @@ class Explanation {
 std::unique_ptr<DirectoryStager> seed_job_directory(const JobPlan& plan, const TransactionOptions& options,
                                                     Transaction& transaction,
                                                     std::function<void()> on_limit) {
-  if (!binds_directory(plan.capture)) return nullptr;
   SeedProgress progress;
   SeedOptions seed = seed_options(plan, options);
   seed.progress = &progress;

@@ -9,8 +9,8 @@
 
 namespace canny {
 
-// Returns null if the job has a view. The plugin binds only an empty local directory, so call this after the
-// bind. DirectoryStager describes `on_limit`.
+// This is for local and shared capture. The plugin binds only an empty local directory, so call this after
+// the bind. DirectoryStager describes `on_limit`.
 std::unique_ptr<DirectoryStager> seed_job_directory(const JobPlan& plan, const TransactionOptions& options,
                                                     Transaction& transaction, std::function<void()> on_limit);
 

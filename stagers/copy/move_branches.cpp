@@ -14,8 +14,8 @@
 #include "stagers/common/removal_targets.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/hidden_names.hpp"
-#include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
+#include "txn/exec/retry.hpp"
 
 namespace canny {
 namespace {
@@ -34,14 +34,6 @@ OperandLocation locate(const std::string& operand) {
     return {canonical_directory(operand), "."};
   const Path parent = Path(bare).parent_path();
   return {canonical_directory(parent.empty() ? "." : parent), name};
-}
-
-void ignore_refusal(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const IoError& error) {
-    log::debug("{}", error.what());
-  }
 }
 
 class RemovalStager {
@@ -75,7 +67,7 @@ class RemovalStager {
     const uint32_t permissions = workspace_.stat(found.directory).attributes.permissions();
     const bool is_read_only = entry.parent() != nullptr && (permissions & S_IWUSR) == 0;
     if (is_read_only) workspace_.set_attributes(found.directory, {.permissions = permissions | S_IWUSR});
-    ignore_refusal([&] {
+    ignore_io_error([&] {
       if (entry.is_directory()) {
         workspace_.remove_directory(found.directory, found.name);
       } else {
@@ -127,9 +119,9 @@ std::vector<Path> source_targets(const CopyPlan& plan) {
 
 void add_source_removals(const SourceTree& sources, const Path& target, Workspace& workspace) {
   RemovalStager stager(target, workspace);
-  for (const SourceEntry& entry : sources) ignore_refusal([&] { stager.find(entry); });
+  for (const SourceEntry& entry : sources) ignore_io_error([&] { stager.find(entry); });
   for (const SourceEntry& entry : boost::adaptors::reverse(sources))
-    ignore_refusal([&] { stager.remove(entry); });
+    ignore_io_error([&] { stager.remove(entry); });
 }
 
 }  // namespace canny

@@ -12,20 +12,9 @@
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
+#include "txn/exec/retry.hpp"
 
 namespace canny::directory {
-namespace {
-
-// While the job runs, an entry may have moved, or may be unreadable. A later survey finds it.
-void if_possible(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const IoError& error) {
-    log::debug("{}", error.what());
-  }
-}
-
-}  // namespace
 
 LocalStager::LocalStager(Workspace& workspace, LocalDirectory& local, Seed& seed,
                          std::optional<uint64_t> limit, std::function<void()> on_limit)
@@ -68,7 +57,8 @@ void LocalStager::finish(std::function<bool()> must_give_up) {
 
 void LocalStager::stop_for_rollback() {
   stop();
-  if_possible([&] { make_searchable(local_.fd(), MetadataHandle(Storage::real(), local_.fd(), "").stat()); });
+  ignore_io_error(
+      [&] { make_searchable(local_.fd(), MetadataHandle(Storage::real(), local_.fd(), "").stat()); });
 }
 
 void LocalStager::stop() {
@@ -86,6 +76,7 @@ bool LocalStager::sleep() {
   return !wakeup_.wait_for(lock, tuning::local_hint_interval, [&] { return must_stop_.load(); });
 }
 
+// While the job runs, an entry may have moved, or may be unreadable. A later survey finds it.
 void LocalStager::run() {
   try {
     Clock::time_point next_survey = Clock::now() + tuning::min_local_survey_interval;
@@ -97,7 +88,7 @@ void LocalStager::run() {
       if (start < next_survey) {
         follow(hints);
       } else {
-        if_possible([&] { check_limit(survey(mirror_.root(), JobState::running)); });
+        ignore_io_error([&] { check_limit(survey(mirror_.root(), JobState::running)); });
         next_survey = Clock::now() + std::max(tuning::min_local_survey_interval,
                                               tuning::local_survey_pause_factor * since(start));
       }
@@ -118,7 +109,7 @@ void LocalStager::follow(const std::vector<Hint>& hints) {
     MirrorEntry* directory = mirror_.find(hint.directory);
     if (directory == nullptr || !directory->seen.is_directory()) continue;
     if (is_hidden_name(hint.name) || Seed::is_log(*directory, hint.name)) continue;
-    if_possible([&] {
+    ignore_io_error([&] {
       std::optional<Attributes> found;
       {
         const activity::CallRoleScope local(activity::CallRole::local);
@@ -157,7 +148,7 @@ uint64_t LocalStager::survey(MirrorEntry& top, JobState job) {
     if (job == JobState::ended) {
       step();
     } else {
-      if_possible(step);
+      ignore_io_error(step);
     }
   });
   return survey.bytes();

@@ -53,6 +53,14 @@ bool ignore_missing(const std::function<void()>& action) {
   }
 }
 
+void ignore_io_error(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const IoError& error) {
+    log::debug("{}", error.what());
+  }
+}
+
 void retry_transient(const TargetOptions& target, const std::function<void()>& action) {
   Backoff backoff(tuning::transient_retry_initial_delay, tuning::transient_retry_max_delay);
   std::optional<Clock::time_point> failing_since;

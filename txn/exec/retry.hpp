@@ -39,6 +39,9 @@ bool is_gone(const IoError& error);
 // Runs the action. Returns true if it succeeds, and false if it throws an error for which is_gone() is true.
 bool ignore_missing(const std::function<void()>& action);
 
+// Runs an action that may fail without harm. An IoError goes only to the debug log.
+void ignore_io_error(const std::function<void()>& action);
+
 // Runs the action, and repeats it after each transient error until `target.current_retry_timeout()` has
 // passed since the first error. It then rethrows the last error. The action must be safe to repeat.
 void retry_transient(const TargetOptions& target, const std::function<void()>& action);

@@ -15,7 +15,6 @@
 
 #include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
-#include "txn/base/log.hpp"
 #include "txn/base/mutex.hpp"
 #include "txn/exec/retry.hpp"
 
@@ -260,18 +259,9 @@ class TreeWalk : Immovable {
     }
   }
 
-  // Runs a call that only serves speed. The removal of a file meets the same error, and reports it.
-  static void ignore_failure(const std::function<void()>& call) {
-    try {
-      call();
-    } catch (const IoError& error) {
-      log::debug("{}", error.what());
-    }
-  }
-
   // While one thread removes a batch of files, others look up the names of the next batch. That costs nothing
   // for a name that is cached. They must not look up the same batch, because the client renames a file that
-  // is in use instead of removing it.
+  // is in use instead of removing it. If a lookup fails, the removal meets the same error and reports it.
   void unlink_with_lookups_ahead(WalkDirectory& directory, std::span<const WalkFile> files) {
     // The client drops its cached names if the first removal shows that the directory has changed.
     unlink_each(directory, files.first(1));
@@ -280,7 +270,7 @@ class TreeWalk : Immovable {
       const auto next = files.first(std::min(files.size(), tuning::lookup_ahead_batch));
       target_.pool().for_each(1 + next.size(), [&](size_t i) {
         if (i == 0) return unlink_each(directory, batch);
-        ignore_failure(
+        ignore_io_error(
             [&] { static_cast<void>(open(directory)->at(next[i - 1].name).find(Freshness::cached_only)); });
       });
       batch = next;
@@ -291,7 +281,7 @@ class TreeWalk : Immovable {
   void delete_files(WalkDirectoryRef directory) {
     const std::vector<WalkFile> files = std::exchange(directory->files, {});
     bool should_look_ahead = false;
-    ignore_failure([&] { should_look_ahead = gains_from_cached_names(*open(*directory), files.size()); });
+    ignore_io_error([&] { should_look_ahead = gains_from_cached_names(*open(*directory), files.size()); });
     if (should_look_ahead) {
       unlink_with_lookups_ahead(*directory, files);
     } else {

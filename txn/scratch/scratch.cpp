@@ -222,13 +222,14 @@ void Scratch::measure_free_space() {
     capacity_ = limit_;
     return;
   }
-  // Leave a reserve, because the job and other jobs on the node also use this disk.
   const auto unit = static_cast<uint64_t>(status.f_frsize);
-  const uint64_t reserve =
-      std::min(status.f_blocks * unit / tuning::scratch_reserve_disk_divisor, tuning::max_scratch_reserve);
-  const uint64_t available = usage_.bytes + status.f_bavail * unit;
   capacity_ =
-      std::min(limit_, available - std::min(reserve, available / tuning::scratch_reserve_available_divisor));
+      std::min(limit_, usable_scratch_bytes(status.f_blocks * unit, usage_.bytes + status.f_bavail * unit));
+}
+
+uint64_t usable_scratch_bytes(uint64_t disk_size, uint64_t available) {
+  return available - std::min({disk_size / tuning::scratch_reserve_disk_divisor, tuning::max_scratch_reserve,
+                               available / tuning::scratch_reserve_available_divisor});
 }
 
 void Scratch::start_segment() {

@@ -141,4 +141,8 @@ class Scratch : Immovable {
   std::thread reclaimer_ GUARDED_BY(mutex_);  // The thread starts when the first block is allocated.
 };
 
+// Returns how many of a scratch disk's available bytes canny may use. It leaves a reserve, because the job
+// and other jobs on the node also use that disk.
+uint64_t usable_scratch_bytes(uint64_t disk_size, uint64_t available);
+
 }  // namespace canny
