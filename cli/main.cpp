@@ -11,6 +11,7 @@
 #include "cli/report/json_documents.hpp"
 #include "job/api/error_report.hpp"
 #include "job/control/watchdog.hpp"
+#include "job/nodes/srun_prolog.hpp"
 #include "job/process/cancellation.hpp"
 #include "job/process/helper_process.hpp"
 #include "job/process/initial_state.hpp"
@@ -72,6 +73,7 @@ int main(int argc, char** argv) {
   canny::prepare_process();
   canny::limit_malloc_arenas();
   canny::install_out_of_memory_handler();
+  if (canny::is_srun_prolog(*argv)) return canny::run_srun_prolog({argv + 1, argv + argc});
   const int status = canny::run({argv + 1, argv + argc});
   canny::die_of_interruption(status);
   canny::announce_exit(status);

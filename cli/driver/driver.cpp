@@ -130,6 +130,13 @@ void CliDriver::expect_ending(const TransactionEnding& ending) {
   record_ending(ending);
 }
 
+void CliDriver::note_bypass(const Problem& bypass) {
+  const MutexLock lock(end_mutex_);
+  if (!bypasses_.emplace(bypass.path, bypass.reason).second) return;
+  receipt_.bypassed.push_back(bypass);
+  update_receipt_snapshot();
+}
+
 // The watchdog acts on these if the target hangs.
 void CliDriver::record_ending(const TransactionEnding& ending) {
   receipt_.reason = ending.reason;
@@ -150,6 +157,7 @@ void CliDriver::end(const TransactionEnding& ending) {
 
   if (writer_ == WriterKind::job)
     receipt_.bypassed = bypassed_files(receipt_.job, receipt_.target, transaction_->direct_changes());
+  for (const auto& [path, reason] : bypasses_) receipt_.bypassed.push_back({path, reason});
   receipt_.unmatched_globs = ending.unmatched_globs;
   const bool holds = ending.disposition == Disposition::commit && invocation_.has("hold");
   record_ending(ending);

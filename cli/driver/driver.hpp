@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +45,7 @@ class CliDriver final : public TransactionDriver {
   void note_job_start() override { unshipped_policy_ = Transaction::UnshippedOutput::save; }
   void note_job_end() override;
   void expect_ending(const TransactionEnding& ending) override;
+  void note_bypass(const Problem& bypass) override;
   [[nodiscard]] int job_stdout() const override { return relay_ ? relay_->job_end() : -1; }
   void checkpoint() override;
   void set_error(ErrorReport error) override { receipt_.error_report = std::move(error); }
@@ -84,6 +86,7 @@ class CliDriver final : public TransactionDriver {
 
   Mutex end_mutex_;  // This keeps checkpoint() and end() from overlapping.
   Clock::time_point began_ GUARDED_BY(end_mutex_) = Clock::now();
+  std::map<std::string, std::string> bypasses_ GUARDED_BY(end_mutex_);  // Each path has its reason.
   // The watchdog's thread reads these fields. It uses the snapshot because it cannot safely read receipt_.
   std::atomic<Transaction::UnshippedOutput> unshipped_policy_ = Transaction::UnshippedOutput::drop;
   Mutex snapshot_mutex_;

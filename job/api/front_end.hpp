@@ -51,6 +51,10 @@ class TransactionDriver : Immovable {
   // Tells the driver how the transaction should end, in case the target hangs before the call of end().
   virtual void expect_ending(const TransactionEnding& ending) = 0;
 
+  // Makes the receipt name something that the job may have changed outside the transaction. A repetition is
+  // ignored.
+  virtual void note_bypass(const Problem& bypass) = 0;
+
   // Returns the file descriptor that the job must get in place of stdout, or -1. See StdoutRelay.
   [[nodiscard]] virtual int job_stdout() const = 0;
 

@@ -6,7 +6,6 @@
 #include "job/capture/mount_table.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/poll_set.hpp"
-#include "job/process/proc_files.hpp"
 #include "job/process/proc_ids.hpp"
 #include "job/protocol/variables.hpp"
 #include "job/text/parse.hpp"
@@ -20,12 +19,6 @@ namespace {
 constexpr const char* committed_reply = "committed";
 constexpr const char* not_in_job_reply = "stranger";
 constexpr const char* failed_reply = "failed";  // The exit status and the message follow.
-
-bool is_descendant(pid_t pid) {
-  while (pid > 0 && pid != ::getpid())
-    pid = pid_from_proc(static_cast<pid_t>(parse_number(proc_status_field(pid, "PPid"))));
-  return pid > 0;
-}
 
 bool sees_a_view() {
   const std::optional<std::string> out = environment_value(protocol::out_variable);
@@ -60,7 +53,7 @@ void CheckpointServer::serve() const {
 }
 
 protocol::Message CheckpointServer::answer(const LocalConnection& caller) const {
-  if (callers_ == AllowedCallers::descendants && !is_descendant(caller.peer())) return {not_in_job_reply};
+  if (callers_ == AllowedCallers::descendants && !is_own_descendant(caller.peer())) return {not_in_job_reply};
   try {
     on_checkpoint_();
     return {committed_reply};

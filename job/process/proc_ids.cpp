@@ -8,6 +8,8 @@
 #include <atomic>
 #include <string_view>
 
+#include "job/process/proc_files.hpp"
+#include "job/text/parse.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/system_calls.hpp"
 
@@ -67,6 +69,12 @@ pid_t pid_from_proc(pid_t number) noexcept {
   std::array<char, 64> path{};
   fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/status", number);
   return read_nested_pids(path.data()).ids[depth];
+}
+
+bool is_own_descendant(pid_t pid) {
+  while (pid > 0 && pid != ::getpid())
+    pid = pid_from_proc(static_cast<pid_t>(parse_number(proc_status_field(pid, "PPid"))));
+  return pid > 0;
 }
 
 }  // namespace canny

@@ -13,4 +13,7 @@ pid_t pid_in_proc(pid_t pid) noexcept;
 // Does the reverse, for a process in this pid namespace or in one below it.
 pid_t pid_from_proc(pid_t number) noexcept;
 
+// Returns true if the process is this one, or one of its descendants.
+bool is_own_descendant(pid_t pid);
+
 }  // namespace canny

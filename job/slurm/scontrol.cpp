@@ -93,6 +93,7 @@ ClusterConfig ClusterConfig::fetch() {
       if (fields[0] == "KillWait") config.kill_wait = std::chrono::seconds(parse_number(fields[2]));
       if (fields[0] == "PreemptMode") config.preempt_mode = fields[2];
       if (fields[0] == "PreemptType") config.preempt_type = fields[2];
+      if (fields[0] == "SrunProlog" && fields[2] != "(null)") config.srun_prolog = fields[2];
       if (fields[0] != "OverTimeLimit") continue;
       config.over_time_limit = std::chrono::minutes(parse_number(fields[2]));
       if (fields[2] == "UNLIMITED") config.over_time_limit = std::chrono::days(365);

@@ -42,6 +42,7 @@ struct ClusterConfig {
   std::chrono::minutes over_time_limit{0};  // A job may exceed its time limit by this much.
   std::string preempt_type;                 // An example is "preempt/qos".
   std::string preempt_mode;                 // An example is "GANG,SUSPEND".
+  std::string srun_prolog;                  // srun runs this program before it launches a step.
 
   static ClusterConfig fetch();
 };

@@ -49,8 +49,11 @@ std::string share_of_limit(const JobPlan& plan) {
              : fmt::format(", of which each of the {} targets gets an equal share", plan.targets.size());
 }
 
-LaunchSpec launch_for(const JobPlan& plan, const JobPaths& paths, TransactionDriver& driver) {
+LaunchSpec launch_for(const JobPlan& plan, const JobPaths& paths, TransactionDriver& driver,
+                      const StepGuard& step_guard, const MpiGuard& mpi_guard) {
   LaunchSpec launch = launch_in_view(plan.options.command, paths);
+  launch.variables.merge(step_guard.job_variables());
+  launch.variables.merge(mpi_guard.job_variables());
   launch.stdout_replacement = driver.job_stdout();
   launch.variables[protocol::id_variable] = driver.transaction().id();
   launch.variables[protocol::control_variable] = plan.control_name;
@@ -75,12 +78,15 @@ JobAttempt::JobAttempt(const JobPlan& plan, TransactionDriver& driver, const Inp
     : plan_(plan),
       driver_(driver),
       signals_(signals),
+      step_guard_(plan, driver),
+      mpi_guard_(plan),
       targets_(plan, driver.transaction(), sources,
                [this] {
                  is_over_scratch_limit_ = true;
                  wakeup_.notify();
                }),
-      job_(launch_for(plan, targets_.paths(), driver), &targets_.captures(), &targets_.inputs(), signals),
+      job_(launch_for(plan, targets_.paths(), driver, step_guard_, mpi_guard_), &targets_.captures(),
+           &targets_.inputs(), signals),
       views_(serve_views()),
       nodes_(plan, driver.transaction().branch(0), views_.empty() ? nullptr : views_.front().get()) {
   job_.bind_inputs();
@@ -120,6 +126,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
   flush_views();
   if (plan_.capture == CaptureMode::local) driver_.note_job_end();
   throw_if_aborted();
+  step_guard_.throw_if_refused();
   await_hang_up_signal();
 
   // Ask Slurm before the view stops, because the search for scontrol in $PATH may pass through the view.
@@ -223,11 +230,15 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
     job_.add_to(poll_set);
     followers.add_to(poll_set);
     nodes_.add_to(poll_set);
+    step_guard_.add_to(poll_set);
+    mpi_guard_.add_to(poll_set);
     time_limit_guard.add_to(poll_set);
     poll_set.add(abort_socket_.theirs.get()).add(wakeup_.fd()).wait();
 
     wakeup_.drain();
     throw_if_aborted();
+    mpi_guard_.throw_if_initialised();
+    step_guard_.handle_events(job_);
     job_.handle_events();
     if (is_over_scratch_limit_.exchange(false) && is_command_running_) {
       was_stopped_at_limit_ = true;

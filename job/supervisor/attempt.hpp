@@ -11,6 +11,8 @@
 #include "job/api/front_end.hpp"
 #include "job/launch/job_process.hpp"
 #include "job/nodes/coordinator_node.hpp"
+#include "job/nodes/mpi_guard.hpp"
+#include "job/nodes/step_guard.hpp"
 #include "job/policy/plan.hpp"
 #include "job/policy/result.hpp"
 #include "job/process/local_socket.hpp"
@@ -72,6 +74,8 @@ class JobAttempt : Immovable {
   SocketPair abort_socket_;
   std::atomic<bool> is_over_scratch_limit_ = false;
   WakeupFd wakeup_;
+  StepGuard step_guard_;
+  MpiGuard mpi_guard_;
 
   // The order of these members matters. The views are destroyed before the job. That releases any process
   // that is blocked on one, so that it can be killed.

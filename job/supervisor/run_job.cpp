@@ -16,6 +16,7 @@
 #include "job/control/watchdog.hpp"
 #include "job/launch/job_process.hpp"
 #include "job/launch/processors.hpp"
+#include "job/nodes/mpi_guard.hpp"
 #include "job/nodes/participant_node.hpp"
 #include "job/policy/plan.hpp"
 #include "job/process/environment.hpp"
@@ -167,6 +168,7 @@ bool needs_own_transaction(JobPlan& plan) {
   if (is_inside_running_job(targets_of(plan.options))) return false;
   // The supervisor needs the controller's answer in any case, and the job's identity should come from it.
   if (!plan.task && is_in_slurm_job()) own_job_info();
+  refuse_linked_mpi_rank(plan);
   complete_plan(plan);
   return true;
 }

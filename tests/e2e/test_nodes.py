@@ -3,10 +3,9 @@ import pytest
 
 from bench.nodes import measure
 from support import assert_same_tree, litter, names, snapshot, wait_until
-from support.nodes import MODES, build_ranks, erase_node_scratch, flags, node_scratch, own_client_on_n2
+from support.nodes import MODES, MPI, build_ranks, erase_node_scratch, flags, node_scratch, own_client_on_n2
 from support.transactions import listed
 
-MPI = {"UCX_TLS": "sysv,self", "UCX_LOG_LEVEL": "error"}
 PLACES = ["0 of 4 on n1\n", "1 of 4 on n1\n", "2 of 4 on n2\n", "3 of 4 on n2\n"]
 # Each task writes its result only when it is told to end. It touches `ready.RANK` beside the target once it waits.
 # Slurm may signal `sleep` before its shell, so the task loops: the end of one `sleep` must not end it without the trap.

@@ -12,6 +12,7 @@ from rig.machine import RIG, new_directory, processes
 from .needs import require
 from .transactions import erase
 
+MPI = {"UCX_TLS": "sysv,self", "UCX_LOG_LEVEL": "error"}
 MODES = pytest.mark.parametrize("mode", ["shared", "per-node"])
 
 
