@@ -3,17 +3,19 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include <sys/wait.h>
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
 #include "job/capture/namespace_mount.hpp"
+#include "job/launch/orphans.hpp"
 #include "job/process/descendants.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/local_socket.hpp"
 #include "job/process/proc_files.hpp"
 #include "job/process/subprocess.hpp"
 #include "job/text/format.hpp"
-#include "job/text/parse.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 
@@ -27,6 +29,10 @@ using Kind = MonitorMessage::Kind;
 constexpr Duration linger_after_success = 5s;
 constexpr Duration linger_after_failure = 1s;
 constexpr Duration stray_process_grace = 2s;
+// Outside Slurm, canny cannot know when SIGKILL will follow SIGTERM. This is the default of Slurm's KillWait.
+constexpr Duration default_orphan_grace = 30s;
+// A sender that signals one process after another has reached them all within this time.
+constexpr Duration sigterm_spread = 200ms;
 constexpr Duration timeout_after_kill = 20s;
 
 Error subreaper_killed_error() { return {ErrorKind::io, "the process that watched the job was killed"}; }
@@ -50,7 +56,7 @@ void JobProcess::MonitorProcess::shut_down() noexcept {
 
 JobProcess::JobProcess(const LaunchSpec& launch, const Captures* captures, InputBinds* inputs,
                        const SignalCatcher& signals)
-    : launch_(launch), inputs_(inputs), signals_(signals) {
+    : launch_(launch), inputs_(inputs), signals_(signals), orphan_grace_(default_orphan_grace) {
   std::array<pid_t, 1024> buffer{};
   const std::span<pid_t> children = list_children(::getpid(), buffer);
   unrelated_children_.assign(children.begin(), children.end());
@@ -116,12 +122,12 @@ void JobProcess::add_to(PollSet& poll_set) const {
       .add(subreaper_.socket.get())
       .add(group_probe_.socket.get())
       .add_deadline(forwarder_.deadline());
-  if (!is_over()) poll_set.add_deadline(stop_at_).add_deadline(kill_at_);
+  if (!is_over()) poll_set.add_deadline(stop_time()).add_deadline(kill_time());
 }
 
 void JobProcess::handle_events() {
   forward_signals();
-  if (!is_over()) end_stray_processes();
+  if (!is_over()) end_remaining_processes();
 }
 
 void JobProcess::forward_signals() {
@@ -136,8 +142,10 @@ void JobProcess::forward_signals() {
   }
   read_messages(subreaper_, SignalForwarder::Recipient::subreaper);
   read_messages(group_probe_, SignalForwarder::Recipient::group_probe);
-  for (const int number : signals_.take())
+  for (const int number : signals_.take()) {
+    if (number == SIGTERM) last_sigterm_ = Clock::now();
     forwarder_.count_signal(SignalForwarder::Recipient::supervisor, number);
+  }
   if (is_due) forwarder_.forward_missed(wait_status_ ? 0 : pid_);
 }
 
@@ -155,6 +163,7 @@ void JobProcess::read_messages(MonitorProcess& monitor, SignalForwarder::Recipie
     } else if (message.kind == Kind::pong) {
       monitor.pinged = false;
     } else if (message.kind == Kind::signal) {
+      if (message.value == SIGTERM) monitor.last_sigterm = Clock::now();
       if (signals_.is_forwarded(message.value)) forwarder_.count_signal(recipient, message.value);
     } else if (&monitor == &subreaper_) {
       handle(message);
@@ -171,21 +180,65 @@ void JobProcess::handle(const MonitorMessage& message) {
     case Kind::all_exited: all_exited_ = true; break;
     case Kind::exited:
       wait_status_ = message.value;
-      stop_at_ = Clock::now() + (message.value == 0 ? linger_after_success : linger_after_failure);
+      ended_at_ = Clock::now();
       break;
     default: break;
   }
 }
 
-void JobProcess::end_stray_processes() {
-  if (has_passed(stop_at_)) {
-    stop_at_.reset();
-    const size_t count = signal_descendants(subreaper_.pid, SIGTERM);
-    if (count > 0)
+// A job may take the signal for a warning, and end hours later for another reason.
+bool JobProcess::was_ended_by_sigterm() const {
+  return wait_status_ && last_sigterm_ && (kill_at_ || ended_at_ < *last_sigterm_ + orphan_grace_);
+}
+
+bool JobProcess::has_died_from_sigterm() const {
+  return wait_status_ && WIFSIGNALED(*wait_status_) && WTERMSIG(*wait_status_) == SIGTERM;
+}
+
+bool JobProcess::is_working() const {
+  if (!wait_status_) return true;
+  // The signal may have reached the command before canny.
+  const bool may_be_signalled = has_died_from_sigterm() && !all_signalled_at_;
+  return !all_exited_ && (was_ended_by_sigterm() || may_be_signalled);
+}
+
+// Returns when the processes that outlive the command get SIGTERM. A command that has handled the signal may
+// have passed it on, so its children get a moment to end without a second one.
+Deadline JobProcess::stop_time() const {
+  if (!wait_status_ || all_signalled_at_) return std::nullopt;
+  if (was_ended_by_sigterm() && has_died_from_sigterm()) return ended_at_ + sigterm_spread;
+  return ended_at_ + (wait_status_ == 0 && !kill_at_ ? linger_after_success : linger_after_failure);
+}
+
+Deadline JobProcess::kill_time() const {
+  if (kill_at_ || !all_signalled_at_) return kill_at_;
+  const Clock::time_point earliest = *all_signalled_at_ + stray_process_grace;
+  return was_ended_by_sigterm() ? std::max(earliest, *last_sigterm_ + orphan_grace_) : earliest;
+}
+
+// signal_forwarder.hpp explains what the monitor processes show about a signal's recipients.
+void JobProcess::pass_sigterm_to_orphans() {
+  const auto has_received = [&](const MonitorProcess& monitor) {
+    return monitor.last_sigterm && last_sigterm_ && *monitor.last_sigterm + 1s > *last_sigterm_;
+  };
+  if (has_received(subreaper_) && has_received(group_probe_)) return;
+  std::vector<pid_t> signalled_groups;
+  if (has_received(group_probe_)) signalled_groups = {::getpgrp(), pid_};
+  has_unsignalled_step_ = terminate_orphans(subreaper_.pid, signalled_groups).has_spared_srun;
+}
+
+void JobProcess::end_remaining_processes() {
+  if (has_passed(stop_time())) {
+    all_signalled_at_ = Clock::now();
+    if (was_ended_by_sigterm()) {
+      pass_sigterm_to_orphans();
+    } else if (const size_t count = signal_descendants(subreaper_.pid, SIGTERM); count > 0) {
       log::warning("ending {} that the job left running", format_counted(count, "process", "processes"));
-    kill_after(stray_process_grace);
+    }
   }
-  if (has_passed(kill_at_)) {
+  if (has_passed(kill_time())) {
+    if (!give_up_at_ && last_sigterm_)
+      log::warning("killing the job's processes that still run after SIGTERM");
     signal_descendants(subreaper_.pid, SIGKILL);
     kill_at_ = Clock::now() + 50ms;
     keep_earliest(give_up_at_, Clock::now() + timeout_after_kill);
@@ -197,13 +250,18 @@ void JobProcess::end_stray_processes() {
 }
 
 bool JobProcess::is_ignoring(int number) const {
-  return !wait_status_ &&
-         (parse_number(proc_status_field(pid_, "SigIgn"), 16) >> static_cast<unsigned>(number - 1) & 1U) != 0;
+  return !wait_status_ && has_signal_in_mask(pid_, "SigIgn", number);
 }
 
 void JobProcess::stop(Duration grace) {
   signal_descendants(subreaper_.pid, SIGTERM);
+  all_signalled_at_ = Clock::now();
   kill_after(grace);
+}
+
+void JobProcess::interrupt(Duration grace) {
+  last_sigterm_ = Clock::now();
+  stop(grace);
 }
 
 void JobProcess::kill_after(Duration grace) { keep_earliest(kill_at_, Clock::now() + grace); }

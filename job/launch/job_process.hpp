@@ -41,7 +41,7 @@ class JobProcess : Immovable {
 
   // Adds the file descriptors and deadlines after which handle_events() should be called.
   void add_to(PollSet& poll_set) const;
-  // Forwards signals. After the command has ended, it also ends the stray processes that the command left
+  // Forwards signals. After the command has ended, it also ends the processes that the command left
   // running. Throws if the command could not be started, or if the subreaper was killed.
   void handle_events();
 
@@ -49,6 +49,11 @@ class JobProcess : Immovable {
   [[nodiscard]] const std::optional<int>& wait_status() const { return wait_status_; }
   // Returns true once the command and all its descendants have ended.
   [[nodiscard]] bool is_over() const { return wait_status_ && all_exited_; }
+  // Returns true while the job is at work: until the command ends, or if SIGTERM has ended the command, until
+  // the last process ends. The job's other processes may be saving their state in that time.
+  [[nodiscard]] bool is_working() const;
+  // Returns true if SIGTERM has ended the command, but has not reached a job step that the command started.
+  [[nodiscard]] bool has_unsignalled_step() const { return has_unsignalled_step_; }
 
   // Returns a process that stays in the job's mount namespace for as long as this object lives.
   [[nodiscard]] pid_t namespace_holder() const { return subreaper_.pid; }
@@ -59,6 +64,11 @@ class JobProcess : Immovable {
 
   // Sends SIGTERM to all processes of the job, and SIGKILL to those that still run after the grace period.
   void stop(Duration grace);
+  // Does the same, but as Slurm does at a time limit: the job is at work until its last process ends.
+  void interrupt(Duration grace);
+  // Sets how long after SIGTERM the processes may run that outlive the command. A SIGKILL that is scheduled
+  // in another way counts instead.
+  void set_orphan_grace(Duration grace) { orphan_grace_ = grace; }
   // Returns true if the command is running, and ignores the signal.
   [[nodiscard]] bool is_ignoring(int number) const;
   // Sends only the SIGKILL. If an earlier one is scheduled, that stays.
@@ -72,13 +82,19 @@ class JobProcess : Immovable {
     pid_t pid = 0;
     Descriptor socket;
     bool pinged = false;
+    std::optional<Clock::time_point> last_sigterm;
   };
 
   MonitorMessage await_subreaper() const;
   void read_messages(MonitorProcess& monitor, SignalForwarder::Recipient recipient);
   void handle(const MonitorMessage& message);
   void forward_signals();
-  void end_stray_processes();
+  [[nodiscard]] bool was_ended_by_sigterm() const;
+  [[nodiscard]] bool has_died_from_sigterm() const;
+  [[nodiscard]] Deadline stop_time() const;
+  [[nodiscard]] Deadline kill_time() const;
+  void pass_sigterm_to_orphans();
+  void end_remaining_processes();
 
   LaunchSpec launch_;
   InputBinds* const inputs_;
@@ -91,7 +107,12 @@ class JobProcess : Immovable {
   pid_t pid_ = 0;
   std::optional<int> wait_status_;
   bool all_exited_ = false;
-  Deadline stop_at_;
+  Clock::time_point ended_at_;  // This is when the command ended.
+  std::optional<Clock::time_point> last_sigterm_;
+  Duration orphan_grace_;
+  // This is when canny made sure that every process has had SIGTERM.
+  std::optional<Clock::time_point> all_signalled_at_;
+  bool has_unsignalled_step_ = false;
   Deadline kill_at_;
   Deadline give_up_at_;
 };

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "job/process/proc_ids.hpp"
+#include "job/text/parse.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/descriptor.hpp"
 
@@ -27,12 +28,16 @@ std::string read_whole_file(const std::string& path) {
 }
 
 std::string proc_status_field(pid_t pid, const std::string& key) {
-  const std::string status = read_whole_file("/proc/" + std::to_string(pid_in_proc(pid)) + "/status");
+  const std::string status = "\n" + read_whole_file("/proc/" + std::to_string(pid_in_proc(pid)) + "/status");
   const std::string label = "\n" + key + ":\t";
   const size_t found = status.find(label);
   if (found == std::string::npos) return {};
   const size_t start = found + label.size();
   return status.substr(start, status.find('\n', start) - start);
+}
+
+bool has_signal_in_mask(pid_t pid, const std::string& mask, int number) {
+  return (parse_number(proc_status_field(pid, mask), 16) >> static_cast<unsigned>(number - 1) & 1U) != 0;
 }
 
 }  // namespace canny

@@ -17,4 +17,7 @@ std::string read_whole_file(const std::string& path);
 // Returns one field of /proc/PID/status, such as "PPid". Returns an empty string if the process is gone.
 std::string proc_status_field(pid_t pid, const std::string& key);
 
+// Returns true if a signal mask of that file, such as "SigIgn", contains the signal.
+bool has_signal_in_mask(pid_t pid, const std::string& mask, int number);
+
 }  // namespace canny

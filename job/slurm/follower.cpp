@@ -12,6 +12,7 @@
 #include "job/protocol/message_socket.hpp"
 #include "job/protocol/string_list.hpp"
 #include "job/protocol/variables.hpp"
+#include "job/slurm/scontrol.hpp"
 #include "job/slurm/task_messages.hpp"
 #include "job/text/parse.hpp"
 #include "job/text/print.hpp"
@@ -35,6 +36,8 @@ std::optional<LocalConnection> connect_to_leader(const PluginTask& task) {
 int run_for_leader(const LocalConnection& leader, const LaunchSpec& launch) {
   const SignalCatcher signals;
   JobProcess job(launch, nullptr, nullptr, signals);
+  // If Slurm is ending the whole job, the leader tells the real grace period.
+  job.set_orphan_grace(ClusterConfig().kill_wait / 2);
   job.start();
   while (!job.is_over()) {
     PollSet poll_set;

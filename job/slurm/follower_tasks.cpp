@@ -84,7 +84,8 @@ void FollowerTasks::handle_events(JobProcess& own_job) {
   }
   if (!has_passed(stop_at_)) return;
   stop_at_.reset();
-  stop_all(own_job);
+  // Slurm signals one task after another, so a task may have died from SIGTERM before the leader got it.
+  if (!SignalCatcher::has_seen(SIGTERM)) stop_all(own_job);
 }
 
 void FollowerTasks::stop_all(JobProcess& own_job) {

@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
+
 namespace canny {
 
 enum class ReactionToSigterm {
@@ -14,5 +16,9 @@ enum class ReactionToSigterm {
 };
 
 ReactionToSigterm reaction_to_sigterm(pid_t script);
+
+// Returns how often the script has woken and gone back to sleep. A shell that waits for canny does so when it
+// gets a signal for which it has a trap.
+uint64_t wakeups_of(pid_t script);
 
 }  // namespace canny

@@ -23,7 +23,7 @@ class TimeLimitGuard {
   // such a step the result is `unavailable`.
   [[nodiscard]] const SlurmJobInfo& info_at_start() const { return info_at_start_; }
 
-  void add_to(PollSet& poll_set) const { poll_set.add_deadline(query_at_).add_deadline(limit_check_at_); }
+  void add_to(PollSet& poll_set) const;
   // Stops the job, or schedules its SIGKILL, if time is running out. In that case it returns the grace period
   // that the job got.
   std::optional<Duration> handle_events(JobProcess& job);
@@ -38,18 +38,29 @@ class TimeLimitGuard {
   void await_time_limit() const;
 
  private:
-  [[nodiscard]] std::optional<Duration> time_left_after_sigterm() const;
+  const ClusterConfig& config();
+  void note_signals();
+  std::optional<Duration> begin_grace_if_job_is_ending(JobProcess& job);
   std::optional<Duration> stop_if_limit_is_near(JobProcess& job);
+  void signal_steps_if_needed(const JobProcess& job);
 
   std::optional<SlurmJob> job_;
   SlurmJobInfo info_at_start_;
+  ClusterConfig config_;
+  std::optional<std::chrono::minutes> over_time_limit_;
   ReactionToSigterm script_reaction_ = ReactionToSigterm::dies;
+  uint64_t script_wakeups_ = 0;
+  Deadline script_check_at_;
   unsigned sigterms_ = 0;
   Clock::time_point sigterm_at_;
+  bool is_sigterm_certain_ = false;  // If this is false, only the script may have received it.
+  bool has_grace_begun_ = false;
+  bool has_signalled_steps_ = false;
   Deadline query_at_;
   Deadline time_limit_;
   Deadline limit_check_at_;
   bool stopped_early_ = false;
+  Clock::time_point expected_limit_;  // This is set with stopped_early_.
   // If canny stopped a job that Slurm was already ending, this is why. The job may then exit with 0.
   SlurmJobState state_when_stopped_ = SlurmJobState::unknown;
 };

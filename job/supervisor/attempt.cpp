@@ -251,7 +251,7 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
     nodes_.handle_events(job_, followers);
     if (const std::optional<Duration> grace = time_limit_guard.handle_events(job_))
       followers.kill_after(*grace);
-    if (job_.wait_status() && followers.have_ended()) {
+    if (!job_.is_working() && followers.have_ended()) {
       if (is_command_running_) command_ended_at_ = Clock::now();
       is_command_running_ = false;
       Watchdog::instance().note_job_end();

@@ -67,6 +67,7 @@ class JobAttempt : Immovable {
   std::optional<bool> ignores_hang_up_;  // This is set at the first SIGHUP.
   bool was_stopped_at_limit_ = false;
 
+  // This stays true for as long as any process uses the grace period after SIGTERM.
   std::atomic<bool> is_command_running_ = true;
   std::shared_mutex checkpoint_mutex_;  // Each checkpoint shares this while it uses the views.
   Mutex mutex_;

@@ -61,6 +61,16 @@ def test_a_job_that_canny_stopped_is_no_success_if_the_last_query_fails(login, j
     assert names(target) == ["result"]
 
 
+def test_canny_notices_a_preemption_that_only_the_scripts_trap_hears_of(login, fake_scontrol, target):
+    """As under proctrack/cgroup, the signal goes only to the script."""
+    variables = fake_scontrol("""'show job'*) [ -e preempted ] && echo JobState=PREEMPTED || real "$@" ;;""")
+    job = login.await_ready(login.sbatch(script=f'trap : TERM; canny run -- bash -c "{WAITS}"; exit', env=variables))
+    login.run("touch", "../preempted")
+    login.run("scancel", "--batch", "--signal=TERM", job)
+    assert login.ending(job) == "FAILED"
+    assert [(row["state"], row["reason"]) for row in listed(login.user, target)] == [("held", "the job was preempted")]
+
+
 def test_a_failed_query_at_the_time_limit_stops_no_job(login, job_at_its_limit, target, workdir):
     """The limit has been raised, as the next answer shows."""
     job = job_at_its_limit('case $n in 1) record ;; 2) exit 1 ;; *) real "$@" ;; esac')
