@@ -30,7 +30,7 @@ constexpr std::array mirrored_options{
                    "After a non-zero exit, a crash or scancel (default: rollback)"},
     MirroredOption{"canny-on-interrupt", dispositions,
                    "After a time limit, preemption or requeue (default: hold)"},
-    MirroredOption{"canny-on-conflict", "fail|mine|theirs",
+    MirroredOption{"canny-on-conflict", "fail|mine|theirs|both",
                    "If somebody else changed the same path (default: fail)"},
     MirroredOption{"canny-retries", "N", "Roll a failed job back and run it again, up to N times"},
     MirroredOption{"canny-hold", nullptr, "Prepare the output, and leave it for 'canny commit'"},

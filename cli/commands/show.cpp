@@ -81,6 +81,8 @@ void print_exceptions(const Receipt& receipt) {
   if (const size_t count = receipt.report.skipped.size())
     print_field("skipped", format_counted(count, "path", "paths") +
                                " of that output had a conflict, and stayed unpublished");
+  for (const auto& [path, copy] : receipt.report.conflict_copies)
+    print_field("kept both", escape(path) + " and " + escape(copy.path));
   for (const Problem& file : receipt.bypassed)
     print_field("bypassed", escape(file.path) + ": " + file.reason);
   for (const auto& [option, glob] : receipt.unmatched_globs)

@@ -168,7 +168,7 @@ Receipt FoundTransaction::as_waiting_receipt() const {
   if (!stored->conflict.empty()) {
     result.error_report = {.message = stored->conflict, .remedy = stored->remedy};
   } else if (knows_conflict) {
-    result.error_report->remedy = ConflictRemedy::mine_or_theirs;  // The manifest could not take the note.
+    result.error_report->remedy = ConflictRemedy::any;  // The manifest could not take the note.
   }
   return result;
 }

@@ -85,7 +85,7 @@ std::string reason_for_waiting(const FoundTransaction& found) {
 std::vector<NextStep> conflict_choices(const FoundTransaction& found) {
   if (!found.stored || display_state_of(*found.stored) != DisplayState::held) return {};
   std::vector<NextStep> steps = next_steps(found.as_waiting_receipt());
-  if (!steps.front().drops_a_version) steps.clear();
+  if (!steps.front().resolves_conflict) steps.clear();
   return steps;
 }
 

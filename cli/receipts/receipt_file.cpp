@@ -105,7 +105,8 @@ std::string encode_receipt(const Receipt& receipt, const OutputSource& outputs) 
   file.add(to_json(receipt).set("notes", names_to_json(receipt.notes)).dump() + "\n");
   if (!outputs) return file.finish();
   outputs([&](const Output& output) {
-    if (receipt.report.has_published(output.path)) file.add(encode(output));
+    if (const std::optional<Output> published = receipt.report.as_published(output))
+      file.add(encode(*published));
   });
   return file.finish();
 }

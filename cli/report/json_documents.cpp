@@ -44,6 +44,14 @@ Json to_json(const std::vector<GlobOption>& globs) {
   return list;
 }
 
+Json conflict_copies_to_json(const CommitReport& report) {
+  Json list = Json::array();
+  for (const auto& [path, copy] : report.conflict_copies)
+    list.push(
+        Json::object({{"path", escape(path)}, {"copy", escape(copy.path)}, {"excerpt", copy.is_excerpt}}));
+  return list;
+}
+
 std::vector<GlobOption> globs_from(const Json& list) {
   std::vector<GlobOption> globs;
   for (const Json& item : list.items())
@@ -169,6 +177,7 @@ Json to_json(const Receipt& receipt) {
                          {"leftovers", to_json(receipt.report.leftovers)},
                          {"copied", to_json(receipt.report.copied)},
                          {"skipped", to_json(receipt.report.skipped)},
+                         {"conflict_copies", conflict_copies_to_json(receipt.report)},
                          {"incomplete", names_to_json(receipt.incomplete)},
                          {"bypassed", to_json(receipt.bypassed)},
                          {"unmatched_globs", to_json(receipt.unmatched_globs)},
@@ -198,6 +207,10 @@ std::optional<Receipt> receipt_from(const Json& json) {
                   .unmatched_globs = globs_from(json["unmatched_globs"]),
                   .hint = json["hint"].text(),
                   .follows_checkpoint = json["follows_checkpoint"].is_true()};
+  for (const Json& copy : json["conflict_copies"].items()) {
+    receipt.report.conflict_copies[unescape(copy["path"].text())] = {unescape(copy["copy"].text()),
+                                                                     copy["excerpt"].is_true()};
+  }
   std::vector<Path> targets;
   for (const Json& target : json["targets"].items()) targets.emplace_back(unescape(target.text()));
   if (!targets.empty()) receipt.set_targets(targets);

@@ -18,14 +18,18 @@ Steps steps_when_held(const Receipt& receipt, const std::string& id) {
   const std::string commit = "canny commit " + id;
   const NextStep discard{"discard", "canny rollback " + id};
   const ErrorReport error = receipt.error_report.value_or(ErrorReport{});
-  if (error.remedy == ConflictRemedy::mine_or_theirs) {
+  const NextStep both{"keep both", commit + " --on-conflict=both", true};
+  if (error.remedy == ConflictRemedy::any) {
     return {{"keep", commit + " --on-conflict=mine", true},
             discard,
-            {"keep their version", commit + " --on-conflict=theirs", true}};
+            {"keep their version", commit + " --on-conflict=theirs", true},
+            both};
   }
+  const NextStep rest{"keep the rest", commit + " --on-conflict=theirs", true};
+  if (error.remedy == ConflictRemedy::theirs_or_both)
+    return {rest, discard, export_or_discard(id).front(), both};
   if (error.remedy == ConflictRemedy::theirs || !error.lost.empty())
-    return {
-        {"keep the rest", commit + " --on-conflict=theirs", true}, discard, export_or_discard(id).front()};
+    return {rest, discard, export_or_discard(id).front()};
   if (error.remedy == ConflictRemedy::none) return export_or_discard(id);
   return {{"keep", commit}, discard};
 }

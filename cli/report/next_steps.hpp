@@ -9,9 +9,9 @@
 namespace canny {
 
 struct NextStep {
-  std::string purpose;           // An example is "keep".
-  std::string command;           // This is quoted for the shell.
-  bool drops_a_version = false;  // It resolves a conflict, so only the user can choose it.
+  std::string purpose;             // An example is "keep".
+  std::string command;             // This is quoted for the shell.
+  bool resolves_conflict = false;  // Only the user can choose such a step.
 };
 
 // The first step keeps as much of the output as possible. The list is empty if the transaction has ended.

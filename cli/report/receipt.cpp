@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 
+#include "cli/report/conflicts.hpp"
 #include "cli/report/json_documents.hpp"
 #include "cli/report/next_steps.hpp"
 #include "cli/report/progress.hpp"
@@ -141,17 +142,18 @@ std::string describe(const Receipt& receipt) {
   return (receipt.reason.empty() ? "" : receipt.reason + "; ") + describe_outcome(receipt) +
          list_problems("not removed: ", receipt.report.leftovers) +
          list_problems("copied, not linked: ", receipt.report.copied) +
-         list_problems("not published: ", receipt.report.skipped) + list_incomplete(receipt.incomplete) +
+         list_problems("not published: ", receipt.report.skipped) + list_conflict_copies(receipt.report) +
+         list_incomplete(receipt.incomplete) +
          (receipt.outcome == TransactionStatus::committed ? "" : list_problems("stays: ", receipt.bypassed)) +
          list_unmatched(receipt.unmatched_globs) + (receipt.hint.empty() ? "" : "\n  " + receipt.hint) +
-         describe(next_steps(receipt));
+         advice_on_shared_files(receipt) + describe(next_steps(receipt));
 }
 
 void print(const Receipt& receipt, OutputFormat format) {
   const bool went_wrong = receipt.exit_status != 0 || receipt.error_report || !receipt.reason.empty() ||
                           !receipt.report.leftovers.empty() || !receipt.report.copied.empty() ||
-                          !receipt.report.skipped.empty() || !receipt.incomplete.empty() ||
-                          !receipt.hint.empty();
+                          !receipt.report.skipped.empty() || !receipt.report.conflict_copies.empty() ||
+                          !receipt.incomplete.empty() || !receipt.hint.empty();
   if (receipt.error_report) print_message(describe(*receipt.error_report));
   if (went_wrong || (format == OutputFormat::text && log::enabled(log::Level::notice)))
     print_message(describe(receipt));

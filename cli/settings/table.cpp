@@ -31,7 +31,7 @@ Enum choose(Text text, std::string_view choices) {
 }
 
 constexpr const char* dispositions = "commit|hold|rollback";
-constexpr const char* resolutions = "fail|mine|theirs";
+constexpr const char* resolutions = "fail|mine|theirs|both";
 constexpr const char* capture_modes = "view|side|local|shared|per-node";
 
 unsigned parse_workers(Text text) {
@@ -130,7 +130,8 @@ std::vector<Setting> transaction_settings() {
       {"workers", "N|auto", "Parallel transfers to the target (default: auto)", "16",
        [](Settings& s, Text text) { s.workers = parse_workers(text); }},
       {"on-conflict", resolutions,
-       "If somebody else changed the same path: stay held, overwrite it, or leave it (default: fail)",
+       "If somebody else changed the same path: stay held, overwrite it, leave it, or leave it and "
+       "publish yours as NAME.conflict-ID (default: fail)",
        R"("fail")", [](Settings& s, Text text) { s.on_conflict = choose<OnConflict>(text, resolutions); }},
       {"syslog", "", "Log a line of JSON to syslog when a transaction ends (default: false)", "true",
        [](Settings& s, Text text) { s.syslog = parse_switch(text); }},

@@ -1,6 +1,7 @@
 #include "txn/api/report.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace canny {
 
@@ -15,6 +16,27 @@ void Statistics::add_branch(const Statistics& branch) {
   // The branches ship at the same time.
   drain_estimate = std::max(drain_estimate, branch.drain_estimate);
   if (shipping_error.empty()) shipping_error = branch.shipping_error;
+}
+
+ConflictRemedy common_remedy(ConflictRemedy one, ConflictRemedy other) {
+  if (one == ConflictRemedy::any) return other;
+  return other == ConflictRemedy::any ? one : std::min(one, other);
+}
+
+std::optional<Output> CommitReport::as_published(Output output) const {
+  if (unpublished.empty() && conflict_copies.empty()) return output;
+  const std::string path = output.path + '/';
+  for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
+    if (const auto copy = conflict_copies.find(std::string_view(path).substr(0, end));
+        copy != conflict_copies.end()) {
+      if (output.kind == OutputKind::removed) return std::nullopt;
+      output.path.replace(0, end, copy->second.path);
+      if (output.kind == OutputKind::changed) output.kind = OutputKind::added;
+      return output;
+    }
+    if (unpublished.contains(std::string_view(path).substr(0, end + 1))) return std::nullopt;
+  }
+  return unpublished.contains(output.path) ? std::nullopt : std::optional(std::move(output));
 }
 
 }  // namespace canny

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -84,8 +85,20 @@ inline const std::string lost_old_version = "has lost its old version";
 inline const std::string lost_replacement =
     "has lost its staged copy, and a commit would delete its old version";
 
+// This is the reason of a conflict over a name that the job has given to a new entry.
+inline const std::string made_by_another = "was made by somebody else";
+
 // Says which values of OnConflict let a commit proceed after a conflict. The values are stored in manifests.
-enum class ConflictRemedy : uint8_t { none, theirs, mine_or_theirs };
+enum class ConflictRemedy : uint8_t { none, theirs, any, theirs_or_both };
+
+// Returns the remedy that resolves two conflicts together.
+ConflictRemedy common_remedy(ConflictRemedy one, ConflictRemedy other);
+
+// Describes where OnConflict::both has published the transaction's version of a path.
+struct ConflictCopy {
+  std::string path;
+  bool is_excerpt = false;  // The job changed a file in place, and the copy has only the bytes that it wrote.
+};
 
 // The steps of a commit that can take long enough for a user to wonder.
 enum class CommitPhase { shipping, locking, checking, publishing, undoing, cleaning };
@@ -98,15 +111,11 @@ struct CommitReport {
   // These outputs were not published because of those conflicts. A path that ends in a slash also stands for
   // all that is below it.
   std::set<std::string, std::less<>> unpublished;
+  // The key is the path that had the conflict.
+  std::map<std::string, ConflictCopy, std::less<>> conflict_copies;
 
-  [[nodiscard]] bool has_published(std::string_view output) const {
-    if (unpublished.empty()) return true;
-    const std::string path = std::string(output) + '/';
-    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
-      if (unpublished.contains(std::string_view(path).substr(0, end + 1))) return false;
-    }
-    return !unpublished.contains(output);
-  }
+  // Returns the output with the path under which it was published, or nothing if it was not published.
+  [[nodiscard]] std::optional<Output> as_published(Output output) const;
 };
 
 }  // namespace canny

@@ -75,7 +75,8 @@ struct TransactionOptions {
 };
 
 // Says what a commit does with a path that somebody else has also changed: it throws Conflict (`fail`),
-// publishes the transaction's version (`mine`), or keeps the other version (`theirs`).
-enum class OnConflict { fail, mine, theirs };
+// publishes the transaction's version (`mine`), keeps the other version (`theirs`), or keeps the other
+// version and publishes the transaction's under another name (`both`).
+enum class OnConflict { fail, mine, theirs, both };
 
 }  // namespace canny

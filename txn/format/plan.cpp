@@ -98,6 +98,7 @@ void Plan::validate(std::string_view id) const {
       require_staged(patch->data, !patch->written.empty() || !patch->data.name.empty());
       require(are_in_range(patch->written) && are_in_range(patch->erased) && are_in_range(patch->saved));
     }
+    if (entry.is_excerpt()) require(are_in_range(entry.details->excerpt->written));
   }
   require_tree(*this, &PlanEntry::final_location);
   require_tree(*this, &PlanEntry::initial_location);

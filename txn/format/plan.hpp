@@ -100,6 +100,11 @@ struct EntryDetails {
   // The `expected` attributes may have come from the client's cache, and the job has used none of the file's
   // bytes.
   bool expected_may_be_stale = false;
+
+  // The check fills in the last two fields for a conflict copy. See txn/publish/conflict_copies.hpp.
+  std::string wanted_name;  // The job gave this name to the entry, and `to` is beside it.
+  // This `link` is no hard link, but a new file with the bytes that this patch would have written.
+  std::optional<Patch> excerpt;
 };
 
 // One file, directory or link that a commit changes, or a directory on the way to one.
@@ -123,6 +128,8 @@ struct PlanEntry {
     return *details;
   }
   [[nodiscard]] const Patch* patch() const { return details && details->patch ? &*details->patch : nullptr; }
+  [[nodiscard]] bool is_conflict_copy() const { return details && !details->wanted_name.empty(); }
+  [[nodiscard]] bool is_excerpt() const { return details && details->excerpt; }
   [[nodiscard]] bool has_attributes() const { return details && !details->new_attributes.empty(); }
   [[nodiscard]] bool is_directory() const { return type == S_IFDIR; }
   // Returns true if the attach phase renames the entry from `slot` to `to`.

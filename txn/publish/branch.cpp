@@ -23,7 +23,7 @@ struct Failure {
   std::exception_ptr exception;
   std::string message;
   std::vector<Problem> conflicts;
-  ConflictRemedy remedy = ConflictRemedy::mine_or_theirs;
+  ConflictRemedy remedy = ConflictRemedy::any;
 };
 
 template <class Exception>
@@ -57,11 +57,11 @@ Failure try_action(const Branch& branch, const std::function<void()>& action) {
 void throw_worst(const std::vector<Failure>& failures) {
   const Failure& worst = *std::ranges::max_element(failures, {}, &Failure::severity);
   std::vector<Problem> conflicts;
-  ConflictRemedy remedy = ConflictRemedy::mine_or_theirs;
+  ConflictRemedy remedy = ConflictRemedy::any;
   for (const Failure& failure : failures) {
     if (!failure.message.empty() && failure.message != worst.message) log::warning("{}", failure.message);
     conflicts.insert(conflicts.end(), failure.conflicts.begin(), failure.conflicts.end());
-    remedy = std::min(remedy, failure.remedy);
+    remedy = common_remedy(remedy, failure.remedy);
   }
   if (worst.severity == Severity::conflict) throw Conflict(std::move(conflicts), remedy);
   if (worst.exception) std::rethrow_exception(worst.exception);
@@ -126,6 +126,8 @@ void add_report(const Branch& branch, const CommitReport& report, CommitReport& 
     for (Problem& problem : branch.reported(report.*list)) (whole.*list).push_back(std::move(problem));
   }
   for (const std::string& path : report.unpublished) whole.unpublished.insert(branch.reported_path(path));
+  for (const auto& [path, copy] : report.conflict_copies)
+    whole.conflict_copies[branch.reported_path(path)] = {branch.reported_path(copy.path), copy.is_excerpt};
 }
 
 }  // namespace canny

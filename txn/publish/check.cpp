@@ -19,6 +19,7 @@
 #include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/compare.hpp"
+#include "txn/publish/conflict_copies.hpp"
 #include "txn/publish/foreign_slots.hpp"
 #include "txn/publish/plan_edits.hpp"
 #include "txn/publish/plan_progress.hpp"
@@ -58,6 +59,16 @@ bool fits_any_version(const Patch& patch) {
          (patch.written.size() == 1 && patch.written[0].length == patch.size);
 }
 
+bool has_written_bytes(const PlanEntry& entry) {
+  return entry.patch() != nullptr && !entry.patch()->written.empty();
+}
+
+// Returns where the job has left the entry.
+EntryLocation wanted_location(const PlanEntry& entry) {
+  if (entry.is_conflict_copy()) return {entry.to.directory, entry.details->wanted_name};
+  return entry.final_location();
+}
+
 // The Checker works in passes. Each pass compares every entry with the target, and edits the plan where that
 // resolves a conflict. An edit can cause new conflicts, so the passes repeat until one makes no edit.
 class Checker {
@@ -69,7 +80,7 @@ class Checker {
     do {
       if (target_.options().cancelled()) throw Cancelled();
       problems_.clear();
-      remedy_ = ConflictRemedy::mine_or_theirs;
+      remedy_ = ConflictRemedy::any;
       is_edited_ = false;
       index_and_fetch();
       const size_t count = plan_.entries.size();
@@ -108,7 +119,7 @@ class Checker {
       if (entry.gets_new_name()) stat_cache_.request(entry.to, TargetStatCache::Need::attributes);
       if (entry.action == PlanAction::link)
         stat_cache_.request(plan_.entries[entry.source].initial_location(), TargetStatCache::Need::existence);
-      if (entry.patch() != nullptr && !entry.patch()->written.empty())
+      if (has_written_bytes(entry))
         stat_cache_.request(entry.patch()->data, TargetStatCache::Need::existence);
       if (is_emptied(entry)) stat_cache_.request_listing(index);
       if (entry.action == PlanAction::replace) stat_cache_.request_directory(entry.slot.directory);
@@ -125,19 +136,74 @@ class Checker {
   // Handles a conflict as --on-conflict says. `overwrite` is the edit that resolves it for
   // --on-conflict=mine, and is empty if no such edit is possible.
   void handle_conflict(EntryIndex index, std::string reason, const std::function<void()>& overwrite = {}) {
-    const PlanEntry& entry = plan_.entries[index];
-    Problem problem{plan_.path_of(entry.from.name.empty() ? entry.to : entry.from), std::move(reason)};
-    if (policy_ == OnConflict::fail || (policy_ == OnConflict::mine && !overwrite)) {
-      problems_.push_back(std::move(problem));
-      if (!overwrite) remedy_ = ConflictRemedy::theirs;
+    Problem problem = problem_with(index, std::move(reason));
+    if (policy_ == OnConflict::theirs) {
+      skipped_.push_back(std::move(problem));
+      skip(index);
+    } else if (policy_ == OnConflict::both) {
+      keep_both(index, std::move(problem));
+    } else if (policy_ == OnConflict::mine && overwrite) {
+      overwrite();
+    } else {
+      refuse(std::move(problem), overwrite ? ConflictRemedy::any : ConflictRemedy::theirs_or_both);
       return;
     }
-    if (policy_ == OnConflict::mine) {
-      overwrite();
+    is_edited_ = true;
+  }
+
+  // Handles a conflict over output that is gone, or that has no directory left to be published in. Only
+  // --on-conflict=theirs lets a commit go on without the job's output.
+  void handle_loss(EntryIndex index, std::string reason) {
+    if (policy_ == OnConflict::theirs) {
+      handle_conflict(index, std::move(reason));
+    } else {
+      refuse(problem_with(index, std::move(reason)), ConflictRemedy::theirs);
+    }
+  }
+
+  [[nodiscard]] Problem problem_with(EntryIndex index, std::string reason) const {
+    const PlanEntry& entry = plan_.entries[index];
+    const EntryLocation new_name = entry.is_conflict_copy() ? wanted_location(entry) : entry.to;
+    return {plan_.path_of(entry.from.name.empty() ? new_name : entry.from), std::move(reason)};
+  }
+
+  void refuse(Problem problem, ConflictRemedy remedy) {
+    problems_.push_back(std::move(problem));
+    remedy_ = common_remedy(remedy_, remedy);
+  }
+
+  // Leaves an old entry as the other process has left it. What the job wrote to that entry, or put in its
+  // place, becomes a conflict copy.
+  void keep_both(EntryIndex index, Problem problem) {
+    const PlanEntry& entry = plan_.entries[index];
+    const auto replacement = entry.is_deleted() ? by_new_name_.find(entry.from) : by_new_name_.end();
+    if (replacement != by_new_name_.end() && plan_.entries[replacement->second].to == entry.from) {
+      kept_.insert(index);
+      cancel(index);
+      make_conflict_copy(replacement->second);
+    } else if (has_written_bytes(entry)) {
+      Patch patch = *entry.patch();
+      EntryLocation location = wanted_location(entry);
+      skip(index);
+      const EntryIndex excerpt = add_excerpt(plan_, transaction_, std::move(patch), std::move(location));
+      make_conflict_copy(excerpt);
+      if (plan_.last_closed_file == index) plan_.last_closed_file = excerpt;
     } else {
       skipped_.push_back(std::move(problem));
       skip(index);
     }
+  }
+
+  // Gives the entry a name beside the one that the job wanted. The next pass checks that name on the target,
+  // and calls this again if it is taken.
+  void make_conflict_copy(EntryIndex index) {
+    PlanEntry& entry = plan_.entries[index];
+    const std::string wanted = wanted_location(entry).name;
+    entry.mutable_details().wanted_name = wanted;
+    unsigned attempt = 0;
+    do {
+      entry.to.name = conflict_name(wanted, transaction_, ++attempt);
+    } while (by_new_name_.contains(entry.to) || !conflict_names_.insert(entry.to).second);
     is_edited_ = true;
   }
 
@@ -210,13 +276,12 @@ class Checker {
       return;
     }
     const Attributes* now = stat_cache_.attributes(entry.from);
-    if (now == nullptr) {
+    if (has_written_bytes(entry) && !stat_cache_.exists(entry.patch()->data)) {
+      handle_loss(index, now == nullptr ? "was removed by somebody else" : lost_new_version);
+    } else if (now == nullptr) {
       handle_missing(index);
     } else if (!is_as_expected(entry, *now)) {
       handle_changed(index, *now);
-    } else if (entry.patch() != nullptr && !entry.patch()->written.empty() &&
-               !stat_cache_.exists(entry.patch()->data)) {
-      handle_conflict(index, "has lost its staged copy");
     } else if (is_emptied(entry)) {
       check_emptied_directory(index);
     }
@@ -298,11 +363,17 @@ class Checker {
     const PlanEntry& entry = plan_.entries[index];
     if (!entry.gets_new_name()) return;
     if (stat_cache_.directory(entry.to.directory) == nullptr || is_discarded(entry.to.directory)) {
-      handle_conflict(index, "has lost its directory");
+      const bool has_output =
+          entry.action == PlanAction::add || entry.is_excerpt() || has_written_bytes(entry);
+      if (has_output) {
+        handle_loss(index, "has lost its directory");
+      } else {
+        handle_conflict(index, "has lost its directory");
+      }
       return;
     }
     if (entry.action == PlanAction::add && !stat_cache_.exists(entry.slot)) {
-      handle_conflict(index, "has lost its staged copy");
+      handle_loss(index, lost_new_version);
       return;
     }
     if (entry.action == PlanAction::link && !is_edited_ &&
@@ -312,8 +383,13 @@ class Checker {
     }
     const Attributes* existing = stat_cache_.attributes(entry.to);
     if (existing == nullptr || by_old_name_.contains(entry.to)) return;
-    if (entry.action == PlanAction::add && try_to_merge(index, *existing)) return;
-    handle_conflict(index, "was made by somebody else",
+    if (entry.action == PlanAction::add && !entry.is_conflict_copy() && try_to_merge(index, *existing))
+      return;
+    if (policy_ == OnConflict::both) {
+      make_conflict_copy(index);
+      return;
+    }
+    handle_conflict(index, made_by_another,
                     [&] { remove_conflicting_entry(plan_, transaction_, index, existing->type()); });
   }
 
@@ -406,10 +482,11 @@ class Checker {
   std::set<EntryIndex> kept_;      // These old entries stay, because their replacement was skipped.
   std::vector<Problem> problems_;  // These conflicts make the commit fail.
   std::vector<Problem> skipped_;
+  std::set<EntryLocation> conflict_names_;  // make_conflict_copy() has tried these.
   std::set<std::string, std::less<>> unpublished_;
-  ConflictRemedy remedy_ = ConflictRemedy::mine_or_theirs;  // This resolves all of problems_.
-  bool is_edited_ = false;                                  // The current pass has edited the plan.
-  bool has_cancelled_ = false;                              // Some pass has called cancel().
+  ConflictRemedy remedy_ = ConflictRemedy::any;  // This resolves all of problems_.
+  bool is_edited_ = false;                       // The current pass has edited the plan.
+  bool has_cancelled_ = false;                   // Some pass has called cancel().
 };
 
 }  // namespace

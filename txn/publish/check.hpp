@@ -15,7 +15,7 @@ namespace canny {
 
 struct CheckedPlan {
   Plan plan;  // This plan publishes the changes, and has the information that is needed to undo them.
-  std::vector<Problem> skipped;                    // --on-conflict=theirs has skipped these changes.
+  std::vector<Problem> skipped;                    // --on-conflict=theirs or both has skipped these changes.
   std::set<std::string, std::less<>> unpublished;  // See CommitReport.
 };
 

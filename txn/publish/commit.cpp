@@ -12,6 +12,7 @@
 #include "txn/base/log.hpp"
 #include "txn/publish/check.hpp"
 #include "txn/publish/clean.hpp"
+#include "txn/publish/conflict_copies.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/lock_branches.hpp"
 #include "txn/publish/lost_outputs.hpp"
@@ -57,7 +58,9 @@ class BranchSteps : Immovable {
     progress_.probe(ManifestState::done);
     CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_);
     has_hidden_leftovers_ = result.has_hidden_leftovers;
-    return {std::move(result.leftovers), publisher_.links_made_as_copies()};
+    return {.leftovers = std::move(result.leftovers),
+            .copied = publisher_.links_made_as_copies(),
+            .conflict_copies = conflict_copies_of(plan_)};
   }
 
   // If hidden entries remain, so does the manifest, and `canny recover` can try again.

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
@@ -86,6 +87,20 @@ void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size) {
   if (size > 0) patch.written.push_back({0, size});
   entry = {.type = S_IFREG, .from = entry.to};
   entry.mutable_details().patch = std::move(patch);
+}
+
+EntryIndex add_excerpt(Plan& plan, std::string_view transaction, Patch patch, EntryLocation to) {
+  // cancel_change() has just added the entry that discards the patch's data.
+  const auto data = std::find_if(plan.entries.rbegin(), plan.entries.rend(),
+                                 [&](const PlanEntry& entry) { return entry.slot == patch.data; });
+  PlanEntry entry{.action = PlanAction::link,
+                  .type = S_IFREG,
+                  .slot = new_slot(plan, transaction, to.directory),
+                  .to = std::move(to),
+                  .source = static_cast<EntryIndex>(plan.entries.rend() - data - 1)};
+  entry.mutable_details().excerpt = std::move(patch);
+  plan.entries.push_back(std::move(entry));
+  return static_cast<EntryIndex>(plan.entries.size() - 1);
 }
 
 }  // namespace canny

@@ -36,4 +36,8 @@ void merge_directories(Plan& plan, std::string_view transaction, const std::vect
 // created.
 void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size);
 
+// Adds an entry that publishes the written bytes of a patch as a new file at `to`, and returns its index. The
+// change that the patch belonged to must have been cancelled.
+EntryIndex add_excerpt(Plan& plan, std::string_view transaction, Patch patch, EntryLocation to);
+
 }  // namespace canny

@@ -13,6 +13,7 @@
 
 #include "txn/api/transaction_errors.hpp"
 #include "txn/base/error.hpp"
+#include "txn/publish/conflict_copies.hpp"
 #include "txn/publish/patches.hpp"
 #include "txn/storage/directory_cache.hpp"
 
@@ -279,12 +280,16 @@ Directory::Renamed Publisher::rename(const EntryLocation& from, const EntryLocat
 
 void Publisher::make_link(EntryIndex index) {
   const PlanEntry& entry = plan_.entries[index];
-  const EntryLocation& source = progress_.location(entry.source);
-  const DirectoryRef from = progress_.open(source.directory);
   const DirectoryRef to = progress_.open(entry.slot.directory);
   // An earlier try may have left an incomplete copy in the slot.
   if (progress_.position(index) == Position::slot) to->unlink(entry.slot.name);
   progress_.set_position(index, Position::slot);
+  if (entry.is_excerpt()) {
+    write_excerpt(plan_, progress_, index);
+    return;
+  }
+  const EntryLocation& source = progress_.location(entry.source);
+  const DirectoryRef from = progress_.open(source.directory);
   if (from->link(source.name, *to, entry.slot.name)) return;
   from->copy(source.name, *to, entry.slot.name);
   if (const PlanEntry& original = plan_.entries[entry.source]; original.has_attributes()) {

@@ -55,6 +55,8 @@ bool try_to_finish_commit(StoredBranches& transaction) {
     for (const Problem& leftover : report.leftovers) {
       log::warning("cannot remove {}: {}", escape(leftover.path), leftover.reason);
     }
+    for (const auto& [path, copy] : report.conflict_copies)
+      log::warning("{} had a conflict, and is published as {}", escape(path), escape(copy.path));
     return true;
   } catch (const IoError& error) {
     if (transaction.state() != ManifestState::ready) throw;

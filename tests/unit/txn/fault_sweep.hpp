@@ -60,6 +60,7 @@ struct SweepOptions {
   bool needs_scratch = false;  // `before` saves output in scratch, so the sweep must not erase scratch.
   size_t stride = 1;           // Only one call in this many fails. FAULT_STRIDE overrides the value.
   size_t min_stride = 1;       // An action with thousands of similar calls sets this limit on the stride.
+  OnConflict on_conflict = OnConflict::fail;  // A transaction that remains after a fault is committed so.
 };
 
 // Makes each storage call of the action fail in turn, with each kind of fault. The action must not hang.

@@ -36,7 +36,11 @@ bool reports_loss(const Error& error) {
 }
 
 RecoveryChecker::RecoveryChecker(const TestEnvironment& environment, const SweepOptions& sweep, Fault fault)
-    : environment_(environment), fault_(fault), marker_(sweep.marker), versions_{environment.visible()} {
+    : environment_(environment),
+      fault_(fault),
+      marker_(sweep.marker),
+      on_conflict_(sweep.on_conflict),
+      versions_{environment.visible()} {
   if (sweep.checkpoint_tree) versions_.push_back(*sweep.checkpoint_tree);
   versions_.push_back(sweep.new_tree);
 }
@@ -72,7 +76,7 @@ void RecoveryChecker::require_reported_outcome(const ReportedOutcome& reported) 
 // The commit then needs OnConflict::mine.
 void RecoveryChecker::commit_remaining(const std::string& id, const ReportedOutcome& reported) const {
   try {
-    commit_held(environment_.target_options(), id, {});
+    commit_held(environment_.target_options(), id, {.on_conflict = on_conflict_});
   } catch (const Conflict&) {
     if (!reported.checkpointed || fault_ >= Fault::kill) throw;
     commit_held(environment_.target_options(), id, {.on_conflict = OnConflict::mine});
@@ -151,7 +155,7 @@ void RecoveryChecker::check_after_deletion(ReportedOutcome reported) const {
   for (const StoredTransaction& remaining : list_transactions(environment_.target_options())) {
     const std::optional<size_t> before = version_found();
     try {
-      commit_held(environment_.target_options(), remaining.id, {});
+      commit_held(environment_.target_options(), remaining.id, {.on_conflict = on_conflict_});
       INFO(fmt::format("found: {}", environment_.visible()));
       REQUIRE(version_found() > before);
     } catch (const Error&) {

@@ -36,6 +36,7 @@ class RecoveryChecker {
   const TestEnvironment& environment_;
   const Fault fault_;
   const std::string marker_;
+  const OnConflict on_conflict_;
   std::vector<Tree> versions_;  // These are the old tree, the checkpoint's tree if any, and the new tree.
 };
 

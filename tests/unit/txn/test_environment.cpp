@@ -18,6 +18,13 @@ namespace {
 
 namespace fs = boost::filesystem;
 
+std::string without_transaction_id(std::string path) {
+  constexpr std::string_view mark = ".conflict";
+  if (const size_t at = path.find(mark); at != std::string::npos)
+    path.erase(at + mark.size(), 1 + transaction_id_from(0).size());
+  return path;
+}
+
 void act_as(uid_t user) {
   if (::getuid() == 0 && ::seteuid(user) != 0) throw std::runtime_error("cannot change the user");
   ::prctl(PR_SET_DUMPABLE, 1);  // Without this call, /proc/self would still belong to root.
@@ -167,7 +174,8 @@ Tree TestEnvironment::visible() const {
   Tree tree;
   walk(target, [&](const Path& path) {
     return !is_hidden_name(path.filename().native()) &&
-           tree.emplace(path.native().substr(target.size() + 1), describe(path)).second;
+           tree.emplace(without_transaction_id(path.native().substr(target.size() + 1)), describe(path))
+               .second;
   });
   return tree;
 }

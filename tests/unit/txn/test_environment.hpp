@@ -48,7 +48,7 @@ class TestEnvironment : Immovable {
   void erase_scratch() const;
   // Deletes one of canny's hidden names, or a file in a manifest's directory. The seed chooses which.
   void delete_hidden_name(size_t seed) const;
-  // Returns the tree on the target, without canny's hidden names.
+  // Returns the tree on the target, without canny's hidden names. A conflict copy is called NAME.conflict.
   [[nodiscard]] Tree visible() const;
   // Returns the contents of every file on the target, hidden or not, and of every file that
   // delete_hidden_name() has deleted.
