@@ -128,6 +128,24 @@ void warn_of_overridden_targets() {
   }
 }
 
+// sbatch takes no abbreviation of --wait, because it also has --wait-all-nodes.
+bool is_wait_option(const std::string& word) {
+  const size_t letter = word.find_first_not_of("HOQsv", 1);
+  return word == "--wait" || (word.starts_with('-') && letter != std::string::npos && word[letter] == 'W');
+}
+
+// If the submitting command waits for the new job, that job must not wait for the transaction in turn.
+void export_parent(std::string_view program) {
+  const char* parent = std::getenv(protocol::id_variable);
+  if (parent == nullptr) {
+    ::unsetenv(protocol::parent_variable);
+    return;
+  }
+  const bool waits = program != "sbatch" || std::getenv("SBATCH_WAIT") != nullptr ||
+                     std::ranges::any_of(options_and_directives(command_line()), is_wait_option);
+  ::setenv(protocol::parent_variable, waits ? "none" : parent, 1);
+}
+
 void unset_variables_of_enclosing_job() {
   for (const char* variable : {protocol::step_variable, protocol::control_variable, protocol::id_variable,
                                protocol::out_variable, protocol::multi_node_variable})
@@ -141,6 +159,7 @@ void unset_variables_of_enclosing_job() {
 void export_request(const SiteConfig& site) {
   const std::string_view program = program_invocation_short_name;
   const bool is_new_job = spank_context() == S_CTX_ALLOCATOR || std::getenv("SLURM_JOB_ID") == nullptr;
+  if (is_new_job) export_parent(program);
   if (is_new_job && std::getenv(protocol::step_variable) != nullptr) {
     unset_variables_of_enclosing_job();
   }

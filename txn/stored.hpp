@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "txn/api/job_ending.hpp"
 #include "txn/api/owner.hpp"
 #include "txn/api/report.hpp"
 #include "txn/api/target_options.hpp"
@@ -21,6 +22,10 @@ namespace canny {
 // For a transaction with several targets, the fields describe all of the branches that were found.
 struct StoredTransaction {
   std::string id;
+  // The other fields describe this interval, which is the current one. See interval_id().
+  std::string interval;
+  // A later interval exists too, so the commit of this one is a checkpoint, and not the end of the job.
+  bool is_in_checkpoint = false;
   uint32_t uid = 0;
   // If the transaction is another user's, only `id` and `uid` are known.
   bool is_mine = false;
@@ -46,6 +51,7 @@ struct StoredTransaction {
       saved_in;  // If the transaction is stalled and this node can see its saved output, that output is here.
 
   std::string reason;  // See Transaction::log_reason().
+  JobEnding job_ending = JobEnding::other;
   // If a conflict stopped the latest attempt to commit, this is its message. Otherwise it is empty.
   std::string conflict;
   ConflictRemedy remedy = ConflictRemedy::none;
@@ -60,6 +66,9 @@ struct StoredTransaction {
 // Returns the target's transactions, oldest first. This changes nothing.
 std::vector<StoredTransaction> list_transactions(const TargetOptions& options,
                                                  FollowTargets follows = FollowTargets::yes);
+
+// Returns one of them without its other branches, or nothing if it is not there.
+std::optional<StoredTransaction> find_stored_transaction(const TargetOptions& options, std::string_view id);
 
 // Returns a transaction from a listing with FollowTargets::no again, now with all of its branches. If it has
 // ended since then, it is returned as it is.
@@ -124,7 +133,8 @@ struct Recovery {
 };
 
 // Recovers each of this user's transactions that has no living owner, as the table in
-// txn/publish/recovery.cpp says. It is safe to kill the process and to run the recovery again.
+// txn/publish/recovery.cpp says. It is safe to kill the process and to run the recovery again. There is a
+// result for the current interval of each transaction, and for any other interval that failed.
 std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover);
 
 // Returns what recover() would do with the transaction if no operation failed, but without `outputs`. A

@@ -146,11 +146,8 @@ class WaitingCommit : Immovable {
   std::vector<std::vector<Problem>> lost_;
 };
 
-}  // namespace
-
-CommitResult commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request) {
-  const auto target = open_target_with_retries(options);
-  StoredBranches transaction = find_branches(*target, id);
+CommitResult commit_interval(OpenTarget& target, std::string_view id, const CommitRequest& request) {
+  StoredBranches transaction = find_branches(target, id);
   const std::optional<Error> obstacle = transaction.commit_obstacle();
   if (obstacle && (request.takeover != Takeover::forced || transaction.state() != ManifestState::done))
     throw Error(*obstacle);
@@ -177,6 +174,16 @@ CommitResult commit_held(const TargetOptions& options, std::string_view id, cons
     transaction.release();
     throw;
   }
+}
+
+}  // namespace
+
+CommitResult commit_held(const TargetOptions& options, std::string_view id, const CommitRequest& request) {
+  const auto target = open_target_with_retries(options);
+  const Intervals intervals = find_intervals(*target, id);
+  CommitResult result = commit_interval(*target, intervals.current, request);
+  clean_up_other_intervals(*target, intervals, request.takeover);
+  return result;
 }
 
 CommitReport remove_without_manifest(const TargetOptions& options, const std::string& name) {

@@ -1,6 +1,7 @@
 // The functions that the txn/stored_*.cpp files share. Other code uses txn/stored.hpp.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,14 +19,18 @@ namespace canny {
 
 std::unique_ptr<OpenTarget> open_target_with_retries(const TargetOptions& options);
 
-// Describes the transaction to which a hidden entry in the target's root belongs. The entry is the directory
-// of a manifest, or the trash of remove_without_manifest(). Returns nothing if the transaction has ended
-// since the caller saw the entry.
+// Describes the interval to which a hidden entry in the target's root belongs. The entry is the directory of
+// a manifest, or the trash of remove_without_manifest(). Returns nothing if the interval has ended since the
+// caller saw the entry.
 std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, const std::string& entry,
                                                          FollowTargets follows);
 
-// These are list_transactions() and list_outputs() for a target that is already open.
-std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target, FollowTargets follows);
+// Describes each interval on the target whose transaction's id is wanted, oldest first.
+using IdFilter = std::function<bool(const std::string& id)>;
+std::vector<StoredTransaction> read_intervals(OpenTarget& target, FollowTargets follows,
+                                              const IdFilter& is_wanted = {});
+
+// This is list_outputs() for a target that is already open.
 std::vector<Output> read_logged_outputs(const StoredBranches& transaction);
 void add_logged_outputs(const Branch& branch, std::vector<Output>& outputs);
 
@@ -33,9 +38,28 @@ void add_logged_outputs(const Branch& branch, std::vector<Output>& outputs);
 // its hidden names may hold old versions, so canny deletes none of them.
 Error lost_manifest_error(const OpenTarget& target, std::string_view id, const std::string& evidence);
 
+// The following functions are in stored_intervals.cpp. They change nothing on the target.
+
+// Returns the current interval of each transaction. There are several during a checkpoint, after a crash in
+// one, and after one that could not delete its hidden names.
+std::vector<StoredTransaction> current_intervals(const std::vector<StoredTransaction>& intervals);
+
+struct Intervals {
+  std::string current;  // This is the transaction's own id if the target has nothing of it.
+  std::vector<StoredTransaction> others;
+};
+Intervals find_intervals(OpenTarget& target, std::string_view id);
+
+// Returns the interval of the transaction that has its snapshot in the directory, if this user owns that.
+std::optional<std::string> interval_saved_in(const Path& directory, std::string_view id);
+
+// This function is in stored_recover.cpp. It deletes what is left of the other intervals, once the current
+// one has ended. A failure is only logged.
+void clean_up_other_intervals(OpenTarget& target, const Intervals& intervals, Takeover takeover);
+
 // The following functions are in stored_takeover.cpp.
 
-// Finds the branches of a transaction, and changes nothing. Throws if the target has no usable manifest for
+// Finds the branches of an interval, and changes nothing. Throws if the target has no usable manifest for
 // it.
 StoredBranches find_branches(OpenTarget& target, std::string_view id);
 

@@ -53,6 +53,7 @@ void add_contents(const StoredBranch& branch, StoredTransaction& stored) {
   stored.updated = std::max(stored.updated, branch.contents.progress.time);
   stored.statistics.add_branch(branch.contents.progress.statistics);
   if (stored.reason.empty()) stored.reason = branch.contents.reason;
+  if (stored.job_ending == JobEnding::other) stored.job_ending = branch.contents.job_ending;
   if (const std::optional<ConflictRecord>& conflict = branch.contents.conflict) {
     stored.conflict = conflict->message;
     stored.remedy = conflict->remedy;
@@ -74,7 +75,7 @@ Path saved_output_of(const StoredBranches& transaction) {
 
 // If the manifest is damaged, this function fills in what the manifest's name says and then throws.
 void fill_from_manifests(OpenTarget& target, FollowTargets follows, StoredTransaction& stored) {
-  ManifestReading reading = read_manifest(target, stored.id, WithOutputs::no);
+  ManifestReading reading = read_manifest(target, stored.interval, WithOutputs::no);
   if (reading.manifest && reading.damage) fill_from_name(*reading.manifest, stored);
   const StoredBranches transaction(target, std::move(reading), follows);
   if (transaction.size() == 0) return;
@@ -114,11 +115,13 @@ std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, con
   const std::string id(*transaction_id_of(entry));
   const bool is_trash = entry == trash_name(id);
   if (!attributes || (!is_trash && !attributes->is_directory())) return std::nullopt;
-  StoredTransaction stored{.id = id, .uid = attributes->uid};
+  StoredTransaction stored{.id = transaction_of_interval(id), .interval = id, .uid = attributes->uid};
+  bool exists = false;
   retry_transient(target.options(), [&] {
-    ignore_missing(
+    exists = ignore_missing(
         [&] { stored.is_mine = target.is_owned_by_caller(target.root().at(entry), attributes->uid); });
   });
+  if (!exists) return std::nullopt;
   if (!stored.is_mine) return stored;
 
   // These values remain if there is no manifest. A removal is committed as soon as its trash exists.
@@ -134,13 +137,17 @@ std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, con
   return stored;
 }
 
-std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target, FollowTargets follows) {
+std::vector<StoredTransaction> read_intervals(OpenTarget& target, FollowTargets follows,
+                                              const IdFilter& is_wanted) {
   std::vector<DirectoryItem> items;
   retry_transient(target.options(), [&] { items = target.root().list(); });
   const bool is_locked = std::ranges::count(items, lock_name, &DirectoryItem::name) > 0;
-  std::erase_if(items, [](const DirectoryItem& item) {
+  const auto is_unwanted = [&](std::string_view interval) {
+    return is_wanted && !is_wanted(transaction_of_interval(interval));
+  };
+  std::erase_if(items, [&](const DirectoryItem& item) {
     const auto id = transaction_id_of(item.name);
-    return !id || is_slot_of(item.name, *id);
+    return !id || is_slot_of(item.name, *id) || is_unwanted(*id);
   });
   std::vector<std::optional<StoredTransaction>> found(items.size());
   target.pool().for_each(
@@ -150,9 +157,10 @@ std::vector<StoredTransaction> read_stored_transactions(OpenTarget& target, Foll
     if (stored) all.push_back(std::move(*stored));
   }
   const std::optional<OrphanedLock> lock = is_locked ? find_orphaned_lock(target) : std::nullopt;
-  if (lock) {
-    std::erase_if(all, [&](const StoredTransaction& stored) { return stored.id == lock->transaction; });
-    all.push_back({.id = lock->transaction,
+  if (lock && !is_unwanted(lock->transaction)) {
+    std::erase_if(all, [&](const StoredTransaction& stored) { return stored.interval == lock->transaction; });
+    all.push_back({.id = transaction_of_interval(lock->transaction),
+                   .interval = lock->transaction,
                    .uid = lock->uid,
                    .is_mine = true,
                    .damage = lost_manifest_error(target, lock->transaction, std::string(lock_name)).what()});
@@ -175,27 +183,37 @@ std::vector<Output> read_logged_outputs(const StoredBranches& transaction) {
   return outputs;
 }
 
-std::vector<StoredTransaction> list_transactions(const TargetOptions& options, FollowTargets follows) {
-  return read_stored_transactions(*open_target_with_retries(options), follows);
-}
-
 StoredTransaction with_all_branches(const TargetOptions& options, StoredTransaction listed) {
   if (listed.targets.empty()) return listed;
   const auto target = open_target_with_retries(options);
-  return read_stored_transaction(*target, manifest_directory_name(listed.id), FollowTargets::yes)
-      .value_or(std::move(listed));
+  std::optional<StoredTransaction> whole =
+      read_stored_transaction(*target, manifest_directory_name(listed.interval), FollowTargets::yes);
+  if (!whole) return listed;
+  whole->is_in_checkpoint = listed.is_in_checkpoint;
+  return std::move(*whole);
 }
 
 std::vector<Output> list_outputs(const TargetOptions& options, std::string_view id) {
   const auto target = open_target_with_retries(options);
-  return read_logged_outputs(find_branches(*target, id));
+  for (std::string interval = find_intervals(*target, id).current;;) {
+    try {
+      return read_logged_outputs(find_branches(*target, interval));
+    } catch (const Error&) {
+      // A checkpoint may have ended the interval meanwhile.
+      const std::string next = find_intervals(*target, id).current;
+      if (number_of_interval(next) <= number_of_interval(interval)) throw;
+      interval = next;
+    }
+  }
 }
 
 Path saved_directory_of_branch(const Path& saved_in, std::string_view id, size_t branch) {
   const Path directory = directory_of_branch(saved_in, static_cast<uint32_t>(branch));
-  return holds_snapshot(directory, id) ? directory : Path();
+  return is_saved_in(directory, id) ? directory : Path();
 }
 
-bool is_saved_in(const Path& directory, std::string_view id) { return holds_snapshot(directory, id); }
+bool is_saved_in(const Path& directory, std::string_view id) {
+  return interval_saved_in(directory, id).has_value();
+}
 
 }  // namespace canny

@@ -1,6 +1,7 @@
 // Recovers all transactions on a target, or predicts the result. This file decides which transactions may be
 // touched. txn/publish/recovery.cpp decides what happens to each of those.
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "txn/base/log.hpp"
@@ -37,18 +38,18 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
   using Result = Recovery::Result;
   if (const std::optional<Result> reason = reason_to_skip(stored, takeover)) return {stored, *reason};
   try {
-    if (!Manifest::find(target, stored.id)) {
-      clean_up_without_manifest(target, stored.id);
+    if (!Manifest::find(target, stored.interval)) {
+      clean_up_without_manifest(target, stored.interval);
       return {stored, stored.state == ManifestState::done ? Result::committed : Result::cleaned};
     }
-    StoredBranches transaction = find_branches(target, stored.id);
+    StoredBranches transaction = find_branches(target, stored.interval);
     if (std::optional<Error> obstacle = transaction.recovery_obstacle())
       return {stored, Result::failed, std::move(obstacle)};
     take_over_transaction(transaction, takeover, std::nullopt);
     std::vector<Output> outputs = outputs_if_publishing(transaction);
     const TransactionStatus status = recover_dead_transaction(transaction);
     if (status == TransactionStatus::committed || status == TransactionStatus::rolled_back)
-      clean_up_missing_branches(transaction, target.options(), stored.id);
+      clean_up_missing_branches(transaction, target.options(), stored.interval);
     if (status == TransactionStatus::committed) return {stored, Result::committed, {}, std::move(outputs)};
     return {stored, status == TransactionStatus::rolled_back ? Result::rolled_back : Result::held};
   } catch (const Error& error) {
@@ -63,14 +64,27 @@ std::vector<Recovery> recover(const TargetOptions& options, Takeover takeover) {
   const auto target = open_target_with_retries(options);
   std::vector<Recovery> recoveries;
   // Those with one target come first, because another target may hang.
-  std::vector<StoredTransaction> all = read_stored_transactions(*target, FollowTargets::no);
+  std::vector<StoredTransaction> all = read_intervals(*target, FollowTargets::no);
   std::stable_partition(all.begin(), all.end(),
                         [](const StoredTransaction& stored) { return stored.targets.empty(); });
-  for (StoredTransaction& stored : all) {
+  std::map<std::string, StoredTransaction> current;
+  for (const StoredTransaction& stored : current_intervals(all)) current.emplace(stored.interval, stored);
+  for (const StoredTransaction& listed : all) {
     if (options.cancelled()) throw Cancelled();
-    recoveries.push_back(recover_one(*target, with_all_branches(options, std::move(stored)), takeover));
+    const auto found = current.find(listed.interval);
+    const bool is_current = found != current.end();
+    Recovery recovery =
+        recover_one(*target, with_all_branches(options, is_current ? found->second : listed), takeover);
+    if (is_current || recovery.error) recoveries.push_back(std::move(recovery));
   }
   return recoveries;
+}
+
+void clean_up_other_intervals(OpenTarget& target, const Intervals& intervals, Takeover takeover) {
+  for (const StoredTransaction& other : intervals.others) {
+    if (const std::optional<Error> error = recover_one(target, other, takeover).error)
+      log::warning("{}", error->what());
+  }
 }
 
 Recovery predict_recovery(const StoredTransaction& stored, Takeover takeover) {

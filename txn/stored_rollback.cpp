@@ -69,6 +69,52 @@ void delete_slots_of_purged_branches(const StoredBranches& transaction, TargetOp
   }
 }
 
+std::vector<Path> roll_back_interval(OpenTarget& target, const TargetOptions& options, std::string_view id,
+                                     Takeover takeover, const std::optional<Path>& saved_in) {
+  if (!Manifest::find(target, id)) {
+    const auto stored = read_stored_transaction(target, manifest_directory_name(id), FollowTargets::no);
+    if ((stored && stored->is_mine) || has_orphaned_lock(target, id)) {
+      clean_up_without_manifest(target, id);
+      return {};
+    }
+  }
+  StoredBranches transaction = find_branches(target, id);
+  const std::optional<Error> obstacle = transaction.recovery_obstacle();
+  if (obstacle && takeover != Takeover::forced) throw Error(*obstacle);
+  take_over_transaction(transaction, takeover, saved_in);
+  try {
+    if (transaction.state() == ManifestState::done) {
+      throw Error(ErrorKind::usage, fmt::format("transaction {} is already committed", id),
+                  "canny recover clears away what it left");
+    }
+    // The user has asked for the old state, so even a commit that a recovery would finish is undone.
+    const std::vector<Branch> branches = transaction.branches();
+    for_each_branch(branches, [&](size_t i) {
+      if (const Branch& branch = branches[i]; branch.plan != nullptr)
+        require_undoable(branch.target, branch.manifest, *branch.plan);
+    });
+    undo_and_drop(transaction);
+  } catch (const std::exception&) {
+    transaction.release();
+    throw;
+  }
+  if (obstacle) log::warning("{}; that target is left as it is", obstacle->what());
+  delete_slots_of_purged_branches(transaction, options, id);
+  clean_up_missing_branches(transaction, options, id);
+  for (const StoredBranch& branch : transaction.found()) {
+    if (!branch.contents.header) continue;
+    if (const auto saved_output = find_saved_output(*branch.contents.header, saved_in))
+      delete_saved_output(*saved_output, id);
+  }
+  std::vector<Path> left_out;
+  for (const MissingBranch& branch : transaction.missing()) {
+    left_out.push_back(branch.path);
+    if (const auto saved_output = transaction.saved_output_of(branch, saved_in))
+      delete_saved_output(*saved_output, id);
+  }
+  return left_out;
+}
+
 }  // namespace
 
 // A process leaves an empty directory if it dies just before it creates its manifest, or just after it
@@ -111,57 +157,20 @@ void clean_up_missing_branches(const StoredBranches& transaction, const TargetOp
 std::vector<Path> roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
                             const std::optional<Path>& saved_in) {
   const auto target = open_target_with_retries(options);
-  if (!Manifest::find(*target, id)) {
-    const auto stored = read_stored_transaction(*target, manifest_directory_name(id), FollowTargets::no);
-    if ((stored && stored->is_mine) || has_orphaned_lock(*target, id)) {
-      clean_up_without_manifest(*target, id);
-      return {};
-    }
-  }
-  StoredBranches transaction = find_branches(*target, id);
-  const std::optional<Error> obstacle = transaction.recovery_obstacle();
-  if (obstacle && takeover != Takeover::forced) throw Error(*obstacle);
-  take_over_transaction(transaction, takeover, saved_in);
-  try {
-    if (transaction.state() == ManifestState::done) {
-      throw Error(ErrorKind::usage, fmt::format("transaction {} is already committed", id),
-                  "canny recover clears away what it left");
-    }
-    // The user has asked for the old state, so even a commit that a recovery would finish is undone.
-    const std::vector<Branch> branches = transaction.branches();
-    for_each_branch(branches, [&](size_t i) {
-      if (const Branch& branch = branches[i]; branch.plan != nullptr)
-        require_undoable(branch.target, branch.manifest, *branch.plan);
-    });
-    undo_and_drop(transaction);
-  } catch (const std::exception&) {
-    transaction.release();
-    throw;
-  }
-  if (obstacle) log::warning("{}; that target is left as it is", obstacle->what());
-  delete_slots_of_purged_branches(transaction, options, id);
-  clean_up_missing_branches(transaction, options, id);
-  for (const StoredBranch& branch : transaction.found()) {
-    if (!branch.contents.header) continue;
-    if (const auto saved_output = find_saved_output(*branch.contents.header, saved_in))
-      delete_saved_output(*saved_output, id);
-  }
-  std::vector<Path> left_out;
-  for (const MissingBranch& branch : transaction.missing()) {
-    left_out.push_back(branch.path);
-    if (const auto saved_output = transaction.saved_output_of(branch, saved_in))
-      delete_saved_output(*saved_output, id);
-  }
+  const Intervals intervals = find_intervals(*target, id);
+  std::vector<Path> left_out = roll_back_interval(*target, options, intervals.current, takeover, saved_in);
+  clean_up_other_intervals(*target, intervals, takeover);
   return left_out;
 }
 
 // A transaction that still has its snapshot has not begun to publish, so no slot holds an old version.
 void discard_saved_output(const TargetOptions& options, std::string_view id, const Path& saved_in) {
+  const std::string interval = interval_saved_in(saved_in, id).value_or(std::string(id));
   ignore_missing([&] {
     OpenTarget target(options);
-    delete_hidden_names(target, id);
+    delete_hidden_names(target, interval);
   });
-  delete_saved_output(saved_in, id);
+  delete_saved_output(saved_in, interval);
 }
 
 }  // namespace canny

@@ -97,8 +97,9 @@ ManifestHeader Transaction::make_header(const std::string& id, const Path& scrat
   header.has_shared_directory = options_.has_shared_directory;
   header.branch = options_.branch;
   if (options_.rescue) {
-    header.rescue =
-        directory_of_branch(*options_.rescue / ("canny-" + header.id), header.branch.index).native();
+    header.rescue = directory_of_branch(*options_.rescue / ("canny-" + transaction_of_interval(header.id)),
+                                        header.branch.index)
+                        .native();
     header.rescue_parent_inode_number = rescue_parent_inode_number(header.rescue);
   }
   return header;
@@ -187,6 +188,12 @@ bool Transaction::has_unused_new_target() const {
 void Transaction::log_reason(const std::string& reason) {
   std::string record;
   encode_reason(reason, record);
+  manifest_->append(record);
+}
+
+void Transaction::log_job_ending(JobEnding ending) {
+  std::string record;
+  encode(ending, record);
   manifest_->append(record);
 }
 

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "txn/api/job_ending.hpp"
 #include "txn/api/report.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/api/transaction_status.hpp"
@@ -58,7 +59,7 @@ class Transaction : Immovable {
   // Rolls the transaction back if its status is still `open`.
   ~Transaction();
 
-  // The id changes at each checkpoint.
+  // Returns the id of the current interval, which changes at each checkpoint. See interval_id().
   [[nodiscard]] std::string id() const;
   [[nodiscard]] const TransactionOptions& options() const { return options_; }
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
@@ -86,6 +87,8 @@ class Transaction : Immovable {
   // Notes in the manifest why the writer has ended as it did. Call this before commit() or hold(), which
   // sync the note. `reason` must be printable text.
   void log_reason(const std::string& reason);
+  // Likewise notes how the job has ended. A later note replaces an earlier one.
+  void log_job_ending(JobEnding ending);
 
   // Ships and syncs the remaining output, and publishes all output. Throws Conflict, Cancelled or Error.
   // status() then says what is kept.
@@ -96,7 +99,7 @@ class Transaction : Immovable {
   void hold();
   // Deletes everything that the transaction has staged or saved.
   void rollback();
-  // Commits all output so far while the writers wait, and then continues as a new transaction. `visit` is
+  // Commits all output so far while the writers wait, and then continues in a new interval. `visit` is
   // called for each published output. If this throws and status() is still `open`, nothing was published and
   // the job can continue.
   CommitReport checkpoint(const OutputVisitor& visit = {});
@@ -189,6 +192,7 @@ class Transaction : Immovable {
   std::unique_ptr<ManifestWriter> manifest_writer_;
   std::unique_ptr<Shipper> shipper_;
 
+  uint64_t checkpoint_attempts_ = 0;  // This numbers the intervals, so that no id is used twice.
   std::atomic<TransactionStatus> status_ = TransactionStatus::open;
 
   Path saved_in_ GUARDED_BY(tree_mutex);

@@ -1,4 +1,4 @@
-// How a Transaction commits its output so far, and then continues with a new id and a new manifest.
+// How a Transaction commits its output so far, and then continues in a new interval with a new manifest.
 #include <algorithm>
 #include <array>
 #include <boost/range/adaptor/reversed.hpp>
@@ -68,11 +68,13 @@ CommitReport Transaction::checkpoint(All all, const OutputVisitor& visit) {
 }
 
 std::vector<std::unique_ptr<Manifest>> Transaction::create_next_manifests(All all) {
-  const std::string id = new_transaction_id();
+  Transaction& first = *all.front();
+  const std::string id = interval_id(transaction_of_interval(first.id()), ++first.checkpoint_attempts_);
   std::vector<std::unique_ptr<Manifest>> next;
   try {
     for (const Transaction* transaction : all) {
       ManifestHeader header = transaction->make_header(id, transaction->scratch_->path());
+      header.began = transaction->header_->began;
       header.started = transaction->header_->started;
       next.push_back(std::make_unique<Manifest>(*transaction->target_, header));
     }

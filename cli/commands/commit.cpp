@@ -4,57 +4,11 @@
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
-#include "cli/report/progress.hpp"
 #include "cli/report/receipt.hpp"
 #include "job/process/cancellation.hpp"
-#include "txn/base/log.hpp"
 
 namespace canny {
 namespace {
-
-CommitResult commit_with_progress(const FoundTransaction& found, const CommitRequest& request) {
-  const bool is_shipped = found.stored->state != ManifestState::stalled;
-  std::atomic<CommitPhase> phase = is_shipped ? CommitPhase::checking : CommitPhase::shipping;
-  TargetOptions target = found.target;
-  target.phase = &phase;
-  // This process cannot watch a stalled transaction's backlog shrink, so it shows no bar.
-  std::optional<ProgressDisplay> progress;
-  if (log::enabled(log::Level::notice)) {
-    Statistics statistics = found.as_receipt().statistics;
-    statistics.shipping_error.clear();
-    statistics.drain_estimate = {};
-    progress.emplace([statistics] { return statistics; }, [] { return std::nullopt; }, phase);
-  }
-  return commit_held(target, found.id, request);
-}
-
-Receipt publish(const FoundTransaction& found, const CommitRequest& request) {
-  const Clock::time_point start = Clock::now();
-  Receipt receipt = found.as_receipt();
-  CommitResult result;
-  try {
-    result = commit_with_progress(found, request);
-  } catch (const Error& error) {
-    const std::optional<TransactionStatus> outcome = outcome_after_failure(found);
-    if (!outcome) throw;
-    receipt = failure_receipt(found, *outcome, error);
-    if (request.saved_in && is_saved_in(*request.saved_in, found.id)) {
-      receipt.saved_in = *request.saved_in;
-      receipt.can_reach_saved_output = true;
-    }
-    if (dynamic_cast<const Cancelled*>(&error) == nullptr && receipt.can_reach_saved_output)
-      save_failure(found, receipt);
-    return receipt;
-  }
-  receipt.report = std::move(result.report);
-  for (Output& output : result.outputs) output.complete = true;
-  receipt.waited = since(start);
-  receipt.elapsed += receipt.waited;
-  receipt = save_ending(std::move(receipt), TransactionStatus::committed, result.outputs);
-  receipt.elapsed = receipt.waited;
-  receipt.shipped_early.reset();
-  return receipt;
-}
 
 int commit(const Invocation& invocation) {
   FoundTransaction found = find_transaction(invocation, invocation.operands.front());
@@ -65,9 +19,9 @@ int commit(const Invocation& invocation) {
   }
 
   found.target.cancel = &cancel_on_signals();
-  const Receipt receipt = publish(found, {.on_conflict = invocation.settings.on_conflict,
-                                          .takeover = takeover_of(invocation),
-                                          .saved_in = saved_in(invocation, found)});
+  const Receipt receipt = commit_found(found, {.on_conflict = invocation.settings.on_conflict,
+                                               .takeover = takeover_of(invocation),
+                                               .saved_in = saved_in(invocation, found)});
   print(receipt, invocation.format());
   return receipt.exit_status;
 }

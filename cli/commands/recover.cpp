@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <utility>
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
@@ -56,8 +57,13 @@ std::string describe_kept(const FoundTransaction& found) {
 std::string describe(const Recovery& recovery, const FoundTransaction& found, bool is_dry) {
   const std::string would = is_dry ? "would be " : "";
   switch (recovery.result) {
-    case Result::committed: return would + "committed";
-    case Result::rolled_back: return would + "rolled back";
+    case Result::committed:
+      return would + (recovery.transaction.is_in_checkpoint
+                          ? "committed as far as the checkpoint that it was making"
+                          : "committed");
+    case Result::rolled_back:
+      return would +
+             (found.as_receipt().follows_checkpoint ? "rolled back to its last checkpoint" : "rolled back");
     case Result::held: return describe_kept(found);
     case Result::running: return "running; left alone";
     case Result::cleaned:
@@ -85,6 +91,12 @@ void save_receipt(const Recovery& recovery, const FoundTransaction& found) {
   Receipt receipt = found.as_receipt();
   if (receipt.has_ended()) return;  // Recovery only cleaned up its leftovers.
   receipt.reason = "recovered";
+  // The job died, so its receipt must not say that it succeeded.
+  if (recovery.result == Result::committed && recovery.transaction.is_in_checkpoint) {
+    receipt.add_checkpoint({}, std::exchange(receipt.statistics, {}));
+    save_ending(std::move(receipt), TransactionStatus::rolled_back, recovery.outputs);
+    return;
+  }
   save_ending(
       std::move(receipt),
       recovery.result == Result::committed ? TransactionStatus::committed : TransactionStatus::rolled_back,

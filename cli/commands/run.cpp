@@ -22,6 +22,7 @@ Command run_command() {
                    {"canny run --on-failure=hold --direct '*.log' -- make",
                     "Watch the logs grow, and keep a failed build."},
                    {"canny run --checkpoint-on '*.cpt' -- gmx mdrun", "Commit at each checkpoint."},
+                   {"canny run --continue -- ./train", "Go on from what an interruption left held."},
                    {"canny run --input reads --stage-in ~/env -- ./align", "Read inputs at full speed."}},
       .description =
           "Runs COMMAND unchanged. What it writes in the target goes to local scratch and travels to the "
@@ -34,8 +35,8 @@ Command run_command() {
       .options = {{"target", "DIR",
                    "Where the output goes (default: the working directory); repeat it for up to 16", "t",
                    true}},
-      .settings = {"on-failure", "on-interrupt", "retries", "capture", "node-timeout", "checkpoint-on",
-                   "direct", "temp", "input", "stage-in"},
+      .settings = {"on-failure", "on-interrupt", "continue", "wait-for-parent", "retries", "capture",
+                   "node-timeout", "checkpoint-on", "direct", "temp", "input", "stage-in"},
       .run = run,
   });
 }

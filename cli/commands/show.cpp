@@ -55,6 +55,7 @@ void print_identity(const FoundTransaction& found, const Receipt& receipt) {
     if (receipt.job.labels.contains(key)) print_field(name, escape(receipt.job.labels.at(key)));
   }
   print_field("began", fmt::format("{} on {}", format_time(receipt.began), escape(receipt.host)));
+  print_field("checkpoint", describe(receipt.checkpoints));
   if (receipt.elapsed == Duration{}) return;
   print_field("took", fmt::format("{}, of which {} to drain and end", format_duration(receipt.elapsed),
                                   format_duration(receipt.waited)));
@@ -177,7 +178,8 @@ Command show_command() {
       .examples = {{"canny show f3c2a7", "List what a transaction holds, or held when it was committed."},
                    {"canny show 81234 --summary", "See how the output of Slurm job 81234 shipped."}},
       .description =
-          "SHIPPED is when an output reached the target, counted from the transaction's beginning, and "
+          "SHIPPED is when an output reached the target, counted from the checkpoint before it or from the "
+          "start, and "
           "TRANSFER how long it took. A SLOWDOWN compares a transfer with the median of those of about "
           "its size. A hedge is a slow transfer that was started again in another place.",
       .operands = {"ID", 1, 1},

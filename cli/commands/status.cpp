@@ -83,9 +83,11 @@ void print_current(const std::vector<FoundTransaction>& all) {
 void print_recent(const std::vector<Receipt>& receipts) {
   std::vector<Row> rows{{"ID", "ENDED AS", "JOB", "BEGAN", "ENTRIES", "SIZE", "TARGET"}};
   for (const Receipt& receipt : receipts) {
+    const PublishedAmount& earlier = receipt.checkpoints.published;
     rows.push_back({receipt.id, name_of(receipt.outcome), job_column(receipt.job), format_time(receipt.began),
-                    format_count(receipt.statistics.entries + receipt.statistics.removed),
-                    format_size(receipt.statistics.bytes), name_targets(receipt)});
+                    format_count(earlier.entries + earlier.removed + receipt.statistics.entries +
+                                 receipt.statistics.removed),
+                    format_size(earlier.bytes + receipt.statistics.bytes), name_targets(receipt)});
   }
   print_line(format_table(rows, "llllrrl"));
 }

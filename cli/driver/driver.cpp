@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <future>
+#include <utility>
 
+#include "cli/driver/continuation.hpp"
 #include "cli/driver/earlier_transactions.hpp"
+#include "cli/driver/waiting.hpp"
 #include "cli/report/bypassed.hpp"
 #include "cli/report/output_format.hpp"
 #include "cli/report/system_log.hpp"
@@ -46,6 +49,13 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
       writer_(options.at(0).writer),
       store_(ReceiptStore::Mode::write),
       receipt_{.job = options.front().job, .host = Owner::this_process().host, .notes = std::move(notes)} {
+  if (writer_ == WriterKind::job) {
+    wait_for_parent(options, invocation.settings);
+    if (invocation.settings.continues && !invocation.has("hold")) {
+      if (const std::optional<Receipt> earlier = publish_earlier_output(options, invocation.settings, store_))
+        receipt_.add_checkpoint({.continued = earlier->id}, earlier->statistics);
+    }
+  }
   review_earlier_transactions(options, store_);
   sweep_own_scratch(options.front().scratch);
   if (writer_ == WriterKind::job && (invocation.has("json") || invocation.has("hold"))) relay_.emplace();
@@ -60,8 +70,12 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
     paths.push_back(branch.target.path);
   }
   receipt_.set_targets(paths);
+  began_ = Clock::now();
   transaction_ = std::make_unique<MultiTargetTransaction>(std::move(options));
-  start_receipt();
+  receipt_.id = transaction_->id();
+  receipt_.began = Timestamp::now();
+  receipt_.bypassed = bypassed_files(receipt_.job, receipt_.target, std::nullopt);
+  save_open_receipt();
   Watchdog::instance().set_handler({[this](const Error& cause, const std::string& job_end_reason) {
                                       return give_up(cause, job_end_reason);
                                     },
@@ -80,17 +94,7 @@ Receipt CliDriver::receipt_snapshot() {
   return receipt_snapshot_;
 }
 
-void CliDriver::start_receipt() {
-  const bool follows_checkpoint = !receipt_.id.empty();
-  receipt_ = {.id = transaction_->id(),
-              .target = receipt_.target,
-              .job = receipt_.job,
-              .host = receipt_.host,
-              .began = Timestamp::now(),
-              .notes = receipt_.notes,
-              .bypassed = bypassed_files(receipt_.job, receipt_.target, std::nullopt),
-              .follows_checkpoint = follows_checkpoint,
-              .other_targets = receipt_.other_targets};
+void CliDriver::save_open_receipt() {
   receipt_.is_indexed = store_.save(receipt_);
   update_receipt_snapshot();
 }
@@ -103,24 +107,27 @@ void CliDriver::show_progress(ProgressDisplay::Fraction fraction) {
                                                 std::move(fraction), phase_);
 }
 
-void CliDriver::checkpoint() {
+void CliDriver::checkpoint(const std::string& file) {
   const MutexLock lock(end_mutex_);
   const Clock::time_point start = Clock::now();
-  Receipt checkpoint_receipt = receipt_;
-  checkpoint_receipt.statistics = transaction_->statistics();
+  Receipt line = receipt_;
+  line.statistics = transaction_->statistics();
   std::vector<Output> outputs;
-  checkpoint_receipt.report =
-      transaction_->checkpoint([&](const Output& output) { outputs.push_back(output); });
-  checkpoint_receipt.outcome = TransactionStatus::committed;
-  checkpoint_receipt.waited = since(start);
-  checkpoint_receipt.elapsed = since(began_);
-  began_ = Clock::now();
-  checkpoint_receipt.reason = "checkpoint";
-  checkpoint_receipt.bypassed = bypassed_files(receipt_.job, receipt_.target, transaction_->direct_changes());
-  store_.save(checkpoint_receipt, [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
-  log::notice("{}", describe(checkpoint_receipt));
-  log_to_system(checkpoint_receipt);
-  start_receipt();
+  line.report = transaction_->checkpoint([&](const Output& output) { outputs.push_back(output); });
+  line.outcome = TransactionStatus::committed;
+  line.waited = since(start);
+  line.reason = "checkpoint";
+
+  receipt_.add_checkpoint({.file = file}, line.statistics);
+  std::string text = describe(line);
+  if (!file.empty())
+    text.insert(std::min(text.find('\n'), text.size()),
+                "; " + describe_cause(receipt_.checkpoints.latest.back()));
+  log::notice("{}", text);
+  log_to_system(line);
+  store_.add_checkpoint_outputs(receipt_.id,
+                                [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
+  save_open_receipt();
 }
 
 void CliDriver::note_job_end() { job_end_ = JobEnd{Clock::now(), transaction_->statistics()}; }
@@ -141,6 +148,10 @@ void CliDriver::note_bypass(const Problem& bypass) {
 void CliDriver::record_ending(const TransactionEnding& ending) {
   receipt_.reason = ending.reason;
   receipt_.exit_status = ending.exit_status;
+  const JobEnding job_ending = invocation_.has("hold") ? JobEnding::other : ending.job_ending;
+  if (job_ending != std::exchange(receipt_.job_ending, job_ending)) {
+    for (Transaction* branch : transaction_->branches()) branch->log_job_ending(job_ending);
+  }
   unshipped_policy_ = ending.disposition == Disposition::rollback ? Transaction::UnshippedOutput::drop
                                                                   : Transaction::UnshippedOutput::save;
   update_receipt_snapshot();

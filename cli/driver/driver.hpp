@@ -28,7 +28,7 @@ namespace canny {
 // the Watchdog's handler.
 class CliDriver final : public TransactionDriver {
  public:
-  // Tells the user about their held and dead transactions in the targets, and then begins a new transaction.
+  // Deals with the user's earlier transactions in the targets, and then begins a new transaction.
   // `options` has one element for each target.
   CliDriver(const Invocation& invocation, std::vector<TransactionOptions> options, PrivateNotes notes = {});
   ~CliDriver() override;
@@ -47,7 +47,7 @@ class CliDriver final : public TransactionDriver {
   void expect_ending(const TransactionEnding& ending) override;
   void note_bypass(const Problem& bypass) override;
   [[nodiscard]] int job_stdout() const override { return relay_ ? relay_->job_end() : -1; }
-  void checkpoint() override;
+  void checkpoint(const std::string& file) override;
   void set_error(ErrorReport error) override { receipt_.error_report = std::move(error); }
   [[nodiscard]] bool has_error() const override { return receipt_.error_report.has_value(); }
   void end(const TransactionEnding& ending) override;
@@ -67,7 +67,7 @@ class CliDriver final : public TransactionDriver {
     unsigned best_workers = 0;  // This number was best last time.
   };
 
-  void start_receipt();
+  void save_open_receipt();
   void apply_disposition(Disposition disposition);
   int give_up(const Error& cause, const std::string& job_end_reason);
   void record_ending(const TransactionEnding& ending) REQUIRES(end_mutex_);
@@ -82,10 +82,10 @@ class CliDriver final : public TransactionDriver {
   ReceiptStore store_;
   std::vector<Tuning> tunings_;  // There is one for each target.
   Receipt receipt_;
+  Clock::time_point began_;
   std::optional<JobEnd> job_end_;
 
   Mutex end_mutex_;  // This keeps checkpoint() and end() from overlapping.
-  Clock::time_point began_ GUARDED_BY(end_mutex_) = Clock::now();
   std::map<std::string, std::string> bypasses_ GUARDED_BY(end_mutex_);  // Each path has its reason.
   // The watchdog's thread reads these fields. It uses the snapshot because it cannot safely read receipt_.
   std::atomic<Transaction::UnshippedOutput> unshipped_policy_ = Transaction::UnshippedOutput::drop;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/driver/continuation.hpp"
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
@@ -25,6 +26,13 @@ bool is_earlier_attempt(const StoredTransaction& stored, const TargetOptions& ta
          stored.owner->run_id != target.run_id;
 }
 
+bool is_own_interrupted_output(const StoredTransaction& stored, const TargetOptions& target,
+                               const JobDescription& job, const ReceiptStore& store) {
+  const DisplayState state = display_state_of(stored);
+  return (state == DisplayState::held || state == DisplayState::stalled) && is_same_job(stored.job, job) &&
+         is_meant_to_continue(with_receipt(target, stored, store));
+}
+
 // The other targets of an unrelated transaction may hang, and must not hold up this one. But only all
 // branches together show whether an earlier attempt has left output that is worth keeping.
 std::vector<StoredTransaction> list_earlier(const TargetOptions& target, const JobDescription& job) {
@@ -40,6 +48,7 @@ void review_target(const TargetOptions& target, const JobDescription& job, const
                    std::set<std::string>& seen) {
   try {
     size_t count = 0;
+    bool has_named_flag = false;
     for (const StoredTransaction& stored : list_earlier(target, job)) {
       const DisplayState display_state = display_state_of(stored);
       if (!seen.insert(stored.id).second) continue;
@@ -50,6 +59,13 @@ void review_target(const TargetOptions& target, const JobDescription& job, const
         const std::string next = next_command(with_receipt(target, stored, store));
         log::notice("your transaction {} of {} is {} in this target{}", stored.id, format_time(stored.began),
                     name_of(display_state), next.empty() ? "" : "; next: " + next);
+      }
+      if (!has_named_flag && is_own_interrupted_output(stored, target, job, store)) {
+        has_named_flag = true;
+        log::warning(
+            "this job starts without the output of its earlier run {}; with {}, it would publish that first",
+            stored.id,
+            slurm_job_of(job).empty() ? "--continue" : "--canny-continue (or `canny run --continue`)");
       }
     }
     if (count > max_listed) {

@@ -68,7 +68,8 @@ inline RunOptions run_options(const Invocation& invocation) {
                         .direct = invocation.has("direct"),
                         .temp = invocation.has("temp"),
                         .input = invocation.has("input"),
-                        .stage_in = invocation.has("stage-in")}};
+                        .stage_in = invocation.has("stage-in"),
+                        .continuation = invocation.has("continue") && invocation.settings.continues}};
 }
 
 }  // namespace canny

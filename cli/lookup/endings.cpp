@@ -4,10 +4,31 @@
 
 #include "cli/lookup/messages.hpp"
 #include "cli/receipts/receipt_store.hpp"
+#include "cli/report/progress.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/report/system_log.hpp"
+#include "txn/base/log.hpp"
 
 namespace canny {
+namespace {
+
+CommitResult commit_with_progress(const FoundTransaction& found, const CommitRequest& request) {
+  const bool is_shipped = found.stored->state != ManifestState::stalled;
+  std::atomic<CommitPhase> phase = is_shipped ? CommitPhase::checking : CommitPhase::shipping;
+  TargetOptions target = found.target;
+  target.phase = &phase;
+  // This process cannot watch a stalled transaction's backlog shrink, so it shows no bar.
+  std::optional<ProgressDisplay> progress;
+  if (log::enabled(log::Level::notice)) {
+    Statistics statistics = found.as_receipt().statistics;
+    statistics.shipping_error.clear();
+    statistics.drain_estimate = {};
+    progress.emplace([statistics] { return statistics; }, [] { return std::nullopt; }, phase);
+  }
+  return commit_held(target, found.id, request);
+}
+
+}  // namespace
 
 std::optional<TransactionStatus> outcome_after_failure(const FoundTransaction& found) {
   try {
@@ -76,6 +97,34 @@ Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vecto
   receipt.reason.clear();
   receipt.unmatched_globs.clear();
   receipt.hint.clear();
+  return receipt;
+}
+
+Receipt commit_found(const FoundTransaction& found, const CommitRequest& request) {
+  const Clock::time_point start = Clock::now();
+  Receipt receipt = found.as_receipt();
+  CommitResult result;
+  try {
+    result = commit_with_progress(found, request);
+  } catch (const Error& error) {
+    const std::optional<TransactionStatus> outcome = outcome_after_failure(found);
+    if (!outcome) throw;
+    receipt = failure_receipt(found, *outcome, error);
+    if (request.saved_in && is_saved_in(*request.saved_in, found.id)) {
+      receipt.saved_in = *request.saved_in;
+      receipt.can_reach_saved_output = true;
+    }
+    if (dynamic_cast<const Cancelled*>(&error) == nullptr && receipt.can_reach_saved_output)
+      save_failure(found, receipt);
+    return receipt;
+  }
+  receipt.report = std::move(result.report);
+  for (Output& output : result.outputs) output.complete = true;
+  receipt.waited = since(start);
+  receipt.elapsed += receipt.waited;
+  receipt = save_ending(std::move(receipt), TransactionStatus::committed, result.outputs);
+  receipt.elapsed = receipt.waited;
+  receipt.shipped_early.reset();
   return receipt;
 }
 

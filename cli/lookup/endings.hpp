@@ -24,6 +24,11 @@ void save_failure(const FoundTransaction& found, const Receipt& failure);
 // not print it.
 Receipt save_ending(Receipt receipt, TransactionStatus outcome, const std::vector<Output>& outputs);
 
+// Commits a transaction that is still on its target, shows the progress, and saves its receipt. Returns the
+// receipt, which may report a failure, and does not print it. Throws if the transaction could not be taken
+// over.
+Receipt commit_found(const FoundTransaction& found, const CommitRequest& request);
+
 // Rolls back a transaction that is still on its target, and saves its receipt. Returns the receipt, and does
 // not print it.
 Receipt roll_back_found(const FoundTransaction& found, Takeover takeover,

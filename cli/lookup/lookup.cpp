@@ -95,6 +95,11 @@ Error ambiguous_name_error(const std::string& name, const std::vector<FoundTrans
           fmt::format("name one of {}{}", fmt::join(ids, ", "), matches.size() > max_listed ? ", ..." : "")};
 }
 
+// The id of a part of a heterogeneous Slurm job has a plus sign too.
+std::string without_interval(const std::string& id) {
+  return transaction_id_of(manifest_directory_name(id)) == id ? transaction_of_interval(id) : id;
+}
+
 // Users often copy an id from a listing of the target, or let the shell complete it as a path. So accept a
 // name such as `out/.canny-ID/` too.
 std::string extract_id(const std::string& name) {
@@ -102,7 +107,7 @@ std::string extract_id(const std::string& name) {
   const std::string_view last = last_component(name);
   const std::string id(last.starts_with(prefix) ? transaction_id_of(last).value_or(last.substr(prefix.size()))
                                                 : name);
-  return id.find('_') == std::string::npos ? normalize_spelling(id) : id;
+  return id.find('_') == std::string::npos ? normalize_spelling(without_interval(id)) : id;
 }
 
 Error unknown_name_error(const std::string& name, const std::optional<std::string>& given) {
@@ -135,6 +140,7 @@ Receipt FoundTransaction::as_receipt() const {
   }
   result.job = stored->job;
   result.host = stored->host;
+  result.follows_checkpoint |= number_of_interval(stored->interval) > 0;
   result.is_undo_incomplete = stored->is_undo_incomplete;
   // A full target also refuses additions to the manifest, so for a stalled transaction the manifest's
   // statistics may be out of date.

@@ -32,7 +32,7 @@ std::vector<Path> search_directory(const Path& path, const SearchEvents& events)
     const std::optional<std::string_view> id = transaction_id_of(item.name);
     if (item.name == lock_name || (id && !is_slot_of(item.name, *id))) {
       if (const std::optional<Attributes> entry = directory.at(item.name).find())
-        events.found(path, std::string(id.value_or("")), entry->uid);
+        events.found(path, transaction_of_interval(id.value_or("")), entry->uid);
     } else if (!id && (item.type == S_IFDIR || item.type == 0)) {
       below.push_back(path / item.name);
     }

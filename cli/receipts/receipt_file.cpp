@@ -98,17 +98,30 @@ std::optional<Output> decode(std::string_view line) {
                 complete != 0,  Duration(shipped_at),          Duration(transfer_time),     hedged != 0};
 }
 
+void visit_lines(LineReader& lines, const OutputVisitor& visit) {
+  while (const std::optional<std::string> line = lines.next()) {
+    if (const std::optional<Output> output = decode(*line)) visit(*output);
+  }
+}
+
 }  // namespace
 
 std::string encode_receipt(const Receipt& receipt, const OutputSource& outputs) {
   Compressor file;
   file.add(to_json(receipt).set("notes", names_to_json(receipt.notes)).dump() + "\n");
-  if (!outputs) return file.finish();
-  outputs([&](const Output& output) {
-    if (const std::optional<Output> published = receipt.report.as_published(output))
-      file.add(encode(*published));
-  });
+  if (outputs) outputs([&](const Output& output) { file.add(encode(output)); });
   return file.finish();
+}
+
+std::string encode_outputs(const OutputSource& outputs) {
+  Compressor file;
+  outputs([&](const Output& output) { file.add(encode(output)); });
+  return file.finish();
+}
+
+void visit_encoded_outputs(Descriptor file, const OutputVisitor& visit) {
+  LineReader lines(std::move(file));
+  visit_lines(lines, visit);
 }
 
 std::optional<Receipt> read_receipt(Descriptor file) {
@@ -122,9 +135,7 @@ std::vector<Output> read_outputs(Descriptor file) {
   LineReader lines(std::move(file));
   lines.next();
   std::vector<Output> outputs;
-  while (const std::optional<std::string> line = lines.next()) {
-    if (std::optional<Output> output = decode(*line)) outputs.push_back(std::move(*output));
-  }
+  visit_lines(lines, [&](const Output& output) { outputs.push_back(output); });
   std::ranges::sort(outputs, {}, &Output::path);
   return outputs;
 }

@@ -17,6 +17,12 @@ using OutputSource = std::function<void(const OutputVisitor&)>;
 
 std::string encode_receipt(const Receipt& receipt, const OutputSource& outputs);
 
+// Returns the lines for these outputs, without a first line. The results of several calls may be appended to
+// one another.
+std::string encode_outputs(const OutputSource& outputs);
+// Calls `visit` for each line of such a file, in the file's order.
+void visit_encoded_outputs(Descriptor file, const OutputVisitor& visit);
+
 // Returns nothing if the file is damaged or has a later version.
 std::optional<Receipt> read_receipt(Descriptor file);
 // Returns the outputs sorted by path. Damaged lines are skipped.

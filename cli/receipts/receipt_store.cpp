@@ -5,6 +5,7 @@
 #include <charconv>
 #include <span>
 
+#include "cli/receipts/checkpoint_log.hpp"
 #include "cli/receipts/receipt_file.hpp"
 #include "cli/settings/sources.hpp"
 #include "job/api/labels.hpp"
@@ -116,17 +117,31 @@ bool ReceiptStore::save(const Receipt& receipt, const OutputSource& outputs) con
     return index_.write(ReceiptFileName::of(receipt, {receipt.began.seconds, 0}, 0),
                         encode_receipt(receipt, {}));
   }
-  const std::string bytes = encode_receipt(receipt, outputs);
+  const OutputSource published = [&](const OutputVisitor& visit) {
+    if (!outputs) return;
+    outputs([&](const Output& output) {
+      if (const std::optional<Output> as_published = receipt.report.as_published(output)) visit(*as_published);
+    });
+  };
+  const OutputSource with_checkpoints = [&](const OutputVisitor& visit) {
+    visit_with_checkpoint_log(index_, receipt.id, published, visit);
+  };
+  const std::string bytes =
+      encode_receipt(receipt, receipt.follows_checkpoint ? with_checkpoints : published);
   const bool saved = receipts_.write(ReceiptFileName::of(receipt, Timestamp::now(), bytes.size()), bytes);
   forget(receipt.id);
   prune(receipts_, receipts_.names(), max_receipts, max_receipt_bytes);
   return saved;
 }
 
+void ReceiptStore::add_checkpoint_outputs(std::string_view id, const OutputSource& outputs) {
+  append_to_checkpoint_log(index_, id, outputs, compacted_log_size_);
+}
+
 void ReceiptStore::forget(std::string_view id) const {
   const std::vector<std::string> names = index_.names();
   for (const std::string& name : names) {
-    if (ReceiptFileName::parse(name).id == id) index_.remove(name);
+    if (ReceiptFileName::parse(name).id == id || name == checkpoint_log_name(id)) index_.remove(name);
   }
   prune(index_, names, max_indexed, max_receipt_bytes);
 }

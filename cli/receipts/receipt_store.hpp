@@ -30,6 +30,8 @@ class ReceiptStore {
   // has ended, the receipt moves to the history, and the oldest receipts are deleted to make room. Returns
   // false if the file could not be written.
   bool save(const Receipt& receipt, const OutputSource& outputs = {}) const;
+  // Adds the outputs of a checkpoint to those that the transaction's receipt will list when it has ended.
+  void add_checkpoint_outputs(std::string_view id, const OutputSource& outputs);
   // Removes a transaction from the index. Use this if it was ended without an update to this store.
   void forget(std::string_view id) const;
 
@@ -49,6 +51,7 @@ class ReceiptStore {
   StateDirectory index_;
   StateDirectory receipts_;
   StateDirectory workers_;
+  uint64_t compacted_log_size_ = 0;  // See append_to_checkpoint_log().
 };
 
 }  // namespace canny

@@ -51,6 +51,14 @@ bool StateDirectory::write(const std::string& name, std::string_view bytes) cons
   return false;
 }
 
+uint64_t StateDirectory::append(const std::string& name, std::string_view bytes) const {
+  const Descriptor file(
+      ::openat(directory_.get(), name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (file && write_all(file.get(), bytes)) return static_cast<uint64_t>(::lseek(file.get(), 0, SEEK_CUR));
+  log::debug("cannot add to the record {}: {}", escape(name), describe_errno(errno));
+  return 0;
+}
+
 void StateDirectory::remove(const std::string& name) const { ::unlinkat(directory_.get(), name.c_str(), 0); }
 
 }  // namespace canny

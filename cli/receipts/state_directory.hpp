@@ -26,6 +26,8 @@ class StateDirectory {
   // Replaces the file atomically, so a reader sees the old or the new content. Nothing is synced. Returns
   // false on failure.
   [[nodiscard]] bool write(const std::string& name, std::string_view bytes) const;
+  // Appends to the file, which may be missing. Returns its new size, or 0 on failure.
+  [[nodiscard]] uint64_t append(const std::string& name, std::string_view bytes) const;
   void remove(const std::string& name) const;
 
  private:

@@ -12,6 +12,7 @@ namespace {
 // These names must be in the same order as the values of their enums.
 constexpr std::array outcome_names{"open",      "stalled",     "held",      "half_published",
                                    "committed", "rolled_back", "taken_over"};
+constexpr std::array job_endings{"other", "finished", "interrupted"};
 constexpr std::array output_kinds{"added", "changed", "removed", "moved"};
 
 constexpr std::array<std::pair<const char*, uint64_t Statistics::*>, 12> counters{{
@@ -68,11 +69,6 @@ std::vector<Problem> problems_from(const Json& list) {
 
 Duration duration_from(const Json& seconds) { return Duration(std::llround(seconds.number() * 1e6)); }
 
-Timestamp time_from(const Json& seconds) {
-  const int64_t microseconds = duration_from(seconds).count();
-  return {microseconds / 1'000'000, static_cast<uint32_t>(microseconds % 1'000'000 * 1000)};
-}
-
 JobDescription job_from(const Json& json) {
   JobDescription job{.kind = unescape(json["kind"].text()), .directory = unescape(json["directory"].text())};
   for (const Json& word : json["command"].items()) job.command.push_back(unescape(word.text()));
@@ -95,6 +91,11 @@ Json to_json(Duration duration) { return std::chrono::duration<double>(duration)
 
 Json to_json(Timestamp time) {
   return static_cast<double>(time.seconds) + std::floor(time.nanoseconds / 1e3) / 1e6;
+}
+
+Timestamp time_from(const Json& seconds) {
+  const int64_t microseconds = duration_from(seconds).count();
+  return {microseconds / 1'000'000, static_cast<uint32_t>(microseconds % 1'000'000 * 1000)};
 }
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
@@ -182,7 +183,9 @@ Json to_json(const Receipt& receipt) {
                          {"bypassed", to_json(receipt.bypassed)},
                          {"unmatched_globs", to_json(receipt.unmatched_globs)},
                          {"hint", text_or_null(receipt.hint)},
-                         {"follows_checkpoint", receipt.follows_checkpoint}});
+                         {"follows_checkpoint", receipt.follows_checkpoint},
+                         {"checkpoints", to_json(receipt.checkpoints)},
+                         {"job_ending", job_endings.at(static_cast<size_t>(receipt.job_ending))}});
 }
 
 std::optional<Receipt> receipt_from(const Json& json) {
@@ -206,7 +209,11 @@ std::optional<Receipt> receipt_from(const Json& json) {
                   .bypassed = problems_from(json["bypassed"]),
                   .unmatched_globs = globs_from(json["unmatched_globs"]),
                   .hint = json["hint"].text(),
-                  .follows_checkpoint = json["follows_checkpoint"].is_true()};
+                  .follows_checkpoint = json["follows_checkpoint"].is_true(),
+                  .checkpoints = checkpoints_from(json["checkpoints"])};
+  if (const auto* ending = std::ranges::find(job_endings, json["job_ending"].text());
+      ending != job_endings.end())
+    receipt.job_ending = static_cast<JobEnding>(ending - job_endings.begin());
   for (const Json& copy : json["conflict_copies"].items()) {
     receipt.report.conflict_copies[unescape(copy["path"].text())] = {unescape(copy["copy"].text()),
                                                                      copy["excerpt"].is_true()};

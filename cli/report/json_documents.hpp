@@ -20,6 +20,7 @@ Json to_json(const ErrorReport& error_report);
 Json to_json(const Output& output);
 Json to_json(Duration duration);  // The unit is seconds.
 Json to_json(Timestamp time);     // The unit is seconds since 1970.
+Timestamp time_from(const Json& seconds);
 Json text_or_null(const std::string& text);
 // These escape and unescape each string, so any bytes survive.
 Json names_to_json(const std::vector<std::string>& names);

@@ -118,6 +118,13 @@ std::string name_targets(const Receipt& receipt) {
   return text;
 }
 
+void Receipt::add_checkpoint(Checkpoint checkpoint, const Statistics& published) {
+  checkpoint.time = Timestamp::now();
+  checkpoint.published = {published.entries, published.removed, published.bytes};
+  checkpoints.add(std::move(checkpoint));
+  follows_checkpoint = true;
+}
+
 void Receipt::note_failure(const std::exception& error) {
   if (const auto* moved = dynamic_cast<const TargetMoved*>(&error);
       moved != nullptr && !moved->new_path().empty()) {

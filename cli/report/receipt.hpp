@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/report/checkpoints.hpp"
 #include "cli/report/output_format.hpp"
 #include "job/api/error_report.hpp"
 #include "job/api/front_end.hpp"
@@ -45,6 +46,8 @@ struct Receipt {
   std::vector<GlobOption> unmatched_globs;
   std::string hint;  // This is advice about a probable mistake.
   bool follows_checkpoint = false;
+  Checkpoints checkpoints;  // `statistics` does not include these.
+  JobEnding job_ending = JobEnding::other;
   std::vector<Path> other_targets;  // These follow `target`, if the transaction has several.
 
   // The following fields are not saved in a receipt file.
@@ -57,6 +60,9 @@ struct Receipt {
 
   [[nodiscard]] std::vector<Path> targets() const;
   void set_targets(const std::vector<Path>& all);
+
+  // Notes that some output has been published as a checkpoint.
+  void add_checkpoint(Checkpoint checkpoint, const Statistics& published);
 
   // Keeps the first failure, which is the cause and gives the exit status. A later failure is only logged.
   void note_failure(const std::exception& error);

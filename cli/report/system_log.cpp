@@ -31,7 +31,7 @@ std::string line_for(const Receipt& receipt) {
                          {"job", job != receipt.job.labels.end() ? Json(escape(job->second)) : Json()},
                          {"kind", escape(receipt.job.kind)},
                          {"outcome", name_of(receipt.outcome)},
-
+                         {"checkpoints", receipt.checkpoints.count},
                          {"entries", receipt.statistics.entries},
                          {"removed", receipt.statistics.removed},
                          {"bytes", receipt.statistics.bytes},

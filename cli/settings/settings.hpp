@@ -35,6 +35,8 @@ struct Settings {
   bool syslog = false;
 
   JobPolicy job;
+  bool continues = false;  // This is the setting `continue`.
+  std::chrono::seconds wait_for_parent = std::chrono::minutes(5);
 
   SiteLimits limits;
 };

@@ -77,6 +77,13 @@ std::vector<Setting> job_settings() {
        "(default: hold)",
        R"("rollback")",
        [](Settings& s, Text text) { s.job.on_interrupt = choose<Disposition>(text, dispositions); }},
+      {"continue", "",
+       "First publish the output that an interruption of this same job left held or stalled (default: false)",
+       "true", [](Settings& s, Text text) { s.continues = parse_switch(text); }},
+      {"wait-for-parent", "TIME",
+       "In a job that was submitted from inside a transaction on the same target, wait this long for that "
+       "one to end (default: 5min)",
+       R"("20min")", [](Settings& s, Text text) { s.wait_for_parent = parse_duration(text); }},
       {"retries", "N", "Roll a failed job back and start it again, up to N times (default: 0)", "2",
        [](Settings& s, Text text) {
          s.job.retries = static_cast<unsigned>(parse_count(text, 0, max_retries));

@@ -11,6 +11,7 @@
 
 #include "job/api/error_report.hpp"
 #include "job/api/options.hpp"
+#include "txn/api/job_ending.hpp"
 #include "txn/multi_target_transaction.hpp"
 
 namespace canny {
@@ -32,6 +33,7 @@ struct TransactionEnding {
   int exit_status = 0;       // canny exits with this status, unless the output cannot be saved.
   bool has_job_run = false;  // The job's command was started.
   std::vector<GlobOption> unmatched_globs;
+  JobEnding job_ending = JobEnding::other;
 };
 
 // Owns one transaction, ends it, and tells the user the outcome. One thread at a time may use a driver, but
@@ -59,8 +61,8 @@ class TransactionDriver : Immovable {
   [[nodiscard]] virtual int job_stdout() const = 0;
 
   // Commits the output so far, and reports that. After an exception, the job may go on only if the
-  // transaction is still open.
-  virtual void checkpoint() = 0;
+  // transaction is still open. `file` has set the checkpoint off. It is empty if the job asked for one.
+  virtual void checkpoint(const std::string& file) = 0;
 
   // Sets the error that report() prints, for a failure of canny's own while the job ran.
   virtual void set_error(ErrorReport error) = 0;

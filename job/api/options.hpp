@@ -53,6 +53,7 @@ struct ExplicitRequests {
   bool temp = false;
   bool input = false;
   bool stage_in = false;
+  bool continuation = false;
 };
 
 struct RunOptions {

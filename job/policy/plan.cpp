@@ -123,6 +123,11 @@ void check_slurm(const JobPlan& plan) {
   }
 }
 
+void check_continuation(const RunOptions& options) {
+  if (options.requested.continuation && options.hold)
+    throw Error(ErrorKind::usage, "--hold publishes nothing, so it cannot go with --continue");
+}
+
 void require_no_view_below(const Path& target) {
   if (const std::optional<Path> view = view_below(target)) {
     throw Error(ErrorKind::usage,
@@ -177,6 +182,7 @@ std::vector<Path> targets_of(const RunOptions& options) {
 
 void complete_plan(JobPlan& plan) {
   check_slurm(plan);
+  check_continuation(plan.options);
   plan.capture = choose_capture(plan);
   plan.named_targets = targets_of(plan.options);
   check_multi_node_options(plan, plan.capture);
@@ -200,6 +206,7 @@ void complete_plan(JobPlan& plan) {
 void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end,
                          const std::vector<Path>& targets, unsigned nodes) {
   JobPlan plan{options, front_end, PluginTask{.node_count = nodes}};
+  check_continuation(options);
   plan.named_targets = targets;
   for (const Path& target : merge_targets(targets)) plan.targets.push_back({{.target = {.path = target}}});
   plan.capture = choose_capture(plan);

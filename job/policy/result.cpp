@@ -66,6 +66,9 @@ TransactionEnding ending_for(const JobResult& result, const JobPolicy& policy) {
       break;
   }
   ending.disposition = std::max(ending.disposition, result.min_disposition);
+  if (result.min_disposition != Disposition::commit) return ending;
+  if (result.outcome == JobOutcome::success) ending.job_ending = JobEnding::finished;
+  if (result.outcome == JobOutcome::interrupted) ending.job_ending = JobEnding::interrupted;
   return ending;
 }
 

@@ -32,6 +32,10 @@ constexpr const char* identity_variable = "SLURM_CANNY_JOB";
 // This is set if srun or sbatch was asked for a container.
 constexpr const char* container_variable = "SLURM_CANNY_CONTAINER";
 
+// For a job that is submitted from inside a transaction, this is the id of that transaction. It is "none" if
+// the submitting command waits for the job. It is set whether or not the job has --canny-txn.
+constexpr const char* parent_variable = "SLURM_CANNY_PARENT";
+
 // These are the special values of txn_variable. Any other value is a pattern for the target.
 constexpr const char* txn_on = "on";  // The working directory is the target.
 constexpr const char* txn_off = "off";

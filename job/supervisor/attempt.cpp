@@ -213,7 +213,7 @@ void JobAttempt::take_in_directory(JobResult& result) {
 void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
   const CheckpointServer checkpoint_server(
       plan_.control_name, plan_.task ? AllowedCallers::same_user : AllowedCallers::descendants,
-      [this] { checkpoint(); });
+      [this] { checkpoint(""); });
   followers.await_connections();
   if (SignalCatcher::cancel_flag()) throw Cancelled();
   SignalCatcher::cancel_on({});
@@ -279,7 +279,7 @@ bool JobAttempt::was_ended_by_hang_up() const {
          (has_lost_terminal && job_.wait_status() != 0);
 }
 
-void JobAttempt::checkpoint() {
+void JobAttempt::checkpoint(const std::string& file) {
   if (plan_.options.hold) {
     throw Error(ErrorKind::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
   }
@@ -295,7 +295,7 @@ void JobAttempt::checkpoint() {
   try {
     nodes_.between_steps([&] {
       flush_views();
-      driver_.checkpoint();
+      driver_.checkpoint(file);
     });
   } catch (const std::exception& error) {
     if (driver_.transaction().status() != TransactionStatus::open) {
@@ -310,7 +310,7 @@ void JobAttempt::checkpoint_for(size_t target, const std::string& path, pid_t cl
   try {
     if (closer != 0 && (is_exiting_with_failure(closer) || has_writer(targets_.paths().outs[target] / path)))
       return;
-    checkpoint();
+    checkpoint(target == 0 ? path : (plan_.targets[target].path() / path).native());
   } catch (const std::exception& error) {
     log::warning("no checkpoint for {}: {}", escape(path), describe(ErrorReport::from(error)));
   }

@@ -54,7 +54,7 @@ class JobAttempt : Immovable {
   void supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
   void await_hang_up_signal() const;
   [[nodiscard]] bool was_ended_by_hang_up() const;
-  void checkpoint();
+  void checkpoint(const std::string& file);
   void checkpoint_for(size_t target, const std::string& path, pid_t closer);
   // Makes run() end the job and throw an error with this reason. Any thread may call it.
   void abort_attempt(const std::string& reason);

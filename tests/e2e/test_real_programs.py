@@ -5,6 +5,7 @@ import pytest
 
 from rig import programs
 from support import PROJECT_GID, assert_same_tree, require, wait_until
+from support.gromacs import prepare_water, steps_of_frames
 
 
 @pytest.fixture
@@ -144,16 +145,9 @@ def test_gromacs_restarts_from_its_checkpoint_and_appends(alice, slowfs, workdir
     require("gmx")
     storage = slowfs(rtt_us=500)
     alice.mkdir(storage.mnt / "out")
-    alice.sh("""
-        printf '#include "oplsaa.ff/forcefield.itp"\\n#include "oplsaa.ff/spce.itp"\\n' >water.top
-        printf '[ system ]\\nwater\\n[ molecules ]\\n' >>water.top
-        printf '%s\\n' nsteps=10000 dt=0.001 nstxout-compressed=100 rcoulomb=0.8 rvdw=0.8 \\
-            coulombtype=reaction-field tcoupl=v-rescale tc-grps=system tau-t=0.1 ref-t=300 >water.mdp
-        gmx solvate -cs spc216 -box 2.2 -o water.gro -p water.top
-        gmx grompp -f water.mdp -c water.gro -p water.top -o water.tpr""")
+    prepare_water(alice, "water.tpr", steps=10000)
     mdrun = f"gmx mdrun -nt 1 -s {workdir}/water.tpr -deffnm md -cpt 0.01"
     done = restart_after_a_kill(alice, storage, mdrun, f"{mdrun} -cpi md.cpt", "md_prev.cpt")
     assert "continuing from step" in done.stderr
-    frames = alice.run("gmx", "dump", "-f", storage.back / "out/md.xtc").stdout.split("step=")[1:]
-    assert [int(frame.split()[0]) for frame in frames] == list(range(0, 10001, 100))
+    assert steps_of_frames(alice, storage.back / "out/md.xtc") == list(range(0, 10001, 100))
     assert_clean(storage.back)

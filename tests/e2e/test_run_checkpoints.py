@@ -20,11 +20,6 @@ def test_a_rollback_returns_to_the_checkpoint(anyone, target, flags, status, lef
     assert_clean(target)
 
 
-def test_show_lists_what_a_checkpoint_published(alice, target):
-    first = alice.job(target, "echo $CANNY_TXN; touch early; canny checkpoint; touch late").stdout.strip()
-    assert [output["path"] for output in alice.canny("show", first, "--json").json()["outputs"]] == ["early"]
-
-
 def test_it_is_published_when_the_command_returns(alice, slowfs):
     storage = slowfs()
     job = start_waiting(alice, alice.mkdir(storage.mnt / "out"), "mkdir d; seq 3 >d/f; canny checkpoint; seq 9 >d/f")

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <random>
 
 namespace canny {
@@ -9,6 +10,7 @@ namespace {
 
 constexpr std::string_view prefix = ".canny-";
 constexpr size_t id_length = 12;
+constexpr char interval_mark = '+';
 
 bool consists_of(std::string_view text, std::string_view alphabet) {
   return !text.empty() && text.find_first_not_of(alphabet) == std::string_view::npos;
@@ -16,6 +18,12 @@ bool consists_of(std::string_view text, std::string_view alphabet) {
 
 bool is_slot_suffix(std::string_view suffix) {
   return suffix.starts_with('-') && consists_of(suffix.substr(1), "0123456789");
+}
+
+bool is_interval_id(std::string_view id) {
+  if (id.size() < id_length || !consists_of(id.substr(0, id_length), "0123456789abcdef")) return false;
+  return id.size() == id_length ||
+         (id[id_length] == interval_mark && consists_of(id.substr(id_length + 1), "0123456789"));
 }
 
 }  // namespace
@@ -30,6 +38,21 @@ std::string transaction_id_from(uint64_t random) {
   return fmt::format("{:012x}", 0xa000'0000'0000 + random % 0x6000'0000'0000);
 }
 
+std::string interval_id(std::string_view transaction, uint64_t number) {
+  return number == 0 ? std::string(transaction) : fmt::format("{}{}{}", transaction, interval_mark, number);
+}
+
+std::string transaction_of_interval(std::string_view interval) {
+  return std::string(interval.substr(0, interval.find(interval_mark)));
+}
+
+uint64_t number_of_interval(std::string_view interval) {
+  uint64_t number = 0;
+  if (const size_t mark = interval.find(interval_mark); mark != std::string_view::npos)
+    std::from_chars(interval.begin() + mark + 1, interval.end(), number);
+  return number;
+}
+
 std::string manifest_directory_name(std::string_view id) { return fmt::format("{}{}", prefix, id); }
 
 std::string slot_name(std::string_view id, uint64_t number) {
@@ -39,16 +62,17 @@ std::string slot_name(std::string_view id, uint64_t number) {
 std::string trash_name(std::string_view id) { return fmt::format("{}{}-trash", prefix, id); }
 
 std::optional<std::string_view> transaction_id_of(std::string_view name) {
-  if (!name.starts_with(prefix) || name.size() < prefix.size() + id_length) return std::nullopt;
-  const std::string_view id = name.substr(prefix.size(), id_length);
-  const std::string_view suffix = name.substr(prefix.size() + id_length);
-  if (!consists_of(id, "0123456789abcdef")) return std::nullopt;
+  if (!name.starts_with(prefix)) return std::nullopt;
+  name.remove_prefix(prefix.size());
+  const std::string_view id = name.substr(0, name.find('-'));
+  const std::string_view suffix = name.substr(id.size());
+  if (!is_interval_id(id)) return std::nullopt;
   if (suffix.empty() || suffix == "-trash" || is_slot_suffix(suffix)) return id;
   return std::nullopt;
 }
 
 bool is_slot_of(std::string_view name, std::string_view id) {
-  return transaction_id_of(name) == id && is_slot_suffix(name.substr(prefix.size() + id_length));
+  return transaction_id_of(name) == id && is_slot_suffix(name.substr(prefix.size() + id.size()));
 }
 
 bool is_hidden_name(std::string_view name) {

@@ -16,6 +16,15 @@ std::string new_transaction_id();
 // Derives a transaction id from a random number. The same number always gives the same id.
 std::string transaction_id_from(uint64_t random);
 
+// Checkpoints divide a transaction into intervals, and each has a manifest and hidden names of its own. The
+// first interval has the transaction's id, and a later one has `<id>+<number>`. Wherever an id names
+// something on the target or in a snapshot, it is that of an interval. The user knows only the transaction's
+// id.
+std::string interval_id(std::string_view transaction, uint64_t number);
+// These take the id of an interval apart. The number of the first interval is 0.
+std::string transaction_of_interval(std::string_view interval);
+uint64_t number_of_interval(std::string_view interval);
+
 // Returns `.canny-<id>`, the name of the directory that holds the manifest.
 std::string manifest_directory_name(std::string_view id);
 
@@ -26,7 +35,7 @@ std::string slot_name(std::string_view id, uint64_t number);
 // Returns `.canny-<id>-trash`. That name hides removed entries when the target has no space for a manifest.
 std::string trash_name(std::string_view id);
 
-// Returns the transaction id in the name of a manifest directory, a slot or the trash. Returns std::nullopt
+// Returns the interval's id in the name of a manifest directory, a slot or the trash. Returns std::nullopt
 // for any other name. The result points into `name`.
 std::optional<std::string_view> transaction_id_of(std::string_view name);
 

@@ -19,6 +19,7 @@
 #include "txn/scratch/scratch.hpp"
 #include "txn/scratch/segment.hpp"
 #include "txn/snapshot/save_output.hpp"
+#include "txn/stored_internal.hpp"
 #include "txn/tree/file_reads.hpp"
 #include "txn/tree/tree_context.hpp"
 
@@ -260,13 +261,15 @@ Path export_directory_of(const Path& target) { return target.relative_path(); }
 ExportReport export_saved_output(const std::vector<SavedBranch>& branches, std::string_view id,
                                  const ExportDestination& destination) {
   ExportWriter writer(destination);
-  for (const SavedBranch& branch : branches) export_without_manifest(branch, id, writer);
+  for (const SavedBranch& branch : branches)
+    export_without_manifest(branch, interval_saved_in(branch.saved_in, id).value_or(std::string(id)), writer);
   return writer.finish();
 }
 
-ExportReport export_outputs(const TargetOptions& options, std::string_view id,
+ExportReport export_outputs(const TargetOptions& options, std::string_view transaction_id,
                             const std::optional<Path>& saved_in, const ExportDestination& destination) {
   OpenTarget target(options);
+  const std::string id = find_intervals(target, transaction_id).current;
   const StoredBranches transaction(target, read_usable_manifest(target, id, WithOutputs::no));
   require_not_publishing(transaction.state(), id);
   const bool has_one_target = transaction.size() == 1 && transaction.missing().empty();

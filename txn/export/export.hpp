@@ -44,7 +44,7 @@ Path export_directory_of(const Path& target);
 
 // Copies the transaction's staged and saved output into the destination. `saved_in` is one more place to
 // search for saved output. Throws an Error with ErrorKind::busy if the transaction has begun to publish.
-ExportReport export_outputs(const TargetOptions& options, std::string_view id,
+ExportReport export_outputs(const TargetOptions& options, std::string_view transaction_id,
                             const std::optional<Path>& saved_in, const ExportDestination& destination);
 
 struct SavedBranch {

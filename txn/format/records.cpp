@@ -29,6 +29,7 @@ enum RecordType : uint8_t {
   undo_record = 'u',
   reason_record = 'r',
   conflict_record = 'c',
+  job_ending_record = 'e',
 };
 
 constexpr std::string_view file_kind = "manifest";
@@ -102,6 +103,7 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
     case undo_record: contents.undo_history.note_undo(payload.take<std::vector<TimeChange>>()); break;
     case reason_record: contents.reason = payload.take<std::string>(); break;
     case conflict_record: contents.conflict = payload.take<ConflictRecord>(); break;
+    case job_ending_record: contents.job_ending = payload.take<JobEnding>(); break;
     case upgrade_record: contents.version = 2; break;
     case sync_marker_record: break;
     default: skip_unknown(frame);
@@ -125,6 +127,8 @@ void encode(const ConflictRecord& conflict, std::string& bytes) {
 void encode_reason(const std::string& reason, std::string& bytes) {
   append_frame(bytes, reason_record, reason);
 }
+
+void encode(JobEnding ending, std::string& bytes) { append_frame(bytes, job_ending_record, ending); }
 
 void encode_changes(const Plan& changes, std::string& bytes) { append_frame(bytes, changes_record, changes); }
 void encode_plan(const Plan& plan, std::string& bytes) { append_frame(bytes, plan_record, plan); }

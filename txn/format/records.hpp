@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "txn/api/job_ending.hpp"
 #include "txn/api/report.hpp"
 #include "txn/api/target_identity.hpp"
 #include "txn/base/basics.hpp"
@@ -19,7 +20,7 @@ namespace canny {
 // This is the first record of each manifest.
 struct ManifestHeader {
   std::string id;
-  Timestamp began;  // This is when the transaction began, by the clock of its host.
+  Timestamp began;  // This is when the transaction began, by its host's clock. A checkpoint keeps it.
   JobDescription job;
   std::string host;
   std::string scratch;
@@ -85,6 +86,7 @@ void encode(const ProgressRecord& progress, std::string& bytes);
 void encode(const ConflictRecord& conflict, std::string& bytes);
 // This record says, in printable text, why the writer ended as it did, such as "time limit reached".
 void encode_reason(const std::string& reason, std::string& bytes);
+void encode(JobEnding ending, std::string& bytes);
 // This record holds the job's changes at the time when the transaction became `ready`.
 void encode_changes(const Plan& changes, std::string& bytes);
 // This record holds the checked plan of one attempt to commit.
@@ -115,6 +117,7 @@ struct ManifestContents {
   std::string output_log;  // This is the name of the output log, if one is in use.
   ProgressRecord progress;
   std::string reason;
+  JobEnding job_ending = JobEnding::other;
   std::optional<ConflictRecord> conflict;
   std::optional<Plan> changes;
   std::optional<Plan> plan;  // This belongs to the latest attempt to commit.

@@ -202,7 +202,7 @@ class Checker {
     entry.mutable_details().wanted_name = wanted;
     unsigned attempt = 0;
     do {
-      entry.to.name = conflict_name(wanted, transaction_, ++attempt);
+      entry.to.name = conflict_name(wanted, transaction_of_interval(transaction_), ++attempt);
     } while (by_new_name_.contains(entry.to) || !conflict_names_.insert(entry.to).second);
     is_edited_ = true;
   }

@@ -56,7 +56,8 @@ def visible(directory):
 def manifests(*targets):
     """Their names, which are STATE@OWNER."""
     try:
-        return {name for target in targets for directory in target.glob(".canny-" + "?" * 12)
+        return {name for target in targets for directory in target.glob(".canny-" + "?" * 12 + "*")
+                if directory.name.count("-") == 1 and directory.is_dir()
                 for name in os.listdir(directory) if "@" in name}
     except OSError:
         return set()
