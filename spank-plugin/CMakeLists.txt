@@ -14,9 +14,9 @@ add_compile_options(-fno-sanitize=all)
 # Slurm loads the plugin into processes that run as root. So the plugin links none of canny's libraries, and
 # exports.map hides every symbol that SPANK does not need.
 add_library(spank_canny MODULE
-  client.cpp containers.cpp mount_checks.cpp mount_holder.cpp mount_ids.cpp mounter.cpp options.cpp plugin.cpp
-  script_step.cpp site_config.cpp submission_check.cpp subprocess.cpp supervisor_info.cpp task.cpp task_program.cpp
-  working_directory.cpp)
+  client.cpp containers.cpp mount_checks.cpp mount_holder.cpp mount_ids.cpp mounter.cpp options.cpp own_step.cpp
+  plugin.cpp script_step.cpp site_config.cpp submission_check.cpp subprocess.cpp supervisor_info.cpp task.cpp
+  task_program.cpp working_directory.cpp)
 target_include_directories(spank_canny SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 target_compile_definitions(spank_canny PRIVATE
   CANNY_RELATIVE_BINDIR="${relative_bindir}" CANNY_FULL_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")

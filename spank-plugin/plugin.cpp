@@ -10,6 +10,7 @@
 #include "job/protocol/variables.hpp"
 #include "spank-plugin/client.hpp"
 #include "spank-plugin/options.hpp"
+#include "spank-plugin/own_step.hpp"
 #include "spank-plugin/script_step.hpp"
 #include "spank-plugin/task.hpp"
 
@@ -64,11 +65,17 @@ int slurm_spank_init(spank_t spank, int /*ac*/, char** /*argv*/) {
 
 int slurm_spank_init_post_opt(spank_t /*spank*/, int ac, char** argv) {
   if (spank_context() != S_CTX_LOCAL && spank_context() != S_CTX_ALLOCATOR) return ESPANK_SUCCESS;
-  if (!succeeds([&] { export_request(site_config_from(ac, argv)); })) std::exit(EXIT_FAILURE);
+  const auto prepare = [&] {
+    const SiteConfig site = site_config_from(ac, argv);
+    export_request(site);
+    prepare_own_step(site);
+  };
+  if (!succeeds(prepare)) std::exit(EXIT_FAILURE);
   return ESPANK_SUCCESS;
 }
 
 int slurm_spank_local_user_init(spank_t spank, int /*ac*/, char** /*argv*/) {
+  succeeds([&] { begin_own_step(spank); });
   if (!succeeds([&] { begin_script_step(spank); })) ::setenv(protocol::step_variable, refused_step, 1);
   return ESPANK_SUCCESS;
 }
@@ -86,6 +93,7 @@ int slurm_spank_task_init(spank_t spank, int /*ac*/, char** /*argv*/) {
 
 int slurm_spank_exit(spank_t spank, int /*ac*/, char** /*argv*/) {
   if (spank_remote(spank) == 1) succeeds([&] { clean_up(spank, this_step()); });
+  succeeds(end_own_step);
   int status = 0;
   succeeds([&] { status = end_script_step(); });
   if (status != 0) std::_Exit(status);

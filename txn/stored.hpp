@@ -105,6 +105,9 @@ CommitResult commit_held(const TargetOptions& options, std::string_view id, cons
 std::vector<Path> roll_back(const TargetOptions& options, std::string_view id, Takeover takeover,
                             const std::optional<Path>& saved_in = std::nullopt);
 
+// Makes an open transaction whose owner has died stalled, so that recovery keeps it for an export.
+void keep_as_stalled(const TargetOptions& options, std::string_view id);
+
 // Returns true if the directory holds the saved output of this transaction, and this user owns that output.
 bool is_saved_in(const Path& directory, std::string_view id);
 

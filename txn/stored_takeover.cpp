@@ -29,4 +29,16 @@ void take_over_transaction(StoredBranches& transaction, Takeover takeover,
   }
 }
 
+// The takeover is forced only for a rescue directory that this node cannot see, and that stays too.
+void keep_as_stalled(const TargetOptions& options, std::string_view id) {
+  const auto target = open_target_with_retries(options);
+  StoredBranches transaction = find_branches(*target, find_intervals(*target, id).current);
+  if (transaction.state() != ManifestState::open) return;
+  transaction.take_over(Takeover::forced, std::nullopt);
+  for (const StoredBranch& branch : transaction.found()) {
+    const bool is_open = branch.manifest->state() == ManifestState::open;
+    branch.manifest->release(is_open ? ManifestState::stalled : branch.manifest->state());
+  }
+}
+
 }  // namespace canny

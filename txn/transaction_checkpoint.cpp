@@ -13,6 +13,7 @@
 #include "txn/publish/commit.hpp"
 #include "txn/publish/stored_branches.hpp"
 #include "txn/scratch/scratch.hpp"
+#include "txn/shared/shared_directory.hpp"
 #include "txn/ship/manifest_writer.hpp"
 #include "txn/ship/shipper.hpp"
 #include "txn/transaction.hpp"
@@ -32,6 +33,20 @@ void destroy_unused(const std::vector<std::unique_ptr<Manifest>>& manifests) {
   }
 }
 
+// If this returns false, the next manifests must stay, so that their rollback deletes the directories.
+bool try_to_take_back_shared_directories(Transaction::All all) {
+  try {
+    for (const Transaction* transaction : all) {
+      if (transaction->status() != TransactionStatus::open) return false;
+      transaction->shared_directory()->move_to(transaction->id());
+    }
+    return true;
+  } catch (const Error& error) {
+    log::warning("{}", error.what());
+    return false;
+  }
+}
+
 }  // namespace
 
 CommitReport Transaction::checkpoint(const OutputVisitor& visit) {
@@ -46,12 +61,17 @@ CommitReport Transaction::checkpoint(All all, const OutputVisitor& visit) {
 
   CommitReport report;
   bool is_prepared = false;
+  bool has_moved_shared = false;
   try {
     report = run_commit(branches, OnConflict::fail, [&] {
       std::vector<Plan> changes(all.size());
       for_each_branch(branches, [&](size_t i) { changes[i] = all[i]->prepare(PrepareFor::checkpoint); });
       is_prepared = true;
       for (const Transaction* transaction : all) transaction->require_certain_ownership();
+      for (size_t i = 0; i < all.size() && all[i]->shared_directory_; ++i) {
+        has_moved_shared = true;
+        all[i]->shared_directory_->move_to(next[i]->id());
+      }
       return changes;
     });
     for (Transaction* transaction : all) transaction->status_ = TransactionStatus::committed;
@@ -59,8 +79,9 @@ CommitReport Transaction::checkpoint(All all, const OutputVisitor& visit) {
     for (Transaction* transaction : all) {
       if (is_prepared) transaction->update_status_after_failure();
     }
-    destroy_unused(next);
+    if (!has_moved_shared) destroy_unused(next);
     continue_after_failed_checkpoint(all);
+    if (has_moved_shared && try_to_take_back_shared_directories(all)) destroy_unused(next);
     throw;
   }
   for (size_t i = 0; i < all.size(); ++i) all[i]->continue_after_checkpoint(next[i], visit);

@@ -23,6 +23,7 @@ std::vector<Command> all_commands() {
       doctor_command(),
       write_manuals_command(),
       check_submission_command(),
+      end_step_command(),
   };
 }
 

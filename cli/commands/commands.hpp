@@ -33,5 +33,6 @@ Command sweep_command();
 Command doctor_command();
 Command write_manuals_command();
 Command check_submission_command();
+Command end_step_command();
 
 }  // namespace canny

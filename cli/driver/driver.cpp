@@ -140,7 +140,8 @@ void CliDriver::expect_ending(const TransactionEnding& ending) {
 void CliDriver::note_bypass(const Problem& bypass) {
   const MutexLock lock(end_mutex_);
   if (!bypasses_.emplace(bypass.path, bypass.reason).second) return;
-  receipt_.bypassed.push_back(bypass);
+  if (std::ranges::count(receipt_.bypassed, bypass.path, &Problem::path) == 0)
+    receipt_.bypassed.push_back(bypass);
   update_receipt_snapshot();
 }
 

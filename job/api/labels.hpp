@@ -13,6 +13,8 @@ constexpr const char* job_name = "job_name";  // This is the name of the Slurm j
 constexpr const char* script = "script";      // This is the absolute path of the batch script.
 constexpr const char* log = "log";            // This is the absolute path of the job's log.
 constexpr const char* direct = "direct";      // This lists the globs of --direct, quoted for the shell.
+// This is a random number, by which an srun finds its own transaction after Slurm has killed the step.
+constexpr const char* srun = "srun";
 
 // For each file that the job inherits open for writing, there is a label such as "fd_1" with its absolute
 // path.

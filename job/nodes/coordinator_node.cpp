@@ -156,6 +156,7 @@ void CoordinatorNode::serve_srun(const LocalConnection& srun) {
 // join.
 std::unique_ptr<JobStep> CoordinatorNode::begin_step(uint32_t parts, std::vector<std::string>* variables) {
   const MutexLock step_lock(step_mutex_);
+  std::this_thread::sleep_until(caches_expire_at_);
   if (view_ != nullptr) view_->flush();
   const PartNumber first = next_part_;
   next_part_ += parts;
@@ -249,12 +250,11 @@ void CoordinatorNode::between_steps(const std::function<void()>& action) {
     return;
   }
   const MutexLock step_lock(step_mutex_);
-  if (view_ == nullptr)
-    throw Error(ErrorKind::usage, "no checkpoint: shared capture commits only at the end");
-  if (open_steps_ > 0) throw Error(ErrorKind::usage, no_checkpoint_in_step);
+  if (open_steps_ > 0 || plan_.task->is_step) throw Error(ErrorKind::usage, no_checkpoint_in_step);
   if (const MutexLock lock(outcome_mutex_); outcome_.has_failed() || !outcome_.conflicts.empty())
     throw Error(ErrorKind::usage, "no checkpoint: a step of this job has failed");
   action();
+  caches_expire_at_ = Clock::now() + transaction_.target().root().cache_lifetime();
 }
 
 JobResult CoordinatorNode::classify_exit(const JobExitInfo& exit_info) {

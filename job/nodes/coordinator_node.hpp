@@ -41,7 +41,7 @@ class CoordinatorNode : Immovable {
   [[nodiscard]] bool have_ended() const { return running_ == 0; }
 
   // Runs `action`, which makes a checkpoint, while no step can begin. Throws a usage Error if a step is
-  // running or has failed, or if the job uses shared capture.
+  // running or has failed.
   void between_steps(const std::function<void()>& action);
 
   // Returns the result of the whole job. Call it after have_ended() has become true.
@@ -77,6 +77,8 @@ class CoordinatorNode : Immovable {
   Mutex step_mutex_;  // A thread holds this to begin or finish a step, and during a checkpoint.
   PartNumber next_part_ GUARDED_BY(step_mutex_) = 1;
   size_t open_steps_ GUARDED_BY(step_mutex_) = 0;
+  // Until then, another node's client may still show a file as it was before the last checkpoint.
+  Clock::time_point caches_expire_at_ GUARDED_BY(step_mutex_);
 
   Mutex outcome_mutex_;  // Take this after step_mutex_ if both are needed.
   MultiNodeOutcome outcome_ GUARDED_BY(outcome_mutex_);

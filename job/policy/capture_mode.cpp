@@ -43,9 +43,8 @@ void check_multi_node_options(const JobPlan& plan, CaptureMode mode) {
     throw Error(ErrorKind::usage, fmt::format("--canny-{} cannot go with {} capture", option, name_of(mode)),
                 hint);
   };
-  refuse(plan.options.requested.direct, "direct", "write such files outside the target");
   refuse(plan.options.requested.checkpoint_on, "checkpoint-on",
-         "in a batch script with per-node capture, call `canny checkpoint` between steps");
+         "in a batch script, call `canny checkpoint` between steps");
   if (plan.task->is_step && plan.task->node_count > 1 && plan.options.policy.retries > 0) {
     throw Error(ErrorKind::usage, "Slurm cannot start the tasks of an srun again",
                 "for --canny-retries on several nodes, put the srun in a script and use sbatch --canny-txn");

@@ -74,8 +74,9 @@ void compile_globs(JobPlan& plan) {
     options.is_direct = filter_of(plan, "direct", policy.direct, target.path());
     options.is_temp = filter_of(plan, "temp", policy.temp, target.path());
     target.is_checkpoint = filter_of(plan, "checkpoint-on", policy.checkpoint_on, target.path());
-    if (spans_nodes(plan.capture) || plan.capture == CaptureMode::local)
-      options.is_direct = target.is_checkpoint = nullptr;
+    if (spans_nodes(plan.capture) || plan.capture == CaptureMode::local) target.is_checkpoint = nullptr;
+    if (plan.capture == CaptureMode::shared) target.is_linked = options.is_direct;
+    if (binds_directory(plan.capture)) options.is_direct = nullptr;
     if (plan.capture == CaptureMode::shared) options.is_temp = nullptr;
     if (plan.capture == CaptureMode::local)
       options.is_temp = without_hidden_names(std::move(options.is_temp));
@@ -196,6 +197,7 @@ void complete_plan(JobPlan& plan) {
     options.has_shared_directory = plan.capture == CaptureMode::shared;
     options.job.command = plan.options.command;
     options.target.cancel = &SignalCatcher::cancel_flag();
+    target.is_linked = without_inputs(std::move(target.is_linked), options.inputs);
     options.is_direct =
         with_log_files(without_inputs(std::move(options.is_direct), options.inputs), target.path());
     if (spans_nodes(plan.capture)) options.id = plan.task->transaction_id;
@@ -240,8 +242,12 @@ std::vector<GlobOption> unmatched_globs(const JobPlan& plan) {
 void complete_participant_plan(JobPlan& plan) {
   plan.capture = choose_capture(plan);
   add_targets_and_inputs(plan);
-  for (TargetPlan& target : plan.targets)
-    target.transaction.is_temp = filter_of(plan, "temp", plan.options.policy.temp, target.path());
+  for (TargetPlan& target : plan.targets) {
+    TransactionOptions& options = target.transaction;
+    options.is_temp = filter_of(plan, "temp", plan.options.policy.temp, target.path());
+    options.is_direct =
+        without_inputs(filter_of(plan, "direct", plan.options.policy.direct, target.path()), options.inputs);
+  }
 }
 
 std::unique_ptr<InputSources> prepare_input_sources(const JobPlan& plan) {

@@ -24,6 +24,8 @@ using PathSet = std::set<std::string, std::less<>>;
 struct TargetPlan {
   TransactionOptions transaction;
   PathFilter is_checkpoint;  // This is empty without --checkpoint-on.
+  // With shared capture this selects the files of --direct, which do not pass through the transaction.
+  PathFilter is_linked;
 
   [[nodiscard]] const Path& path() const { return transaction.target.path; }
 };

@@ -46,6 +46,10 @@ constexpr const char* txn_auto = "auto";  // The user did not ask, so the job's 
 // own arguments, and all arguments of that program. It prints a list of variables and their values.
 constexpr const char* check_command = "check-submission";
 
+// An srun that has asked for a transaction runs this internal command before it exits. The command gets the
+// job's options for `canny run`, and then the value of seed_variable, the job's id and the step's id.
+constexpr const char* end_step_command = "end-step";
+
 // Where Slurm lets a plugin add arguments to a task, canny gets this word and then the task's whole command.
 constexpr const char* task_command = "slurm-task";
 

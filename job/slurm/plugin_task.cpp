@@ -85,7 +85,10 @@ std::optional<PluginTask> PluginTask::take_from_environment() {
                   .streams = protocol::decode_list(variable_or_empty(protocol::streams_variable)),
                   .is_step = is_step,
                   .options = protocol::decode_list(variable_or_empty(protocol::options_variable))};
-  if (task.is_step && !task.is_automatic) read_multi_node_variables(task);
+  if (task.is_step && !task.is_automatic) {
+    task.seed = variable_or_empty(protocol::seed_variable);
+    read_multi_node_variables(task);
+  }
   if (environment_value(protocol::leader_variable)) {
     task.leader = static_cast<pid_t>(environment_number(protocol::leader_variable));
   } else {

@@ -34,6 +34,7 @@ struct PluginTask {
   std::vector<std::string> streams;  // The stdout and the stderr of srun lead to these two paths.
   bool is_step = false;              // This is true if srun started the task, and false for a batch script.
   std::vector<std::string> options;  // These are the job's options for `canny run`.
+  std::string seed;                  // The srun that asked for the transaction has chosen this number.
 
   // The following fields matter only on several nodes.
   unsigned node_index = 0;  // This is the index of this node in the step.

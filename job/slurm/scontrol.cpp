@@ -104,6 +104,14 @@ ClusterConfig ClusterConfig::fetch() {
   return config;
 }
 
+// The releases differ in the status and the stream of these two answers.
+bool is_step_gone(const std::string& job, const std::string& step) {
+  const ProgramResult result = run_program({"scontrol", "show", "step", job + '.' + step});
+  const std::string answer = result.output + result.errors;
+  return !answer.starts_with("StepId=") && (answer.find(step + " not found") != std::string::npos ||
+                                            answer.find("Invalid job id") != std::string::npos);
+}
+
 std::string partition_field(const std::string& partition, const std::string& key) {
   return partition.empty() ? "" : field_of_answer({"show", "partition", partition}, key);
 }

@@ -51,6 +51,9 @@ struct ClusterConfig {
 std::string partition_field(const std::string& partition, const std::string& key);
 std::string qos_field(const std::string& qos, const std::string& key);
 
+// Returns true if the controller says that it has no such step. That is so once all of its tasks have ended.
+bool is_step_gone(const std::string& job, const std::string& step);
+
 // Returns the release of the installed scontrol, such as 2205, or 0. This does not ask the controller.
 unsigned slurm_release();
 

@@ -219,6 +219,9 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
   SignalCatcher::cancel_on({});
   followers.start(driver_.transaction().id(), targets_.paths());
   driver_.note_job_start();
+  // A node that is lost, or a survey that fails, cannot report the direct files.
+  if (spans_nodes(plan_.capture) && !plan_.options.policy.direct.empty())
+    driver_.note_bypass({shell_join(plan_.options.policy.direct), "any direct files that the job wrote"});
   Watchdog::instance().note_job_start(
       {.is_blocked = [this] { return std::ranges::any_of(views_, &View::has_requests_in_progress); },
        .flush = [this] { flush_views(); }});
@@ -295,6 +298,7 @@ void JobAttempt::checkpoint(const std::string& file) {
   try {
     nodes_.between_steps([&] {
       flush_views();
+      targets_.prepare_checkpoint();
       driver_.checkpoint(file);
     });
   } catch (const std::exception& error) {

@@ -69,6 +69,10 @@ bool CapturedTargets::has_lost_a_mount(pid_t namespace_holder) const {
   return false;
 }
 
+void CapturedTargets::prepare_checkpoint() {
+  for (const auto& stager : stagers_) stager->prepare_checkpoint();
+}
+
 // A view passes a renamed directory on with all that is in it. A real directory holds only the mount point of
 // an input, so the user must look at the result.
 std::vector<std::string> CapturedTargets::remove_inputs(const std::vector<const Input*>& displaced) {

@@ -30,6 +30,9 @@ class CapturedTargets : Immovable {
   // Returns true if a target is no longer under its capture, in the namespace of this process.
   [[nodiscard]] bool has_lost_a_mount(pid_t namespace_holder) const;
 
+  // Gives the transaction all that the job has written to shared directories so far.
+  void prepare_checkpoint();
+
   // Call the following functions when the job has ended. Each returns the reasons, if there are any, why the
   // transaction may now lack some of the output.
 

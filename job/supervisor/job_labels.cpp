@@ -69,8 +69,9 @@ std::map<std::string, std::string> job_labels(const JobPlan& plan, const SlurmJo
   // A `canny run` inside a script may have a redirection of its own, but the user looks for Slurm's log.
   const bool is_in_script = plan.slurm && plan.slurm->is_batch_step && !plan.slurm->is_batch_script();
   labels[label::log] = is_in_script ? info.field("StdOut") : files[STDOUT_FILENO];
+  if (plan.task) labels[label::srun] = plan.task->seed;
   if (submission) labels[label::script] = submission->script_path;
-  if (!spans_nodes(plan.capture)) labels[label::direct] = shell_join(plan.options.policy.direct);
+  labels[label::direct] = shell_join(plan.options.policy.direct);
   std::erase_if(labels, [](const auto& each) { return each.second.empty(); });
   return labels;
 }

@@ -24,6 +24,8 @@ SeedOptions seed_options(const JobPlan& plan, const TransactionOptions& options)
   SeedOptions seed{.logs = stream_files(plan, target),
                    .inputs = {options.inputs.begin(), options.inputs.end()},
                    .limit = options.scratch_limit};
+  const auto own = std::ranges::find(plan.targets, target, &TargetPlan::path);
+  if (own->is_linked) seed.is_direct = [own](const std::string& path) { return own->is_linked(path, false); };
   for (const MountEntry& mount : MountEntry::all()) {
     if (mount.point != target && is_within(mount.point, target))
       seed.mounts.insert(mount.point.lexically_relative(target).native());

@@ -15,6 +15,7 @@
 namespace canny {
 
 namespace directory {
+class DirectLinks;
 class LocalStager;
 class Seed;
 }  // namespace directory
@@ -28,17 +29,23 @@ class DirectoryStager : Immovable {
   DirectoryStager(Transaction& transaction, const SeedOptions& options, std::function<void()> on_limit = {});
   ~DirectoryStager();
 
+  // Gives the workspace a copy of all changes in the shared directory so far, which itself stays as it is. No
+  // other node may be writing. After an exception the job can go on, but there must be no checkpoint.
+  void prepare_checkpoint();
+
   // Runs the last survey, and marks the directory as surveyed. Call this once, when no process writes any
   // more. Throws Cancelled once `must_give_up` returns true. Several threads may call that function at once.
   // After any other Error, the output must not be published before the user has looked at it.
   void finish(std::function<bool()> must_give_up);
-  // Call this instead of finish() before a rollback. It only tries to append to the logs, and throws nothing.
+  // Call this instead of finish() before a rollback. It only tries to save the logs and the direct files,
+  // and throws nothing.
   void finish_logs();
 
  private:
   Transaction& transaction_;
   std::unique_ptr<directory::Seed> seed_;
   std::unique_ptr<directory::LocalStager> local_;  // This is null for the shared directory.
+  std::unique_ptr<directory::DirectLinks> direct_;  // Only a shared directory with direct files has this.
 };
 
 }  // namespace canny

@@ -76,7 +76,7 @@ bool EntryFeed::confirms_bytes(const FedEntry& entry, const Attributes& found) {
 
 void EntryFeed::create(FedEntry& entry, InodeId directory, const std::string& name, const Attributes& found,
                        JobState job) {
-  if (found.is_file()) entry.source = std::make_shared<FileSource>(entry.location);
+  if (found.is_file() && entry.location->place() == Place::scratch) entry.source = std::make_shared<FileSource>(entry.location);
   Reading reading = read(entry, found, job);
   const Attributes& attributes = reading.attributes;
   NewInode what{.mode = attributes.mode & ~uint32_t{S_ISUID | S_ISGID}};
@@ -127,7 +127,7 @@ EntryFeed::Reading EntryFeed::read(const FedEntry& entry, const Attributes& foun
     if (!has_final_bytes) reading.trust = Trust::attributes;
   }
   reading.xattrs = xattrs_.read(file.metadata(), found);
-  if (found.is_directory()) return reading;
+  if (!entry.source) return reading;
 
   const bool compares =
       job == JobState::ended || reading.trust == Trust::everything || is_worth_comparing(entry, found);

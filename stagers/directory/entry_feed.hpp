@@ -26,7 +26,7 @@ struct FedEntry {
   Attributes seen;  // The entry had these attributes when it was last fed.
   std::shared_ptr<Location> location;
   std::shared_ptr<FileSource>
-      source;  // Only a regular file has this, and a seeded one only once it has changed.
+      source;  // Only a regular file in scratch has this, and a seeded one only once it has changed.
   std::unique_ptr<SeededEntry> seeded;  // Only the copy of an old entry has this.
   Trust trust = Trust::nothing;
   bool is_compared = false;  // The file's bytes were compared when it got these attributes.
@@ -41,7 +41,8 @@ class EntryFeed {
  public:
   EntryFeed(Workspace& workspace, const Location& root, const JobXattrs& xattrs);
 
-  // Adds the entry to the workspace. The caller has set its location.
+  // Adds the entry to the workspace. The caller has set its location. A file of the shared directory stays
+  // empty, because SeededFeed copies those.
   void create(FedEntry& entry, InodeId directory, const std::string& name, const Attributes& found,
               JobState job);
   void update(FedEntry& entry, const Attributes& found, JobState job);

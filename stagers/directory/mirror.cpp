@@ -91,6 +91,14 @@ void Mirror::finish() {
   }
 }
 
+void Mirror::restart() {
+  for (auto& [id, entry] : entries_) {
+    if (id == root_inode) continue;
+    const MirrorEntry& directory = *entry.names.front().directory;
+    seeded_feed_.restart(entry, directory.id == root_inode || (directory.seen.mode & S_IWUSR) != 0);
+  }
+}
+
 void Mirror::begin_pass(JobState job) {
   ++pass_;
   job_ = job;
@@ -157,6 +165,7 @@ MirrorEntry& Mirror::create(const Name& name, const Attributes& found) {
     entry = std::move(made);
     by_key_[InodeKey::of(found)] = &entry;
     attach(entry, name);
+    if (found.is_file() && !entry.source) seeded_feed_.expect_bytes(entry, found);
     return entry;
   };
   seeded_feed_.prepare_directory(*name.directory);
@@ -166,7 +175,10 @@ MirrorEntry& Mirror::create(const Name& name, const Attributes& found) {
     if (made.id != no_inode) record();
     throw;
   }
-  return record();
+  MirrorEntry& entry = record();
+  // The empty file would ship if its bytes came only at the end of the pass.
+  if (entry.seeded) seeded_feed_.finish(entry);
+  return entry;
 }
 
 // The workspace refuses to give an old entry a temporary name, so the entry must become a new one.

@@ -65,6 +65,9 @@ class Mirror : Immovable {
   void examine_seeded(DirectorySurvey& survey, const ForEach& for_each);
   // Feeds the changes to seeded entries, and the times of directories. Call this after the last pass.
   void finish();
+  // Call this after finish(), if the job goes on. Each entry then counts as a seeded copy of what the
+  // workspace has.
+  void restart();
 
   void begin_pass(JobState job);
   // Records that the name has an entry with these attributes, and feeds all that is new about it.

@@ -80,9 +80,7 @@ Seed::Seed(Transaction& transaction, const SeedOptions& options)
   SeedListing listing = list_seed(workspace_, target, options, space);
   if (place_ == Place::scratch) {
     imitate(directory_->metadata(), listing.entries[0].attributes, xattrs_in(workspace_, root_inode));
-  } else if (listing.is_empty()) {
-    return;
-  } else {
+  } else if (!listing.is_empty()) {
     transaction.shared_directory()->set_state(SharedDirectory::State::seeded);
   }
   note_inputs(options, listing);
@@ -122,6 +120,10 @@ void Seed::copy_in(OpenTarget& target, SeedListing& listing, SeedProgress& progr
   }
   // Each change by the job then moves the change time of its entry.
   if (!listing.is_empty() && place_ == Place::scratch) wait_for_next_tick(attributes_.changed);
+}
+
+bool Seed::is_unused() const {
+  return place_ == Place::target && transaction_.shared_directory()->state() == SharedDirectory::State::unseeded;
 }
 
 bool Seed::is_log(const MirrorEntry& directory, const std::string& name) {

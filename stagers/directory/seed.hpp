@@ -21,8 +21,8 @@ class Seed {
   Seed(Transaction& transaction, const SeedOptions& options);
 
   [[nodiscard]] const DirectoryRef& directory() const { return directory_; }
-  // Returns true for a shared directory that needed no seeding. It has no mirror, and needs no stager.
-  [[nodiscard]] bool is_unused() const { return !mirror_; }
+  // Returns true for a shared directory that needed no seeding and has had no checkpoint. It needs no survey.
+  [[nodiscard]] bool is_unused() const;
   // The mirror begins with the copies.
   [[nodiscard]] Mirror& mirror() { return *mirror_; }
 

@@ -116,11 +116,20 @@ class Lister {
     for (NamedInode& found : workspace_.list(directory.id)) {
       std::string path = path_below(directory, found.name);
       if (options_.inputs.contains(path)) continue;
-      const bool is_log = found.inode.attributes.is_file() && options_.logs.contains(path);
+      const bool is_log = found.inode.attributes.is_file() &&
+                          (options_.logs.contains(path) || is_linkable_direct_file(directory, found.inode, path));
       children.push_back(
           {index, std::move(found.name), std::move(path), is_log, found.inode.id, found.inode.attributes});
     }
     return children;
+  }
+
+  // Linux lets a user link only a file that is theirs, or that they may read and write.
+  [[nodiscard]] bool is_linkable_direct_file(const ListedEntry& directory, const InodeInfo& file,
+                                             const std::string& path) const {
+    if (!options_.is_direct || !options_.is_direct(path)) return false;
+    if (directory.id != root_inode && (directory.access & W_OK) == 0) return false;
+    return is_own(file.attributes) || (workspace_.granted_access(file.id) & (R_OK | W_OK)) == (R_OK | W_OK);
   }
 
   // Sets the entry's `access`, and throws if its copy could not behave as the original does.

@@ -16,7 +16,7 @@ struct ListedEntry {
   size_t parent = 0;  // This is an index into SeedListing::entries.
   std::string name;
   std::string path;
-  bool is_log = false;  // The entry stays on the target, and the job does not see it.
+  bool is_log = false;  // The entry is not copied. The job sees it only if it is a direct file.
   InodeId id = no_inode;
   Attributes attributes;
   uint32_t access = 0;  // These are the rwx bits that this user has on a copied entry.

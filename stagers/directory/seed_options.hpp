@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <vector>
+#include <functional>
 
 #include "txn/base/error.hpp"
 
@@ -27,6 +28,8 @@ struct SeedOptions {
   // The job's inputs are mounted at these paths, which need not exist. The caller makes the mount points
   // after the seeding, and removes them before the last survey.
   std::set<std::string, std::less<>> inputs;
+  // This selects the direct files of a shared directory, and may be empty. They are linked, and not copied.
+  std::function<bool(const std::string&)> is_direct;
   // Something is mounted at these paths in the target.
   std::set<std::string, std::less<>> mounts;
   // The files in the local directory may use this much space.

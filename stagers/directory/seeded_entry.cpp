@@ -29,7 +29,7 @@ bool SeededEntry::is_same_inode(const File& entry, const Attributes& now) const 
 
 ContentChange SeededEntry::compare(const File& file, uint64_t new_size, const ForEach& for_each) const {
   // No bytes tell `>file` from `>>file` then, and two results must not be merged as appends.
-  if (size == 0 && new_size > 0) return ContentChange::rewritten;
+  if (is_incomplete || (size == 0 && new_size > 0)) return ContentChange::rewritten;
   std::atomic<bool> differs = new_size < size;
   for_each_chunk(size, for_each, [&](uint64_t chunk, uint64_t offset, std::span<char> buffer) {
     if (differs || (hashes[chunk] == 0 && !file.first_data_extent({offset, buffer.size()}))) return;

@@ -31,7 +31,7 @@ struct SeededEntry {
   Attributes attributes;
   Xattrs xattrs;
 
-  // These describe the copy before the job started.
+  // These describe the copy before the job started, or at the last checkpoint.
   Timestamp copied_at;  // This was its change time.
   uint64_t size = 0;
   uint64_t generation = 0;       // See generation_of().
@@ -44,6 +44,7 @@ struct SeededEntry {
 
   bool has_kept_bytes = false;  // A survey has found the seeded bytes unchanged while the job ran.
   bool is_edited = false;       // The workspace has new bytes of this file.
+  bool is_incomplete = false;   // It may have only some of them, because a checkpoint has failed.
   bool has_new_names = false;   // The workspace has added or removed an entry of this directory.
   bool is_unlocked = false;     // The workspace has made this directory writable for that.
   std::optional<Examination> examination;

@@ -158,7 +158,7 @@ void SeededFeed::finish(FedEntry& entry) {
   SeededEntry& seeded = *entry.seeded;
   const Attributes now = entry.seen;
   if (!seeded.examination && !seeded.is_unlocked) return;
-  Examination examination = std::move(seeded.examination).value_or(Examination{.xattrs = seeded.xattrs});
+  Examination examination = std::exchange(seeded.examination, {}).value_or(Examination{.xattrs = seeded.xattrs});
   if (examination.content == ContentChange::rewritten && entry.location->place() == Place::scratch) {
     begin_rewrite(entry, now);
     entry_feed_.update(entry, now, JobState::ended);
@@ -170,10 +170,12 @@ void SeededFeed::finish(FedEntry& entry) {
   AttributeChange change = seeded.take_change(now, std::move(examination.xattrs));
   if (seeded.is_unlocked && !change.permissions) change.permissions = now.permissions();
   apply_supported(workspace_, entry.id, std::move(change));
+  seeded.is_incomplete = seeded.is_edited;
   if (examination.content == ContentChange::rewritten) workspace_.resize(entry.id, 0);
   if (seeded.is_edited) feed_bytes(entry, examination.content == ContentChange::appended ? seeded.size : 0);
   workspace_.set_attributes(entry.id, {.accessed = sets_atime ? std::optional(now.accessed) : std::nullopt,
                                        .modified = sets_mtime ? std::optional(now.modified) : std::nullopt});
+  seeded.is_incomplete = false;
 }
 
 // Feeds the file's bytes from `start` to its end.
@@ -185,18 +187,65 @@ void SeededFeed::feed_bytes(FedEntry& entry, uint64_t start) {
   if (entry.location->place() == Place::scratch) {
     entry.source = std::make_shared<FileSource>(entry.location, start);
     entry.source->feed(entry.source->find_changes(file, now, FileSource::Compare::layout), now, &output);
+    workspace_.grow(entry.id, now.size);
   } else {
-    // The bytes pass through scratch, because canny must be able to save them without the target.
-    std::string bytes;
-    for (const Extent data : file.data_extents({start, now.size - start})) {
-      for (uint64_t at = data.offset; at < data.end(); at += bytes.size()) {
-        bytes.resize(std::min(tuning::seed_chunk_size, data.end() - at));
-        if (file.read(at, bytes) != bytes.size()) throw IoError(ENODATA, "read", entry.location->path());
-        output.write(at, bytes);
-      }
+    copy_bytes(entry, start, file, output);
+  }
+}
+
+// The bytes pass through scratch, because canny must be able to save them without the target. The hashes come
+// from the same reads, so they describe what a checkpoint publishes even if the file is changing.
+void SeededFeed::copy_bytes(FedEntry& entry, uint64_t start, const File& file, const OpenFile& output) {
+  SeededEntry& seeded = *entry.seeded;
+  const uint64_t size = entry.seen.size;
+  file.drop_cache({start, size - start});
+  seeded.hashes.resize(chunk_count(start));
+  std::string bytes;
+  for (const Extent data : file.data_extents({start, size - start})) {
+    for (uint64_t at = data.offset; at < data.end();) {
+      const uint64_t chunk = at / tuning::seed_chunk_size;
+      const uint64_t offset = chunk * tuning::seed_chunk_size;
+      bytes.resize(std::min(tuning::seed_chunk_size, size - offset));
+      if (file.read(offset, bytes) != bytes.size()) throw IoError(ENODATA, "read", entry.location->path());
+      const uint64_t end = std::min(offset + bytes.size(), data.end());
+      output.write(at, std::string_view(bytes).substr(at - offset, end - at));
+      seeded.hashes.resize(chunk + 1);
+      seeded.hashes[chunk] = hash_of(bytes);
+      at = end;
     }
   }
-  workspace_.grow(entry.id, now.size);
+  seeded.hashes.resize(chunk_count(size));
+  seeded.size = size;
+  workspace_.grow(entry.id, size);
+}
+
+std::unique_ptr<SeededEntry> SeededFeed::describe_new(const FedEntry& entry, const Attributes& found) {
+  auto seeded = std::make_unique<SeededEntry>();
+  seeded->attributes = found;
+  seeded->is_replaceable = found.uid == ::geteuid();
+  if (found.is_symlink()) {
+    seeded->hashes = {hash_of(workspace_.read_link(entry.id))};
+  } else {
+    seeded->xattrs = xattrs_in(workspace_, entry.id);
+    std::erase_if(seeded->xattrs, [](const auto& xattr) { return !is_set_by_job(xattr.first, Place::target); });
+  }
+  return seeded;
+}
+
+void SeededFeed::expect_bytes(FedEntry& entry, const Attributes& found) {
+  entry.seen = found;
+  entry.seeded = describe_new(entry, found);
+  entry.seeded->is_incomplete = true;
+  entry.seeded->examination = {ContentChange::rewritten, entry.seeded->xattrs};
+}
+
+void SeededFeed::restart(FedEntry& entry, bool is_in_writable_directory) {
+  if (!entry.seeded) entry.seeded = describe_new(entry, entry.seen);
+  SeededEntry& seeded = *entry.seeded;
+  if (seeded.generation == 0) seeded.generation = generation_of(entry.location->open(O_PATH).file);
+  seeded.copied_at = entry.seen.changed;
+  seeded.is_replaceable = seeded.is_replaceable && entry.seen.links == 1 && is_in_writable_directory;
+  seeded.is_edited = seeded.has_new_names = seeded.is_unlocked = false;
 }
 
 }  // namespace canny::directory

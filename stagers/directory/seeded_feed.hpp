@@ -1,7 +1,7 @@
 // Gives the workspace's old entries the changes that the job has made to their copies.
 //
 // The workspace cannot take back a change to an old entry's bytes or attributes. So this class feeds those
-// only in the last survey, except that a file that is certain to be replaced begins to ship at once. Names
+// only in the last survey or for a checkpoint, except that a file that is certain to be replaced begins to ship at once. Names
 // are the mirror's work, and it feeds renames and links while the job runs.
 #pragma once
 
@@ -40,9 +40,17 @@ class SeededFeed {
   // Feeds what examine() has found. Call this when the workspace has all names.
   void finish(FedEntry& entry);
 
+  // These two are for a checkpoint of the shared directory. The first makes finish() copy a new file, which
+  // is still empty in the workspace.
+  void expect_bytes(FedEntry& entry, const Attributes& found);
+  // Makes a finished entry count as seeded now.
+  void restart(FedEntry& entry, bool is_in_writable_directory);
+
  private:
   void begin_rewrite(FedEntry& entry, const Attributes& found);
   void feed_bytes(FedEntry& entry, uint64_t start);
+  void copy_bytes(FedEntry& entry, uint64_t start, const File& file, const OpenFile& output);
+  [[nodiscard]] std::unique_ptr<SeededEntry> describe_new(const FedEntry& entry, const Attributes& found);
 
   Workspace& workspace_;
   EntryFeed& entry_feed_;

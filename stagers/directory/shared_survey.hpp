@@ -1,4 +1,4 @@
-// The only survey of a seeded shared directory. It runs on the first node, when all nodes have ended.
+// The last survey of a seeded shared directory. It runs on the first node, when all nodes have ended.
 #pragma once
 
 #include <functional>

@@ -18,13 +18,9 @@ std::vector<bool> find_outputs(const Seed& seed, const DirectorySurvey& survey, 
   return is_output;
 }
 
-}  // namespace
-
-void feed_survey(Seed& seed, const DirectorySurvey& survey, MirrorEntry& top, JobState job,
-                 const Attempt& attempt, AdoptionFeed* adoption) {
-  Mirror& mirror = seed.mirror();
+void feed_outputs(Mirror& mirror, const DirectorySurvey& survey, MirrorEntry& top,
+                  const std::vector<bool>& is_output, const Attempt& attempt, AdoptionFeed* adoption) {
   const std::deque<SurveyedEntry>& entries = survey.entries();
-  const std::vector<bool> is_output = find_outputs(seed, survey, *top.location, job);
   std::vector<MirrorEntry*> placed(entries.size());
   std::vector<bool> is_adopted(entries.size());
   placed[0] = &top;
@@ -46,6 +42,21 @@ void feed_survey(Seed& seed, const DirectorySurvey& survey, MirrorEntry& top, Jo
   for (size_t i = 0; i < entries.size(); ++i) {
     if (placed[i] != nullptr && entries[i].is_listed) mirror.mark_unseen_missing(*placed[i]);
   }
+}
+
+}  // namespace
+
+void feed_survey(Seed& seed, const DirectorySurvey& survey, MirrorEntry& top, JobState job,
+                 const Attempt& attempt, AdoptionFeed* adoption) {
+  feed_outputs(seed.mirror(), survey, top, find_outputs(seed, survey, *top.location, job), attempt, adoption);
+}
+
+void feed_checkpoint_survey(Seed& seed, const DirectorySurvey& survey, const std::vector<bool>& is_direct,
+                            const Attempt& attempt) {
+  MirrorEntry& top = seed.mirror().root();
+  std::vector<bool> is_output = find_outputs(seed, survey, *top.location, JobState::running);
+  for (size_t i = 0; i < is_output.size(); ++i) is_output[i] = is_output[i] && !is_direct[i];
+  feed_outputs(seed.mirror(), survey, top, is_output, attempt, nullptr);
 }
 
 }  // namespace canny::directory

@@ -17,4 +17,9 @@ using Attempt = std::function<void(const std::function<void()>&)>;
 void feed_survey(Seed& seed, const DirectorySurvey& survey, MirrorEntry& top, JobState job,
                  const Attempt& attempt, AdoptionFeed* adoption = nullptr);
 
+// Feeds the whole shared directory without adopting anything. It leaves out the mount points of inputs, which
+// still exist, and each entry whose flag in `is_direct` is set.
+void feed_checkpoint_survey(Seed& seed, const DirectorySurvey& survey, const std::vector<bool>& is_direct,
+                            const Attempt& attempt);
+
 }  // namespace canny::directory

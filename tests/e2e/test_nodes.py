@@ -192,7 +192,7 @@ def test_the_default_is_shared_and_keeps_modes_and_the_log(login, alice, target,
 @pytest.mark.parametrize("options, complaint", [
     (["--canny-txn"], "--canny-capture=per-node"),
     (["--canny-txn=new", "--canny-capture=view"], "2 nodes"),
-    (["--canny-txn=new", "--canny-direct=*.log"], "--canny-direct"),
+    (["--canny-txn=new", "--canny-checkpoint-on=*.cpt"], "--canny-checkpoint-on"),
     (["--canny-txn=new", "--canny-retries=1"], "sbatch --canny-txn"),
     (["--canny-txn=/etc/new"], "Permission denied")])
 def test_what_cannot_span_nodes_is_refused_once_and_promptly(login, target, options, complaint):
@@ -216,7 +216,7 @@ def test_steps_that_would_bypass_the_transaction_are_refused(login, slurm, targe
         ! srun --multi-prog ../programs || exit
         ! srun --canny-txn=../other touch ../started || exit
         srun -N1 -n1 sh -c '! srun --overlap -n1 touch ../started && ! canny checkpoint'
-        canny checkpoint || touch refused""")
+        touch refused""")
     assert login.ending(job) == "COMPLETED", login.log(job)
     assert names(target) == ["refused"] and not (workdir / "started").exists()
 

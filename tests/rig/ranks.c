@@ -1,7 +1,8 @@
-/* usage: ranks DIR shared|per-node [RANK]
+/* usage: ranks DIR shared|per-node [RANK [abort]]
  * Each rank writes DIR/rank.N. With `shared` it also writes its stripes of DIR/all by MPI-IO, and reads back
  * its neighbour's. Rank N fills them with letter N of the file DIR/letters, or of the alphabet if that is
- * missing. RANK, if given, dies once it has written, and leaves the others waiting for it. */
+ * missing. RANK, if given, dies once it has written, and leaves the others waiting for it. With
+ * `abort` it calls MPI_Abort instead. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -57,6 +58,7 @@ int main(int argc, char** argv) {
   snprintf(path, sizeof path, "%s/all", argv[1]);
   if (strcmp(argv[2], "shared") == 0) write_shared(path, letters, rank, size);
 
+  if (argc > 4 && atoi(argv[3]) == rank) MPI_Abort(MPI_COMM_WORLD, 7);
   if (argc > 3 && atoi(argv[3]) == rank) raise(SIGKILL);
   MPI_Barrier(MPI_COMM_WORLD);
   return MPI_Finalize();

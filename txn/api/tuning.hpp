@@ -420,6 +420,9 @@ constexpr Duration rendezvous_poll_delay_per_node = std::chrono::milliseconds(1)
 // longer.
 constexpr int rendezvous_polls_per_heartbeat = 8;
 constexpr Duration min_rendezvous_poll_ceiling = std::chrono::milliseconds(100);
+// The coordinator has no heartbeat while it publishes an earlier run's output, or waits for the job that has
+// submitted this one. A node waits this many of its timeouts for that, which by default is an hour.
+constexpr int max_rendezvous_timeouts = 12;
 
 // A node that waits for the end of the transaction polls the manifest, starting with this delay. A shorter
 // delay lets the node exit sooner, but puts more load on the target.
@@ -533,6 +536,10 @@ constexpr uint64_t seed_chunks_per_task = 32;
 constexpr uint64_t max_cheap_append = 16 * mib;
 // The first node shows the others this often that it is still seeding the shared directory.
 constexpr Duration seeding_heartbeat_interval = 500ms;
+// The first node looks for new direct files in the shared directory this often. After a slow survey it waits
+// longer, by this factor, so that it spends only a small share of the time on the target's metadata.
+constexpr Duration direct_survey_interval = 1s;
+constexpr int direct_survey_pause_factor = 20;
 
 // ---- canny cp (stagers/copy) ----
 

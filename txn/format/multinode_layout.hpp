@@ -45,6 +45,8 @@ inline const std::string base_snapshot_file = "base";
 inline const std::string part_log_directory = "logs";
 // This directory holds a snapshot of the changes of each part that has ended.
 inline const std::string part_snapshot_directory = "trees";
+// If a part has changed direct files, that directory also has this file. Each path in it ends with a NUL.
+inline std::string direct_paths_file(PartNumber part) { return std::to_string(part) + ".direct"; }
 
 // Opens a subdirectory, even if this client has cached that it does not exist. Returns nothing if the
 // subdirectory does not exist yet.

@@ -9,6 +9,7 @@
 #include "txn/base/hidden_names.hpp"
 #include "txn/snapshot/snapshot.hpp"
 #include "txn/tree/external_block.hpp"
+#include "txn/tree/direct.hpp"
 
 namespace canny {
 namespace {
@@ -87,6 +88,8 @@ class BaseLoader {
     for (const auto& [text, name] : theirs.dir->removed) dir.lookup.absent.insert(text);
     // A rollback deletes a staged directory with all of its contents, so slots in it need not be logged.
     if (!theirs.is_old()) {
+      dir.is_staged_by_coordinator = true;
+      dir.is_name_taken_on_target = theirs.names == nullptr || !direct::may_create_on_target(theirs);
       dir.lookup.is_listed = true;
       dir.manifest.is_logged = true;
       dir.manifest.may_hold_slots = true;

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <sstream>
 
 #include "txn/exec/retry.hpp"
 #include "txn/publish/logged_directories.hpp"
@@ -21,17 +22,33 @@ void fence_part(const Directory& rendezvous_directory, PartNumber part) {
   if (!trees.at(std::to_string(part)).exists()) trees.make_directory(std::to_string(part), S_IRWXU);
 }
 
+std::vector<std::string> read_direct_paths(const Directory& trees, PartNumber part) {
+  std::istringstream text;
+  ignore_missing([&] { text.str(rendezvous::read_file(trees, rendezvous::direct_paths_file(part))); });
+  std::vector<std::string> paths;
+  for (std::string path; std::getline(text, path, '\0');) paths.push_back(path);
+  return paths;
+}
+
 }  // namespace
 
 JobStep::JobStep(Transaction& transaction, PartNumber first_part, uint32_t parts, Duration timeout)
     : transaction_(transaction), target_(transaction.target()) {
-  std::optional<std::string> base_bytes;
-  if (transaction.shared_directory() == nullptr) {
+  const StepParameters parameters{transaction.id(), first_part, parts, timeout};
+  if (transaction.shared_directory() != nullptr) {
+    coordinator_.emplace(target_, parameters, std::nullopt);
+    return;
+  }
+  transaction.workspace().begin_step();
+  try {
     BaseSnapshot base = transaction.snapshot_changes();
     base_ = base.version;
-    base_bytes = std::move(base.bytes);
+    coordinator_.emplace(target_, parameters, std::move(base.bytes));
+  } catch (const std::exception&) {
+    Workspace::StaleNames stale;
+    transaction.workspace().end_step(stale);
+    throw;
   }
-  coordinator_.emplace(target_, StepParameters{transaction.id(), first_part, parts, timeout}, base_bytes);
 }
 
 MergeReport JobStep::finish() {
@@ -39,6 +56,7 @@ MergeReport JobStep::finish() {
   if (transaction_.shared_directory() == nullptr) {
     discard_incomplete_parts();
     merge_complete_parts(report);
+    transaction_.workspace().end_step(report.stale);
   }
   coordinator_->remove_directory();
   return report;
@@ -98,13 +116,18 @@ void JobStep::merge_complete_parts(MergeReport& report) {
     trees = rendezvous::find_uncached(coordinator_->directory(), rendezvous::part_snapshot_directory);
   });
   std::vector<std::string> snapshots(peers.size());
+  std::vector<std::vector<std::string>> direct_paths(peers.size());
   target_.pool().for_each(peers.size(), [&](size_t i) {
     if (!peers[i].is_complete()) return;
     if (!trees) throw IoError(ENOENT, "find", "the other nodes' changes");
+    const auto part = static_cast<PartNumber>(coordinator_->parameters().first_part + i);
     retry_transient(target_.options(), [&] {
-      snapshots[i] = rendezvous::read_file(*trees, std::to_string(coordinator_->parameters().first_part + i));
+      snapshots[i] = rendezvous::read_file(*trees, std::to_string(part));
+      if (transaction_.workspace().has_direct_files()) direct_paths[i] = read_direct_paths(*trees, part);
     });
   });
+  for (const std::vector<std::string>& paths : direct_paths)
+    transaction_.workspace().expect_direct_changes(paths, report.stale);
   for (size_t i = 0; i < peers.size(); ++i) {
     if (peers[i].is_complete())
       transaction_.merge_part(std::move(snapshots[i]), base_, peers[i].heartbeat.node_name, report);

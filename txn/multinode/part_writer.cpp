@@ -23,7 +23,6 @@ PartWriter::PartWriter(StepParticipant& participant, TransactionOptions options)
       scratch_(options_.scratch / fmt::format("canny-{}-{}", transaction_, participant.part_number()),
                options_.scratch_limit, Scratch::Start::create) {
   options_.first_slot = first_slot_of(participant.part_number());
-  options_.is_direct = nullptr;
   Attributes root;
   std::string base;
   retry_transient(target_.options(), [&] {
@@ -33,6 +32,7 @@ PartWriter::PartWriter(StepParticipant& participant, TransactionOptions options)
   context_ = std::make_unique<TreeContext>(target_, root, options_);
   load_base(TreeSnapshot(base, transaction_, scratch_).tree, transaction_, *context_);
   workspace_ = std::make_unique<Workspace>(*context_);
+  workspace_->begin_step();
 
   open_log();
   manifest_writer_ = std::make_unique<ManifestWriter>(context_->tree, *log_);
@@ -66,6 +66,7 @@ void PartWriter::open_log() {
 
 void PartWriter::finish() {
   std::string changes;
+  std::string direct_paths;
   {
     TreeLock lock(context_->tree);
     context_->tree.freeze(lock);
@@ -73,12 +74,15 @@ void PartWriter::finish() {
     shipper_->drain(lock);
     shipper_->stop(lock);
     changes = encode_tree_snapshot(context_->tree, transaction_);
+    for (const std::string& path : context_->tree.direct_changes.paths()) direct_paths += path + '\0';
   }
   manifest_writer_->stop_reporting();
   retry_transient(target_.options(), [&] {
     log_->sync();
-    rendezvous::write_file(participant_.directory().open_directory(rendezvous::part_snapshot_directory),
-                           std::to_string(participant_.part_number()), changes);
+    const Directory trees = participant_.directory().open_directory(rendezvous::part_snapshot_directory);
+    if (!direct_paths.empty())
+      rendezvous::write_file(trees, rendezvous::direct_paths_file(participant_.part_number()), direct_paths);
+    rendezvous::write_file(trees, std::to_string(participant_.part_number()), changes);
   });
   log_->close();
 }

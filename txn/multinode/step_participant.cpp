@@ -16,6 +16,7 @@
 #include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/shared/seeding_heartbeat.hpp"
+#include "txn/stored.hpp"
 
 namespace canny {
 namespace {
@@ -45,6 +46,14 @@ std::optional<Directory> find_once_listed(const Directory& parent, const std::st
   return parent.find_directory(name);
 }
 
+// The coordinator may be publishing that transaction or waiting for it, before it begins its own.
+bool is_other_transaction_at_work(const OpenTarget& target, const std::string& own) {
+  return std::ranges::any_of(list_transactions(target.options(), FollowTargets::no),
+                             [&](const StoredTransaction& stored) {
+                               return stored.id != own && stored.owner && stored.liveness != Liveness::dead;
+                             });
+}
+
 }  // namespace
 
 StepParticipant::StepParticipant(const TargetOptions& target, StepParameters parameters, uint32_t index,
@@ -68,6 +77,8 @@ StepParticipant::~StepParticipant() { stop_heartbeat_thread(); }
 void StepParticipant::wait_for_coordinator(const TargetOptions& target) {
   Clock::time_point start = Clock::now();
   bool is_overdue = false;
+  bool is_busy = false;
+  int timeouts = 0;
   Backoff backoff(
       std::max<Duration>(tuning::min_rendezvous_poll_delay,
                          parameters_.parts * tuning::rendezvous_poll_delay_per_node),
@@ -85,7 +96,12 @@ void StepParticipant::wait_for_coordinator(const TargetOptions& target) {
     }
     // The seeding may end while this node watches it, so the loop looks for the coordinator once more.
     if (since(start) >= parameters_.max_silence()) {
-      is_overdue = !target_ || !SeedingHeartbeat::is_beating(*target_, parameters_.transaction);
+      // The other transaction may have ended just now, so the coordinator gets one more timeout after it.
+      const bool was_busy = is_busy;
+      is_busy = target_ && ++timeouts < tuning::max_rendezvous_timeouts &&
+                is_other_transaction_at_work(*target_, parameters_.transaction);
+      is_overdue = !is_busy && !was_busy &&
+                   (!target_ || !SeedingHeartbeat::is_beating(*target_, parameters_.transaction));
       start = Clock::now();
     }
     backoff.sleep();

@@ -10,7 +10,6 @@
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
-#include "txn/format/multinode_layout.hpp"
 #include "txn/shared/foreign_group.hpp"
 #include "txn/shared/shared_directory_scan.hpp"
 
@@ -57,8 +56,8 @@ EntryDetails root_details(const MetadataHandle& shared, const std::optional<Attr
 
 SharedDirectory::SharedDirectory(OpenTarget& target, std::string transaction, Directory directory)
     : target_(target),
-      transaction_(std::move(transaction)),
-      directory_(std::make_shared<const Directory>(std::move(directory))) {}
+      directory_(std::make_shared<const Directory>(std::move(directory))),
+      interval_(std::move(transaction)) {}
 
 std::unique_ptr<SharedDirectory> SharedDirectory::make(OpenTarget& target, const std::string& transaction) {
   std::unique_ptr<SharedDirectory> shared;
@@ -102,12 +101,28 @@ void SharedDirectory::flush() const {
   }
 }
 
+std::string SharedDirectory::interval() const {
+  const MutexLock lock(mutex_);
+  return interval_;
+}
+
+// The rename may have taken effect although it failed, so a move back must try it in any case.
+void SharedDirectory::move_to(const std::string& interval) {
+  const std::string old_name = name();
+  if (interval == this->interval()) return;
+  {
+    const MutexLock lock(mutex_);
+    interval_ = interval;
+  }
+  retry_transient(target_.options(), [&] { target_.root().rename(old_name, target_.root(), name()); });
+  // The old interval's manifest is about to go, and only the new one leads to the directory.
+  retry_transient(target_.options(), [&] { target_.root().sync(); });
+}
+
 // This looks up the name, because a directory that was deleted while it is open lists as empty.
 void SharedDirectory::require_existence() const {
   std::optional<Attributes> found;
-  retry_transient(target_.options(), [&] {
-    found = target_.root().at(shared_directory_name(transaction_)).find(Freshness::fresh);
-  });
+  retry_transient(target_.options(), [&] { found = target_.root().at(name()).find(Freshness::fresh); });
   if (!found) throw DataLoss({Problem{".", lost_new_version}});
 }
 
@@ -118,11 +133,10 @@ Plan SharedDirectory::build_plan(Manifest& manifest) {
   retry_transient(target_.options(), [&] {
     EntryDetails details = root_details(directory_->metadata(), created_, target_.root().metadata());
     if (!details.new_attributes.empty()) plan.entries[0].mutable_details() = std::move(details);
-    make_readable(target_.root().at(shared_directory_name(transaction_)));
+    make_readable(target_.root().at(name()));
     target_.root().sync();  // The plan depends on the shared directory's own name.
   });
-  plan.entries.push_back(
-      {.action = PlanAction::discard, .type = S_IFDIR, .slot = {0, shared_directory_name(transaction_)}});
+  plan.entries.push_back({.action = PlanAction::discard, .type = S_IFDIR, .slot = {0, name()}});
 
   const SharedDirectoryScan scan(target_, directory_, SharedDirectoryScan::Purpose::sync);
   require_existence();
@@ -146,7 +160,7 @@ Plan SharedDirectory::build_plan(Manifest& manifest) {
   std::string bytes;
   std::vector<Output> outputs;
   uint64_t total = 0;
-  for (const OutputRecord& record : scan.records(transaction_, shared_directory_inode)) {
+  for (const OutputRecord& record : scan.records(interval(), shared_directory_inode)) {
     encode(record, bytes);
     total += record.size;
     if (record.id != shared_directory_inode)

@@ -23,6 +23,7 @@
 #include "txn/format/records.hpp"
 #include "txn/storage/directory_cache.hpp"
 #include "txn/storage/handle.hpp"
+#include "txn/format/multinode_layout.hpp"
 
 namespace canny {
 
@@ -50,6 +51,9 @@ class SharedDirectory : Immovable {
   void set_state(State state) { state_ = state; }
   [[nodiscard]] State state() const { return state_; }
 
+  // Renames the directory, so that it belongs to another interval of the transaction. A bind follows it.
+  void move_to(const std::string& interval);
+
   // Throws DataLoss if something has deleted the directory.
   void require_existence() const;
   // Syncs every entry, appends the output records to the manifest, and returns the changes. Call this only
@@ -62,8 +66,10 @@ class SharedDirectory : Immovable {
   void add_statistics(Statistics& statistics) const;
 
  private:
+  [[nodiscard]] std::string interval() const EXCLUDES(mutex_);
+  [[nodiscard]] std::string name() const { return shared_directory_name(interval()); }
+
   OpenTarget& target_;
-  const std::string transaction_;
   const DirectoryRef directory_;
   // These are the directory's attributes just after its creation. A process that resumes the transaction does
   // not know them.
@@ -71,6 +77,7 @@ class SharedDirectory : Immovable {
   std::atomic<State> state_ = State::unseeded;
 
   mutable Mutex mutex_;
+  std::string interval_ GUARDED_BY(mutex_);
   std::vector<Output> outputs_ GUARDED_BY(mutex_);
   uint64_t bytes_ GUARDED_BY(mutex_) = 0;
 };

@@ -137,6 +137,16 @@ class ChangeTree : Immovable {
 
   std::set<InodeId> open_files GUARDED_BY(tree_mutex);
   DirectChanges direct_changes GUARDED_BY(tree_mutex);
+  // While a job step is open, other nodes stage entries in the staged copies of new directories, so a direct
+  // file must not make such a directory old. txn/tree/direct.cpp owns these fields.
+  struct OpenSteps {
+    size_t count = 0;
+    // A direct file in such a directory goes to a *twin*, which is a real directory of the same path. These
+    // are those files, and the directories that they refer to.
+    std::vector<InodeId> pinned;
+    std::set<std::string> changed_elsewhere;  // Other nodes have changed direct files at these paths.
+  };
+  OpenSteps open_steps GUARDED_BY(tree_mutex);
   uint64_t close_count GUARDED_BY(tree_mutex) = 0;
   // Raises close_count and returns it. All trees of a process take these numbers from one sequence, so that
   // the closes in different targets can be compared.

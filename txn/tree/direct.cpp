@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <deque>
 
 #include "txn/base/escape.hpp"
 #include "txn/base/id_map.hpp"
@@ -14,12 +15,15 @@ namespace canny::direct {
 namespace {
 
 // Returns the path that an old entry has on the target. Its path in the view differs if the job has renamed a
-// directory above it.
+// directory above it. During a job step, a directory above it may be new.
 std::string path_on_target(const Inode& inode) REQUIRES(tree_mutex) {
   Path path;
-  for (const Inode* at = &inode; at->id != root_inode && at->original.dentry != nullptr;
-       at = at->original.dentry->directory)
-    path = Path(std::string(at->original.dentry->text)) / path;
+  for (const Inode* at = &inode; at->id != root_inode;) {
+    const Dentry* name = at->is_old() ? at->original.dentry : at->names;
+    if (name == nullptr) break;
+    path = Path(std::string(name->text)) / path;
+    at = name->directory;
+  }
   return path.native();
 }
 
@@ -43,15 +47,6 @@ void reuse_removed_directory(ChangeTree& tree, Inode& directory, DentryMap::node
   removed.original.dentry = nullptr;
   ++removed.references.pins;  // The paths of removed direct files still lead through this inode.
   tree.update_totals(removed);
-}
-
-// Returns false if the transaction will move the old entry of the same name, or if that entry is not a
-// directory.
-bool may_create_on_target(const Inode& directory) REQUIRES(tree_mutex) {
-  const DentryMap& removed_names = directory.names->directory->dir->removed;
-  const auto earlier = removed_names.find(directory.names->text);
-  return earlier == removed_names.end() ||
-         (earlier->second.inode->is_directory() && earlier->second.inode->names == nullptr);
 }
 
 void make_old(TreeContext& context, Inode& directory, const Attributes& made) REQUIRES(tree_mutex) {
@@ -90,38 +85,58 @@ std::optional<Attributes> make_directory_for(const Directory& parent, const std:
   return made.metadata().stat();
 }
 
-// Creates a new directory and its new ancestors on the target under their real names, from the top down.
-// Returns false if that is not possible. `writer` is the user for whom a file will be put there.
-bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory, uint32_t writer)
-    REQUIRES(tree_mutex) {
-  const auto topmost_new = [&]() REQUIRES(tree_mutex) {
-    Inode* top = &directory;
-    while (top->parent() != nullptr && !top->parent()->is_old()) top = top->parent();
-    return top;
-  };
-  while (!directory.is_old()) {
-    const Inode* const above = topmost_new()->parent();
-    if (above == nullptr || topmost_new()->is_temp() || !above->dir->properties.is_writable) return false;
-    if (!may_create_on_target(*topmost_new())) return false;
-    const std::string name(topmost_new()->names->text);
-    const uint32_t permissions = topmost_new()->change.creation_mode | S_IRWXU;
-    const AttributeChange dirty = topmost_new()->dirty_attributes();
-    const AttributeChange owner{.uid = dirty.uid, .gid = dirty.gid};
-    const bool is_reused = above->dir->removed.contains(name);
-    const std::optional<Attributes> made =
-        context.opener.in_directory(lock, above->id, [&](const Directory& parent) {
-          // The old directory stays as it is until the commit.
-          return make_directory_for(parent, name, permissions, is_reused ? AttributeChange{} : owner, writer);
-        });
-    if (!made) return false;
-    if (!is_reused) context.tree.direct_changes.note_created(path_on_target(*above, name));
-    context.tree.listener().quiesce(lock);
-    // The job may have renamed the directory while the lock was released.
-    Inode& top = *topmost_new();
-    if (!directory.is_old() && top.parent() == above && top.names->text == name && may_create_on_target(top))
-      make_old(context, top, *made);
+bool is_staged(const Inode& directory) REQUIRES(tree_mutex) {
+  return !directory.is_old() || directory.dir->is_staged_by_coordinator;
+}
+
+// Creates directories on the target with the path of a staged directory, which itself stays as it is. The
+// commit merges the two, unless the end of the step does. Returns where the entry `name` goes.
+std::optional<StagedLocation> create_twin_on_target(TreeContext& context, TreeLock& lock, Inode& directory,
+                                                    std::string_view name) REQUIRES(tree_mutex) {
+  std::deque<std::pair<std::string, uint32_t>> missing;
+  Inode* above = &directory;
+  for (; is_staged(*above); above = above->parent()) {
+    if (above->names == nullptr || above->is_temp() || above->dir->is_name_taken_on_target) return {};
+    if (!above->is_old() && !may_create_on_target(*above)) return {};
+    missing.emplace_front(above->names->text, above->attributes.permissions() | S_IRWXU);
   }
-  return directory.dir->properties.is_writable;
+  ++above->references.pins;
+  context.tree.open_steps.pinned.push_back(above->id);
+  context.loader.probe(lock, *above);
+  if (!above->dir->properties.is_writable) return {};
+  Path path;
+  context.opener.in_directory(lock, above->id, [&](const Directory& top) {
+    std::optional<Directory> below;
+    for (const auto& [text, permissions] : missing) {
+      const Directory& parent = below ? *below : top;
+      parent.make_directory(text, permissions);
+      below = parent.open_directory(text);
+    }
+  });
+  for (const auto& [text, permissions] : missing) path /= text;
+  return StagedLocation{above, (path / std::string(name)).native()};
+}
+
+// Returns where on the target the direct file of this name goes, or nothing if it cannot be direct.
+std::optional<StagedLocation> make_place(TreeContext& context, TreeLock& lock, Inode& directory,
+                                         std::string_view name, uint32_t writer) REQUIRES(tree_mutex) {
+  if (context.tree.open_steps.count > 0 && is_staged(directory))
+    return create_twin_on_target(context, lock, directory, name);
+  if (!create_on_target(context, lock, directory, writer)) return {};
+  return StagedLocation{&directory, std::string(name)};
+}
+
+// A lookup could not find a file in a twin again, so the tree must not drop it. Its original name refers to
+// the directory, even after both are removed.
+void set_place(ChangeTree& tree, Inode& inode, Inode& directory, const StagedLocation& place)
+    REQUIRES(tree_mutex) {
+  if (inode.rare) inode.rare->base_location = {};
+  if (place.directory == &directory) return;
+  inode.rare_fields().base_location = place;
+  for (Inode* each : {&inode, &directory}) {
+    ++each->references.pins;
+    tree.open_steps.pinned.push_back(each->id);
+  }
 }
 
 // Returns a suitable open descriptor of the job's. A file that has lost its name can be reached in no other
@@ -199,11 +214,50 @@ Attributes create_for_other_ids(const Directory& parent, const std::string& name
 
 }  // namespace
 
+bool may_create_on_target(const Inode& directory) {
+  const DentryMap& removed_names = directory.names->directory->dir->removed;
+  const auto earlier = removed_names.find(directory.names->text);
+  return earlier == removed_names.end() ||
+         (earlier->second.inode->is_directory() && earlier->second.inode->names == nullptr);
+}
+
+bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory, uint32_t writer) {
+  const auto topmost_new = [&]() REQUIRES(tree_mutex) {
+    Inode* top = &directory;
+    while (top->parent() != nullptr && !top->parent()->is_old()) top = top->parent();
+    return top;
+  };
+  while (!directory.is_old()) {
+    const Inode* const above = topmost_new()->parent();
+    if (above == nullptr || topmost_new()->is_temp() || !above->dir->properties.is_writable) return false;
+    if (!may_create_on_target(*topmost_new())) return false;
+    const std::string name(topmost_new()->names->text);
+    const uint32_t permissions = topmost_new()->change.creation_mode | S_IRWXU;
+    const AttributeChange dirty = topmost_new()->dirty_attributes();
+    const AttributeChange owner{.uid = dirty.uid, .gid = dirty.gid};
+    const bool is_reused = above->dir->removed.contains(name);
+    const std::optional<Attributes> made =
+        context.opener.in_directory(lock, above->id, [&](const Directory& parent) {
+          // The old directory stays as it is until the commit.
+          return make_directory_for(parent, name, permissions, is_reused ? AttributeChange{} : owner, writer);
+        });
+    if (!made) return false;
+    if (!is_reused) context.tree.direct_changes.note_created(path_on_target(*above, name));
+    context.tree.listener().quiesce(lock);
+    // The job may have renamed the directory while the lock was released.
+    Inode& top = *topmost_new();
+    if (!directory.is_old() && top.parent() == above && top.names->text == name && may_create_on_target(top))
+      make_old(context, top, *made);
+  }
+  return directory.dir->properties.is_writable;
+}
+
 Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::string_view name,
               const NewInode& what) {
-  if (directory.dir->removed.contains(name) ||
-      !create_on_target(context, lock, directory, what.uid.value_or(::geteuid())) ||
-      directory.dir->removed.contains(name)) {
+  std::optional<StagedLocation> place;
+  if (!directory.dir->removed.contains(name))
+    place = make_place(context, lock, directory, name, what.uid.value_or(::geteuid()));
+  if (!place || directory.dir->removed.contains(name)) {
     log::warning(
         "{} stays in the transaction: the job has removed or renamed what the target has at that path, or "
         "somebody else has made a directory there",
@@ -211,7 +265,7 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
     return nullptr;
   }
   const uint32_t umask = directory.dir->properties.has_default_acl ? 0 : what.umask;
-  const DirectoryRef parent = context.opener.directory(lock, directory.id);
+  const DirectoryRef parent = context.opener.directory(lock, place->directory->id);
   const uint32_t permissions = what.mode & ALLPERMS & ~umask;
   const bool has_other_ids =
       what.uid.value_or(::geteuid()) != ::geteuid() || what.gid.value_or(::getegid()) != ::getegid();
@@ -222,12 +276,17 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
     const TreeUnlock unlocked(lock);
     attributes =
         has_other_ids
-            ? create_for_other_ids(*parent, std::string(name), permissions, owner)
-            : parent->open_file(std::string(name), O_WRONLY | O_CREAT, permissions).metadata().stat();
+            ? create_for_other_ids(*parent, place->name, permissions, owner)
+            : parent->open_file(place->name, O_WRONLY | O_CREAT, permissions).metadata().stat();
   }
   context.tree.direct_changes.note_created(path_on_target(directory, name));
-  Dentry* const found = context.tree.find_name(directory, name);
-  return (found != nullptr ? *found : context.loader.add_entry(directory, name, attributes)).inode;
+  if (const Dentry* found = context.tree.find_name(directory, name)) return found->inode;
+  if (place->directory == &directory) return context.loader.add_entry(directory, name, attributes).inode;
+  Inode& inode = context.tree.add_old_inode(attributes);
+  inode.change.is_direct = true;
+  context.tree.add_old_name(directory, name, inode);
+  set_place(context.tree, inode, directory, *place);
+  return &inode;
 }
 
 std::shared_ptr<const File> open(TreeContext& context, TreeLock& lock, Inode& inode, Access access) {
@@ -282,14 +341,13 @@ void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory
     return existing != nullptr ? existing->inode->change.is_direct
                                : !directory.dir->removed.contains(new_name);
   };
-  if (!is_free() ||
-      !create_on_target(context, lock, directory, ::geteuid() == 0 ? inode.attributes.uid : ::geteuid()) ||
-      !is_free()) {
-    throw IoError(EXDEV, "rename", ChangeTree::path_of(inode));
-  }
-  const DirectoryRef destination = context.opener.directory(lock, directory.id);
+  const uint32_t writer = ::geteuid() == 0 ? inode.attributes.uid : ::geteuid();
+  const std::optional<StagedLocation> place =
+      is_free() ? make_place(context, lock, directory, new_name, writer) : std::nullopt;
+  if (!place || !is_free()) throw IoError(EXDEV, "rename", ChangeTree::path_of(inode));
+  const DirectoryRef destination = context.opener.directory(lock, place->directory->id);
   context.opener.at_original(lock, inode, [&](const Directory& parent, const std::string& text) {
-    parent.rename(text, *destination, std::string(new_name));
+    parent.rename(text, *destination, place->name);
   });
   context.tree.direct_changes.note_removed(path_on_target(inode));
   if (Dentry* existing = context.tree.find_name(directory, new_name)) {
@@ -299,6 +357,7 @@ void rename(TreeContext& context, TreeLock& lock, Dentry& name, Inode& directory
   context.tree.direct_changes.note_created(path_on_target(directory, new_name));
   if (inode.names != nullptr) context.tree.forget_name(*inode.names);
   inode.original.dentry = &context.tree.add_old_name(directory, new_name, inode);
+  set_place(context.tree, inode, directory, *place);
 }
 
 }  // namespace canny::direct

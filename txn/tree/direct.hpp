@@ -7,6 +7,15 @@
 
 namespace canny::direct {
 
+// Returns false if the transaction will move the old entry that has this new directory's name, or if that
+// entry is not a directory.
+bool may_create_on_target(const Inode& directory) REQUIRES(tree_mutex);
+// Creates a new directory and its new ancestors on the target under their real names, from the top down, and
+// makes them old. Returns false if that is not possible. `writer` is the user for whom a file will be put
+// there.
+bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory, uint32_t writer)
+    REQUIRES(tree_mutex);
+
 // Creates the file and the directories above it. Returns null if the transaction has removed or renamed an
 // old entry on that path.
 Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::string_view name,

@@ -84,6 +84,11 @@ struct DirectoryState {
   // The writer set the directory's mtime before a checkpoint, and has added or removed no entry since.
   bool has_set_time = false;
 
+  // In the tree of a part, the step coordinator's new directories count as old. This tells them apart.
+  bool is_staged_by_coordinator = false;
+  // The coordinator will move the entry that has such a directory's name on the target.
+  bool is_name_taken_on_target = false;
+
   LookupState lookup;
   PrefetchState prefetch;
   DirectoryProperties properties;

@@ -12,6 +12,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <set>
+#include <utility>
 
 #include "txn/base/attributes.hpp"
 #include "txn/storage/handle.hpp"
@@ -153,6 +155,19 @@ class Workspace : Immovable {
   // two ids are the same. Each name of a file is adopted separately.
   InodeId adopt(InodeId directory, InodeId holder, std::string_view name, const Attributes& attributes,
                 std::string link_text);
+
+  // These let direct files work on several nodes. Call begin_step() before other nodes get a snapshot of the
+  // tree, and end_step() when their parts are merged. A part calls only begin_step().
+  //
+  // Two of them add each entry that has changed to `stale`, as a directory and a name in it.
+  using StaleNames = std::set<std::pair<InodeId, std::string>>;
+  void begin_step();
+  // Call this before a part is merged, with the paths at which it has changed direct files.
+  void expect_direct_changes(const std::vector<std::string>& paths, StaleNames& stale);
+  // When the last open step ends, the workspace shows all direct files of the other nodes.
+  void end_step(StaleNames& stale);
+  // Only records, for the receipt, that the job has changed this path outside the transaction.
+  void note_direct_change(const std::string& path);
 
   // Attributes that are set before the last writer closes the file cost no extra transfer.
   InodeInfo set_attributes(InodeId id, const AttributeChange& change);

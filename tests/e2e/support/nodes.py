@@ -30,10 +30,10 @@ def erase_node_scratch(slurm):
         erase(slurm.directory / node / "scratch")
 
 
-def build_ranks():
+def build_ranks(name="ranks"):
     require("mpicc.mpich")
-    program = new_directory("mpi") / "ranks"
-    subprocess.run(["mpicc.mpich", "-Wall", "-o", program, RIG / "ranks.c"], check=True)
+    program = new_directory("mpi") / name
+    subprocess.run(["mpicc.mpich", "-Wall", "-o", program, RIG / f"{name}.c"], check=True)
     return program
 
 
