@@ -64,14 +64,15 @@ CommitReport Transaction::checkpoint(All all, const OutputVisitor& visit) {
   bool has_moved_shared = false;
   try {
     report = run_commit(branches, OnConflict::fail, [&] {
-      std::vector<Plan> changes(all.size());
-      for_each_branch(branches, [&](size_t i) { changes[i] = all[i]->prepare(PrepareFor::checkpoint); });
-      is_prepared = true;
-      for (const Transaction* transaction : all) transaction->require_certain_ownership();
+      // The plan does not name the shared directory, so that must not be this interval's once it is `ready`.
       for (size_t i = 0; i < all.size() && all[i]->shared_directory_; ++i) {
         has_moved_shared = true;
         all[i]->shared_directory_->move_to(next[i]->id());
       }
+      std::vector<Plan> changes(all.size());
+      for_each_branch(branches, [&](size_t i) { changes[i] = all[i]->prepare(PrepareFor::checkpoint); });
+      is_prepared = true;
+      for (const Transaction* transaction : all) transaction->require_certain_ownership();
       return changes;
     });
     for (Transaction* transaction : all) transaction->status_ = TransactionStatus::committed;

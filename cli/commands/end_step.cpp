@@ -2,7 +2,6 @@
 // kills all processes of the step, so only srun is left to end the transaction.
 // job/protocol/variables.hpp describes the operands.
 #include <chrono>
-#include <thread>
 
 #include "cli/commands/commands.hpp"
 #include "cli/lookup/endings.hpp"
@@ -61,7 +60,7 @@ int end_step(const Invocation& invocation) {
   };
 
   FoundTransaction found{receipt->id, target, with_all_branches(target, *stored), receipt};
-  found.receipt->reason = "the step was killed, as after MPI_Abort";
+  found.receipt->reason = "the step was killed";
   Receipt ending;
   if (invocation.settings.job.on_failure == Disposition::rollback &&
       !found.stored->may_be_rescued_elsewhere && has_failed_by_itself(job)) {

@@ -88,7 +88,8 @@ void DirectLinks::link_old_file(const MirrorEntry& directory, const std::string&
     if (!real || !real->at(name).exists()) return;
     const Directory copy = find_parent(*directory_, path).value();
     if (!real->link(name, copy, name)) {
-      throw Error(ErrorKind::usage, "shared capture cannot make a hard link to the direct file " + escape(path),
+      throw Error(ErrorKind::usage,
+                  "shared capture cannot make a hard link to the direct file " + escape(path),
                   "leave it out of --canny-direct, or use --canny-capture=per-node");
     }
     links_[path] = {InodeKey::of(copy.at(name).stat(Freshness::fresh))};
@@ -122,8 +123,18 @@ void DirectLinks::stop() {
 std::vector<bool> DirectLinks::follow(DirectorySurvey& survey) {
   const MutexLock lock(mutex_);
   std::vector<bool> is_direct(survey.entries().size());
-  for (const auto& [path, index] : update(survey, JobState::running)) is_direct[index] = true;
+  for (const auto& [path, index] : update(survey, JobState::ended)) is_direct[index] = true;
   return is_direct;
+}
+
+std::set<std::string> DirectLinks::directories() {
+  const MutexLock lock(mutex_);
+  std::set<std::string> paths;
+  for (const auto& [file, index] : last_found_) {
+    for (Path above = Path(file).parent_path(); !above.empty(); above = above.parent_path())
+      paths.insert(above.native());
+  }
+  return paths;
 }
 
 void DirectLinks::finish() {
@@ -150,8 +161,10 @@ DirectLinks::Files DirectLinks::update(DirectorySurvey& survey, JobState job) {
     has_changed = unlink_old_names(survey, files) || has_changed;
   }
   // A file that was renamed over an ordinary one must replace that in the commit.
-  std::erase_if(files, [&](const auto& file)
-                           REQUIRES(mutex_) { return !links_.contains(file.first) && !is_direct_(file.first); });
+  std::erase_if(files, [&](const auto& file) REQUIRES(mutex_) {
+    return !links_.contains(file.first) && !is_direct_(file.first);
+  });
+  last_found_ = files;
   return files;
 }
 
@@ -261,7 +274,8 @@ void DirectLinks::move_out(DirectorySurvey& survey, const std::string& path, siz
 // The commit merges the job's own directories into those that this creates.
 Directory DirectLinks::make_on_target(const DirectorySurvey& survey, size_t directory) const {
   std::vector<const SurveyedEntry*> path;
-  for (size_t at = directory; at != 0; at = survey.entries()[at].parent) path.push_back(&survey.entries()[at]);
+  for (size_t at = directory; at != 0; at = survey.entries()[at].parent)
+    path.push_back(&survey.entries()[at]);
   Directory real = target_.root().open_directory(".");
   for (; !path.empty(); path.pop_back()) {
     if (!real.at(path.back()->name).exists()) {

@@ -27,8 +27,10 @@ class DirectLinks : Immovable {
   // Tries to finish(), if that has not been done.
   ~DirectLinks();
 
-  // Follows this survey, and returns for each of its entries whether it is a direct file.
+  // Follows the survey of a checkpoint, and returns for each of its entries whether it is a direct file.
   [[nodiscard]] std::vector<bool> follow(DirectorySurvey& survey) EXCLUDES(mutex_);
+  // Returns the paths of all directories above direct files. A commit must not replace those.
+  [[nodiscard]] std::set<std::string> directories() EXCLUDES(mutex_);
   // Call this when no process writes any more. On return each direct file is synced under its real name, and
   // the shared directory no longer has it.
   void finish() EXCLUDES(mutex_);
@@ -63,6 +65,7 @@ class DirectLinks : Immovable {
   std::map<std::string, Link> links_ GUARDED_BY(mutex_);  // The key is the path on the target.
   // These match the globs, but the user may not link them. So they were copied in, and are ordinary files.
   std::set<std::string> copies_ GUARDED_BY(mutex_);
+  Files last_found_ GUARDED_BY(mutex_);
   std::thread thread_;
 };
 

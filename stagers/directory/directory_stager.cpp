@@ -3,11 +3,11 @@
 #include <tuple>
 #include <utility>
 
+#include "stagers/directory/direct_links.hpp"
 #include "stagers/directory/local_stager.hpp"
 #include "stagers/directory/seed.hpp"
-#include "stagers/directory/shared_survey.hpp"
-#include "stagers/directory/direct_links.hpp"
 #include "stagers/directory/shared_checkpoint.hpp"
+#include "stagers/directory/shared_survey.hpp"
 
 namespace canny {
 
@@ -24,14 +24,17 @@ DirectoryStager::DirectoryStager(Transaction& transaction, const SeedOptions& op
 
 DirectoryStager::~DirectoryStager() = default;
 
-void DirectoryStager::prepare_checkpoint() { directory::feed_checkpoint(transaction_, *seed_, direct_.get()); }
+void DirectoryStager::prepare_checkpoint() {
+  directory::feed_checkpoint(transaction_, *seed_, direct_.get());
+}
 
 void DirectoryStager::finish(std::function<bool()> must_give_up) {
   if (direct_) direct_->finish();
   if (local_) {
     local_->finish(std::move(must_give_up));
   } else if (!seed_->is_unused()) {
-    directory::survey_shared_directory(transaction_, *seed_, must_give_up);
+    directory::survey_shared_directory(
+        transaction_, *seed_, direct_ ? direct_->directories() : std::set<std::string>(), must_give_up);
   }
 }
 

@@ -44,7 +44,7 @@ class DirectoryStager : Immovable {
  private:
   Transaction& transaction_;
   std::unique_ptr<directory::Seed> seed_;
-  std::unique_ptr<directory::LocalStager> local_;  // This is null for the shared directory.
+  std::unique_ptr<directory::LocalStager> local_;   // This is null for the shared directory.
   std::unique_ptr<directory::DirectLinks> direct_;  // Only a shared directory with direct files has this.
 };
 

@@ -76,7 +76,8 @@ bool EntryFeed::confirms_bytes(const FedEntry& entry, const Attributes& found) {
 
 void EntryFeed::create(FedEntry& entry, InodeId directory, const std::string& name, const Attributes& found,
                        JobState job) {
-  if (found.is_file() && entry.location->place() == Place::scratch) entry.source = std::make_shared<FileSource>(entry.location);
+  if (found.is_file() && entry.location->place() == Place::scratch)
+    entry.source = std::make_shared<FileSource>(entry.location);
   Reading reading = read(entry, found, job);
   const Attributes& attributes = reading.attributes;
   NewInode what{.mode = attributes.mode & ~uint32_t{S_ISUID | S_ISGID}};

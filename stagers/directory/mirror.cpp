@@ -1,5 +1,7 @@
 #include "stagers/directory/mirror.hpp"
 
+#include <fcntl.h>
+
 #include <cerrno>
 #include <unordered_set>
 #include <utility>
@@ -54,6 +56,38 @@ MirrorEntry& Mirror::add_seeded(MirrorEntry& directory, const std::string& text,
   by_key_[InodeKey::of(copy)] = &entry;
   attach(entry, {&directory, text});
   return entry;
+}
+
+void Mirror::keep_directories(DirectorySurvey& survey, const std::set<std::string>& paths) {
+  const std::deque<SurveyedEntry>& entries = survey.entries();
+  std::unordered_set<const MirrorEntry*> surviving;
+  std::vector<bool> is_new(entries.size());
+  for (size_t i = 1; i < entries.size() && !paths.empty(); ++i) {
+    const SurveyedEntry& found = entries[i];
+    if (!found.attributes.is_directory()) continue;
+    const MirrorEntry* known = find(InodeKey::of(found.attributes));
+    is_new[i] =
+        known == nullptr ||
+        (known->seeded && !known->seeded->is_same_inode(
+                              survey.open(found.parent)->open_file(found.name, O_PATH), found.attributes));
+    if (!is_new[i]) surviving.insert(known);
+  }
+  std::vector<MirrorEntry*> at_same_path(entries.size());
+  at_same_path[0] = &root();
+  for (size_t i = 1; i < entries.size(); ++i) {
+    const SurveyedEntry& found = entries[i];
+    MirrorEntry* parent = at_same_path[found.parent];
+    if (parent == nullptr || !parent->children.contains(found.name) || !paths.contains(survey.path_of(i)))
+      continue;
+    MirrorEntry& entry = *parent->children.at(found.name).entry;
+    at_same_path[i] = &entry;
+    if (!is_new[i] || !entry.seeded || !entry.seen.is_directory() || surviving.contains(&entry)) continue;
+    if (find(InodeKey::of(entry.seen)) == &entry) by_key_.erase(InodeKey::of(entry.seen));
+    entry.seen = found.attributes;
+    entry.location = std::make_shared<Location>(parent->location, found.name, InodeKey::of(entry.seen));
+    entry.seeded->generation = 0;
+    by_key_[InodeKey::of(entry.seen)] = &entry;
+  }
 }
 
 void Mirror::examine_seeded(DirectorySurvey& survey, const ForEach& for_each) {

@@ -12,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -60,6 +61,10 @@ class Mirror : Immovable {
   // Records a name of a copy. Only the first name has `seeded`. The job must not have started.
   MirrorEntry& add_seeded(MirrorEntry& directory, const std::string& text, InodeId id, const Attributes& copy,
                           std::unique_ptr<SeededEntry> seeded);
+  // If the job has removed a seeded directory and made a new one at its path, this lets the new one stand for
+  // the original. It does so only at these paths, which must include their ancestors. Call it before
+  // examine_seeded().
+  void keep_directories(DirectorySurvey& survey, const std::set<std::string>& paths);
   // Compares the seeded entries among those of the last survey with what was seeded. Call this before they
   // are placed. Afterwards find() no longer returns those that the workspace must get as new entries.
   void examine_seeded(DirectorySurvey& survey, const ForEach& for_each);

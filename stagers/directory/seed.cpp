@@ -123,7 +123,8 @@ void Seed::copy_in(OpenTarget& target, SeedListing& listing, SeedProgress& progr
 }
 
 bool Seed::is_unused() const {
-  return place_ == Place::target && transaction_.shared_directory()->state() == SharedDirectory::State::unseeded;
+  return place_ == Place::target &&
+         transaction_.shared_directory()->state() == SharedDirectory::State::unseeded;
 }
 
 bool Seed::is_log(const MirrorEntry& directory, const std::string& name) {

@@ -116,8 +116,9 @@ class Lister {
     for (NamedInode& found : workspace_.list(directory.id)) {
       std::string path = path_below(directory, found.name);
       if (options_.inputs.contains(path)) continue;
-      const bool is_log = found.inode.attributes.is_file() &&
-                          (options_.logs.contains(path) || is_linkable_direct_file(directory, found.inode, path));
+      const bool is_log =
+          found.inode.attributes.is_file() &&
+          (options_.logs.contains(path) || is_linkable_direct_file(directory, found.inode, path));
       children.push_back(
           {index, std::move(found.name), std::move(path), is_log, found.inode.id, found.inode.attributes});
     }

@@ -3,11 +3,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
-#include <functional>
 
 #include "txn/base/error.hpp"
 

@@ -158,7 +158,8 @@ void SeededFeed::finish(FedEntry& entry) {
   SeededEntry& seeded = *entry.seeded;
   const Attributes now = entry.seen;
   if (!seeded.examination && !seeded.is_unlocked) return;
-  Examination examination = std::exchange(seeded.examination, {}).value_or(Examination{.xattrs = seeded.xattrs});
+  Examination examination =
+      std::exchange(seeded.examination, {}).value_or(Examination{.xattrs = seeded.xattrs});
   if (examination.content == ContentChange::rewritten && entry.location->place() == Place::scratch) {
     begin_rewrite(entry, now);
     entry_feed_.update(entry, now, JobState::ended);
@@ -227,7 +228,8 @@ std::unique_ptr<SeededEntry> SeededFeed::describe_new(const FedEntry& entry, con
     seeded->hashes = {hash_of(workspace_.read_link(entry.id))};
   } else {
     seeded->xattrs = xattrs_in(workspace_, entry.id);
-    std::erase_if(seeded->xattrs, [](const auto& xattr) { return !is_set_by_job(xattr.first, Place::target); });
+    std::erase_if(seeded->xattrs,
+                  [](const auto& xattr) { return !is_set_by_job(xattr.first, Place::target); });
   }
   return seeded;
 }

@@ -1,8 +1,8 @@
 // Gives the workspace's old entries the changes that the job has made to their copies.
 //
 // The workspace cannot take back a change to an old entry's bytes or attributes. So this class feeds those
-// only in the last survey or for a checkpoint, except that a file that is certain to be replaced begins to ship at once. Names
-// are the mirror's work, and it feeds renames and links while the job runs.
+// only in the last survey or for a checkpoint, except that a file that is certain to be replaced begins to
+// ship at once. Names are the mirror's work, and it feeds renames and links while the job runs.
 #pragma once
 
 #include <string>

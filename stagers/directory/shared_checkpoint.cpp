@@ -19,7 +19,8 @@ void require_readable(const DirectorySurvey& survey) {
     const Attributes& found = entry.attributes;
     const uint32_t needed = found.is_directory() ? S_IRUSR | S_IXUSR : found.is_file() ? S_IRUSR : 0;
     if ((found.mode & needed) != needed) {
-      throw Error(ErrorKind::usage, "no checkpoint: " + escape(survey.path_of(i)) + " is not readable for you",
+      throw Error(ErrorKind::usage,
+                  "no checkpoint: " + escape(survey.path_of(i)) + " is not readable for you",
                   "with shared capture, a checkpoint copies the job's files");
     }
     if (found.mode == 0 || (found.is_directory() && !entry.is_listed)) {
@@ -60,6 +61,7 @@ void feed_checkpoint(Transaction& transaction, Seed& seed, DirectLinks* direct) 
   shared.set_state(SharedDirectory::State::seeded);
   Mirror& mirror = seed.mirror();
   mirror.begin_pass(JobState::ended);
+  if (direct != nullptr) attempt([&] { mirror.keep_directories(survey, direct->directories()); });
   mirror.examine_seeded(survey, for_each);
   feed_checkpoint_survey(seed, survey, is_direct, attempt);
   mirror.end_pass();

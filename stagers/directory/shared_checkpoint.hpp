@@ -11,8 +11,8 @@
 
 namespace canny::directory {
 
-// `direct` may be null. Whether or not this throws, or the checkpoint then fails, a later survey finds all that
-// the workspace lacks.
+// `direct` may be null. Whether or not this throws, or the checkpoint then fails, a later survey finds all
+// that the workspace lacks.
 void feed_checkpoint(Transaction& transaction, Seed& seed, DirectLinks* direct);
 
 }  // namespace canny::directory

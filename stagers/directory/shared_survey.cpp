@@ -12,6 +12,7 @@
 namespace canny::directory {
 
 void survey_shared_directory(Transaction& transaction, Seed& seed,
+                             const std::set<std::string>& kept_directories,
                              const std::function<bool()>& must_give_up) {
   OpenTarget& target = transaction.target();
   SharedDirectory& shared = *transaction.shared_directory();
@@ -45,6 +46,7 @@ void survey_shared_directory(Transaction& transaction, Seed& seed,
   for (const auto& [index, value] : survey.acls_before_unlock())
     mirror.xattrs().note_nfs4_acl(survey.entries()[index].attributes, value);
   mirror.begin_pass(JobState::ended);
+  attempt([&] { mirror.keep_directories(survey, kept_directories); });
   mirror.examine_seeded(survey, for_each);
   AdoptionFeed adoption(transaction.workspace(), mirror, survey, for_each, name);
   feed_survey(seed, survey, mirror.root(), JobState::ended, attempt, &adoption);

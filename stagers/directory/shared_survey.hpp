@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <set>
+#include <string>
 
 #include "stagers/directory/seed.hpp"
 #include "txn/transaction.hpp"
@@ -9,7 +11,9 @@
 namespace canny::directory {
 
 // Syncs the directory, feeds all of the job's changes to the workspace, and marks the directory as surveyed.
-// Throws Cancelled once `must_give_up` returns true.
-void survey_shared_directory(Transaction& transaction, Seed& seed, const std::function<bool()>& must_give_up);
+// Throws Cancelled once `must_give_up` returns true. For `kept_directories`, see Mirror::keep_directories().
+void survey_shared_directory(Transaction& transaction, Seed& seed,
+                             const std::set<std::string>& kept_directories,
+                             const std::function<bool()>& must_give_up);
 
 }  // namespace canny::directory

@@ -1,5 +1,6 @@
 """What a long job on two nodes needs: checkpoints, direct files, --continue, and a clean end after an abort."""
 import re
+import shlex
 import shutil
 
 import pytest
@@ -114,10 +115,51 @@ def test_a_direct_file_stays_direct_through_a_checkpoint(login, slurm, target, m
 
 
 @MODES
-def test_direct_files_work_in_an_srun_outside_a_script(login, slurm, target, mode):
-    login.srun(*flags(slurm, target, mode), "--canny-direct=*.log",
-               script="mkdir -p d; echo rank >>d/all.log; echo $SLURM_PROCID >d/$SLURM_PROCID")
-    assert texts(target) == {"d/0": "0\n", "d/1": "1\n", "d/all.log": "rank\nrank\n"} and litter(target) == []
+@pytest.mark.parametrize("middle", ["", "canny checkpoint"], ids=["plain", "checkpoint"])
+def test_a_job_can_clear_the_directories_of_its_direct_files(login, slurm, alice, target, mode, middle):
+    alice.sh("mkdir -p again/deep gone; touch again/result again/deep/0.log again/old.log gone/a.log", cwd=target)
+    job = login.sbatch(*flags(slurm, target, mode), "--canny-direct=*.log", script=f"""
+        rm -r again; mkdir -p other again/deep; srun -N1 -n1 -w n2 rm -r gone
+        srun sh -c 'echo new | tee again/deep/$SLURM_PROCID.log >again/$SLURM_PROCID'
+        {middle}""")
+    assert login.ending(job) == "COMPLETED", login.log(job)
+    assert texts(target) == {f"again/{name}": "new\n" for name in ("0", "1", "deep/0.log", "deep/1.log")}
+    assert not (target / "gone").exists() and litter(target) == []
+
+
+@pytest.mark.parametrize("mode, launcher, first", [
+    ("shared", "srun", 0), ("per-node", "srun", 0), ("per-node", "srun", 1), ("per-node", "sbatch", 0),
+    ("per-node", "sbatch", 1)])
+def test_a_node_can_write_in_directories_that_another_has_made_for_a_direct_file(login, slurm, target, mode, launcher,
+                                                                                 first):
+    task = f"""[ $SLURM_PROCID = {first} ] || until [ -e ../made ]; do sleep 0.02; done
+               mkdir -p d/e d/own.$SLURM_PROCID; echo rank >>d/e/all.log; touch ../made
+               echo $SLURM_PROCID | tee d/$SLURM_PROCID d/own.$SLURM_PROCID/f >d/e/$SLURM_PROCID"""
+    options = *flags(slurm, target, mode), "--canny-direct=*.log"
+    if launcher == "srun":
+        login.srun(*options, script=task)
+    else:
+        job = login.sbatch(*options, script=f"[ ! -e d ]; srun sh -ec '{task}'; cat d/0 d/1 d/e/0 d/e/1 d/e/*.log")
+        assert login.ending(job) == "COMPLETED", login.log(job)
+    assert texts(target) == {"d/e/all.log": "rank\nrank\n",
+                             **{form.format(n): f"{n}\n" for n in (0, 1) for form in ("d/{}", "d/e/{}", "d/own.{}/f")}}
+    assert litter(target) == []
+
+
+@pytest.mark.parametrize("order", ["0 1 2", "2 0 1"])
+def test_steps_in_the_background_share_the_directories_of_direct_files(login, slurm, target, order):
+    """Each step starts when the one before it has written, and they end in the given order."""
+    job = login.sbatch(*flags(slurm, target, "per-node"), "--canny-direct=*.log", script=f"""
+        for n in 0 1 2; do
+            srun --overlap -N1 -n1 sh -ec "mkdir -p d/$((n / 2)); echo $n >>d/all.log; echo $n >d/$((n / 2))/$n.log
+                echo $n | tee d/f$n >d/$((n / 2))/f$n; touch ../wrote.$n; until [ -e ../end.$n ]; do sleep 0.02; done" &
+            steps[n]=$!; until [ -e ../wrote.$n ]; do sleep 0.02; done; mkdir -p d/0
+        done
+        for n in {order}; do touch ../end.$n; wait ${{steps[n]}}; done; cat d/*/*.log >summary""")
+    assert login.ending(job) == "COMPLETED", login.log(job)
+    assert texts(target) == {"d/all.log": "0\n1\n2\n", "summary": "0\n1\n2\n", **{
+        name: f"{n}\n" for n in range(3) for name in (f"d/f{n}", f"d/{n // 2}/f{n}", f"d/{n // 2}/{n}.log")}}
+    assert litter(target) == []
 
 
 @pytest.fixture(scope="module")
@@ -171,11 +213,11 @@ def test_every_node_of_an_srun_sees_what_continue_has_published(login, slurm, gl
 
 @pytest.mark.long
 def test_the_other_nodes_wait_while_the_first_waits_for_its_parent(login, slurm, target, workdir):
-    parent = login.user.start("canny", "run", "--", "sh", "-c", "echo $CANNY_TXN >../id; sleep 12; echo x >result")
-    parent_id = wait_until(lambda: (workdir / "id").exists() and (workdir / "id").read_text().strip())
-    login.srun(*flags(slurm, target, "per-node"), "--canny-node-timeout=3s", env={"SLURM_CANNY_PARENT": parent_id},
-               script="cp result $SLURM_PROCID")
-    parent.wait()
+    step = shlex.join(["srun", *flags(slurm, target, "per-node"), "--canny-node-timeout=3s",
+                       "sh", "-c", "cp result $SLURM_PROCID"])
+    job = login.canny("run", "--", "sh", "-c", 'sbatch --parsable -N2 -o "$1" --wrap "$0"; sleep 12; echo x >result',
+                      step, login.logs / "%j.log").stdout.strip()
+    assert login.ending(job) == "COMPLETED", login.log(job)
     assert names(target) == ["0", "1", "result"]
 
 

@@ -94,6 +94,7 @@ class Merger {
     for (const NameChange& change : removals_) tree_.mark_changed(*change.inode);
     for (const NameChange& change : additions_) tree_.mark_changed(*change.inode);
     import_.finish();
+    report_.stale.insert(import_.stale().begin(), import_.stale().end());
   }
 
  private:

@@ -9,7 +9,9 @@
 
 #include "txn/exec/retry.hpp"
 #include "txn/merge/tree_snapshot.hpp"
+#include "txn/tree/direct.hpp"
 #include "txn/tree/revalidation.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 namespace {
@@ -66,6 +68,9 @@ void StagedImport::set_counterpart(const Inode& theirs, Inode& ours) {
 Inode* StagedImport::find_old_inode(const Inode& theirs) {
   if (theirs.id < base_.next_id) return tree_.find(theirs.id);
   Inode* parent = counterpart(*theirs.original.dentry->directory);
+  if (parent != nullptr && theirs.dir && tree_.options().is_direct) {
+    if (Inode* directory = find_new_directory_of_twin(theirs, *parent)) return directory;
+  }
   if (parent == nullptr || !parent->is_old()) return nullptr;
   const Dentry* name = context_.loader.find(lock_, *parent, theirs.original.dentry->text);
   const auto removed = parent->dir->removed.find(theirs.original.dentry->text);
@@ -74,10 +79,59 @@ Inode* StagedImport::find_old_inode(const Inode& theirs) {
   return name->inode->attributes.type() == theirs.attributes.type() ? name->inode : nullptr;
 }
 
+// Another node may have created the directory during the step, for a direct file. The part then took it for
+// an old one. If the coordinator can do the same, this only makes it look again, and returns null.
+Inode* StagedImport::find_new_directory_of_twin(const Inode& theirs, Inode& parent) {
+  const std::string text(theirs.original.dentry->text);
+  if (parent.dir->removed.contains(text)) return nullptr;
+  const Dentry* name = context_.loader.find(lock_, parent, text);
+  if (name == nullptr) {
+    stale_.insert({{parent.id, text}, {parent.id, ""}});
+    if (parent.is_old()) {
+      direct::look_again(context_, lock_, parent, text);
+      return nullptr;
+    }
+    if (!twins_.contains(theirs.original.dentry->directory->id)) return nullptr;
+    const InodeId id = parent.id;
+    const NewInode what{.mode = theirs.original.attributes->mode};
+    without_lock(lock_, [&] { Workspace(context_).make(id, text, what); });
+    name = tree_.find_name(parent, text);
+  }
+  if (name == nullptr || !name->inode->dir || name->inode->is_old()) return nullptr;
+  twins_.insert(theirs.id);
+  return name->inode;
+}
+
+// The coordinator's tree has no inode for a twin, so a slot in one moves to the target's root.
+void StagedImport::move_out_of_twin(const StagedLocation& location) {
+  std::vector<std::string> path;
+  const Inode* above = location.directory;
+  for (; twins_.contains(above->id); above = above->original.dentry->directory)
+    path.emplace(path.begin(), above->original.dentry->text);
+  const DirectoryRef top = context_.opener.directory(lock_, counterpart(*above)->id);
+  tree_.root().dir->staged.needs_sync = true;
+  const OpenTarget& target = context_.target;
+  without_lock(lock_, [&] {
+    retry_transient(target.options(), [&] {
+      std::optional<Directory> twin;
+      for (const std::string& text : path) {
+        const Directory& parent = twin ? *twin : *top;
+        static_cast<void>(parent.metadata().exists());  // An NFS client then drops its cached misses.
+        twin = parent.open_directory(text);
+      }
+      static_cast<void>(twin->metadata().exists());
+      twin->rename(location.name, target.root(), location.name);
+      // The part's log is about to go, and nothing else would lead a rollback to this directory.
+      twin->sync();
+    });
+  });
+}
+
 void StagedImport::match(const Inode& theirs) {
   Inode* const ours = find_old_inode(theirs);
   counterparts_[theirs.id] = pin(ours);
-  const bool was_looked_up_separately = ours != nullptr && theirs.id >= base_.next_id;
+  const bool was_looked_up_separately =
+      ours != nullptr && theirs.id >= base_.next_id && !twins_.contains(theirs.id);
   const auto versions_differ = [&]() REQUIRES(tree_mutex) {
     return was_looked_up_separately && !ours->change.is_direct && !is_same_version(tree_, *ours, theirs);
   };
@@ -119,7 +173,9 @@ void StagedImport::copy(const Inode& theirs) {
 
 void StagedImport::set_staged_location(const Inode& theirs, Inode& ours) {
   const StagedLocation& location = theirs.staging.location;
-  Inode* directory = counterpart(*location.directory);
+  const bool is_in_twin = twins_.contains(location.directory->id);
+  if (is_in_twin) move_out_of_twin(location);
+  Inode* directory = is_in_twin ? &tree_.root() : counterpart(*location.directory);
   if (directory == nullptr || !directory->dir ||
       (!directory->is_old() && directory->id < base_.next_id && !directory->staging.location))
     throw IoError(ENOENT, "find", ChangeTree::path_of(*location.directory));
@@ -132,7 +188,7 @@ void StagedImport::set_staged_location(const Inode& theirs, Inode& ours) {
   if (const Inode* known = counterpart(*above)) ours.dir->properties.device = known->dir->properties.device;
   // A shard remains a shard only in an old directory. In a new directory, entries are staged under their real
   // names, so the shipper empties the shard and removes it.
-  if (theirs.dir->sharding.shard_of != nullptr && directory->is_old())
+  if (theirs.dir->sharding.shard_of != nullptr && directory->is_old() && !is_in_twin)
     ours.dir->sharding.shard_of = directory;
 }
 

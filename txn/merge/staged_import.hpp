@@ -11,6 +11,7 @@
 #include "txn/merge/base_snapshot.hpp"
 #include "txn/ship/manifest_writer.hpp"
 #include "txn/tree/tree_context.hpp"
+#include "txn/tree/workspace.hpp"
 
 namespace canny {
 
@@ -38,7 +39,12 @@ class StagedImport : Immovable {
   // Logs the imported copies in the manifest, and passes them to the shipper.
   void finish() REQUIRES(tree_mutex);
 
+  // Returns the entries that the import has added to the coordinator's directories. See MergeReport::stale.
+  [[nodiscard]] const Workspace::StaleNames& stale() const { return stale_; }
+
  private:
+  Inode* find_new_directory_of_twin(const Inode& theirs, Inode& parent) REQUIRES(tree_mutex);
+  void move_out_of_twin(const StagedLocation& location) REQUIRES(tree_mutex);
   Inode* find_old_inode(const Inode& theirs) REQUIRES(tree_mutex);
   void match(const Inode& theirs) REQUIRES(tree_mutex);
   void copy(const Inode& theirs) REQUIRES(tree_mutex);
@@ -58,6 +64,9 @@ class StagedImport : Immovable {
   std::set<InodeId> changed_elsewhere_;
 
   std::deque<InodePin> pins_;
+  // These old directories of the part are twins of new ones of the coordinator. See ChangeTree::OpenSteps.
+  std::set<InodeId> twins_;
+  Workspace::StaleNames stale_;
 };
 
 }  // namespace canny

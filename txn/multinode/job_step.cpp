@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
-#include <sstream>
 
 #include "txn/exec/retry.hpp"
 #include "txn/publish/logged_directories.hpp"

@@ -19,11 +19,11 @@
 #include "txn/base/mutex.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/format/multinode_layout.hpp"
 #include "txn/format/plan.hpp"
 #include "txn/format/records.hpp"
 #include "txn/storage/directory_cache.hpp"
 #include "txn/storage/handle.hpp"
-#include "txn/format/multinode_layout.hpp"
 
 namespace canny {
 

@@ -138,7 +138,7 @@ class ChangeTree : Immovable {
   std::set<InodeId> open_files GUARDED_BY(tree_mutex);
   DirectChanges direct_changes GUARDED_BY(tree_mutex);
   // While a job step is open, other nodes stage entries in the staged copies of new directories, so a direct
-  // file must not make such a directory old. txn/tree/direct.cpp owns these fields.
+  // file must not make such a directory old. direct.cpp and direct_steps.cpp own these fields.
   struct OpenSteps {
     size_t count = 0;
     // A direct file in such a directory goes to a *twin*, which is a real directory of the same path. These

@@ -274,10 +274,9 @@ Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::strin
   Attributes attributes;
   {
     const TreeUnlock unlocked(lock);
-    attributes =
-        has_other_ids
-            ? create_for_other_ids(*parent, place->name, permissions, owner)
-            : parent->open_file(place->name, O_WRONLY | O_CREAT, permissions).metadata().stat();
+    attributes = has_other_ids
+                     ? create_for_other_ids(*parent, place->name, permissions, owner)
+                     : parent->open_file(place->name, O_WRONLY | O_CREAT, permissions).metadata().stat();
   }
   context.tree.direct_changes.note_created(path_on_target(directory, name));
   if (const Dentry* found = context.tree.find_name(directory, name)) return found->inode;

@@ -16,6 +16,10 @@ bool may_create_on_target(const Inode& directory) REQUIRES(tree_mutex);
 bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory, uint32_t writer)
     REQUIRES(tree_mutex);
 
+// Makes an old directory show what the target has under this name now, unless the transaction has changed it.
+void look_again(TreeContext& context, TreeLock& lock, Inode& directory, const std::string& text)
+    REQUIRES(tree_mutex);
+
 // Creates the file and the directories above it. Returns null if the transaction has removed or renamed an
 // old entry on that path.
 Inode* create(TreeContext& context, TreeLock& lock, Inode& directory, std::string_view name,

@@ -4,48 +4,35 @@
 // coordinator's tree must learn of them, and of the directories that were created for them.
 #include <unistd.h>
 
+#include <iterator>
 #include <utility>
 
-#include "txn/tree/direct.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/tree/direct.hpp"
 
 namespace canny {
 namespace {
 
-// Returns null if the tree has no such directory.
-Inode* find_directory(TreeContext& context, TreeLock& lock, const Path& path) REQUIRES(tree_mutex) {
+// Looks again at each name of a direct file's path that is in an old directory. Returns the file's directory,
+// or null if the tree has none.
+Inode* look_along(TreeContext& context, TreeLock& lock, const Path& path, Workspace::StaleNames& stale)
+    REQUIRES(tree_mutex) {
   Inode* directory = &context.tree.root();
-  for (const Path& text : path) {
+  for (auto each = path.begin(); each != path.end(); ++each) {
     const InodePin pinned(context.tree, *directory);
-    const Dentry* name = context.loader.find(lock, *directory, text.native());
+    const std::string& text = each->native();
+    const bool is_last = std::next(each) == path.end();
+    if (directory->is_old() && (is_last || !directory->dir->has_child(text))) {
+      direct::look_again(context, lock, *directory, text);
+      stale.insert({{directory->id, text}, {directory->id, ""}});
+    }
+    if (is_last) break;
+    const Dentry* name = context.loader.find(lock, *directory, text);
     if (name == nullptr || !name->inode->dir) return nullptr;
     directory = name->inode;
   }
   return directory;
-}
-
-// Makes an old directory show what the target has under this name now, unless the transaction has changed it.
-void look_again(TreeContext& context, TreeLock& lock, Inode& directory, const std::string& text,
-                Workspace::StaleNames& stale) REQUIRES(tree_mutex) {
-  bool exists = false;
-  ignore_missing([&]() REQUIRES(tree_mutex) {
-    context.opener.in_directory(lock, directory.id, [&](const Directory& opened) {
-      // The first stat makes an NFS client drop the misses that it has cached.
-      exists = opened.at("").exists() && opened.at(text).exists();
-    });
-  });
-  LookupState& lookup = directory.dir->lookup;
-  if (Dentry* name = context.tree.find_name(directory, text)) {
-    if (exists || !name->inode->change.is_direct) return;
-    context.tree.forget_name(*name);
-  } else if (exists && !directory.dir->removed.contains(text)) {
-    lookup.absent.erase(text);
-    if (lookup.is_listed) lookup.unfetched.insert(text);
-  } else {
-    lookup.unfetched.erase(text);
-  }
-  stale.insert({{directory.id, text}, {directory.id, ""}});
 }
 
 // The files in twins lose their names, and are found again once their directories are old. A descriptor of
@@ -70,6 +57,25 @@ void drop_files_in_twins(ChangeTree& tree) REQUIRES(tree_mutex) {
 
 }  // namespace
 
+void direct::look_again(TreeContext& context, TreeLock& lock, Inode& directory, const std::string& text) {
+  bool exists = false;
+  ignore_missing([&]() REQUIRES(tree_mutex) {
+    context.opener.in_directory(lock, directory.id, [&](const Directory& opened) {
+      // The first stat makes an NFS client drop the misses that it has cached.
+      exists = opened.at("").exists() && opened.at(text).exists();
+    });
+  });
+  LookupState& lookup = directory.dir->lookup;
+  if (Dentry* name = context.tree.find_name(directory, text)) {
+    if (!exists && name->inode->change.is_direct) context.tree.forget_name(*name);
+  } else if (exists && !directory.dir->removed.contains(text)) {
+    lookup.absent.erase(text);
+    if (lookup.is_listed) lookup.unfetched.insert(text);
+  } else {
+    lookup.unfetched.erase(text);
+  }
+}
+
 void Workspace::begin_step() {
   const ChangeTree::Operation operation(context_.tree);
   ++context_.tree.open_steps.count;
@@ -81,10 +87,7 @@ void Workspace::expect_direct_changes(const std::vector<std::string>& paths, Sta
   for (const Path path : paths) {
     context_.tree.direct_changes.note_changed(path.native());
     context_.tree.open_steps.changed_elsewhere.insert(path.native());
-    Inode* directory = find_directory(context_, operation.lock, path.parent_path());
-    if (directory == nullptr || !directory->is_old()) continue;
-    const InodePin pinned(context_.tree, *directory);
-    look_again(context_, operation.lock, *directory, path.filename().native(), stale);
+    look_along(context_, operation.lock, path, stale);
   }
 }
 
@@ -93,11 +96,11 @@ void Workspace::end_step(StaleNames& stale) {
   if (--context_.tree.open_steps.count > 0) return;
   drop_files_in_twins(context_.tree);
   for (const Path path : std::exchange(context_.tree.open_steps.changed_elsewhere, {})) {
-    Inode* directory = find_directory(context_, operation.lock, path.parent_path());
-    if (directory == nullptr) continue;
+    Inode* directory = look_along(context_, operation.lock, path, stale);
+    if (directory == nullptr || directory->is_old()) continue;
     const InodePin pinned(context_.tree, *directory);
-    if (directory->is_old() || direct::create_on_target(context_, operation.lock, *directory, ::geteuid()))
-      look_again(context_, operation.lock, *directory, path.filename().native(), stale);
+    if (direct::create_on_target(context_, operation.lock, *directory, ::geteuid()))
+      look_along(context_, operation.lock, path, stale);
   }
 }
 

@@ -8,12 +8,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
-#include <set>
 #include <utility>
+#include <vector>
 
 #include "txn/base/attributes.hpp"
 #include "txn/storage/handle.hpp"
@@ -159,7 +159,7 @@ class Workspace : Immovable {
   // These let direct files work on several nodes. Call begin_step() before other nodes get a snapshot of the
   // tree, and end_step() when their parts are merged. A part calls only begin_step().
   //
-  // Two of them add each entry that has changed to `stale`, as a directory and a name in it.
+  // Some add each entry that has changed to `stale`, as a directory and a name in it.
   using StaleNames = std::set<std::pair<InodeId, std::string>>;
   void begin_step();
   // Call this before a part is merged, with the paths at which it has changed direct files.

@@ -4,6 +4,7 @@
 #include "stagers/directory/directory_stager.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
+#include "tests/unit/txn/recovery_checker.hpp"
 #include "txn/shared/shared_directory.hpp"
 
 namespace canny::test {
@@ -65,6 +66,43 @@ TEST_CASE("the commit of a seeded shared directory survives any fault", "[faults
                     run_seeded(environment.options(storage))->commit();
                     reported.committed = true;
                   });
+}
+
+// If the checkpoint fails, the job goes on, and its last survey must make up for all that is missing.
+void checkpoint_shared_and_commit(const TestEnvironment& environment, FaultyStorage& storage,
+                                  ReportedOutcome& reported) {
+  TransactionOptions options = environment.options(storage);
+  options.has_shared_directory = true;
+  Transaction transaction(std::move(options));
+  DirectoryStager stager(transaction, {});
+  const Directory& top = transaction.shared_directory()->directory();
+  change_copies(top);
+  try {
+    stager.prepare_checkpoint();
+    transaction.checkpoint();
+    reported.checkpointed = true;
+  } catch (const Error& error) {
+    if (transaction.status() != TransactionStatus::open || reports_loss(error)) throw;
+  }
+  write_unsynced(top.open_directory("d"), "grown", 12, "!");
+  write_unsynced(top.open_directory("d"), "rewritten", 0, "end");
+  top.open_directory("mixed").rename("added", top, "added");
+  stager.finish([] { return false; });
+  transaction.commit();
+  reported.committed = true;
+}
+
+TEST_CASE("a checkpoint of a shared directory survives any fault", "[faults]") {
+  Tree last_tree = result_tree;
+  last_tree["d/grown"] += "!";
+  last_tree["d/rewritten"] = "100644 end";
+  last_tree["added"] = last_tree.extract("mixed/added").mapped();
+  fail_every_call({.make_old_tree = make_seeded_tree,
+                   .new_tree = last_tree,
+                   .checkpoint_tree = result_tree,
+                   .writer = WriterKind::job,
+                   .min_stride = 37},
+                  {}, checkpoint_shared_and_commit);
 }
 
 TEST_CASE("a seeded shared directory that has stalled can be committed later") {
