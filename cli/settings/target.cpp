@@ -9,6 +9,7 @@
 #include "cli/settings/sources.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
+#include "job/slurm/backlog_limit.hpp"
 #include "job/slurm/slurm_job.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/paths.hpp"
@@ -20,7 +21,10 @@ TargetOptions make_target(const Settings& settings, const Path& path) {
   target.path = resolve(path);
   target.workers.max = settings.limits.workers.value_or(std::max(target.workers.max, settings.workers));
   target.workers.fixed = std::min(settings.workers, target.workers.max);
-  if (const std::optional<SlurmJob> job = SlurmJob::current()) target.run_id = job->run_id();
+  if (const std::optional<SlurmJob> job = SlurmJob::current()) {
+    target.run_id = job->run_id();
+    target.max_drain_time = [] { return BacklogLimit::instance().get(); };
+  }
   target.is_covered = [](const Path& other) { return view_containing(other).has_value(); };
   target.liveness_check = owner_liveness_from_slurm;
   if (settings.give_up_after) target.retry_timeout = *settings.give_up_after;

@@ -91,9 +91,15 @@ void Watchdog::note_job_end() {
   job_.reset();
 }
 
+void Watchdog::set_job_deadline(const Deadline& time) {
+  const MutexLock lock(mutex_);
+  job_deadline_ = time;
+}
+
 void Watchdog::set_urgent_from(const Deadline& time) {
   const MutexLock lock(mutex_);
   urgent_from_ = time;
+  if (has_passed(time)) is_urgent_ = true;
 }
 
 void Watchdog::note_outcome(int status) {
@@ -129,6 +135,7 @@ void Watchdog::observe(Observations& observed) {
 }
 
 bool Watchdog::should_give_up(const Observations& observed) const {
+  if (has_passed(job_deadline_)) return true;
   const bool is_too_late = is_urgent_ && observed.without_reply >= short_limit_;
   if (job_) return is_too_late && observed.job_blocked >= short_limit_;
   const bool is_stuck_elsewhere =
@@ -140,6 +147,9 @@ bool Watchdog::should_give_up(const Observations& observed) const {
 // The job dies with this process, and writes that are only in the kernel's cache would be lost. Returns the
 // text that tells the user what happened to the job.
 std::string Watchdog::flush_job() const {
+  constexpr const char* not_flushed =
+      "the job was killed before it had finished, and its last writes to open files may be missing";
+  if (has_passed(job_deadline_)) return not_flushed;
   if (!job_) return "";
   auto flush = std::make_shared<std::packaged_task<void()>>(job_->flush);
   std::future<void> flushed = flush->get_future();
@@ -152,15 +162,18 @@ std::string Watchdog::flush_job() const {
   } catch (const std::exception& error) {
     log::debug("{}", error.what());
   }
-  return "the job was killed before it had finished, and its last writes to open files may be missing";
+  return not_flushed;
+}
+
+std::string Watchdog::describe_cause(const Observations& observed) const {
+  if (has_passed(job_deadline_)) return "Slurm is about to kill canny, and the job has not ended";
+  if (observed.without_reply < 1s) return "the storage does not answer";
+  return fmt::format("the storage has not answered for {}", format_duration(observed.without_reply));
 }
 
 void Watchdog::give_up(const Observations& observed) {
   int status = exit_status_.value_or(static_cast<int>(ErrorKind::io));
-  const Error cause(ErrorKind::io, observed.without_reply >= 1s
-                                       ? fmt::format("the storage has not answered for {}",
-                                                     format_duration(observed.without_reply))
-                                       : "the storage does not answer");
+  const Error cause(ErrorKind::io, describe_cause(observed));
   // The rescue or scratch directory may hang too, so the handler runs on another thread. This thread holds
   // the mutex on its behalf.
   std::packaged_task<int()> report([&]() REQUIRES(mutex_) {

@@ -44,6 +44,10 @@ class Watchdog : Immovable {
   void note_job_start(RunningJob job);
   void note_job_end();
 
+  // The watchdog gives up at this time, even if the target makes progress. Use it while the last writes of a
+  // killed job may be waiting for room in scratch. An empty deadline withdraws it.
+  void set_job_deadline(const Deadline& time);
+
   // From this time on, the watchdog uses the same short timeout as after a signal.
   void set_urgent_from(const Deadline& time);
   // Returns a flag that is true while the short timeout applies. TargetOptions::kill_imminent points to it,
@@ -72,6 +76,7 @@ class Watchdog : Immovable {
   void observe(Observations& observed) REQUIRES(mutex_);
   [[nodiscard]] bool should_give_up(const Observations& observed) const REQUIRES(mutex_);
   [[noreturn]] void give_up(const Observations& observed) REQUIRES(mutex_);
+  [[nodiscard]] std::string describe_cause(const Observations& observed) const REQUIRES(mutex_);
   [[nodiscard]] std::string flush_job() const REQUIRES(mutex_);
 
   Duration limit_{};
@@ -81,6 +86,7 @@ class Watchdog : Immovable {
   Mutex mutex_;  // Once the watchdog gives up, it never releases this mutex.
   Handler handler_ GUARDED_BY(mutex_);
   std::optional<RunningJob> job_ GUARDED_BY(mutex_);
+  Deadline job_deadline_ GUARDED_BY(mutex_);
   Deadline urgent_from_ GUARDED_BY(mutex_);
   std::optional<int> exit_status_ GUARDED_BY(mutex_);
 };

@@ -260,8 +260,9 @@ void JobProcess::stop(Duration grace) {
 }
 
 void JobProcess::interrupt(Duration grace) {
-  last_sigterm_ = Clock::now();
-  stop(grace);
+  has_unsignalled_step_ = terminate_orphans(subreaper_.pid, {}).has_spared_srun;
+  last_sigterm_ = all_signalled_at_ = Clock::now();
+  kill_after(grace);
 }
 
 void JobProcess::kill_after(Duration grace) { keep_earliest(kill_at_, Clock::now() + grace); }

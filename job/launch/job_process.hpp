@@ -52,7 +52,7 @@ class JobProcess : Immovable {
   // Returns true while the job is at work: until the command ends, or if SIGTERM has ended the command, until
   // the last process ends. The job's other processes may be saving their state in that time.
   [[nodiscard]] bool is_working() const;
-  // Returns true if SIGTERM has ended the command, but has not reached a job step that the command started.
+  // Returns true if canny has sent SIGTERM to the job's processes, but could not reach one of its steps.
   [[nodiscard]] bool has_unsignalled_step() const { return has_unsignalled_step_; }
 
   // Returns a process that stays in the job's mount namespace for as long as this object lives.

@@ -201,7 +201,7 @@ class ParticipantNode : Immovable {
   }
 
   void supervise(JobProcess& job) {
-    TimeLimitGuard time_limit_guard(plan_.slurm, SlurmProcessRole::plugin_task);
+    TimeLimitGuard time_limit_guard(plan_.slurm, SlurmProcessRole::participant);
     while (!job.is_over() || !followers_.have_ended()) {
       throw_if_view_lost();
       if (participant_.instruction() == StepParticipant::Instruction::abandoned) throw abandoned_error();

@@ -25,6 +25,7 @@ struct HandlerState {
   std::atomic<bool> cancel{false};
   std::atomic<bool> was_ctrl_c{false};
   std::atomic<Clock::time_point> last_hang_up{};
+  std::atomic<Clock::time_point> last_sigterm{};
 };
 
 HandlerState& handler_state() {
@@ -39,6 +40,7 @@ void on_signal(int number, siginfo_t* info, void* /*context*/) {
   HandlerState& state = handler_state();
   if (number == SIGINT && info->si_code == SI_KERNEL) state.was_ctrl_c = true;
   if (number == SIGHUP) state.last_hang_up = Clock::now();
+  if (number == SIGTERM) state.last_sigterm = Clock::now();
   for (unsigned left = count_arrivals(number, *info); left > 0; --left) {
     ++state.seen[number];
     if ((state.cancelling_signals & bit(number)) != 0) state.cancel = true;
@@ -98,6 +100,8 @@ std::optional<Clock::time_point> SignalCatcher::last_hang_up() {
   return has_seen(SIGHUP) ? std::optional(handler_state().last_hang_up.load()) : std::nullopt;
 }
 
+Clock::time_point SignalCatcher::last_sigterm() { return handler_state().last_sigterm; }
+
 bool SignalCatcher::was_ctrl_c() { return handler_state().was_ctrl_c; }
 
 void SignalCatcher::cancel_on(std::initializer_list<int> numbers) {
@@ -110,6 +114,8 @@ void SignalCatcher::cancel_on(std::initializer_list<int> numbers) {
 }
 
 const std::atomic<bool>& SignalCatcher::cancel_flag() { return handler_state().cancel; }
+
+void SignalCatcher::cancel() { handler_state().cancel = true; }
 
 void SignalCatcher::restore() const noexcept {
   for (int number = 1; number < NSIG; ++number) {

@@ -29,6 +29,8 @@ class SignalCatcher : Immovable {
   [[nodiscard]] static bool has_seen(int number) { return times_seen(number) > 0; }
   // Returns when the latest SIGHUP arrived, if there was one.
   [[nodiscard]] static std::optional<Clock::time_point> last_hang_up();
+  // Returns when the latest SIGTERM arrived. There must have been one.
+  [[nodiscard]] static Clock::time_point last_sigterm();
   // Returns true if a SIGINT came from the terminal, and not from a process that called kill().
   [[nodiscard]] static bool was_ctrl_c();
 
@@ -36,6 +38,8 @@ class SignalCatcher : Immovable {
   // were given last time.
   static void cancel_on(std::initializer_list<int> numbers);
   [[nodiscard]] static const std::atomic<bool>& cancel_flag();
+  // Sets that flag without a signal. Any thread may call this.
+  static void cancel();
 
   // Restores the signal dispositions and the mask that canny started with. A child calls this before exec. It
   // is safe after fork().

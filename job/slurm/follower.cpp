@@ -48,7 +48,13 @@ int run_for_leader(const LocalConnection& leader, const LaunchSpec& launch) {
     const protocol::Message request = leader.receive();
     if (request.empty()) throw Error(ErrorKind::io, "the first task, which serves the job's view, has died");
     if (request[0] == task_messages::stop) job.stop(task_messages::stop_grace);
-    if (request[0] == task_messages::kill) job.kill_after(Duration(parse_number(request.at(1))));
+    if (request[0] != task_messages::kill) continue;
+    const Duration grace(parse_number(request.at(1)));
+    if (SignalCatcher::has_seen(SIGTERM)) {
+      job.kill_after(grace);
+    } else {
+      job.interrupt(grace);
+    }
   }
   return job.wait_status().value_or(0);
 }

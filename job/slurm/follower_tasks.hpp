@@ -44,7 +44,8 @@ class FollowerTasks {
   void stop_all(JobProcess& own_job);
   // Stops the followers and waits for them. Use this if the leader's own command could not start.
   void stop_and_wait();
-  // Tells the followers to kill their commands after the grace period.
+  // Tells the followers to kill their commands after the grace period. A follower that has not had SIGTERM
+  // sends that to its command first.
   void kill_after(Duration grace) const;
 
   [[nodiscard]] bool have_ended() const { return running_.empty(); }

@@ -1,16 +1,14 @@
 #include "job/slurm/time_limit_guard.hpp"
 
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
-#include "job/process/environment.hpp"
 #include "job/process/helper_process.hpp"
 #include "job/process/signals.hpp"
 #include "job/process/subprocess.hpp"
+#include "job/slurm/backlog_limit.hpp"
 #include "job/slurm/job_identity.hpp"
-#include "job/slurm/scontrol.hpp"
-#include "job/text/parse.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -18,121 +16,82 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Most jobs end at once on SIGTERM. For them, this delay saves two queries to the controller.
-constexpr Duration query_delay = 300ms;
-// If the job is stopped before its limit, canny keeps this much of the remaining time for itself.
-constexpr Duration time_to_hold = 5s;
 constexpr Duration state_query_interval = 10s;
-// Nothing tells a job that `scontrol update` has lowered its limit, so canny asks this often.
+// Nothing tells a job that `scontrol update` has changed its limit, so canny asks this often: if it must stop
+// the job itself, and if the job has a backlog.
 constexpr Duration limit_query_interval = 5min;
-constexpr Duration script_check_interval = 500ms;
-// A script also wakes when a background command ends. This limits the queries that such a script causes.
-constexpr Duration script_check_pause = 5s;
-constexpr Duration min_early_grace = 5s;
+constexpr Duration backlog_query_interval = 30s;
+constexpr Duration backlog_check_interval = 500ms;
+// The estimate for a sudden backlog may be far too high, until the target has shipped some of it.
+constexpr Duration time_to_measure_speed = 2s;
 
-// Returns nothing if the job has no time limit.
-Deadline time_limit_of(const SlurmJobInfo& info) {
-  const auto end = static_cast<time_t>(parse_number(info.field("EndTime")));
-  if (end == 0) return std::nullopt;
-  return Clock::now() + std::chrono::seconds(end - std::time(nullptr));
-}
-
-// A job that is stopped before its limit loses its grace period from its own time. This keeps that loss small
-// for a short job.
-Duration max_early_grace(const SlurmJobInfo& info) {
-  const auto time = [&](const char* key) { return std::chrono::seconds(parse_number(info.field(key))); };
-  return std::max(Duration(time("EndTime") - time("StartTime")) / 4, min_early_grace);
-}
-
-// Returns how long before the time limit the job gets SIGTERM.
-Duration margin_for(ReactionToSigterm reaction, Duration grace) {
-  return reaction == ReactionToSigterm::waits_for_canny ? Duration() : grace + time_to_hold;
-}
-
-// A partition's own value overrides the cluster's.
-std::chrono::minutes over_time_limit_of(const SlurmJobInfo& info, const ClusterConfig& config) {
-  const std::string value = partition_field(info.field("Partition"), "OverTimeLimit");
-  if (value.empty() || value == "NONE") return config.over_time_limit;
-  return value == "UNLIMITED" ? std::chrono::days(365) : std::chrono::minutes(parse_number(value));
+bool is_ending(const SlurmJobInfo& info) {
+  const std::string state = info.field("JobState");
+  return !state.empty() && !is_active_state(state);
 }
 
 }  // namespace
 
 TimeLimitGuard::TimeLimitGuard(std::optional<SlurmJob> job, SlurmProcessRole process_role)
-    : job_(std::move(job)) {
-  if (!job_ || (process_role == SlurmProcessRole::plugin_task && !job_->is_batch_step)) return;
+    : job_(std::move(job)), role_(process_role) {
+  if (!job_ || (role_ != SlurmProcessRole::command && !job_->is_batch_step)) return;
   info_at_start_ = own_job_info();
-  if (process_role == SlurmProcessRole::plugin_task || job_->task_pid == main_pid()) return;
+  // This first limit needs no further query, and holds a sudden backlog until the controller has answered one.
+  if (const Deadline end = end_time_of(info_at_start_)) BacklogLimit::instance().set(*end, {});
+  is_task_ = role_ != SlurmProcessRole::command || job_->task_pid == main_pid();
+  if (is_task_) return;
 
   // canny cannot count on Slurm's SIGTERM unless it is the task. proctrack/cgroup sends the signal only to
   // the script, and the signal may end the script. So canny watches the time itself.
   script_reaction_ = reaction_to_sigterm(job_->task_pid);
-  limit_check_at_ = Clock::now() + limit_query_interval;
-  if (const Deadline end = time_limit_of(info_at_start_))
-    keep_earliest(limit_check_at_, *end - margin_for(script_reaction_, max_early_grace(info_at_start_)));
-  if (script_reaction_ != ReactionToSigterm::waits_for_canny) return;
-  script_wakeups_ = wakeups_of(job_->task_pid);
-  script_check_at_ = Clock::now();
+  limit_check_at_ = TimeLimitPlanner::earliest_sigterm(info_at_start_, script_reaction_);
+  keep_earliest(limit_check_at_, Clock::now() + limit_query_interval);
+  if (script_reaction_ == ReactionToSigterm::waits_for_canny) sigterms_.watch_script(job_->task_pid);
 }
 
-const ClusterConfig& TimeLimitGuard::config() {
-  if (config_.name.empty()) config_ = ClusterConfig::fetch();
-  return config_;
+void TimeLimitGuard::watch_backlog(std::function<Duration()> time_to_keep) {
+  time_to_keep_ = std::move(time_to_keep);
+  backlog_check_at_ = Clock::now();
 }
 
 void TimeLimitGuard::add_to(PollSet& poll_set) const {
+  if (!job_) return;
+  sigterms_.add_to(poll_set);
   if (has_grace_begun_) return;
-  poll_set.add_deadline(query_at_).add_deadline(limit_check_at_).add_deadline(script_check_at_);
+  poll_set.add_deadline(limit_check_at_).add_deadline(backlog_check_at_);
+  if (has_passed(schedule_expiry_)) {
+    BacklogLimit::instance().add_to(poll_set);
+  } else {
+    poll_set.add_deadline(schedule_expiry_);
+  }
 }
 
 std::optional<Duration> TimeLimitGuard::handle_events(JobProcess& job) {
-  if (!job_ || has_grace_begun_) return std::nullopt;
-  note_signals();
+  if (!job_) return std::nullopt;
   std::optional<Duration> grace;
-  if (has_passed(query_at_)) {
-    query_at_.reset();
-    grace = begin_grace_if_job_is_ending(job);
-  }
-  if (!query_at_ && !grace) signal_steps_if_needed(job);
-  if (has_passed(limit_check_at_)) {
+  if (const std::optional<Sigterm> sigterm = sigterms_.take(); sigterm && !ending_since_)
+    grace = handle_sigterm(*sigterm, job);
+  if (!grace && !has_grace_begun_ && has_passed(limit_check_at_)) {
     limit_check_at_.reset();
-    if (!grace && !job.wait_status()) grace = stop_if_limit_is_near(job);
+    if (!job.wait_status()) grace = stop_if_limit_is_near(job);
   }
-  has_grace_begun_ = grace.has_value();
+  if (!grace && !has_grace_begun_ && has_passed(backlog_check_at_)) grace = stop_if_backlog_is_too_long(job);
+  has_grace_begun_ = has_grace_begun_ || grace.has_value();
+  signal_steps_if_needed(job);
+  limit_backlog();
   return grace;
 }
 
-void TimeLimitGuard::note_signals() {
-  const auto schedule_query = [&] {
-    if (query_at_) return;
-    sigterm_at_ = Clock::now();
-    is_sigterm_certain_ = false;
-    query_at_ = Clock::now() + query_delay;
-  };
-  if (const unsigned seen = SignalCatcher::times_seen(SIGTERM); seen != sigterms_) {
-    sigterms_ = seen;
-    schedule_query();
-    is_sigterm_certain_ = true;
-  }
-  // Under proctrack/cgroup, this is the only sign of a preemption, a requeue or a scancel.
-  if (has_passed(script_check_at_)) {
-    const uint64_t before = std::exchange(script_wakeups_, wakeups_of(job_->task_pid));
-    if (script_wakeups_ != before) schedule_query();
-    script_check_at_ =
-        Clock::now() + (script_wakeups_ != before ? script_check_pause : script_check_interval);
-  }
-}
-
-// Slurm's SIGKILL will kill canny too, so the job gets only half of the time that is left until then. The
-// time that a busy controller takes to answer comes out of the job's half.
-std::optional<Duration> TimeLimitGuard::begin_grace_if_job_is_ending(JobProcess& job) {
+// The time that a busy controller takes to answer comes out of the job's grace period.
+std::optional<Duration> TimeLimitGuard::handle_sigterm(const Sigterm& sigterm, JobProcess& job) {
   const SlurmJobInfo info = SlurmJobInfo::fetch(job_->id);
-  const std::string state = info.field("JobState");
-  const Duration share = Duration(state.empty() ? config_.kill_wait : config().kill_wait) / 2;
-  job.set_orphan_grace(share);
-  if (state.empty() || is_active_state(state)) return std::nullopt;
-  const Duration grace = std::max(share - since(sigterm_at_), Duration());
-  if (is_sigterm_certain_) {
+  if (info.kind() == SlurmJobInfo::Kind::unavailable) return std::nullopt;
+  const Duration whole_grace = planner_.after_sigterm(sigterm.time).grace;
+  job.set_orphan_grace(whole_grace);
+  if (!is_ending(info)) return std::nullopt;
+  ending_since_ = sigterm.time;
+  const Duration grace = std::max(whole_grace - since(sigterm.time), Duration());
+  if (sigterm.has_reached_canny || has_grace_begun_) {
     job.kill_after(grace);
   } else {
     state_when_stopped_ = job_->slurm_state(info);
@@ -141,15 +100,42 @@ std::optional<Duration> TimeLimitGuard::begin_grace_if_job_is_ending(JobProcess&
   return grace;
 }
 
-// A warning that goes only to the script, as from --signal=B:TERM, has ended it. Without canny, Slurm would
-// now end the job, and so send SIGTERM to its steps.
+// canny has stopped the script, or a warning such as that of --signal=B:TERM has ended it. Slurm is not
+// ending the job, so it has not signalled the steps.
 void TimeLimitGuard::signal_steps_if_needed(const JobProcess& job) {
-  if (!job.has_unsignalled_step() || !job_->is_batch_script() || std::exchange(has_signalled_steps_, true))
+  if (!job.has_unsignalled_step() || !job_->is_batch_script() || ending_since_ || sigterms_.has_pending())
     return;
+  if (std::exchange(has_signalled_steps_, true)) return;
   try {
     log::debug("{}", run_program({"scancel", "--signal=TERM", job_->id}).errors);
   } catch (const Error& error) {
     log::debug("{}", error.what());
+  }
+}
+
+void TimeLimitGuard::update_schedule() {
+  if (has_passed(schedule_expiry_)) set_schedule(SlurmJobInfo::fetch(job_->id));
+}
+
+void TimeLimitGuard::set_schedule(const SlurmJobInfo& info) {
+  if (info.kind() == SlurmJobInfo::Kind::known) {
+    schedule_ = planner_.at_limit(info, script_reaction_);
+    if (!schedule_) BacklogLimit::instance().remove();
+  }
+  schedule_expiry_ = Clock::now() + backlog_query_interval;
+}
+
+void TimeLimitGuard::limit_backlog() {
+  BacklogLimit& limit = BacklogLimit::instance();
+  if (has_grace_begun_ && role_ == SlurmProcessRole::participant) {
+    limit.set(Clock::now(), planner_.after_sigterm(Clock::now()).drain_time);
+  } else if (has_grace_begun_) {
+    // A complete state that canny must save is worth more than half of one that has shipped.
+    limit.remove();
+  } else {
+    if (has_passed(schedule_expiry_) && limit.take_request()) update_schedule();
+    // The other half of the time is for errors of the estimate, and for what the job writes at its end.
+    if (schedule_) limit.set(schedule_->sigterm_at, schedule_->drain_time / 2);
   }
 }
 
@@ -162,26 +148,52 @@ std::optional<Duration> TimeLimitGuard::stop_if_limit_is_near(JobProcess& job) {
     return std::nullopt;
   }
   limit_check_at_ = Clock::now() + limit_query_interval;
-  const bool is_active = is_active_state(info.field("JobState"));
-  const Deadline end = time_limit_of(info);
-  if (!end || (!is_active && sigterms_ > 0)) return std::nullopt;
-
-  Duration grace = Duration(config().kill_wait) / 2;
-  if (script_reaction_ != ReactionToSigterm::waits_for_canny) grace = std::min(grace, max_early_grace(info));
-  const Duration margin = margin_for(script_reaction_, grace);
-  if (!over_time_limit_) over_time_limit_ = over_time_limit_of(info, config_);
-  if (const auto stop_at = *end + *over_time_limit_ - margin; is_active && stop_at > Clock::now() + 1s) {
-    keep_earliest(limit_check_at_, stop_at);
+  set_schedule(info);
+  if (!schedule_ || (is_ending(info) && sigterms_.has_pending())) return std::nullopt;
+  if (is_ending(info)) {
+    ending_since_ = Clock::now();
+    state_when_stopped_ = job_->slurm_state(info);
+    job.interrupt(schedule_->grace);
+    return schedule_->grace;
+  }
+  if (schedule_->sigterm_at > Clock::now() + 1s) {
+    keep_earliest(limit_check_at_, schedule_->sigterm_at);
     return std::nullopt;
   }
-  stopped_early_ = is_active;
-  expected_limit_ = Clock::now() + margin;
-  if (!is_active) state_when_stopped_ = job_->slurm_state(info);
-  if (is_active)
-    log::warning("stopping the job {} its time limit, to save its output",
-                 margin > 0s ? "just before" : "at");
+  log::warning("stopping the job {} its time limit, to save its output",
+               schedule_->sigterm_at < schedule_->limit ? "just before" : "at");
+  return stop_early(job, schedule_->grace);
+}
+
+std::optional<Duration> TimeLimitGuard::stop_if_backlog_is_too_long(JobProcess& job) {
+  backlog_check_at_ = Clock::now() + backlog_check_interval;
+  const Duration needed = time_to_keep_();
+  const bool is_considerable = needed > tuning::harmless_drain_time && !job.wait_status();
+  if (is_considerable) update_schedule();
+  const auto is_too_long = [&] {
+    return schedule_ && Clock::now() + schedule_->grace + needed > schedule_->save_at();
+  };
+  if (!is_considerable || !is_too_long()) {
+    backlog_stop_at_.reset();
+    return std::nullopt;
+  }
+  keep_earliest(backlog_stop_at_, Clock::now() + time_to_measure_speed);
+  if (!has_passed(backlog_stop_at_)) return std::nullopt;
+  set_schedule(SlurmJobInfo::fetch(job_->id));  // The limit may have been raised.
+  if (!is_too_long()) return std::nullopt;
+  log::warning(
+      "stopping the job before its time limit, because saving its output needs the rest of the time");
+  return stop_early(job, schedule_->grace);
+}
+
+Duration TimeLimitGuard::stop_early(JobProcess& job, Duration grace) {
+  stopped_early_ = true;
   job.interrupt(grace);
   return grace;
+}
+
+Deadline TimeLimitGuard::save_time() {
+  return ending_since_ ? Deadline(planner_.after_sigterm(*ending_since_).save_at()) : std::nullopt;
 }
 
 SlurmJobState TimeLimitGuard::slurm_state() {
@@ -190,20 +202,40 @@ SlurmJobState TimeLimitGuard::slurm_state() {
     time_limit_ = Clock::now();
     return SlurmJobState::time_limit;
   }
+  const std::optional<Sigterm> sigterm = sigterms_.take_at_once();
+  const Clock::time_point asked_at = Clock::now();
   const SlurmJobInfo info = SlurmJobInfo::fetch(job_->id);
-  time_limit_ = time_limit_of(info);
+  time_limit_ = end_time_of(info);
+  note_if_ending(info, sigterm.value_or(Sigterm{asked_at}));
   const SlurmJobState state = job_->slurm_state(info);
   return state != SlurmJobState::unknown ? state : state_when_stopped_;
 }
 
+// If the controller does not say whether a signal was only a warning, it is safer to save the output.
+void TimeLimitGuard::note_if_ending(const SlurmJobInfo& info, const Sigterm& sigterm) {
+  if (is_ending(info) || (info.kind() != SlurmJobInfo::Kind::known && sigterm.has_reached_canny))
+    keep_earliest(ending_since_, sigterm.time);
+}
+
+Deadline TimeLimitGuard::update_save_time(Duration horizon) {
+  if (!job_) return std::nullopt;
+  if (const std::optional<Sigterm> sigterm = sigterms_.take(); sigterm && !ending_since_)
+    note_if_ending(SlurmJobInfo::fetch(job_->id), *sigterm);
+  if (ending_since_ || is_task_) return save_time();
+  if (!time_limit_ || *time_limit_ > Clock::now() + horizon + state_query_interval) return std::nullopt;
+  update_schedule();
+  return schedule_ ? Deadline(schedule_->save_at()) : std::nullopt;
+}
+
 void TimeLimitGuard::await_time_limit() const {
-  if (!stopped_early_ || !job_) return;
+  if (!stopped_early_ || !job_ || !schedule_) return;
   // The controller checks only twice a minute for jobs that are past their limit.
-  const Clock::time_point latest_limit = std::max(Clock::now(), expected_limit_);
+  const Clock::time_point latest_limit = std::max(Clock::now(), schedule_->limit);
   const Deadline deadline = latest_limit + 1min;
   // If the script survives Slurm's SIGTERM, that signal may never reach canny.
-  Deadline query_at =
-      script_reaction_ == ReactionToSigterm::dies ? Deadline() : latest_limit + state_query_interval;
+  Deadline query_at = is_task_ || script_reaction_ == ReactionToSigterm::dies
+                          ? Deadline()
+                          : latest_limit + state_query_interval;
   while (!SignalCatcher::has_seen(SIGTERM) && !has_passed(deadline)) {
     PollSet().add_deadline(Clock::now() + 100ms).wait();
     if (!has_passed(query_at)) continue;

@@ -119,11 +119,14 @@ void JobAttempt::flush_views() {
   for (const auto& view : views_) view->flush();
 }
 
-JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard) {
+JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard, SaveTimer& save_timer) {
   const bool is_in_script = plan_.slurm && plan_.slurm->is_batch_step;
   const OomKills oom_kills(is_in_script ? OomKills::Scope::slurm_job : OomKills::Scope::own_group);
-  supervise(followers, time_limit_guard);
-  flush_views();
+  {
+    const ScopeExit on_flushed([] { Watchdog::instance().set_job_deadline({}); });
+    supervise(followers, time_limit_guard);
+    flush_views();
+  }
   if (plan_.capture == CaptureMode::local) driver_.note_job_end();
   throw_if_aborted();
   step_guard_.throw_if_refused();
@@ -138,6 +141,7 @@ JobResult JobAttempt::run(FollowerTasks& followers, TimeLimitGuard& time_limit_g
                         .was_sent_sighup = SignalCatcher::has_seen(SIGHUP),
                         .was_ended_by_hang_up = was_ended_by_hang_up(),
                         .is_batch_script = plan_.slurm && plan_.slurm->is_batch_script()};
+  if (plan_.slurm) save_timer.start();
   const bool has_lost_mount = targets_.has_lost_a_mount(job_.namespace_holder());
   const std::vector<const Input*> displaced = targets_.inputs().displaced(job_.namespace_holder());
   for (const auto& view : views_) view->stop();
@@ -252,8 +256,11 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
       ignores_hang_up_ = job_.is_ignoring(SIGHUP);
     followers.handle_events(job_);
     nodes_.handle_events(job_, followers);
-    if (const std::optional<Duration> grace = time_limit_guard.handle_events(job_))
+    if (const std::optional<Duration> grace = time_limit_guard.handle_events(job_)) {
       followers.kill_after(*grace);
+      if (!views_.empty() && !spans_nodes(plan_.capture))
+        Watchdog::instance().set_job_deadline(time_limit_guard.save_time());
+    }
     if (!job_.is_working() && followers.have_ended()) {
       if (is_command_running_) command_ended_at_ = Clock::now();
       is_command_running_ = false;

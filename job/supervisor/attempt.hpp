@@ -21,6 +21,7 @@
 #include "job/slurm/follower_tasks.hpp"
 #include "job/slurm/time_limit_guard.hpp"
 #include "job/supervisor/captured_targets.hpp"
+#include "job/supervisor/save_timer.hpp"
 #include "stagers/view/view.hpp"
 #include "txn/base/mutex.hpp"
 
@@ -43,8 +44,8 @@ class JobAttempt : Immovable {
   ~JobAttempt();
 
   // Runs the command. Returns when all of the job's processes have ended and all that they wrote is in the
-  // transaction.
-  JobResult run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard);
+  // transaction. Under Slurm, it starts the timer when the job has ended.
+  JobResult run(FollowerTasks& followers, TimeLimitGuard& time_limit_guard, SaveTimer& save_timer);
 
  private:
   std::vector<std::unique_ptr<View>> serve_views();

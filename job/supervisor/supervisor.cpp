@@ -19,17 +19,15 @@
 #include "job/slurm/time_limit_guard.hpp"
 #include "job/supervisor/attempt.hpp"
 #include "job/supervisor/job_labels.hpp"
+#include "job/supervisor/save_timer.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
 namespace {
 
-// Estimates the time that canny needs to notice a hang, and then to sync or copy the backlog to a slow disk.
-Duration time_to_save(const Statistics& statistics) {
-  constexpr uint64_t bytes_per_second = 50 * mib;
-  return std::chrono::seconds(30 + statistics.backlog_bytes / bytes_per_second);
-}
+// The watchdog needs this long to notice a hang, with some margin.
+constexpr Duration time_to_notice_hang = std::chrono::seconds(30);
 
 class Supervisor : Immovable {
  public:
@@ -105,7 +103,14 @@ class Supervisor : Immovable {
     is_retrying_ = false;
     SignalCatcher::cancel_on({SIGINT, SIGTERM, SIGHUP});
     const std::unique_ptr<TransactionDriver> driver = begin_transaction();
-    if (std::optional<ErrorReport> error_report = run_attempt(*driver)) {
+    SaveTimer save_timer(time_limit_guard_, driver->transaction());
+    if (plan_.capture == CaptureMode::local) {
+      time_limit_guard_.watch_backlog([&transaction = driver->transaction()] {
+        const Statistics statistics = transaction.statistics();
+        return std::min(statistics.drain_estimate, time_to_save(statistics));
+      });
+    }
+    if (std::optional<ErrorReport> error_report = run_attempt(*driver, save_timer)) {
       if (can_run_plainly() && are_targets_uncovered()) {
         driver->end({Disposition::rollback});
         decline(error_report->message);
@@ -115,7 +120,8 @@ class Supervisor : Immovable {
 
     let_signals_cancel_wait(plan_);
     if (const Deadline& limit = time_limit_guard_.time_limit())
-      Watchdog::instance().set_urgent_from(*limit - time_to_save(driver->transaction().statistics()));
+      Watchdog::instance().set_urgent_from(*limit - time_to_notice_hang -
+                                           time_to_save(driver->transaction().statistics()));
     TransactionEnding ending = ending_for(result_, plan_.options.policy);
     ending.has_job_run = result_.outcome != JobOutcome::not_started;
     if (ending.has_job_run) ending.unmatched_globs = unmatched_globs(plan_);
@@ -125,13 +131,14 @@ class Supervisor : Immovable {
       ending.disposition = Disposition::rollback;
       ending.reason += fmt::format(" in attempt {} of {}", attempt_, plan_.options.policy.retries + 1);
     }
+    if (ending.disposition == Disposition::rollback) save_timer.stop();
     driver->end(ending);
     is_retrying_ = is_retrying_ && !driver->has_error() && !SignalCatcher::cancel_flag();
     return driver->report();
   }
 
   // Sets result_. Returns an error if canny itself failed or the command could not start.
-  std::optional<ErrorReport> run_attempt(TransactionDriver& driver) {
+  std::optional<ErrorReport> run_attempt(TransactionDriver& driver, SaveTimer& save_timer) {
     JobOutcome if_thrown = JobOutcome::not_started;
     try {
       if (!input_sources_) input_sources_ = prepare_input_sources(plan_);
@@ -141,7 +148,7 @@ class Supervisor : Immovable {
           (requeuer_ || !has_retries()))
         plan_.task->stop_mounter();
       if_thrown = JobOutcome::broken;
-      result_ = attempt.run(followers_, time_limit_guard_);
+      result_ = attempt.run(followers_, time_limit_guard_, save_timer);
       return std::nullopt;
     } catch (const ExecError& error) {
       result_ = {.outcome = JobOutcome::not_started, .exit_status = error.exit_status()};

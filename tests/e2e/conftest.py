@@ -208,6 +208,25 @@ def login(alice, slurm, target):
 
 
 @pytest.fixture
+def fake_scontrol(login, workdir):
+    """Returns the variables with which a job finds a fake scontrol, which appends each query to the file `queries`.
+
+    `cases` are the branches of a shell `case` on the query. Any other query goes to the real program, `real`.
+    """
+    def install(cases):
+        (workdir / "scontrol").write_text(f"""#!/bin/bash
+            real() {{ /usr/bin/scontrol "$@"; }}
+            cd {workdir}; echo "$*" >>queries
+            case "$*" in
+                {cases}
+                *) real "$@" ;;
+            esac""")
+        (workdir / "scontrol").chmod(0o755)
+        return {"PATH": f"{workdir}:{login.user.env['PATH']}"}
+    return install
+
+
+@pytest.fixture
 def plugstack(slurm):
     """Adds arguments to the plugin's line for one test; None takes the plugin out."""
     line = slurm.plugstack.read_text()

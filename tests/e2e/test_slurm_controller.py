@@ -9,25 +9,6 @@ WAITS = "trap 'exit 0' TERM; touch result ../ready-$SLURM_JOB_ID; until [ -e ../
 
 
 @pytest.fixture
-def fake_scontrol(login, workdir):
-    """Returns the variables with which a job finds a fake scontrol, which appends each query to the file `queries`.
-
-    `cases` are the branches of a shell `case` on the query. Any other query goes to the real program, `real`.
-    """
-    def install(cases):
-        (workdir / "scontrol").write_text(f"""#!/bin/bash
-            real() {{ /usr/bin/scontrol "$@"; }}
-            cd {workdir}; echo "$*" >>queries
-            case "$*" in
-                {cases}
-                *) real "$@" ;;
-            esac""")
-        (workdir / "scontrol").chmod(0o755)
-        return {"PATH": f"{workdir}:{login.user.env['PATH']}"}
-    return install
-
-
-@pytest.fixture
 def job_at_its_limit(login, fake_scontrol):
     """Submits a script that calls `canny run`, and whose record says that its time limit has just passed.
 

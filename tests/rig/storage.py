@@ -30,6 +30,9 @@ class SlowFs(Service):
     def lift_quota(self):
         self._ask("lift-quota")
 
+    def lift_bandwidth(self):
+        self._ask("lift-bandwidth")
+
     def fail(self):
         """From now on every request fails with EIO, as on a soft mount whose server is gone."""
         self._ask("fail")

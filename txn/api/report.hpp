@@ -35,8 +35,7 @@ struct Statistics {
   // The backlog is the output that has not shipped yet.
   uint64_t backlog_entries = 0;
   uint64_t backlog_bytes = 0;
-  // This is the estimated time to ship the backlog. It is zero if there is no backlog, or if the speed has
-  // not been measured yet.
+  // This is the estimated time to ship the backlog. It is zero if there is no backlog.
   Duration drain_estimate{};
 
   uint64_t scratch_bytes = 0;

@@ -47,6 +47,10 @@ struct TargetOptions {
   // When this flag becomes true, the process is about to be killed, so retries last a few seconds at most.
   // The pointer may be null.
   const std::atomic<bool>* kill_imminent = nullptr;
+  // A job's writes wait while its backlog would take longer to ship than this function returns. canny calls
+  // it only if there is a considerable backlog, and holds the tree's lock meanwhile. The function may be
+  // empty.
+  std::function<Duration()> max_drain_time;
 
   // A commit stores its current phase here, for a progress display. The pointer may be null.
   std::atomic<CommitPhase>* phase = nullptr;

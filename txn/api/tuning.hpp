@@ -125,6 +125,18 @@ constexpr Duration full_scratch_timeout = 1s;
 // A tool waits while more entries than this are unshipped. It bounds memory, and still keeps all workers
 // busy.
 constexpr size_t max_backlog_entries = 30'000;
+// The estimate of the time to drain uses about this much of the latest shipping. A longer time is steadier,
+// but follows a change of the job's output or of the target's speed more slowly.
+constexpr Duration drain_speed_window = 10s;
+// The estimate assumes that this much more has shipped, in this much more time. So it is finite before the
+// first transfer has ended, and when the job turns from large files to small ones.
+constexpr uint64_t assumed_shipped_bytes = 1 * mib;
+constexpr uint64_t assumed_shipped_entries = 16;
+constexpr Duration assumed_shipping_time = 50ms;
+// A backlog that drains within this time never makes a job wait, and costs no query for the job's time limit.
+constexpr Duration harmless_drain_time = 2s;
+// If the target makes no progress for this long, waiting will not shrink the backlog, so the job goes on.
+constexpr Duration max_wait_without_progress = 10s;
 
 // ---- Failures while shipping (ship/retry_queue, ship/repairer) ----
 
@@ -398,6 +410,10 @@ constexpr uint64_t file_comparison_size = 1 * mib;
 // Unshipped bytes are copied into the saved output in pieces of this size. Larger pieces need fewer calls but
 // more memory.
 constexpr uint64_t saved_output_copy_size = 1 * mib;
+// canny assumes these speeds when it decides how early it must save. They are those of a slow disk and a busy
+// processor. Higher ones leave more time for shipping, but risk that canny is killed while it saves.
+constexpr uint64_t saved_bytes_per_second = 50 * mib;
+constexpr uint64_t saved_entries_per_second = 100'000;
 
 // ---- The life cycle of a transaction ----
 

@@ -270,6 +270,7 @@ void FileTransfer::write_request(const File& file, uint64_t offset, std::string_
   const uint64_t sent = bytes_sent_.fetch_add(bytes.size()) + bytes.size();
   const bool has_passed_stride = sent % tuning::writeback_stride < bytes.size();
   if (has_passed_stride) file.start_writeback();
+  counters_.sent_bytes += bytes.size();
   counters_.unsynced_bytes += bytes.size();
   counters_.last_write = Clock::now();
 }

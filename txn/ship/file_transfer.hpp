@@ -16,6 +16,7 @@ namespace canny {
 // These counters cover all transfers of one shipper. Any thread may use the atomic ones.
 struct TransferCounters {
   size_t large_transfers GUARDED_BY(tree_mutex) = 0;
+  std::atomic<uint64_t> sent_bytes = 0;
   std::atomic<uint64_t> unsynced_bytes = 0;
   std::atomic<Clock::time_point> last_write{};
 };

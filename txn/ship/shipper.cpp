@@ -22,7 +22,7 @@ Shipper::Shipper(TreeContext& context, Scratch& scratch, ManifestWriter& manifes
       repairer_(context, state_, scheduler_, name_operations_, hedger_, manifest_writer, journal),
       workers_(context, state_, scheduler_, cache_, name_operations_, hedger_, repairer_, manifest_writer),
       waiter_(context, state_, scheduler_, workers_, repairer_),
-      back_pressure_(context.tree, state_, scheduler_, cache_, waiter_) {
+      back_pressure_(context.tree, state_, scheduler_, cache_, workers_, waiter_) {
   const TreeLock lock(context_.tree);
   context_.tree.set_listener(this);
   timer_thread_ = start_thread([this] { run_timer_thread(); });
@@ -42,6 +42,7 @@ void Shipper::run_timer_thread() {
     repairer_.run_if_due(lock);
     if (state_.is_stopped) break;
     const Clock::time_point now = Clock::now();
+    workers_.measure_speed();
     scheduler_.run_timers(now);
     if (state_.mode != ShipperMode::resumed) hedger_.hedge_slow_transfers();
     workers_.start_tasks();
@@ -160,7 +161,7 @@ void Shipper::stop_within(TreeLock& lock, Duration time) {
 Statistics Shipper::statistics() const {
   Statistics statistics = context_.tree.totals();
   statistics.backlog_entries = back_pressure_.backlog_entries();
-  statistics.drain_estimate = workers_.estimate_drain_time(statistics);
+  statistics.drain_estimate = back_pressure_.drain_estimate();
   statistics.scratch_wait_time = back_pressure_.scratch_wait_time();
   statistics.workers = context_.target.best_worker_count();
   if (const auto& error = scheduler_.retry_queue().error()) statistics.shipping_error = error->what();

@@ -4,7 +4,7 @@
 // This class connects the parts that do the work, and starts, drains and stops them:
 //   Scheduler      decides when each inode ships.
 //   ShipWorkers    runs the steps on the worker pool, through NameOperations and FileTransfer.
-//   BackPressure   makes the writer wait when scratch is full.
+//   BackPressure   makes the writer wait when scratch is full, or the backlog is too long.
 //   Hedger         starts a second copy of a slow transfer.
 //   Repairer       ships again what another program has deleted.
 #pragma once

@@ -231,19 +231,13 @@ void ShipWorkers::transfer(TreeLock& lock, Inode& inode, std::optional<File> fil
   });
 }
 
-// The entries and the bytes each give an estimate, and the larger one counts.
-Duration ShipWorkers::estimate_drain_time(const Statistics& statistics) const {
+void ShipWorkers::measure_speed() {
   const Duration busy_time = busy_time_ + (state_.running_tasks > 0 ? since(busy_since_) : Duration());
-  const auto time_for = [&](uint64_t left, uint64_t done) {
-    if (done == 0) return 0.0;
-    return static_cast<double>(busy_time.count()) * static_cast<double>(left) / static_cast<double>(done);
-  };
-  const uint64_t entries_done =
-      std::max<uint64_t>(finished_tasks_, statistics.backlog_bytes / tuning::large_transfer_bytes);
-  const uint64_t unsent_bytes =
-      statistics.backlog_bytes - std::min<uint64_t>(statistics.backlog_bytes, counters_.unsynced_bytes);
-  return Duration(static_cast<int64_t>(std::max(time_for(statistics.backlog_entries, entries_done),
-                                                time_for(unsent_bytes, statistics.bytes - unsent_bytes))));
+  estimator_.record({busy_time, counters_.sent_bytes, finished_tasks_});
+}
+
+Duration ShipWorkers::estimate_drain_time(uint64_t bytes, uint64_t entries) const {
+  return estimator_.time_for(bytes - std::min<uint64_t>(bytes, counters_.unsynced_bytes), entries);
 }
 
 }  // namespace canny

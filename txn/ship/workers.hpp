@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "txn/ship/dispatcher.hpp"
+#include "txn/ship/drain_estimator.hpp"
 #include "txn/ship/file_transfer.hpp"
 #include "txn/ship/hedger.hpp"
 #include "txn/ship/manifest_writer.hpp"
@@ -34,8 +35,13 @@ class ShipWorkers : Immovable {
   }
   // Returns when any transfer last wrote to the target.
   [[nodiscard]] Clock::time_point last_write() const { return counters_.last_write; }
-  // Estimates how long the backlog in `statistics` will take to ship, from the speed so far.
-  [[nodiscard]] Duration estimate_drain_time(const Statistics& statistics) const REQUIRES(tree_mutex);
+  // Call this at each tick while tasks are running.
+  void measure_speed() REQUIRES(tree_mutex);
+  // Estimates how long this backlog will take to ship.
+  [[nodiscard]] Duration estimate_drain_time(uint64_t bytes, uint64_t entries) const REQUIRES(tree_mutex);
+  [[nodiscard]] Duration time_without_progress() const REQUIRES(tree_mutex) {
+    return estimator_.time_without_progress();
+  }
 
  private:
   struct Task {
@@ -76,6 +82,7 @@ class ShipWorkers : Immovable {
   uint64_t finished_tasks_ GUARDED_BY(tree_mutex) = 0;
   Duration busy_time_ GUARDED_BY(tree_mutex){};  // This counts the time in which any task was running.
   Clock::time_point busy_since_ GUARDED_BY(tree_mutex);
+  DrainEstimator estimator_ GUARDED_BY(tree_mutex);
   Dispatcher dispatcher_{context_.target.pool(), [this] { run(); }};
 };
 

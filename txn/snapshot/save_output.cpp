@@ -58,16 +58,18 @@ RangeSaver referring_to(Scratch& scratch) {
   };
 }
 
-enum class Durability { survives_kill, survives_power_cut };
+enum class Durability {
+  survives_kill,
+  survives_power_cut,
+  survives_kill_then_power_cut,  // The snapshot is usable even if the process is killed during the syncs.
+};
 
-// Writes the snapshot under a temporary name, renames it into place, and returns its length.
-uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scratch& scratch,
-                        const RangeSaver& save_range, Durability durability) REQUIRES(tree_mutex) {
-  const activity::CallRoleScope local(activity::CallRole::local);
-  scratch.restore_directory();
-  const std::string bytes = encode_snapshot(tree, label, save_range);
-  const Directory directory = directory_of(tree, scratch);
-  const bool syncs = durability == Durability::survives_power_cut;
+enum class Sync { no, yes };
+
+// Writes the snapshot under a temporary name, and renames it into place.
+void install_snapshot(const Directory& directory, const SnapshotLabel& label, std::string_view bytes,
+                      Scratch& scratch, Sync sync) {
+  const bool syncs = sync == Sync::yes;
   if (syncs) {
     for (const std::string& name : scratch.file_names()) {
       directory.open_file(name, O_RDONLY).sync();
@@ -90,6 +92,18 @@ uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scra
     directory.sync();
     directory.open_directory("..").sync();
   }
+}
+
+// Returns the snapshot's length.
+uint64_t write_snapshot(const ChangeTree& tree, const SnapshotLabel& label, Scratch& scratch,
+                        const RangeSaver& save_range, Durability durability) REQUIRES(tree_mutex) {
+  const activity::CallRoleScope local(activity::CallRole::local);
+  scratch.restore_directory();
+  const std::string bytes = encode_snapshot(tree, label, save_range);
+  const Directory directory = directory_of(tree, scratch);
+  if (durability != Durability::survives_power_cut)
+    install_snapshot(directory, label, bytes, scratch, Sync::no);
+  if (durability != Durability::survives_kill) install_snapshot(directory, label, bytes, scratch, Sync::yes);
   return bytes.size();
 }
 
@@ -131,7 +145,10 @@ Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& 
       log::warning("cannot rescue the output to {}: {}", escape(header.rescue), error.what());
     }
   }
-  write_snapshot(tree, label, scratch, referring_to(scratch), Durability::survives_power_cut);
+  const std::atomic<bool>* kill_imminent = tree.options().target.kill_imminent;
+  write_snapshot(tree, label, scratch, referring_to(scratch),
+                 kill_imminent != nullptr && *kill_imminent ? Durability::survives_kill_then_power_cut
+                                                            : Durability::survives_power_cut);
   return scratch.path();
 }
 

@@ -1,5 +1,6 @@
 // slowfs mirrors a directory and behaves like a loaded NFS mount. It answers each line of its standard
-// input with its counters, after obeying it if it is "lift-quota", "fail", "hang" or "resume".
+// input with its counters, after obeying it if it is "lift-quota", "lift-bandwidth", "fail", "hang" or
+// "resume".
 #include <linux/securebits.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -18,6 +19,7 @@ namespace {
 void take_commands(slowfs::Server& server) {
   for (std::string line; std::getline(std::cin, line);) {
     if (line == "lift-quota") server.lift_quota();
+    if (line == "lift-bandwidth") server.lift_bandwidth();
     if (line == "fail") server.set_outage(slowfs::Outage::failing);
     if (line == "hang") server.set_outage(slowfs::Outage::hanging);
     if (line == "resume") server.set_outage(slowfs::Outage::none);

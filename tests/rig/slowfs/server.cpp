@@ -67,7 +67,7 @@ void Server::round_trip() {
 }
 
 Server::Clock::time_point Server::reserve_link(size_t bytes) {
-  if (settings_.link_mbps == 0) return Clock::now();
+  if (settings_.link_mbps == 0 || bandwidth_lifted_) return Clock::now();
   // The slack keeps a sleeper's late waking from counting as an idle link.
   constexpr std::chrono::milliseconds slack{2};
   const std::lock_guard lock(mutex_);

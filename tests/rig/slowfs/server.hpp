@@ -64,6 +64,7 @@ class Server {
   bool charge_create();
   void refund_create() { --creates_; }
   void lift_quota() { quota_lifted_ = true; }
+  void lift_bandwidth() { bandwidth_lifted_ = true; }
 
   // An NFS client caches "no such name", and creates a name in one round trip, where FUSE sends a lookup
   // first. So a miss is paid once, and it covers the create that follows it.
@@ -83,6 +84,7 @@ class Server {
   StaleCache stale_cache_;
   std::atomic<Outage> outage_ = Outage::none;
   std::atomic<bool> quota_lifted_;
+  std::atomic<bool> bandwidth_lifted_;
   std::atomic<int64_t> creates_;
   std::atomic<uint64_t> in_flight_, round_trips_, bytes_read_, bytes_written_, files_created_;
 
