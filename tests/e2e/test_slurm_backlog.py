@@ -97,12 +97,12 @@ def test_real_time_limits_and_preemptions_leave_committable_output(login, slowfs
     """Each job writes much faster than its target. The limit is lowered after canny has started."""
     shorten = "scontrol update JobId=$SLURM_JOB_ID EndTime=now+40; "
     large = "for i in $(seq 300); do head -c 1M /dev/zero; sleep 0.02; done >large$SLURM_PROCID; sleep 300"
-    small = "mkdir d; seq 30000 | split -l1 -a4 - d/; sleep 300"
+    small = "mkdir d; seq 8000 | split -l1 -a4 - d/; sleep 300"
     ways = {
         "bytes": ("held", "--canny-txn", shorten + large),
         "files": ("held", "--canny-txn", shorten + small),
         "nodes": ("held", "--canny-txn -N2 --canny-capture=per-node", f"{shorten} srun bash -c '{large}'"),
-        "no-exec": ("held", "", f"{shorten} canny run -- bash -c '{large}' || :; sleep 300"),
+        "no-exec": ("held stalled", "", f"{shorten} canny run -- bash -c '{large}' || :; sleep 300"),
         "local": ("stalled", "--canny-txn --canny-capture=local", shorten + large),
         "requeued-files": ("stalled", "--canny-txn", small.replace("sleep 300", REQUEUE)),
         "requeued-full": ("stalled", "--canny-txn --canny-scratch-limit=100M",
@@ -117,10 +117,9 @@ def test_real_time_limits_and_preemptions_leave_committable_output(login, slowfs
             await_stalled(login, job, outs[name])
         else:
             assert login.ending(job, timeout=150) == "TIMEOUT", name
-        print(name, login.log(job))
     for name, job in jobs.items():
         [row] = listed(login.user, outs[name])
-        assert name == "no-exec" and row["state"] == "stalled" or row["state"] == ways[name][0], name
+        assert row["state"] in ways[name][0].split(), login.log(job)
         storages[name].lift_bandwidth()
     commits = [login.user.start("canny", "commit", job) for job in jobs.values()]
     for commit in commits:

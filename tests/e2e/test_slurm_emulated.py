@@ -71,6 +71,27 @@ def test_a_time_limit_holds_the_output_whatever_the_script_traps(site):
         assert site.read(site.back / name / "result") == "partial\n"
 
 
+def test_a_program_below_the_script_gets_the_grace_period(site):
+    """Slurm signals only the script. The program needs longer than a stray process would get."""
+    work = """sh -c 'trap "sleep 8; echo saved >state; exit" TERM; touch $0; while :; do sleep 1; done' """
+    ways = {
+        "below-script": (["--canny-txn"], "{}; :"),
+        "below-task": (["--canny-txn"], 'srun bash -c \'"$@"; :\' - {}; :'),
+        "below-trap": ([], "trap : TERM; canny run -- {}; :"),
+    }
+    ready = {name: site.workdir / f"{name}.ready" for name in ways}
+    jobs = {name: submit(site, name, *flags, script=script.format(f"{work}{ready[name]}"))
+            for name, (flags, script) in ways.items()}
+    for name, job in jobs.items():
+        site.alice.sh(f"until [ -e {ready[name]} ]; do sleep 1; done", timeout=300)
+        site.root.run("scontrol", "requeuehold", job)
+    for name, job in jobs.items():
+        site.alice.sh(f"until squeue -ho%T -j {job} | grep -q PENDING; do sleep 3; done; scancel {job}", timeout=300)
+        assert "canny: the job was requeued" in log(site, name), name
+        site.alice.canny("commit", job)
+        assert site.read(site.back / name / "state") == "saved\n"
+
+
 @pytest.mark.parametrize("name, flags, start, end, left", [
     ("oom-plugin", ["--canny-txn"], "exec", "", []),
     ("oom-plain", [], "canny run --", "", []),
