@@ -91,9 +91,10 @@ void Watchdog::note_job_end() {
   job_.reset();
 }
 
-void Watchdog::set_job_deadline(const Deadline& time) {
+void Watchdog::set_job_deadline(const Deadline& time, std::string reason) {
   const MutexLock lock(mutex_);
   job_deadline_ = time;
+  job_deadline_reason_ = std::move(reason);
 }
 
 void Watchdog::set_urgent_from(const Deadline& time) {
@@ -149,7 +150,7 @@ bool Watchdog::should_give_up(const Observations& observed) const {
 std::string Watchdog::flush_job() const {
   constexpr const char* not_flushed =
       "the job was killed before it had finished, and its last writes to open files may be missing";
-  if (has_passed(job_deadline_)) return not_flushed;
+  if (has_passed(job_deadline_)) return job_deadline_reason_ + "; " + not_flushed;
   if (!job_) return "";
   auto flush = std::make_shared<std::packaged_task<void()>>(job_->flush);
   std::future<void> flushed = flush->get_future();

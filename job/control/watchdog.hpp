@@ -45,8 +45,9 @@ class Watchdog : Immovable {
   void note_job_end();
 
   // The watchdog gives up at this time, even if the target makes progress. Use it while the last writes of a
-  // killed job may be waiting for room in scratch. An empty deadline withdraws it.
-  void set_job_deadline(const Deadline& time);
+  // killed job may be waiting for room in scratch. `reason` says why the job is being ended. An empty
+  // deadline withdraws the earlier one.
+  void set_job_deadline(const Deadline& time, std::string reason = {});
 
   // From this time on, the watchdog uses the same short timeout as after a signal.
   void set_urgent_from(const Deadline& time);
@@ -87,6 +88,7 @@ class Watchdog : Immovable {
   Handler handler_ GUARDED_BY(mutex_);
   std::optional<RunningJob> job_ GUARDED_BY(mutex_);
   Deadline job_deadline_ GUARDED_BY(mutex_);
+  std::string job_deadline_reason_ GUARDED_BY(mutex_);
   Deadline urgent_from_ GUARDED_BY(mutex_);
   std::optional<int> exit_status_ GUARDED_BY(mutex_);
 };

@@ -36,7 +36,8 @@ TimeLimitGuard::TimeLimitGuard(std::optional<SlurmJob> job, SlurmProcessRole pro
     : job_(std::move(job)), role_(process_role) {
   if (!job_ || (role_ != SlurmProcessRole::command && !job_->is_batch_step)) return;
   info_at_start_ = own_job_info();
-  // This first limit needs no further query, and holds a sudden backlog until the controller has answered one.
+  // This first limit needs no further query, and holds a sudden backlog until the controller has answered
+  // one.
   if (const Deadline end = end_time_of(info_at_start_)) BacklogLimit::instance().set(*end, {});
   is_task_ = role_ != SlurmProcessRole::command || job_->task_pid == main_pid();
   if (is_task_) return;
@@ -90,11 +91,11 @@ std::optional<Duration> TimeLimitGuard::handle_sigterm(const Sigterm& sigterm, J
   job.set_orphan_grace(whole_grace);
   if (!is_ending(info)) return std::nullopt;
   ending_since_ = sigterm.time;
+  state_when_ending_ = job_->slurm_state(info);
   const Duration grace = std::max(whole_grace - since(sigterm.time), Duration());
   if (sigterm.has_reached_canny || has_grace_begun_) {
     job.kill_after(grace);
   } else {
-    state_when_stopped_ = job_->slurm_state(info);
     job.interrupt(grace);
   }
   return grace;
@@ -152,7 +153,7 @@ std::optional<Duration> TimeLimitGuard::stop_if_limit_is_near(JobProcess& job) {
   if (!schedule_ || (is_ending(info) && sigterms_.has_pending())) return std::nullopt;
   if (is_ending(info)) {
     ending_since_ = Clock::now();
-    state_when_stopped_ = job_->slurm_state(info);
+    state_when_ending_ = job_->slurm_state(info);
     job.interrupt(schedule_->grace);
     return schedule_->grace;
   }
@@ -162,7 +163,7 @@ std::optional<Duration> TimeLimitGuard::stop_if_limit_is_near(JobProcess& job) {
   }
   log::warning("stopping the job {} its time limit, to save its output",
                schedule_->sigterm_at < schedule_->limit ? "just before" : "at");
-  return stop_early(job, schedule_->grace);
+  return stop_early(job, info, schedule_->grace);
 }
 
 std::optional<Duration> TimeLimitGuard::stop_if_backlog_is_too_long(JobProcess& job) {
@@ -179,15 +180,18 @@ std::optional<Duration> TimeLimitGuard::stop_if_backlog_is_too_long(JobProcess& 
   }
   keep_earliest(backlog_stop_at_, Clock::now() + time_to_measure_speed);
   if (!has_passed(backlog_stop_at_)) return std::nullopt;
-  set_schedule(SlurmJobInfo::fetch(job_->id));  // The limit may have been raised.
+  const SlurmJobInfo info = SlurmJobInfo::fetch(job_->id);  // The limit may have been raised.
+  set_schedule(info);
   if (!is_too_long()) return std::nullopt;
   log::warning(
       "stopping the job before its time limit, because saving its output needs the rest of the time");
-  return stop_early(job, schedule_->grace);
+  return stop_early(job, info, schedule_->grace);
 }
 
-Duration TimeLimitGuard::stop_early(JobProcess& job, Duration grace) {
+// A preemption with a grace time moves the job's end forward, and so looks like a time limit.
+Duration TimeLimitGuard::stop_early(JobProcess& job, const SlurmJobInfo& info, Duration grace) {
   stopped_early_ = true;
+  state_when_ending_ = job_->slurm_state(info);
   job.interrupt(grace);
   return grace;
 }
@@ -200,7 +204,7 @@ SlurmJobState TimeLimitGuard::slurm_state() {
   if (!job_) return SlurmJobState::unknown;
   if (stopped_early_) {
     time_limit_ = Clock::now();
-    return SlurmJobState::time_limit;
+    return state_when_ending_ == SlurmJobState::preempted ? state_when_ending_ : SlurmJobState::time_limit;
   }
   const std::optional<Sigterm> sigterm = sigterms_.take_at_once();
   const Clock::time_point asked_at = Clock::now();
@@ -208,7 +212,7 @@ SlurmJobState TimeLimitGuard::slurm_state() {
   time_limit_ = end_time_of(info);
   note_if_ending(info, sigterm.value_or(Sigterm{asked_at}));
   const SlurmJobState state = job_->slurm_state(info);
-  return state != SlurmJobState::unknown ? state : state_when_stopped_;
+  return state != SlurmJobState::unknown ? state : state_when_ending_;
 }
 
 // If the controller does not say whether a signal was only a warning, it is safer to save the output.

@@ -40,6 +40,8 @@ class TimeLimitGuard {
   std::optional<Duration> handle_events(JobProcess& job);
   // Once Slurm is ending the job, returns when canny must save the output that has not shipped.
   [[nodiscard]] Deadline save_time();
+  // Returns why Slurm is ending the job, if handle_events() has found that it is.
+  [[nodiscard]] SlurmJobState state_when_ending() const { return state_when_ending_; }
 
   // The remaining functions are for the time after the job's processes have ended.
 
@@ -62,7 +64,7 @@ class TimeLimitGuard {
   void limit_backlog();
   std::optional<Duration> stop_if_limit_is_near(JobProcess& job);
   std::optional<Duration> stop_if_backlog_is_too_long(JobProcess& job);
-  Duration stop_early(JobProcess& job, Duration grace);
+  Duration stop_early(JobProcess& job, const SlurmJobInfo& info, Duration grace);
   void note_if_ending(const SlurmJobInfo& info, const Sigterm& sigterm);
 
   std::optional<SlurmJob> job_;
@@ -85,8 +87,8 @@ class TimeLimitGuard {
   bool has_grace_begun_ = false;
   bool has_signalled_steps_ = false;
   bool stopped_early_ = false;
-  // If canny stopped a job that Slurm was already ending, this is why. The job may then exit with 0.
-  SlurmJobState state_when_stopped_ = SlurmJobState::unknown;
+  // This counts if the last query fails, because the job may exit with 0 after SIGTERM.
+  SlurmJobState state_when_ending_ = SlurmJobState::unknown;
 };
 
 }  // namespace canny

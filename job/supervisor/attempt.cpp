@@ -258,8 +258,11 @@ void JobAttempt::supervise(FollowerTasks& followers, TimeLimitGuard& time_limit_
     nodes_.handle_events(job_, followers);
     if (const std::optional<Duration> grace = time_limit_guard.handle_events(job_)) {
       followers.kill_after(*grace);
-      if (!views_.empty() && !spans_nodes(plan_.capture))
-        Watchdog::instance().set_job_deadline(time_limit_guard.save_time());
+      if (!views_.empty() && !spans_nodes(plan_.capture)) {
+        Watchdog::instance().set_job_deadline(
+            time_limit_guard.save_time(),
+            classify_exit({.slurm_state = time_limit_guard.state_when_ending()}).reason);
+      }
     }
     if (!job_.is_working() && followers.have_ended()) {
       if (is_command_running_) command_ended_at_ = Clock::now();

@@ -60,8 +60,8 @@ bool SaveTimer::is_time_to_save() {
   if (!save_at) return false;
   const Clock::time_point now = Clock::now();
   const Clock::time_point latest = *save_at - time_for_snapshot(statistics);
-  return now >= latest ||
-         (now + time_to_save(statistics) >= *save_at && now + statistics.drain_estimate > latest);
+  if (now >= latest) return true;
+  return is_output_complete_ && now + time_to_save(statistics) >= *save_at && now + statistics.drain_estimate > latest;
 }
 
 void SaveTimer::run() {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <thread>
+#include <atomic>
 
 #include "job/slurm/time_limit_guard.hpp"
 #include "txn/base/mutex.hpp"
@@ -22,6 +23,9 @@ class SaveTimer : Immovable {
   // Starts a thread, which sets SignalCatcher::cancel_flag() when it is time to save. Call this after the job
   // has ended. Until stop(), no other thread may call a function of the guard that is not const.
   void start();
+  // Call this once the transaction has all of the job's output. Until then nothing can be saved, so the timer
+  // leaves a last survey all the time that there is.
+  void note_output_complete() { is_output_complete_ = true; }
   void stop();
 
  private:
@@ -31,6 +35,7 @@ class SaveTimer : Immovable {
 
   TimeLimitGuard& guard_;
   MultiTargetTransaction& transaction_;
+  std::atomic<bool> is_output_complete_ = false;
   Mutex mutex_;
   ConditionVariable wakeup_;
   bool must_stop_ GUARDED_BY(mutex_) = false;

@@ -132,6 +132,7 @@ class Supervisor : Immovable {
       ending.reason += fmt::format(" in attempt {} of {}", attempt_, plan_.options.policy.retries + 1);
     }
     if (ending.disposition == Disposition::rollback) save_timer.stop();
+    save_timer.note_output_complete();
     driver->end(ending);
     is_retrying_ = is_retrying_ && !driver->has_error() && !SignalCatcher::cancel_flag();
     return driver->report();

@@ -44,8 +44,23 @@ def test_a_backlog_is_saved_before_the_kill(login, times, slowfs, target, workdi
         for left in scratch.iterdir():
             shutil.rmtree(left)
     storage.lift_bandwidth()
-    login.canny("commit", job)
+    again = login.sbatch("--canny-txn", f"--canny-target={out}", "--canny-continue", script="test -e small")
+    assert login.ending(again) == "COMPLETED", login.log(again)
     assert names(target) == ["small"] and (out / "large").read_bytes() == (workdir / "copy").read_bytes()
+
+
+def test_output_is_saved_although_the_last_writes_wait_for_scratch(login, times, slowfs):
+    storage = slowfs(mbps=0.2)
+    out = login.user.mkdir(storage.mnt / "out")
+    job = login.sbatch(f"--canny-txn={out}", "--canny-scratch-limit=16M", env=times(kill_wait=2),
+                       script=f"trap '' TERM; echo x >{out}/early; cat /dev/zero >{out}/large; :")
+    wait_until(lambda: storage.counters()["bytes_written"] > 300_000)
+    login.run("scontrol", "requeuehold", job)
+    reason = await_stalled(login, job, out)["reason"]
+    assert reason.startswith("the job was requeued") and "may be missing" in reason
+    storage.lift_bandwidth()
+    login.canny("commit", job)
+    assert names(out) == ["early", "large"]
 
 
 def test_a_commit_that_slurm_interrupts_is_saved(login, times, slowfs, workdir):
