@@ -36,7 +36,7 @@ def test_a_backlog_is_saved_before_the_kill(login, times, slowfs, target, workdi
     """The requeue comes without warning. The first target is fast, so its output is complete."""
     storage = slowfs(mbps=0.5)
     out = login.user.mkdir(storage.mnt / "out")
-    job = login.sbatch("--canny-txn", f"--canny-target={out}", *flags.split(), env=times(kill_wait=6),
+    job = login.sbatch("-Jsim", "--canny-txn", f"--canny-target={out}", *flags.split(), env=times(kill_wait=6),
                        script=f"echo x >small; {write(out / 'large', 30)}; {REQUEUE}")
     assert await_stalled(login, job, out)["reason"].startswith("the job was requeued")
     assert "slowing" not in login.log(job) and visible(target) == visible(out) == []
@@ -44,7 +44,7 @@ def test_a_backlog_is_saved_before_the_kill(login, times, slowfs, target, workdi
         for left in scratch.iterdir():
             shutil.rmtree(left)
     storage.lift_bandwidth()
-    again = login.sbatch("--canny-txn", f"--canny-target={out}", "--canny-continue", script="test -e small")
+    again = login.sbatch("-Jsim", "--canny-txn", f"--canny-target={out}", "--canny-continue", script="test -e small")
     assert login.ending(again) == "COMPLETED", login.log(again)
     assert names(target) == ["small"] and (out / "large").read_bytes() == (workdir / "copy").read_bytes()
 
