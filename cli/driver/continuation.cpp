@@ -11,6 +11,7 @@
 #include "cli/report/display_state.hpp"
 #include "cli/report/next_steps.hpp"
 #include "job/api/labels.hpp"
+#include "job/slurm/slurm_job.hpp"
 #include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
@@ -19,6 +20,8 @@ namespace canny {
 namespace {
 
 constexpr size_t max_runs_listed = 8;
+// This is far longer than Slurm usually lets a job take to end.
+constexpr Duration max_wait_for_earlier_run = std::chrono::minutes(10);
 
 std::string name_of_job(const JobDescription& job) {
   const auto found = job.labels.find(label::job_name);
@@ -40,13 +43,23 @@ Error not_started(const std::string& cause, const std::string& hint, ErrorKind k
   return {kind, "the job was not started, because " + cause, hint};
 }
 
-// Returns nothing if the transaction is not one to continue. One that is still being held is waited for.
+// Slurm starts a job that has --dependency=singleton as soon as it has sent SIGTERM to the one before. That
+// one has yet to save its state, and its manifest does not show yet that it was interrupted.
+bool is_being_interrupted(const StoredTransaction& stored) {
+  if (!is_at_work(stored)) return false;
+  if (stored.job_ending == JobEnding::interrupted) return true;
+  const std::string slurm_job = slurm_job_of(stored.job);
+  const std::string state = slurm_job.empty() ? "" : SlurmJobInfo::fetch(slurm_job).field("JobState");
+  return !state.empty() && !is_active_state(state);
+}
+
+// Returns nothing if the transaction is not one to continue. It waits for one that is about to be held.
 std::optional<FoundTransaction> settle(const TargetOptions& target, const StoredTransaction& listed,
-                                       const Settings& settings, const ReceiptStore& store) {
+                                       const ReceiptStore& store) {
   std::optional<StoredTransaction> stored = with_all_branches(target, listed);
-  if (is_at_work(*stored) && stored->job_ending == JobEnding::interrupted) {
+  if (is_being_interrupted(*stored)) {
     stored = wait_until_ended(target, *stored, fmt::format("{}, an earlier run of this job,", listed.id),
-                              settings);
+                              max_wait_for_earlier_run);
     if (!stored) return std::nullopt;
     stored = with_all_branches(target, std::move(*stored));
     if (is_at_work(*stored)) {
@@ -63,14 +76,14 @@ std::optional<FoundTransaction> settle(const TargetOptions& target, const Stored
 }
 
 std::vector<FoundTransaction> find_earlier_output(const std::vector<TransactionOptions>& targets,
-                                                  const Settings& settings, const ReceiptStore& store) {
+                                                  const ReceiptStore& store) {
   std::vector<FoundTransaction> all;
   for (const TransactionOptions& options : targets) {
     for (const StoredTransaction& stored : transactions_in(options.target, FollowTargets::no)) {
       if (!is_same_job(stored.job, options.job) ||
           std::ranges::count(all, stored.id, &FoundTransaction::id) > 0)
         continue;
-      if (std::optional<FoundTransaction> found = settle(options.target, stored, settings, store))
+      if (std::optional<FoundTransaction> found = settle(options.target, stored, store))
         all.push_back(std::move(*found));
     }
   }
@@ -121,8 +134,8 @@ bool is_meant_to_continue(const FoundTransaction& found) {
 }
 
 std::optional<Receipt> publish_earlier_output(const std::vector<TransactionOptions>& targets,
-                                              const Settings& settings, const ReceiptStore& store) {
-  const std::vector<FoundTransaction> all = find_earlier_output(targets, settings, store);
+                                              const ReceiptStore& store) {
+  const std::vector<FoundTransaction> all = find_earlier_output(targets, store);
   if (all.empty()) return std::nullopt;
   if (all.size() > 1) throw several_runs_error(all);
   const FoundTransaction& found = all.front();

@@ -6,7 +6,6 @@
 
 #include "cli/lookup/lookup.hpp"
 #include "cli/receipts/receipt_store.hpp"
-#include "cli/settings/settings.hpp"
 #include "txn/api/transaction_options.hpp"
 
 namespace canny {
@@ -22,6 +21,6 @@ bool is_meant_to_continue(const FoundTransaction& found);
 // Commits the job's earlier output, if the targets have any, and returns its receipt. Throws if several
 // transactions could be meant, or if the commit fails. The job must then not start.
 std::optional<Receipt> publish_earlier_output(const std::vector<TransactionOptions>& targets,
-                                              const Settings& settings, const ReceiptStore& store);
+                                              const ReceiptStore& store);
 
 }  // namespace canny

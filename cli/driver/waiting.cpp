@@ -59,8 +59,7 @@ bool is_at_work(const StoredTransaction& stored) { return stored.owner && stored
 
 std::optional<StoredTransaction> wait_until_ended(const TargetOptions& target,
                                                   const StoredTransaction& stored,
-                                                  const std::string& description, const Settings& settings) {
-  const Duration limit = longest_wait(settings);
+                                                  const std::string& description, Duration limit) {
   if (limit == Duration{}) return stored;
   log::notice("waiting up to {} for {} to end", format_duration(limit), description);
   std::optional<StoredTransaction> now = stored;
@@ -80,7 +79,8 @@ void wait_for_parent(const std::vector<TransactionOptions>& targets, const Setti
     // A transaction of this same Slurm job encloses the command, and so ends only after it.
     if (!parent || !is_at_work(*parent) || slurm_job_of(parent->job) == own_job) continue;
     parent = wait_until_ended(options.target, *parent,
-                              fmt::format("transaction {}, which submitted this job,", *id), settings);
+                              fmt::format("transaction {}, which submitted this job,", *id),
+                              longest_wait(settings));
     if (parent && is_at_work(*parent) && settings.wait_for_parent > 0s) {
       log::warning(
           "transaction {}, which submitted this job, has not ended, so the job starts without the "

@@ -47,6 +47,20 @@ def test_a_new_job_needs_the_same_name_and_array_index(login, target, assert_cle
     assert_clean(target)
 
 
+def test_it_waits_for_an_earlier_run_that_is_still_saving(login, target, assert_clean):
+    first = login.sbatch("--canny-txn", "-J", "train", "-w", "n1", script="""
+        trap 'touch ../saving; until [ -e ../go ]; do sleep 0.05; done; echo saved >state; exit' TERM
+        touch ../ready-$SLURM_JOB_ID; while :; do sleep 0.05 || :; done""")
+    second = login.sbatch("--canny-txn", "--canny-continue", "-J", "train", "-w", "n2", "--hold", script="cp state seen")
+    login.run("scontrol", "requeuehold", login.await_ready(first))
+    wait_until((target.parent / "saving").exists)
+    login.run("scontrol", "release", second)
+    await_waiting(login, second)
+    login.sh("touch ../go")
+    assert login.ending(second) == "COMPLETED" and (target / "seen").read_text() == "saved\n"
+    assert_clean(target)
+
+
 def test_sbatch_refuses_it_beside_hold(login):
     done = login.run("sbatch", "--canny-txn", "--canny-continue", "--canny-hold", "--wrap=true", status=64)
     assert "--continue" in done.stderr
