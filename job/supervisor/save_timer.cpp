@@ -61,7 +61,8 @@ bool SaveTimer::is_time_to_save() {
   const Clock::time_point now = Clock::now();
   const Clock::time_point latest = *save_at - time_for_snapshot(statistics);
   if (now >= latest) return true;
-  return is_output_complete_ && now + time_to_save(statistics) >= *save_at && now + statistics.drain_estimate > latest;
+  return is_output_complete_ && now + time_to_save(statistics) >= *save_at &&
+         now + statistics.drain_estimate > latest;
 }
 
 void SaveTimer::run() {

@@ -2,8 +2,8 @@
 // and is stalled, as after Ctrl-C outside Slurm, so `canny commit` can still complete it.
 #pragma once
 
-#include <thread>
 #include <atomic>
+#include <thread>
 
 #include "job/slurm/time_limit_guard.hpp"
 #include "txn/base/mutex.hpp"
