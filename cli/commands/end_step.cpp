@@ -52,9 +52,11 @@ int end_step(const Invocation& invocation) {
   if (!receipt || !wait_until_step_is_gone(job, invocation.operands[2])) return 0;
 
   TargetOptions target = make_target(invocation.settings, receipt->target);
-  // The owner ran in that step, but its job may go on. Other owners on the target must not count as dead.
   const std::optional<StoredTransaction> stored = find_stored_transaction(target, receipt->id);
-  if (!stored || !stored->owner || stored->state != ManifestState::open || stored->is_in_checkpoint) return 0;
+  if (!stored || !stored->owner || stored->is_in_checkpoint) return 0;
+  const bool was_rolling_back = stored->state == ManifestState::dropped;
+  if (stored->state != ManifestState::open && !was_rolling_back) return 0;
+  // The owner ran in that step, but its job may go on. Other owners on the target must not count as dead.
   target.liveness_check = [dead = *stored->owner](const Owner& owner) {
     return owner == dead ? Liveness::dead : owner_liveness_from_slurm(owner);
   };
@@ -62,8 +64,8 @@ int end_step(const Invocation& invocation) {
   FoundTransaction found{receipt->id, target, with_all_branches(target, *stored), receipt};
   found.receipt->reason = "the step was killed";
   Receipt ending;
-  if (invocation.settings.job.on_failure == Disposition::rollback &&
-      !found.stored->may_be_rescued_elsewhere && has_failed_by_itself(job)) {
+  if (was_rolling_back || (invocation.settings.job.on_failure == Disposition::rollback &&
+                           !found.stored->may_be_rescued_elsewhere && has_failed_by_itself(job))) {
     ending = roll_back_found(found, Takeover::if_proven_dead);
   } else {
     keep_as_stalled(target, found.id);

@@ -21,6 +21,10 @@ ROUNDS = ["""mkdir -p run/ro; cd run; exec 3>open; echo 1 >&3; echo x >ro/f; chm
           """echo 3 >&3; ln -sfn large link; on_n2 'seq 9 >>large; echo 3 >state; echo x >>sparse; rm dir/f'"""]
 
 
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
 def exit_status(login, job):
     login.ending(job)
     return int(login.record(job)["ExitCode"].partition(":")[0])
@@ -31,7 +35,7 @@ def texts(directory):
             if ".canny-" not in name and (directory / name).is_file()}
 
 
-@pytest.mark.parametrize("mode, status", [("shared", 0), ("shared", 3), ("per-node", 3)])
+@pytest.mark.parametrize("mode, status", [long("shared", 0), ("shared", 3), long("per-node", 3)])
 def test_a_script_goes_on_after_checkpoints_and_a_rollback_returns_to_the_last(login, slurm, alice, target, workdir,
                                                                                mode, status):
     plain = alice.mkdir(workdir / "plain")
@@ -72,8 +76,7 @@ def test_a_shared_job_goes_on_after_a_checkpoint_that_is_refused(login, slurm, a
     assert names(target) == ["mine.0", "mine.1", "moved"]
 
 
-@MODES
-@pytest.mark.parametrize("status", [0, 3])
+@pytest.mark.parametrize("mode, status", [long("shared", 0), ("shared", 3), ("per-node", 0), long("per-node", 3)])
 def test_direct_files_of_all_nodes_grow_in_view_and_outlast_a_rollback(login, slurm, alice, target, workdir, mode,
                                                                        status):
     alice.sh("echo old | tee all.log rotated.log >removed.log", cwd=target)
@@ -86,8 +89,8 @@ def test_direct_files_of_all_nodes_grow_in_view_and_outlast_a_rollback(login, sl
         [ "$(cat logs/*.log logs/*/*.log own/*.log rotated.1 | xargs)" = "0 1 0 1 0 1 old" ]; [ ! -e removed.log ]
         srun sh -c 'echo again >>logs/$SLURM_PROCID.log'
         echo last >last.log; exit {status}""")
-    direct = {"all.log": "old\nrank\nrank\n", "rotated.1": "old\n",
-              **{form.format(n): f"{n}\n" for n in (0, 1) for form in ("logs/{}/deep.log", "logs/{}.log", "own/{}.log")}}
+    direct = {"all.log": "old\nrank\nrank\n", "rotated.1": "old\n", **{
+        form.format(n): f"{n}\n" for n in (0, 1) for form in ("logs/{}/deep.log", "logs/{}.log", "own/{}.log")}}
 
     def are_visible():
         try:
@@ -104,6 +107,7 @@ def test_direct_files_of_all_nodes_grow_in_view_and_outlast_a_rollback(login, sl
     assert (target / "all.log").stat().st_nlink == 1
 
 
+@pytest.mark.long
 @MODES
 def test_a_direct_file_stays_direct_through_a_checkpoint(login, slurm, target, mode):
     job = login.sbatch(*flags(slurm, target, mode), "--canny-direct=*.log", script="""
@@ -114,8 +118,8 @@ def test_a_direct_file_stays_direct_through_a_checkpoint(login, slurm, target, m
                              "d/script.log": "end\n"}
 
 
-@MODES
-@pytest.mark.parametrize("middle", ["", "canny checkpoint"], ids=["plain", "checkpoint"])
+@pytest.mark.parametrize("mode, middle", [long("shared", ":"), ("shared", "canny checkpoint"), ("per-node", ":"),
+                                          long("per-node", "canny checkpoint")])
 def test_a_job_can_clear_the_directories_of_its_direct_files(login, slurm, alice, target, mode, middle):
     alice.sh("mkdir -p again/deep gone; touch again/result again/deep/0.log again/old.log gone/a.log", cwd=target)
     job = login.sbatch(*flags(slurm, target, mode), "--canny-direct=*.log", script=f"""
@@ -128,7 +132,7 @@ def test_a_job_can_clear_the_directories_of_its_direct_files(login, slurm, alice
 
 
 @pytest.mark.parametrize("mode, launcher, first", [
-    ("shared", "srun", 0), ("per-node", "srun", 0), ("per-node", "srun", 1), ("per-node", "sbatch", 0),
+    ("shared", "srun", 0), ("per-node", "srun", 0), long("per-node", "srun", 1), long("per-node", "sbatch", 0),
     ("per-node", "sbatch", 1)])
 def test_a_node_can_write_in_directories_that_another_has_made_for_a_direct_file(login, slurm, target, mode, launcher,
                                                                                  first):
@@ -146,7 +150,7 @@ def test_a_node_can_write_in_directories_that_another_has_made_for_a_direct_file
     assert litter(target) == []
 
 
-@pytest.mark.parametrize("order", ["0 1 2", "2 0 1"])
+@pytest.mark.parametrize("order", [long("0 1 2"), "2 0 1"])
 def test_steps_in_the_background_share_the_directories_of_direct_files(login, slurm, target, order):
     """Each step starts when the one before it has written, and they end in the given order."""
     job = login.sbatch(*flags(slurm, target, "per-node"), "--canny-direct=*.log", script=f"""
@@ -187,6 +191,7 @@ def test_an_abort_keeps_the_output_if_failures_are_held(login, slurm, target, wo
     erase_node_scratch(slurm)
 
 
+@pytest.mark.long
 @MODES
 def test_kill_on_bad_exit_rolls_back(login, slurm, target, mode):
     done = login.srun(*flags(slurm, target, mode), "--kill-on-bad-exit", "-n4", status=None,
@@ -195,7 +200,7 @@ def test_kill_on_bad_exit_rolls_back(login, slurm, target, mode):
     erase_node_scratch(slurm)
 
 
-@MODES
+@pytest.mark.parametrize("mode", [long("shared"), "per-node"])
 def test_every_node_of_an_srun_sees_what_continue_has_published(login, slurm, gluster, gluster_volume, workdir, mode):
     out = gluster[0] / "out"
     command = ["srun", *flags(slurm, out, mode), "--canny-continue", "bash", "-ec", f"""

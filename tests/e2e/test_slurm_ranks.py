@@ -25,10 +25,10 @@ def test_mpiexec_on_one_node_runs_its_ranks_in_the_view(login, target, ranks):
 
 
 @pytest.mark.parametrize("outside, inside, has_plugin", [
-    ("sbatch -W -N2 -o ../log --wrap", "mpiexec.mpich touch bypassed", True),
-    ("sbatch -W -N1 -o ../log --wrap", f"sh -c '{shutil.which('srun')} --export=NONE /bin/touch bypassed; :'", False),
-    ("salloc -N1 sh -c", "mpiexec.mpich touch bypassed", False),
-    ("sh -c", "sh -c 'srun touch bypassed'", True)], ids=["two-nodes", "script", "salloc", "no-job"])
+    pytest.param("sbatch -W -N2 -o ../log --wrap", "mpiexec.mpich touch bypassed", True, marks=pytest.mark.long),
+    ("srun -N1 sh -c", f"sh -c '{shutil.which('srun')} --overlap --export=NONE /bin/touch bypassed; :'", False),
+    ("salloc -N2 sh -c", "mpiexec.mpich touch bypassed", False),
+    ("sh -c", "sh -c 'srun touch bypassed'", True)], ids=["batch", "step", "salloc", "no-job"])
 def test_a_step_that_would_bypass_the_view_is_refused(login, target, workdir, plugstack, outside, inside, has_plugin):
     if not has_plugin:
         plugstack(None)

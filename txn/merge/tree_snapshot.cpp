@@ -8,8 +8,8 @@
 
 #include "txn/base/hidden_names.hpp"
 #include "txn/snapshot/snapshot.hpp"
-#include "txn/tree/external_block.hpp"
 #include "txn/tree/direct.hpp"
+#include "txn/tree/external_block.hpp"
 
 namespace canny {
 namespace {
