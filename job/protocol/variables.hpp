@@ -33,8 +33,10 @@ constexpr const char* identity_variable = "SLURM_CANNY_JOB";
 constexpr const char* container_variable = "SLURM_CANNY_CONTAINER";
 
 // For a job that is submitted from inside a transaction, this is the id of that transaction. It is "none" if
-// the submitting command waits for the job. It is set whether or not the job has --canny-txn.
-constexpr const char* parent_variable = "SLURM_CANNY_PARENT";
+// the submitting command waits for the job. It is set whether or not the job has --canny-txn, because the job
+// may call `canny run`. Its name lacks "CANNY", which a job that is no transaction has in none of its
+// variables.
+constexpr const char* parent_variable = "SLURM_PARENT_TXN";
 
 // These are the special values of txn_variable. Any other value is a pattern for the target.
 constexpr const char* txn_on = "on";  // The working directory is the target.
