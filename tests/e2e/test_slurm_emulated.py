@@ -76,7 +76,7 @@ def test_a_program_below_the_script_gets_the_grace_period(site):
     work = """sh -c 'trap "sleep 8; echo saved >state; exit" TERM; touch $0; while :; do sleep 1; done' """
     ways = {
         "below-script": (["--canny-txn"], "{}; :"),
-        "below-task": (["--canny-txn"], 'srun bash -c \'"$@"; :\' - {}; :'),
+        "in-step": (["--canny-txn"], "srun {}; :"),
         "below-trap": ([], "trap : TERM; canny run -- {}; :"),
     }
     ready = {name: site.workdir / f"{name}.ready" for name in ways}
