@@ -7,9 +7,7 @@
 #include "cli/out_of_memory.hpp"
 #include "cli/parser/parser.hpp"
 #include "cli/parser/plugin_arguments.hpp"
-#include "cli/report/json.hpp"
-#include "cli/report/json_documents.hpp"
-#include "job/api/error_report.hpp"
+#include "cli/report/errors.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/nodes/srun_prolog.hpp"
 #include "job/process/cancellation.hpp"
@@ -43,13 +41,7 @@ int run(const std::vector<std::string>& arguments) {
     if (errno != EPIPE) print_message("cannot write to standard output: " + describe_errno(errno));
     return status != 0 ? status : static_cast<int>(ErrorKind::io);
   } catch (const std::exception& error) {
-    const ErrorReport error_report = ErrorReport::from(error);
-    print_message(describe(error_report));
-    if (invocation.has("json")) {
-      print_line(Json::document({{"exit_status", error_report.exit_status}, {"error", to_json(error_report)}})
-                     .dump());
-    }
-    return error_report.exit_status;
+    return report_error(error, invocation.format());
   }
 }
 

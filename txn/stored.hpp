@@ -133,6 +133,7 @@ struct Recovery {
   Result result = Result::failed;
   std::optional<Error> error;   // This is set if the result is `failed`.
   std::vector<Output> outputs;  // This is filled in if the result is `committed`.
+  CommitReport report;          // So is this, but only with the conflict copies.
 };
 
 // Recovers each of this user's transactions that has no living owner, as the table in

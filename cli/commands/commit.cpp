@@ -4,14 +4,14 @@
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
+#include "cli/lookup/named_jobs.hpp"
 #include "cli/report/receipt.hpp"
 #include "job/process/cancellation.hpp"
 
 namespace canny {
 namespace {
 
-int commit(const Invocation& invocation) {
-  FoundTransaction found = find_transaction(invocation, invocation.operands.front());
+int commit_one(const Invocation& invocation, FoundTransaction& found) {
   if (!found.stored) return report_already_ended(found, TransactionStatus::committed, invocation.format());
   if (found.kept_without_manifest) throw missing_manifest_error(found);
   if (invocation.has("dry-run")) {
@@ -26,6 +26,11 @@ int commit(const Invocation& invocation) {
   return receipt.exit_status;
 }
 
+int commit(const Invocation& invocation) {
+  return end_each_named(invocation, TransactionStatus::committed,
+                        [&](FoundTransaction& found) { return commit_one(invocation, found); });
+}
+
 }  // namespace
 
 Command commit_command() {
@@ -34,12 +39,13 @@ Command commit_command() {
       .summary = "Publish a held transaction",
       .examples = {{"canny commit f3c2a7", "Publish the transaction whose id begins so."},
                    {"canny commit 81234_17", "Publish what task 17 of Slurm job 81234 left held."},
+                   {"canny commit 81234", "The same for all tasks of the array."},
                    {"canny commit f3c2a7 --on-conflict=mine", "Overwrite what others have changed since."}},
       .description =
           "Publishes a transaction that is held, goes on with one that stalled on a full or failing "
           "target, or finishes one that is half published. Exit status 0 means that the output is in "
           "place and synced. After any failure the transaction is kept.",
-      .operands = {"ID", 1, 1},
+      .operands = {"ID...", 1, OperandSpec::any},
       .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
       .settings = {"on-conflict", "give-up-after", "workers", "syslog"},
       .needs_watchdog = true,

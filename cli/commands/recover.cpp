@@ -90,7 +90,8 @@ void save_receipt(const Recovery& recovery, const FoundTransaction& found) {
   if (recovery.result != Result::committed && recovery.result != Result::rolled_back) return;
   Receipt receipt = found.as_receipt();
   if (receipt.has_ended()) return;  // Recovery only cleaned up its leftovers.
-  receipt.reason = "recovered";
+  receipt.reason += (receipt.reason.empty() ? "" : "; ") + std::string(recovered_reason);
+  receipt.report = recovery.report;
   // The job died, so its receipt must not say that it succeeded.
   if (recovery.result == Result::committed && recovery.transaction.is_in_checkpoint) {
     receipt.add_checkpoint({}, std::exchange(receipt.statistics, {}));

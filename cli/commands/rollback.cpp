@@ -5,6 +5,7 @@
 #include "cli/lookup/listing.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
+#include "cli/lookup/named_jobs.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/json.hpp"
 #include "cli/report/json_documents.hpp"
@@ -17,8 +18,7 @@
 namespace canny {
 namespace {
 
-int roll_back_one(const Invocation& invocation) {
-  const FoundTransaction found = find_transaction(invocation, invocation.operands.front());
+int roll_back_one(const Invocation& invocation, const FoundTransaction& found) {
   if (!found.stored) return report_already_ended(found, TransactionStatus::rolled_back, invocation.format());
   if (invocation.has("dry-run")) {
     return print_dry_run(found, TransactionStatus::rolled_back, takeover_of(invocation), invocation.format());
@@ -78,7 +78,9 @@ int rollback(const Invocation& invocation) {
     throw Error(ErrorKind::usage, "rollback takes either an ID or --older-than AGE",
                 "'canny status' lists your transactions");
   }
-  return age ? roll_back_old(invocation, *age) : roll_back_one(invocation);
+  if (age) return roll_back_old(invocation, *age);
+  return end_each_named(invocation, TransactionStatus::rolled_back,
+                        [&](const FoundTransaction& found) { return roll_back_one(invocation, found); });
 }
 
 }  // namespace
@@ -88,6 +90,7 @@ Command rollback_command() {
       .name = "rollback",
       .summary = "Discard a held or dead transaction",
       .examples = {{"canny rollback f3c2a7", "Discard the transaction whose id begins so."},
+                   {"canny rollback '81234_[3-5,9]'", "Discard what these tasks of an array left."},
                    {"canny rollback --older-than 7d -t out --dry-run",
                     "List your transactions in out that have been held for a week."}},
       .description =
@@ -95,7 +98,7 @@ Command rollback_command() {
           "is half published. It needs no free space. A running transaction is never touched: stop its "
           "job instead.\n"
           "Without -t, --older-than covers all that 'canny status' lists.",
-      .operands = {"[ID]", 0, 1},
+      .operands = {"[ID...]", 0, OperandSpec::any},
       .options = {{"older-than", "AGE",
                    "Discard all of yours that have been held or stalled for so long, such as 7d"},
                   lookup_option(),

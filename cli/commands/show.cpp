@@ -1,12 +1,14 @@
 #include <fmt/core.h>
 
 #include <span>
+#include <utility>
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
+#include "cli/lookup/named_jobs.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/json.hpp"
@@ -138,8 +140,7 @@ void print_with_outputs(const Json& document, const std::vector<Output>& outputs
   print_line("]}");
 }
 
-int show(const Invocation& invocation) {
-  const FoundTransaction found = find_transaction(invocation, invocation.operands.front());
+int show_one(const Invocation& invocation, const FoundTransaction& found) {
   if (!found.stored && !found.receipt->has_ended()) throw not_on_target_error(found);
   const std::vector<Output> outputs = outputs_of(found);
   const TransferTimings timings = timings_of(outputs);
@@ -169,6 +170,14 @@ int show(const Invocation& invocation) {
   return 0;
 }
 
+int show(const Invocation& invocation) {
+  bool is_first = true;
+  return for_each_named(invocation, [&](const FoundTransaction& found) {
+    if (!std::exchange(is_first, false) && invocation.format() == OutputFormat::text) print_line("");
+    return show_one(invocation, found);
+  });
+}
+
 }  // namespace
 
 Command show_command() {
@@ -182,7 +191,7 @@ Command show_command() {
           "start, and "
           "TRANSFER how long it took. A SLOWDOWN compares a transfer with the median of those of about "
           "its size. A hedge is a slow transfer that was started again in another place.",
-      .operands = {"ID", 1, 1},
+      .operands = {"ID...", 1, OperandSpec::any},
       .options = {lookup_option(), {"summary", "", "Leave out the list of outputs"}, json_option()},
       .run = show,
   };

@@ -1,12 +1,17 @@
 #include <fmt/core.h>
+#include <unistd.h>
+#include <algorithm>
+#include <cerrno>
 
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
+#include "cli/commands/status_array.hpp"
 #include "cli/commands/status_recursive.hpp"
 #include "cli/lookup/listing.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
+#include "cli/lookup/named_jobs.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/json.hpp"
@@ -15,6 +20,7 @@
 #include "cli/report/receipt.hpp"
 #include "job/text/format.hpp"
 #include "job/text/print.hpp"
+#include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 
@@ -92,7 +98,72 @@ void print_recent(const std::vector<Receipt>& receipts) {
   print_line(format_table(rows, "llllrrl"));
 }
 
+Json status_document(const TransactionListing& listing, const std::vector<Receipt>& recent) {
+  Json current = Json::array();
+  Json ended = Json::array();
+  Json unseen = Json::array();
+  for (const Path& target : listing.unseen) unseen.push(escape(target.native()));
+  for (const FoundTransaction& found : listing.found) current.push(to_json(found));
+  for (const Receipt& receipt : recent) ended.push(to_json(receipt));
+  return Json::document({{"transactions", current}, {"recent", ended}, {"unseen", unseen}});
+}
+
+int print_jobs(const NamedJobs& jobs, OutputFormat format) {
+  TransactionListing listing;
+  std::vector<Receipt> ended;
+  for (const FoundTransaction& found : jobs.transactions) {
+    if (found.stored) {
+      listing.found.push_back(found);
+    } else if (found.receipt->has_ended()) {
+      ended.push_back(*found.receipt);
+    } else {
+      throw not_on_target_error(found);
+    }
+  }
+  const auto unanswered =
+      std::ranges::find_if(jobs.arrays, [](const JobArray& array) { return array.queue_error.has_value(); });
+  if (unanswered != jobs.arrays.end())
+    log::warning("{}; any task may still be pending", unanswered->queue_error->what());
+  if (format == OutputFormat::json) {
+    Json arrays = Json::array();
+    for (const JobArray& array : jobs.arrays) arrays.push(to_json(array));
+    print_line(status_document(listing, ended).set("arrays", arrays).dump());
+    return 0;
+  }
+  if (!listing.found.empty()) print_current(listing.found);
+  if (!listing.found.empty() && !ended.empty()) print_line("");
+  if (!ended.empty()) print_recent(ended);
+  for (const JobArray& array : jobs.arrays) {
+    if (!jobs.transactions.empty() || &array != jobs.arrays.data()) print_line("");
+    print_line(describe(array));
+  }
+  return 0;
+}
+
+// Returns nothing if the operand is to be taken as a directory. A directory that exists comes first.
+std::optional<NamedJobs> jobs_named_by(const Invocation& invocation) {
+  const std::vector<std::string>& operands = invocation.operands;
+  const auto is_path = [](const std::string& operand) {
+    const activity::WatchedCall watched;
+    return operand.find('/') != std::string::npos || ::access((operand + '/').c_str(), F_OK) == 0;
+  };
+  if (operands.size() > 1 && (invocation.has("recursive") || std::ranges::all_of(operands, is_path)))
+    throw Error(ErrorKind::usage, fmt::format("unexpected operand '{}'", escape(operands[1])),
+                "status takes one directory, or any number of IDs");
+  if (operands.empty() || invocation.has("recursive") || (operands.size() == 1 && is_path(operands.front())))
+    return std::nullopt;
+  try {
+    return find_named_jobs(invocation, operands, SingleTask::is_part_of_its_array, AskSlurm::always);
+  } catch (const UnknownName&) {
+    if (operands.size() > 1 || invocation.has("target")) throw;
+    if (::access(operands.front().c_str(), F_OK) == 0) return std::nullopt;
+    throw IoError(errno, "open", operands.front(), "no transaction or array of yours has that id either");
+  }
+}
+
 int status(const Invocation& invocation) {
+  if (const std::optional<NamedJobs> jobs = jobs_named_by(invocation))
+    return print_jobs(*jobs, invocation.format());
   const std::optional<std::string> given = directory_to_search(invocation);
   if (invocation.has("recursive")) return print_status_below(invocation, given.value_or("."));
   const TransactionListing listing =
@@ -102,13 +173,7 @@ int status(const Invocation& invocation) {
       given ? std::vector<Receipt>{} : ReceiptStore(ReceiptStore::Mode::read).latest_receipts(recent_count);
 
   if (invocation.format() == OutputFormat::json) {
-    Json current = Json::array();
-    Json ended = Json::array();
-    Json unseen = Json::array();
-    for (const Path& target : listing.unseen) unseen.push(escape(target.native()));
-    for (const FoundTransaction& found : listing.found) current.push(to_json(found));
-    for (const Receipt& receipt : recent) ended.push(to_json(receipt));
-    print_line(Json::document({{"transactions", current}, {"recent", ended}, {"unseen", unseen}}).dump());
+    print_line(status_document(listing, recent).dump());
     return listing.exit_status;
   }
   if (!listing.found.empty()) {
@@ -130,6 +195,7 @@ Command status_command() {
       .summary = "List transactions, their backlog, and the next command to type",
       .examples = {{"canny status", "List your transactions everywhere, and the last few that ended."},
                    {"canny status out", "List everybody's transactions in out."},
+                   {"canny status 81234", "Sum up the tasks of a Slurm array."},
                    {"canny status --recursive /proj",
                     "Search the whole tree. Root sees the details of every user's."}},
       .description =
@@ -139,8 +205,8 @@ Command status_command() {
           "Without DIR, it looks in the working directory and in the targets that your index names. With "
           "DIR, it needs no index. With --recursive, --give-up-after is how long it waits for a server, by "
           "default one minute.",
-      .operands = {"[DIR]", 0, 1},
-      .options = {directory_option(),
+      .operands = {"[DIR | ID...]", 0, OperandSpec::any},
+      .options = {{"target", "DIR", "The same as the operand DIR; or where to look for the IDs", "t"},
                   {"recursive", "", "Also search all directories below DIR", "rR"},
                   json_option()},
       .settings = {"give-up-after"},

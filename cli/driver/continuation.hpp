@@ -10,6 +10,9 @@
 
 namespace canny {
 
+// The receipt of a job with --continue has this note.
+constexpr const char* continues_note = "continues";
+
 // Returns true if `earlier` is an earlier run of `job`. In Slurm, it then has the same job id, or the same
 // name and array index. Outside Slurm, it has the same command.
 bool is_same_job(const JobDescription& earlier, const JobDescription& job);

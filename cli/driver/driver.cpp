@@ -52,6 +52,7 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
   if (writer_ == WriterKind::job) {
     wait_for_parent(options, invocation.settings);
     if (invocation.settings.continues && !invocation.has("hold")) {
+      receipt_.notes[continues_note] = "1";
       if (const std::optional<Receipt> earlier = publish_earlier_output(options, store_))
         receipt_.add_checkpoint({.continued = earlier->id}, earlier->statistics);
     }

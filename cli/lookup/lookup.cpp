@@ -110,15 +110,14 @@ std::string extract_id(const std::string& name) {
   return id.find('_') == std::string::npos ? normalize_spelling(without_interval(id)) : id;
 }
 
-Error unknown_name_error(const std::string& name, const std::optional<std::string>& given) {
+UnknownName unknown_name_error(const std::string& name, const std::optional<std::string>& given) {
   const std::string message =
       fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : "");
   const bool is_directory = !name.empty() && ::access((name + "/.").c_str(), F_OK) == 0;
   if (!given && !is_directory) {
-    return {ErrorKind::usage, message,
-            "'canny status' lists yours; -t DIR finds one that your index does not know"};
+    return {message, "'canny status' lists yours; -t DIR finds one that your index does not know"};
   }
-  return {ErrorKind::usage, message,
+  return {message,
           fmt::format("'canny status {}' lists those that are there", shell_quote(given.value_or(name)))};
 }
 
@@ -236,8 +235,12 @@ FoundTransaction with_receipt(const TargetOptions& target, const StoredTransacti
   return {stored.id, target, stored, std::move(receipts.back())};
 }
 
+std::vector<FoundTransaction> find_all_matches(const Invocation& invocation, const std::string& name) {
+  return search(invocation, extract_id(name));
+}
+
 FoundTransaction find_transaction(const Invocation& invocation, const std::string& name) {
-  std::vector<FoundTransaction> matches = search(invocation, extract_id(name));
+  std::vector<FoundTransaction> matches = find_all_matches(invocation, name);
   if (matches.empty()) {
     const Path searched = resolve(invocation.value("target").value_or("."));
     if (is_covered_by_job(searched)) throw covered_target_error(searched);

@@ -55,10 +55,19 @@ std::vector<StoredTransaction> transactions_in(const TargetOptions& target,
 FoundTransaction with_receipt(const TargetOptions& target, const StoredTransaction& stored,
                               const ReceiptStore& store);
 
+// The usage Error for a name that no transaction has.
+class UnknownName : public Error {
+ public:
+  UnknownName(const std::string& message, const std::string& hint) : Error(ErrorKind::usage, message, hint) {}
+};
+
 // Finds one of the user's transactions by its id, a prefix of its id, or a Slurm job id. If a Slurm job has
 // several transactions, it chooses the one that is still on a target, or the latest if all have ended. Throws
 // a usage Error if there is no match, or if the name is ambiguous.
 FoundTransaction find_transaction(const Invocation& invocation, const std::string& name);
+
+// Returns all transactions that the name could mean, oldest first.
+std::vector<FoundTransaction> find_all_matches(const Invocation& invocation, const std::string& name);
 
 // Reads the outputs from the manifest, or from the receipt if the transaction has ended.
 std::vector<Output> outputs_of(const FoundTransaction& found);

@@ -9,6 +9,7 @@
 #include "cli/receipts/receipt_file.hpp"
 #include "cli/settings/sources.hpp"
 #include "job/api/labels.hpp"
+#include "job/slurm/submission.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/log.hpp"
 
@@ -83,15 +84,15 @@ void read_into(std::vector<Receipt>& receipts, const StateDirectory& directory,
   }
 }
 
-// Deletes the oldest files that exceed the limits. The newest file is always kept, however large it is.
-void prune(const StateDirectory& directory, const std::vector<std::string>& names, size_t max_count,
-           uint64_t max_bytes) {
+// Returns the oldest files that exceed the limits. The newest file is always kept, however large it is.
+std::span<const std::string> excess_of(const std::vector<std::string>& names, size_t max_count,
+                                       uint64_t max_bytes) {
   uint64_t bytes = 0;
   for (size_t age = 0; age < names.size(); ++age) {
-    const std::string& name = names[names.size() - 1 - age];
-    bytes += ReceiptFileName::parse(name).bytes;
-    if (age > 0 && (age >= max_count || bytes > max_bytes)) directory.remove(name);
+    bytes += ReceiptFileName::parse(names[names.size() - 1 - age]).bytes;
+    if (age > 0 && (age >= max_count || bytes > max_bytes)) return std::span(names).first(names.size() - age);
   }
+  return {};
 }
 
 }  // namespace
@@ -101,13 +102,19 @@ std::string slurm_job_of(const JobDescription& job) {
   return found == job.labels.end() ? "" : found->second;
 }
 
+bool has_job_succeeded(const Receipt& receipt) {
+  return receipt.outcome == TransactionStatus::committed && receipt.exit_status == 0 &&
+         (receipt.reason.empty() || receipt.reason == recovered_reason);
+}
+
 bool matches_name(std::string_view name, std::string_view id, std::string_view slurm_job) {
   return !name.empty() &&
          (id.starts_with(name) || slurm_job == name || slurm_job.substr(0, slurm_job.find('_')) == name);
 }
 
 ReceiptStore::ReceiptStore(Mode mode)
-    : index_(open_state_directory("index", mode)),
+    : arrays_(open_state_directory("arrays", mode)),
+      index_(open_state_directory("index", mode)),
       receipts_(open_state_directory("receipts", mode)),
       workers_(open_state_directory("workers", mode)) {}
 
@@ -120,7 +127,8 @@ bool ReceiptStore::save(const Receipt& receipt, const OutputSource& outputs) con
   const OutputSource published = [&](const OutputVisitor& visit) {
     if (!outputs) return;
     outputs([&](const Output& output) {
-      if (const std::optional<Output> as_published = receipt.report.as_published(output)) visit(*as_published);
+      if (const std::optional<Output> as_published = receipt.report.as_published(output))
+        visit(*as_published);
     });
   };
   const OutputSource with_checkpoints = [&](const OutputVisitor& visit) {
@@ -130,7 +138,7 @@ bool ReceiptStore::save(const Receipt& receipt, const OutputSource& outputs) con
       encode_receipt(receipt, receipt.follows_checkpoint ? with_checkpoints : published);
   const bool saved = receipts_.write(ReceiptFileName::of(receipt, Timestamp::now(), bytes.size()), bytes);
   forget(receipt.id);
-  prune(receipts_, receipts_.names(), max_receipts, max_receipt_bytes);
+  prune_receipts();
   return saved;
 }
 
@@ -143,7 +151,25 @@ void ReceiptStore::forget(std::string_view id) const {
   for (const std::string& name : names) {
     if (ReceiptFileName::parse(name).id == id || name == checkpoint_log_name(id)) index_.remove(name);
   }
-  prune(index_, names, max_indexed, max_receipt_bytes);
+  for (const std::string& name : excess_of(names, max_indexed, max_receipt_bytes)) index_.remove(name);
+}
+
+// An array may have more tasks than there is room for receipts, so its record keeps how they ended.
+void ReceiptStore::prune_receipts() const {
+  const std::vector<std::string> names = receipts_.names();
+  const std::span<const std::string> excess = excess_of(names, max_receipts, max_receipt_bytes);
+  std::map<std::string, ArrayRecord> additions;
+  for (const std::string& name : excess) {
+    const std::optional<ArrayTaskId> task = array_task_of(ReceiptFileName::parse(name).slurm_job);
+    const std::optional<Receipt> receipt = task ? read_receipt(receipts_.open(name)) : std::nullopt;
+    if (!receipt) continue;
+    ArrayRecord& record = additions[task->array];
+    const std::optional<Submission> submission = Submission::from(receipt->notes);
+    record.set_ending(task->index, has_job_succeeded(*receipt), submission ? submission->restarts : 0);
+    if (submission && submission->program == "sbatch") record.notes = receipt->notes;
+  }
+  for (const auto& [array, addition] : additions) add_to_array_record(arrays_, array, addition);
+  for (const std::string& name : excess) receipts_.remove(name);
 }
 
 std::vector<Receipt> ReceiptStore::indexed() const {
@@ -168,6 +194,28 @@ std::vector<Receipt> ReceiptStore::find_by_name(std::string_view name) const {
     read_into(receipts, *directory, names_where(*directory, wanted));
   std::ranges::stable_sort(receipts, {}, &Receipt::began);
   return receipts;
+}
+
+std::vector<Receipt> ReceiptStore::indexed_with_prefix(std::string_view start_of_id) const {
+  std::vector<Receipt> receipts;
+  read_into(receipts, index_, names_where(index_, [&](const ReceiptFileName& name) {
+              return name.id.starts_with(start_of_id);
+            }));
+  return receipts;
+}
+
+bool ReceiptStore::knows_array(const std::string& array) const {
+  const auto is_task = [&](const ReceiptFileName& name) { return name.slurm_job.starts_with(array + '_'); };
+  return !names_where(index_, is_task).empty() || !names_where(receipts_, is_task).empty() ||
+         !array_record(array).empty();
+}
+
+ArrayRecord ReceiptStore::array_record(const std::string& array) const {
+  return read_array_record(arrays_, array);
+}
+
+bool ReceiptStore::add_to_array(const std::string& array, const ArrayRecord& addition) const {
+  return add_to_array_record(arrays_, array, addition);
 }
 
 std::vector<Output> ReceiptStore::outputs(std::string_view id) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/receipts/array_records.hpp"
 #include "cli/receipts/receipt_file.hpp"
 #include "cli/receipts/state_directory.hpp"
 #include "cli/report/receipt.hpp"
@@ -14,6 +15,12 @@ namespace canny {
 
 // Returns the value of label::slurm_job, or an empty string.
 std::string slurm_job_of(const JobDescription& job);
+
+// A receipt has this reason if `canny recover` ended the transaction, and its job had not failed.
+constexpr const char* recovered_reason = "recovered";
+
+// Returns true if the job ended by itself with status 0, and its output is committed.
+bool has_job_succeeded(const Receipt& receipt);
 
 // Returns true if a user who types `name` may mean this transaction. The name may be its id, a prefix of its
 // id, or its Slurm job id.
@@ -39,6 +46,13 @@ class ReceiptStore {
   [[nodiscard]] std::vector<Receipt> indexed() const;
   [[nodiscard]] std::vector<Receipt> latest_receipts(size_t count) const;
   [[nodiscard]] std::vector<Receipt> find_by_name(std::string_view name) const;
+  [[nodiscard]] std::vector<Receipt> indexed_with_prefix(std::string_view start_of_id) const;
+
+  // Returns true if there is a receipt of one of the array's tasks, or a record of the array.
+  [[nodiscard]] bool knows_array(const std::string& array) const;
+  // See array_records.hpp.
+  [[nodiscard]] ArrayRecord array_record(const std::string& array) const;
+  [[nodiscard]] bool add_to_array(const std::string& array, const ArrayRecord& addition) const;
 
   // Returns the outputs of a transaction that has ended.
   [[nodiscard]] std::vector<Output> outputs(std::string_view id) const;
@@ -48,6 +62,9 @@ class ReceiptStore {
   void save_best_workers(const std::string& file_system, unsigned workers) const;
 
  private:
+  void prune_receipts() const;
+
+  StateDirectory arrays_;
   StateDirectory index_;
   StateDirectory receipts_;
   StateDirectory workers_;

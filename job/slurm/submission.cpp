@@ -13,6 +13,7 @@
 #include "job/slurm/scontrol.hpp"
 #include "job/slurm/script_arguments.hpp"
 #include "job/slurm/submit_options.hpp"
+#include "job/slurm/task_set.hpp"
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
@@ -73,13 +74,33 @@ std::string strip_values(const std::string& list) {
   return names;
 }
 
+// Slurm tells a task only how many indices the array has, the lowest, the highest and perhaps their step. So
+// these only verify a list from elsewhere. The result is empty if no list fits.
+std::string array_tasks_of(const Submission& submission) {
+  const uint64_t first = environment_number("SLURM_ARRAY_TASK_MIN");
+  const uint64_t last = environment_number("SLURM_ARRAY_TASK_MAX");
+  const uint64_t step = std::max<uint64_t>(environment_number("SLURM_ARRAY_TASK_STEP"), 1);
+  for (const std::string& list :
+       {SubmitOptions(submission.options, submission.script).value("array", 'a').value_or(""),
+        environment_value("SBATCH_ARRAY_INX").value_or(""), fmt::format("{}-{}:{}", first, last, step)}) {
+    const std::optional<TaskSet> tasks = parse_tasks(list);
+    if (tasks && tasks->size() == environment_number("SLURM_ARRAY_TASK_COUNT") && *tasks->begin() == first &&
+        *tasks->rbegin() == last)
+      return list.substr(0, list.find('%'));
+  }
+  return "";
+}
+
 // Appending options is enough to override earlier ones. sbatch uses the last of a repeated option, and
 // prefers its command line to the script's #SBATCH lines.
 void pin_to_this_job(Submission& submission, const SlurmJobInfo& info) {
   if (const std::string task = info.field("ArrayTaskId"); !task.empty()) {
+    submission.array_tasks = array_tasks_of(submission);
+    submission.array_throttle = parse_number(info.field("ArrayTaskThrottle"));
     // The task's index may be followed by the array's limit on running tasks, as in "17%4".
     submission.options.push_back("--array=" + task.substr(0, task.find('%')));
   }
+  submission.restarts = parse_number(info.field("Restarts"));
   // The dependencies have been met already, and Slurm refuses a dependency on a job that it has forgotten.
   submission.options.emplace_back("--dependency=");
   if (const std::string name = info.field(job_name_option.field); !name.empty()) {
@@ -192,7 +213,10 @@ PrivateNotes Submission::notes() const {
           {"submit.operands", protocol::encode_list(operands)},
           {"submit.script_path", script_path},
           {"submit.typed_options", std::to_string(typed_options)},
-          {"submit.operands_unknown", are_operands_known ? "" : "1"}};
+          {"submit.operands_unknown", are_operands_known ? "" : "1"},
+          {"submit.array_tasks", array_tasks},
+          {"submit.array_throttle", std::to_string(array_throttle)},
+          {"submit.restarts", std::to_string(restarts)}};
 }
 
 std::optional<Submission> Submission::from(const PrivateNotes& notes) {
@@ -204,7 +228,10 @@ std::optional<Submission> Submission::from(const PrivateNotes& notes) {
                         .script = note("submit.script"),
                         .operands = protocol::decode_list(note("submit.operands")),
                         .script_path = note("submit.script_path"),
-                        .are_operands_known = note("submit.operands_unknown").empty()};
+                        .are_operands_known = note("submit.operands_unknown").empty(),
+                        .array_tasks = note("submit.array_tasks"),
+                        .array_throttle = parse_number(note("submit.array_throttle")),
+                        .restarts = parse_number(note("submit.restarts"))};
   submission.typed_options =
       std::min<size_t>(parse_number(note("submit.typed_options")), submission.options.size());
   return submission;

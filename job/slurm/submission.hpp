@@ -26,6 +26,11 @@ struct Submission {
   // This many of `options` were typed by the user. canny has derived the rest from the running job.
   size_t typed_options = 0;
   bool are_operands_known = true;  // Some releases of Slurm do not tell a script's arguments.
+  // For a task of an array, these are all of the array's indices, as in "1-50", and its limit on running
+  // tasks. They are empty and 0 if they are not known.
+  std::string array_tasks;
+  uint64_t array_throttle = 0;
+  uint64_t restarts = 0;  // Slurm had requeued the job this many times.
 
   // Replaces the script's text. The derived options no longer override an #SBATCH line that has changed.
   void replace_script(std::string text);

@@ -70,6 +70,7 @@ std::map<std::string, std::string> job_labels(const JobPlan& plan, const SlurmJo
   const bool is_in_script = plan.slurm && plan.slurm->is_batch_step && !plan.slurm->is_batch_script();
   labels[label::log] = is_in_script ? info.field("StdOut") : files[STDOUT_FILENO];
   if (plan.task) labels[label::srun] = plan.task->seed;
+  labels[label::job_name] = info.field("JobName");  // A script from stdin has no SLURM_JOB_NAME.
   if (submission) labels[label::script] = submission->script_path;
   labels[label::direct] = shell_join(plan.options.policy.direct);
   std::erase_if(labels, [](const auto& each) { return each.second.empty(); });

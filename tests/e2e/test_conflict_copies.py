@@ -63,3 +63,11 @@ def test_a_tool_keeps_both_and_is_not_told_of_direct(alice, target, workdir, ass
     alice.canny("commit", held, "--on-conflict=both")
     assert texts(target) == {"f": "theirs\n", f"f.conflict-{held}": "mine\n"}
     assert_clean(target)
+
+
+def test_a_copy_after_a_checkpoint_has_the_jobs_id(alice, target):
+    job = start_waiting(alice, target, "touch first; canny checkpoint; echo mine >f", "--on-conflict=both")
+    [row] = listed(alice)
+    alice.sh("echo theirs >f", cwd=target)
+    job.proceed().wait()
+    assert names(target) == ["f", f"f.conflict-{row['id']}", "first"]

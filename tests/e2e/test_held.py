@@ -63,8 +63,8 @@ def test_slurm_job_ids_find_transactions(alice, target):
     alice.sh("echo 1 >one; echo 2 >two; echo 3 >three")
     ids = [alice.canny("cp", "--hold", source, target, env=env).stdout.strip()
            for source, env in [("one", task(1)), ("two", task(17)), ("three", {"SLURM_JOB_ID": 8120})]]
-    refusal = alice.canny("commit", "812", status=64).stderr
-    assert f"{ids[0]} (job 812_1), {ids[1]} (job 812_17)" in refusal and ids[2] not in refusal
+    named = alice.canny("commit", "812", "--dry-run").stdout
+    assert [each in named for each in ids] == [True, True, False]
     alice.canny("commit", "812_1")
     alice.canny("rollback", "812_17", "-t", target, env={"XDG_STATE_HOME": "/nonexistent"})
     alice.canny("commit", "8120")
@@ -83,8 +83,8 @@ def test_a_hidden_name_stands_for_its_transaction(alice, target):
 def test_an_id_and_a_directory_are_told_apart(alice, target):
     name = hold(alice, target, "echo 1 >f")
     assert f"'canny status {target}' lists" in alice.canny("commit", target, status=64).stderr
-    for command in ("status", "recover"):
-        assert f"canny {command} {target}" in alice.canny(command, name, status=74).stderr
+    assert f"canny recover {target}" in alice.canny("recover", name, status=74).stderr
+    assert "no transaction or array" in alice.canny("status", "nowhere", status=74).stderr
 
 
 def test_status_needs_no_working_directory(alice, target):

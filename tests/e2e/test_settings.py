@@ -109,7 +109,7 @@ def test_the_sample_file_works_with_every_line_switched_on(alice, prefix, site_f
 
 @pytest.mark.parametrize("words, complaint", [
     ([], "missing command"), (["comit", "a"], "did you mean 'canny commit'?"), (["commit"], "missing operand"),
-    (["commit", "a", "b"], "unexpected operand 'b'"), (["status", "--jsno"], "did you mean '--json'?"),
+    (["recover", "a", "b"], "unexpected operand 'b'"), (["status", "--jsno"], "did you mean '--json'?"),
     (["run", "--on-falure=hold", "true"], "did you mean '--on-failure'?"), (["run", "--"], "missing the command"),
     (["commit", "--target=", "a", "b"], "the value of --target is empty"), (["commit", "a", "-t"], "--target"),
     (["cp", "--workers", "0", "a", "b"], "--workers: '0' is not"), (["rollback"], "either an ID or --older-than"),

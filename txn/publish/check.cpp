@@ -183,9 +183,9 @@ class Checker {
       make_conflict_copy(replacement->second);
     } else if (has_written_bytes(entry)) {
       Patch patch = *entry.patch();
-      EntryLocation location = wanted_location(entry);
+      const EntryLocation location = wanted_location(entry);
       skip(index);
-      const EntryIndex excerpt = add_excerpt(plan_, transaction_, std::move(patch), std::move(location));
+      const EntryIndex excerpt = add_excerpt(plan_, transaction_, std::move(patch), location);
       make_conflict_copy(excerpt);
       if (plan_.last_closed_file == index) plan_.last_closed_file = excerpt;
     } else {

@@ -89,14 +89,14 @@ void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size) {
   entry.mutable_details().patch = std::move(patch);
 }
 
-EntryIndex add_excerpt(Plan& plan, std::string_view transaction, Patch patch, EntryLocation to) {
+EntryIndex add_excerpt(Plan& plan, std::string_view transaction, Patch patch, const EntryLocation& to) {
   // cancel_change() has just added the entry that discards the patch's data.
   const auto data = std::find_if(plan.entries.rbegin(), plan.entries.rend(),
                                  [&](const PlanEntry& entry) { return entry.slot == patch.data; });
   PlanEntry entry{.action = PlanAction::link,
                   .type = S_IFREG,
                   .slot = new_slot(plan, transaction, to.directory),
-                  .to = std::move(to),
+                  .to = to,
                   .source = static_cast<EntryIndex>(plan.entries.rend() - data - 1)};
   entry.mutable_details().excerpt = std::move(patch);
   plan.entries.push_back(std::move(entry));

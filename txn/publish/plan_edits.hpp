@@ -38,6 +38,6 @@ void merge_by_appending(Plan& plan, EntryIndex index, uint64_t size);
 
 // Adds an entry that publishes the written bytes of a patch as a new file at `to`, and returns its index. The
 // change that the patch belonged to must have been cancelled.
-EntryIndex add_excerpt(Plan& plan, std::string_view transaction, Patch patch, EntryLocation to);
+EntryIndex add_excerpt(Plan& plan, std::string_view transaction, Patch patch, const EntryLocation& to);
 
 }  // namespace canny

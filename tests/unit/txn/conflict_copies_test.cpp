@@ -92,6 +92,13 @@ TEST_CASE("conflict copies appear with the commit or not at all, under any fault
       commit_keeping_both);
 }
 
+TEST_CASE("a recovery that finishes the commit reports its conflict copies") {
+  const TestEnvironment environment;
+  hold_with_conflicts(environment);
+  run_then_inject(Fault::kill, environment, dying_at("marker", commit_keeping_both));
+  REQUIRE(environment.recover_everywhere().at(0).report.conflict_copies.size() == 7);
+}
+
 TEST_CASE("a conflict copy never takes a name that is in use") {
   const TestEnvironment environment;
   const std::string start(NAME_MAX - 1, 'n');
