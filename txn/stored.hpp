@@ -2,6 +2,7 @@
 // be the process that wrote them, and may be on another node.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,6 +16,7 @@
 #include "txn/api/transaction_options.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/format/state.hpp"
 
 namespace canny {
@@ -52,6 +54,7 @@ struct StoredTransaction {
 
   std::string reason;  // See Transaction::log_reason().
   JobEnding job_ending = JobEnding::other;
+  std::chrono::seconds keep_old{};
   // If a conflict stopped the latest attempt to commit, this is its message. Otherwise it is empty.
   std::string conflict;
   ConflictRemedy remedy = ConflictRemedy::none;
@@ -67,7 +70,14 @@ struct StoredTransaction {
 std::vector<StoredTransaction> list_transactions(const TargetOptions& options,
                                                  FollowTargets follows = FollowTargets::yes);
 
-// Returns one of them without its other branches, or nothing if it is not there.
+struct TargetContents {
+  std::vector<StoredTransaction> transactions;
+  std::vector<KeptName> kept;  // See txn/kept.hpp.
+};
+// Does the same, and also returns the names of all old versions that are kept there.
+TargetContents list_target(const TargetOptions& options, FollowTargets follows);
+
+// Returns one transaction without its other branches, or nothing if it is not there.
 std::optional<StoredTransaction> find_stored_transaction(const TargetOptions& options, std::string_view id);
 
 // Returns a transaction from a listing with FollowTargets::no again, now with all of its branches. If it has
@@ -87,6 +97,7 @@ struct CommitRequest {
   // For a stalled transaction, this is what Transaction::saved_in() returned. It may be left out if the saved
   // output is in the scratch or rescue directory that the manifest names.
   std::optional<Path> saved_in;
+  std::optional<std::chrono::seconds> keep_old;  // This overrides the value that the transaction has stored.
 };
 
 struct CommitResult {

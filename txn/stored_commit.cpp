@@ -93,12 +93,15 @@ class WaitingCommit : Immovable {
   CommitResult run() {
     CommitResult result;
     try {
-      result.report = run_commit(branches_, request_.on_conflict, [&] {
-        std::vector<Plan> changes(branches_.size());
-        for_each_branch(branches_, [&](size_t i) { changes[i] = prepare(i); });
-        for (size_t i = 0; i < branches_.size(); ++i) add_outputs(i, result.outputs);
-        return changes;
-      });
+      result.report = run_commit(
+          branches_, request_.on_conflict,
+          [&] {
+            std::vector<Plan> changes(branches_.size());
+            for_each_branch(branches_, [&](size_t i) { changes[i] = prepare(i); });
+            for (size_t i = 0; i < branches_.size(); ++i) add_outputs(i, result.outputs);
+            return changes;
+          },
+          request_.keep_old);
     } catch (const std::exception& error) {
       log_if_conflict(branches_.front().manifest, error);
       for (const std::unique_ptr<Transaction>& transaction : resumed_) {

@@ -25,10 +25,12 @@ std::unique_ptr<OpenTarget> open_target_with_retries(const TargetOptions& option
 std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, const std::string& entry,
                                                          FollowTargets follows);
 
-// Describes each interval on the target whose transaction's id is wanted, oldest first.
+// Describes each interval on the target whose transaction's id is wanted, oldest first. If `kept` is not
+// null, it gets the names of the kept old versions.
 using IdFilter = std::function<bool(const std::string& id)>;
 std::vector<StoredTransaction> read_intervals(OpenTarget& target, FollowTargets follows,
-                                              const IdFilter& is_wanted = {});
+                                              const IdFilter& is_wanted = {},
+                                              std::vector<KeptName>* kept = nullptr);
 
 // This is list_outputs() for a target that is already open.
 std::vector<Output> read_logged_outputs(const StoredBranches& transaction);

@@ -33,18 +33,20 @@ auto rank_of(const StoredTransaction& stored) {
 
 // A job may pass a checkpoint between the listing of the target and the reading of its manifest. It would
 // then seem to have ended, so such a transaction is looked for again.
-std::vector<StoredTransaction> read_current_intervals(OpenTarget& target, FollowTargets follows,
-                                                      const IdFilter& is_wanted) {
+TargetContents read_current_intervals(OpenTarget& target, FollowTargets follows, const IdFilter& is_wanted) {
+  TargetContents contents;
   std::set<std::string> unsettled;
   std::map<std::string, StoredTransaction> latest;
   for (int listing = 0; listing == 0 || (listing < max_listings && !unsettled.empty()); ++listing) {
+    contents.kept.clear();
     std::set<std::string> listed;
     const IdFilter needs_reading = [&](const std::string& id) {
       if (listing == 0 ? is_wanted && !is_wanted(id) : !unsettled.contains(id)) return false;
       listed.insert(id);
       return true;
     };
-    std::vector<StoredTransaction> found = current_intervals(read_intervals(target, follows, needs_reading));
+    std::vector<StoredTransaction> found =
+        current_intervals(read_intervals(target, follows, needs_reading, &contents.kept));
     std::erase_if(latest, [&](const auto& each) {
       return !listed.contains(each.first) && unsettled.contains(each.first);
     });
@@ -57,11 +59,9 @@ std::vector<StoredTransaction> read_current_intervals(OpenTarget& target, Follow
     }
     unsettled = std::move(listed);
   }
-  std::vector<StoredTransaction> all;
-  all.reserve(latest.size());
-  for (auto& [id, stored] : latest) all.push_back(std::move(stored));
-  std::ranges::stable_sort(all, {}, &StoredTransaction::began);
-  return all;
+  for (auto& [id, stored] : latest) contents.transactions.push_back(std::move(stored));
+  std::ranges::stable_sort(contents.transactions, {}, &StoredTransaction::began);
+  return contents;
 }
 
 // This spares most transactions a listing of the target.
@@ -118,16 +118,19 @@ std::optional<std::string> interval_saved_in(const Path& directory, std::string_
   return std::nullopt;
 }
 
-std::vector<StoredTransaction> list_transactions(const TargetOptions& options, FollowTargets follows) {
+TargetContents list_target(const TargetOptions& options, FollowTargets follows) {
   return read_current_intervals(*open_target_with_retries(options), follows, {});
 }
 
+std::vector<StoredTransaction> list_transactions(const TargetOptions& options, FollowTargets follows) {
+  return list_target(options, follows).transactions;
+}
+
 std::optional<StoredTransaction> find_stored_transaction(const TargetOptions& options, std::string_view id) {
-  std::vector<StoredTransaction> found =
-      read_current_intervals(*open_target_with_retries(options), FollowTargets::no,
-                             [&](const std::string& each) { return each == id; });
-  if (found.empty()) return std::nullopt;
-  return std::move(found.front());
+  TargetContents found = read_current_intervals(*open_target_with_retries(options), FollowTargets::no,
+                                                [&](const std::string& each) { return each == id; });
+  if (found.transactions.empty()) return std::nullopt;
+  return std::move(found.transactions.front());
 }
 
 }  // namespace canny

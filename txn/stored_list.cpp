@@ -43,6 +43,7 @@ void add_contents(const StoredBranch& branch, StoredTransaction& stored) {
     stored.began = header.began;
     stored.updated = header.began;
     stored.job = header.job;
+    stored.keep_old = std::chrono::seconds(header.keep_old_seconds);
     stored.host = header.host;
     stored.scratch = header.scratch;
     for (const TargetIdentity& target : header.branch.targets) stored.targets.emplace_back(target.path);
@@ -138,9 +139,12 @@ std::optional<StoredTransaction> read_stored_transaction(OpenTarget& target, con
 }
 
 std::vector<StoredTransaction> read_intervals(OpenTarget& target, FollowTargets follows,
-                                              const IdFilter& is_wanted) {
+                                              const IdFilter& is_wanted, std::vector<KeptName>* kept) {
   std::vector<DirectoryItem> items;
   retry_transient(target.options(), [&] { items = target.root().list(); });
+  for (const DirectoryItem& item : items) {
+    if (const auto name = kept != nullptr ? KeptName::parse(item.name) : std::nullopt) kept->push_back(*name);
+  }
   const bool is_locked = std::ranges::count(items, lock_name, &DirectoryItem::name) > 0;
   const auto is_unwanted = [&](std::string_view interval) {
     return is_wanted && !is_wanted(transaction_of_interval(interval));

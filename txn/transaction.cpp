@@ -96,6 +96,7 @@ ManifestHeader Transaction::make_header(const std::string& id, const Path& scrat
                         Owner::this_process().host, scratch.native()};
   header.has_shared_directory = options_.has_shared_directory;
   header.branch = options_.branch;
+  header.keep_old_seconds = options_.keep_old.count();
   if (options_.rescue) {
     header.rescue = directory_of_branch(*options_.rescue / ("canny-" + transaction_of_interval(header.id)),
                                         header.branch.index)

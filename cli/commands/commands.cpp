@@ -14,6 +14,7 @@ std::vector<Command> all_commands() {
 
       commit_command(),
       rollback_command(),
+      undo_command(),
       recover_command(),
       status_command(),
       show_command(),

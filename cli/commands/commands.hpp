@@ -23,6 +23,7 @@ Command rm_command();
 // These commands work on transactions that already exist.
 Command commit_command();
 Command rollback_command();
+Command undo_command();
 Command recover_command();
 Command status_command();
 Command show_command();

@@ -11,6 +11,13 @@
 namespace canny {
 namespace {
 
+// The flag overrides what the transaction has stored. A setting applies only if it has stored nothing.
+std::optional<std::chrono::seconds> keep_old_for(const Invocation& invocation,
+                                                 const StoredTransaction& stored) {
+  if (!invocation.has("keep-old") && stored.keep_old.count() > 0) return std::nullopt;
+  return invocation.settings.keep_old;
+}
+
 int commit_one(const Invocation& invocation, FoundTransaction& found) {
   if (!found.stored) return report_already_ended(found, TransactionStatus::committed, invocation.format());
   if (found.kept_without_manifest) throw missing_manifest_error(found);
@@ -21,7 +28,8 @@ int commit_one(const Invocation& invocation, FoundTransaction& found) {
   found.target.cancel = &cancel_on_signals();
   const Receipt receipt = commit_found(found, {.on_conflict = invocation.settings.on_conflict,
                                                .takeover = takeover_of(invocation),
-                                               .saved_in = saved_in(invocation, found)});
+                                               .saved_in = saved_in(invocation, found),
+                                               .keep_old = keep_old_for(invocation, *found.stored)});
   print(receipt, invocation.format());
   return receipt.exit_status;
 }
@@ -47,7 +55,7 @@ Command commit_command() {
           "place and synced. After any failure the transaction is kept.",
       .operands = {"ID...", 1, OperandSpec::any},
       .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
-      .settings = {"on-conflict", "give-up-after", "workers", "syslog"},
+      .settings = {"on-conflict", "keep-old", "give-up-after", "workers", "syslog"},
       .needs_watchdog = true,
       .run = commit,
   };

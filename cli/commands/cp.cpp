@@ -37,13 +37,31 @@ void check_move(const Invocation& invocation, const CopyPlan& plan) {
 // Appends a branch for each other file system with sources. A source in a job's target is left out, because
 // its removal is already a part of the job's transaction.
 void add_source_branches(const CopyPlan& plan, std::vector<TransactionOptions>& options) {
-  for (const Path& path : source_targets(plan)) {
+  for (const Path& path : source_targets(plan, SourceScope::other_file_systems)) {
     if (joins_job(path) || options.size() == max_targets) continue;
     TransactionOptions source = options.front();
     source.target.path = path;
     source.branch.is_move_source = true;
     options.push_back(std::move(source));
   }
+}
+
+// An undo must bring the sources back, so with --keep-old their removal is an ordinary part of the commit. No
+// target may lie in another, so this may move the destination's target up.
+std::vector<TransactionOptions> options_for_kept_move(const Invocation& invocation, CopyPlan& plan) {
+  std::vector<Path> paths{plan.destination.target};
+  for (const Path& path : source_targets(plan, SourceScope::all)) {
+    if (!joins_job(path)) paths.push_back(path);
+  }
+  paths = merge_targets(paths);
+  for (Destination& destination = plan.destination; destination.target != paths.front();) {
+    destination.below.insert(destination.below.begin(), destination.target.filename().native());
+    destination.target = destination.target.parent_path();
+  }
+  std::vector<TransactionOptions> options;
+  options.reserve(paths.size());
+  for (const Path& path : paths) options.push_back(tool_options(invocation, path));
+  return options;
 }
 
 int run_cp(const Invocation& invocation) {
@@ -53,10 +71,12 @@ int run_cp(const Invocation& invocation) {
                                                                   : LastOperandMeaning::directory_or_name);
   const bool moves = invocation.has("move");
   if (moves) check_move(invocation, plan);
-  const Path target = plan.destination.target;
   const Path destination = plan.destination.path() / (plan.items.size() == 1 ? plan.items.front().name : "");
-  std::vector options{tool_options(invocation, target)};
-  if (moves) add_source_branches(plan, options);
+  const bool keeps_sources = moves && invocation.settings.keep_old.count() > 0;
+  std::vector options = keeps_sources ? options_for_kept_move(invocation, plan)
+                                      : std::vector{tool_options(invocation, plan.destination.target)};
+  if (moves && !keeps_sources) add_source_branches(plan, options);
+  const Path target = plan.destination.target;
   CopyStager copy(std::move(plan), original_umask(), options.front().scratch, cancel_on_signals());
 
   if (invocation.has("dry-run")) {
@@ -69,14 +89,15 @@ int run_cp(const Invocation& invocation) {
     WorkspaceSink sink(driver.workspace());
     copy.ignore_names_of(driver.transaction().id());
     copy.add_changes(sink);
-    for (size_t i = 1; i < options.size(); ++i)
+    for (size_t i = keeps_sources ? 0 : 1; i < options.size(); ++i)
       add_source_removals(copy.sources(), options[i].target.path, driver.workspace(i));
   };
   const auto remove_other_sources = [&](CommitReport& report) {
     if (!moves) return;
     // remove_sources() names these sources again, as the user typed them.
     std::erase_if(report.leftovers, [](const Problem& kept) { return kept.path.starts_with('/'); });
-    for (Problem& kept : remove_sources(copy.sources(), cancel_on_signals())) {
+    for (Problem& kept : keeps_sources ? remaining_sources(copy.sources())
+                                       : remove_sources(copy.sources(), cancel_on_signals())) {
       report.leftovers.push_back(std::move(kept));
     }
   };
@@ -85,7 +106,7 @@ int run_cp(const Invocation& invocation) {
   } catch (const Error& error) {
     // run_tool_transaction() throws only if the transaction cannot begin. A full disk is a common reason to
     // move.
-    if (options.size() == 1 || cancel_on_signals() || error.kind() == ErrorKind::busy) throw;
+    if (options.size() == 1 || keeps_sources || cancel_on_signals() || error.kind() == ErrorKind::busy) throw;
     log::debug("beginning again without the sources' file systems: {}", error.what());
   }
   options.resize(1);

@@ -8,6 +8,7 @@
 #include "cli/commands/shared_options.hpp"
 #include "cli/lookup/covered_target.hpp"
 #include "cli/lookup/endings.hpp"
+#include "cli/lookup/kept_versions.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
 #include "cli/receipts/receipt_store.hpp"
@@ -23,6 +24,7 @@
 #include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/exec/retry.hpp"
 
 namespace canny {
 namespace {
@@ -129,6 +131,7 @@ int recover_target(const Invocation& invocation) {
     if (as_text) print_line(fmt::format("{}  {}", found.id, describe(recovery, found, is_dry)));
     results.push(result);
   }
+  if (!is_dry) ignore_io_error([&] { list_and_expire(target, FollowTargets::no); });
   if (!as_text) print_line(Json::document({{"dry_run", is_dry}, {"transactions", results}}).dump());
   if (!warn_if_covered(target.path) && as_text && recoveries.empty())
     log::notice("nothing to recover in {}", escape(target.path.string()));

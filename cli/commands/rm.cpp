@@ -7,11 +7,15 @@
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
 #include "cli/lookup/covered_target.hpp"
+#include "cli/lookup/lookup.hpp"
 #include "cli/report/receipt.hpp"
+#include "cli/settings/target.hpp"
 #include "job/process/cancellation.hpp"
 #include "stagers/remove/remove.hpp"
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -76,6 +80,24 @@ std::vector<Output> all_items(const std::vector<RemovalPlan>& plans) {
   return items;
 }
 
+// A commit does not search a tree that it keeps, so that it can return at once. But the index knows the
+// user's own transactions.
+void require_no_own_transaction_in(const std::vector<RemovalPlan>& plans, const Settings& settings) {
+  std::vector<Path> removed;
+  for (const RemovalPlan& plan : plans) {
+    for (const Output& item : plan.items) removed.push_back(plan.target / item.path);
+  }
+  for (const Receipt& receipt : ReceiptStore(ReceiptStore::Mode::read).indexed()) {
+    for (const Path& target : receipt.targets()) {
+      if (!is_within_any(target, removed) ||
+          transactions_in(make_target(settings, target), FollowTargets::no).empty())
+        continue;
+      throw Conflict({Problem{target.native(), "holds the output of another transaction"}},
+                     ConflictRemedy::none, "see: canny status " + shell_quote(target.native()));
+    }
+  }
+}
+
 int run_rm(const Invocation& invocation) {
   const RemoveOptions flags{.recursive = invocation.has("recursive"), .force = invocation.has("force")};
   if (invocation.operands.empty() && !flags.force) throw Error(ErrorKind::usage, "rm needs a PATH to remove");
@@ -88,6 +110,7 @@ int run_rm(const Invocation& invocation) {
   if (plans.empty()) return report_dry_run(invocation, {}, {});
   const std::vector<TransactionOptions> options = options_for(invocation, plans);
   if (invocation.has("dry-run")) return report_dry_run(invocation, plans.front().target, all_items(plans));
+  if (options.front().keep_old.count() > 0) require_no_own_transaction_in(plans, invocation.settings);
   try {
     return run_tool_transaction(invocation, options, [&](CliDriver& driver) {
       for (size_t i = 0; i < plans.size(); ++i) add_removals(plans[i], driver.workspace(i));
@@ -95,6 +118,11 @@ int run_rm(const Invocation& invocation) {
   } catch (const IoError& error) {
     // run_tool_transaction() throws only if the transaction cannot begin.
     if (!error.is_out_of_space() || invocation.has("hold")) throw;
+    if (options.front().keep_old.count() > 0) {
+      throw Error(ErrorKind::io,
+                  fmt::format("{}, so nothing can be kept, and nothing was removed", error.what()),
+                  "to delete for good, add --keep-old=0");
+    }
     return remove_from_full_target(invocation, plans, options.front());
   }
 }
@@ -106,6 +134,8 @@ Command rm_command() {
       .name = "rm",
       .summary = "Remove files and trees in one step, then delete them in parallel",
       .examples = {{"canny rm -r /proj/old-run", "Remove a tree."},
+                   {"canny rm -r --keep-old 1d /proj/old-run",
+                    "Remove it at once, and allow canny undo for a day."},
                    {"canny rm -r --hold /proj/old-run", "Prepare that, for canny commit or canny rollback."}},
       .description =
           "A tree vanishes in one rename. No symlink is followed and no other file system entered. "

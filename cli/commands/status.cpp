@@ -7,6 +7,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
 #include "cli/commands/status_array.hpp"
+#include "cli/commands/status_kept.hpp"
 #include "cli/commands/status_recursive.hpp"
 #include "cli/lookup/listing.hpp"
 #include "cli/lookup/lookup.hpp"
@@ -171,9 +172,10 @@ int status(const Invocation& invocation) {
             : list_everywhere(invocation.settings);
   const std::vector<Receipt> recent =
       given ? std::vector<Receipt>{} : ReceiptStore(ReceiptStore::Mode::read).latest_receipts(recent_count);
+  const std::vector<KeptRow> kept = kept_rows(invocation.settings, given);
 
   if (invocation.format() == OutputFormat::json) {
-    print_line(status_document(listing, recent).dump());
+    print_line(status_document(listing, recent).set("kept", to_json(kept)).dump());
     return listing.exit_status;
   }
   if (!listing.found.empty()) {
@@ -182,7 +184,8 @@ int status(const Invocation& invocation) {
     log::notice("no transaction is running, held or dead{}",
                 given ? " in " + escape(*given) + " itself; --recursive also looks below it" : "");
   }
-  if (!listing.found.empty() && !recent.empty()) print_line("");
+  if (!kept.empty()) print_line((listing.found.empty() ? "" : "\n") + describe(kept));
+  if ((!listing.found.empty() || !kept.empty()) && !recent.empty()) print_line("");
   if (!recent.empty()) print_recent(recent);
   return listing.exit_status;
 }
@@ -202,6 +205,7 @@ Command status_command() {
           "BACKLOG is what has yet to reach the target, DRAIN how long that should take, and SCRATCH the "
           "local space in use; all are a few seconds old at most. Output is safe once its transaction is "
           "held or committed.\n"
+          "A second table lists the old versions that --keep-old has kept, with their size.\n"
           "Without DIR, it looks in the working directory and in the targets that your index names. With "
           "DIR, it needs no index. With --recursive, --give-up-after is how long it waits for a server, by "
           "default one minute.",

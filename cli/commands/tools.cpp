@@ -38,6 +38,7 @@ std::string_view verb_for(OutputKind kind) {
   switch (kind) {
     case OutputKind::added: return "add";
     case OutputKind::removed: return "remove";
+    case OutputKind::moved: return "move to";
     default: return "replace";
   }
 }
@@ -58,6 +59,11 @@ TransactionOptions tool_options(const Invocation& invocation, const Path& target
                 "cannot hold a change inside a job's transaction, with which it stands or falls",
                 "give --hold to the job instead");
   }
+  if (invocation.has("keep-old") && options.keep_old.count() > 0) {
+    throw Error(ErrorKind::usage, "cannot keep old versions for a change inside a job's transaction",
+                "give --keep-old to the job instead");
+  }
+  options.keep_old = {};
   options.job.labels[enclosing_job_label] = environment_value(protocol::id_variable).value_or("");
   return options;
 }

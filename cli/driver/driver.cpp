@@ -71,6 +71,7 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
     paths.push_back(branch.target.path);
   }
   receipt_.set_targets(paths);
+  receipt_.keep_old = options.front().keep_old;
   began_ = Clock::now();
   transaction_ = std::make_unique<MultiTargetTransaction>(std::move(options));
   receipt_.id = transaction_->id();
@@ -115,6 +116,7 @@ void CliDriver::checkpoint(const std::string& file) {
   line.statistics = transaction_->statistics();
   std::vector<Output> outputs;
   line.report = transaction_->checkpoint([&](const Output& output) { outputs.push_back(output); });
+  receipt_.report.kept_until = std::exchange(line.report.kept_until, 0);
   line.outcome = TransactionStatus::committed;
   line.waited = since(start);
   line.reason = "checkpoint";
@@ -214,7 +216,9 @@ void CliDriver::apply_disposition(Disposition disposition) {
     if (disposition == Disposition::hold) {
       transaction_->hold();
     } else {
-      receipt_.report = transaction_->commit(invocation_.settings.on_conflict);
+      CommitReport report = transaction_->commit(invocation_.settings.on_conflict);
+      report.kept_until = std::max(report.kept_until, receipt_.report.kept_until);
+      receipt_.report = std::move(report);
     }
   } catch (const std::exception& error) {
     receipt_.note_failure(error);
@@ -222,7 +226,10 @@ void CliDriver::apply_disposition(Disposition disposition) {
     // replaced so easily, and is kept.
     const bool is_cancelled_tool =
         dynamic_cast<const Cancelled*>(&error) != nullptr && writer_ == WriterKind::tool;
-    if (is_cancelled_tool || transaction_->has_open_branch()) transaction_->rollback();
+    // An undo has no output of its own, and compares the target afresh when it is run again.
+    const bool is_held_undo =
+        receipt_.job.labels.contains(undoes_label) && transaction_->status() == TransactionStatus::held;
+    if (is_cancelled_tool || is_held_undo || transaction_->has_open_branch()) transaction_->rollback();
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "cli/driver/continuation.hpp"
 #include "cli/lookup/endings.hpp"
+#include "cli/lookup/kept_versions.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
 #include "cli/report/display_state.hpp"
@@ -36,7 +37,7 @@ bool is_own_interrupted_output(const StoredTransaction& stored, const TargetOpti
 // The other targets of an unrelated transaction may hang, and must not hold up this one. But only all
 // branches together show whether an earlier attempt has left output that is worth keeping.
 std::vector<StoredTransaction> list_earlier(const TargetOptions& target, const JobDescription& job) {
-  std::vector<StoredTransaction> all = list_transactions(target, FollowTargets::no);
+  std::vector<StoredTransaction> all = list_and_expire(target, FollowTargets::no).transactions;
   for (StoredTransaction& stored : all) {
     if (!slurm_job_of(job).empty() && slurm_job_of(stored.job) == slurm_job_of(job))
       stored = with_all_branches(target, std::move(stored));

@@ -69,7 +69,8 @@ inline RunOptions run_options(const Invocation& invocation) {
                         .temp = invocation.has("temp"),
                         .input = invocation.has("input"),
                         .stage_in = invocation.has("stage-in"),
-                        .continuation = invocation.has("continue") && invocation.settings.continues}};
+                        .continuation = invocation.has("continue") && invocation.settings.continues,
+                        .keep_old = invocation.has("keep-old") && invocation.settings.keep_old.count() > 0}};
 }
 
 }  // namespace canny

@@ -118,7 +118,15 @@ Receipt commit_found(const FoundTransaction& found, const CommitRequest& request
       save_failure(found, receipt);
     return receipt;
   }
+  result.report.kept_until = std::max(result.report.kept_until, receipt.report.kept_until);
   receipt.report = std::move(result.report);
+  if (receipt.report.kept_until != 0) {
+    receipt.keep_old = std::max(receipt.keep_old, request.keep_old.value_or(receipt.keep_old));
+  } else {
+    receipt.keep_old = {};
+    if (request.keep_old.value_or(receipt.keep_old).count() > 0)
+      log::warning("no old versions were kept, because this commit or move had begun without --keep-old");
+  }
   for (Output& output : result.outputs) output.complete = true;
   receipt.waited = since(start);
   receipt.elapsed += receipt.waited;

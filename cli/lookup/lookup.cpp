@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/lookup/covered_target.hpp"
+#include "cli/lookup/kept_versions.hpp"
 #include "cli/report/bypassed.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/settings/spelling.hpp"
@@ -100,16 +101,6 @@ std::string without_interval(const std::string& id) {
   return transaction_id_of(manifest_directory_name(id)) == id ? transaction_of_interval(id) : id;
 }
 
-// Users often copy an id from a listing of the target, or let the shell complete it as a path. So accept a
-// name such as `out/.canny-ID/` too.
-std::string extract_id(const std::string& name) {
-  constexpr std::string_view prefix = ".canny-";
-  const std::string_view last = last_component(name);
-  const std::string id(last.starts_with(prefix) ? transaction_id_of(last).value_or(last.substr(prefix.size()))
-                                                : name);
-  return id.find('_') == std::string::npos ? normalize_spelling(without_interval(id)) : id;
-}
-
 UnknownName unknown_name_error(const std::string& name, const std::optional<std::string>& given) {
   const std::string message =
       fmt::format("no transaction is called '{}'{}", escape(name), given ? " in " + escape(*given) : "");
@@ -122,6 +113,16 @@ UnknownName unknown_name_error(const std::string& name, const std::optional<std:
 }
 
 }  // namespace
+
+// Users often copy an id from a listing of the target, or let the shell complete it as a path. So accept a
+// name such as `out/.canny-ID/` too.
+std::string extract_id(const std::string& name) {
+  constexpr std::string_view prefix = ".canny-";
+  const std::string_view last = last_component(name);
+  const std::string id(last.starts_with(prefix) ? transaction_id_of(last).value_or(last.substr(prefix.size()))
+                                                : name);
+  return id.find('_') == std::string::npos ? normalize_spelling(without_interval(id)) : id;
+}
 
 // After `rollback --force`, the receipt no longer names a target that was out of reach.
 bool FoundTransaction::is_found_by_index() const {
@@ -139,6 +140,7 @@ Receipt FoundTransaction::as_receipt() const {
   }
   result.job = stored->job;
   result.host = stored->host;
+  result.keep_old = stored->keep_old;
   result.follows_checkpoint |= number_of_interval(stored->interval) > 0;
   result.is_undo_incomplete = stored->is_undo_incomplete;
   // A full target also refuses additions to the manifest, so for a stalled transaction the manifest's
@@ -225,7 +227,7 @@ std::vector<StoredTransaction> transactions_in(const TargetOptions& target, Foll
   if (!Descriptor(::open(target.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) &&
       (errno == ENOENT || errno == ESTALE))
     return {};
-  return list_transactions(target, follows);
+  return list_and_expire(target, follows).transactions;
 }
 
 FoundTransaction with_receipt(const TargetOptions& target, const StoredTransaction& stored,

@@ -47,9 +47,12 @@ void look_for_kept_output(FoundTransaction& found, const std::optional<Path>& fr
 // Returns the branches of a transaction that is kept without a manifest.
 std::vector<SavedBranch> saved_branches_of(const FoundTransaction& found);
 
-// Returns an empty list if the target does not exist.
+// Returns an empty list if the target does not exist. Kept old versions whose time is up are deleted.
 std::vector<StoredTransaction> transactions_in(const TargetOptions& target,
                                                FollowTargets follows = FollowTargets::yes);
+
+// Returns the id, the prefix or the Slurm job id that a word of the command line gives.
+std::string extract_id(const std::string& name);
 
 // Pairs a transaction on a target with the user's receipt for it, if there is one.
 FoundTransaction with_receipt(const TargetOptions& target, const StoredTransaction& stored,

@@ -156,7 +156,11 @@ Error not_on_target_error(const FoundTransaction& found) {
   const std::string target = name_targets(receipt);
   if (receipt.outcome == TransactionStatus::committed) {
     return {ErrorKind::usage, fmt::format("{} has been committed to {}", found.id, target),
-            fmt::format("a commit cannot be undone; 'canny show {}' lists what it published", found.id)};
+            receipt.has_kept_versions()
+                ? fmt::format("'canny undo {}' puts back the old versions, while they are kept", found.id)
+                : fmt::format(
+                      "a commit without --keep-old cannot be undone; 'canny show {}' lists what it published",
+                      found.id)};
   }
   if (receipt.outcome == TransactionStatus::rolled_back) {
     return {ErrorKind::usage, fmt::format("{} has been rolled back, and its output is gone", found.id)};

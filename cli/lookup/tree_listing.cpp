@@ -17,6 +17,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/paths.hpp"
+#include "txn/exec/retry.hpp"
 
 namespace canny {
 namespace {
@@ -52,7 +53,9 @@ void read_targets(const Settings& settings, const Paths& paths, const ReceiptSto
       const TargetOptions target = make_target(settings, path);
       if (target.path != path) throw IoError(ELOOP, "open", path.native());
       Json transactions = Json::array();
-      for (const StoredTransaction& stored : transactions_in(target))
+      std::vector<StoredTransaction> all;
+      ignore_missing([&] { all = list_transactions(target); });
+      for (const StoredTransaction& stored : all)
         transactions.push(to_json(store != nullptr ? with_receipt(target, stored, *store)
                                                    : FoundTransaction{stored.id, target, stored}));
       line.set("transactions", transactions);

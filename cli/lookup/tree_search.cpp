@@ -33,7 +33,7 @@ std::vector<Path> search_directory(const Path& path, const SearchEvents& events)
     if (item.name == lock_name || (id && !is_slot_of(item.name, *id))) {
       if (const std::optional<Attributes> entry = directory.at(item.name).find())
         events.found(path, transaction_of_interval(id.value_or("")), entry->uid);
-    } else if (!id && (item.type == S_IFDIR || item.type == 0)) {
+    } else if (!is_hidden_name(item.name) && (item.type == S_IFDIR || item.type == 0)) {
       below.push_back(path / item.name);
     }
   }

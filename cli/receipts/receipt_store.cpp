@@ -11,6 +11,7 @@
 #include "job/api/labels.hpp"
 #include "job/slurm/submission.hpp"
 #include "job/text/parse.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 
 namespace canny {
@@ -19,6 +20,7 @@ namespace {
 constexpr size_t max_receipts = 1000;
 constexpr uint64_t max_receipt_bytes = 64 * mib;
 constexpr size_t max_indexed = 100'000;
+constexpr std::string_view kept_suffix = ".kept.gz";
 
 // A file's name is `TIME-ID-JOB-BYTES.gz`. Home directories are often slow too, so the name holds all that is
 // needed to search and to prune with a single listing.
@@ -84,6 +86,11 @@ void read_into(std::vector<Receipt>& receipts, const StateDirectory& directory,
   }
 }
 
+bool is_in_kept_versions(const Path& path) {
+  return std::any_of(path.begin(), path.end(),
+                     [](const Path& name) { return is_hidden_name(name.native()); });
+}
+
 // Returns the oldest files that exceed the limits. The newest file is always kept, however large it is.
 std::span<const std::string> excess_of(const std::vector<std::string>& names, size_t max_count,
                                        uint64_t max_bytes) {
@@ -124,9 +131,13 @@ bool ReceiptStore::save(const Receipt& receipt, const OutputSource& outputs) con
     return index_.write(ReceiptFileName::of(receipt, {receipt.began.seconds, 0}, 0),
                         encode_receipt(receipt, {}));
   }
+  if (receipt.has_kept_versions())
+    static_cast<void>(index_.write(receipt.id + std::string(kept_suffix), encode_receipt(receipt, {})));
+  const bool is_undo = receipt.job.labels.contains(undoes_label);
   const OutputSource published = [&](const OutputVisitor& visit) {
     if (!outputs) return;
     outputs([&](const Output& output) {
+      if (is_undo && is_in_kept_versions(output.path)) return;
       if (const std::optional<Output> as_published = receipt.report.as_published(output))
         visit(*as_published);
     });
@@ -170,6 +181,18 @@ void ReceiptStore::prune_receipts() const {
   }
   for (const auto& [array, addition] : additions) add_to_array_record(arrays_, array, addition);
   for (const std::string& name : excess) receipts_.remove(name);
+}
+
+std::vector<Receipt> ReceiptStore::with_kept_versions() const {
+  std::vector<std::string> names = index_.names();
+  std::erase_if(names, [](const std::string& name) { return !name.ends_with(kept_suffix); });
+  std::vector<Receipt> receipts;
+  read_into(receipts, index_, names);
+  return receipts;
+}
+
+void ReceiptStore::forget_kept(std::string_view id) const {
+  index_.remove(fmt::format("{}{}", id, kept_suffix));
 }
 
 std::vector<Receipt> ReceiptStore::indexed() const {

@@ -42,6 +42,11 @@ class ReceiptStore {
   // Removes a transaction from the index. Use this if it was ended without an update to this store.
   void forget(std::string_view id) const;
 
+  // A transaction that has kept old versions has a copy of its receipt in the index, however many others end
+  // after it. Call forget_kept() once the old versions are gone.
+  [[nodiscard]] std::vector<Receipt> with_kept_versions() const;
+  void forget_kept(std::string_view id) const;
+
   // Each of these returns the oldest receipt first.
   [[nodiscard]] std::vector<Receipt> indexed() const;
   [[nodiscard]] std::vector<Receipt> latest_receipts(size_t count) const;

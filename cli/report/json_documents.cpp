@@ -160,32 +160,35 @@ Json targets_to_json(const Receipt& receipt) {
 }
 
 Json to_json(const Receipt& receipt) {
-  return Json::document({{"id", receipt.id},
-                         {"outcome", name_of(receipt.outcome)},
-                         {"target", escape(receipt.target.string())},
-                         {"targets", targets_to_json(receipt)},
-                         {"exit_status", receipt.exit_status},
-                         {"reason", text_or_null(receipt.reason)},
-                         {"error", receipt.error_report ? to_json(*receipt.error_report) : Json()},
-                         {"kept_in", text_or_null(escape(receipt.saved_in.string()))},
-                         {"job", to_json(receipt.job)},
-                         {"host", escape(receipt.host)},
-                         {"began", to_json(receipt.began)},
-                         {"elapsed_seconds", to_json(receipt.elapsed)},
-                         {"waited_seconds", to_json(receipt.waited)},
-                         {"shipped_early", receipt.shipped_early ? Json(*receipt.shipped_early) : Json()},
-                         {"statistics", to_json(receipt.statistics)},
-                         {"leftovers", to_json(receipt.report.leftovers)},
-                         {"copied", to_json(receipt.report.copied)},
-                         {"skipped", to_json(receipt.report.skipped)},
-                         {"conflict_copies", conflict_copies_to_json(receipt.report)},
-                         {"incomplete", names_to_json(receipt.incomplete)},
-                         {"bypassed", to_json(receipt.bypassed)},
-                         {"unmatched_globs", to_json(receipt.unmatched_globs)},
-                         {"hint", text_or_null(receipt.hint)},
-                         {"follows_checkpoint", receipt.follows_checkpoint},
-                         {"checkpoints", to_json(receipt.checkpoints)},
-                         {"job_ending", job_endings.at(static_cast<size_t>(receipt.job_ending))}});
+  return Json::document(
+      {{"id", receipt.id},
+       {"outcome", name_of(receipt.outcome)},
+       {"target", escape(receipt.target.string())},
+       {"targets", targets_to_json(receipt)},
+       {"exit_status", receipt.exit_status},
+       {"reason", text_or_null(receipt.reason)},
+       {"error", receipt.error_report ? to_json(*receipt.error_report) : Json()},
+       {"kept_in", text_or_null(escape(receipt.saved_in.string()))},
+       {"job", to_json(receipt.job)},
+       {"host", escape(receipt.host)},
+       {"began", to_json(receipt.began)},
+       {"elapsed_seconds", to_json(receipt.elapsed)},
+       {"waited_seconds", to_json(receipt.waited)},
+       {"shipped_early", receipt.shipped_early ? Json(*receipt.shipped_early) : Json()},
+       {"statistics", to_json(receipt.statistics)},
+       {"leftovers", to_json(receipt.report.leftovers)},
+       {"copied", to_json(receipt.report.copied)},
+       {"skipped", to_json(receipt.report.skipped)},
+       {"conflict_copies", conflict_copies_to_json(receipt.report)},
+       {"incomplete", names_to_json(receipt.incomplete)},
+       {"bypassed", to_json(receipt.bypassed)},
+       {"unmatched_globs", to_json(receipt.unmatched_globs)},
+       {"hint", text_or_null(receipt.hint)},
+       {"follows_checkpoint", receipt.follows_checkpoint},
+       {"checkpoints", to_json(receipt.checkpoints)},
+       {"keep_old_seconds", int64_t{receipt.keep_old.count()}},
+       {"kept_until", receipt.report.kept_until != 0 ? Json(receipt.report.kept_until) : Json()},
+       {"job_ending", job_endings.at(static_cast<size_t>(receipt.job_ending))}});
 }
 
 std::optional<Receipt> receipt_from(const Json& json) {
@@ -218,6 +221,8 @@ std::optional<Receipt> receipt_from(const Json& json) {
     receipt.report.conflict_copies[unescape(copy["path"].text())] = {unescape(copy["copy"].text()),
                                                                      copy["excerpt"].is_true()};
   }
+  receipt.keep_old = std::chrono::seconds(json["keep_old_seconds"].count());
+  receipt.report.kept_until = static_cast<int64_t>(json["kept_until"].count());
   std::vector<Path> targets;
   for (const Json& target : json["targets"].items()) targets.emplace_back(unescape(target.text()));
   if (!targets.empty()) receipt.set_targets(targets);

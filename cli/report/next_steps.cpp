@@ -50,7 +50,9 @@ Steps next_steps(const Receipt& receipt) {
   const std::string id = receipt.is_indexed ? receipt.id : fmt::format("{} -t {}", receipt.id, target);
   switch (receipt.outcome) {
     case TransactionStatus::committed:
-    case TransactionStatus::rolled_back: return {};
+    case TransactionStatus::rolled_back:
+      if (receipt.report.kept_until == 0) return {};
+      return {{"undo, until " + format_time({receipt.report.kept_until}), "canny undo " + id, true}};
     case TransactionStatus::stalled: return steps_when_stalled(receipt, id);
     case TransactionStatus::held: return steps_when_held(receipt, id);
     case TransactionStatus::taken_over: return {{"see", "canny status " + target}};

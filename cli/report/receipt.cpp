@@ -29,6 +29,8 @@ std::string describe_commit(const Receipt& receipt) {
   const std::string target =
       receipt.destination.empty() ? name_targets(receipt) : escape(receipt.destination.string());
   const Statistics& statistics = receipt.statistics;
+  if (const auto undone = receipt.job.labels.find(undoes_label); undone != receipt.job.labels.end())
+    return fmt::format("undid {} in {}", escape(undone->second), target);
   if (!receipt.has_full_statistics) return fmt::format("committed {} to {}", receipt.id, target);
   if (statistics.entries == 0 && statistics.removed == 0) {
     return (receipt.follows_checkpoint ? "nothing more to commit to " : "nothing to commit to ") + target;
@@ -70,6 +72,7 @@ std::string describe_outcome(const Receipt& receipt) {
     case TransactionStatus::committed: return describe_commit(receipt);
     case TransactionStatus::held: return fmt::format("{} held as {}, {}", contents, receipt.id, target_state);
     case TransactionStatus::rolled_back:
+      if (receipt.job.labels.contains(undoes_label)) return "nothing was undone, " + target_state;
       return fmt::format("rolled back {} of {}, {}", contents, receipt.id, target_state);
     case TransactionStatus::stalled:
       if (receipt.saved_in.empty())
@@ -149,8 +152,9 @@ std::string describe(const Receipt& receipt) {
   return (receipt.reason.empty() ? "" : receipt.reason + "; ") + describe_outcome(receipt) +
          list_problems("not removed: ", receipt.report.leftovers) +
          list_problems("copied, not linked: ", receipt.report.copied) +
-         list_problems("not published: ", receipt.report.skipped) + list_conflict_copies(receipt.report) +
-         list_incomplete(receipt.incomplete) +
+         list_problems(receipt.job.labels.contains(undoes_label) ? "not undone: " : "not published: ",
+                       receipt.report.skipped) +
+         list_conflict_copies(receipt.report) + list_incomplete(receipt.incomplete) +
          (receipt.outcome == TransactionStatus::committed ? "" : list_problems("stays: ", receipt.bypassed)) +
          list_unmatched(receipt.unmatched_globs) + (receipt.hint.empty() ? "" : "\n  " + receipt.hint) +
          advice_on_shared_files(receipt) + describe(next_steps(receipt));

@@ -19,6 +19,9 @@ namespace canny {
 // job's transaction.
 constexpr const char* enclosing_job_label = "within";
 
+// The transaction of `canny undo` has this label. The value is the id of the transaction that it undoes.
+constexpr const char* undoes_label = "undoes";
+
 // A transaction that is held because of --hold has this reason in its manifest. Its receipt has no reason.
 constexpr const char* asked_to_hold = "--hold was given";
 
@@ -48,6 +51,7 @@ struct Receipt {
   bool follows_checkpoint = false;
   Checkpoints checkpoints;  // `statistics` does not include these.
   JobEnding job_ending = JobEnding::other;
+  std::chrono::seconds keep_old{};
   std::vector<Path> other_targets;  // These follow `target`, if the transaction has several.
 
   // The following fields are not saved in a receipt file.
@@ -68,6 +72,11 @@ struct Receipt {
   void note_failure(const std::exception& error);
   [[nodiscard]] bool has_ended() const {
     return outcome == TransactionStatus::committed || outcome == TransactionStatus::rolled_back;
+  }
+  // Returns true if the transaction has ended, and has published something whose old versions it has kept.
+  [[nodiscard]] bool has_kept_versions() const {
+    return keep_old.count() > 0 && has_ended() &&
+           (outcome == TransactionStatus::committed || follows_checkpoint);
   }
   // Sets a failing exit status if a tool has left something that it should have removed. For a job, leftovers
   // are only hidden files, and are no failure.

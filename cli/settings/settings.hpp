@@ -29,6 +29,7 @@ struct Settings {
   std::optional<Path> rescue;
   unsigned workers = 0;  // 0 means `auto`.
   OnConflict on_conflict = OnConflict::fail;
+  std::chrono::seconds keep_old{};
   // If this is empty, the timeout depends on whether calls fail or hang.
   std::optional<std::chrono::seconds> give_up_after;
   bool quiet = false;

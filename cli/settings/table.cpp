@@ -140,6 +140,9 @@ std::vector<Setting> transaction_settings() {
        "If somebody else changed the same path: stay held, overwrite it, leave it, or leave it and "
        "publish yours as NAME.conflict-ID (default: fail)",
        R"("fail")", [](Settings& s, Text text) { s.on_conflict = choose<OnConflict>(text, resolutions); }},
+      {"keep-old", "TIME",
+       "Keep what a commit replaces or removes for this long, for 'canny undo' (default: 0)", R"("1d")",
+       [](Settings& s, Text text) { s.keep_old = parse_duration(text); }},
       {"syslog", "", "Log a line of JSON to syslog when a transaction ends (default: false)", "true",
        [](Settings& s, Text text) { s.syslog = parse_switch(text); }},
       {"quiet", "", "Print only warnings and failures", "true",

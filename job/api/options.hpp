@@ -54,6 +54,7 @@ struct ExplicitRequests {
   bool input = false;
   bool stage_in = false;
   bool continuation = false;
+  bool keep_old = false;
 };
 
 struct RunOptions {

@@ -93,11 +93,12 @@ int join_running_job(const RunOptions& options) {
   const std::vector<Path> targets = targets_of(options);
   const std::string outer =
       escape(running_job_containing(targets.front()).value_or(targets.front()).native());
-  const std::array<std::pair<const char*, bool>, 9> unsupported{{
+  const std::array<std::pair<const char*, bool>, 10> unsupported{{
       {"hold", options.hold},
       {"json", options.requested.json_receipt},
       {"retries", options.requested.retries},
       {"continue", options.requested.continuation},
+      {"keep-old", options.requested.keep_old},
       {"checkpoint-on", options.requested.checkpoint_on},
       {"direct", options.requested.direct},
       {"temp", options.requested.temp},

@@ -140,4 +140,18 @@ std::vector<Problem> remove_sources(const SourceTree& sources, const std::atomic
   return remover.take_leftovers();
 }
 
+std::vector<Problem> remaining_sources(const SourceTree& sources) {
+  // A directory that the user named as `dir/.` stays, so its children count instead.
+  const auto stays = [](const SourceEntry& entry) {
+    return entry.parent() == nullptr && !is_path_component(last_component(entry.name()));
+  };
+  std::vector<Problem> remaining;
+  for (const SourceEntry& entry : sources) {
+    const bool is_top = entry.parent() == nullptr ? !stays(entry) : stays(*entry.parent());
+    if (is_top && stat_if_exists(entry.path(), AT_SYMLINK_NOFOLLOW))
+      remaining.push_back({entry.path(), "some of it has changed, or could not be removed and kept"});
+  }
+  return remaining;
+}
+
 }  // namespace canny

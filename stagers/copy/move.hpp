@@ -17,4 +17,8 @@ namespace canny {
 // gave them.
 std::vector<Problem> remove_sources(const SourceTree& sources, const std::atomic<bool>& cancel);
 
+// Removes nothing, and returns the sources that still exist. A move with --keep-old uses this instead,
+// because its undo could not put back what is removed outside the transaction.
+std::vector<Problem> remaining_sources(const SourceTree& sources);
+
 }  // namespace canny

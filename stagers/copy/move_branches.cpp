@@ -103,13 +103,13 @@ class RemovalStager {
 
 }  // namespace
 
-std::vector<Path> source_targets(const CopyPlan& plan) {
+std::vector<Path> source_targets(const CopyPlan& plan, SourceScope scope) {
   const Path destination_mount = mount_point_of(plan.destination.target);
   std::vector<Path> entries;
   for (const CopyItem& item : plan.items) {
     const auto [directory, name] = locate(item.source);
-    if (mount_point_of(directory) != destination_mount && ::access(directory.c_str(), W_OK | X_OK) == 0)
-      entries.push_back(directory / name);
+    const bool is_wanted = scope == SourceScope::all || mount_point_of(directory) != destination_mount;
+    if (is_wanted && ::access(directory.c_str(), W_OK | X_OK) == 0) entries.push_back(directory / name);
   }
   std::vector<Path> targets;
   for (RemovalTarget& target : choose_removal_targets(std::move(entries)))

@@ -10,8 +10,10 @@
 
 namespace canny {
 
-// Returns the targets that hold the sources on other file systems than the destination's.
-std::vector<Path> source_targets(const CopyPlan& plan);
+enum class SourceScope { other_file_systems, all };
+
+// Returns the targets that hold the sources, or only those on other file systems than the destination's.
+std::vector<Path> source_targets(const CopyPlan& plan, SourceScope scope);
 
 // Records in the workspace of one such target the removal of the sources there. It leaves out each entry that
 // has changed or cannot be removed, with the directories above it. remove_sources() reports those later.

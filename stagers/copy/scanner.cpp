@@ -49,7 +49,7 @@ std::vector<ScannedEntry> SourceScanner::scan_directory(const SourceEntry& direc
   const Path path = directory.path();
   std::vector<std::string> names = list_names(opened, path.native());
   std::erase_if(names, [&](const std::string& name) {
-    if (is_hidden_name(name) && transaction_id_of(name) != own_transaction_)
+    if (is_name_in_use(name) && transaction_id_of(name) != own_transaction_)
       log::warning("not copying {}, which belongs to a transaction", escape((path / name).string()));
     return is_hidden_name(name) || (is_scratch_name(name) && is_same_directory(opened, scratch_));
   });

@@ -143,8 +143,9 @@ def test_gromacs_runs_through_three_time_limits(login, slowfs, alice, workdir, a
 
     jobs = [submit() for _ in range(3)]
     for job in jobs:
-        wait_until(lambda: login.record(job)["JobState"] == "RUNNING" and
-                   (out / f"slurm-{job}.out").exists() and "starting mdrun" in log(job), 120)
+        wait_until(lambda: login.record(job)["JobState"] != "PENDING" and (out / f"slurm-{job}.out").exists())
+        wait_until(lambda: "starting mdrun" in log(job) or login.record(job)["JobState"] != "RUNNING", 120)
+        assert login.record(job)["JobState"] == "RUNNING", log(job)
         login.run("scontrol", "update", f"JobId={job}", "EndTime=now+2")
         assert login.ending(job, timeout=120) == "TIMEOUT"
         assert "canny: time limit reached" in log(job) and "Received the TERM signal" in log(job)

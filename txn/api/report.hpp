@@ -113,6 +113,9 @@ struct CommitReport {
   // The key is the path that had the conflict.
   std::map<std::string, ConflictCopy, std::less<>> conflict_copies;
 
+  // The old versions are kept until this time, in seconds since 1970. It is 0 if they were deleted.
+  int64_t kept_until = 0;
+
   // Returns the output with the path under which it was published, or nothing if it was not published.
   [[nodiscard]] std::optional<Output> as_published(Output output) const;
 };

@@ -17,8 +17,8 @@ std::string summary_of(std::string_view kind, const std::vector<Problem>& proble
 
 }  // namespace
 
-Conflict::Conflict(std::vector<Problem> problems, ConflictRemedy remedy)
-    : Error(ErrorKind::busy, summary_of("conflict", problems)),
+Conflict::Conflict(std::vector<Problem> problems, ConflictRemedy remedy, std::string hint)
+    : Error(ErrorKind::busy, summary_of("conflict", problems), std::move(hint)),
       problems_(std::move(problems)),
       remedy_(remedy) {}
 

@@ -17,7 +17,8 @@ namespace canny {
 class Conflict : public Error {
  public:
   // `problems` must not be empty.
-  explicit Conflict(std::vector<Problem> problems, ConflictRemedy remedy = ConflictRemedy::none);
+  explicit Conflict(std::vector<Problem> problems, ConflictRemedy remedy = ConflictRemedy::none,
+                    std::string hint = {});
 
   [[nodiscard]] ConflictRemedy remedy() const { return remedy_; }
   [[nodiscard]] const std::vector<Problem>& problems() const { return problems_; }

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -47,6 +48,12 @@ struct TransactionOptions {
   std::optional<Path> rescue;
   // If this is true, the job writes to the local directory in scratch, and a stager feeds the workspace.
   bool has_local_directory = false;
+
+  // Each commit keeps what it replaces, patches or removes for this long, so that it can be undone.
+  std::chrono::seconds keep_old{};
+  // If this transaction is an undo, this is the id of the one that it undoes. The workspace then shows what
+  // that one has kept, and takes no attributes from the client's cache.
+  std::string undoes;
 
   // No entry can be created once this many are new or changed. The limit keeps a runaway job from using up
   // the node's memory, and keeps a plan well within its 32-bit indices.

@@ -11,6 +11,7 @@ namespace {
 constexpr std::string_view prefix = ".canny-";
 constexpr size_t id_length = 12;
 constexpr char interval_mark = '+';
+constexpr std::string_view kept_mark = "-kept-";
 
 bool consists_of(std::string_view text, std::string_view alphabet) {
   return !text.empty() && text.find_first_not_of(alphabet) == std::string_view::npos;
@@ -75,8 +76,27 @@ bool is_slot_of(std::string_view name, std::string_view id) {
   return transaction_id_of(name) == id && is_slot_suffix(name.substr(prefix.size() + id.size()));
 }
 
-bool is_hidden_name(std::string_view name) {
+std::string KeptName::text() const {
+  return fmt::format("{}{}{}{}{}", prefix, interval, kept_mark, expiry,
+                     entry == 0 ? "" : fmt::format("-{}", entry));
+}
+
+std::optional<KeptName> KeptName::parse(std::string_view name) {
+  const size_t mark = name.starts_with(prefix) ? name.find(kept_mark, prefix.size()) : std::string_view::npos;
+  if (mark == std::string_view::npos) return std::nullopt;
+  KeptName kept{std::string(name.substr(prefix.size(), mark - prefix.size()))};
+  const char* end = std::from_chars(name.begin() + mark + kept_mark.size(), name.end(), kept.expiry).ptr;
+  if (end != name.end()) std::from_chars(end + 1, name.end(), kept.entry);
+  if (!is_interval_id(kept.interval) || kept.expiry < 0 || kept.text() != name) return std::nullopt;
+  return kept;
+}
+
+bool is_name_in_use(std::string_view name) {
   return name == lock_name || transaction_id_of(name).has_value();
+}
+
+bool is_hidden_name(std::string_view name) {
+  return is_name_in_use(name) || KeptName::parse(name).has_value();
 }
 
 std::string scratch_name_of_branch(std::string_view name, uint32_t branch) {

@@ -42,6 +42,21 @@ std::optional<std::string_view> transaction_id_of(std::string_view name);
 // Returns true if `name` is a slot of the transaction `id`.
 bool is_slot_of(std::string_view name, std::string_view id);
 
+// Describes the name of a directory in which a commit with --keep-old has kept the old versions, or that of
+// one old version which could not be moved there.
+struct KeptName {
+  std::string interval;
+  int64_t expiry = 0;  // This is in seconds since 1970. It is 0 once the deletion has begun.
+  uint32_t entry = 0;  // For a single old version, this is its index in the plan. Otherwise it is 0.
+
+  // Returns `.canny-<id>-kept-<expiry>`, with `-<entry>` for a single old version.
+  [[nodiscard]] std::string text() const;
+  static std::optional<KeptName> parse(std::string_view name);
+};
+
+// Returns true for the lock, and for the names of a transaction that has not ended.
+bool is_name_in_use(std::string_view name);
+
 // Returns true for all of the names above. A user's own file such as `.canny-notes` is not a hidden name.
 bool is_hidden_name(std::string_view name);
 

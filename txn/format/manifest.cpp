@@ -230,16 +230,21 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
 }
 
 std::unique_ptr<Manifest> Manifest::find(OpenTarget& target, std::string_view id) {
+  return find_in(target, id, manifest_directory_name(id));
+}
+
+std::unique_ptr<Manifest> Manifest::find_in(OpenTarget& target, std::string_view id,
+                                            const std::string& directory_name) {
   std::unique_ptr<Manifest> manifest;
   retry_transient(target.options(), [&] {
-    std::optional<Directory> directory = target.root().find_directory(manifest_directory_name(id));
+    std::optional<Directory> directory = target.root().find_directory(directory_name);
     const std::optional<Attributes> attributes =
         directory ? directory->metadata().find(Freshness::fresh) : std::nullopt;
     if (!attributes || !target.is_owned_by_caller(directory->metadata(), attributes->uid)) return;
     std::optional<ManifestName> name = ManifestName::find_in(*directory);
     if (!name) return;
     if (!is_trusted(*attributes, directory->at(name->text()))) {
-      const std::string path = escape((target.options().path / manifest_directory_name(id)).native());
+      const std::string path = escape((target.options().path / directory_name).native());
       throw Error(ErrorKind::bad_data, fmt::format("{} holds no manifest that canny can trust", path),
                   "other users can write to it; if you trust them, run `chmod -R go-w` on it and try again");
     }
@@ -470,6 +475,16 @@ void Manifest::delete_undo_data() {
     for (const DirectoryItem& item : entries_of(directory_)) {
       if (!parse_name(item.name)) directory_.unlink(item.name);
     }
+  });
+}
+
+void Manifest::keep(const std::string& directory_name) {
+  const MutexLock lock(file_mutex_);
+  file_.reset();
+  const Directory& root = target_.root();
+  retry_transient(target_.options(), [&] {
+    ignore_missing([&] { root.rename(manifest_directory_name(id_), root, directory_name); });
+    root.sync();
   });
 }
 

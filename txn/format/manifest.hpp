@@ -56,6 +56,9 @@ class Manifest : Immovable {
   // Finds a manifest that belongs to the calling user. Returns null if there is none, or if only its
   // directory exists. Throws an Error with ErrorKind::bad_data if another user could have written it.
   static std::unique_ptr<Manifest> find(OpenTarget& target, std::string_view id);
+  // Does the same for a manifest that keep() has left. The caller may only read it.
+  static std::unique_ptr<Manifest> find_in(OpenTarget& target, std::string_view id,
+                                           const std::string& directory_name);
 
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] ManifestState state() const { return state_; }
@@ -122,6 +125,8 @@ class Manifest : Immovable {
   void delete_undo_data();
   // Deletes the undo data, the manifest and its directory.
   void destroy();
+  // Ends the transaction as destroy() does, but gives the directory this name and keeps all that is in it.
+  void keep(const std::string& directory_name);
 
  private:
   void create_file();

@@ -1,6 +1,7 @@
 #include "txn/format/plan.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "txn/base/hidden_names.hpp"
 #include "txn/format/codec.hpp"
@@ -32,7 +33,10 @@ Plan Plan::clone() const {
   Plan copy{.last_closed_file = last_closed_file,
             .next_slot = next_slot,
             .last_close_order = last_close_order,
-            .removes_moved_sources = removes_moved_sources};
+            .removes_moved_sources = removes_moved_sources,
+            .keep_until = keep_until,
+            .old_directory_times = old_directory_times,
+            .is_undo = is_undo};
   copy.entries.reserve(entries.size());
   for (const PlanEntry& e : entries) {
     copy.entries.push_back({e.action, e.type, e.from, e.slot, e.to, e.source, e.is_recursive,
@@ -57,6 +61,21 @@ std::vector<uint32_t> Plan::depths(const EntryLocation& (PlanEntry::*location_of
     }
   }
   return depth;
+}
+
+std::vector<EntryIndex> Plan::top_down(const EntryLocation& (PlanEntry::*location_of)() const) const {
+  const std::vector<uint32_t> depth = depths(location_of, [](const PlanEntry&) { return true; });
+  std::vector<EntryIndex> order(entries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](EntryIndex index) { return depth[index]; });
+  return order;
+}
+
+std::vector<bool> Plan::remaining() const {
+  std::vector<bool> remains;
+  for (const uint32_t deleted : depths(&PlanEntry::final_location, &PlanEntry::is_deleted))
+    remains.push_back(deleted == 0);
+  return remains;
 }
 
 std::string Plan::path_of(const EntryLocation& location) const {
@@ -100,6 +119,7 @@ void Plan::validate(std::string_view id) const {
     }
     if (entry.is_excerpt()) require(are_in_range(entry.details->excerpt->written));
   }
+  for (const DirectoryTime& time : old_directory_times) require(time.directory < entries.size());
   require_tree(*this, &PlanEntry::final_location);
   require_tree(*this, &PlanEntry::initial_location);
 }

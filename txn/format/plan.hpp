@@ -140,10 +140,12 @@ struct PlanEntry {
   [[nodiscard]] bool leaves_old_name() const {
     return action == PlanAction::move || action == PlanAction::remove || action == PlanAction::replace;
   }
-  // Returns true if the clean phase deletes the entry's slot.
-  [[nodiscard]] bool is_deleted() const {
-    return action == PlanAction::remove || action == PlanAction::replace || action == PlanAction::discard;
+  // Returns true if the entry's slot holds an old version once the commit is done.
+  [[nodiscard]] bool is_old_version() const {
+    return action == PlanAction::remove || action == PlanAction::replace;
   }
+  // Returns true if the clean phase deletes the entry's slot, or keeps it as an old version.
+  [[nodiscard]] bool is_deleted() const { return is_old_version() || action == PlanAction::discard; }
   // Returns where the entry is before the commit.
   [[nodiscard]] const EntryLocation& initial_location() const { return from.name.empty() ? slot : from; }
   // Returns where the entry is after the commit. For an entry that is deleted, it returns where the entry
@@ -158,6 +160,11 @@ constexpr uint64_t close_order_at(Timestamp time) {
   return static_cast<uint64_t>(time.seconds) * 1'000'000'000 + time.nanoseconds;
 }
 
+struct DirectoryTime {
+  EntryIndex directory = 0;
+  Timestamp modified;
+};
+
 struct Plan {
   std::vector<PlanEntry> entries;
   EntryIndex last_closed_file = 0;  // This is the file that the job closed last, or 0. It is published last.
@@ -167,12 +174,25 @@ struct Plan {
   // The plan of a move's source has no steps. If this is true, its clean phase removes the entries that the
   // branch's changes list. See txn/publish/moved_sources.hpp.
   bool removes_moved_sources = false;
+  // If this is not 0, the clean phase keeps the old versions until this time, in seconds since 1970.
+  int64_t keep_until = 0;
+  // The old directories had these times before the transaction made slots in them. Only `canny undo` uses
+  // them.
+  std::vector<DirectoryTime> old_directory_times;
+  // This is the plan of `canny undo`, which also removes the read-only trees that a job has made.
+  bool is_undo = false;
 
   [[nodiscard]] Plan clone() const;
   // Returns for each entry how many entries satisfy `counts`, among the entry itself and its ancestors below
   // the target. `location_of` selects whether these are the ancestors before or after the commit.
   [[nodiscard]] std::vector<uint32_t> depths(const EntryLocation& (PlanEntry::*location_of)() const,
                                              const std::function<bool(const PlanEntry&)>& counts) const;
+
+  // Returns the indices of all entries, in such an order that each directory comes before what it contains.
+  [[nodiscard]] std::vector<EntryIndex> top_down(const EntryLocation& (PlanEntry::*location_of)()
+                                                     const) const;
+  // Returns for each entry whether it has a real name once the commit is done.
+  [[nodiscard]] std::vector<bool> remaining() const;
 
   // Returns a path for messages. The path is relative to the target, and uses the final location of each
   // directory.

@@ -23,7 +23,8 @@ auto stored_fields(MaybeConst<ManifestHeader> auto& v) {
   return std::tie(v.id, v.began, v.job, v.host, v.scratch, v.rescue, v.created_levels);
 }
 auto added_fields(MaybeConst<ManifestHeader> auto& v) {
-  return std::tie(v.started, v.file_owner, v.rescue_parent_inode_number, v.has_shared_directory, v.branch);
+  return std::tie(v.started, v.file_owner, v.rescue_parent_inode_number, v.has_shared_directory, v.branch,
+                  v.keep_old_seconds);
 }
 auto stored_fields(MaybeConst<DirectoryRecord> auto& v) {
   return std::tie(v.id, v.parent, v.name, v.may_hold_slots);
@@ -58,7 +59,11 @@ auto stored_fields(MaybeConst<PlanEntry> auto& v) {
   return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.is_recursive, v.is_append_only,
                   v.details);
 }
+auto stored_fields(MaybeConst<DirectoryTime> auto& v) { return std::tie(v.directory, v.modified); }
 auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last_closed_file, v.next_slot); }
-auto added_fields(MaybeConst<Plan> auto& v) { return std::tie(v.last_close_order, v.removes_moved_sources); }
+auto added_fields(MaybeConst<Plan> auto& v) {
+  return std::tie(v.last_close_order, v.removes_moved_sources, v.keep_until, v.old_directory_times,
+                  v.is_undo);
+}
 
 }  // namespace canny

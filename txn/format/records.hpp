@@ -35,6 +35,7 @@ struct ManifestHeader {
   // The output is in a shared directory. If that directory is missing, the output has been lost.
   bool has_shared_directory = false;
   BranchInfo branch;
+  int64_t keep_old_seconds = 0;  // This is the value of --keep-old.
 };
 
 // This record gives the location that an old directory had before the transaction.

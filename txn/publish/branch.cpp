@@ -122,6 +122,7 @@ size_t branch_closed_last(Branches branches) {
 }
 
 void add_report(const Branch& branch, const CommitReport& report, CommitReport& whole) {
+  whole.kept_until = std::max(whole.kept_until, report.kept_until);
   for (const auto list : {&CommitReport::leftovers, &CommitReport::copied, &CommitReport::skipped}) {
     for (Problem& problem : branch.reported(report.*list)) (whole.*list).push_back(std::move(problem));
   }

@@ -16,7 +16,9 @@
 #include "txn/api/transaction_errors.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/publish/compare.hpp"
 #include "txn/publish/conflict_copies.hpp"
@@ -61,6 +63,12 @@ bool fits_any_version(const Patch& patch) {
 
 bool has_written_bytes(const PlanEntry& entry) {
   return entry.patch() != nullptr && !entry.patch()->written.empty();
+}
+
+std::string describe(const Attributes& entry) {
+  return fmt::format("inode {} with mode {:o}, {} bytes, mtime {}.{:09} and ctime {}.{:09}",
+                     entry.inode_number, entry.mode, entry.size, entry.modified.seconds,
+                     entry.modified.nanoseconds, entry.changed.seconds, entry.changed.nanoseconds);
 }
 
 // Returns where the job has left the entry.
@@ -303,6 +311,10 @@ class Checker {
 
   void handle_changed(EntryIndex index, const Attributes& now) {
     const PlanEntry& entry = plan_.entries[index];
+    if (entry.details && entry.details->expected) {
+      log::debug("{} was {}, and is {}", escape(plan_.path_of(index)), describe(*entry.details->expected),
+                 describe(now));
+    }
     const auto replacement = by_new_name_.find(entry.from);
     const bool is_overwritten = entry.action == PlanAction::replace && replacement != by_new_name_.end();
     // There is no conflict if the other process has produced the same result as the job.
@@ -341,7 +353,9 @@ class Checker {
     const std::vector<std::string>* names = stat_cache_.listing(index);
     if (names == nullptr) return;
     for (const std::string& name : *names) {
-      if (is_slot_of(name, transaction_) || by_old_name_.contains({index, name})) continue;
+      // Old versions that an earlier commit has kept here go with the directory.
+      if (is_slot_of(name, transaction_) || by_old_name_.contains({index, name}) || KeptName::parse(name))
+        continue;
       if (is_hidden_name(name)) {
         handle_conflict(index, "holds the output of another transaction");
       } else {

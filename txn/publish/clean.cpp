@@ -23,6 +23,7 @@
 #include "txn/exec/tree_walk.hpp"
 #include "txn/format/multinode_layout.hpp"
 #include "txn/format/state.hpp"
+#include "txn/publish/keep_old.hpp"
 #include "txn/publish/lock.hpp"
 #include "txn/publish/logged_directories.hpp"
 #include "txn/publish/publisher.hpp"
@@ -40,7 +41,7 @@ class SlotDeleter {
 
   void run() {
     const auto deleted =
-        plan_.depths(&PlanEntry::final_location, [](const PlanEntry& entry) { return entry.is_deleted(); });
+        plan_.depths(&PlanEntry::final_location, [&](const PlanEntry& entry) { return is_to_delete(entry); });
     // The recursive removal of a tool such as `canny rm` respects read-only directories, as rm does. Every
     // other slot belongs to canny, or holds entries that the job was already allowed to remove.
     for (const OnUnwritableDirectory read_only :
@@ -56,7 +57,7 @@ class SlotDeleter {
       };
       for (EntryIndex index = 0; index < plan_.entries.size(); ++index) {
         const PlanEntry& entry = plan_.entries[index];
-        if (entry.is_deleted() && entry.is_recursive == (read_only == OnUnwritableDirectory::respect))
+        if (is_to_delete(entry) && is_as_with_rm(entry) == (read_only == OnUnwritableDirectory::respect))
           add(index, entry.slot, entry.type);
         if (entry.patch() != nullptr && read_only == OnUnwritableDirectory::override)
           add(0, entry.patch()->data, S_IFREG);
@@ -78,11 +79,18 @@ class SlotDeleter {
   bool has_locked = false;            // restore_name() has tried to take the commit lock.
 
  private:
+  [[nodiscard]] bool is_to_delete(const PlanEntry& entry) const {
+    return entry.is_deleted() && (plan_.keep_until == 0 || !entry.is_old_version());
+  }
+  [[nodiscard]] bool is_as_with_rm(const PlanEntry& entry) const {
+    return entry.is_recursive && !plan_.is_undo;
+  }
+
   void note_leftover(EntryIndex entry_index, const WalkRoot& top, const WalkEntry& result) {
     const PlanEntry& entry = plan_.entries[entry_index];
     // As with rm, an entry that a tool cannot delete keeps its name. What a job removed stays hidden, because
     // the job was told that the removal had succeeded.
-    const bool may_restore_name = entry.action == PlanAction::remove && entry.is_recursive;
+    const bool may_restore_name = entry.action == PlanAction::remove && is_as_with_rm(entry);
     if (may_restore_name && !restored_names_.contains(entry_index))
       restored_names_[entry_index] = restore_name(entry);
     const bool has_old_name = may_restore_name && restored_names_[entry_index];
@@ -122,17 +130,6 @@ class SlotDeleter {
   std::map<EntryIndex, bool> restored_names_;  // This remembers the result of restore_name() for each entry.
 };
 
-// Returns the attributes of a directory that can be set only after its slots are deleted. These are its
-// times, which a deletion would change, and a mode that denies access to the owner.
-AttributeChange final_attributes(const PlanEntry& entry) {
-  if (!entry.is_directory() || !entry.details) return {};
-  const AttributeChange& set = entry.details->new_attributes;
-  const bool denies_owner = set.permissions && (*set.permissions & S_IRWXU) != S_IRWXU;
-  return {.permissions = denies_owner ? set.permissions : std::nullopt,
-          .accessed = set.accessed,
-          .modified = set.modified};
-}
-
 void finish_directory(OpenTarget& target, const Plan& plan, PlanProgress& progress, EntryIndex index,
                       const AttributeChange& change) {
   try {
@@ -143,10 +140,27 @@ void finish_directory(OpenTarget& target, const Plan& plan, PlanProgress& progre
   }
 }
 
+// The lock keeps other commits from changing what is about to be recorded.
+void keep_old_versions(OldVersionKeeper keeper, SlotDeleter& deleter, PhaseStart start) {
+  keeper.keep_files();
+  deleter.run();
+  keeper.keep_directories();
+  keeper.record(start);
+}
+
 }  // namespace
 
-CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan,
-                            PlanProgress& progress) {
+AttributeChange final_attributes(const PlanEntry& entry) {
+  if (!entry.is_directory() || !entry.details) return {};
+  const AttributeChange& set = entry.details->new_attributes;
+  const bool denies_owner = set.permissions && (*set.permissions & S_IRWXU) != S_IRWXU;
+  return {.permissions = denies_owner ? set.permissions : std::nullopt,
+          .accessed = set.accessed,
+          .modified = set.modified};
+}
+
+CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress,
+                            PhaseStart start) {
   const auto depth = plan.depths(&PlanEntry::final_location, [](const PlanEntry&) { return true; });
   std::map<uint32_t, std::vector<EntryIndex>> unfinished;
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
@@ -154,9 +168,20 @@ CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& 
   }
   // Deleting a large tree takes a long time. Other commits need not wait for it, unless directories still
   // need their attributes afterwards.
-  if (unfinished.empty()) release_lock(target, manifest.id());
+  const bool needs_lock = !unfinished.empty() || plan.keep_until != 0;
+  if (!needs_lock) release_lock(target, manifest.id());
   SlotDeleter deleter(target, manifest.id(), plan, progress);
-  deleter.run();
+  try {
+    if (plan.keep_until != 0) {
+      keep_old_versions({target, manifest, plan, progress}, deleter, start);
+    } else {
+      deleter.run();
+    }
+  } catch (const IoError&) {
+    // All that others can see is in place, so they need not wait for the recovery.
+    if (needs_lock && unfinished.empty()) ignore_io_error([&] { release_lock(target, manifest.id()); });
+    throw;
+  }
   // The deepest directories come first, because a new mode may deny access to everything below.
   for (const auto& level : boost::adaptors::reverse(unfinished)) {
     const std::vector<EntryIndex>& batch = level.second;
@@ -164,7 +189,7 @@ CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& 
       finish_directory(target, plan, progress, batch[i], final_attributes(plan.entries[batch[i]]));
     });
   }
-  if (!unfinished.empty() || deleter.has_locked) release_lock(target, manifest.id());
+  if (needs_lock || deleter.has_locked) release_lock(target, manifest.id());
 
   // Deleting the manifest changes the target's own times, so they are set both before and after it.
   const AttributeChange root = final_attributes(plan.entries[0]);
@@ -174,7 +199,11 @@ CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& 
 
 void delete_committed_manifest(OpenTarget& target, Manifest& manifest, const Plan& plan,
                                PlanProgress& progress) {
-  manifest.destroy();
+  if (plan.keep_until != 0) {
+    manifest.keep(KeptName{manifest.id(), plan.keep_until}.text());
+  } else {
+    manifest.destroy();
+  }
   finish_directory(target, plan, progress, 0, final_attributes(plan.entries[0]));
 }
 

@@ -10,6 +10,7 @@
 #include "txn/format/plan.hpp"
 #include "txn/format/records.hpp"
 #include "txn/publish/plan_progress.hpp"
+#include "txn/publish/run_phase.hpp"
 
 namespace canny {
 
@@ -19,10 +20,15 @@ struct CleanResult {
   bool has_hidden_leftovers = false;
 };
 
-// Cleans up in the state `done`. It deletes the slots, sets the final attributes of directories, and deletes
-// the lock.
-CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress);
-// Deletes the manifest after that, and sets the target's own attributes.
+// Returns the attributes of a directory that can be set only after its slots are deleted. These are its
+// times, which a deletion would change, and a mode that denies access to the owner.
+AttributeChange final_attributes(const PlanEntry& entry);
+
+// Cleans up in the state `done`. It deletes the slots or keeps the old versions in them, sets the final
+// attributes of directories, and deletes the lock.
+CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress,
+                            PhaseStart start);
+// Deletes the manifest after that, or keeps it with the old versions, and sets the target's own attributes.
 void delete_committed_manifest(OpenTarget& target, Manifest& manifest, const Plan& plan,
                                PlanProgress& progress);
 

@@ -56,11 +56,12 @@ class BranchSteps : Immovable {
   CommitReport clean() {
     target_.options().report_phase(CommitPhase::cleaning);
     progress_.probe(ManifestState::done);
-    CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_);
+    CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_, start_);
     has_hidden_leftovers_ = result.has_hidden_leftovers;
     return {.leftovers = std::move(result.leftovers),
             .copied = publisher_.links_made_as_copies(),
-            .conflict_copies = conflict_copies_of(plan_)};
+            .conflict_copies = conflict_copies_of(plan_),
+            .kept_until = plan_.keep_until};
   }
 
   // If hidden entries remain, so does the manifest, and `canny recover` can try again.
@@ -164,6 +165,15 @@ bool is_decided(Branches branches) {
       branches, [](const Branch& branch) { return branch.manifest.state() == ManifestState::done; });
 }
 
+// The sources of a move that has a branch for them are deleted for good, so an undo would remove the only
+// copy.
+int64_t time_to_keep_until(Branches branches, std::optional<std::chrono::seconds> keep_old) {
+  const ManifestHeader& header = branches.front().manifest.header();
+  const int64_t seconds = keep_old ? keep_old->count() : header.keep_old_seconds;
+  if (seconds <= 0 || std::ranges::any_of(header.branch.targets, &TargetIdentity::is_move_source)) return 0;
+  return Timestamp::now().seconds + seconds + 1;
+}
+
 // Merging directories adds entries to a plan that the job never saw. Those may be the targets of other
 // commits.
 bool has_added_locked_directory(const Branch& branch, const Plan& changes, const Plan& checked) {
@@ -200,11 +210,14 @@ void undo_after_failure(Branches branches) {
 // Each step ends in all branches before the next step begins in any. The table in recovery.cpp says what
 // recovery does after a crash in each state.
 CommitReport run_commit(Branches prepared, OnConflict on_conflict,
-                        const std::function<std::vector<Plan>()>& prepare) {
+                        const std::function<std::vector<Plan>()>& prepare,
+                        std::optional<std::chrono::seconds> keep_old) {
   // 1. Prepare. The state goes from `open` or `stalled` to `ready`, unless the transaction was held and so is
   //    `ready` already. A crash before `ready` leaves only hidden names. Recovery deletes them, unless the
   //    transaction is stalled.
-  const std::vector<Plan> changes = prepare();
+  std::vector<Plan> changes = prepare();
+  const int64_t keep_until = time_to_keep_until(prepared, keep_old);
+  for (Plan& plan : changes) plan.keep_until = keep_until;
 
   // The state stays `ready` in steps 2 to 5, and no visible entry changes. After a crash, recovery deletes
   // the undo data, releases the lock and holds the transaction.
@@ -270,7 +283,8 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
   }
 
   // 9. Clean, in the state `done`. A crash leaves old versions in slots, and perhaps the lock. Recovery
-  //    repeats this step.
+  //    repeats this step. With --keep-old, it ends by renaming the manifest's directory instead of deleting
+  //    it.
   CommitReport report = steps.clean();
   for (size_t i = 0; i < branches.size(); ++i) {
     add_report(branches[i],

@@ -3,7 +3,9 @@
 // The caller must own the manifests. After an exception, their states say what is left on the targets.
 #pragma once
 
+#include <chrono>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "txn/api/report.hpp"
@@ -22,8 +24,10 @@ namespace canny {
 //
 // If a later step fails before the first branch is `done`, the commit is undone: the manifests are `ready`
 // again and the locks are released. A manifest stays in a half-published state only if the undo fails too.
+// `keep_old` overrides the value in the manifest.
 CommitReport run_commit(Branches prepared, OnConflict on_conflict,
-                        const std::function<std::vector<Plan>()>& prepare);
+                        const std::function<std::vector<Plan>()>& prepare,
+                        std::optional<std::chrono::seconds> keep_old = std::nullopt);
 
 // Call this instead of run_commit() for a transaction that has changed nothing and has no slots. To commit it
 // and to roll it back are then the same, and the state `dropped` needs neither the lock nor a plan. The

@@ -41,13 +41,15 @@ std::set<EntryIndex> find_foreign_slots(OpenTarget& target, std::string_view tra
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
     const PlanEntry& entry = plan.entries[index];
     if (!entry.is_directory()) continue;
-    const bool is_moved = entry.action == PlanAction::move;
-    if (is_moved && !searches_moves)
-      retry_transient(target.options(),
-                      [&] { searches_moves = has_other_transactions(target, transaction); });
     const bool is_top_of_recursive_removal =
         entry.is_recursive && entry.action != PlanAction::keep &&
         (entry.action == PlanAction::remove || !plan.entries[entry.from.directory].is_recursive);
+    // A tree that is kept is only moved for now. It is searched before it is deleted.
+    const bool is_moved =
+        entry.action == PlanAction::move || (is_top_of_recursive_removal && plan.keep_until != 0);
+    if (is_moved && !searches_moves)
+      retry_transient(target.options(),
+                      [&] { searches_moves = has_other_transactions(target, transaction); });
     const bool needs_search = is_moved ? *searches_moves : is_top_of_recursive_removal;
     if (!needs_search) continue;
     const EntryIndex parent = entry.from.directory;
@@ -56,7 +58,7 @@ std::set<EntryIndex> find_foreign_slots(OpenTarget& target, std::string_view tra
   }
   std::set<EntryIndex> found;
   const auto is_foreign = [&](const std::string& name) {
-    return is_hidden_name(name) && transaction_id_of(name) != transaction;
+    return is_name_in_use(name) && transaction_id_of(name) != transaction;
   };
   for (const WalkEntry& result : search_trees(target, tops, is_foreign))
     found.insert(indices[result.root_index]);

@@ -23,6 +23,7 @@
 #include "txn/base/id_map.hpp"
 #include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
+#include "txn/format/kept_files.hpp"
 #include "txn/storage/directory_cache.hpp"
 #include "txn/storage/handle.hpp"
 
@@ -34,8 +35,6 @@ namespace {
 constexpr uint64_t restore_piece_size = 64 * kib;
 constexpr uint64_t reserve_size = 2 * restore_piece_size;
 const std::string reserve_name = "reserve";
-
-std::string undo_name(EntryIndex index) { return "undo-" + std::to_string(index); }
 
 File open_entry(PlanProgress& progress, const EntryLocation& location, int flags) {
   return progress.open(location.directory)->open_own_file(location.name, flags);
@@ -211,7 +210,7 @@ void restore_bytes(Manifest& manifest, const Plan& plan, PlanProgress& progress,
   if (patch.saved.empty()) return;
   const bool moves = space == FreeSpace::none && patch.is_undo_sized;
   File file = open_to_patch(manifest, progress, index);
-  const File saved = manifest.directory().open_file(undo_name(index), moves ? O_RDWR : O_RDONLY);
+  const File saved = manifest.directory().open_file(undo_data_name(index), moves ? O_RDWR : O_RDONLY);
   const uint64_t unrestored = patch.is_undo_sized ? saved.metadata().stat(Freshness::fresh).size : UINT64_MAX;
   std::vector<Extent> extents = patch.saved;
   std::ranges::sort(extents, std::greater(), &Extent::offset);
@@ -245,7 +244,7 @@ void save_undo_data(OpenTarget& target, const Manifest& manifest, const Plan& pl
     const PlanEntry& entry = plan.entries[patched[i]];
     retry_transient(target.options(), [&] {
       const File original = open_entry(progress, entry.from, O_RDONLY);
-      File saved = manifest.directory().open_file(undo_name(patched[i]), O_WRONLY | O_CREAT | O_TRUNC,
+      File saved = manifest.directory().open_file(undo_data_name(patched[i]), O_WRONLY | O_CREAT | O_TRUNC,
                                                   S_IRUSR | S_IWUSR);
       for (const Extent extent : entry.patch()->saved) saved.copy_from(original, extent, extent.offset);
       saved.truncate(std::ranges::max(entry.patch()->saved, {}, &Extent::offset).end());
@@ -289,6 +288,8 @@ std::vector<EntryIndex> unverifiable_appends(const Plan& plan, PlanProgress& pro
   return appends;
 }
 
+void delete_reserve(const Manifest& manifest) { manifest.directory().unlink(reserve_name); }
+
 std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& plan) {
   std::set<std::string> names;
   ignore_missing([&] {
@@ -297,7 +298,8 @@ std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& pla
   std::vector<EntryIndex> lost;
   for (EntryIndex index = 0; index < plan.entries.size(); ++index) {
     const Patch* patch = plan.entries[index].patch();
-    if (patch != nullptr && !patch->saved.empty() && !names.contains(undo_name(index))) lost.push_back(index);
+    if (patch != nullptr && !patch->saved.empty() && !names.contains(undo_data_name(index)))
+      lost.push_back(index);
   }
   return lost;
 }
@@ -322,7 +324,7 @@ void revert_patches(OpenTarget& target, Manifest& manifest, const Plan& plan, Pl
     target.pool().for_each(patched.size(), [&](size_t i) { on_entry(i, restore_with(FreeSpace::some)); });
   } catch (const IoError& error) {
     if (!error.is_out_of_space()) throw;
-    manifest.directory().unlink(reserve_name);
+    delete_reserve(manifest);
     for (size_t i = 0; i < patched.size(); ++i) on_entry(i, restore_with(FreeSpace::none));
   }
 }

@@ -19,6 +19,9 @@ void save_undo_data(OpenTarget& target, const Manifest& manifest, const Plan& pl
 // deleted the patch's staged bytes.
 void apply_patch(Manifest& manifest, const Plan& plan, PlanProgress& progress, EntryIndex index);
 
+// Frees the space that save_undo_data() has reserved for an undo on a full target.
+void delete_reserve(const Manifest& manifest);
+
 // Returns the patched entries whose undo files something has deleted.
 std::vector<EntryIndex> lost_undo_data(const Manifest& manifest, const Plan& plan);
 

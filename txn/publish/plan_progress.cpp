@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
-#include <numeric>
 #include <set>
 #include <thread>
 #include <utility>
@@ -253,13 +252,7 @@ void PlanProgress::probe_directories(Position without_slot) {
     }
   };
 
-  const std::vector<uint32_t> depth =
-      plan_.depths(&PlanEntry::initial_location, [](const PlanEntry&) { return true; });
-  std::vector<EntryIndex> order(plan_.entries.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](EntryIndex a, EntryIndex b) { return depth[a] < depth[b]; });
-  for (const EntryIndex index : order) {
+  for (const EntryIndex index : plan_.top_down(&PlanEntry::initial_location)) {
     if (!is_undecided(index)) continue;
     probe_slot(index);
     if (position(index) == Position::to && plan_.entries[index].action == PlanAction::move)

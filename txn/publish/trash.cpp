@@ -35,7 +35,7 @@ void restore_name_of_leftovers(OpenTarget& target, const std::string& trash, con
 
 CommitReport remove_by_trash(OpenTarget& target, const std::string& name) {
   wait_for_commits(target);
-  if (!search_trees(target, walk_root_for(target, name), is_hidden_name).empty()) {
+  if (!search_trees(target, walk_root_for(target, name), is_name_in_use).empty()) {
     throw Conflict({Problem{name, "holds the output of another transaction"}});
   }
   const std::string trash = trash_name(new_transaction_id());

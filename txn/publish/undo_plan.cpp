@@ -71,14 +71,16 @@ bool denies_owner_access(const Attributes& directory) {
 }
 
 // Returns for each entry whether it is a directory that the commit must write to. That includes a moved
-// directory, because a move to another parent rewrites its `..` entry.
+// directory, and one that is kept, because a move to another parent rewrites its `..` entry.
 std::vector<bool> directories_written(const Plan& plan) {
   std::vector<bool> is_written(plan.entries.size());
   for (size_t index = 0; index < plan.entries.size(); ++index) {
     const PlanEntry& entry = plan.entries[index];
     if (entry.leaves_old_name()) is_written[entry.from.directory] = true;
     if (entry.gets_new_name()) is_written[entry.to.directory] = true;
-    if (entry.action == PlanAction::move && entry.is_directory()) is_written[index] = true;
+    const bool is_moved =
+        entry.action == PlanAction::move || (entry.is_old_version() && plan.keep_until != 0);
+    if (is_moved && entry.is_directory()) is_written[index] = true;
   }
   return is_written;
 }

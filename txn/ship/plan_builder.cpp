@@ -87,6 +87,8 @@ class PlanBuilder {
       fill_directory_entry(directory);
     }
     restore_directory_times();
+    note_old_directory_times();
+    plan_.is_undo = !tree_.options().undoes.empty();
     plan_.next_slot = tree_.next_id();
     return std::move(plan_);
   }
@@ -137,8 +139,11 @@ class PlanBuilder {
   }
 
   [[nodiscard]] bool is_changed_directory(const Inode& inode) const REQUIRES(tree_mutex) {
-    if (inode.is_old()) return removed_names_.contains(&inode) || !inode.dirty_attributes().empty();
-    return inode.staging.location && (is_in_slot(inode) || inode.defers_attributes());
+    if (!inode.is_old()) return inode.staging.location && (is_in_slot(inode) || inode.defers_attributes());
+    // Even a file that came and went may have changed the directory's time, which an undo should restore.
+    const bool has_time_to_keep = tree_.options().keep_old.count() > 0 && inode.names != nullptr &&
+                                  inode.attributes.modified != inode.original.attributes->modified;
+    return removed_names_.contains(&inode) || !inode.dirty_attributes().empty() || has_time_to_keep;
   }
 
   PlanEntry staged_entry(const Inode& inode) REQUIRES(tree_mutex) {
@@ -220,6 +225,13 @@ class PlanBuilder {
         plan_.entries[index].mutable_details().new_attributes.modified = inode->attributes.modified;
       }
     }
+  }
+
+  void note_old_directory_times() REQUIRES(tree_mutex) {
+    for (const auto& [inode, index] : indices_) {
+      if (inode->is_old()) plan_.old_directory_times.push_back({index, inode->original.attributes->modified});
+    }
+    std::ranges::sort(plan_.old_directory_times, {}, &DirectoryTime::directory);
   }
 
   void add_link(EntryIndex source, const Dentry& name) REQUIRES(tree_mutex) {

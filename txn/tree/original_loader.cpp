@@ -25,6 +25,17 @@ bool is_worth_listing(const Inode& directory) REQUIRES(tree_mutex) {
   return directory.dir->lookup.absent.size() >= cost_of_listing(*directory.original.attributes);
 }
 
+bool is_hidden_from(const TransactionOptions& options, std::string_view text) {
+  if (!is_hidden_name(text)) return false;
+  const std::optional<KeptName> kept = KeptName::parse(text);
+  return !kept || transaction_of_interval(kept->interval) != options.undoes;
+}
+
+// An undo decides by the attributes whether an entry has changed.
+Freshness freshness_for(const TransactionOptions& options) {
+  return options.undoes.empty() ? Freshness::cached : Freshness::fresh;
+}
+
 }  // namespace
 
 bool OriginalLoader::is_direct(const Inode& directory, std::string_view text) const {
@@ -41,6 +52,7 @@ Dentry& OriginalLoader::add_entry(Inode& directory, std::string_view text, const
   }
   Inode& inode = tree_.add_old_inode(attributes);
   inode.change.is_direct = is_direct_file;
+  inode.original.is_revalidated = freshness_for(tree_.options()) == Freshness::fresh;
   if (const auto earlier =
           refreshed_.empty() ? refreshed_.end() : refreshed_.find({directory.id, std::string(text)});
       earlier != refreshed_.end()) {
@@ -94,7 +106,8 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   if (text.size() > NAME_MAX) throw IoError(ENAMETOOLONG, "look at", ChangeTree::path_of(directory, text));
   DirectoryState& dir = *directory.dir;
   if (Dentry* name = tree_.find_name(directory, text)) return name;
-  if (!directory.is_old() || dir.removed.contains(text) || is_hidden_name(text)) return nullptr;
+  if (!directory.is_old() || dir.removed.contains(text) || is_hidden_from(tree_.options(), text))
+    return nullptr;
 
   if (!dir.lookup.is_listed) revalidate(lock, directory);
   if (!dir.lookup.is_listed && is_worth_listing(directory)) {
@@ -118,7 +131,8 @@ Dentry* OriginalLoader::find(TreeLock& lock, Inode& directory, std::string_view 
   });
   opener_.in_directory(lock, directory.id, [&](const Directory& opened) {
     const Clock::time_point start = Clock::now();
-    retry_transient_unless_stale(target_.options(), [&] { found = opened.at(entry).find(); });
+    retry_transient_unless_stale(target_.options(),
+                                 [&] { found = opened.at(entry).find(freshness_for(tree_.options())); });
     took = since(start);
   });
   if (found) LookupPrefetcher::note_lookup(directory, took);
@@ -142,7 +156,8 @@ void OriginalLoader::list_names(TreeLock& lock, Inode& directory) {
   for (DirectoryItem& item : items) {
     // The kernel caches a miss that canny has reported, so a name that has appeared since then must stay
     // invisible.
-    if (is_hidden_name(item.name) || is_known(dir, item.name) || dir.lookup.absent.contains(item.name))
+    if (is_hidden_from(tree_.options(), item.name) || is_known(dir, item.name) ||
+        dir.lookup.absent.contains(item.name))
       continue;
     dir.lookup.unfetched.insert(std::move(item.name));
   }
@@ -166,7 +181,8 @@ void OriginalLoader::fetch_all(TreeLock& lock, Inode& directory) {
     const size_t stride = 1 + names.size() / tuning::stat_tasks_per_listing;
     target_.pool().for_each((names.size() + stride - 1) / stride, [&](size_t part) {
       for (size_t i = part * stride; i < std::min(names.size(), (part + 1) * stride); ++i) {
-        retry_transient_unless_stale(target_.options(), [&] { found[i] = opened.at(names[i]).find(); });
+        retry_transient_unless_stale(
+            target_.options(), [&] { found[i] = opened.at(names[i]).find(freshness_for(tree_.options())); });
       }
     });
   });

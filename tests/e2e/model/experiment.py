@@ -1,6 +1,7 @@
 """Compares a run under canny with a plain one, and shrinks the operations where they differ."""
 import ast
 import itertools
+import json
 import shlex
 import subprocess
 import time
@@ -48,6 +49,8 @@ class Experiment:
         self.storage = storage or (workdir, workdir)
         # slowfs cannot punch, nor can NFS before 4.2. In a real directory, a read turns allocated space into data.
         self.keeps_holes = storage is None and "local" not in traits
+        # No undo covers direct files.
+        self.undoes = "--direct" not in flags
         self.numbers = itertools.count()
         sources = shlex.quote(str(Path(__file__).parent))
         machine.run_as_root(f"install -D -m 644 -t model {sources}/*.py", workdir)
@@ -59,7 +62,7 @@ class Experiment:
 
     def check(self, operations):
         __tracebackhide__ = True
-        for outcome in ("commit", "rollback"):
+        for outcome in ("commit", "rollback", "undo")[:3 if self.undoes else 2]:
             if problems := self._problems(operations, outcome):
                 operations, problems = self._shrink(operations, outcome, problems)
                 pytest.fail("\n".join([f"as {self.user.name}, with {' '.join(self.traits)}, ending in a {outcome}:",
@@ -85,17 +88,40 @@ class Experiment:
         done = self.user.run("python3", "-Sm", "model.perform", "plain", cwd=top, stdin=ascii(operations))
         return done.stdout.splitlines(), top
 
+    def _undo_problems(self, operations):
+        """The commit must leave its usual result beside what it keeps, and the undo must leave the start."""
+        model, target = self._run_plainly(operations)[1], self._new_tree(self.storage[1])
+        start = self.machine.snapshot(target, times=True, ignore=() if self.keeps_holes else ["holes"])
+        path = self.storage[0] / target.name
+        done = self._run_job(operations, target, 0, "--keep-old=1h", "--json")
+        if done.status != 0:
+            return [done.stderr]
+        receipt = json.loads(done.stdout.splitlines()[-1])
+        if "--hold" in self.flags:
+            receipt = self.user.canny("commit", "-t", path, receipt["id"], "--json").json()
+        problems = self._tree_problems(target, model, "undo")
+        if not problems and receipt["kept_until"]:
+            done = self.user.canny("undo", "-t", path, receipt["id"], status=None)
+            now = self.machine.snapshot(target, times=True)
+            problems = [f"undo exited with {done.status}"] * bool(done.status) + _differences_from_start(now, start)
+        self.machine.run_as_root(shlex.join(["rm", "-rf", str(target), str(model)]), self.workdir)
+        return problems and [*problems, done.stderr]
+
+    def _run_job(self, operations, target, status, *flags):
+        mode = "plain" if "shared" in self.traits else "local" if "local" in self.traits else "view"
+        return self.user.job(self.storage[0] / target.name, f"python3 -Sm model.perform {mode}\nexit {status}",
+                             *self.flags, *flags, stdin=ascii(operations), status=None)
+
     def _problems(self, operations, outcome):
+        if outcome == "undo":
+            return self._undo_problems(operations)
         expected, model = self._run_plainly(operations)
         if outcome == "rollback":
             last = max((index for index, each in enumerate(operations) if each == ("checkpoint",)), default=0)
             model = self._run_plainly(operations[:last])[1]
         target = self._new_tree(self.storage[1])
         status = 0 if outcome == "commit" else 3
-        mode = "plain" if "shared" in self.traits else "local" if "local" in self.traits else "view"
-        script = f"python3 -Sm model.perform {mode}\nexit {status}"
-        done = self.user.job(self.storage[0] / target.name, script, *self.flags,
-                             stdin=ascii(operations), status=None)
+        done = self._run_job(operations, target, status)
         if "--hold" in self.flags and done.status == 0:
             self.user.canny("commit", "-t", self.storage[0] / target.name, done.stdout.split()[-1], status=None)
         results = done.stdout.splitlines()[:len(operations)]
@@ -109,10 +135,15 @@ class Experiment:
 
     def _tree_problems(self, target, model, outcome):
         actual, expected = (self.machine.snapshot(tree, times=True) for tree in (target, model))
+        if outcome == "undo":
+            actual = {name: entry for name, entry in actual.items() if b".canny-" not in name}
         for name in actual.keys() & expected.keys():
             ours, theirs = actual[name], expected[name]
             for entry in (ours, theirs):
                 entry["mtime"] = min(entry["mtime"], RECENT_NS)
+                # A kept old version may be one more link of a file.
+                if outcome == "undo" and "links" in entry:
+                    entry["links"] = [name for name in entry["links"][1] if b".canny-" not in name]
             # Staging touches directories, so only the times that the job set on them are promised, by a commit.
             if theirs["type"] == "d" and (theirs["mtime"] in (ORIGINAL_NS, RECENT_NS) or outcome == "rollback"):
                 del theirs["mtime"]
@@ -137,6 +168,16 @@ class Experiment:
                 if found := self._problems(fewer, outcome):
                     operations, problems = fewer, found
         return operations, problems
+
+
+def _differences_from_start(now, start):
+    for name in now.keys() & start.keys():
+        # Only its owner can set a file's time. Bytes that come back may be known as zeros, and become holes.
+        if start[name]["owner"] != start[b"."]["owner"]:
+            del start[name]["mtime"]
+        if _covers(now[name].get("holes", []), start[name].get("holes", [])):
+            start[name].pop("holes", None)
+    return differences(now, start)
 
 
 def _covers(ranges, others):

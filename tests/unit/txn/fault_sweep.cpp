@@ -16,7 +16,8 @@ size_t stride_for(const SweepOptions& sweep) {
   const char* text = std::getenv("FAULT_STRIDE");
   // A transaction makes its calls once for each target, so a sample of several targets can be sparser.
   const size_t targets = std::max<size_t>(sweep.targets.size(), 1);
-  return std::max<size_t>(text != nullptr ? std::stoul(text) * targets : sweep.stride, sweep.min_stride);
+  return std::max<size_t>(text != nullptr ? std::stoul(text) * targets * sweep.sparseness : sweep.stride,
+                          sweep.min_stride);
 }
 
 // Runs one trial, in which the fault comes at the given call. Returns false if the action ended before that

@@ -61,6 +61,10 @@ struct SweepOptions {
   size_t stride = 1;           // Only one call in this many fails. FAULT_STRIDE overrides the value.
   size_t min_stride = 1;       // An action with thousands of similar calls sets this limit on the stride.
   OnConflict on_conflict = OnConflict::fail;  // A transaction that remains after a fault is committed so.
+  size_t sparseness =
+      1;  // This multiplies FAULT_STRIDE, for an action that mostly repeats what others cover.
+  // This checks and removes the kept old versions, once no transaction remains.
+  std::function<void(const TestEnvironment&)> check_kept;
 };
 
 // Makes each storage call of the action fail in turn, with each kind of fault. The action must not hang.

@@ -40,6 +40,7 @@ RecoveryChecker::RecoveryChecker(const TestEnvironment& environment, const Sweep
       fault_(fault),
       marker_(sweep.marker),
       on_conflict_(sweep.on_conflict),
+      check_kept_(sweep.check_kept),
       versions_{environment.visible()} {
   if (sweep.checkpoint_tree) versions_.push_back(*sweep.checkpoint_tree);
   versions_.push_back(sweep.new_tree);
@@ -115,6 +116,7 @@ void RecoveryChecker::check_after_recovery(const ReportedOutcome& reported, bool
     REQUIRE(environment_.visible() == found);
   }
   if (reported.held || (reported.stalled && has_scratch)) REQUIRE(environment_.visible() == versions_.back());
+  if (check_kept_) check_kept_(environment_);
   REQUIRE_THAT(environment_.hidden(), Catch::Matchers::Equals(std::vector<std::string>{}));
 }
 

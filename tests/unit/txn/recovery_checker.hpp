@@ -37,6 +37,7 @@ class RecoveryChecker {
   const Fault fault_;
   const std::string marker_;
   const OnConflict on_conflict_;
+  const std::function<void(const TestEnvironment&)> check_kept_;
   std::vector<Tree> versions_;  // These are the old tree, the checkpoint's tree if any, and the new tree.
 };
 
