@@ -89,6 +89,10 @@ std::string describe(const Recovery& recovery, const FoundTransaction& found, bo
 }
 
 void save_receipt(const Recovery& recovery, const FoundTransaction& found) {
+  // Recovery has removed the next interval, which was the only sign that the job had not ended.
+  if (recovery.result == Result::held && recovery.transaction.is_in_checkpoint &&
+      recovery.transaction.job_ending == JobEnding::other && !found.as_receipt().has_ended())
+    ReceiptStore(ReceiptStore::Mode::write).save(found.as_receipt());
   if (recovery.result != Result::committed && recovery.result != Result::rolled_back) return;
   Receipt receipt = found.as_receipt();
   if (receipt.has_ended()) return;  // Recovery only cleaned up its leftovers.

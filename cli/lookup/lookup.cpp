@@ -26,6 +26,11 @@ namespace {
 
 Timestamp start_time_of(const FoundTransaction& found) { return found.as_receipt().began; }
 
+bool has_stopped_in_checkpoint(const StoredTransaction& stored) {
+  return stored.is_in_checkpoint && stored.state != ManifestState::open &&
+         stored.job_ending == JobEnding::other && (!stored.owner || stored.liveness != Liveness::alive);
+}
+
 // One manifest leads to all branches of its transaction, so the other targets need not be listed.
 bool may_hold_more(const std::map<std::string, FoundTransaction>& matches, const Path& target) {
   bool is_known = false;
@@ -153,6 +158,9 @@ Receipt FoundTransaction::as_receipt() const {
     result.bypassed = bypassed_files(stored->job, result.target, std::nullopt);
   }
   if (result.reason.empty() && stored->reason != asked_to_hold) result.reason = stored->reason;
+  // Without a reason, a commit of this output would leave a receipt which says that the job succeeded.
+  if (result.reason.empty() && has_stopped_in_checkpoint(*stored))
+    result.reason = "the job got only as far as a checkpoint";
   return result;
 }
 

@@ -110,7 +110,20 @@ def test_a_job_that_dies_in_a_checkpoint_is_still_one_transaction(alice, slowfs,
     assert len(visible(storage.back)) == (1 if command == "rollback" else 41)
     document = shown(alice, job.id)
     assert sorted(changes(document)) == sorted(visible(storage.back))
+    assert "only as far as a checkpoint" in document["receipt"]["reason"]
     if command == "recover":
         assert done.stdout.count(job.id) == 1
         assert (document["receipt"]["outcome"], document["receipt"]["checkpoints"]["count"]) == ("rolled_back", 2)
+    assert_clean(storage.back)
+
+
+def test_a_checkpoint_that_recovery_holds_is_not_taken_for_the_jobs_success(alice, slowfs, assert_clean):
+    storage = slowfs(rtt_us=10000)
+    job = start_paused(alice, storage.mnt, "touch {1..100}", "canny checkpoint")
+    stop_at(("ready@", "attaching"), job.proceed(), storage.back)
+    kill_all(job)
+    alice.canny("recover", storage.mnt)
+    if listed(alice):  # A later kill lets the recovery finish the checkpoint.
+        alice.canny("commit", job.id)
+    assert "only as far as a checkpoint" in shown(alice, job.id)["receipt"]["reason"]
     assert_clean(storage.back)
