@@ -33,10 +33,12 @@ std::string array_index_of(const std::string& slurm_job) {
   return slurm_job.substr(std::min(slurm_job.find('_'), slurm_job.size()));
 }
 
-// A target that failed at the job's end may have refused the manifest's note, but the receipt has it too.
+// A target that failed at the job's end may have refused the manifest's last note, which may even withdraw an
+// earlier one. A receipt that gives an ending or a reason was saved after all notes.
 JobEnding ending_of(const FoundTransaction& found) {
-  return found.receipt && found.receipt->job_ending != JobEnding::other ? found.receipt->job_ending
-                                                                        : found.stored->job_ending;
+  const bool has_last_word =
+      found.receipt && (found.receipt->job_ending != JobEnding::other || !found.receipt->reason.empty());
+  return has_last_word ? found.receipt->job_ending : found.stored->job_ending;
 }
 
 Error not_started(const std::string& cause, const std::string& hint, ErrorKind kind = ErrorKind::busy) {

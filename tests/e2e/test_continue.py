@@ -1,4 +1,5 @@
 """With --continue, a job first publishes the output that its own interruption has left."""
+import gzip
 import os
 import signal
 
@@ -151,3 +152,12 @@ def test_it_waits_for_an_earlier_run_that_is_still_shipping(alice, slowfs, asser
     assert second.wait().stdout == "from 1\n"
     first.wait(143)
     assert_clean(storage.back)
+
+
+def test_the_receipt_overrules_a_manifest_that_missed_the_last_note(alice, target):
+    """canny may find that output is missing only after it has noted the interruption, when the target is full."""
+    interrupt(alice, target)
+    [record] = alice.home.glob(".local/state/canny/index/*.gz")
+    text = gzip.decompress(record.read_bytes())
+    record.write_bytes(gzip.compress(text.replace(b'"job_ending":"interrupted"', b'"job_ending":"other"')))
+    assert alice.job(target, TRAINER, "--continue").stdout == "from 0\n"
