@@ -17,7 +17,9 @@
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/output_format.hpp"
+#include "job/slurm/array_queue.hpp"
 #include "job/slurm/script_arguments.hpp"
+#include "job/slurm/slurm_job.hpp"
 #include "job/slurm/submission.hpp"
 #include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
@@ -87,14 +89,25 @@ void add_to_discard(const FoundTransaction& found, Rerun& rerun) {
     throw covered_target_error(found.target.path);
   if (!found.stored || found.is_empty_remnant()) return;
   if (will_be_continued(found)) {
-    log::notice("keeping {}, from which the new job will continue", found.id);
+    log::notice("keeping {}, from which the new job will continue if it has the same target", found.id);
   } else {
     rerun.to_discard.push_back(found);
   }
 }
 
+// The transaction of a job that Slurm has requeued looks like that of one that has failed.
+bool is_still_in_queue(const FoundTransaction& found) {
+  const std::string job = slurm_job_of(found.job());
+  const std::string state = job.empty() ? "" : SlurmJobInfo::fetch(job).field("JobState");
+  return !state.empty() && !is_final_job_state(state);
+}
+
 std::optional<Rerun> rerun_of(const FoundTransaction& found, const Invocation& invocation) {
   Rerun rerun{submission_of(found)};
+  if (invocation.has("failed") && is_still_in_queue(found)) {
+    log::notice("left out the job of {}, still pending or running", found.id);
+    return std::nullopt;
+  }
   add_to_discard(found, rerun);
   const TaskState state = outcome_of(found).state;
   if (invocation.has("failed") && state != TaskState::failed) {

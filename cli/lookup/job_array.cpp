@@ -49,6 +49,15 @@ bool is_step(const FoundTransaction& found) {
 struct Run {
   std::map<uint32_t, ArrayTask> tasks;
   std::optional<Submission> submission;
+  std::map<uint32_t, uint64_t> restarts;  // This says which attempt each task's outcome comes from.
+
+  // A script may have several transactions, and has not succeeded while one of them waits for its commit.
+  void set_outcome(uint32_t index, uint64_t restart_count, TaskOutcome outcome) {
+    TaskOutcome& known = tasks[index].outcome;
+    const bool is_same_attempt = std::exchange(restarts[index], restart_count) == restart_count;
+    if (is_same_attempt && known.state == TaskState::held && outcome.state == TaskState::succeeded) return;
+    known = std::move(outcome);
+  }
 };
 
 void correct_by_queue(Run& run, const ArrayQueue& queue) {
@@ -90,8 +99,8 @@ Run read_run(const Invocation& invocation, const std::string& array, const TaskS
     ArrayTask& task = run.tasks[id->index];
     task.transactions.push_back(found);
     // What an earlier attempt left held may outlast the receipt of a later one.
-    if ((submission ? submission->restarts : 0) >= record.restarts_of(id->index))
-      task.outcome = outcome_of(found);
+    const uint64_t restarts = submission ? submission->restarts : 0;
+    if (restarts >= record.restarts_of(id->index)) run.set_outcome(id->index, restarts, outcome_of(found));
     if (submission) run.submission = std::move(submission);
   }
   correct_by_queue(run, queue);

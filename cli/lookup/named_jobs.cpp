@@ -80,8 +80,11 @@ void add_unended(const JobArray& array, TransactionStatus wanted, std::vector<Fo
       without_output.insert(index);
   }
   if (commits && !without_output.empty()) {
-    log::warning("nothing to commit of {}, which did not succeed; see: canny status {}",
-                 name_tasks(array, without_output), array.reference(without_output));
+    const bool is_certain = std::ranges::none_of(without_output, [&](uint32_t index) {
+      return array.tasks.at(index).outcome.state == TaskState::unknown;
+    });
+    log::warning("nothing to commit of {}, which {}; see: canny status {}", name_tasks(array, without_output),
+                 is_certain ? "did not succeed" : "may not have succeeded", array.reference(without_output));
   } else if (all.size() == before) {
     log::notice("array {} has nothing to {}", array.id, commits ? "commit" : "roll back");
   }

@@ -162,6 +162,7 @@ def test_an_array_outlasts_its_receipts_and_slurms_memory(login, alice, slurm, t
     services.append(Slurm(slurm.plugstack.read_text(), "FirstJobId=500000"))
     forgetful = Login(alice, services[-1], target)
     assert states(forgetful, array) == {"succeeded": "1,4", "failed": "2", "unknown": "3"}
+    assert "may not have succeeded" in forgetful.canny("commit", f"{array}_[3]").stderr
 
     (workdir / "bad-2").unlink()
     assert "left out task 3" in forgetful.canny("resubmit", "--failed", array).stderr
@@ -227,3 +228,12 @@ def test_several_ids_outside_slurm(alice, target, assert_clean):
     alice.canny("rollback", first, second, third, status=64)
     assert visible(target) == ["a", "b"]
     assert_clean(target)
+
+
+def test_a_later_success_does_not_hide_held_output_of_the_same_run(login, plugstack, target):
+    plugstack(None)
+    array = login.sbatch("--array=1", script="canny run --hold -- touch first; canny run -- touch second")
+    drain(login)
+    assert states(login, array) == {"held": "1"} and "rollback" not in login.canny("status", array).stdout
+    login.canny("commit", array)
+    assert states(login, array) == {"succeeded": "1"} and visible(target) == ["first", "second"]

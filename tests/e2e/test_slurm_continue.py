@@ -31,6 +31,16 @@ def test_a_requeued_job_goes_on(login, target, assert_clean):
     assert_clean(target)
 
 
+def test_a_requeued_job_has_not_failed(login, target):
+    job = login.sbatch("--canny-txn", script=TRAINER)
+    interrupt(login, job)
+    assert "still pending" in login.canny("resubmit", "--failed", job).stderr
+    assert login.queue() == [job] and len(listed(login.user, target)) == 1
+    login.sh(f"scancel {job}; touch ../finish")
+    login.ending(job)
+    assert login.ending(login.canny("resubmit", "--failed", job).stdout.strip()) == "COMPLETED"
+
+
 def test_a_new_job_needs_the_same_name_and_array_index(login, target, assert_clean):
     def run(*flags, name="train"):
         job = login.sbatch("--canny-txn", "-J", name, "--wait", *flags, script=TRAINER, status=None)
