@@ -102,27 +102,36 @@ void SharedDirectory::flush() const {
 }
 
 std::string SharedDirectory::interval() const {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(name_mutex_);
   return interval_;
 }
 
 // The rename may have taken effect although it failed, so a move back must try it in any case.
 void SharedDirectory::move_to(const std::string& interval) {
-  const std::string old_name = name();
-  if (interval == this->interval()) return;
-  {
-    const MutexLock lock(mutex_);
-    interval_ = interval;
-  }
-  retry_transient(target_.options(), [&] { target_.root().rename(old_name, target_.root(), name()); });
+  const MutexLock lock(name_mutex_);
+  if (interval != moving_from_) finish_move();
+  if (interval == interval_) return;
+  moving_from_ = std::exchange(interval_, interval);
+  finish_move();
+}
+
+void SharedDirectory::finish_move() const {
+  if (!moving_from_) return;
+  const std::string from = shared_directory_name(*moving_from_);
+  const std::string to = shared_directory_name(interval_);
+  retry_transient(target_.options(), [&] { target_.root().rename(from, target_.root(), to); });
   // The old interval's manifest is about to go, and only the new one leads to the directory.
   retry_transient(target_.options(), [&] { target_.root().sync(); });
+  moving_from_.reset();
 }
 
 // This looks up the name, because a directory that was deleted while it is open lists as empty.
 void SharedDirectory::require_existence() const {
+  const MutexLock lock(name_mutex_);
+  finish_move();
+  const std::string name = shared_directory_name(interval_);
   std::optional<Attributes> found;
-  retry_transient(target_.options(), [&] { found = target_.root().at(name()).find(Freshness::fresh); });
+  retry_transient(target_.options(), [&] { found = target_.root().at(name).find(Freshness::fresh); });
   if (!found) throw DataLoss({Problem{".", lost_new_version}});
 }
 

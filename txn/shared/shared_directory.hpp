@@ -51,7 +51,8 @@ class SharedDirectory : Immovable {
   void set_state(State state) { state_ = state; }
   [[nodiscard]] State state() const { return state_; }
 
-  // Renames the directory, so that it belongs to another interval of the transaction. A bind follows it.
+  // Renames the directory, so that it belongs to another interval of the transaction. A bind follows it. If
+  // this throws, the next call of require_existence() tries the rename again.
   void move_to(const std::string& interval);
 
   // Throws DataLoss if something has deleted the directory.
@@ -66,7 +67,8 @@ class SharedDirectory : Immovable {
   void add_statistics(Statistics& statistics) const;
 
  private:
-  [[nodiscard]] std::string interval() const EXCLUDES(mutex_);
+  [[nodiscard]] std::string interval() const EXCLUDES(name_mutex_);
+  void finish_move() const REQUIRES(name_mutex_);
   [[nodiscard]] std::string name() const { return shared_directory_name(interval()); }
 
   OpenTarget& target_;
@@ -76,8 +78,12 @@ class SharedDirectory : Immovable {
   std::optional<Attributes> created_;
   std::atomic<State> state_ = State::unseeded;
 
+  mutable Mutex name_mutex_;  // This is held during calls to the target.
+  std::string interval_ GUARDED_BY(name_mutex_);
+  // After a rename has failed, the directory may still have the name of this interval.
+  mutable std::optional<std::string> moving_from_ GUARDED_BY(name_mutex_);
+
   mutable Mutex mutex_;
-  std::string interval_ GUARDED_BY(mutex_);
   std::vector<Output> outputs_ GUARDED_BY(mutex_);
   uint64_t bytes_ GUARDED_BY(mutex_) = 0;
 };

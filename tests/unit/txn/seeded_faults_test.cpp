@@ -5,6 +5,7 @@
 #include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
 #include "tests/unit/txn/recovery_checker.hpp"
+#include "txn/api/transaction_errors.hpp"
 #include "txn/shared/shared_directory.hpp"
 
 namespace canny::test {
@@ -103,6 +104,41 @@ TEST_CASE("a checkpoint of a shared directory survives any fault", "[faults]") {
                    .writer = WriterKind::job,
                    .min_stride = 37},
                   {}, checkpoint_shared_and_commit);
+}
+
+TEST_CASE("a job keeps its output if a refused checkpoint cannot rename the shared directory back") {
+  TestEnvironment environment;
+  environment.writer = WriterKind::job;
+  make_seeded_tree(environment);
+  const ReportedOutcome outcome =
+      run_with_fault(environment, Fault::error_once, SIZE_MAX,
+                     [](const TestEnvironment& here, FaultyStorage& storage, ReportedOutcome& reported) {
+                       TransactionOptions options = here.options(storage);
+                       options.has_shared_directory = true;
+                       Transaction transaction(std::move(options));
+                       DirectoryStager stager(transaction, {});
+                       const Directory& top = transaction.shared_directory()->directory();
+                       change_copies(top);
+                       write_unsynced(top, "taken", 0, "mine");
+                       stager.prepare_checkpoint();
+                       here.put("taken", "theirs");
+                       std::atomic<bool> is_refusing = true;
+                       storage.refuses = [&, first = shared_directory_name(transaction.id())](
+                                             Storage::Name name) { return is_refusing && name == first; };
+                       try {
+                         transaction.checkpoint();
+                       } catch (const Conflict&) {
+                         is_refusing = false;
+                         top.unlink("taken");
+                         stager.finish([] { return false; });
+                         transaction.commit();
+                         reported.committed = true;
+                       }
+                     });
+  REQUIRE(outcome.committed);
+  Tree expected = result_tree;
+  expected["taken"] = "100644 theirs";
+  REQUIRE(environment.visible() == expected);
 }
 
 TEST_CASE("a seeded shared directory that has stalled can be committed later") {
