@@ -3,16 +3,20 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <boost/range/adaptor/reversed.hpp>
 #include <unordered_set>
 #include <utility>
 
+#include "stagers/directory/attribute_feed.hpp"
 #include "txn/api/tuning.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/id_map.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/shared/shared_directory.hpp"
 #include "txn/shared/shared_directory_scan.hpp"
+#include "txn/storage/storage.hpp"
 
 namespace canny::directory {
 namespace {
@@ -40,6 +44,39 @@ std::optional<Directory> find_parent(const Directory& top, const Path& path) {
 bool has_seen_everything(const DirectorySurvey& survey) {
   return std::ranges::all_of(survey.entries(), [](const SurveyedEntry& entry) {
     return entry.attributes.mode != 0 && (entry.is_listed || !entry.attributes.is_directory());
+  });
+}
+
+// The owner keeps all permissions until the commit, so that canny can add links.
+void copy_attributes(const Directory& from, const Directory& to) {
+  Attributes wanted = from.metadata().stat(Freshness::fresh);
+  const Xattrs xattrs = read_job_xattrs(from.metadata(), wanted.mode, Place::target);
+  wanted.mode |= S_IRWXU;
+  const Attributes found = to.metadata().stat(Freshness::fresh);
+  AttributeChange change =
+      difference(found, read_job_xattrs(to.metadata(), found.mode, Place::target), wanted, xattrs);
+  if (change.empty()) return;
+  change.permissions = wanted.permissions();
+  to.metadata().apply_if_permitted(std::move(change));
+  to.sync();
+}
+
+void update_directory(OpenTarget& target, const Path& path, const Directory& own) {
+  retry_transient(target.options(), [&] {
+    const std::optional<Directory> parent = find_parent(target.root(), path);
+    if (!parent) return;
+    if (const auto real = parent->find_directory(path.filename().native())) copy_attributes(own, *real);
+  });
+}
+
+void remove_if_empty(OpenTarget& target, const Path& path) {
+  const std::string name = path.filename().native();
+  retry_transient(target.options(), [&] {
+    const std::optional<Directory> parent = find_parent(target.root(), path);
+    const std::optional<Directory> real = parent ? parent->find_directory(name) : std::nullopt;
+    if (!real || !real->list().empty()) return;
+    parent->remove_directory(name);
+    parent->sync();
   });
 }
 
@@ -124,6 +161,8 @@ std::vector<bool> DirectLinks::follow(DirectorySurvey& survey) {
   const MutexLock lock(mutex_);
   std::vector<bool> is_direct(survey.entries().size());
   for (const auto& [path, index] : update(survey, JobState::ended)) is_direct[index] = true;
+  // The checkpoint publishes these directories, so later changes to them belong to the transaction.
+  made_directories_.clear();
   return is_direct;
 }
 
@@ -160,6 +199,7 @@ DirectLinks::Files DirectLinks::update(DirectorySurvey& survey, JobState job) {
     has_changed = link_new_names(survey, files);
     has_changed = unlink_old_names(survey, files) || has_changed;
   }
+  follow_directories(survey, job);
   // A file that was renamed over an ordinary one must replace that in the commit.
   std::erase_if(files, [&](const auto& file) REQUIRES(mutex_) {
     return !links_.contains(file.first) && !is_direct_(file.first);
@@ -184,12 +224,13 @@ DirectLinks::Files DirectLinks::find_direct_files(const DirectorySurvey& survey)
 
 // While the job runs, one survey may miss a file that is being moved.
 void DirectLinks::follow_removals(const DirectorySurvey& survey, const Files& files, JobState job) {
-  if (!has_seen_everything(survey)) return;
+  const bool is_complete = has_seen_everything(survey);
   InodeKeys found;
   for (const auto& [path, index] : files) found.insert(key_at(survey, index));
   for (auto each = links_.begin(); each != links_.end();) {
     auto& [path, link] = *each;
-    const bool is_missed = !found.contains(link.key);
+    // Even a survey with gaps shows that another file has taken a name.
+    const bool is_missed = !found.contains(link.key) && (is_complete || files.contains(path));
     const bool was_missed = std::exchange(link.was_missed, is_missed);
     if (!is_missed || (!was_missed && job == JobState::running)) {
       ++each;
@@ -209,10 +250,17 @@ bool DirectLinks::link_new_names(DirectorySurvey& survey, const Files& files) {
     const SurveyedEntry& entry = survey.entries()[index];
     try {
       const Directory real = make_on_target(survey, entry.parent);
-      if (!survey.open(entry.parent)->link(entry.name, real, entry.name) ||
-          !has_inode(real, entry.name, key_at(survey, index)))
+      InodeKey key = key_at(survey, index);
+      // Directory::link() would not tell whether this call has made the name.
+      Storage& storage = Storage::or_real(target_.options().storage);
+      if (storage.link(survey.open(entry.parent)->fd(), entry.name, real.fd(), entry.name) == 0) {
+        // The job may have replaced the file since the survey.
+        retry_transient(target_.options(),
+                        [&] { key.number = real.at(entry.name).stat(Freshness::fresh).inode_number; });
+      } else if (!has_inode(real, entry.name, key)) {
         continue;
-      links_[path] = {key_at(survey, index)};
+      }
+      links_[path] = {key};
       transaction_.workspace().note_direct_change(path);
       has_linked = true;
     } catch (const IoError& error) {
@@ -238,6 +286,32 @@ bool DirectLinks::unlink_old_names(const DirectorySurvey& survey, const Files& f
          }) > 0;
 }
 
+// The commit merges the job's directory into the real one, and gives that no group or ACL.
+void DirectLinks::follow_directories(DirectorySurvey& survey, JobState job) {
+  if (made_directories_.empty()) return;
+  Files found;
+  for (size_t i = 1; i < survey.entries().size(); ++i) {
+    if (survey.entries()[i].attributes.is_directory()) found.emplace(survey.path_of(i), i);
+  }
+  const bool shows_removals = job == JobState::ended && has_seen_everything(survey);
+  for (auto& [path, copied_at] : boost::adaptors::reverse(made_directories_)) {
+    const auto own = found.find(path);
+    try {
+      if (own == found.end()) {
+        if (shows_removals) remove_if_empty(target_, path);
+        continue;
+      }
+      const Timestamp changed = survey.entries()[own->second].attributes.changed;
+      if (job == JobState::running && changed == copied_at) continue;
+      update_directory(target_, path, *survey.open(own->second));
+      copied_at = changed;
+    } catch (const IoError& error) {
+      if (job == JobState::ended)
+        log::warning("{} may differ from the job's: {}", escape(path), error.what());
+    }
+  }
+}
+
 void DirectLinks::unlink_on_target(const std::string& path, InodeKey key) const {
   const std::string name = Path(path).filename().native();
   retry_transient(target_.options(), [&] {
@@ -248,7 +322,7 @@ void DirectLinks::unlink_on_target(const std::string& path, InodeKey key) const 
 }
 
 // If the file has no link, somebody else has taken its name, or the file system has no hard links.
-void DirectLinks::move_out(DirectorySurvey& survey, const std::string& path, size_t index) const {
+void DirectLinks::move_out(DirectorySurvey& survey, const std::string& path, size_t index) {
   const SurveyedEntry& entry = survey.entries()[index];
   const DirectoryRef parent = survey.open(entry.parent);
   const Directory real = make_on_target(survey, entry.parent);
@@ -272,17 +346,23 @@ void DirectLinks::move_out(DirectorySurvey& survey, const std::string& path, siz
 }
 
 // The commit merges the job's own directories into those that this creates.
-Directory DirectLinks::make_on_target(const DirectorySurvey& survey, size_t directory) const {
-  std::vector<const SurveyedEntry*> path;
-  for (size_t at = directory; at != 0; at = survey.entries()[at].parent)
-    path.push_back(&survey.entries()[at]);
+Directory DirectLinks::make_on_target(DirectorySurvey& survey, size_t directory) {
+  std::vector<size_t> path;
+  for (size_t at = directory; at != 0; at = survey.entries()[at].parent) path.push_back(at);
   Directory real = target_.root().open_directory(".");
-  for (; !path.empty(); path.pop_back()) {
-    if (!real.at(path.back()->name).exists()) {
-      real.make_directory(path.back()->name, path.back()->attributes.permissions() | S_IRWXU);
+  for (const size_t index : boost::adaptors::reverse(path)) {
+    const SurveyedEntry& entry = survey.entries()[index];
+    if (!real.at(entry.name).exists()) {
+      real.make_directory(entry.name, entry.attributes.permissions() | S_IRWXU);
+      if (is_own(real.at(entry.name).stat())) made_directories_[survey.path_of(index)] = {};
       real.sync();
     }
-    real = real.open_directory(path.back()->name);
+    real = real.open_directory(entry.name);
+    // No file may appear in a directory that is open to more people than the job's own.
+    const auto made = made_directories_.find(survey.path_of(index));
+    if (made == made_directories_.end() || made->second == entry.attributes.changed) continue;
+    copy_attributes(*survey.open(index), real);
+    made->second = entry.attributes.changed;
   }
   return real;
 }

@@ -50,9 +50,10 @@ class DirectLinks : Immovable {
   void follow_removals(const DirectorySurvey& survey, const Files& files, JobState job) REQUIRES(mutex_);
   bool link_new_names(DirectorySurvey& survey, const Files& files) REQUIRES(mutex_);
   bool unlink_old_names(const DirectorySurvey& survey, const Files& files) REQUIRES(mutex_);
+  void follow_directories(DirectorySurvey& survey, JobState job) REQUIRES(mutex_);
   void unlink_on_target(const std::string& path, InodeKey key) const;
-  void move_out(DirectorySurvey& survey, const std::string& path, size_t index) const;
-  [[nodiscard]] Directory make_on_target(const DirectorySurvey& survey, size_t directory) const;
+  void move_out(DirectorySurvey& survey, const std::string& path, size_t index) REQUIRES(mutex_);
+  [[nodiscard]] Directory make_on_target(DirectorySurvey& survey, size_t directory) REQUIRES(mutex_);
 
   Transaction& transaction_;
   OpenTarget& target_;
@@ -65,6 +66,9 @@ class DirectLinks : Immovable {
   std::map<std::string, Link> links_ GUARDED_BY(mutex_);  // The key is the path on the target.
   // These match the globs, but the user may not link them. So they were copied in, and are ordinary files.
   std::set<std::string> copies_ GUARDED_BY(mutex_);
+  // These directories were made on the target for direct files. Each path has the change time that the job's
+  // own directory had when its attributes were copied.
+  std::map<std::string, Timestamp> made_directories_ GUARDED_BY(mutex_);
   Files last_found_ GUARDED_BY(mutex_);
   std::thread thread_;
 };

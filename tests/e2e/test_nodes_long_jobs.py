@@ -131,6 +131,41 @@ def test_a_job_can_clear_the_directories_of_its_direct_files(login, slurm, alice
     assert not (target / "gone").exists() and litter(target) == []
 
 
+@pytest.mark.parametrize("mode, status", [("shared", 0), long("shared", 3), long("per-node", 0), ("per-node", 3)])
+def test_the_directory_of_a_direct_file_is_as_closed_as_the_jobs(login, slurm, alice, target, workdir, mode, status):
+    work = """mkdir -m700 acl; setfacl -m u:bob:rx acl; mkdir early group late gone; chmod 700 early
+              chgrp project group; touch acl/a.log early/a.log group/a.log late/a.log gone/a.log"""
+    job = login.sbatch(*flags(slurm, target, mode), "--canny-direct=*.log", script=f"""
+        srun -N1 -n1 -w n2 sh -ec '{work}'; until [ -e ../seen ]; do sleep 0.05; done
+        chgrp project late; rm -r gone; exit {status}""")
+    wait_until(lambda: len([*target.glob("[a-z]*/a.log")]) == 5, 60, "the direct files")
+    access = alice.sh("getfacl acl early; stat -c %G group", cwd=target).stdout
+    (workdir / "seen").touch()
+    assert exit_status(login, job) == status, login.log(job)
+    assert access.count("group::---") == access.count("other::---") == 2 and access.endswith("project\n")
+    if status == 0:
+        plain = alice.mkdir(workdir / "plain")
+        alice.sh(f"{work}; chgrp project late; rm -r gone", cwd=plain)
+        assert alice.sh("getfacl *", cwd=target).stdout == alice.sh("getfacl *", cwd=plain).stdout
+
+
+def test_a_direct_file_that_is_replaced_again_and_again_ends_as_its_last_version(login, slurm, target, workdir):
+    """The survey that first finds the file is out of date when canny links it, and no survey can list `closed`."""
+    (workdir / "replace").write_text("""import itertools, os
+for count in itertools.count():
+    with open("next", "w") as file:
+        file.write(f"{count}\\n")
+    os.rename("next", "status.log")
+    if os.path.exists("../seen"):
+        break""")
+    job = login.sbatch(*flags(slurm, target, "shared"), "--canny-direct=*.log", script="""
+        mkdir -m0 closed; python3 ../replace; echo last >next; mv next status.log; exit 3""")
+    wait_until((target / "status.log").exists, 60, "the direct file")
+    (workdir / "seen").touch()
+    assert exit_status(login, job) == 3, login.log(job)
+    assert texts(target) == {"status.log": "last\n"}
+
+
 @pytest.mark.parametrize("mode, launcher, first", [
     ("shared", "srun", 0), ("per-node", "srun", 0), long("per-node", "srun", 1), long("per-node", "sbatch", 0),
     ("per-node", "sbatch", 1)])

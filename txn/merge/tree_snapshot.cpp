@@ -89,6 +89,7 @@ class BaseLoader {
     // A rollback deletes a staged directory with all of its contents, so slots in it need not be logged.
     if (!theirs.is_old()) {
       dir.is_staged_by_coordinator = true;
+      ours.change.creation_mode = theirs.change.creation_mode;
       dir.is_name_taken_on_target = theirs.names == nullptr || !direct::may_create_on_target(theirs);
       dir.lookup.is_listed = true;
       dir.manifest.is_logged = true;

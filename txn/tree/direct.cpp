@@ -85,6 +85,20 @@ std::optional<Attributes> make_directory_for(const Directory& parent, const std:
   return made.metadata().stat();
 }
 
+// A direct file must not show in a directory that the job has closed since it made it. The commit sets the
+// final mode and the ACL.
+uint32_t early_permissions(const Inode& directory) REQUIRES(tree_mutex) {
+  return (directory.change.creation_mode & (directory.attributes.mode | ~uint32_t{ACCESSPERMS})) | S_IRWXU;
+}
+
+// Returns the directory's group, if a mkdir would give it another one.
+AttributeChange own_group(const Inode& directory) REQUIRES(tree_mutex) {
+  const Attributes& above = directory.parent()->attributes;
+  const uint32_t inherited = (above.mode & S_ISGID) != 0 ? above.gid : ::getegid();
+  if (directory.attributes.gid == inherited) return {};
+  return {.gid = directory.attributes.gid};
+}
+
 bool is_staged(const Inode& directory) REQUIRES(tree_mutex) {
   return !directory.is_old() || directory.dir->is_staged_by_coordinator;
 }
@@ -93,12 +107,17 @@ bool is_staged(const Inode& directory) REQUIRES(tree_mutex) {
 // commit merges the two, unless the end of the step does. Returns where the entry `name` goes.
 std::optional<StagedLocation> create_twin_on_target(TreeContext& context, TreeLock& lock, Inode& directory,
                                                     std::string_view name) REQUIRES(tree_mutex) {
-  std::deque<std::pair<std::string, uint32_t>> missing;
+  struct Twin {
+    std::string name;
+    uint32_t permissions;
+    AttributeChange group;
+  };
+  std::deque<Twin> missing;
   Inode* above = &directory;
   for (; is_staged(*above); above = above->parent()) {
     if (above->names == nullptr || above->is_temp() || above->dir->is_name_taken_on_target) return {};
     if (!above->is_old() && !may_create_on_target(*above)) return {};
-    missing.emplace_front(above->names->text, above->attributes.permissions() | S_IRWXU);
+    missing.push_front({std::string(above->names->text), early_permissions(*above), own_group(*above)});
   }
   ++above->references.pins;
   context.tree.open_steps.pinned.push_back(above->id);
@@ -107,13 +126,13 @@ std::optional<StagedLocation> create_twin_on_target(TreeContext& context, TreeLo
   Path path;
   context.opener.in_directory(lock, above->id, [&](const Directory& top) {
     std::optional<Directory> below;
-    for (const auto& [text, permissions] : missing) {
+    for (const Twin& twin : missing) {
       const Directory& parent = below ? *below : top;
-      parent.make_directory(text, permissions);
-      below = parent.open_directory(text);
+      make_directory_for(parent, twin.name, twin.permissions, twin.group, ::geteuid());
+      below = parent.open_directory(twin.name);
     }
   });
-  for (const auto& [text, permissions] : missing) path /= text;
+  for (const Twin& twin : missing) path /= twin.name;
   return StagedLocation{above, (path / std::string(name)).native()};
 }
 
@@ -232,7 +251,7 @@ bool create_on_target(TreeContext& context, TreeLock& lock, Inode& directory, ui
     if (above == nullptr || topmost_new()->is_temp() || !above->dir->properties.is_writable) return false;
     if (!may_create_on_target(*topmost_new())) return false;
     const std::string name(topmost_new()->names->text);
-    const uint32_t permissions = topmost_new()->change.creation_mode | S_IRWXU;
+    const uint32_t permissions = early_permissions(*topmost_new());
     const AttributeChange dirty = topmost_new()->dirty_attributes();
     const AttributeChange owner{.uid = dirty.uid, .gid = dirty.gid};
     const bool is_reused = above->dir->removed.contains(name);
