@@ -11,6 +11,7 @@
 #include "job/text/parse.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
+#include "txn/exec/retry.hpp"
 
 namespace canny {
 namespace {
@@ -65,7 +66,10 @@ std::optional<StoredTransaction> wait_until_ended(const TargetOptions& target,
   std::optional<StoredTransaction> now = stored;
   for (const Clock::time_point start = Clock::now(); now && is_at_work(*now) && since(start) < limit;) {
     pause(target, std::min(std::clamp(since(start) / 8, min_pause, max_pause), limit - since(start)));
-    now = try_to_find(target, stored.id);
+    // An error says nothing about the transaction, unless the target itself is gone.
+    ignore_io_error([&] {
+      if (!ignore_missing([&] { now = find_stored_transaction(target, stored.id); })) now.reset();
+    });
   }
   return now;
 }
