@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "txn/api/transaction_errors.hpp"
 #include "txn/base/escape.hpp"
@@ -56,17 +57,6 @@ std::vector<WalkRoot> roots_for(OpenTarget& target, const std::vector<Path>& pat
   return roots;
 }
 
-// A single old version may be anybody's, so only a directory says whose transaction it was.
-std::optional<uint32_t> other_owner_of(OpenTarget& target, const KeptVersions& kept) {
-  const MetadataHandle entry = target.root().at(std::ranges::min(kept.names, {}, &KeptName::entry).text());
-  std::optional<uint32_t> owner;
-  retry_transient(target.options(), [&] {
-    const std::optional<Attributes> found = entry.find();
-    if (found && !target.is_owned_by_caller(entry, found->uid)) owner = found->uid;
-  });
-  return owner;
-}
-
 uint64_t bytes_below(OpenTarget& target, const Path& path) {
   const DirectoryRef parent = find_parent(target, path);
   if (!parent) return 0;
@@ -83,7 +73,7 @@ uint64_t bytes_below(OpenTarget& target, const Path& path) {
   return bytes;
 }
 
-uint64_t size_of(OpenTarget& target, const KeptName& name) {
+uint64_t size_of_directory(OpenTarget& target, const KeptName& name) {
   const Directory directory = target.root().open_directory(name.text());
   std::string text;
   uint64_t bytes = 0;
@@ -151,24 +141,31 @@ void delete_kept(OpenTarget& target, const KeptVersions& kept) {
 
 }  // namespace
 
-KeptUsage usage_of(const TargetOptions& options, const KeptVersions& kept) {
+uint64_t size_of(const TargetOptions& options, const KeptVersions& kept) {
   const auto target = open_target_with_retries(options);
-  if (const std::optional<uint32_t> owner = other_owner_of(*target, kept)) return {*owner};
   uint64_t bytes = 0;
-  for (const KeptName& name : kept.names) {
-    if (name.entry == 0) ignore_missing([&] { bytes += size_of(*target, name); });
-  }
-  return {::geteuid(), bytes};
+  for (const KeptName& name : kept.names) ignore_missing([&] { bytes += size_of_directory(*target, name); });
+  return bytes;
 }
 
-std::vector<std::string> delete_expired(const TargetOptions& options, const std::vector<KeptVersions>& all) {
+std::vector<std::string> delete_expired(const TargetOptions& options, TargetContents contents) {
+  // Most commands find nothing that has expired, and then make no call at all.
+  std::set<std::string> candidates;
+  for (const KeptName& name : contents.kept) {
+    if (name.expiry <= Timestamp::now().seconds) candidates.insert(transaction_of_interval(name.interval));
+  }
+  std::erase_if(contents.kept, [&](const KeptName& name) {
+    return !candidates.contains(transaction_of_interval(name.interval));
+  });
+  std::vector<KeptVersions> all;
+  ignore_io_error([&] { all = kept_versions_in(options, contents); });
+
   std::vector<std::string> deleted;
   std::unique_ptr<OpenTarget> target;
   for (const KeptVersions& kept : all) {
-    if (!kept.has_expired()) continue;
+    if (!kept.is_mine || !kept.has_expired()) continue;
     try {
       if (!target) target = open_target_with_retries(options);
-      if (other_owner_of(*target, kept)) continue;
       // The commit may be an undo that began in time, and whose process has died.
       if (target->root().at(std::string(lock_name)).exists()) break;
       // Another command may be doing the same.
@@ -182,14 +179,7 @@ std::vector<std::string> delete_expired(const TargetOptions& options, const std:
   return deleted;
 }
 
-void require_own(const TargetOptions& options, const KeptVersions& kept) {
-  if (!other_owner_of(*open_target_with_retries(options), kept)) return;
-  throw Error(ErrorKind::usage, fmt::format("the old versions that {} has kept are another user's", kept.id),
-              "only the user who made a commit can undo it, or delete what it has kept");
-}
-
 void discard_kept(const TargetOptions& options, const KeptVersions& kept) {
-  require_own(options, kept);
   const auto target = open_target_with_retries(options);
   wait_for_commits(*target);
   delete_kept(*target, kept);

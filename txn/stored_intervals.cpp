@@ -27,8 +27,8 @@ auto rank_of(const StoredTransaction& stored) {
   const bool is_past_open = !stored.damage.empty() || stored.state != ManifestState::open;
   const bool has_output = stored.statistics.entries + stored.statistics.removed > 0;
   const uint64_t number = number_of_interval(stored.interval);
-  return std::tuple(!is_over, !is_over && is_past_open, !is_over && has_output, stored.has_manifest,
-                    is_over ? number : ~number);
+  return std::tuple(stored.is_mine, !is_over, !is_over && is_past_open, !is_over && has_output,
+                    stored.has_manifest, is_over ? number : ~number);
 }
 
 // A job may pass a checkpoint between the listing of the target and the reading of its manifest. It would
@@ -85,7 +85,7 @@ std::vector<StoredTransaction> current_intervals(const std::vector<StoredTransac
     StoredTransaction& current = all.emplace_back(**std::ranges::max_element(
         own, {}, [](const StoredTransaction* stored) { return rank_of(*stored); }));
     current.is_in_checkpoint = std::ranges::any_of(own, [&](const StoredTransaction* other) {
-      return number_of_interval(other->interval) > number_of_interval(current.interval);
+      return other->is_mine && number_of_interval(other->interval) > number_of_interval(current.interval);
     });
   }
   return all;

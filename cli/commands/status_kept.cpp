@@ -12,7 +12,7 @@ namespace canny {
 namespace {
 
 bool can_be_undone(const KeptRow& row) {
-  return row.usage.bytes && row.found.kept.has_ended && !row.found.kept.has_expired();
+  return row.found.kept.is_mine && row.found.kept.has_ended && !row.found.kept.has_expired();
 }
 
 std::string writer_of(const KeptRow& row) {
@@ -26,22 +26,23 @@ std::string writer_of(const KeptRow& row) {
 std::vector<KeptRow> kept_rows(const Settings& settings, const std::optional<Path>& directory) {
   std::vector<KeptRow> rows;
   for (const FoundKept& found : list_kept(settings, directory))
-    rows.push_back({found, usage_of(found.target, found.kept)});
+    rows.push_back(
+        {found, found.kept.is_mine ? std::optional(size_of(found.target, found.kept)) : std::nullopt});
   return rows;
 }
 
 Json to_json(const std::vector<KeptRow>& rows) {
   Json list = Json::array();
   for (const KeptRow& row : rows) {
-    const auto& [found, usage] = row;
+    const auto& [found, bytes] = row;
     list.push(
         Json::object({{"id", found.kept.id},
                       {"state", found.kept.has_expired() ? "expired" : "kept"},
                       {"target", escape(found.target.path.native())},
-                      {"uid", usage.uid},
-                      {"user", escape(user_name(usage.uid))},
+                      {"uid", found.kept.uid},
+                      {"user", escape(user_name(found.kept.uid))},
                       {"job", found.receipt ? to_json(found.receipt->job) : Json()},
-                      {"bytes", usage.bytes ? Json(*usage.bytes) : Json()},
+                      {"bytes", bytes ? Json(*bytes) : Json()},
                       {"kept_until", found.kept.expiry},
                       {"next", can_be_undone(row) ? Json("canny undo " + found.reference()) : Json()}}));
   }
@@ -52,12 +53,12 @@ std::string describe(const std::vector<KeptRow>& rows) {
   std::vector<std::vector<std::string>> table{{"ID", "STATE", "JOB", "UNTIL", "SIZE", "TARGET"}};
   std::string advice;
   for (const KeptRow& row : rows) {
-    const auto& [found, usage] = row;
+    const auto& [found, bytes] = row;
     const std::string state = found.kept.has_expired() ? "expired" : "kept";
     table.push_back({found.kept.id,
-                     usage.bytes ? state : fmt::format("{}, {}'s", state, escape(user_name(usage.uid))),
+                     bytes ? state : fmt::format("{}, {}'s", state, escape(user_name(found.kept.uid))),
                      writer_of(row), found.kept.expiry != 0 ? format_time({found.kept.expiry}) : "-",
-                     usage.bytes ? format_size(*usage.bytes) : "-", escape(found.target.path.native())});
+                     bytes ? format_size(*bytes) : "-", escape(found.target.path.native())});
     if (!can_be_undone(row)) continue;
     advice = fmt::format(
         "\n\n{0}  to put its old versions back: canny undo {1}\n{0}  to delete them now: canny undo {1} "

@@ -13,7 +13,7 @@ namespace canny {
 // There is one row for each transaction and target.
 struct KeptRow {
   FoundKept found;
-  KeptUsage usage;
+  std::optional<uint64_t> bytes;  // This is known only for the user's own.
 };
 
 std::vector<KeptRow> kept_rows(const Settings& settings, const std::optional<Path>& directory);

@@ -39,6 +39,13 @@ bool has_same_intervals(const KeptBranch& one, const KeptBranch& other) {
 std::vector<KeptBranch> read_branches(const FoundKept& found, const Settings& settings) {
   KeptBranch own{found.target, read_kept_intervals(found.target, found.kept)};
   const BranchInfo info = own.intervals.front().header.branch;
+  if (is_copy_of_target(own.target, own.intervals.front())) {
+    throw Error(
+        ErrorKind::usage,
+        fmt::format("{} is only a copy of {}, and {} has several targets", escape(own.target.path.native()),
+                    escape(info.targets[info.index].path), found.kept.id),
+        "name the original with -t to undo it in all of its targets");
+  }
   std::vector<KeptBranch> branches(std::max<size_t>(info.targets.size(), 1));
   for (size_t i = 0; i < branches.size(); ++i) {
     if (i == info.index) continue;
@@ -121,7 +128,7 @@ int undo_in_transaction(Invocation invocation, const FoundKept& found,
   const auto after_commit = [&](CommitReport& report) {
     report.skipped = std::move(result.report.skipped);
     report.conflict_copies = std::move(result.report.conflict_copies);
-    ReceiptStore(ReceiptStore::Mode::read).forget_kept(found.kept.id);
+    if (found.receipt) ReceiptStore(ReceiptStore::Mode::read).forget_kept(found.kept.id);
     for (const KeptBranch& branch : branches)
       remove_target_if_created(branch.target, branch.intervals.back().header);
   };
@@ -134,9 +141,11 @@ int discard(const Invocation& invocation, const FoundKept& found) {
   const bool is_dry = invocation.has("dry-run");
   std::vector<Path> paths{found.target.path};
   try {
-    for (const TargetIdentity& other :
-         read_kept_intervals(found.target, found.kept).front().header.branch.targets) {
-      if (other.path != found.target.path) paths.emplace_back(other.path);
+    const std::vector<KeptInterval> intervals = read_kept_intervals(found.target, found.kept);
+    const BranchInfo& info = intervals.front().header.branch;
+    const bool is_copy = is_copy_of_target(found.target, intervals.front());
+    for (size_t i = 0; i < info.targets.size() && !is_copy; ++i) {
+      if (i != info.index) paths.emplace_back(info.targets[i].path);
     }
   } catch (const Error& error) {
     log::debug("{}", error.what());
@@ -153,7 +162,7 @@ int discard(const Invocation& invocation, const FoundKept& found) {
       log::notice("{} the old versions that {} kept in {}", is_dry ? "would delete" : "deleted",
                   found.kept.id, escape(path.native()));
   }
-  if (!is_dry) ReceiptStore(ReceiptStore::Mode::read).forget_kept(found.kept.id);
+  if (!is_dry && found.receipt) ReceiptStore(ReceiptStore::Mode::read).forget_kept(found.kept.id);
   if (invocation.format() == OutputFormat::json)
     print_line(Json::document({{"id", found.kept.id}, {"dry_run", is_dry}, {"targets", targets}}).dump());
   return 0;
@@ -161,7 +170,11 @@ int discard(const Invocation& invocation, const FoundKept& found) {
 
 int undo(const Invocation& invocation) {
   const FoundKept found = find_kept(invocation, invocation.operands.front());
-  require_own(found.target, found.kept);
+  if (!found.kept.is_mine) {
+    throw Error(ErrorKind::usage,
+                fmt::format("the old versions that {} has kept are another user's", found.kept.id),
+                "only the user who made a commit can undo it, or delete what it has kept");
+  }
   if (invocation.has("discard")) return discard(invocation, found);
   if (found.kept.has_expired())
     throw Error(ErrorKind::usage,

@@ -30,7 +30,7 @@ using Receipts = std::map<std::string, Receipt>;  // The key is the transaction'
 
 std::vector<KeptVersions> all_kept_in(const TargetOptions& target) {
   std::vector<KeptVersions> all;
-  ignore_missing([&] { all = kept_versions_in(list_and_expire(target, FollowTargets::no)); });
+  ignore_missing([&] { all = kept_versions_in(target, list_and_expire(target, FollowTargets::no)); });
   std::erase_if(all, [](const KeptVersions& kept) { return !kept.has_directory(); });
   return all;
 }
@@ -75,7 +75,7 @@ Error nothing_kept_error(const Invocation& invocation, const std::string& name) 
 
 TargetContents list_and_expire(const TargetOptions& target, FollowTargets follows) {
   TargetContents contents = list_target(target, follows);
-  for (const std::string& id : delete_expired(target, kept_versions_in(contents))) {
+  for (const std::string& id : delete_expired(target, contents)) {
     log::notice("deleted the old versions that {} had kept in {}, whose time was up", id,
                 escape(target.path.native()));
     std::erase_if(contents.kept,
@@ -156,7 +156,7 @@ FoundKept find_kept(const Invocation& invocation, const std::string& name) {
 std::optional<KeptVersions> kept_in(const TargetOptions& target, const std::string& id) {
   std::vector<KeptVersions> all = all_kept_in(target);
   const auto found = std::ranges::find(all, id, &KeptVersions::id);
-  return found == all.end() ? std::nullopt : std::optional(std::move(*found));
+  return found == all.end() || !found->is_mine ? std::nullopt : std::optional(std::move(*found));
 }
 
 }  // namespace canny

@@ -32,7 +32,7 @@ std::vector<FoundKept> list_kept(const Settings& settings, const std::optional<P
 // none, it throws a usage Error that says why.
 FoundKept find_kept(const Invocation& invocation, const std::string& name);
 
-// Returns nothing if the target has none of that transaction's.
+// Returns nothing if the target has none of that transaction's, or if they are another user's.
 std::optional<KeptVersions> kept_in(const TargetOptions& target, const std::string& id);
 
 }  // namespace canny

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 #include <map>
@@ -13,7 +14,11 @@
 #include "stagers/common/file_queries.hpp"
 #include "stagers/common/paths.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
+#include "txn/kept.hpp"
 
 namespace canny {
 namespace {
@@ -53,6 +58,28 @@ std::string direct_path_of(const std::string& operand) {
     return (canonical_directory(operand.substr(0, start)) / operand.substr(start)).string();
   } catch (const IoError&) {
     return operand;
+  }
+}
+
+// Old versions that --keep-old has kept in a directory go with it, as they do with `canny rm`. Returns false
+// if the directory has anything else.
+bool discard_kept_in(const Path& directory) {
+  try {
+    const TargetOptions target{.path = resolve(directory)};
+    const std::vector<DirectoryItem> items = Directory::open(Storage::real(), target.path).list();
+    if (!std::ranges::all_of(
+            items, [](const DirectoryItem& item) { return KeptName::parse(item.name).has_value(); }))
+      return false;
+    for (const KeptVersions& kept : kept_versions_in(target, list_target(target, FollowTargets::no))) {
+      if (!kept.is_mine) return false;
+      discard_kept(target, kept);
+      log::warning("the removal of {} includes the old versions that {} has kept there",
+                   escape(directory.native()), kept.id);
+    }
+    return true;
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+    return false;
   }
 }
 
@@ -117,6 +144,9 @@ class SourceRemover {
     }
     if (::unlinkat(directory.get(), name.c_str(), entry.is_directory() ? AT_REMOVEDIR : 0) == 0) return;
     if (errno != ENOTEMPTY) throw IoError(errno, "remove", name);
+    if (discard_kept_in(resolved_path_of(entry)) &&
+        ::unlinkat(directory.get(), name.c_str(), AT_REMOVEDIR) == 0)
+      return;
     report(entry, "it holds entries that were not copied");
   }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "txn/base/error.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
@@ -75,6 +76,10 @@ class NewTreeRemover {
   }
 
   bool may_overwrite(const NewEntry& entry) {
+    if (const std::optional<KeptName> kept = KeptName::parse(entry.name)) {
+      return kept->expiry <= Timestamp::now().seconds ||
+             state_.may_overwrite(entry.path, "has the old versions of a later commit");
+    }
     if (!interval_.published) return state_.may_overwrite(entry.path, may_have_changed);
     return state_.may_overwrite(entry.path, entry.published == nullptr ? added_since : changed_since);
   }

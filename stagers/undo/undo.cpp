@@ -313,6 +313,8 @@ class IntervalUndo {
       restore_saved_bytes(state_.workspace, found.now->id, saved ? saved->id : no_inode, *patch);
     }
     state_.set_attributes(found.now->id, change);
+    if (!change.modified && (patch != nullptr || entry.details->new_attributes.modified))
+      state_.distrust_modification_time(found.now->id);
     if (is_in_place)
       state_.note_change(old_path(index), OutputKind::changed,
                          state_.workspace.stat(found.now->id).attributes);

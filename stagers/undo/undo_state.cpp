@@ -43,7 +43,7 @@ bool UndoState::is_as_published(const InodeInfo& now, const PublishedEntry* publ
   if (is.is_directory()) return true;
   const bool knows_change_time =
       interval.can_trust_change_times && !distrusted_.contains(now.id) && is.links == 1 && then.links == 1;
-  return is.size == then.size && is.modified == then.modified &&
+  return is.size == then.size && (is.modified == then.modified || untimed_.contains(now.id)) &&
          (!knows_change_time || is.changed == then.changed);
 }
 

@@ -37,6 +37,9 @@ class UndoState {
   // The undo of a later interval changes this entry, or has taken it from a kept directory.
   void distrust_change_time(InodeId id) { distrusted_.insert(id); }
 
+  // The undo of a later interval has written to this file, whose mtime only its owner can set back.
+  void distrust_modification_time(InodeId id) { untimed_.insert(id); }
+
   // Handles a conflict as --on-conflict says. Returns true if the undo is to overwrite the other change, and
   // false if it must leave the path alone. `remedy` says which values can settle the conflict.
   bool may_overwrite(const std::string& path, const std::string& reason,
@@ -62,6 +65,7 @@ class UndoState {
   std::map<InodeId, uint32_t> final_modes_;
   std::map<InodeId, std::optional<Timestamp>> final_times_;
   std::set<InodeId> distrusted_;
+  std::set<InodeId> untimed_;
   std::map<std::string, Output> changes_;
   std::map<std::string, std::string> conflicts_;  // The value is the reason.
   std::map<std::string, std::string> skipped_;

@@ -301,3 +301,46 @@ def test_inside_a_job_only_the_job_can_keep(alice, target):
     assert "give --keep-old to the job" in alice.job(target, "touch f; canny rm --keep-old=1d f", status=64).stderr
     alice.job(target, "touch f; CANNY_KEEP_OLD=1d canny rm f")
     assert names(target) == []
+
+
+@pytest.mark.parametrize("planted", ["touch .canny-ID-kept-0-1", "mkdir .canny-ID-kept-0", "mkdir .canny-ID+1",
+                                     "touch .canny-ID+2-kept-99999999999"])
+def test_names_that_another_user_makes_count_for_nothing(alice, bob, target, planted):
+    target.chmod(0o1777)
+    alice.sh("echo 1 >f", cwd=target)
+    name = alice.canny("rm", "--keep-old=1d", "--json", target / "f").json()["id"]
+    bob.sh(planted.replace("ID", name), cwd=target)
+    assert [(row["id"], row["state"]) for row in kept(alice, target)] == [(name, "kept")]
+    alice.canny("undo", name)
+    assert (target / "f").read_text() == "1\n"
+
+
+def test_a_copy_of_one_target_does_not_decide_about_the_others(alice, workdir, target, assert_clean):
+    other = alice.mkdir(workdir / "other")
+    name = commit(alice, target, f"touch f {other}/f", "-t", other)
+    alice.run("cp", "-a", target, workdir / "copy")
+    assert "only a copy" in alice.canny("undo", name, "-t", workdir / "copy", status=64).stderr
+    alice.canny("undo", name, "-t", workdir / "copy", "--discard")
+    assert len(kept(alice)) == 2
+    assert alice.canny("undo", name, "--discard", "--json").json()["targets"] == [str(target), str(other)]
+    assert_clean(workdir)
+
+
+def test_the_trash_in_a_directory_never_goes_silently(alice, target, assert_clean):
+    made = commit(alice, target, "mkdir d e f; touch d/x e/x f/x")
+    trash = [alice.canny("rm", "--keep-old=1d", "--json", target / name / "x").json()["id"] for name in "def"]
+    assert "old versions of a later commit" in alice.canny("undo", made, status=75).stderr
+    assert trash[0] in alice.job(target, "rmdir d").stderr
+    assert trash[1] in alice.canny("cp", "--move", target / "e", target / "g").stderr
+    alice.canny("undo", made, "--on-conflict=mine")
+    assert names(target) == ["g"]
+
+
+def test_another_users_trash_stays_where_that_user_finds_it(alice, bob, target):
+    shared = alice.mkdir(target / "shared", mode=0o777)
+    bob.sh("echo 1 >f", cwd=shared)
+    name = bob.canny("rm", "--keep-old=1d", "--json", shared / "f").json()["id"]
+    assert "not removed" in alice.job(target, "rmdir shared; touch result").stderr
+    assert listed(alice) == []
+    bob.canny("undo", name)
+    assert names(target) == ["result", "shared", "shared/f"]

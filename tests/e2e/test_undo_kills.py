@@ -1,5 +1,7 @@
 """A commit that keeps old versions, and an undo, can be killed at any moment."""
+import os
 import random
+import signal
 
 import pytest
 
@@ -37,18 +39,26 @@ def test_a_killed_undo_is_finished_or_can_be_repeated(alice, slowfs, scratch, se
     assert_clean(storage.back)
 
 
-@pytest.mark.parametrize("later, path", [("", None), ("echo later >new/f", "new/f"), ("echo later >new/g", "new/g")])
-def test_a_change_between_a_crash_and_its_recovery_is_a_conflict(alice, slowfs, later, path):
+LATER = {"new/f": "echo later >>new/f", "new/g": "echo later >new/g", "d/1": "mv ours/file d/1",
+         "new/ours/file": "mv ours new"}
+
+
+@pytest.mark.parametrize("crashes, path", [(True, None), (False, "new/f"), *((True, path) for path in list(LATER)[1:])])
+def test_a_change_before_the_commit_has_made_its_record_is_a_conflict(alice, slowfs, crashes, path):
     storage = slowfs(rtt_us=10000)
-    alice.sh(OLD_TREE, cwd=storage.back)
-    start = snapshot(storage.back)
+    alice.sh(f"{OLD_TREE}; mkdir ours; echo old >ours/file", cwd=storage.back)
     job = start_paused(alice, storage.mnt, CHANGES, "", "--keep-old=1h")
     stop_at("done", job.proceed(), storage.back)
-    kill_all(job)
-    alice.sh(later, cwd=storage.mnt)
-    alice.canny("recover", storage.mnt)
+    os.killpg(job.pid, signal.SIGSTOP)
+    alice.sh(LATER.get(path, ":"), cwd=storage.back)
+    if crashes:
+        kill_all(job)
+        alice.canny("recover", storage.mnt)
+    else:
+        os.killpg(job.pid, signal.SIGCONT)
+        job.wait()
     assert "gone" not in visible(storage.back)
     if path:
         assert path in alice.canny("undo", job.id, status=75).stderr
-    alice.canny("undo", job.id, *["--on-conflict=mine"] * bool(path))
-    assert_same_tree(storage.back, start)
+    alice.canny("undo", job.id, *["--on-conflict=theirs"] * bool(path))
+    assert (storage.back / "gone/1").exists() and (storage.back / (path or "d/1")).exists()

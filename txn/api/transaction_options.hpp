@@ -51,8 +51,8 @@ struct TransactionOptions {
 
   // Each commit keeps what it replaces, patches or removes for this long, so that it can be undone.
   std::chrono::seconds keep_old{};
-  // If this transaction is an undo, this is the id of the one that it undoes. The workspace then shows what
-  // that one has kept, and takes no attributes from the client's cache.
+  // If this transaction is an undo, this is the id of the one that it undoes. The workspace then shows the
+  // kept old versions, and takes no attributes from the client's cache.
   std::string undoes;
 
   // No entry can be created once this many are new or changed. The limit keeps a runaway job from using up

@@ -32,7 +32,7 @@ struct PublishedEntry {
   uint64_t parent = 0;  // This is an index into Published::entries.
   std::string name;
   Attributes attributes;
-  // The entry may have changed between a crash and the recovery that has recorded it.
+  // Another program may have changed or made the entry before it was recorded.
   bool is_doubtful = false;
 };
 

@@ -105,6 +105,9 @@ struct EntryDetails {
   std::string wanted_name;  // The job gave this name to the entry, and `to` is beside it.
   // This `link` is no hard link, but a new file with the bytes that this patch would have written.
   std::optional<Patch> excerpt;
+
+  // With --keep-old, the check notes here the attributes of each entry that will have a real name.
+  std::optional<Attributes> before_commit;
 };
 
 // One file, directory or link that a commit changes, or a directory on the way to one.

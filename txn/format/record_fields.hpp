@@ -53,7 +53,8 @@ auto stored_fields(MaybeConst<EntryDetails> auto& v) {
   return std::tie(v.expected, v.new_attributes, v.patch, v.undo_attributes, v.temporary_permissions);
 }
 auto added_fields(MaybeConst<EntryDetails> auto& v) {
-  return std::tie(v.checked_times, v.expected_may_be_stale, v.sample_names, v.wanted_name, v.excerpt);
+  return std::tie(v.checked_times, v.expected_may_be_stale, v.sample_names, v.wanted_name, v.excerpt,
+                  v.before_commit);
 }
 auto stored_fields(MaybeConst<PlanEntry> auto& v) {
   return std::tie(v.action, v.type, v.from, v.slot, v.to, v.source, v.is_recursive, v.is_append_only,

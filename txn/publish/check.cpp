@@ -108,6 +108,9 @@ class Checker {
     std::ranges::stable_sort(skipped_, {}, &Problem::path);
     const auto is_same = [](const Problem& a, const Problem& b) { return a.path == b.path; };
     skipped_.erase(std::unique(skipped_.begin(), skipped_.end(), is_same), skipped_.end());
+    // The job could not see them, and they must not keep it from removing the directory.
+    for (const auto& [path, id] : kept_in_removed_)
+      log::warning("the removal of {} includes the old versions that {} has kept there", escape(path), id);
     avoid_missing_shards();
     plan_undo(target_, plan_, progress_, stat_cache_);
     return {std::move(plan_), std::move(skipped_), std::move(unpublished_)};
@@ -353,9 +356,12 @@ class Checker {
     const std::vector<std::string>* names = stat_cache_.listing(index);
     if (names == nullptr) return;
     for (const std::string& name : *names) {
-      // Old versions that an earlier commit has kept here go with the directory.
-      if (is_slot_of(name, transaction_) || by_old_name_.contains({index, name}) || KeptName::parse(name))
+      if (is_slot_of(name, transaction_) || by_old_name_.contains({index, name})) continue;
+      if (const std::optional<KeptName> kept = KeptName::parse(name)) {
+        if (kept->expiry > Timestamp::now().seconds && plan_.keep_until == 0)
+          kept_in_removed_.emplace(plan_.path_of(index), transaction_of_interval(kept->interval));
         continue;
+      }
       if (is_hidden_name(name)) {
         handle_conflict(index, "holds the output of another transaction");
       } else {
@@ -496,7 +502,8 @@ class Checker {
   std::set<EntryIndex> kept_;      // These old entries stay, because their replacement was skipped.
   std::vector<Problem> problems_;  // These conflicts make the commit fail.
   std::vector<Problem> skipped_;
-  std::set<EntryLocation> conflict_names_;  // make_conflict_copy() has tried these.
+  std::set<std::pair<std::string, std::string>> kept_in_removed_;  // Each is a path and a transaction's id.
+  std::set<EntryLocation> conflict_names_;                         // make_conflict_copy() has tried these.
   std::set<std::string, std::less<>> unpublished_;
   ConflictRemedy remedy_ = ConflictRemedy::any;  // This resolves all of problems_.
   bool is_edited_ = false;                       // The current pass has edited the plan.

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <boost/range/adaptor/reversed.hpp>
 #include <cerrno>
 #include <cstdint>
@@ -89,8 +90,13 @@ class SlotDeleter {
   void note_leftover(EntryIndex entry_index, const WalkRoot& top, const WalkEntry& result) {
     const PlanEntry& entry = plan_.entries[entry_index];
     // As with rm, an entry that a tool cannot delete keeps its name. What a job removed stays hidden, because
-    // the job was told that the removal had succeeded.
-    const bool may_restore_name = entry.action == PlanAction::remove && is_as_with_rm(entry);
+    // the job was told that the removal had succeeded. But another user's kept old versions must stay where
+    // that user's commands find them.
+    const Path path(result.path);
+    const bool is_kept = std::any_of(path.begin(), path.end(), [](const Path& name) {
+      return KeptName::parse(name.native()).has_value();
+    });
+    const bool may_restore_name = entry.action == PlanAction::remove && (is_as_with_rm(entry) || is_kept);
     if (may_restore_name && !restored_names_.contains(entry_index))
       restored_names_[entry_index] = restore_name(entry);
     const bool has_old_name = may_restore_name && restored_names_[entry_index];
@@ -141,11 +147,11 @@ void finish_directory(OpenTarget& target, const Plan& plan, PlanProgress& progre
 }
 
 // The lock keeps other commits from changing what is about to be recorded.
-void keep_old_versions(OldVersionKeeper keeper, SlotDeleter& deleter, PhaseStart start) {
+void keep_old_versions(OldVersionKeeper keeper, SlotDeleter& deleter) {
   keeper.keep_files();
   deleter.run();
   keeper.keep_directories();
-  keeper.record(start);
+  keeper.record();
 }
 
 }  // namespace
@@ -159,8 +165,8 @@ AttributeChange final_attributes(const PlanEntry& entry) {
           .modified = set.modified};
 }
 
-CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress,
-                            PhaseStart start) {
+CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan,
+                            PlanProgress& progress) {
   const auto depth = plan.depths(&PlanEntry::final_location, [](const PlanEntry&) { return true; });
   std::map<uint32_t, std::vector<EntryIndex>> unfinished;
   for (EntryIndex index = 1; index < plan.entries.size(); ++index) {
@@ -173,7 +179,7 @@ CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& 
   SlotDeleter deleter(target, manifest.id(), plan, progress);
   try {
     if (plan.keep_until != 0) {
-      keep_old_versions({target, manifest, plan, progress}, deleter, start);
+      keep_old_versions({target, manifest, plan, progress}, deleter);
     } else {
       deleter.run();
     }

@@ -10,7 +10,6 @@
 #include "txn/format/plan.hpp"
 #include "txn/format/records.hpp"
 #include "txn/publish/plan_progress.hpp"
-#include "txn/publish/run_phase.hpp"
 
 namespace canny {
 
@@ -26,8 +25,7 @@ AttributeChange final_attributes(const PlanEntry& entry);
 
 // Cleans up in the state `done`. It deletes the slots or keeps the old versions in them, sets the final
 // attributes of directories, and deletes the lock.
-CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress,
-                            PhaseStart start);
+CleanResult clean_up_commit(OpenTarget& target, Manifest& manifest, const Plan& plan, PlanProgress& progress);
 // Deletes the manifest after that, or keeps it with the old versions, and sets the target's own attributes.
 void delete_committed_manifest(OpenTarget& target, Manifest& manifest, const Plan& plan,
                                PlanProgress& progress);

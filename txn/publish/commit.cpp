@@ -56,7 +56,7 @@ class BranchSteps : Immovable {
   CommitReport clean() {
     target_.options().report_phase(CommitPhase::cleaning);
     progress_.probe(ManifestState::done);
-    CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_, start_);
+    CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_);
     has_hidden_leftovers_ = result.has_hidden_leftovers;
     return {.leftovers = std::move(result.leftovers),
             .copied = publisher_.links_made_as_copies(),

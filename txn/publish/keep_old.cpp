@@ -105,7 +105,7 @@ void OldVersionKeeper::write_durably(const std::string& name, const std::string&
   });
 }
 
-void OldVersionKeeper::record(PhaseStart start) {
+void OldVersionKeeper::record() {
   try {
     std::vector<DirectoryItem> kept;
     retry_transient(target_.options(), [&] {
@@ -115,7 +115,7 @@ void OldVersionKeeper::record(PhaseStart start) {
     if (std::ranges::count(kept, published_name, &DirectoryItem::name) > 0) return;
     if (const std::vector<std::string> paths = paths_in_place(kept); !paths.empty())
       write_durably(in_place_name, encode_paths(paths));
-    write_durably(published_name, encode_published(survey_published(target_, manifest_, plan_, start)));
+    write_durably(published_name, encode_published(survey_published(target_, manifest_, plan_)));
   } catch (const IoError& error) {
     // The commit must be able to end on a full target, or nobody could delete the old versions to make room.
     if (!error.is_out_of_space() && error.code() != ENOENT) throw;

@@ -11,7 +11,6 @@
 #include "txn/format/manifest.hpp"
 #include "txn/format/plan.hpp"
 #include "txn/publish/plan_progress.hpp"
-#include "txn/publish/run_phase.hpp"
 
 namespace canny {
 
@@ -25,7 +24,7 @@ class OldVersionKeeper {
   // This comes after that, because a directory may contain such slots.
   void keep_directories();
   // This writes down what is published, and where the old versions are.
-  void record(PhaseStart start);
+  void record();
 
  private:
   void keep(const std::vector<EntryIndex>& batch);

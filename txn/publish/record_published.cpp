@@ -11,9 +11,6 @@
 namespace canny {
 namespace {
 
-// A job takes its files' times from a finer clock than the file system's, so they may lie a little ahead.
-constexpr uint64_t clock_tolerance_ns = 50'000'000;
-
 // Finds the plan's entry for each entry of the survey.
 class PlanIndex {
  public:
@@ -56,19 +53,46 @@ class PlanIndex {
   std::unordered_map<size_t, EntryIndex> directories_ GUARDED_BY(mutex_){{0, 0}};
 };
 
-// The commit has not touched an entry that its plan does not name. It has changed the ctime of any other.
-bool may_have_changed_since(Timestamp planned, const PlanEntry* entry, const Attributes& now) {
-  if (now.is_directory()) return false;
-  if (entry == nullptr) return now.changed > planned;
-  if (entry->is_excerpt()) return false;
-  const std::optional<Timestamp> set =
-      entry->details ? entry->details->new_attributes.modified : std::nullopt;
-  if (const Patch* patch = entry->patch()) {
-    if (now.size != patch->size + patch->shift) return true;
-    if (!set) return false;
+// Of the entries for the names of one old file, only one has its patch and its new attributes. The key is the
+// inode number.
+using ChangedFiles = std::unordered_map<uint64_t, const PlanEntry*>;
+
+ChangedFiles changed_files_of(const Plan& plan) {
+  ChangedFiles files;
+  for (const PlanEntry& entry : plan.entries) {
+    if ((entry.patch() != nullptr || entry.has_attributes()) && entry.details->checked_times)
+      files.emplace(entry.details->checked_times->inode_number, &entry);
   }
-  return now.modified != set && now.modified.seconds > 0 &&
-         close_order_at(now.modified) > close_order_at(planned) + clock_tolerance_ns;
+  return files;
+}
+
+// The commit changes the ctime of each entry that its plan names, so such an entry is compared with what it
+// was.
+bool is_as_planned(const Plan& plan, const ChangedFiles& changed, const PlanEntry& named,
+                   const Attributes& now) {
+  if (named.is_excerpt() || (named.action == PlanAction::keep && named.is_directory())) return true;
+  const bool is_link = named.action == PlanAction::link;
+  const PlanEntry& source = is_link ? plan.entries[named.source] : named;
+  if (!source.details || !source.details->before_commit) return false;
+  const Attributes& before = *source.details->before_commit;
+  const auto sibling = before.links > 1 ? changed.find(before.inode_number) : changed.end();
+  const PlanEntry& entry = sibling != changed.end() ? *sibling->second : source;
+  // A link may have become a copy.
+  if (now.type() != before.type() || (!is_link && now.inode_number != before.inode_number)) return false;
+  if (now.is_directory()) return true;
+  const Patch* patch = entry.patch();
+  if (now.size != (patch != nullptr ? patch->size + patch->shift : before.size)) return false;
+  const std::optional<Timestamp>& set = entry.details->new_attributes.modified;
+  if (!set) return patch != nullptr || now.modified == before.modified;
+  // The target may round the time down. Only a file's owner can set it at all.
+  constexpr int64_t coarsest_granularity = 2;
+  return !entry.details->undo_attributes.modified ||
+         (now.modified <= *set && set->seconds - now.modified.seconds < coarsest_granularity);
+}
+
+// The commit does not touch any other entry, except through another of its hard links.
+bool is_older_than_plan(Timestamp planned, const Attributes& now) {
+  return (now.links > 1 && !now.is_directory() ? now.modified : now.changed) <= planned;
 }
 
 // The plan is the last thing that a commit writes to its manifest.
@@ -82,28 +106,28 @@ Timestamp time_of_plan(OpenTarget& target, const Manifest& manifest) {
 
 }  // namespace
 
-Published survey_published(OpenTarget& target, const Manifest& manifest, const Plan& plan, PhaseStart start) {
-  const bool is_recovery = start == PhaseStart::interrupted;
-  const Timestamp planned = is_recovery ? time_of_plan(target, manifest) : Timestamp{};
+Published survey_published(OpenTarget& target, const Manifest& manifest, const Plan& plan) {
+  const Timestamp planned = time_of_plan(target, manifest);
   PlanIndex plan_index(plan);
   const TargetSurvey survey(target, target.root_ref(), [&](const TargetSurvey& so_far, size_t directory) {
     return plan_index.names_to_survey(so_far, directory);
   });
 
+  const ChangedFiles changed = changed_files_of(plan);
   Published published;
   for (const SurveyedEntry& surveyed : survey.entries()) {
     const std::optional<EntryIndex> index = plan_index.entry_of(survey, published.entries.size());
-    PublishedEntry& entry =
-        published.entries.emplace_back(PublishedEntry{surveyed.parent, surveyed.name, surveyed.attributes});
-    const PlanEntry* planned_entry = index ? &plan.entries[*index] : nullptr;
-    // A link has the times that the plan sets on its source.
-    if (planned_entry != nullptr && planned_entry->action == PlanAction::link && !planned_entry->is_excerpt())
-      planned_entry = &plan.entries[planned_entry->source];
-    entry.is_doubtful = is_recovery && may_have_changed_since(planned, planned_entry, entry.attributes);
-    if (planned_entry == nullptr || !entry.attributes.is_directory()) continue;
-    const AttributeChange last = final_attributes(*planned_entry);
-    entry.attributes.mode = S_IFDIR | last.permissions.value_or(entry.attributes.permissions());
-    entry.attributes.modified = last.modified.value_or(entry.attributes.modified);
+    PublishedEntry entry{surveyed.parent, surveyed.name, surveyed.attributes};
+    const bool is_ours = index ? is_as_planned(plan, changed, plan.entries[*index], entry.attributes)
+                               : is_older_than_plan(planned, entry.attributes);
+    // A directory that somebody has moved here brings entries that are all old.
+    entry.is_doubtful = index != 0U && (!is_ours || (!index && published.entries[entry.parent].is_doubtful));
+    if (index && entry.attributes.is_directory()) {
+      const AttributeChange last = final_attributes(plan.entries[*index]);
+      entry.attributes.mode = S_IFDIR | last.permissions.value_or(entry.attributes.permissions());
+      entry.attributes.modified = last.modified.value_or(entry.attributes.modified);
+    }
+    published.entries.push_back(std::move(entry));
   }
   retry_transient(target.options(),
                   [&] { published.names_in_target = hash_of_visible_names(target.root().list()); });

@@ -5,12 +5,11 @@
 #include "txn/format/kept_files.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/format/plan.hpp"
-#include "txn/publish/run_phase.hpp"
 
 namespace canny {
 
 // Looks at the target, after the slots are gone and before the directories get their final attributes. The
 // caller holds the commit lock.
-Published survey_published(OpenTarget& target, const Manifest& manifest, const Plan& plan, PhaseStart start);
+Published survey_published(OpenTarget& target, const Manifest& manifest, const Plan& plan);
 
 }  // namespace canny

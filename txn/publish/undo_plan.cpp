@@ -135,6 +135,22 @@ void sample_new_directories(OpenTarget& target, Plan& plan, PlanProgress& progre
   });
 }
 
+// Other programs can reach an entry as soon as it has its name. So only now is it certain what the commit
+// publishes.
+void note_attributes_before_commit(OpenTarget& target, Plan& plan, PlanProgress& progress) {
+  const std::vector<bool> remains = plan.remaining();
+  target.pool().for_each(plan.entries.size(), [&](size_t index) {
+    PlanEntry& entry = plan.entries[index];
+    const bool is_only_on_the_way = entry.action == PlanAction::keep && entry.is_directory();
+    if (!remains[index] || is_only_on_the_way || entry.action == PlanAction::link) return;
+    const EntryLocation& location = entry.initial_location();
+    retry_transient(target.options(), [&] {
+      if (const DirectoryRef parent = progress.find(location.directory))
+        entry.mutable_details().before_commit = parent->at(location.name).find(Freshness::fresh);
+    });
+  });
+}
+
 }  // namespace
 
 void plan_undo(OpenTarget& target, Plan& plan, PlanProgress& progress, const TargetStatCache& stat_cache) {
@@ -163,6 +179,7 @@ void plan_undo(OpenTarget& target, Plan& plan, PlanProgress& progress, const Tar
   });
   plan_temporary_permissions_of_staged(target, plan, progress);
   sample_new_directories(target, plan, progress);
+  if (plan.keep_until != 0) note_attributes_before_commit(target, plan, progress);
 }
 
 std::vector<TimeChange> times_after_undo(OpenTarget& target, const Plan& plan, PlanProgress& progress) {

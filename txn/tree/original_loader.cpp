@@ -26,9 +26,7 @@ bool is_worth_listing(const Inode& directory) REQUIRES(tree_mutex) {
 }
 
 bool is_hidden_from(const TransactionOptions& options, std::string_view text) {
-  if (!is_hidden_name(text)) return false;
-  const std::optional<KeptName> kept = KeptName::parse(text);
-  return !kept || transaction_of_interval(kept->interval) != options.undoes;
+  return options.undoes.empty() ? is_hidden_name(text) : is_name_in_use(text);
 }
 
 // An undo decides by the attributes whether an entry has changed.

@@ -103,7 +103,7 @@ class Experiment:
         if not problems and receipt["kept_until"]:
             done = self.user.canny("undo", "-t", path, receipt["id"], status=None)
             now = self.machine.snapshot(target, times=True)
-            problems = [f"undo exited with {done.status}"] * bool(done.status) + _differences_from_start(now, start)
+            problems = [done.stderr] * bool(done.status) + _differences_from_start(now, start)
         self.machine.run_as_root(shlex.join(["rm", "-rf", str(target), str(model)]), self.workdir)
         return problems and [*problems, done.stderr]
 

@@ -12,7 +12,8 @@ namespace canny::test {
 namespace {
 
 std::vector<KeptVersions> kept_in(const TestEnvironment& environment) {
-  return kept_versions_in(list_target(environment.target_options(), FollowTargets::no));
+  return kept_versions_in(environment.target_options(),
+                          list_target(environment.target_options(), FollowTargets::no));
 }
 
 const Tree& old_tree() {
@@ -95,16 +96,15 @@ TEST_CASE("deleting old versions survives any fault", "[faults]") {
   const auto finish_or_undo = [](const TestEnvironment& environment) {
     const std::vector<KeptVersions> kept = kept_in(environment);
     if (!kept.empty() && !kept.front().has_expired()) return require_undoable(environment);
-    delete_expired(environment.target_options(), kept);
+    delete_expired(environment.target_options(),
+                   list_target(environment.target_options(), FollowTargets::no));
   };
   fail_every_call({.make_old_tree = make_committed_tree,
                    .new_tree = sample_job::new_tree(),
                    .sparseness = 2,
                    .check_kept = finish_or_undo},
                   {}, [](const TestEnvironment& environment, FaultyStorage& storage, ReportedOutcome&) {
-                    KeptVersions kept = kept_in(environment).at(0);
-                    kept.expiry = 1;
-                    delete_expired(environment.target_options(storage), {kept});
+                    discard_kept(environment.target_options(storage), kept_in(environment).at(0));
                   });
 }
 
