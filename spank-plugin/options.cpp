@@ -38,6 +38,7 @@ constexpr std::array mirrored_options{
                    "Wait this long for the transaction that submitted the job (default: 5min)"},
     MirroredOption{"canny-keep-old", "TIME",
                    "Keep what the commit replaces or removes for this long, for 'canny undo'"},
+    MirroredOption{"canny-checksums", nullptr, "Record the SHA-256 of each output, for 'canny verify'"},
     MirroredOption{"canny-retries", "N", "Roll a failed job back and run it again, up to N times"},
     MirroredOption{"canny-hold", nullptr, "Prepare the output, and leave it for 'canny commit'"},
     MirroredOption{"canny-checkpoint-on", "GLOB", "Commit all output so far when such a file is finished"},

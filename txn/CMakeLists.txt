@@ -1,11 +1,12 @@
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto>=1.1.1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(canny_txn STATIC ${sources})
 share_headers(canny_txn)
 target_link_libraries(canny_txn
   PUBLIC Boost::filesystem fmt::fmt Threads::Threads
-  PRIVATE PkgConfig::xxhash)
+  PRIVATE PkgConfig::libcrypto PkgConfig::xxhash)
 
 # Some builds of spdlog contain their own copy of fmt, which would clash with another release of fmt.
 get_target_property(spdlog_definitions spdlog::spdlog INTERFACE_COMPILE_DEFINITIONS)

@@ -98,6 +98,7 @@ struct CommitRequest {
   // output is in the scratch or rescue directory that the manifest names.
   std::optional<Path> saved_in;
   std::optional<std::chrono::seconds> keep_old;  // This overrides the value that the transaction has stored.
+  bool checksums = false;  // This adds checksums to a transaction that began without them.
 };
 
 struct CommitResult {
@@ -142,9 +143,10 @@ struct Recovery {
 
   StoredTransaction transaction;  // This is the transaction as it was before the recovery.
   Result result = Result::failed;
-  std::optional<Error> error;   // This is set if the result is `failed`.
-  std::vector<Output> outputs;  // This is filled in if the result is `committed`.
-  CommitReport report;          // So is this, but only with the conflict copies.
+  std::optional<Error> error;  // This is set if the result is `failed`.
+  // These two are filled in if the result is `committed`. The outputs include those that the commit skipped.
+  std::vector<Output> outputs;
+  CommitReport report;
 };
 
 // Recovers each of this user's transactions that has no living owner, as the table in

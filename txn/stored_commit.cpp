@@ -82,8 +82,7 @@ class WaitingCommit : Immovable {
         branches_(transaction.branches()),
         request_(request),
         saved_in_(stored_.size()),
-        resumed_(stored_.size()),
-        lost_(stored_.size()) {
+        resumed_(stored_.size()) {
     for (size_t i = 0; i < stored_.size(); ++i) {
       if (stored_[i].manifest->state() != ManifestState::ready)
         saved_in_[i] = require_saved_output(stored_[i], transaction.state(), request);
@@ -97,7 +96,10 @@ class WaitingCommit : Immovable {
           branches_, request_.on_conflict,
           [&] {
             std::vector<Plan> changes(branches_.size());
-            for_each_branch(branches_, [&](size_t i) { changes[i] = prepare(i); });
+            for_each_branch(branches_, [&](size_t i) {
+              changes[i] = prepare(i);
+              changes[i].adds_checksums = request_.checksums;
+            });
             for (size_t i = 0; i < branches_.size(); ++i) add_outputs(i, result.outputs);
             return changes;
           },
@@ -108,11 +110,6 @@ class WaitingCommit : Immovable {
         if (transaction) transaction->keep_after_failed_commit();
       }
       throw;
-    }
-    for (size_t i = 0; i < branches_.size(); ++i) {
-      CommitReport lost{.skipped = lost_[i]};
-      for (const Problem& problem : lost_[i]) lost.unpublished.insert(problem.path + '/');
-      add_report(branches_[i], lost, result.report);
     }
     return result;
   }
@@ -129,8 +126,10 @@ class WaitingCommit : Immovable {
     // All output is on the target, so any saved output is no longer needed.
     if (const auto saved_in = find_saved_output(*branch.contents.header, request_.saved_in))
       delete_saved_output(*saved_in, branch.manifest->id());
-    lost_[i] = check_staged_trees(*branch.target, *branch.manifest, request_.on_conflict);
-    return std::move(*branch.contents.changes);
+    Plan changes = std::move(*branch.contents.changes);
+    changes.skipped = check_staged_trees(*branch.target, *branch.manifest, request_.on_conflict);
+    for (const Problem& lost : changes.skipped) changes.unpublished.push_back(lost.path + '/');
+    return changes;
   }
 
   void add_outputs(size_t i, std::vector<Output>& outputs) const {
@@ -146,7 +145,6 @@ class WaitingCommit : Immovable {
   const CommitRequest& request_;
   std::vector<Path> saved_in_;
   std::vector<std::unique_ptr<Transaction>> resumed_;
-  std::vector<std::vector<Problem>> lost_;
 };
 
 CommitResult commit_interval(OpenTarget& target, std::string_view id, const CommitRequest& request) {

@@ -177,8 +177,9 @@ std::vector<StoredTransaction> read_intervals(OpenTarget& target, FollowTargets 
 void add_logged_outputs(const Branch& branch, std::vector<Output>& outputs) {
   const ManifestContents contents =
       read_usable_manifest(branch.target, branch.manifest.id(), WithOutputs::yes).contents;
-  for (const auto& [path, record] : outputs_by_path(contents))
-    outputs.push_back(output_of(*record, branch.reported_path(path)));
+  const OutputVisitor add =
+      branch.with_reported_paths([&](const Output& output) { outputs.push_back(output); });
+  for (const auto& [path, record] : outputs_by_path(contents)) add(output_of(*record, path));
 }
 
 std::vector<Output> read_logged_outputs(const StoredBranches& transaction) {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "txn/base/log.hpp"
-#include "txn/publish/conflict_copies.hpp"
 #include "txn/publish/recovery.hpp"
 #include "txn/stored.hpp"
 #include "txn/stored_internal.hpp"
@@ -35,15 +34,6 @@ std::vector<Output> outputs_if_publishing(const StoredBranches& transaction) {
   return {};
 }
 
-CommitReport conflict_copies_in(const StoredBranches& transaction) {
-  CommitReport report;
-  for (const Branch& branch : transaction.branches()) {
-    if (branch.plan != nullptr)
-      add_report(branch, {.conflict_copies = conflict_copies_of(*branch.plan)}, report);
-  }
-  return report;
-}
-
 Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeover takeover) {
   using Result = Recovery::Result;
   if (const std::optional<Result> reason = reason_to_skip(stored, takeover)) return {stored, *reason};
@@ -57,8 +47,8 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
       return {stored, Result::failed, std::move(obstacle)};
     take_over_transaction(transaction, takeover, std::nullopt);
     std::vector<Output> outputs = outputs_if_publishing(transaction);
-    CommitReport report = conflict_copies_in(transaction);
-    const TransactionStatus status = recover_dead_transaction(transaction);
+    CommitReport report;
+    const TransactionStatus status = recover_dead_transaction(transaction, &report);
     if (status == TransactionStatus::committed || status == TransactionStatus::rolled_back)
       clean_up_missing_branches(transaction, target.options(), stored.interval);
     if (status == TransactionStatus::committed)

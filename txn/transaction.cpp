@@ -21,6 +21,7 @@
 #include "txn/scratch/local_directory.hpp"
 #include "txn/scratch/scratch.hpp"
 #include "txn/shared/shared_directory.hpp"
+#include "txn/ship/checksums.hpp"
 #include "txn/ship/manifest_writer.hpp"
 #include "txn/ship/plan_builder.hpp"
 #include "txn/ship/shards.hpp"
@@ -58,7 +59,7 @@ Transaction::Transaction(TransactionOptions options)
 }
 
 Transaction::Transaction(OpenTarget& target, Manifest& manifest, ManifestHeader header, const Path& saved_in)
-    : options_{.target = target.options()},
+    : options_{.target = target.options(), .checksums = header.has_checksums},
       header_(std::make_unique<ManifestHeader>(std::move(header))),
       target_(&target),
       scratch_(std::make_unique<Scratch>(saved_in, std::nullopt, Scratch::Start::resume)),
@@ -97,6 +98,7 @@ ManifestHeader Transaction::make_header(const std::string& id, const Path& scrat
   header.has_shared_directory = options_.has_shared_directory;
   header.branch = options_.branch;
   header.keep_old_seconds = options_.keep_old.count();
+  header.has_checksums = options_.checksums;
   if (options_.rescue) {
     header.rescue = directory_of_branch(*options_.rescue / ("canny-" + transaction_of_interval(header.id)),
                                         header.branch.index)
@@ -208,6 +210,7 @@ Plan Transaction::prepare(PrepareFor purpose) {
     convert_patches_to_replacements(*context_, lock);
     if (!journal_) add_shards_for_old_versions(*context_, lock);
     shipper_->drain_and_verify(lock);
+    if (options_.checksums) complete_checksums(*context_, lock, *manifest_writer_);
     if (purpose == PrepareFor::checkpoint) prepare_rebase(*context_, lock, *scratch_);
     shipper_->pause(lock);
     without_lock(lock, [&] { manifest_writer_->stop_reporting(); });

@@ -22,8 +22,9 @@ CommandOption dry_run_option() { return {"dry-run", "", "Say what would be done,
 Command with_writing_options(Command command) {
   command.options.push_back({"hold", "", "Prepare the output, publish nothing, and print the id"});
   command.options.push_back(json_option());
-  command.settings.insert(command.settings.end(), {"on-conflict", "keep-old", "scratch", "scratch-limit",
-                                                   "rescue", "give-up-after", "workers", "syslog"});
+  command.settings.insert(command.settings.end(),
+                          {"on-conflict", "keep-old", "checksums", "scratch", "scratch-limit", "rescue",
+                           "give-up-after", "workers", "syslog"});
   return command;
 }
 

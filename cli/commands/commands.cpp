@@ -19,6 +19,8 @@ std::vector<Command> all_commands() {
       status_command(),
       show_command(),
       export_command(),
+      history_command(),
+      verify_command(),
 
       sweep_command(),
       doctor_command(),

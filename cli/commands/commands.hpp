@@ -28,6 +28,8 @@ Command recover_command();
 Command status_command();
 Command show_command();
 Command export_command();
+Command history_command();
+Command verify_command();
 
 // These commands concern the installation.
 Command sweep_command();

@@ -29,7 +29,8 @@ int commit_one(const Invocation& invocation, FoundTransaction& found) {
   const Receipt receipt = commit_found(found, {.on_conflict = invocation.settings.on_conflict,
                                                .takeover = takeover_of(invocation),
                                                .saved_in = saved_in(invocation, found),
-                                               .keep_old = keep_old_for(invocation, *found.stored)});
+                                               .keep_old = keep_old_for(invocation, *found.stored),
+                                               .checksums = invocation.settings.checksums});
   print(receipt, invocation.format());
   return receipt.exit_status;
 }
@@ -55,7 +56,7 @@ Command commit_command() {
           "place and synced. After any failure the transaction is kept.",
       .operands = {"ID...", 1, OperandSpec::any},
       .options = {lookup_option(), from_option(), force_option(), dry_run_option(), json_option()},
-      .settings = {"on-conflict", "keep-old", "give-up-after", "workers", "syslog"},
+      .settings = {"on-conflict", "keep-old", "checksums", "give-up-after", "workers", "syslog"},
       .needs_watchdog = true,
       .run = commit,
   };

@@ -9,6 +9,7 @@
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
 #include "cli/lookup/named_jobs.hpp"
+#include "cli/lookup/recorded_checksums.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/json.hpp"
@@ -31,14 +32,6 @@ std::span<const SlowTransfer> slowest_transfers(const TransferTimings& timings) 
 
 void print_field(std::string_view name, const std::string& value) {
   if (!value.empty()) print_line(fmt::format("{:11}{}", name, value));
-}
-
-// Slurm runs a copy of the batch script, whose path means nothing to the user.
-std::string describe_command(const JobDescription& job) {
-  std::vector<std::string> command = job.command;
-  if (!command.empty() && command.front().ends_with("/slurm_script") && job.labels.contains(label::script))
-    command.front() = job.labels.at(label::script);
-  return shell_join(command);
 }
 
 void print_identity(const FoundTransaction& found, const Receipt& receipt) {
@@ -173,6 +166,7 @@ int show_one(const Invocation& invocation, const FoundTransaction& found) {
 int show(const Invocation& invocation) {
   bool is_first = true;
   return for_each_named(invocation, [&](const FoundTransaction& found) {
+    if (invocation.has("sums")) return print_checksums(found, invocation.format());
     if (!std::exchange(is_first, false) && invocation.format() == OutputFormat::text) print_line("");
     return show_one(invocation, found);
   });
@@ -192,7 +186,10 @@ Command show_command() {
           "TRANSFER how long it took. A SLOWDOWN compares a transfer with the median of those of about "
           "its size. A hedge is a slow transfer that was started again in another place.",
       .operands = {"ID...", 1, OperandSpec::any},
-      .options = {lookup_option(), {"summary", "", "Leave out the list of outputs"}, json_option()},
+      .options = {lookup_option(),
+                  {"summary", "", "Leave out the list of outputs"},
+                  {"sums", "", "Print only the checksums, for sha256sum -c in the target"},
+                  json_option()},
       .run = show,
   };
 }

@@ -209,8 +209,8 @@ Command undo_command() {
                   {"discard", "", "Undo nothing, and delete the old versions now"},
                   dry_run_option(),
                   json_option()},
-      .settings = {"on-conflict", "keep-old", "scratch", "scratch-limit", "give-up-after", "workers",
-                   "syslog"},
+      .settings = {"on-conflict", "keep-old", "checksums", "scratch", "scratch-limit", "give-up-after",
+                   "workers", "syslog"},
       .needs_watchdog = true,
       .run = undo,
   };

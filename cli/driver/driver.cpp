@@ -128,8 +128,11 @@ void CliDriver::checkpoint(const std::string& file) {
                 "; " + describe_cause(receipt_.checkpoints.latest.back()));
   log::notice("{}", text);
   log_to_system(line);
-  store_.add_checkpoint_outputs(receipt_.id,
-                                [&](const OutputVisitor& visit) { std::ranges::for_each(outputs, visit); });
+  store_.add_checkpoint_outputs(receipt_.id, [&](const OutputVisitor& visit) {
+    for (const Output& output : outputs) {
+      if (const std::optional<Output> published = line.report.as_published(output)) visit(*published);
+    }
+  });
   save_open_receipt();
 }
 

@@ -70,7 +70,8 @@ inline RunOptions run_options(const Invocation& invocation) {
                         .input = invocation.has("input"),
                         .stage_in = invocation.has("stage-in"),
                         .continuation = invocation.has("continue") && invocation.settings.continues,
-                        .keep_old = invocation.has("keep-old") && invocation.settings.keep_old.count() > 0}};
+                        .keep_old = invocation.has("keep-old") && invocation.settings.keep_old.count() > 0,
+                        .checksums = invocation.has("checksums") && invocation.settings.checksums}};
 }
 
 }  // namespace canny

@@ -118,6 +118,7 @@ std::vector<TransactionOptions> transaction_options(const Invocation& invocation
                      invocation.has("dry-run") ? MissingScratch::use_parent : MissingScratch::create);
   common.scratch_limit = scratch_limit(settings);
   common.keep_old = settings.keep_old;
+  common.checksums = settings.checksums;
   if (is_job && !common.scratch_limit) warn_if_in_memory(common.scratch);
   if (!invocation.has("dry-run")) common.rescue = usable_rescue(settings, targets);
   std::vector<TransactionOptions> all(targets.size(), common);

@@ -13,7 +13,8 @@ namespace canny {
 std::string checkpoint_log_name(std::string_view id);
 
 // The file is rewritten without its outdated lines each time that it has doubled. `compacted_size` is its
-// size after the last such rewrite, and starts as 0.
+// size after the last such rewrite, and starts as 0. It is also rewritten if an output with an `old_path` has
+// moved, because the paths of earlier lines may change.
 void append_to_checkpoint_log(const StateDirectory& index, std::string_view id, const OutputSource& outputs,
                               uint64_t& compacted_size);
 

@@ -17,6 +17,8 @@ namespace canny {
 namespace {
 
 constexpr size_t block_size = 64 * kib;
+// A checksum has a line of its own, before its output, because earlier releases skip such a line.
+constexpr std::string_view checksum_prefix = "sha256\t";
 
 class Compressor : Immovable {
  public:
@@ -80,9 +82,12 @@ class LineReader {
 };
 
 std::string encode(const Output& output) {
-  return fmt::format("{:d}\t{:d}\t{:d}\t{:d}\t{:d}\t{:d}\t{:d}\t{}\n", static_cast<int>(output.kind),
-                     output.type, output.size, output.complete, output.shipped_at.count(),
-                     output.transfer_time.count(), output.hedged, escape(output.path));
+  const std::string checksum =
+      output.sha256.empty() ? "" : fmt::format("{}{}\n", checksum_prefix, output.sha256);
+  return checksum + fmt::format("{:d}\t{:d}\t{:d}\t{:d}\t{:d}\t{:d}\t{:d}\t{}\n",
+                                static_cast<int>(output.kind), output.type, output.size, output.complete,
+                                output.shipped_at.count(), output.transfer_time.count(), output.hedged,
+                                escape(output.path));
 }
 
 std::optional<Output> decode(std::string_view line) {
@@ -99,8 +104,13 @@ std::optional<Output> decode(std::string_view line) {
 }
 
 void visit_lines(LineReader& lines, const OutputVisitor& visit) {
+  std::string sha256;
   while (const std::optional<std::string> line = lines.next()) {
-    if (const std::optional<Output> output = decode(*line)) visit(*output);
+    if (std::optional<Output> output = decode(*line)) {
+      output->sha256 = sha256;
+      visit(*output);
+    }
+    sha256 = line->starts_with(checksum_prefix) ? line->substr(checksum_prefix.size()) : "";
   }
 }
 

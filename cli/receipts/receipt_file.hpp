@@ -12,7 +12,8 @@
 
 namespace canny {
 
-// Calls its argument once for each output, so that a million outputs need not be in memory together.
+// Calls its argument once for each output, so that a million outputs need not be in memory together. It may
+// be called more than once.
 using OutputSource = std::function<void(const OutputVisitor&)>;
 
 std::string encode_receipt(const Receipt& receipt, const OutputSource& outputs);

@@ -246,6 +246,19 @@ std::vector<Output> ReceiptStore::outputs(std::string_view id) const {
   return names.empty() ? std::vector<Output>{} : read_outputs(receipts_.open(names.back()));
 }
 
+void ReceiptStore::visit_history(const HistoryVisitor& visit) const {
+  std::vector<std::string> names = all_names(receipts_);
+  std::ranges::reverse(names);
+  for (const std::string& name : names) {
+    const std::optional<Receipt> receipt = read_receipt(receipts_.open(name));
+    const Timestamp ended{static_cast<int64_t>(ReceiptFileName::leading_number(name))};
+    const OutputSource outputs = [&](const OutputVisitor& each) {
+      visit_encoded_outputs(receipts_.open(name), each);
+    };
+    if (receipt && !visit(*receipt, ended, outputs)) return;
+  }
+}
+
 unsigned ReceiptStore::best_workers(const std::string& file_system) const {
   std::array<char, 5> text{};
   if (::read(workers_.open(file_system).get(), text.data(), text.size() - 1) <= 0) return 0;

@@ -62,6 +62,11 @@ class ReceiptStore {
   // Returns the outputs of a transaction that has ended.
   [[nodiscard]] std::vector<Output> outputs(std::string_view id) const;
 
+  // Visits the transactions that have ended, newest first, each with the time at which it ended. It stops
+  // when `visit` returns false.
+  using HistoryVisitor = std::function<bool(const Receipt&, Timestamp ended, const OutputSource&)>;
+  void visit_history(const HistoryVisitor& visit) const;
+
   // Returns the number of workers that was best last time on a file system, or 0. See MountEntry::key().
   [[nodiscard]] unsigned best_workers(const std::string& file_system) const;
   void save_best_workers(const std::string& file_system, unsigned workers) const;

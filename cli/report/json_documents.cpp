@@ -148,7 +148,8 @@ Json to_json(const Output& output) {
                        {"complete", output.complete},
                        {"shipped_at_seconds", to_json(output.shipped_at)},
                        {"transfer_seconds", to_json(output.transfer_time)},
-                       {"hedged", output.hedged}});
+                       {"hedged", output.hedged},
+                       {"sha256", text_or_null(output.sha256)}});
 }
 
 Json targets_to_json(const Receipt& receipt) {

@@ -7,6 +7,7 @@
 #include "cli/report/json_documents.hpp"
 #include "cli/report/next_steps.hpp"
 #include "cli/report/progress.hpp"
+#include "job/api/labels.hpp"
 #include "job/process/cancellation.hpp"
 #include "job/text/format.hpp"
 #include "job/text/print.hpp"
@@ -112,6 +113,14 @@ std::vector<Path> Receipt::targets() const {
 void Receipt::set_targets(const std::vector<Path>& all) {
   target = all.at(0);
   other_targets.assign(all.begin() + 1, all.end());
+}
+
+// Slurm runs a copy of the batch script, whose path means nothing to the user.
+std::string describe_command(const JobDescription& job) {
+  std::vector<std::string> command = job.command;
+  if (!command.empty() && command.front().ends_with("/slurm_script") && job.labels.contains(label::script))
+    command.front() = job.labels.at(label::script);
+  return shell_join(command);
 }
 
 std::string name_targets(const Receipt& receipt) {

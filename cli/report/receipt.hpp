@@ -83,6 +83,9 @@ struct Receipt {
   void fail_for_leftovers();
 };
 
+// Returns the command line of a job or tool, quoted for the shell.
+std::string describe_command(const JobDescription& job);
+
 // Returns the escaped paths of all targets, in the form "a, b and c".
 std::string name_targets(const Receipt& receipt);
 

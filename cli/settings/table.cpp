@@ -143,6 +143,8 @@ std::vector<Setting> transaction_settings() {
       {"keep-old", "TIME",
        "Keep what a commit replaces or removes for this long, for 'canny undo' (default: 0)", R"("1d")",
        [](Settings& s, Text text) { s.keep_old = parse_duration(text); }},
+      {"checksums", "", "Record the SHA-256 of each output, for 'canny verify' (default: false)", "true",
+       [](Settings& s, Text text) { s.checksums = parse_switch(text); }},
       {"syslog", "", "Log a line of JSON to syslog when a transaction ends (default: false)", "true",
        [](Settings& s, Text text) { s.syslog = parse_switch(text); }},
       {"quiet", "", "Print only warnings and failures", "true",

@@ -55,6 +55,7 @@ struct ExplicitRequests {
   bool stage_in = false;
   bool continuation = false;
   bool keep_old = false;
+  bool checksums = false;
 };
 
 struct RunOptions {

@@ -93,12 +93,13 @@ int join_running_job(const RunOptions& options) {
   const std::vector<Path> targets = targets_of(options);
   const std::string outer =
       escape(running_job_containing(targets.front()).value_or(targets.front()).native());
-  const std::array<std::pair<const char*, bool>, 10> unsupported{{
+  const std::array<std::pair<const char*, bool>, 11> unsupported{{
       {"hold", options.hold},
       {"json", options.requested.json_receipt},
       {"retries", options.requested.retries},
       {"continue", options.requested.continuation},
       {"keep-old", options.requested.keep_old},
+      {"checksums", options.requested.checksums},
       {"checkpoint-on", options.requested.checkpoint_on},
       {"direct", options.requested.direct},
       {"temp", options.requested.temp},

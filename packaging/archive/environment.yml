@@ -17,6 +17,7 @@ dependencies:
   - libboost-devel
   - libfuse3
   - nlohmann_json
+  - openssl
   - spdlog>=1.16
   - tomlplusplus
   - xxhash

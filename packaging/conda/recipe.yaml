@@ -29,6 +29,7 @@ requirements:
     - libboost-devel
     - libfuse3
     - nlohmann_json
+    - openssl
     - spdlog >=1.16
     - tomlplusplus
     - xxhash

@@ -2,6 +2,8 @@
 // them is relative to the target, and consists of raw bytes that have not been escaped.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -68,6 +70,11 @@ struct Output {
   Duration shipped_at{};  // This time counts from the beginning of the transaction.
   Duration transfer_time{};
   bool hedged = false;
+  // Only a transaction with checksums fills in these two.
+  std::string sha256;    // This is in hexadecimal, and is empty if it is not known.
+  std::string old_path;  // An entry that is moved or removed had this path before the commit.
+
+  [[nodiscard]] bool needs_checksum() const { return type == S_IFREG && kind != OutputKind::removed; }
 };
 
 using OutputVisitor = std::function<void(const Output&)>;
@@ -116,7 +123,12 @@ struct CommitReport {
   // The old versions are kept until this time, in seconds since 1970. It is 0 if they were deleted.
   int64_t kept_until = 0;
 
-  // Returns the output with the path under which it was published, or nothing if it was not published.
+  // The commit has read these files for their checksums. The key is the path as it was published. A value
+  // replaces that of the Output, and is empty if the file could not be read.
+  std::map<std::string, std::string> checksums;
+
+  // Returns the output with the path and the checksum with which it was published, or nothing if it was not
+  // published.
   [[nodiscard]] std::optional<Output> as_published(Output output) const;
 };
 

@@ -54,6 +54,8 @@ struct TransactionOptions {
   // If this transaction is an undo, this is the id of the one that it undoes. The workspace then shows the
   // kept old versions, and takes no attributes from the client's cache.
   std::string undoes;
+  // The transaction records the SHA-256 of each regular file among its outputs.
+  bool checksums = false;
 
   // No entry can be created once this many are new or changed. The limit keeps a runaway job from using up
   // the node's memory, and keeps a plan well within its 32-bit indices.

@@ -592,4 +592,26 @@ constexpr uint64_t zip_directory_read_size = 4 * mib;
 // memory, but each batch needs a new libarchive reader.
 constexpr size_t zip_batch_size = 1 * mib;
 
+// ---- Checksums ----
+
+// How many bytes each worker reads at a time to compute a checksum. These reads have no read-ahead, so a
+// larger size hides more of a round trip, but takes more memory in each worker.
+constexpr uint64_t checksum_read_size = 4 * mib;
+
+// How many directories stay open while their files are read. The files are read in the order of their paths,
+// so few directories are in use at once.
+constexpr size_t checksum_open_directories = 64;
+
+// A complete file of at least this size keeps the state of its checksum, so that a later append can continue
+// it. The inode then cannot be packed. A smaller file is cheap to read again.
+constexpr uint64_t min_size_to_keep_checksum_state = 1 * mib;
+
+// A transfer hashes at most this many bytes of holes in one batch, which takes about a second. A file with
+// larger holes gets its checksum at the end, where the work can be interrupted.
+constexpr uint64_t max_holes_to_hash_in_batch = 1024 * mib;
+
+// How long a transaction reads files for their checksums if it is interrupted or is about to be killed. Slurm
+// kills a job 30 s after SIGTERM by default.
+constexpr Duration max_checksum_time_in_a_hurry = std::chrono::seconds(2);
+
 }  // namespace canny::tuning

@@ -36,7 +36,10 @@ Plan Plan::clone() const {
             .removes_moved_sources = removes_moved_sources,
             .keep_until = keep_until,
             .old_directory_times = old_directory_times,
-            .is_undo = is_undo};
+            .is_undo = is_undo,
+            .skipped = skipped,
+            .unpublished = unpublished,
+            .adds_checksums = adds_checksums};
   copy.entries.reserve(entries.size());
   for (const PlanEntry& e : entries) {
     copy.entries.push_back({e.action, e.type, e.from, e.slot, e.to, e.source, e.is_recursive,

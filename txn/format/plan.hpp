@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "txn/api/report.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/storage/handle.hpp"
@@ -184,6 +185,12 @@ struct Plan {
   std::vector<DirectoryTime> old_directory_times;
   // This is the plan of `canny undo`, which also removes the read-only trees that a job has made.
   bool is_undo = false;
+  // These say what the commit leaves out because of conflicts, so that a recovery can report that too. See
+  // CommitReport.
+  std::vector<Problem> skipped;
+  std::vector<std::string> unpublished;
+  // The commit records checksums even if the transaction began without them.
+  bool adds_checksums = false;
 
   [[nodiscard]] Plan clone() const;
   // Returns for each entry how many entries satisfy `counts`, among the entry itself and its ancestors below

@@ -24,7 +24,7 @@ auto stored_fields(MaybeConst<ManifestHeader> auto& v) {
 }
 auto added_fields(MaybeConst<ManifestHeader> auto& v) {
   return std::tie(v.started, v.file_owner, v.rescue_parent_inode_number, v.has_shared_directory, v.branch,
-                  v.keep_old_seconds);
+                  v.keep_old_seconds, v.has_checksums);
 }
 auto stored_fields(MaybeConst<DirectoryRecord> auto& v) {
   return std::tie(v.id, v.parent, v.name, v.may_hold_slots);
@@ -33,6 +33,7 @@ auto stored_fields(MaybeConst<OutputRecord> auto& v) {
   return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.hard_link_of,
                   v.is_patch, v.complete, v.shipped_at, v.transfer_time, v.hedged);
 }
+auto added_fields(MaybeConst<OutputRecord> auto& v) { return std::tie(v.sha256, v.old_path); }
 auto stored_fields(MaybeConst<Statistics> auto& v) {
   return std::tie(v.entries, v.removed, v.bytes, v.backlog_entries, v.backlog_bytes, v.drain_estimate,
                   v.scratch_bytes, v.peak_scratch_bytes, v.reclaimed_bytes, v.scratch_wait_time, v.workers,
@@ -61,10 +62,11 @@ auto stored_fields(MaybeConst<PlanEntry> auto& v) {
                   v.details);
 }
 auto stored_fields(MaybeConst<DirectoryTime> auto& v) { return std::tie(v.directory, v.modified); }
+auto stored_fields(MaybeConst<Problem> auto& v) { return std::tie(v.path, v.reason); }
 auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last_closed_file, v.next_slot); }
 auto added_fields(MaybeConst<Plan> auto& v) {
-  return std::tie(v.last_close_order, v.removes_moved_sources, v.keep_until, v.old_directory_times,
-                  v.is_undo);
+  return std::tie(v.last_close_order, v.removes_moved_sources, v.keep_until, v.old_directory_times, v.is_undo,
+                  v.skipped, v.unpublished, v.adds_checksums);
 }
 
 }  // namespace canny

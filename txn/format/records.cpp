@@ -30,6 +30,7 @@ enum RecordType : uint8_t {
   reason_record = 'r',
   conflict_record = 'c',
   job_ending_record = 'e',
+  checksums_record = 's',
 };
 
 constexpr std::string_view file_kind = "manifest";
@@ -99,7 +100,9 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
     case plan_record:
       contents.plan.emplace(payload.take<Plan>()).validate(contents.header->id);
       contents.undo_history.note_plan();
+      contents.checksums.reset();
       break;
+    case checksums_record: payload.get(contents.checksums.emplace()); break;
     case undo_record: contents.undo_history.note_undo(payload.take<std::vector<TimeChange>>()); break;
     case reason_record: contents.reason = payload.take<std::string>(); break;
     case conflict_record: contents.conflict = payload.take<ConflictRecord>(); break;
@@ -136,6 +139,10 @@ void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes) {
   append_frame(bytes, undo_record, changes);
 }
 
+void encode_checksums(const std::map<std::string, std::string>& checksums, std::string& bytes) {
+  append_frame(bytes, checksums_record, checksums);
+}
+
 void encode_output_restart(std::string& bytes) { append_frame(bytes, output_restart_record, 0); }
 
 void encode_output_log(const std::string& name, std::string& bytes) {
@@ -168,8 +175,8 @@ ManifestContents decode_manifest(std::string_view bytes, WithOutputs with_output
 }
 
 Output output_of(const OutputRecord& record, std::string path) {
-  return {std::move(path), record.kind,       record.mode & S_IFMT, record.size,
-          record.complete, record.shipped_at, record.transfer_time, record.hedged};
+  return {std::move(path),   record.kind,          record.mode & S_IFMT, record.size,   record.complete,
+          record.shipped_at, record.transfer_time, record.hedged,        record.sha256, record.old_path};
 }
 
 }  // namespace canny

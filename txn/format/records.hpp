@@ -36,6 +36,7 @@ struct ManifestHeader {
   bool has_shared_directory = false;
   BranchInfo branch;
   int64_t keep_old_seconds = 0;  // This is the value of --keep-old.
+  bool has_checksums = false;    // This is the value of --checksums.
 };
 
 // This record gives the location that an old directory had before the transaction.
@@ -66,6 +67,8 @@ struct OutputRecord {
   Duration shipped_at{};
   Duration transfer_time{};
   bool hedged = false;
+  std::string sha256;  // Output describes these two.
+  std::string old_path;
 };
 
 struct ProgressRecord {
@@ -94,6 +97,8 @@ void encode_changes(const Plan& changes, std::string& bytes);
 void encode_plan(const Plan& plan, std::string& bytes);
 // This record says how that attempt and its undo have changed the times of old files.
 void encode_undo(const std::vector<TimeChange>& changes, std::string& bytes);
+// This record holds CommitReport::checksums for that attempt.
+void encode_checksums(const std::map<std::string, std::string>& checksums, std::string& bytes);
 // This record says that all outputs are about to be recorded again, up to an output log record without a
 // name.
 void encode_output_restart(std::string& bytes);
@@ -122,6 +127,7 @@ struct ManifestContents {
   std::optional<ConflictRecord> conflict;
   std::optional<Plan> changes;
   std::optional<Plan> plan;  // This belongs to the latest attempt to commit.
+  std::optional<std::map<std::string, std::string>> checksums;  // So do these.
   UndoHistory undo_history;
   uint64_t length = 0;   // This many bytes are valid. An incomplete last write is not included.
   unsigned version = 0;  // This is the version of the last records, or 0 if even the first line is missing.

@@ -22,6 +22,7 @@ PartWriter::PartWriter(StepParticipant& participant, TransactionOptions options)
       options_(std::move(options)),
       scratch_(options_.scratch / fmt::format("canny-{}-{}", transaction_, participant.part_number()),
                options_.scratch_limit, Scratch::Start::create) {
+  options_.checksums = false;  // A part does not pass checksums on, so the coordinator reads the files.
   options_.first_slot = first_slot_of(participant.part_number());
   Attributes root;
   std::string base;

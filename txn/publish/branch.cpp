@@ -84,6 +84,7 @@ OutputVisitor Branch::with_reported_paths(const OutputVisitor& visit) const {
   if (manifest.header().branch.index == 0) return visit;
   return [branch = *this, visit](Output output) {
     output.path = branch.reported_path(output.path);
+    if (!output.old_path.empty()) output.old_path = branch.reported_path(output.old_path);
     visit(output);
   };
 }
@@ -127,6 +128,7 @@ void add_report(const Branch& branch, const CommitReport& report, CommitReport& 
     for (Problem& problem : branch.reported(report.*list)) (whole.*list).push_back(std::move(problem));
   }
   for (const std::string& path : report.unpublished) whole.unpublished.insert(branch.reported_path(path));
+  for (const auto& [path, sha256] : report.checksums) whole.checksums[branch.reported_path(path)] = sha256;
   for (const auto& [path, copy] : report.conflict_copies)
     whole.conflict_copies[branch.reported_path(path)] = {branch.reported_path(copy.path), copy.is_excerpt};
 }

@@ -84,7 +84,7 @@ class Checker {
   Checker(OpenTarget& target, const Manifest& manifest, Plan plan, OnConflict policy)
       : target_(target), manifest_(manifest), plan_(std::move(plan)), policy_(policy) {}
 
-  CheckedPlan run() {
+  Plan run() {
     do {
       if (target_.options().cancelled()) throw Cancelled();
       problems_.clear();
@@ -113,7 +113,9 @@ class Checker {
       log::warning("the removal of {} includes the old versions that {} has kept there", escape(path), id);
     avoid_missing_shards();
     plan_undo(target_, plan_, progress_, stat_cache_);
-    return {std::move(plan_), std::move(skipped_), std::move(unpublished_)};
+    plan_.skipped.insert(plan_.skipped.end(), skipped_.begin(), skipped_.end());
+    plan_.unpublished.insert(plan_.unpublished.end(), unpublished_.begin(), unpublished_.end());
+    return std::move(plan_);
   }
 
  private:
@@ -512,8 +514,8 @@ class Checker {
 
 }  // namespace
 
-CheckedPlan check_changes(OpenTarget& target, const Manifest& manifest, const Plan& changes,
-                          OnConflict on_conflict) {
+Plan check_changes(OpenTarget& target, const Manifest& manifest, const Plan& changes,
+                   OnConflict on_conflict) {
   return Checker(target, manifest, changes.clone(), on_conflict).run();
 }
 

@@ -3,9 +3,6 @@
 // on the target.
 #pragma once
 
-#include <vector>
-
-#include "txn/api/report.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/format/manifest.hpp"
@@ -13,14 +10,8 @@
 
 namespace canny {
 
-struct CheckedPlan {
-  Plan plan;  // This plan publishes the changes, and has the information that is needed to undo them.
-  std::vector<Problem> skipped;                    // --on-conflict=theirs or both has skipped these changes.
-  std::set<std::string, std::less<>> unpublished;  // See CommitReport.
-};
-
+// Returns the plan that publishes the changes, with the information that is needed to undo them.
 // Throws Conflict if there are conflicts that `on_conflict` does not resolve.
-CheckedPlan check_changes(OpenTarget& target, const Manifest& manifest, const Plan& changes,
-                          OnConflict on_conflict);
+Plan check_changes(OpenTarget& target, const Manifest& manifest, const Plan& changes, OnConflict on_conflict);
 
 }  // namespace canny

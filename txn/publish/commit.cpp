@@ -19,6 +19,7 @@
 #include "txn/publish/moved_sources.hpp"
 #include "txn/publish/patches.hpp"
 #include "txn/publish/plan_progress.hpp"
+#include "txn/publish/published_checksums.hpp"
 #include "txn/publish/publisher.hpp"
 #include "txn/publish/run_phase.hpp"
 #include "txn/publish/target_location.hpp"
@@ -53,15 +54,22 @@ class BranchSteps : Immovable {
     });
   }
 
+  void record_checksums() {
+    if (has_checksums()) checksums_ = record_published_checksums(target_, manifest_, plan_);
+  }
+
   CommitReport clean() {
+    if (has_checksums() && !checksums_) checksums_ = logged_published_checksums(manifest_, plan_);
     target_.options().report_phase(CommitPhase::cleaning);
     progress_.probe(ManifestState::done);
     CleanResult result = clean_up_commit(target_, manifest_, plan_, progress_);
     has_hidden_leftovers_ = result.has_hidden_leftovers;
-    return {.leftovers = std::move(result.leftovers),
-            .copied = publisher_.links_made_as_copies(),
-            .conflict_copies = conflict_copies_of(plan_),
-            .kept_until = plan_.keep_until};
+    CommitReport report = report_of_conflicts(plan_);
+    report.leftovers = std::move(result.leftovers);
+    report.copied = publisher_.links_made_as_copies();
+    report.kept_until = plan_.keep_until;
+    if (checksums_) report.checksums = std::move(*checksums_);
+    return report;
   }
 
   // If hidden entries remain, so does the manifest, and `canny recover` can try again.
@@ -74,6 +82,10 @@ class BranchSteps : Immovable {
   }
 
  private:
+  [[nodiscard]] bool has_checksums() const {
+    return manifest_.header().has_checksums || plan_.adds_checksums;
+  }
+
   // A purge may have deleted staged files between a crash and its recovery.
   void require_complete_staged_trees() {
     std::vector<Problem> lost = lost_outputs(target_, manifest_.read(WithOutputs::yes), plan_, progress_);
@@ -86,6 +98,7 @@ class BranchSteps : Immovable {
   const PhaseStart start_;
   PlanProgress progress_;
   Publisher publisher_;
+  std::optional<std::map<std::string, std::string>> checksums_;
   bool has_hidden_leftovers_ = false;
 };
 
@@ -118,6 +131,9 @@ class CommitSteps : Immovable {
       if (i != last) steps_[i].attach();
     });
     in_branch(branches_[last], [&] { steps_[last].attach(); });
+    for_each_branch(branches_, [&](size_t i) {
+      if (!branches_[i].is_move_source()) steps_[i].record_checksums();
+    });
   }
 
   void decide() { branches_.front().manifest.enter(ManifestState::done); }
@@ -223,7 +239,7 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
   // the undo data, releases the lock and holds the transaction.
   std::vector<Branch> branches(prepared.begin(), prepared.end());
   const TargetOptions& options = branches.front().target.options();
-  std::vector<CheckedPlan> checked(branches.size());
+  std::vector<Plan> checked(branches.size());
   std::vector<const Plan*> plans;
   plans.reserve(changes.size());
   for (const Plan& plan : changes) plans.push_back(&plan);
@@ -239,9 +255,9 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
       options.report_phase(CommitPhase::checking);
       for_each_branch(branches, [&](size_t i) {
         const Branch& branch = branches[i];
-        plans[i] = &checked[i].plan;
+        plans[i] = &checked[i];
         if (branch.is_move_source()) {
-          checked[i].plan = plan_for_moved_sources(on_conflict);
+          checked[i] = plan_for_moved_sources(on_conflict);
           return;
         }
         require_target_not_moved(branch.target, branch.manifest.id());
@@ -271,7 +287,8 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
     steps.detach();
 
     // 7. Attach, in the state `attaching`. A crash leaves some new entries under their real names, and the
-    //    lock in place. Recovery finishes the commit.
+    //    lock in place. Recovery finishes the commit. With --checksums, this step ends by reading the files
+    //    whose checksums are not known.
     steps.attach();
 
     // 8. Decide. All new entries are visible and synced. After this one rename, which takes the first branch
@@ -285,13 +302,7 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
   // 9. Clean, in the state `done`. A crash leaves old versions in slots, and perhaps the lock. Recovery
   //    repeats this step. With --keep-old, it ends by renaming the manifest's directory instead of deleting
   //    it.
-  CommitReport report = steps.clean();
-  for (size_t i = 0; i < branches.size(); ++i) {
-    add_report(branches[i],
-               {.skipped = std::move(checked[i].skipped), .unpublished = std::move(checked[i].unpublished)},
-               report);
-  }
-  return report;
+  return steps.clean();
 }
 
 bool try_to_drop_empty(OpenTarget& target, Manifest& manifest) {

@@ -60,4 +60,10 @@ std::map<std::string, ConflictCopy, std::less<>> conflict_copies_of(const Plan& 
   return copies;
 }
 
+CommitReport report_of_conflicts(const Plan& plan) {
+  return {.skipped = plan.skipped,
+          .unpublished = {plan.unpublished.begin(), plan.unpublished.end()},
+          .conflict_copies = conflict_copies_of(plan)};
+}
+
 }  // namespace canny

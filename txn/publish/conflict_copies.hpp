@@ -28,4 +28,7 @@ void write_excerpt(const Plan& plan, PlanProgress& progress, EntryIndex index);
 // Returns the value for CommitReport::conflict_copies.
 std::map<std::string, ConflictCopy, std::less<>> conflict_copies_of(const Plan& plan);
 
+// Returns a report that has those copies, and what the plan leaves out.
+CommitReport report_of_conflicts(const Plan& plan);
+
 }  // namespace canny

@@ -49,9 +49,9 @@ constexpr auto recovery_table = std::to_array<RecoveryRule>({
 });
 
 // Returns false if an I/O error stopped the commit and the commit was undone. The state is then `ready`.
-bool try_to_finish_commit(StoredBranches& transaction) {
+bool try_to_finish_commit(StoredBranches& transaction, CommitReport& report) {
   try {
-    const CommitReport report = finish_commit(transaction.branches());
+    report = finish_commit(transaction.branches());
     for (const Problem& leftover : report.leftovers) {
       log::warning("cannot remove {}: {}", escape(leftover.path), leftover.reason);
     }
@@ -65,13 +65,13 @@ bool try_to_finish_commit(StoredBranches& transaction) {
   }
 }
 
-TransactionStatus run_recovery_action(StoredBranches& transaction) {
+TransactionStatus run_recovery_action(StoredBranches& transaction, CommitReport& report) {
   TransactionStatus status = TransactionStatus::held;
   switch (recovery_action(transaction.state())) {
     case RecoveryAction::roll_back: undo_and_drop(transaction); return TransactionStatus::rolled_back;
     case RecoveryAction::keep: status = TransactionStatus::stalled; break;
     case RecoveryAction::finish_commit:
-      if (try_to_finish_commit(transaction)) return TransactionStatus::committed;
+      if (try_to_finish_commit(transaction, report)) return TransactionStatus::committed;
       [[fallthrough]];
     // In a branch that is `ready`, the undo only deletes the undo data and releases the lock.
     case RecoveryAction::unlock_and_hold:
@@ -93,9 +93,10 @@ RecoveryAction recovery_action(ManifestState state) {
   throw std::logic_error("the recovery table has no row for a state");
 }
 
-TransactionStatus recover_dead_transaction(StoredBranches& transaction) {
+TransactionStatus recover_dead_transaction(StoredBranches& transaction, CommitReport* report) {
+  CommitReport unused;
   try {
-    return run_recovery_action(transaction);
+    return run_recovery_action(transaction, report != nullptr ? *report : unused);
   } catch (const std::exception&) {
     transaction.release();
     throw;

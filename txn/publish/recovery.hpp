@@ -21,7 +21,8 @@ RecoveryAction recovery_action(ManifestState state);
 
 // Carries out the table's action for the combined state of the branches, and returns the resulting status.
 // The caller must have taken them over. This function releases that ownership again, even if it throws.
-TransactionStatus recover_dead_transaction(StoredBranches& transaction);
+// If it finishes a commit, it fills in `report`.
+TransactionStatus recover_dead_transaction(StoredBranches& transaction, CommitReport* report = nullptr);
 
 // Undoes any branch that is half published, and then discards the transaction.
 void undo_and_drop(StoredBranches& transaction);

@@ -9,6 +9,7 @@
 #include "txn/base/acl.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
+#include "txn/checksum/read_checksums.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/shared/foreign_group.hpp"
 #include "txn/shared/shared_directory_scan.hpp"
@@ -50,6 +51,21 @@ EntryDetails root_details(const MetadataHandle& shared, const std::optional<Attr
   }
   if (wanted.gid != details.expected->gid) narrow_for_foreign_group(details.new_attributes);
   return details;
+}
+
+// A file that cannot be read is left to the commit.
+void add_checksums(OpenTarget& target, const DirectoryRef& directory, const SharedDirectoryScan& scan,
+                   std::vector<OutputRecord>& records) {
+  std::vector<OutputRecord*> files;
+  std::vector<std::string> paths;
+  for (OutputRecord& record : records) {
+    if (!S_ISREG(record.mode)) continue;
+    files.push_back(&record);
+    paths.push_back(scan.path_of(record.id - shared_directory_inode));
+  }
+  std::vector<FileChecksum> found =
+      read_checksums(target, directory, paths, options_for_reading_back(target.options()));
+  for (size_t i = 0; i < files.size(); ++i) files[i]->sha256 = std::move(found[i].sha256);
 }
 
 }  // namespace
@@ -169,7 +185,9 @@ Plan SharedDirectory::build_plan(Manifest& manifest) {
   std::string bytes;
   std::vector<Output> outputs;
   uint64_t total = 0;
-  for (const OutputRecord& record : scan.records(interval(), shared_directory_inode)) {
+  std::vector<OutputRecord> records = scan.records(interval(), shared_directory_inode);
+  if (manifest.header().has_checksums) add_checksums(target_, directory_, scan, records);
+  for (const OutputRecord& record : records) {
     encode(record, bytes);
     total += record.size;
     if (record.id != shared_directory_inode)

@@ -8,6 +8,7 @@
 
 #include "txn/api/tuning.hpp"
 #include "txn/base/acl.hpp"
+#include "txn/ship/checksums.hpp"
 #include "txn/ship/next_action.hpp"
 #include "txn/tree/attributes.hpp"
 
@@ -115,7 +116,12 @@ void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_drainin
     const bool is_only_large_transfer = counters_.large_transfers == 1;
     const Clock::time_point start = Clock::now();
     try {
+      if (checksum_ && !open_evicted_ranges(context_, lock, inode_, checksum_->ranges)) checksum_.reset();
       const TreeUnlock unlocked(lock);
+      // The ranges may hold the staged file open, and its close may wait for the target.
+      const ScopeExit release_ranges([&] {
+        if (checksum_) checksum_->ranges.clear();
+      });
       send_and_flush(file, batch, is_only_large_transfer);
     } catch (...) {
       put_back(batch);
@@ -153,6 +159,11 @@ FileTransfer::Batch FileTransfer::take_batch(TreeLock& lock, uint64_t max_bytes,
     inode_.staging.is_stale = false;
     inode_.staging.is_replacement = inode_.will_be_replaced();
   }
+  batch.size = size;
+  if (context_.tree.options().checksums) {
+    checksum_ = begin_checksum(
+        inode_, {batch.truncate_first, batch.ranges, batch.attributes ? std::optional(size) : std::nullopt});
+  }
   content.staged_size = size;
   return batch;
 }
@@ -169,6 +180,7 @@ void FileTransfer::put_back(const Batch& batch) {
 }
 
 void FileTransfer::mark_shipped(const Batch& batch, Duration took) {
+  if (checksum_) end_checksum(inode_, std::move(checksum_->sum), batch.attributes.has_value());
   if (!inode_.content || batch.ranges.empty()) return;
   for (const FileRange& range : batch.ranges) inode_.content->mark_shipped(range);
   context_.tree.update_totals(inode_);
@@ -197,7 +209,12 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
 
   // Beside other large transfers, more streams would only take bandwidth from those, which would look like a
   // gain.
-  const bool may_split = bytes >= tuning::first_batch_bytes && is_only_large_transfer;
+  // A checksum needs the bytes in order. If they are in scratch, a further task can read them for it. But the
+  // source of a copy is read only once, so that the checksum is that of the very bytes that ship.
+  const bool may_split = bytes >= tuning::first_batch_bytes && is_only_large_transfer &&
+                         !(checksum_ && checksum_->has_external_block);
+  const bool sums_in_stream = checksum_ && checksum_->has_ranges_of_batch && !may_split;
+  const size_t sum_tasks = checksum_ && !sums_in_stream ? 1 : 0;
   const unsigned stream_count = may_split ? context_.target.streams_for_batch() : 1;
   const Clock::time_point start = Clock::now();
   const auto streams = split_into_streams(batch.ranges, bytes / stream_count + 1);
@@ -205,15 +222,18 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
   // Dropping the previous batch from the page cache takes time, so it overlaps with sending this batch.
   const std::optional<Extent> to_drop = cached_;
   cached_.reset();
-  context_.target.pool().for_each(streams.size() + (to_drop ? 1 : 0), [&](size_t i) {
+  context_.target.pool().for_each(streams.size() + sum_tasks + (to_drop ? 1 : 0), [&](size_t i) {
     if (i < streams.size()) {
-      write_ranges(file, streams[i]);
+      write_ranges(file, streams[i], sums_in_stream ? &checksum_->sum : nullptr);
+    } else if (i < streams.size() + sum_tasks) {
+      if (!add_ranges(*checksum_)) checksum_.reset();
     } else {
       file.drop_cache(*to_drop);
     }
   });
   if (is_abandoned_) return;
 
+  if (checksum_ && batch.attributes) checksum_->sum.add(batch.size, {});
   if (batch.final_size) file.truncate(*batch.final_size);
   if (batch.attributes) file.metadata().apply_if_permitted(*batch.attributes);
   const Clock::time_point sync_start = Clock::now();
@@ -227,11 +247,15 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
 }
 
 // Adjacent ranges are joined into one request, since a job may have written them in small pieces.
-void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ranges) {
+void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ranges, RunningChecksum* sum) {
   std::string buffer;  // It never shrinks, because growing it again would write zeros.
   Extent request;      // The buffer holds these bytes of the file.
+  const auto send_bytes = [&](std::string_view bytes) {
+    if (sum != nullptr) sum->add(request.offset, bytes);
+    write_request(file, request.offset, bytes);
+  };
   const auto send_request = [&] {
-    if (request.length > 0) write_request(file, request.offset, {buffer.data(), request.length});
+    if (request.length > 0) send_bytes({buffer.data(), request.length});
     request.length = 0;
   };
   for (const FileRange& range : ranges) {
@@ -244,7 +268,7 @@ void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ran
       const uint64_t wanted = std::max<uint64_t>(request_size_, request.length + 1);
       const uint64_t count = std::min(wanted - request.length, range.length - done);
       if (needs_no_copy) {
-        write_request(file, request.offset, in_memory.substr(range.block_offset + done, count));
+        send_bytes(in_memory.substr(range.block_offset + done, count));
       } else {
         buffer.resize(std::max(buffer.size(), request.length + count));
         range.block->read(range.block_offset + done, std::span(buffer).subspan(request.length, count));

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "txn/ship/checksums.hpp"
 #include "txn/ship/scratch_cache.hpp"
 #include "txn/tree/tree_context.hpp"
 
@@ -47,6 +48,7 @@ class FileTransfer : Immovable {
     std::optional<uint64_t> truncate_first;
     std::vector<FileRange> ranges;
     std::optional<uint64_t> final_size;
+    uint64_t size = 0;                          // The staged copy has this size after the batch.
     std::optional<AttributeChange> attributes;  // Only the batch that completes the file has these.
   };
 
@@ -57,7 +59,7 @@ class FileTransfer : Immovable {
   // These run without the tree lock. The first one closes `file` if the batch completes the file.
   void send_and_flush(std::optional<File>& file, const Batch& batch, bool is_only_large_transfer);
   void send(const File& file, const Batch& batch, bool is_only_large_transfer);
-  void write_ranges(const File& file, std::span<const FileRange> ranges);
+  void write_ranges(const File& file, std::span<const FileRange> ranges, RunningChecksum* sum);
   void write_request(const File& file, uint64_t offset, std::string_view bytes);
 
   TreeContext& context_;
@@ -66,7 +68,8 @@ class FileTransfer : Immovable {
   TransferCounters& counters_;
   const Clock::time_point began_ = Clock::now();
   const uint64_t total_bytes_;
-  std::optional<Extent> cached_;  // This extent is synced, but is still in the client's page cache.
+  std::optional<Extent> cached_;           // This extent is synced, but is still in the client's page cache.
+  std::optional<BatchChecksum> checksum_;  // The current batch continues this.
   Duration last_sync_time_{};
   std::atomic<uint64_t> bytes_sent_ = 0;
   std::atomic<uint64_t> request_size_;

@@ -142,6 +142,7 @@ void Hedger::finish_race_if_decided(Inode& inode) {
   if (primary.schedule.is_busy || primary.staging.pending_rename || copy.staging.pending_rename) return;
   std::swap(primary.staging.location, copy.staging.location);
   std::swap(primary.content, copy.content);
+  std::swap(primary.rare_fields().checksum, copy.rare_fields().checksum);
   for (Inode* each : {&primary, &copy}) {
     each->staging.location.directory->dir->staged.occupants[each->staging.location.name] = each;
     each->staging.generation += 2;

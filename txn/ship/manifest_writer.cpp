@@ -6,6 +6,7 @@
 #include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
+#include "txn/ship/checksums.hpp"
 #include "txn/ship/next_action.hpp"
 
 namespace canny {
@@ -24,7 +25,17 @@ OutputKind kind_of(const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) 
   return name_existed ? OutputKind::changed : OutputKind::added;
 }
 
-OutputRecord record_of(const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) {
+// A receipt needs this to follow the checksums of earlier checkpoints to their new paths.
+std::string old_path_of(const ChangeTree& tree, const Dentry& original) REQUIRES(tree_mutex) {
+  if (!tree.options().checksums) return "";
+  std::string path(original.text);
+  for (const Inode* at = original.directory; at->id != root_inode && at->is_old();
+       at = at->original.dentry->directory)
+    path.insert(0, std::string(at->original.dentry->text) + '/');
+  return path;
+}
+
+OutputRecord record_of(const ChangeTree& tree, const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) {
   const StagingState& staging = inode.staging;
   OutputRecord record{.id = inode.id,
                       .parent = name.directory->id,
@@ -32,7 +43,9 @@ OutputRecord record_of(const Inode& inode, const Dentry& name) REQUIRES(tree_mut
                       .kind = kind_of(inode, name),
                       .mode = inode.attributes.mode,
                       .size = inode.is_file() ? inode.attributes.size : 0,
-                      .complete = true};
+                      .complete = true,
+                      .sha256 = known_checksum(inode)};
+  if (record.kind == OutputKind::moved) record.old_path = old_path_of(tree, *inode.original.dentry);
   if (!staging.location || &name != inode.committed_name()) return record;
   record.staged_in = staging.location.directory->id;
   if (staging.location.name != name.text) record.staged_name = staging.location.name;
@@ -182,7 +195,7 @@ void ManifestWriter::append_record_of(const Inode& inode) {
   const Dentry* name = inode.committed_name();
   if (name != nullptr && inode.staging.location) {
     log_path(*inode.staging.location.directory);
-    append(record_of(inode, *name), *name);
+    append(record_of(tree_, inode, *name), *name);
     return;
   }
   // A shard or a removed directory is not an output, but it is logged because staged files may be below it.
@@ -220,11 +233,11 @@ void ManifestWriter::record_changes_without_data() {
 }
 
 // Visits the changed names of an inode, and the names that were removed from it if it is a directory.
-void ManifestWriter::visit_outputs_of(const Inode& inode, const Visitor& visit) {
+void ManifestWriter::visit_outputs_of(const Inode& inode, const Visitor& visit) const {
   for (const Dentry* name = inode.names; name != nullptr && !inode.change.is_direct; name = name->next) {
     const bool is_changed = !name->is_original || inode.change.is_edited || !inode.dirty_attributes().empty();
     if (is_changed && !name->is_temp && (inode.is_old() || inode.staging.location))
-      visit(record_of(inode, *name), *name);
+      visit(record_of(tree_, inode, *name), *name);
   }
   if (!inode.dir) return;
   for (const auto& [text, name] : inode.dir->removed) {
@@ -236,7 +249,8 @@ void ManifestWriter::visit_outputs_of(const Inode& inode, const Visitor& visit) 
            .kind = OutputKind::removed,
            .mode = original.mode,
            .size = original.is_file() ? original.size : 0,
-           .complete = true},
+           .complete = true,
+           .old_path = old_path_of(tree_, name)},
           name);
   }
 }

@@ -38,9 +38,11 @@ class ManifestWriter : Immovable {
   // Returns true if the manifest was written again, and a forced rollback may have been what deleted it.
   [[nodiscard]] bool is_ownership_in_doubt() const { return is_ownership_in_doubt_; }
 
-  // These three append records, which become durable at the next sync.
+  // These four append records, which become durable at the next sync.
   // Records where the inode's staged copy is, or that it has none.
   void record(Inode& inode) REQUIRES(tree_mutex);
+  // Does the same for an inode that has not shipped again, and so keeps its timings.
+  void record_again(const Inode& inode) REQUIRES(tree_mutex) { append_record_of(inode); }
   // Records every staged copy again, in the manifest itself.
   void record_staged() REQUIRES(tree_mutex);
   // Records the changes that ship no data: extra hard links, renames and removals. Call this after a drain
@@ -59,7 +61,7 @@ class ManifestWriter : Immovable {
 
   void report_until_stopped(const std::function<Statistics()>& statistics);
   void report(const Statistics& statistics, bool has_changed, bool is_last);
-  static void visit_outputs_of(const Inode& inode, const Visitor& visit) REQUIRES(tree_mutex);
+  void visit_outputs_of(const Inode& inode, const Visitor& visit) const REQUIRES(tree_mutex);
   [[nodiscard]] std::string encode_directories() const REQUIRES(tree_mutex);
   void append_staged() REQUIRES(tree_mutex);
   void log_path(Inode& directory) REQUIRES(tree_mutex);

@@ -9,13 +9,18 @@
 
 namespace canny {
 
+size_t File::read_some(uint64_t offset, std::span<char> buffer) const {
+  const int64_t count = storage().read(fd(), offset, buffer);
+  if (count < 0) throw IoError(static_cast<int>(-count), "read", name());
+  return static_cast<size_t>(count);
+}
+
 size_t File::read(uint64_t offset, std::span<char> buffer) const {
   size_t filled = 0;
   while (filled < buffer.size()) {
-    const int64_t count = storage().read(fd(), offset + filled, buffer.subspan(filled));
-    if (count < 0) throw IoError(static_cast<int>(-count), "read", name());
+    const size_t count = read_some(offset + filled, buffer.subspan(filled));
     if (count == 0) break;
-    filled += static_cast<size_t>(count);
+    filled += count;
   }
   return filled;
 }

@@ -111,6 +111,9 @@ class File : public Handle {
 
   // Returns the number of bytes read, which is less than the buffer's size only at the end of the file.
   [[nodiscard]] size_t read(uint64_t offset, std::span<char> buffer) const;
+  // Makes a single read, which may be short anywhere. Use it for O_DIRECT, which forbids a read that
+  // continues from the middle of a page.
+  [[nodiscard]] size_t read_some(uint64_t offset, std::span<char> buffer) const;
   [[nodiscard]] std::string read_all() const;
   // Returns the ranges within `extent` that are not holes. If the file system cannot report holes, the whole
   // extent counts as data.

@@ -89,6 +89,8 @@ struct RareFields {
   // Hedger owns this. It names the other inode of a pair that are staging the same bytes.
   InodeId hedge_partner = no_inode;
 
+  StagedChecksum checksum;
+
   // In a job on several nodes, this is where the coordinator has staged or moved an inode that is old from
   // this node's point of view, but is not published yet.
   StagedLocation base_location;

@@ -19,13 +19,13 @@ auto packed_fields(MaybeConst<Inode> auto& inode) REQUIRES(tree_mutex) {
 }
 
 auto packed_fields(MaybeConst<RareFields> auto& rare) {
-  return std::tie(rare.link_text, rare.xattrs, rare.xattr_changes);
+  return std::tie(rare.link_text, rare.xattrs, rare.xattr_changes, rare.checksum.sha256);
 }
 
 // `granted` is left out, because the server can be asked again.
 bool has_only_packed_fields(const RareFields& rare) {
   return !rare.first_seen && !rare.open_original && !rare.open_staged && rare.tail.empty() &&
-         rare.hedge_partner == no_inode && !rare.base_location;
+         rare.hedge_partner == no_inode && !rare.base_location && !rare.checksum.running;
 }
 
 bool is_idle(const Inode& inode) REQUIRES(tree_mutex) {

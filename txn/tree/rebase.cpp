@@ -78,6 +78,7 @@ void forget_staging(Inode& inode) REQUIRES(tree_mutex) {
   inode.schedule = {};
   inode.transfer_stats = {};
   if (inode.rare) inode.rare->hedge_partner = no_inode;
+  if (inode.rare) inode.rare->checksum = {};
   if (!inode.dir) return;
   DirectoryState& dir = *inode.dir;
   dir.removed.clear();

@@ -10,6 +10,7 @@
 namespace canny {
 
 struct Inode;
+class RunningChecksum;
 
 // A name on the target, in an old directory or in the staged copy of a new one.
 struct StagedLocation {
@@ -34,6 +35,14 @@ struct StagingState {
 
   bool is_stale = false;        // The copy's size or attributes are out of date. Any change sets this.
   bool is_replacement = false;  // The copy has been given the attributes of the old file that it replaces.
+};
+
+// FileTransfer owns this, in a transaction with checksums. It describes the bytes that have shipped.
+struct StagedChecksum {
+  // This covers all data in the staged copy. It is null if the bytes did not ship in order.
+  std::shared_ptr<const RunningChecksum> running;
+  // This is empty if it is not known. It is the file's checksum only if the file has no unshipped changes.
+  std::string sha256;
 };
 
 // The scheduler owns this.

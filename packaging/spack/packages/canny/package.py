@@ -26,6 +26,7 @@ class Canny(CMakePackage):
     # Spack's own fusermount3 is not setuid, and would hide the system's.
     depends_on("libfuse@3.3: ~utils")
     depends_on("nlohmann-json")
+    depends_on("openssl@1.1.1:")
     depends_on("spdlog")
     depends_on("tomlplusplus@3:")
     depends_on("xxhash@0.8:")

@@ -1,0 +1,72 @@
+#include "cli/lookup/recorded_checksums.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/lookup/messages.hpp"
+#include "cli/report/json_documents.hpp"
+#include "job/text/print.hpp"
+#include "txn/base/escape.hpp"
+
+namespace canny {
+namespace {
+
+// sha256sum marks a line with a leading backslash if the name has escapes, and it takes "-" for its standard
+// input.
+std::string sha256sum_line(const Output& file) {
+  std::string name;
+  for (const char byte : file.path) {
+    switch (byte) {
+      case '\\': name += "\\\\"; break;
+      case '\n': name += "\\n"; break;
+      case '\r': name += "\\r"; break;
+      default: name += byte;
+    }
+  }
+  return fmt::format("{}{}  {}", name == file.path ? "" : "\\", file.sha256, name == "-" ? "./-" : name);
+}
+
+bool lacks_checksum(const Output& file) { return file.sha256.empty(); }
+
+}  // namespace
+
+std::vector<Output> published_files(const FoundTransaction& found) {
+  if (!found.receipt || !found.receipt->has_ended()) {
+    if (!found.stored) throw not_on_target_error(found);
+    throw Error(ErrorKind::usage,
+                fmt::format("transaction {} has not ended, so its checksums are not final", found.id),
+                "see what to do next with: canny status");
+  }
+  if (found.receipt->outcome != TransactionStatus::committed && !found.receipt->follows_checkpoint)
+    throw Error(ErrorKind::usage,
+                fmt::format("transaction {} was rolled back, and published nothing", found.id));
+  std::vector<Output> files = ReceiptStore(ReceiptStore::Mode::read).outputs(found.id);
+  std::erase_if(files, [](const Output& output) { return !output.needs_checksum(); });
+  if (!files.empty() && std::ranges::all_of(files, lacks_checksum)) {
+    throw Error(ErrorKind::usage, fmt::format("transaction {} recorded no checksums", found.id),
+                "next time, add --checksums to the command or --canny-checksums to the job");
+  }
+  return files;
+}
+
+int print_checksums(const FoundTransaction& found, OutputFormat format) {
+  const std::vector<Output> files = published_files(found);
+  Json list = Json::array();
+  for (const Output& file : files) {
+    if (lacks_checksum(file)) print_message(escape(file.path) + " has no checksum");
+    if (format == OutputFormat::json) {
+      list.push(Json::object({{"path", escape(file.path)}, {"sha256", text_or_null(file.sha256)}}));
+    } else if (!lacks_checksum(file)) {
+      print_line(sha256sum_line(file));
+    }
+  }
+  if (format == OutputFormat::json) {
+    print_line(
+        Json::document({{"id", found.id}, {"target", escape(found.receipt->target.native())}, {"sums", list}})
+            .dump());
+  }
+  return std::ranges::any_of(files, lacks_checksum) ? static_cast<int>(ErrorKind::io) : 0;
+}
+
+}  // namespace canny
