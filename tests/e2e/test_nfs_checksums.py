@@ -18,7 +18,7 @@ with open(on_client, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_R
 
 
 def test_a_flipped_byte_is_found_by_a_client_that_has_the_file_cached(nfs):
-    name = nfs.alice.job(nfs.mnt, "seq 5000 | tee f same", "--checksums", "--json").json()["id"]
+    name = nfs.alice.job(nfs.mnt, "seq 5000 | tee f >same", "--checksums", "--json").json()["id"]
     done = nfs.alice.run("python3", "-c", FLIP_AND_VERIFY, nfs.mnt2 / "f", nfs.back / "f",
                          "canny", "verify", name, "--in", nfs.mnt2, status=65)
     assert done.stdout == "changed    f\n"
