@@ -18,6 +18,8 @@ std::vector<Command> all_commands() {
       recover_command(),
       status_command(),
       show_command(),
+      cat_command(),
+      diff_command(),
       export_command(),
       history_command(),
       verify_command(),

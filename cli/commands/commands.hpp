@@ -27,6 +27,8 @@ Command undo_command();
 Command recover_command();
 Command status_command();
 Command show_command();
+Command cat_command();
+Command diff_command();
 Command export_command();
 Command history_command();
 Command verify_command();

@@ -4,6 +4,7 @@
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/export_refresh.hpp"
+#include "cli/commands/inspection.hpp"
 #include "cli/commands/shared_options.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
@@ -30,12 +31,11 @@ int export_transaction(const Invocation& invocation) {
   options.job.labels[exported_id_label] = found.id;
   const Path directory = options.target.path;
   return run_tool_transaction(invocation, {std::move(options)}, [&](CliDriver& driver) {
-    const ExportDestination copy = prepare_refresh(found, directory, driver.workspace());
-    const ExportReport report =
-        found.kept_without_manifest
-            ? export_saved_output(saved_branches_of(found), found.id, copy)
-            : export_outputs(found.target, found.id, saved_in(invocation, found), copy);
-    for (const Problem& target : report.left_out)
+    const Inspection inspection(invocation, found);
+    const std::vector<Path> selection = inspection.locate_operands(invocation, 2);
+    const ExportDestination copy = prepare_refresh(found, directory, selection, driver.workspace());
+    const ExportReport report = export_outputs(inspection.output(), selection, copy);
+    for (const Problem& target : inspection.output().left_out())
       log::warning("the export lacks the output for {}, which {}", escape(target.path), target.reason);
     driver.receipt().incomplete = report.incomplete;
     remember_export(report, driver.receipt());
@@ -49,16 +49,17 @@ Command export_command() {
       .name = "export",
       .summary = "Copy out what a running, held or dead transaction has",
       .examples = {{"canny export 81234 peek", "Look at what Slurm job 81234 has shipped so far."},
+                   {"canny export 81234 peek logs md.cpt", "Take only one directory and one file."},
                    {"canny export f3c2a7 saved -t out",
                     "Save a dead job's output before 'canny recover' drops it."}},
       .description =
           "Copies a transaction's output into DIR, which is made if it is missing, and changes nothing "
           "in the transaction. A file that was still being written or shipped gets '.incomplete' added "
           "to its name. With several targets, the output of each goes under that target's whole path in "
-          "DIR.\n"
+          "DIR. With a PATH, only the output at or below that path is copied.\n"
           "A second export of the same job to DIR brings the copy up to date. An export replaces nothing "
           "else.",
-      .operands = {"ID DIR", 2, 2},
+      .operands = {"ID DIR [PATH...]", 2, OperandSpec::any},
       .options = {lookup_option(), from_option()},
       .needs_watchdog = true,
       .run = export_transaction,

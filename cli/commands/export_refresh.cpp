@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <set>
@@ -11,6 +12,7 @@
 
 #include "cli/receipts/receipt_store.hpp"
 #include "job/text/parse.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -69,6 +71,13 @@ std::set<std::string> wanted_paths(const FoundTransaction& found) {
   return paths;
 }
 
+bool is_selected(const Path& path, const std::vector<Path>& selection) {
+  return selection.empty() || std::ranges::any_of(selection, [&](const Path& wanted) {
+           return is_within(path, wanted) ||
+                  path == wanted.parent_path() / incomplete_name(wanted.filename().native());
+         });
+}
+
 // A directory that is not empty stays.
 void remove_outdated(Workspace& workspace, const Path& path) {
   const InodeId parent = find(workspace, path.parent_path()).value().id;
@@ -101,7 +110,7 @@ std::string exported_job(const FoundTransaction& found) {
 }
 
 ExportDestination prepare_refresh(const FoundTransaction& found, const Path& directory,
-                                  Workspace& workspace) {
+                                  const std::vector<Path>& selection, Workspace& workspace) {
   ExportDestination destination{workspace};
   if (workspace.list(root_inode).empty()) return destination;
   const EarlierExports earlier = earlier_exports(exported_job(found), directory);
@@ -111,7 +120,10 @@ ExportDestination prepare_refresh(const FoundTransaction& found, const Path& dir
   // The manifest of a stalled transaction does not list what was saved, so nothing can be called outdated.
   if (earlier.paths.empty() || found.stored->state == ManifestState::stalled) return destination;
   const std::set<std::string> wanted = wanted_paths(found);
+  const Receipt receipt = found.as_receipt();
+  const Path top = receipt.other_targets.empty() ? receipt.target : Path("/");
   for (const auto& [path, transaction] : earlier.paths) {
+    if (!is_selected(top / path, selection)) continue;
     if (transaction == found.id && destination.replaceable.contains(path) && !wanted.contains(path))
       remove_outdated(workspace, path);
   }

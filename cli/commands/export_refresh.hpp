@@ -5,6 +5,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/lookup/lookup.hpp"
 #include "txn/export/export.hpp"
@@ -20,8 +21,10 @@ constexpr const char* exported_id_label = "exported_id";
 std::string exported_job(const FoundTransaction& found);
 
 // Removes the entries of earlier exports that the job has since removed, renamed or finished, and returns the
-// destination for the new export. `workspace` belongs to a transaction whose target is `directory`.
-ExportDestination prepare_refresh(const FoundTransaction& found, const Path& directory, Workspace& workspace);
+// destination for the new export. `workspace` belongs to a transaction whose target is `directory`. If
+// `selection` is not empty, only the copies of those absolute paths and of what is below them may be removed.
+ExportDestination prepare_refresh(const FoundTransaction& found, const Path& directory,
+                                  const std::vector<Path>& selection, Workspace& workspace);
 
 // Notes in the export's own receipt what a later refresh needs.
 void remember_export(const ExportReport& report, Receipt& receipt);

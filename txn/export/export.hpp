@@ -16,6 +16,8 @@
 
 namespace canny {
 
+class TransactionOutput;
+
 // Returns the name under which a file is exported if it was still being written or shipped.
 std::string incomplete_name(const std::string& name);
 
@@ -35,27 +37,21 @@ struct ExportReport {
   uint64_t bytes = 0;
   std::vector<std::string> incomplete;  // These paths were copied with `.incomplete` added to their names.
   std::vector<uint64_t> fingerprints;   // Each entry other than a directory has one of these.
-  std::vector<Problem> left_out;        // The output for these targets could not be found.
 };
 
 // Returns the directory in an export that gets the output of one of several targets. It is the target's own
 // path, without the first slash.
 Path export_directory_of(const Path& target);
 
-// Copies the transaction's staged and saved output into the destination. `saved_in` is one more place to
-// search for saved output. Throws an Error with ErrorKind::busy if the transaction has begun to publish.
-ExportReport export_outputs(const TargetOptions& options, std::string_view transaction_id,
-                            const std::optional<Path>& saved_in, const ExportDestination& destination);
+// Copies the transaction's staged and saved output into the destination. If `selection` is not empty, only
+// these absolute paths and what is below them are copied. Throws a usage Error if one of them has no output.
+ExportReport export_outputs(const TransactionOutput& output, const std::vector<Path>& selection,
+                            const ExportDestination& destination);
 
 struct SavedBranch {
   TargetOptions target;
   Path saved_in;
   Path directory;  // The output goes to this directory in the export, or to the top if this is empty.
 };
-
-// Does the same for a stalled transaction whose manifests no longer exist. A file is incomplete if some of
-// its bytes were only in a staged copy that no longer exists either.
-ExportReport export_saved_output(const std::vector<SavedBranch>& branches, std::string_view id,
-                                 const ExportDestination& destination);
 
 }  // namespace canny

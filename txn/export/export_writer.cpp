@@ -91,7 +91,7 @@ void ExportWriter::write_item(const ExportItem& item) {
   if (attributes.is_file()) {
     const OpenFile file =
         workspace_.create(directory, name, {S_IFREG | *mode_and_time.permissions}, Access::write);
-    item.copy(file);
+    item.read([&](uint64_t offset, std::string_view bytes) { file.write(offset, bytes); });
     workspace_.resize(file.id(), attributes.size);
     workspace_.set_attributes(file.id(), mode_and_time);
   } else if (!attributes.is_directory()) {

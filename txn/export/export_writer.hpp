@@ -11,17 +11,10 @@
 #include "txn/base/mutex.hpp"
 #include "txn/exec/worker_pool.hpp"
 #include "txn/export/export.hpp"
+#include "txn/export/export_item.hpp"
 #include "txn/tree/workspace.hpp"
 
 namespace canny {
-
-struct ExportItem {
-  std::string path;
-  Attributes attributes;
-  std::string link_text;
-  bool is_complete = true;
-  std::function<void(const OpenFile&)> copy;  // This writes the contents of a regular file.
-};
 
 class ExportWriter {
  public:

@@ -4,6 +4,7 @@
 #include "tests/unit/catch.hpp"
 #include "tests/unit/txn/test_environment.hpp"
 #include "txn/export/export.hpp"
+#include "txn/export/transaction_output.hpp"
 #include "txn/storage/forwarding_storage.hpp"
 
 namespace canny::test {
@@ -53,7 +54,7 @@ TEST_CASE("what has shipped is kept for export even if scratch cannot keep the r
   REQUIRE(environment.visible().empty());
 
   Transaction copy(environment.options());
-  export_outputs(environment.target_options(), id, std::nullopt, {copy.workspace()});
+  export_outputs(TransactionOutput(environment.target_options(), id, std::nullopt), {}, {copy.workspace()});
   copy.commit();
   REQUIRE(environment.visible() == Tree{{"early", "100644 shipped"}});
 }

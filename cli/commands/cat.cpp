@@ -1,0 +1,128 @@
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "cli/arguments/command.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/commands/inspection.hpp"
+#include "cli/commands/shared_options.hpp"
+#include "cli/lookup/messages.hpp"
+#include "cli/report/json.hpp"
+#include "job/text/print.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/paths.hpp"
+
+namespace canny {
+namespace {
+
+// Stops the reading of a large file once nobody takes the output, as after `| head`.
+struct ClosedStdout {};
+
+// Prints the JSON piece by piece, because a file may be larger than memory.
+void print_file_as_json(const ExportItem& file) {
+  std::string opening =
+      Json::object({{"path", file.path}, {"size", file.attributes.size}, {"complete", file.is_complete}})
+          .dump();
+  opening.back() = ',';
+  print_text(opening + R"("content":")");
+  read_with_holes(file, [](std::string_view bytes) {
+    const std::string quoted = Json(escape(bytes)).dump();
+    print_text(std::string_view(quoted).substr(1, quoted.size() - 2));
+    if (std::ferror(stdout) != 0) throw ClosedStdout();
+  });
+  print_text("\"}");
+}
+
+// The `path` of each file must be printable. main() reports a failed write.
+void print_files(const std::vector<ExportItem>& files, OutputFormat format) {
+  try {
+    if (format == OutputFormat::text) {
+      for (const ExportItem& file : files) {
+        read_with_holes(file, [](std::string_view bytes) {
+          print_text(bytes);
+          if (std::ferror(stdout) != 0) throw ClosedStdout();
+        });
+      }
+      return;
+    }
+    std::string opening = Json::document().dump();
+    opening.back() = ',';
+    print_text(opening + R"("files":[)");
+    for (const ExportItem& file : files) {
+      if (&file != files.data()) print_text(",");
+      print_file_as_json(file);
+    }
+    print_line("]}");
+  } catch (const ClosedStdout&) {
+    log::debug("standard output is closed");
+  }
+}
+
+ExportItem file_to_print(const Inspection& inspection, const std::string& operand) {
+  const Path path = inspection.locate(operand, Preview::FollowLast::yes);
+  const std::string name = inspection.display(path);
+  PreviewEntry entry = inspection.preview().find(path);
+  if (entry.state == PreviewEntry::State::removed) {
+    for (const PreviewChange& change : inspection.preview().changes()) {
+      if (change.kind != OutputKind::moved || !is_within(path, change.from)) continue;
+      throw Error(ErrorKind::usage,
+                  fmt::format("the transaction moves {} to {}", inspection.display(change.from),
+                              inspection.display(change.path)));
+    }
+    throw Error(ErrorKind::usage, "the transaction removes " + name);
+  }
+  if (!entry.item)
+    throw Error(ErrorKind::usage, name + " has not shipped, or the job has moved or removed it");
+  if (entry.item->attributes.is_directory()) throw Error(ErrorKind::usage, name + " is a directory");
+  if (!entry.item->attributes.is_file()) throw Error(ErrorKind::usage, name + " is not a regular file");
+  if (!entry.item->is_complete)
+    log::warning("{} is incomplete: its end may be missing, and missing bytes before that read as zeros",
+                 name);
+  if (entry.is_partial && entry.state == PreviewEntry::State::old)
+    log::notice(
+        "no change to {} has shipped, so this is the version that the target has; the job may have changed, "
+        "moved or removed it",
+        name);
+  entry.item->path = name;
+  return std::move(*entry.item);
+}
+
+// Handles a transaction that is no longer on its target.
+int cat_from_ended_transaction(const Invocation& /*invocation*/, const FoundTransaction& found) {
+  if (found.as_receipt().outcome != TransactionStatus::committed) throw not_on_target_error(found);
+  throw Error(ErrorKind::usage, not_on_target_error(found).what(), "read its files there");
+}
+
+int cat(const Invocation& invocation) {
+  const FoundTransaction found = find_transaction(invocation, invocation.operands.front());
+  if (!found.stored) return cat_from_ended_transaction(invocation, found);
+  const Inspection inspection(invocation, found);
+  std::vector<ExportItem> files;
+  for (size_t i = 1; i < invocation.operands.size(); ++i)
+    files.push_back(file_to_print(inspection, invocation.operands[i]));
+  print_files(files, invocation.format());
+  return 0;
+}
+
+}  // namespace
+
+Command cat_command() {
+  return {
+      .name = "cat",
+      .summary = "Print a file as a transaction's commit would leave it",
+      .examples = {{"canny cat f3c2a7 results/energy.txt", "Read one file of a held transaction."},
+                   {"canny cat 81234 md.log | tail", "See what Slurm job 81234 has shipped of its log."}},
+      .description =
+          "Prints files of a running, held, stalled or dead transaction, and changes nothing. A PATH is "
+          "relative to the target, or absolute. It may also be relative to the working directory, if it "
+          "then leads into a target.\n"
+          "A running or dead transaction has only what has shipped. canny warns if a file is incomplete.",
+      .operands = {"ID PATH...", 2, OperandSpec::any},
+      .options = {lookup_option(), from_option(), json_option()},
+      .run = cat,
+  };
+}
+
+}  // namespace canny
