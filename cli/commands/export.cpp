@@ -28,7 +28,7 @@ int export_transaction(const Invocation& invocation) {
                 "export it to another directory, or publish it with 'canny commit'");
   }
   options.job.labels[exported_job_label] = exported_job(found);
-  options.job.labels[exported_id_label] = found.id;
+  options.job.labels[exported_id_label] = exported_interval(found);
   const Path directory = options.target.path;
   return run_tool_transaction(invocation, {std::move(options)}, [&](CliDriver& driver) {
     const Inspection inspection(invocation, found);

@@ -109,6 +109,10 @@ std::string exported_job(const FoundTransaction& found) {
   return found.stored->scratch.empty() ? found.id : found.stored->scratch.filename().native();
 }
 
+std::string exported_interval(const FoundTransaction& found) {
+  return found.stored->interval.empty() ? found.id : found.stored->interval;
+}
+
 ExportDestination prepare_refresh(const FoundTransaction& found, const Path& directory,
                                   const std::vector<Path>& selection, Workspace& workspace) {
   ExportDestination destination{workspace};
@@ -124,7 +128,8 @@ ExportDestination prepare_refresh(const FoundTransaction& found, const Path& dir
   const Path top = receipt.other_targets.empty() ? receipt.target : Path("/");
   for (const auto& [path, transaction] : earlier.paths) {
     if (!is_selected(top / path, selection)) continue;
-    if (transaction == found.id && destination.replaceable.contains(path) && !wanted.contains(path))
+    if (transaction == exported_interval(found) && destination.replaceable.contains(path) &&
+        !wanted.contains(path))
       remove_outdated(workspace, path);
   }
   return destination;

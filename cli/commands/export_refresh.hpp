@@ -13,12 +13,15 @@
 
 namespace canny {
 
-// These labels of an export's own transaction say which job it copied, and which of that job's transactions.
+// These labels of an export's own transaction say which job it copied, and which of that job's intervals.
 constexpr const char* exported_job_label = "exported_job";
 constexpr const char* exported_id_label = "exported_id";
 
 // Returns the value for exported_job_label. It stays the same when a checkpoint changes the job's id.
 std::string exported_job(const FoundTransaction& found);
+// Returns the value for exported_id_label. A refresh removes only the copies from the same interval, because
+// a checkpoint has published those from earlier ones.
+std::string exported_interval(const FoundTransaction& found);
 
 // Removes the entries of earlier exports that the job has since removed, renamed or finished, and returns the
 // destination for the new export. `workspace` belongs to a transaction whose target is `directory`. If
