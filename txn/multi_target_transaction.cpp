@@ -133,6 +133,12 @@ CommitReport MultiTargetTransaction::commit(OnConflict on_conflict) {
   return Transaction::commit(branches_taking_part(), on_conflict);
 }
 
+Timeline MultiTargetTransaction::timeline() const {
+  Timeline sum;
+  for (const Transaction* branch : branches_) sum.add_branch(branch->timeline());
+  return sum;
+}
+
 Statistics MultiTargetTransaction::statistics() const {
   Statistics whole;
   for (const Transaction* transaction : branches_) whole.add_branch(transaction->statistics());

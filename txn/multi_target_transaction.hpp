@@ -33,6 +33,7 @@ class MultiTargetTransaction : Immovable {
 
   [[nodiscard]] std::string id() const { return branch(0).id(); }
   [[nodiscard]] Statistics statistics() const;
+  [[nodiscard]] Timeline timeline() const;
   [[nodiscard]] TransactionStatus status() const;
   // If this is true after a failed commit, some output is neither shipped nor kept, and the caller must roll
   // back.

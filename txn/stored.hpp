@@ -13,6 +13,7 @@
 #include "txn/api/owner.hpp"
 #include "txn/api/report.hpp"
 #include "txn/api/target_options.hpp"
+#include "txn/api/timeline.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/base/error.hpp"
@@ -44,8 +45,9 @@ struct StoredTransaction {
   Timestamp updated;
   JobDescription job;
   Statistics statistics;  // A running transaction logged these at most a few seconds ago.
-  std::string host;       // The transaction began on this host.
-  Path scratch;           // This is the transaction's private directory on that host.
+  Timeline timeline;
+  std::string host;  // The transaction began on this host.
+  Path scratch;      // This is the transaction's private directory on that host.
   // The state is `open`, and the owner may have saved output in a rescue directory that this node cannot see.
   bool may_be_rescued_elsewhere = false;
   std::string rescue;

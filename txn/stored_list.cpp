@@ -53,6 +53,7 @@ void add_contents(const StoredBranch& branch, StoredTransaction& stored) {
   stored.may_be_rescued_elsewhere |= stored.state == ManifestState::open && !can_see_rescue(header);
   stored.updated = std::max(stored.updated, branch.contents.progress.time);
   stored.statistics.add_branch(branch.contents.progress.statistics);
+  stored.timeline.add_branch(branch.contents.timeline);
   if (stored.reason.empty()) stored.reason = branch.contents.reason;
   if (stored.job_ending == JobEnding::other) stored.job_ending = branch.contents.job_ending;
   if (const std::optional<ConflictRecord>& conflict = branch.contents.conflict) {

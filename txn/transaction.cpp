@@ -26,12 +26,23 @@
 #include "txn/ship/plan_builder.hpp"
 #include "txn/ship/shards.hpp"
 #include "txn/ship/shipper.hpp"
+#include "txn/ship/timeline_recorder.hpp"
 #include "txn/snapshot/save_output.hpp"
 #include "txn/tree/adoption.hpp"
 #include "txn/tree/rebase.hpp"
 #include "txn/tree/tree_context.hpp"
 
 namespace canny {
+namespace {
+
+void log_samples(Manifest& manifest, const std::vector<TimelineSample>& samples) {
+  if (samples.empty()) return;
+  std::string record;
+  encode(samples, record);
+  manifest.append(record);
+}
+
+}  // namespace
 
 Transaction::Transaction(TransactionOptions options)
     : options_(std::move(options)), header_(std::make_unique<ManifestHeader>(make_header(options_.id, {}))) {
@@ -139,8 +150,23 @@ void Transaction::start_shipping() {
     manifest_writer_.swap(manifest_writer);
     shipper_.swap(shipper);
   }
-  manifest_writer_->start_reporting([this] { return statistics(); });
+  if (!timeline_) timeline_ = std::make_unique<TimelineRecorder>();
+  log_samples(*manifest_, timeline_->recorded().samples());
+  start_reporting();
 }
+
+// A resumed transaction has another clock, and its job has ended, so it adds nothing to the timeline.
+void Transaction::start_reporting() {
+  manifest_writer_->start_reporting([this] {
+    Statistics now = statistics();
+    if (journal_) return now;
+    if (const std::optional<TimelineSample> sample = timeline_->observe(since(began_), now))
+      log_samples(*manifest_, {*sample});
+    return now;
+  });
+}
+
+Timeline Transaction::timeline() const { return timeline_->up_to(since(began_), statistics()); }
 
 void Transaction::stop_shipping() {
   manifest_writer_->stop_reporting();
@@ -225,6 +251,7 @@ Plan Transaction::prepare(PrepareFor purpose) {
   if (purpose == PrepareFor::checkpoint) changes.entries[0].details.reset();
   std::string records;
   encode(ProgressRecord{Timestamp::now(), statistics()}, records);
+  if (!journal_) encode(std::vector{timeline().samples().back()}, records);
   encode_changes(changes, records);
   manifest_->append(records);
   retry_transient(target_->options(), [&] { manifest_->sync(); });

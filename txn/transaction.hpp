@@ -16,6 +16,7 @@
 
 #include "txn/api/job_ending.hpp"
 #include "txn/api/report.hpp"
+#include "txn/api/timeline.hpp"
 #include "txn/api/transaction_options.hpp"
 #include "txn/api/transaction_status.hpp"
 #include "txn/base/basics.hpp"
@@ -32,6 +33,7 @@ class OpenTarget;
 class Scratch;
 class SharedDirectory;
 class Shipper;
+class TimelineRecorder;
 class SnapshotJournal;
 struct BaseSnapshot;
 struct Branch;
@@ -64,6 +66,8 @@ class Transaction : Immovable {
   [[nodiscard]] const TransactionOptions& options() const { return options_; }
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
   [[nodiscard]] Statistics statistics() const;
+  // Returns the history of the statistics up to now, through all checkpoints.
+  [[nodiscard]] Timeline timeline() const;
   [[nodiscard]] TransactionStatus status() const { return status_; }
   // Returns the directory that holds the saved output, or an empty path if no output was saved.
   [[nodiscard]] Path saved_in() const;
@@ -147,6 +151,7 @@ class Transaction : Immovable {
   [[nodiscard]] ManifestHeader make_header(const std::string& id, const Path& scratch) const;
   void open_target_and_manifest();
   void start_shipping();
+  void start_reporting();
   void stop_shipping();
   Plan prepare(PrepareFor purpose);
   [[nodiscard]] static std::vector<Branch> branches_of(All all);
@@ -185,6 +190,8 @@ class Transaction : Immovable {
   std::unique_ptr<Workspace> workspace_;
   std::unique_ptr<SharedDirectory> shared_directory_;
   std::unique_ptr<SnapshotJournal> journal_;  // Only a resumed transaction has a journal.
+  const Clock::time_point began_ = Clock::now();
+  std::unique_ptr<TimelineRecorder> timeline_;
 
   // A checkpoint replaces these objects while it holds the tree's lock.
   std::unique_ptr<Manifest> own_manifest_;

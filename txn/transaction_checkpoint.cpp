@@ -16,6 +16,7 @@
 #include "txn/shared/shared_directory.hpp"
 #include "txn/ship/manifest_writer.hpp"
 #include "txn/ship/shipper.hpp"
+#include "txn/ship/timeline_recorder.hpp"
 #include "txn/transaction.hpp"
 #include "txn/tree/rebase.hpp"
 #include "txn/tree/tree_context.hpp"
@@ -110,6 +111,7 @@ std::vector<std::unique_ptr<Manifest>> Transaction::create_next_manifests(All al
 // On return, `next` holds the previous manifest. That object has to outlive the previous ManifestWriter,
 // which start_shipping() destroys.
 void Transaction::continue_after_checkpoint(std::unique_ptr<Manifest>& next, const OutputVisitor& visit) {
+  timeline_->note_checkpoint(since(began_), statistics());
   {
     TreeLock lock(context_->tree);
     shipper_->stop(lock);
@@ -163,7 +165,7 @@ void Transaction::resume_writers() {
   status_ = TransactionStatus::open;
   // prepare() may have failed before or after it stopped the reporting.
   manifest_writer_->stop_reporting();
-  manifest_writer_->start_reporting([this] { return statistics(); });
+  start_reporting();
   const TreeLock lock(context_->tree);
   shipper_->resume();
   context_->tree.thaw();

@@ -24,6 +24,9 @@ struct CommandOption {
   std::string help;
   std::string short_names;                 // Each letter is a short form, such as "t" for -t.
   bool takes_several_directories = false;  // A repeated DIR option may name different directories.
+  bool is_value_optional = false;  // The option is also a flag, so its value must follow an equals sign.
+
+  [[nodiscard]] bool needs_value() const { return !value.empty() && !is_value_optional; }
 };
 
 struct OperandSpec {

@@ -7,6 +7,7 @@
 
 #include "job/process/subprocess.hpp"
 #include "job/text/format.hpp"
+#include "txn/api/tuning.hpp"
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
@@ -15,11 +16,6 @@
 
 namespace canny {
 namespace {
-
-// diff holds both files in memory, and some tens of bytes for each line.
-constexpr uint64_t max_diff_size = 8 * mib;
-// The time that diff takes can grow with the square of the number of lines.
-constexpr int max_diff_seconds = 10;
 
 uint64_t size_to_compare(const std::optional<ExportItem>& version) {
   return version && version->attributes.is_file() ? version->attributes.size : 0;
@@ -58,7 +54,7 @@ class DiffInput {
 std::string unified_diff(const std::optional<ExportItem>& before, const std::optional<ExportItem>& after) {
   const std::string old_label = diff_label("a", before);
   const std::string new_label = diff_label("b", after);
-  if (std::max(size_to_compare(before), size_to_compare(after)) > max_diff_size) {
+  if (std::max(size_to_compare(before), size_to_compare(after)) > tuning::max_diff_size) {
     return fmt::format("Files {} ({}) and {} ({}) are too large to compare\n", old_label,
                        format_size(size_to_compare(before)), new_label, format_size(size_to_compare(after)));
   }
@@ -71,8 +67,8 @@ std::string unified_diff(const std::optional<ExportItem>& before, const std::opt
   const DiffInput old_file(old_content);
   const DiffInput new_file(new_content);
   const ProgramResult result =
-      run_program({"timeout", std::to_string(max_diff_seconds), "diff", "-a", "-u", "-L", old_label, "-L",
-                   new_label, old_file.path(), new_file.path()},
+      run_program({"timeout", std::to_string(tuning::max_diff_time.count()), "diff", "-a", "-u", "-L",
+                   old_label, "-L", new_label, old_file.path(), new_file.path()},
                   {{"LC_ALL", "C"}});
   constexpr int files_differ = 1;
   constexpr int timed_out = 124;

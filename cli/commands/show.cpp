@@ -6,6 +6,7 @@
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
+#include "cli/commands/show_timeline.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
 #include "cli/lookup/named_jobs.hpp"
@@ -135,6 +136,7 @@ void print_with_outputs(const Json& document, const std::vector<Output>& outputs
 
 int show_one(const Invocation& invocation, const FoundTransaction& found) {
   if (!found.stored && !found.receipt->has_ended()) throw not_on_target_error(found);
+  if (invocation.has("timeline")) return show_timeline(invocation, found);
   const std::vector<Output> outputs = outputs_of(found);
   const TransferTimings timings = timings_of(outputs);
   const Receipt receipt = found.as_receipt();
@@ -164,6 +166,7 @@ int show_one(const Invocation& invocation, const FoundTransaction& found) {
 }
 
 int show(const Invocation& invocation) {
+  check_timeline_option(invocation);
   bool is_first = true;
   return for_each_named(invocation, [&](const FoundTransaction& found) {
     if (invocation.has("sums")) return print_checksums(found, invocation.format());
@@ -179,7 +182,8 @@ Command show_command() {
       .name = "show",
       .summary = "List a transaction's outputs, with sizes, timings and slow spots",
       .examples = {{"canny show f3c2a7", "List what a transaction holds, or held when it was committed."},
-                   {"canny show 81234 --summary", "See how the output of Slurm job 81234 shipped."}},
+                   {"canny show 81234 --summary", "See how the output of Slurm job 81234 shipped."},
+                   {"canny show 81234 --timeline", "See whether that job or the storage was the limit."}},
       .description =
           "SHIPPED is when an output reached the target, counted from the checkpoint before it or from the "
           "start, and "
@@ -189,6 +193,7 @@ Command show_command() {
       .options = {lookup_option(),
                   {"summary", "", "Leave out the list of outputs"},
                   {"sums", "", "Print only the checksums, for sha256sum -c in the target"},
+                  timeline_option(),
                   json_option()},
       .run = show,
   };

@@ -10,6 +10,7 @@
 #include "cli/report/bypassed.hpp"
 #include "cli/report/output_format.hpp"
 #include "cli/report/system_log.hpp"
+#include "cli/report/timeline.hpp"
 #include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/process/cancellation.hpp"
@@ -168,6 +169,7 @@ void CliDriver::end(const TransactionEnding& ending) {
   const MutexLock lock(end_mutex_);
   const Clock::time_point start = job_end_ ? job_end_->time : Clock::now();
   receipt_.statistics = transaction_->statistics();
+  set_timeline(receipt_, transaction_->timeline());
   if (writer_ == WriterKind::job) {
     receipt_.shipped_early = job_end_ ? fraction_shipped_by(job_end_->statistics, receipt_.statistics)
                                       : shipped_fraction(receipt_.statistics);
@@ -242,6 +244,7 @@ void CliDriver::update_receipt_after_end() {
   add_kept_directory_to_reason(receipt_, *transaction_);
   if (receipt_.outcome == TransactionStatus::rolled_back) return;
   receipt_.statistics = transaction_->statistics();
+  set_timeline(receipt_, transaction_->timeline());
   if (invocation_.settings.workers != 0 || receipt_.error_report) return;
   for (size_t i = 0; i < tunings_.size(); ++i) {
     const Statistics statistics = transaction_->branch(i).statistics();
@@ -303,6 +306,7 @@ int CliDriver::give_up(const Error& cause, const std::string& job_end_reason) {
   if (receipt.outcome == TransactionStatus::stalled) receipt.saved_in = transaction_->saved_in();
   add_kept_directory_to_reason(receipt, *transaction_);
   receipt.statistics = transaction_->statistics();
+  set_timeline(receipt, transaction_->timeline());
   receipt.elapsed = std::chrono::seconds(Timestamp::now().seconds - receipt.began.seconds);
 
   // The user's home directory may be on the server that hangs, so save on another thread and wait only

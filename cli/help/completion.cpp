@@ -68,7 +68,7 @@ std::string bash_case(const Command& command) {
   std::string values;
   for (const CommandOption& option : all_options(command)) {
     names += " --" + option.name;
-    if (option.value.empty()) continue;
+    if (!option.needs_value()) continue;
     const std::string choices = choices_of(option);
     const std::string offer =
         choices.empty() ? ""
@@ -96,6 +96,8 @@ std::string zsh_quote(const std::string& text) {
 
 std::string zsh_specification(const CommandOption& option, const std::string& spelling) {
   if (option.value.empty()) return fmt::format("*{}[{}]", spelling, zsh_escape(option.help));
+  if (option.is_value_optional)
+    return fmt::format("*{}=-[{}]::{}:_files", spelling, zsh_escape(option.help), option.name);
   const std::string choices = choices_of(option);
   const std::string other = option.value == "DIR" ? "_files -/" : " ";
   return fmt::format("*{}{}[{}]:{}:{}", spelling, spelling.starts_with("--") ? "=" : "+",

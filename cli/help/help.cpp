@@ -91,6 +91,7 @@ std::string help_of(const Command& command) {
 std::string option_syntax(const CommandOption& option) {
   std::string text;
   for (const char letter : option.short_names) text += fmt::format("-{}, ", letter);
+  if (option.is_value_optional) return fmt::format("{}--{}[={}]", text, option.name, option.value);
   return fmt::format("{}--{}{}{}", text, option.name, option.value.empty() ? "" : " ", option.value);
 }
 

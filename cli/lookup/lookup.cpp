@@ -11,6 +11,7 @@
 #include "cli/lookup/kept_versions.hpp"
 #include "cli/report/bypassed.hpp"
 #include "cli/report/receipt.hpp"
+#include "cli/report/timeline.hpp"
 #include "cli/settings/spelling.hpp"
 #include "cli/settings/target.hpp"
 #include "job/process/account.hpp"
@@ -151,6 +152,7 @@ Receipt FoundTransaction::as_receipt() const {
   // A full target also refuses additions to the manifest, so for a stalled transaction the manifest's
   // statistics may be out of date.
   if (result.outcome != TransactionStatus::stalled) result.statistics = stored->statistics;
+  if (!has_timeline(result)) set_timeline(result, stored->timeline);
   result.has_full_statistics =
       stored->state != ManifestState::stalled || result.outcome == TransactionStatus::stalled;
   if (!receipt) {

@@ -34,8 +34,9 @@ Command command_named(const std::string& name, const Arguments& arguments) {
 void declare(CLI::App& parser, const CommandOption& option) {
   std::string names = "--" + option.name;
   for (const char letter : option.short_names) names += fmt::format(",-{}", letter);
-  CLI::Option* declared = option.value.empty() ? parser.add_flag(names)->disable_flag_override()
-                                               : parser.add_option(names)->allow_extra_args(false);
+  CLI::Option* declared = !option.needs_value()
+                              ? parser.add_flag(names)->disable_flag_override(option.value.empty())
+                              : parser.add_option(names)->allow_extra_args(false);
   declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 

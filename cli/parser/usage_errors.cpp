@@ -64,7 +64,7 @@ const CommandOption* find_option(const std::vector<CommandOption>& options, cons
   }
   const CommandOption* last = nullptr;
   for (const char letter : token.substr(1)) {
-    if (last != nullptr && !last->value.empty()) return nullptr;
+    if (last != nullptr && last->needs_value()) return nullptr;
     last = find(
         [&](const CommandOption& option) { return option.short_names.find(letter) != std::string::npos; });
     if (last == nullptr) return nullptr;
@@ -108,6 +108,7 @@ void check_values(const Command& command, const Arguments& tokens) {
     }
     if (equals == token->size() - 1)
       throw usage_error(command, fmt::format("the value of --{} is empty", option->name));
+    if (option->is_value_optional) continue;
     if (equals == std::string::npos && (++token == tokens.end() || find_option(options, *token) != nullptr)) {
       throw usage_error(command, fmt::format("--{} needs a value: {}", option->name, option_syntax(*option)));
     }

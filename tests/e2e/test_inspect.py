@@ -95,15 +95,17 @@ def test_an_append_follows_what_others_have_appended_since(alice, target):
 
 @pytest.mark.parametrize("fate", ["running", "dead"])
 def test_a_job_after_a_checkpoint_shows_what_has_shipped(alice, target, fate):
-    job = start_paused(alice, target, f"""echo 1 | tee early >log; canny checkpoint; echo 2 >late
+    job = start_paused(alice, target, f"""echo 1 | tee early >log; canny checkpoint; echo 2 | tee -a log >late
                        exec 3>part 4>open; echo 1 >&4; head -c {48 * MIB} /dev/zero >&3; sync part""", "")
     wait_for_output(alice, job.id, "late", "2\n")
+    wait_for_output(alice, job.id, "log", "1\n2\n")
     wait_until(lambda: "part  (incomplete)" in alice.canny("diff", job.id).stdout)
     if fate == "dead":
         kill_all(job)
     early = alice.canny("cat", job.id, "early")
     assert early.stdout == "1\n" and "the version that the target has" in early.stderr
     assert "part is incomplete" in alice.sh(f"canny cat {job.id} part | head -c 1 || true").stderr
+    assert alice.canny("diff", job.id, "log").stdout.endswith(" 1\n+2\n")
     assert "has not shipped" in alice.canny("cat", job.id, "never", status=64).stderr
     assert alice.canny("diff", job.id, "--json").json()["partial"]
 

@@ -451,6 +451,13 @@ constexpr uint64_t merge_copy_buffer_size = 1 * mib;
 
 // Each worker of an export copies pieces of this size. Larger pieces need fewer calls and more memory.
 constexpr uint64_t export_buffer_size = 1 * mib;
+// Each transfer of a patch logs which extents still come from the old file, unless there are more than this.
+// That covers appends and rewritten headers, and keeps the records of a database small.
+constexpr size_t max_logged_old_extents = 64;
+// diff holds both files in memory, and some tens of bytes for each line.
+constexpr uint64_t max_diff_size = 8 * mib;
+// The time that diff takes can grow with the square of the number of lines.
+constexpr std::chrono::seconds max_diff_time{10};
 
 // ---- The FUSE view (stagers/view) ----
 

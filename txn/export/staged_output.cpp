@@ -77,6 +77,7 @@ class StagedOutput final : public BranchOutput {
       if (sources.contains(entry.path)) entry.source = sources.at(entry.path);
       if (const PlanEntry* patched = patched_by(output); patched != nullptr && patched->details->expected)
         entry.patched_inode = patched->details->expected->inode_number;
+      if (is_partial) entry.patched_inode = output.old_inode_number;
       // Without a plan, this is the only sign that a new directory takes the place of an old entry.
       if (is_partial && entry.name_existed && entry.has_data && S_ISDIR(entry.mode))
         vacated.push_back({entry.path, entry.path, S_IFDIR});
@@ -97,7 +98,7 @@ class StagedOutput final : public BranchOutput {
     if (found->type() == (output.mode & S_IFMT)) item.attributes.mode = output.mode;
     if (found->is_symlink()) item.link_text = parent->read_link(name).value_or("");
     if (!found->is_file()) return item;
-    const std::optional<Base> base = base_of(output);
+    const std::optional<Base> base = is_partial ? logged_base_of(output, found->size) : base_of(output);
     item.is_complete = output.complete && found->size == output.size && (!output.is_patch || base);
     if (base) item.attributes.size = base->patch.size + base->shift;
     item.read = [parent, &name, base, size = found->size](const DataSink& sink) {
@@ -158,6 +159,26 @@ class StagedOutput final : public BranchOutput {
     const bool is_same =
         now->size == seen->size && now->modified == contents_.undo_history.expected_times(*seen).modified;
     if (now->inode_number != seen->inode_number || (base.shift == 0 && !is_same)) return std::nullopt;
+    return base;
+  }
+
+  // Does the same without a plan. All that the record does not take from the old file counts as written.
+  std::optional<Base> logged_base_of(const OutputRecord& output, uint64_t staged_size) {
+    if (output.old_inode_number == 0) return std::nullopt;
+    Base base{.directory = directories_.find(output.parent), .name = output.name};
+    Patch& patch = base.patch;
+    for (const Extent extent : output.old_extents) {
+      if (extent.offset < patch.old_size || extent.end() < extent.offset) return std::nullopt;
+      if (extent.offset > patch.old_size)
+        patch.written.push_back({patch.old_size, extent.offset - patch.old_size});
+      patch.old_size = extent.end();
+    }
+    patch.size = std::max(staged_size, patch.old_size);
+    if (patch.size > patch.old_size) patch.written.push_back({patch.old_size, patch.size - patch.old_size});
+    const std::optional<Attributes> now =
+        base.directory ? base.directory->at(base.name).find(Freshness::fresh) : std::nullopt;
+    if (!now || !now->is_file() || now->inode_number != output.old_inode_number || now->size < patch.old_size)
+      return std::nullopt;
     return base;
   }
 

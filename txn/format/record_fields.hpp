@@ -33,11 +33,16 @@ auto stored_fields(MaybeConst<OutputRecord> auto& v) {
   return std::tie(v.id, v.parent, v.name, v.kind, v.mode, v.size, v.staged_in, v.staged_name, v.hard_link_of,
                   v.is_patch, v.complete, v.shipped_at, v.transfer_time, v.hedged);
 }
-auto added_fields(MaybeConst<OutputRecord> auto& v) { return std::tie(v.sha256, v.old_path); }
+auto added_fields(MaybeConst<OutputRecord> auto& v) {
+  return std::tie(v.sha256, v.old_path, v.old_inode_number, v.old_extents);
+}
 auto stored_fields(MaybeConst<Statistics> auto& v) {
   return std::tie(v.entries, v.removed, v.bytes, v.backlog_entries, v.backlog_bytes, v.drain_estimate,
                   v.scratch_bytes, v.peak_scratch_bytes, v.reclaimed_bytes, v.scratch_wait_time, v.workers,
                   v.hedges, v.hedges_won, v.hedged_bytes, v.shipping_error);
+}
+auto stored_fields(MaybeConst<TimelineSample> auto& v) {
+  return std::tie(v.time, v.written, v.shipped, v.scratch, v.waited);
 }
 auto stored_fields(MaybeConst<ProgressRecord> auto& v) { return std::tie(v.time, v.statistics); }
 

@@ -30,6 +30,7 @@ enum RecordType : uint8_t {
   reason_record = 'r',
   conflict_record = 'c',
   job_ending_record = 'e',
+  timeline_record = 't',
   checksums_record = 's',
 };
 
@@ -107,6 +108,10 @@ void add_record(const Frame& frame, WithOutputs with_outputs, ManifestContents& 
     case reason_record: contents.reason = payload.take<std::string>(); break;
     case conflict_record: contents.conflict = payload.take<ConflictRecord>(); break;
     case job_ending_record: contents.job_ending = payload.take<JobEnding>(); break;
+    case timeline_record:
+      for (const TimelineSample& sample : payload.take<std::vector<TimelineSample>>())
+        contents.timeline.add(sample);
+      break;
     case upgrade_record: contents.version = 2; break;
     case sync_marker_record: break;
     default: skip_unknown(frame);
@@ -120,6 +125,9 @@ void encode(const DirectoryRecord& directory, std::string& bytes) {
   append_frame(bytes, directory_record, directory);
 }
 void encode(const OutputRecord& output, std::string& bytes) { append_frame(bytes, output_record, output); }
+void encode(const std::vector<TimelineSample>& samples, std::string& bytes) {
+  append_frame(bytes, timeline_record, samples);
+}
 void encode(const ProgressRecord& progress, std::string& bytes) {
   append_frame(bytes, progress_record, progress);
 }

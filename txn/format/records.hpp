@@ -11,6 +11,7 @@
 #include "txn/api/job_ending.hpp"
 #include "txn/api/report.hpp"
 #include "txn/api/target_identity.hpp"
+#include "txn/api/timeline.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/format/plan.hpp"
 #include "txn/format/undo_history.hpp"
@@ -69,6 +70,10 @@ struct OutputRecord {
   bool hedged = false;
   std::string sha256;  // Output describes these two.
   std::string old_path;
+  // A patch that leaves the file's name alone gives the old file's inode number, and the extents that still
+  // come from that file. With these, a reader can rebuild the file before the manifest has a plan.
+  uint64_t old_inode_number = 0;
+  std::vector<Extent> old_extents;
 };
 
 struct ProgressRecord {
@@ -88,6 +93,8 @@ void encode(const DirectoryRecord& directory, std::string& bytes);
 void encode(const OutputRecord& output, std::string& bytes);
 void encode(const ProgressRecord& progress, std::string& bytes);
 void encode(const ConflictRecord& conflict, std::string& bytes);
+// This record adds samples to the timeline.
+void encode(const std::vector<TimelineSample>& samples, std::string& bytes);
 // This record says, in printable text, why the writer ended as it did, such as "time limit reached".
 void encode_reason(const std::string& reason, std::string& bytes);
 void encode(JobEnding ending, std::string& bytes);
@@ -122,6 +129,7 @@ struct ManifestContents {
   std::map<InodeId, OutputRecord> outputs;
   std::string output_log;  // This is the name of the output log, if one is in use.
   ProgressRecord progress;
+  Timeline timeline;
   std::string reason;
   JobEnding job_ending = JobEnding::other;
   std::optional<ConflictRecord> conflict;

@@ -35,6 +35,16 @@ std::string old_path_of(const ChangeTree& tree, const Dentry& original) REQUIRES
   return path;
 }
 
+void add_old_extents(const Inode& inode, OutputRecord& record) REQUIRES(tree_mutex) {
+  std::vector<Extent> extents;
+  for (const FileRange& range : inode.content->within({0, inode.original.attributes->size})) {
+    if (range.location == RangeLocation::original) extents.push_back({range.offset, range.length});
+  }
+  if (extents.size() > tuning::max_logged_old_extents) return;
+  record.old_inode_number = inode.original.attributes->inode_number;
+  record.old_extents = std::move(extents);
+}
+
 OutputRecord record_of(const ChangeTree& tree, const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) {
   const StagingState& staging = inode.staging;
   OutputRecord record{.id = inode.id,
@@ -50,6 +60,7 @@ OutputRecord record_of(const ChangeTree& tree, const Inode& inode, const Dentry&
   record.staged_in = staging.location.directory->id;
   if (staging.location.name != name.text) record.staged_name = staging.location.name;
   record.is_patch = inode.is_old() && !inode.will_be_replaced();
+  if (record.is_patch && name.is_original && inode.content) add_old_extents(inode, record);
   record.complete = inode.references.writers == 0 && !has_unshipped_changes(inode);
   record.shipped_at = std::chrono::milliseconds(inode.transfer_stats.shipped_at_ms);
   record.transfer_time = inode.transfer_stats.transfer_time;
