@@ -9,6 +9,7 @@
 #include "cli/report/json_documents.hpp"
 #include "job/text/format.hpp"
 #include "job/text/print.hpp"
+#include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
@@ -57,11 +58,10 @@ PathChange change_of(const std::vector<Path>& paths, const Receipt& receipt, con
     const Path place = output.path.starts_with('/') ? Path(output.path) : receipt.target / output.path;
     const bool takes_entries_along =
         output.type == S_IFDIR && (output.kind == OutputKind::moved || output.kind == OutputKind::removed);
-    if (std::ranges::find(paths, place) != paths.end()) {
-      change.kind = output.kind;
-    } else if (is_within_any(place, paths)) {
+    const bool is_path = std::ranges::find(paths, place) != paths.end();
+    if (!is_path && is_within_any(place, paths)) {
       ++change.below;
-    } else if (takes_entries_along && !change.kind && overlaps(place)) {
+    } else if (is_path || (takes_entries_along && !change.kind && overlaps(place))) {
       change.kind = output.kind;
     }
   });

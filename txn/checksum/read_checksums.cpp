@@ -48,7 +48,7 @@ class Directories : Immovable {
     if (!found) return nullptr;
     // This makes an NFS client drop the names that it has cached, if the directory has changed.
     static_cast<void>(found->metadata().stat(Freshness::fresh));
-    const auto directory = std::make_shared<const Directory>(std::move(*found));
+    DirectoryRef directory = std::make_shared<const Directory>(std::move(*found));
     lock.lock();
     open_.try_emplace(path.native(), directory);
     return directory;

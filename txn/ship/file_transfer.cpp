@@ -116,12 +116,9 @@ void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_drainin
     const bool is_only_large_transfer = counters_.large_transfers == 1;
     const Clock::time_point start = Clock::now();
     try {
-      if (checksum_ && !open_evicted_ranges(context_, lock, inode_, checksum_->ranges)) checksum_.reset();
+      open_checksum_ranges(lock);
       const TreeUnlock unlocked(lock);
-      // The ranges may hold the staged file open, and its close may wait for the target.
-      const ScopeExit release_ranges([&] {
-        if (checksum_) checksum_->ranges.clear();
-      });
+      const ScopeExit release_ranges([&] { release_checksum_ranges(); });
       send_and_flush(file, batch, is_only_large_transfer);
     } catch (...) {
       put_back(batch);
@@ -166,6 +163,15 @@ FileTransfer::Batch FileTransfer::take_batch(TreeLock& lock, uint64_t max_bytes,
   }
   content.staged_size = size;
   return batch;
+}
+
+void FileTransfer::open_checksum_ranges(TreeLock& lock) {
+  if (checksum_ && !open_evicted_ranges(context_, lock, inode_, checksum_->ranges)) checksum_.reset();
+}
+
+// The ranges may hold the staged file open, and its close may wait for the target.
+void FileTransfer::release_checksum_ranges() {
+  if (checksum_) checksum_->ranges.clear();
 }
 
 // Any part of the batch may have reached the target.
@@ -214,6 +220,7 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
   const bool may_split = bytes >= tuning::first_batch_bytes && is_only_large_transfer &&
                          !(checksum_ && checksum_->has_external_block);
   const bool sums_in_stream = checksum_ && checksum_->has_ranges_of_batch && !may_split;
+  RunningChecksum* const stream_sum = sums_in_stream ? &checksum_->sum : nullptr;
   const size_t sum_tasks = checksum_ && !sums_in_stream ? 1 : 0;
   const unsigned stream_count = may_split ? context_.target.streams_for_batch() : 1;
   const Clock::time_point start = Clock::now();
@@ -224,7 +231,7 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
   cached_.reset();
   context_.target.pool().for_each(streams.size() + sum_tasks + (to_drop ? 1 : 0), [&](size_t i) {
     if (i < streams.size()) {
-      write_ranges(file, streams[i], sums_in_stream ? &checksum_->sum : nullptr);
+      write_ranges(file, streams[i], stream_sum);
     } else if (i < streams.size() + sum_tasks) {
       if (!add_ranges(*checksum_)) checksum_.reset();
     } else {
@@ -250,12 +257,8 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
 void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ranges, RunningChecksum* sum) {
   std::string buffer;  // It never shrinks, because growing it again would write zeros.
   Extent request;      // The buffer holds these bytes of the file.
-  const auto send_bytes = [&](std::string_view bytes) {
-    if (sum != nullptr) sum->add(request.offset, bytes);
-    write_request(file, request.offset, bytes);
-  };
   const auto send_request = [&] {
-    if (request.length > 0) send_bytes({buffer.data(), request.length});
+    if (request.length > 0) write_request(file, request.offset, {buffer.data(), request.length}, sum);
     request.length = 0;
   };
   for (const FileRange& range : ranges) {
@@ -268,7 +271,7 @@ void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ran
       const uint64_t wanted = std::max<uint64_t>(request_size_, request.length + 1);
       const uint64_t count = std::min(wanted - request.length, range.length - done);
       if (needs_no_copy) {
-        send_bytes(in_memory.substr(range.block_offset + done, count));
+        write_request(file, request.offset, in_memory.substr(range.block_offset + done, count), sum);
       } else {
         buffer.resize(std::max(buffer.size(), request.length + count));
         range.block->read(range.block_offset + done, std::span(buffer).subspan(request.length, count));
@@ -281,8 +284,10 @@ void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ran
   send_request();
 }
 
-void FileTransfer::write_request(const File& file, uint64_t offset, std::string_view bytes) {
+void FileTransfer::write_request(const File& file, uint64_t offset, std::string_view bytes,
+                                 RunningChecksum* sum) {
   if (is_abandoned_) return;
+  if (sum != nullptr) sum->add(offset, bytes);
   const Clock::time_point start = Clock::now();
   file.write(offset, bytes);
   const Duration took = since(start);

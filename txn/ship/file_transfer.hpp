@@ -53,6 +53,7 @@ class FileTransfer : Immovable {
   };
 
   Batch take_batch(TreeLock& lock, uint64_t max_bytes, bool is_draining) REQUIRES(tree_mutex);
+  void open_checksum_ranges(TreeLock& lock) REQUIRES(tree_mutex);
   void put_back(const Batch& batch) REQUIRES(tree_mutex);
   void mark_shipped(const Batch& batch, Duration took) REQUIRES(tree_mutex);
 
@@ -60,7 +61,8 @@ class FileTransfer : Immovable {
   void send_and_flush(std::optional<File>& file, const Batch& batch, bool is_only_large_transfer);
   void send(const File& file, const Batch& batch, bool is_only_large_transfer);
   void write_ranges(const File& file, std::span<const FileRange> ranges, RunningChecksum* sum);
-  void write_request(const File& file, uint64_t offset, std::string_view bytes);
+  void write_request(const File& file, uint64_t offset, std::string_view bytes, RunningChecksum* sum);
+  void release_checksum_ranges();
 
   TreeContext& context_;
   ScratchCache& cache_;
