@@ -38,6 +38,8 @@ constexpr std::array mirrored_options{
                    "Wait this long for the transaction that submitted the job (default: 5min)"},
     MirroredOption{"canny-keep-old", "TIME",
                    "Keep what the commit replaces or removes for this long, for 'canny undo'"},
+    MirroredOption{"canny-keep-evidence", "TIME",
+                   "After a rollback, keep the ends of the job's logs for this long (default: 14d)"},
     MirroredOption{"canny-checksums", nullptr, "Record the SHA-256 of each output, for 'canny verify'"},
     MirroredOption{"canny-retries", "N", "Roll a failed job back and run it again, up to N times"},
     MirroredOption{"canny-hold", nullptr, "Prepare the output, and leave it for 'canny commit'"},
@@ -77,6 +79,7 @@ bool is_plausible(const MirroredOption& mirrored, const std::string& value) {
     return (!value.empty() && value.find_first_not_of("0123456789") == std::string::npos) ||
            (value == "auto" && std::string_view(mirrored.name) == "canny-workers");
   }
+  if (std::string_view(mirrored.name).starts_with("canny-keep-") && value == "off") return true;
   if (form == "SIZE" || form == "TIME") return value.find_first_of("0123456789.") == 0;
   if (form.find('|') == std::string::npos) return !value.empty() && value.size() < PATH_MAX;
   return value.find('|') == std::string::npos &&

@@ -1,9 +1,9 @@
 // A transaction on one target, as seen by the process that writes it. doc/architecture.md describes its
 // components. It may also be one branch of a MultiTargetTransaction.
 //
-// The class is implemented in five files: transaction.cpp (start and prepare phase), transaction_end.cpp
-// (commit, hold and rollback), transaction_stall.cpp, transaction_checkpoint.cpp and
-// transaction_multinode.cpp.
+// The class is implemented in six files: transaction.cpp (start and prepare phase), transaction_end.cpp
+// (commit, hold and rollback), transaction_stall.cpp, transaction_checkpoint.cpp,
+// transaction_written.cpp and transaction_multinode.cpp.
 #pragma once
 
 #include <atomic>
@@ -42,6 +42,7 @@ struct ManifestHeader;
 struct MergeReport;
 struct Plan;
 struct TreeContext;
+struct WrittenVisitor;
 
 // Only one thread at a time may call commit(), hold(), rollback(), checkpoint(), snapshot_changes() or
 // merge_part(). Any thread may use the workspace and call the const functions.
@@ -77,6 +78,10 @@ class Transaction : Immovable {
   // Calls `visit` for each output that has shipped so far, in no particular order. This still works after the
   // commit. In any branch but the first, the paths are absolute.
   void visit_outputs(const OutputVisitor& visit) const;
+
+  // Visits all that a rollback would now discard. A local or shared directory has no record of its changes,
+  // so there it visits the entries whose times are later than `job_start`, and no removals.
+  void visit_written(Timestamp job_start, const WrittenVisitor& visitor) const;
 
   // Returns the paths on the target that the writer has changed through direct files, in byte order. No
   // rollback undoes these changes.

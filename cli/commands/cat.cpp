@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 
@@ -8,6 +9,7 @@
 #include "cli/commands/inspection.hpp"
 #include "cli/commands/shared_options.hpp"
 #include "cli/lookup/messages.hpp"
+#include "cli/receipts/receipt_store.hpp"
 #include "cli/report/json.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
@@ -89,10 +91,39 @@ ExportItem file_to_print(const Inspection& inspection, const std::string& operan
   return std::move(*entry.item);
 }
 
+// The operand may be the path that the receipt gives, an absolute path, or one from the working directory.
+ExportItem kept_end_of(const std::string& operand, const Evidence& evidence, const Receipt& receipt) {
+  const Path given(operand);
+  for (const Path& path :
+       {given.is_absolute() ? resolve(given) : (receipt.target / given).lexically_normal(), resolve(given)}) {
+    for (const auto& [name, end] : evidence.ends) {
+      if ((name.starts_with('/') ? Path(name) : receipt.target / name) != path) continue;
+      const auto listed = std::ranges::find(evidence.discarded, name, &Output::path);
+      const bool is_whole = listed != evidence.discarded.end() && listed->size == end.size();
+      if (!is_whole) log::notice("the rollback has kept only the end of {}", escape(name));
+      return {.path = escape(name),
+              .attributes = {.size = end.size(), .mode = S_IFREG},
+              .is_complete = is_whole,
+              .read = [&text = end](const DataSink& sink) { sink(0, text); }};
+    }
+  }
+  throw Error(ErrorKind::usage,
+              fmt::format("{} has been rolled back, and nothing of {} was kept", receipt.id, escape(operand)),
+              fmt::format("'canny show {}' lists the files whose ends were kept", receipt.id));
+}
+
 // Handles a transaction that is no longer on its target.
-int cat_from_ended_transaction(const Invocation& /*invocation*/, const FoundTransaction& found) {
-  if (found.as_receipt().outcome != TransactionStatus::committed) throw not_on_target_error(found);
-  throw Error(ErrorKind::usage, not_on_target_error(found).what(), "read its files there");
+int cat_from_ended_transaction(const Invocation& invocation, const FoundTransaction& found) {
+  const Receipt receipt = found.as_receipt();
+  if (receipt.outcome == TransactionStatus::committed)
+    throw Error(ErrorKind::usage, not_on_target_error(found).what(), "read its files there");
+  const Evidence evidence = ReceiptStore(ReceiptStore::Mode::read).evidence(found.id);
+  if (evidence.empty()) throw not_on_target_error(found);
+  std::vector<ExportItem> files;
+  for (size_t i = 1; i < invocation.operands.size(); ++i)
+    files.push_back(kept_end_of(invocation.operands[i], evidence, receipt));
+  print_files(files, invocation.format());
+  return 0;
 }
 
 int cat(const Invocation& invocation) {
@@ -118,7 +149,8 @@ Command cat_command() {
           "Prints files of a running, held, stalled or dead transaction, and changes nothing. A PATH is "
           "relative to the target, or absolute. It may also be relative to the working directory, if it "
           "then leads into a target.\n"
-          "A running or dead transaction has only what has shipped. canny warns if a file is incomplete.",
+          "A running or dead transaction has only what has shipped. canny warns if a file is incomplete. "
+          "After a rollback, it prints the ends of the few files that were kept as evidence.",
       .operands = {"ID PATH...", 2, OperandSpec::any},
       .options = {lookup_option(), from_option(), json_option()},
       .run = cat,

@@ -66,7 +66,7 @@ int end_step(const Invocation& invocation) {
   Receipt ending;
   if (was_rolling_back || (invocation.settings.job.on_failure == Disposition::rollback &&
                            !found.stored->may_be_rescued_elsewhere && has_failed_by_itself(job))) {
-    ending = roll_back_found(found, Takeover::if_proven_dead);
+    ending = roll_back_found(found, Takeover::if_proven_dead, invocation.settings.keep_evidence);
   } else {
     keep_as_stalled(target, found.id);
     found.stored->state = ManifestState::stalled;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <map>
 #include <utility>
 
 #include "cli/arguments/command.hpp"
@@ -11,6 +12,7 @@
 #include "cli/lookup/kept_versions.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
+#include "cli/lookup/stored_evidence.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/display_state.hpp"
 #include "cli/report/json.hpp"
@@ -110,19 +112,38 @@ void save_receipt(const Recovery& recovery, const FoundTransaction& found) {
       recovery.outputs);
 }
 
+// Returns the receipts of the dead jobs that the recovery will roll back. The key is the id.
+std::map<std::string, Receipt> keep_evidence_of_dead(const TargetOptions& target, Takeover takeover,
+                                                     std::chrono::seconds lifetime) {
+  std::map<std::string, Receipt> receipts;
+  if (lifetime.count() == 0) return receipts;
+  const ReceiptStore store(ReceiptStore::Mode::read);
+  // Another target may hang, and must not hold up the recovery of the transactions that have only this one.
+  for (const StoredTransaction& stored : list_transactions(target, FollowTargets::no)) {
+    if (stored.targets.empty() && stored.state == ManifestState::open &&
+        predict_recovery(stored, takeover).result == Result::rolled_back)
+      receipts[stored.id] = with_evidence_kept(with_receipt(target, stored, store), lifetime, std::nullopt);
+  }
+  return receipts;
+}
+
 int recover_target(const Invocation& invocation) {
   const TargetOptions target =
       make_target(invocation.settings, directory_to_search(invocation).value_or("."));
   const bool is_dry = invocation.has("dry-run");
   const bool as_text = invocation.format() == OutputFormat::text;
   const Takeover takeover = takeover_of(invocation);
+  const std::map<std::string, Receipt> with_evidence = keep_evidence_of_dead(
+      target, takeover, is_dry ? std::chrono::seconds() : invocation.settings.keep_evidence);
   const std::vector<Recovery> recoveries = is_dry ? predict_all(target, takeover) : recover(target, takeover);
 
   const ReceiptStore store(ReceiptStore::Mode::read);
   int status = 0;
   Json results = Json::array();
   for (const Recovery& recovery : recoveries) {
-    const FoundTransaction found = with_receipt(target, recovery.transaction, store);
+    FoundTransaction found = with_receipt(target, recovery.transaction, store);
+    if (const auto kept = with_evidence.find(found.id); kept != with_evidence.end() && kept->second.evidence)
+      found.receipt = kept->second;
     if (!is_dry) save_receipt(recovery, found);
     Json result = to_json(found).set("result", name_of(recovery.result)).set("error", {});
     if (recovery.error) {
@@ -159,7 +180,7 @@ Command recover_command() {
           "To save what a dead job had written, use 'canny export' first.",
       .operands = {"[DIR]", 0, 1},
       .options = {directory_option(), force_option(), dry_run_option(), json_option()},
-      .settings = {"give-up-after", "workers", "syslog"},
+      .settings = {"keep-evidence", "give-up-after", "workers", "syslog"},
       .needs_watchdog = true,
       .run = recover_target,
   };

@@ -199,7 +199,8 @@ bool record_resubmission(const Rerun& rerun, const std::string& new_array) {
 int discard_and_submit(const Rerun& rerun, const Invocation& invocation, bool is_only_rerun) {
   prepare_to_submit(rerun.submission);
   for (const FoundTransaction& found : rerun.to_discard)
-    print(roll_back_found(found, takeover_of(invocation)), OutputFormat::text);
+    print(roll_back_found(found, takeover_of(invocation), invocation.settings.keep_evidence),
+          OutputFormat::text);
   if (rerun.tasks.empty() && is_only_rerun) exec_submission(rerun.submission);
   bool is_recorded = rerun.tasks.empty();
   const int status = run_submission(rerun.submission, [&](const std::string& job) {

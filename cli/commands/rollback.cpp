@@ -23,7 +23,8 @@ int roll_back_one(const Invocation& invocation, const FoundTransaction& found) {
   if (invocation.has("dry-run")) {
     return print_dry_run(found, TransactionStatus::rolled_back, takeover_of(invocation), invocation.format());
   }
-  const Receipt receipt = roll_back_found(found, takeover_of(invocation), saved_in(invocation, found));
+  const Receipt receipt = roll_back_found(found, takeover_of(invocation), invocation.settings.keep_evidence,
+                                          saved_in(invocation, found));
   print(receipt, invocation.format());
   return receipt.exit_status;
 }
@@ -37,7 +38,7 @@ bool is_old_hold(const StoredTransaction& stored, std::chrono::seconds age) {
 // Returns a failure in the receipt instead of throwing, so that one transaction does not stop the others.
 Receipt try_to_roll_back(const FoundTransaction& found) {
   try {
-    return roll_back_found(found, Takeover::if_proven_dead);
+    return roll_back_found(found, Takeover::if_proven_dead, {});
   } catch (const Error& error) {
     return failure_receipt(found, outcome_after_failure(found).value_or(TransactionStatus::open), error);
   }
@@ -106,7 +107,7 @@ Command rollback_command() {
                   force_option(),
                   dry_run_option(),
                   json_option()},
-      .settings = {"give-up-after", "workers", "syslog"},
+      .settings = {"keep-evidence", "give-up-after", "workers", "syslog"},
       .needs_watchdog = true,
       .run = rollback,
   };

@@ -35,8 +35,8 @@ Command run_command() {
       .options = {{"target", "DIR",
                    "Where the output goes (default: the working directory); repeat it for up to 16", "t",
                    true}},
-      .settings = {"on-failure", "on-interrupt", "continue", "wait-for-parent", "retries", "capture",
-                   "node-timeout", "checkpoint-on", "direct", "temp", "input", "stage-in"},
+      .settings = {"on-failure", "keep-evidence", "on-interrupt", "continue", "wait-for-parent", "retries",
+                   "capture", "node-timeout", "checkpoint-on", "direct", "temp", "input", "stage-in"},
       .run = run,
   });
 }

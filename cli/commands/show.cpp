@@ -6,6 +6,7 @@
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
+#include "cli/commands/show_evidence.hpp"
 #include "cli/commands/show_timeline.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
@@ -140,12 +141,15 @@ int show_one(const Invocation& invocation, const FoundTransaction& found) {
   const std::vector<Output> outputs = outputs_of(found);
   const TransferTimings timings = timings_of(outputs);
   const Receipt receipt = found.as_receipt();
+  const Evidence evidence =
+      receipt.evidence ? ReceiptStore(ReceiptStore::Mode::read).evidence(found.id) : Evidence{};
 
   if (invocation.format() == OutputFormat::json) {
     const Json document =
         Json::document({{"transaction", to_json(found)},
                         {"receipt", receipt.outcome == TransactionStatus::open ? Json() : to_json(receipt)},
-                        {"transfers", transfers_to_json(outputs, timings)}});
+                        {"transfers", transfers_to_json(outputs, timings)},
+                        {"evidence", to_json(evidence, invocation.has("summary"))}});
     if (invocation.has("summary")) {
       print_line(document.dump());
     } else {
@@ -156,12 +160,15 @@ int show_one(const Invocation& invocation, const FoundTransaction& found) {
   print_identity(found, receipt);
   print_statistics(receipt.statistics, timings);
   print_exceptions(receipt);
+  if (receipt.evidence && evidence.empty())
+    print_field("evidence", "has expired, or was deleted to make room");
   if (const std::string next = next_command(found); !next.starts_with("canny show"))
     print_field("next", next);
   for (const NextStep& choice : conflict_choices(found))
     print_field("choice", choice.purpose + ": " + choice.command);
   print_slow_transfers(outputs, timings);
   if (!invocation.has("summary")) print_outputs(outputs);
+  print_evidence(found.id, evidence, invocation.has("summary"));
   return 0;
 }
 

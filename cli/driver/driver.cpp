@@ -1,12 +1,14 @@
 #include "cli/driver/driver.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <future>
 #include <utility>
 
 #include "cli/driver/continuation.hpp"
 #include "cli/driver/earlier_transactions.hpp"
 #include "cli/driver/waiting.hpp"
+#include "cli/receipts/evidence.hpp"
 #include "cli/report/bypassed.hpp"
 #include "cli/report/output_format.hpp"
 #include "cli/report/system_log.hpp"
@@ -58,7 +60,7 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
         receipt_.add_checkpoint({.continued = earlier->id}, earlier->statistics);
     }
   }
-  review_earlier_transactions(options, store_);
+  review_earlier_transactions(options, store_, invocation.settings.keep_evidence);
   sweep_own_scratch(options.front().scratch);
   if (writer_ == WriterKind::job && (invocation.has("json") || invocation.has("hold"))) relay_.emplace();
   std::vector<Path> paths;
@@ -137,6 +139,13 @@ void CliDriver::checkpoint(const std::string& file) {
   save_open_receipt();
 }
 
+void CliDriver::note_job_start() {
+  unshipped_policy_ = Transaction::UnshippedOutput::save;
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  job_start_ = {now.tv_sec, static_cast<uint32_t>(now.tv_nsec)};
+}
+
 void CliDriver::note_job_end() { job_end_ = JobEnd{Clock::now(), transaction_->statistics()}; }
 
 void CliDriver::expect_ending(const TransactionEnding& ending) {
@@ -206,6 +215,20 @@ void CliDriver::add_hint_if_target_unused() {
       escape(target.native()), escape(target.parent_path().native()));
 }
 
+// No failure here may keep the rollback from happening.
+void CliDriver::keep_evidence() {
+  const std::chrono::seconds lifetime = invocation_.settings.keep_evidence;
+  if (!job_start_ || lifetime.count() == 0) return;
+  try {
+    EvidenceCollector collector;
+    for (const Transaction* branch : transaction_->branches())
+      branch->visit_written(*job_start_, collector.visitor());
+    store_.save_evidence(receipt_, collector.finish(), lifetime);
+  } catch (const std::exception& error) {
+    log::debug("cannot keep evidence: {}", error.what());
+  }
+}
+
 void CliDriver::apply_disposition(Disposition disposition) {
   // A failed checkpoint may have ended the transaction already.
   if (transaction_->status() != TransactionStatus::open) {
@@ -213,6 +236,7 @@ void CliDriver::apply_disposition(Disposition disposition) {
   }
   if (disposition == Disposition::rollback) {
     progress_.reset();
+    keep_evidence();
     transaction_->rollback();
     return;
   }

@@ -42,7 +42,7 @@ class CliDriver final : public TransactionDriver {
   void show_progress(ProgressDisplay::Fraction fraction = {});
 
   // These implement TransactionDriver.
-  void note_job_start() override { unshipped_policy_ = Transaction::UnshippedOutput::save; }
+  void note_job_start() override;
   void note_job_end() override;
   void expect_ending(const TransactionEnding& ending) override;
   void note_bypass(const Problem& bypass) override;
@@ -68,6 +68,7 @@ class CliDriver final : public TransactionDriver {
   };
 
   void save_open_receipt();
+  void keep_evidence();
   void apply_disposition(Disposition disposition);
   int give_up(const Error& cause, const std::string& job_end_reason);
   void record_ending(const TransactionEnding& ending) REQUIRES(end_mutex_);
@@ -83,6 +84,7 @@ class CliDriver final : public TransactionDriver {
   std::vector<Tuning> tunings_;  // There is one for each target.
   Receipt receipt_;
   Clock::time_point began_;
+  std::optional<Timestamp> job_start_;  // This is by the coarse clock that stamps files.
   std::optional<JobEnd> job_end_;
 
   Mutex end_mutex_;  // This keeps checkpoint() and end() from overlapping.

@@ -46,7 +46,7 @@ std::vector<StoredTransaction> list_earlier(const TargetOptions& target, const J
 }
 
 void review_target(const TargetOptions& target, const JobDescription& job, const ReceiptStore& store,
-                   std::set<std::string>& seen) {
+                   std::chrono::seconds keep_evidence, std::set<std::string>& seen) {
   try {
     size_t count = 0;
     bool has_named_flag = false;
@@ -54,7 +54,7 @@ void review_target(const TargetOptions& target, const JobDescription& job, const
       const DisplayState display_state = display_state_of(stored);
       if (!seen.insert(stored.id).second) continue;
       if (is_earlier_attempt(stored, target, job)) {
-        roll_back_found(with_receipt(target, stored, store), Takeover::if_proven_dead);
+        roll_back_found(with_receipt(target, stored, store), Takeover::if_proven_dead, keep_evidence);
         log::notice("rolled back {}, a dead earlier attempt of this job", stored.id);
       } else if (needs_attention(display_state) && ++count <= max_listed) {
         const std::string next = next_command(with_receipt(target, stored, store));
@@ -79,9 +79,11 @@ void review_target(const TargetOptions& target, const JobDescription& job, const
 
 }  // namespace
 
-void review_earlier_transactions(const std::vector<TransactionOptions>& targets, const ReceiptStore& store) {
+void review_earlier_transactions(const std::vector<TransactionOptions>& targets, const ReceiptStore& store,
+                                 std::chrono::seconds keep_evidence) {
   std::set<std::string> seen;
-  for (const TransactionOptions& options : targets) review_target(options.target, options.job, store, seen);
+  for (const TransactionOptions& options : targets)
+    review_target(options.target, options.job, store, keep_evidence, seen);
 }
 
 void sweep_own_scratch(const Path& scratch) {

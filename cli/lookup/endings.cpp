@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/lookup/messages.hpp"
+#include "cli/lookup/stored_evidence.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/progress.hpp"
 #include "cli/report/receipt.hpp"
@@ -136,9 +137,9 @@ Receipt commit_found(const FoundTransaction& found, const CommitRequest& request
   return receipt;
 }
 
-Receipt roll_back_found(const FoundTransaction& found, Takeover takeover,
+Receipt roll_back_found(const FoundTransaction& found, Takeover takeover, std::chrono::seconds keep_evidence,
                         const std::optional<Path>& saved_in) {
-  Receipt receipt = found.as_receipt();
+  Receipt receipt = with_evidence_kept(found, keep_evidence, saved_in);
   if (found.kept_without_manifest) {
     for (const SavedBranch& branch : saved_branches_of(found))
       discard_saved_output(branch.target, found.id, branch.saved_in);

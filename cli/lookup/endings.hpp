@@ -31,7 +31,7 @@ Receipt commit_found(const FoundTransaction& found, const CommitRequest& request
 
 // Rolls back a transaction that is still on its target, and saves its receipt. Returns the receipt, and does
 // not print it.
-Receipt roll_back_found(const FoundTransaction& found, Takeover takeover,
+Receipt roll_back_found(const FoundTransaction& found, Takeover takeover, std::chrono::seconds keep_evidence,
                         const std::optional<Path>& saved_in = std::nullopt);
 
 }  // namespace canny

@@ -19,6 +19,8 @@ namespace {
 
 constexpr size_t max_receipts = 1000;
 constexpr uint64_t max_receipt_bytes = 64 * mib;
+constexpr uint64_t max_evidence_bytes = 16 * mib;
+constexpr size_t max_evidence_files = 200;
 constexpr size_t max_indexed = 100'000;
 constexpr std::string_view kept_suffix = ".kept.gz";
 
@@ -102,6 +104,31 @@ std::span<const std::string> excess_of(const std::vector<std::string>& names, si
   return {};
 }
 
+// The name of an evidence file is that of a receipt with this suffix. Its time is when the evidence expires.
+constexpr std::string_view evidence_suffix = ".evidence";
+
+bool is_evidence(const std::string& name) { return name.ends_with(evidence_suffix); }
+
+bool has_expired(const std::string& evidence_name) {
+  return static_cast<int64_t>(ReceiptFileName::leading_number(evidence_name)) <= Timestamp::now().seconds;
+}
+
+ReceiptFileName parse_evidence_name(const std::string& name) {
+  return ReceiptFileName::parse(name.substr(0, name.size() - evidence_suffix.size()));
+}
+
+// `names` is sorted, so the evidence that would expire first goes first.
+void prune_evidence(const StateDirectory& directory, const std::vector<std::string>& names) {
+  uint64_t bytes = 0;
+  size_t count = 0;
+  for (auto name = names.rbegin(); name != names.rend(); ++name) {
+    if (!is_evidence(*name)) continue;
+    bytes += parse_evidence_name(*name).bytes;
+    if (has_expired(*name) || ++count > max_evidence_files || bytes > max_evidence_bytes)
+      directory.remove(*name);
+  }
+}
+
 }  // namespace
 
 std::string slurm_job_of(const JobDescription& job) {
@@ -167,7 +194,9 @@ void ReceiptStore::forget(std::string_view id) const {
 
 // An array may have more tasks than there is room for receipts, so its record keeps how they ended.
 void ReceiptStore::prune_receipts() const {
-  const std::vector<std::string> names = receipts_.names();
+  std::vector<std::string> names = receipts_.names();
+  prune_evidence(receipts_, names);
+  std::erase_if(names, is_evidence);
   const std::span<const std::string> excess = excess_of(names, max_receipts, max_receipt_bytes);
   std::map<std::string, ArrayRecord> additions;
   for (const std::string& name : excess) {
@@ -257,6 +286,31 @@ void ReceiptStore::visit_history(const HistoryVisitor& visit) const {
     };
     if (receipt && !visit(*receipt, ended, outputs)) return;
   }
+}
+
+// The file has the form of a receipt, whose notes are the ends of the files.
+void ReceiptStore::save_evidence(Receipt& receipt, const Evidence& evidence,
+                                 std::chrono::seconds lifetime) const {
+  if (evidence.empty()) return;
+  const std::string bytes =
+      encode_receipt({.id = receipt.id, .notes = evidence.ends},
+                     [&](const OutputVisitor& visit) { std::ranges::for_each(evidence.discarded, visit); });
+  Timestamp expiry = Timestamp::now();
+  expiry.seconds += lifetime.count() + 1;
+  if (!receipts_.write(ReceiptFileName::of(receipt, expiry, bytes.size()) + std::string(evidence_suffix),
+                       bytes))
+    return;
+  receipt.evidence.emplace();
+  for (const auto& [path, end] : evidence.ends) receipt.evidence->push_back(path);
+}
+
+Evidence ReceiptStore::evidence(std::string_view id) const {
+  for (const std::string& name : receipts_.names()) {
+    if (!is_evidence(name) || parse_evidence_name(name).id != id || has_expired(name)) continue;
+    if (std::optional<Receipt> file = read_receipt(receipts_.open(name)))
+      return {read_outputs(receipts_.open(name)), std::move(file->notes)};
+  }
+  return {};
 }
 
 unsigned ReceiptStore::best_workers(const std::string& file_system) const {

@@ -2,11 +2,13 @@
 // its target, and the history has those of transactions that have ended. See doc/json.md.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cli/receipts/array_records.hpp"
+#include "cli/receipts/evidence.hpp"
 #include "cli/receipts/receipt_file.hpp"
 #include "cli/receipts/state_directory.hpp"
 #include "cli/report/receipt.hpp"
@@ -66,6 +68,12 @@ class ReceiptStore {
   // when `visit` returns false.
   using HistoryVisitor = std::function<bool(const Receipt&, Timestamp ended, const OutputSource&)>;
   void visit_history(const HistoryVisitor& visit) const;
+
+  // Keeps the evidence of a rollback for this long at most, and notes that in the receipt. The oldest
+  // evidence is deleted to make room. Call this before save().
+  void save_evidence(Receipt& receipt, const Evidence& evidence, std::chrono::seconds lifetime) const;
+  // The result is empty if none was kept, or if it has been deleted.
+  [[nodiscard]] Evidence evidence(std::string_view id) const;
 
   // Returns the number of workers that was best last time on a file system, or 0. See MountEntry::key().
   [[nodiscard]] unsigned best_workers(const std::string& file_system) const;

@@ -187,6 +187,7 @@ Json to_json(const Receipt& receipt) {
        {"hint", text_or_null(receipt.hint)},
        {"follows_checkpoint", receipt.follows_checkpoint},
        {"checkpoints", to_json(receipt.checkpoints)},
+       {"evidence", receipt.evidence ? names_to_json(*receipt.evidence) : Json()},
        {"keep_old_seconds", int64_t{receipt.keep_old.count()}},
        {"kept_until", receipt.report.kept_until != 0 ? Json(receipt.report.kept_until) : Json()},
        {"job_ending", job_endings.at(static_cast<size_t>(receipt.job_ending))}});
@@ -222,6 +223,8 @@ std::optional<Receipt> receipt_from(const Json& json) {
     receipt.report.conflict_copies[unescape(copy["path"].text())] = {unescape(copy["copy"].text()),
                                                                      copy["excerpt"].is_true()};
   }
+  if (!json["evidence"].is_null()) receipt.evidence.emplace();
+  for (const Json& path : json["evidence"].items()) receipt.evidence->push_back(unescape(path.text()));
   receipt.keep_old = std::chrono::seconds(json["keep_old_seconds"].count());
   receipt.report.kept_until = static_cast<int64_t>(json["kept_until"].count());
   std::vector<Path> targets;

@@ -95,6 +95,16 @@ std::string describe_outcome(const Receipt& receipt) {
   return fmt::format("{} could not be ended, and remains hidden in {}", receipt.id, target);
 }
 
+std::string describe_evidence(const Receipt& receipt) {
+  if (!receipt.evidence) return "";
+  const size_t count = receipt.evidence->size();
+  return fmt::format("\n  evidence, the list of what was discarded{}: canny show {}",
+                     count == 0   ? ""
+                     : count == 1 ? " and the end of " + escape(receipt.evidence->front())
+                                  : fmt::format(" and the ends of {} files", count),
+                     receipt.id);
+}
+
 std::string list_unmatched(const std::vector<GlobOption>& globs) {
   std::string text;
   for (const auto& [option, glob] : globs)
@@ -165,8 +175,9 @@ std::string describe(const Receipt& receipt) {
                        receipt.report.skipped) +
          list_conflict_copies(receipt.report) + list_incomplete(receipt.incomplete) +
          (receipt.outcome == TransactionStatus::committed ? "" : list_problems("stays: ", receipt.bypassed)) +
-         list_unmatched(receipt.unmatched_globs) + (receipt.hint.empty() ? "" : "\n  " + receipt.hint) +
-         advice_on_shared_files(receipt) + describe(next_steps(receipt));
+         list_unmatched(receipt.unmatched_globs) + describe_evidence(receipt) +
+         (receipt.hint.empty() ? "" : "\n  " + receipt.hint) + advice_on_shared_files(receipt) +
+         describe(next_steps(receipt));
 }
 
 void print(const Receipt& receipt, OutputFormat format) {

@@ -52,6 +52,8 @@ struct Receipt {
   Checkpoints checkpoints;  // `statistics` does not include these.
   JobEnding job_ending = JobEnding::other;
   std::chrono::seconds keep_old{};
+  // This is set if a rollback has kept evidence. It lists the files whose ends are part of that.
+  std::optional<std::vector<std::string>> evidence;
   std::vector<Path> other_targets;  // These follow `target`, if the transaction has several.
 
   // The following fields are not saved in a receipt file.

@@ -30,6 +30,7 @@ struct Settings {
   unsigned workers = 0;  // 0 means `auto`.
   OnConflict on_conflict = OnConflict::fail;
   std::chrono::seconds keep_old{};
+  std::chrono::seconds keep_evidence = std::chrono::days(14);
   bool checksums = false;
   // If this is empty, the timeout depends on whether calls fail or hang.
   std::optional<std::chrono::seconds> give_up_after;

@@ -45,6 +45,12 @@ uint64_t parse_scratch_limit(Text text) {
               "a number without a unit counts bytes; write a size such as 10G");
 }
 
+std::chrono::seconds parse_time_to_keep(Text text) {
+  const std::string word = normalize_spelling(text);
+  return word == "off" || word == "no" || word == "false" || word == "none" ? std::chrono::seconds()
+                                                                            : parse_duration(text);
+}
+
 Text not_empty(Text text) {
   if (text.empty()) throw Error(ErrorKind::usage, "the value is empty");
   return text;
@@ -142,7 +148,11 @@ std::vector<Setting> transaction_settings() {
        R"("fail")", [](Settings& s, Text text) { s.on_conflict = choose<OnConflict>(text, resolutions); }},
       {"keep-old", "TIME",
        "Keep what a commit replaces or removes for this long, for 'canny undo' (default: 0)", R"("1d")",
-       [](Settings& s, Text text) { s.keep_old = parse_duration(text); }},
+       [](Settings& s, Text text) { s.keep_old = parse_time_to_keep(text); }},
+      {"keep-evidence", "TIME",
+       "After a job's rollback, keep the list of its output and the ends of its logs for this long (default: "
+       "14d)",
+       R"("off")", [](Settings& s, Text text) { s.keep_evidence = parse_time_to_keep(text); }},
       {"checksums", "", "Record the SHA-256 of each output, for 'canny verify' (default: false)", "true",
        [](Settings& s, Text text) { s.checksums = parse_switch(text); }},
       {"syslog", "", "Log a line of JSON to syslog when a transaction ends (default: false)", "true",
