@@ -36,7 +36,7 @@ set(CPACK_RPM_COMPONENT_INSTALL ON)
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
 set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none")
 set(CPACK_RPM_PROGRAM_PACKAGE_NAME canny)
-set(CPACK_RPM_PROGRAM_PACKAGE_REQUIRES fuse3)
+set(CPACK_RPM_PROGRAM_PACKAGE_REQUIRES "fuse3, diffutils")
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
   /usr/lib/slurm /usr/share/man /usr/share/man/man1 /usr/share/man/man5 /usr/share/zsh /usr/share/zsh/site-functions
   /usr/share/bash-completion /usr/share/bash-completion/completions)

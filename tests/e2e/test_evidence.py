@@ -87,8 +87,8 @@ def test_it_is_bounded_by_age_count_and_size(alice, target):
     path.rename(path.with_name("00000001000" + path.name[11:]))
     assert "has expired" in alice.canny("show", name).stdout
     for size, count, left in ((1, 0, 0), (1, 205, 200), (1 << 20, 20, 16)):
-        alice.sh(f"for n in $(seq {count}); do touch 09999999999.$((100000 + n))-a00000000000-none-{size}.gz.evidence; done",
-                 cwd=path.parent)
+        name = f"09999999999.$((100000 + n))-a00000000000-none-{size}.gz.evidence"
+        alice.sh(f"for n in $(seq {count}); do touch {name}; done", cwd=path.parent)
         alice.job(target, "true")
         assert len(evidence_files(alice)) == left
         for each in evidence_files(alice):

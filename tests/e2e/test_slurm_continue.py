@@ -61,7 +61,8 @@ def test_it_waits_for_an_earlier_run_that_is_still_saving(login, target, assert_
     first = login.sbatch("--canny-txn", "-J", "train", "-w", "n1", script="""
         trap 'touch ../saving; until [ -e ../go ]; do sleep 0.05; done; echo saved >state; exit' TERM
         touch ../ready-$SLURM_JOB_ID; while :; do sleep 0.05 || :; done""")
-    second = login.sbatch("--canny-txn", "--canny-continue", "-J", "train", "-w", "n2", "--hold", script="cp state seen")
+    second = login.sbatch("--canny-txn", "--canny-continue", "-J", "train", "-w", "n2", "--hold",
+                          script="cp state seen")
     login.run("scontrol", "requeuehold", login.await_ready(first))
     wait_until((target.parent / "saving").exists)
     login.run("scontrol", "release", second)

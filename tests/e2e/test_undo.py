@@ -10,7 +10,8 @@ from rig.trees import assert_same_tree, litter, snapshot
 from support import names, wait_until
 from support.transactions import hold, listed, start_paused, visible
 
-OLD_TREE = """mkdir -p dir/sub gone/deep; seq 5000 >edited; echo 1 | tee log replaced removed moved mode dir/f gone/deep/f
+OLD_TREE = """mkdir -p dir/sub gone/deep; seq 5000 >edited
+              echo 1 | tee log replaced removed moved mode dir/f gone/deep/f
               ln -s log link; ln dir/f dir/twin; setfacl -m u:bob:r replaced; chmod 555 gone/deep
               find . -exec touch -h -d @1000000000 {} +"""
 CHANGES = """echo 2 >replaced; echo 2 >>log; printf X | dd of=edited bs=1 seek=100 conv=notrunc status=none
@@ -46,7 +47,8 @@ def test_undo_gives_the_start_back(alice, target, start, flags, assert_clean):
 def test_a_dry_run_lists_the_changes_and_makes_none(alice, target, start):
     name = commit(alice, target)
     before = snapshot(target, times=True)
-    changes = {each["path"]: each["change"] for each in alice.canny("undo", name, "--dry-run", "--json").json()["outputs"]}
+    planned = alice.canny("undo", name, "--dry-run", "--json").json()["outputs"]
+    changes = {each["path"]: each["change"] for each in planned}
     assert changes == {**dict.fromkeys(["edited", "log", "mode", "replaced"], "changed"), "moved": "moved",
                        **dict.fromkeys(["gone", "link", "removed"], "added"),
                        **dict.fromkeys(["new", "new/deep", "new/deep/f", "new/log"], "removed")}
@@ -95,8 +97,8 @@ def test_a_later_change_is_named_and_never_lost(alice, target, start, path, asse
 
 def test_mine_discards_the_later_changes(alice, target, start, assert_clean):
     name = commit(alice, target)
-    alice.sh("; ".join(LATER_CHANGES[path] for path in ("replaced", "log", "removed", "mode", "moved", "new/mine", "gone")),
-             cwd=target)
+    paths = ("replaced", "log", "removed", "mode", "moved", "new/mine", "gone")
+    alice.sh("; ".join(LATER_CHANGES[path] for path in paths), cwd=target)
     alice.canny("undo", name, "--on-conflict=mine")
     assert_same_tree(target, {name: {k: v for k, v in entry.items() if k != "mtime"} for name, entry in start.items()})
     assert_clean(target)
@@ -211,7 +213,8 @@ def test_a_kept_tree_costs_the_same_at_any_size(alice, slowfs):
     for size in (1, 60):
         alice.sh(f"mkdir -p {size}/tree/{{0..{size}}}; touch {size}/tree/{{0..{size}}}/{{a..e}}", cwd=storage.mnt)
         before = storage.counters()["round_trips"]
-        alice.canny("undo", alice.canny("rm", "-r", "--keep-old=1d", "--json", storage.mnt / f"{size}/tree").json()["id"])
+        removal = alice.canny("rm", "-r", "--keep-old=1d", "--json", storage.mnt / f"{size}/tree").json()
+        alice.canny("undo", removal["id"])
         counts.append(storage.counters()["round_trips"] - before)
     assert counts[1] < counts[0] + 50 and len(names(storage.back / "60/tree")) == 61 * 6
 
