@@ -16,9 +16,9 @@
 namespace canny {
 namespace {
 
-std::string read_rest(const auto& file, uint64_t offset, uint64_t size) {
-  std::string bytes(size - offset, '\0');
-  bytes.resize(file.read(offset, bytes));
+std::string read_end(const auto& file, uint64_t size, uint64_t count) {
+  std::string bytes(std::min(size, count), '\0');
+  bytes.resize(file.read(size - bytes.size(), bytes));
   return bytes;
 }
 
@@ -32,21 +32,21 @@ void visit_written_in_directory(const Branch& branch, const DirectoryRef& direct
     if (attributes.mode != 0 && std::min(attributes.modified, attributes.changed) >= job_start)
       written.push_back(i);
   }
-  std::vector<char> is_old(written.size());
-  branch.target.pool().for_each(written.size(), [&](size_t i) {
+  std::vector<char> is_old(std::min(written.size(), visitor.max_outputs));
+  branch.target.pool().for_each(is_old.size(), [&](size_t i) {
     ignore_io_error([&] { is_old[i] = branch.target.root().at(survey->path_of(written[i])).find() ? 1 : 0; });
   });
   for (size_t i = 0; i < written.size(); ++i) {
     const SurveyedEntry& entry = survey->entries()[written[i]];
     const Attributes& attributes = entry.attributes;
-    if (attributes.is_directory() && is_old[i] != 0) continue;
     const std::string path = branch.reported_path(survey->path_of(written[i]));
     const uint64_t size = attributes.is_file() ? attributes.size : 0;
-    visitor.output({path, is_old[i] != 0 ? OutputKind::changed : OutputKind::added, attributes.type(), size});
+    if (i < is_old.size() && (is_old[i] == 0 || !attributes.is_directory()))
+      visitor.output(
+          {path, is_old[i] != 0 ? OutputKind::changed : OutputKind::added, attributes.type(), size});
     if (!attributes.is_file()) continue;
-    visitor.file({path, size, attributes.modified, [survey, &entry, size](uint64_t offset) {
-                    return read_rest(survey->open(entry.parent)->open_file(entry.name, O_RDONLY), offset,
-                                     size);
+    visitor.file({path, size, attributes.modified, [survey, &entry, size](uint64_t count) {
+                    return read_end(survey->open(entry.parent)->open_file(entry.name, O_RDONLY), size, count);
                   }});
   }
 }
@@ -79,8 +79,8 @@ void Transaction::visit_written(Timestamp job_start, const WrittenVisitor& visit
           {path, replaces ? OutputKind::changed : OutputKind::added, inode.attributes.type(), size});
     }
     if (!inode.is_file()) return;
-    visitor.file({path, size, inode.attributes.modified, [this, id = inode.id, size](uint64_t offset) {
-                    return read_rest(workspace_->open(id, Access::read), offset, size);
+    visitor.file({path, size, inode.attributes.modified, [this, id = inode.id, size](uint64_t count) {
+                    return read_end(workspace_->open(id, Access::read), size, count);
                   }});
   });
 }

@@ -14,14 +14,15 @@ struct WrittenFile {
   std::string path;
   uint64_t size = 0;
   Timestamp modified;
-  // Returns the bytes from this offset to the end. It works until the rollback, and may throw an Error.
-  std::function<std::string(uint64_t offset)> read_from;
+  // Returns at most this many bytes from the end. It works until the rollback, and may throw an Error.
+  std::function<std::string(uint64_t count)> read_end;
 };
 
 // Neither function may call the transaction, or read a file.
 struct WrittenVisitor {
   OutputVisitor output;                   // This gets each changed path.
   std::function<void(WrittenFile)> file;  // This also gets each regular file whose bytes the job has changed.
+  size_t max_outputs = 0;                 // Once `output` has got this many paths, it need not get more.
 };
 
 }  // namespace canny

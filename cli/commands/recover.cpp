@@ -112,19 +112,20 @@ void save_receipt(const Recovery& recovery, const FoundTransaction& found) {
       recovery.outputs);
 }
 
-// Returns the receipts of the dead jobs that the recovery will roll back. The key is the id.
-std::map<std::string, Receipt> keep_evidence_of_dead(const TargetOptions& target, Takeover takeover,
-                                                     std::chrono::seconds lifetime) {
-  std::map<std::string, Receipt> receipts;
-  if (lifetime.count() == 0) return receipts;
+// Returns the evidence of the dead jobs that the recovery will roll back. The key is the id.
+std::map<std::string, Evidence> evidence_of_dead(const TargetOptions& target, Takeover takeover) {
+  // A half-published commit may be waiting for this recovery.
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(30);
+  std::map<std::string, Evidence> evidence;
   const ReceiptStore store(ReceiptStore::Mode::read);
   // Another target may hang, and must not hold up the recovery of the transactions that have only this one.
   for (const StoredTransaction& stored : list_transactions(target, FollowTargets::no)) {
-    if (stored.targets.empty() && stored.state == ManifestState::open &&
+    if (Clock::now() < deadline && stored.targets.empty() && stored.state == ManifestState::open &&
         predict_recovery(stored, takeover).result == Result::rolled_back)
-      receipts[stored.id] = with_evidence_kept(with_receipt(target, stored, store), lifetime, std::nullopt);
+      evidence[stored.id] =
+          collect_stored_evidence(with_receipt(target, stored, store), takeover, std::nullopt);
   }
-  return receipts;
+  return evidence;
 }
 
 int recover_target(const Invocation& invocation) {
@@ -133,8 +134,9 @@ int recover_target(const Invocation& invocation) {
   const bool is_dry = invocation.has("dry-run");
   const bool as_text = invocation.format() == OutputFormat::text;
   const Takeover takeover = takeover_of(invocation);
-  const std::map<std::string, Receipt> with_evidence = keep_evidence_of_dead(
-      target, takeover, is_dry ? std::chrono::seconds() : invocation.settings.keep_evidence);
+  const std::chrono::seconds keep_evidence = invocation.settings.keep_evidence;
+  std::map<std::string, Evidence> evidence;
+  if (!is_dry && keep_evidence.count() > 0) evidence = evidence_of_dead(target, takeover);
   const std::vector<Recovery> recoveries = is_dry ? predict_all(target, takeover) : recover(target, takeover);
 
   const ReceiptStore store(ReceiptStore::Mode::read);
@@ -142,8 +144,11 @@ int recover_target(const Invocation& invocation) {
   Json results = Json::array();
   for (const Recovery& recovery : recoveries) {
     FoundTransaction found = with_receipt(target, recovery.transaction, store);
-    if (const auto kept = with_evidence.find(found.id); kept != with_evidence.end() && kept->second.evidence)
-      found.receipt = kept->second;
+    if (recovery.result == Result::rolled_back && !evidence[found.id].empty()) {
+      found.receipt = found.as_receipt();
+      ReceiptStore(ReceiptStore::Mode::write)
+          .save_evidence(*found.receipt, evidence[found.id], keep_evidence);
+    }
     if (!is_dry) save_receipt(recovery, found);
     Json result = to_json(found).set("result", name_of(recovery.result)).set("error", {});
     if (recovery.error) {

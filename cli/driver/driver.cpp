@@ -216,16 +216,16 @@ void CliDriver::add_hint_if_target_unused() {
 }
 
 // No failure here may keep the rollback from happening.
-void CliDriver::keep_evidence() {
-  const std::chrono::seconds lifetime = invocation_.settings.keep_evidence;
-  if (!job_start_ || lifetime.count() == 0) return;
+Evidence CliDriver::collect_evidence() const {
+  if (!job_start_ || invocation_.settings.keep_evidence.count() == 0) return {};
   try {
     EvidenceCollector collector;
     for (const Transaction* branch : transaction_->branches())
       branch->visit_written(*job_start_, collector.visitor());
-    store_.save_evidence(receipt_, collector.finish(), lifetime);
+    return collector.finish();
   } catch (const std::exception& error) {
     log::debug("cannot keep evidence: {}", error.what());
+    return {};
   }
 }
 
@@ -236,8 +236,9 @@ void CliDriver::apply_disposition(Disposition disposition) {
   }
   if (disposition == Disposition::rollback) {
     progress_.reset();
-    keep_evidence();
+    const Evidence evidence = collect_evidence();
     transaction_->rollback();
+    store_.save_evidence(receipt_, evidence, invocation_.settings.keep_evidence);
     return;
   }
   show_progress();

@@ -68,7 +68,7 @@ class CliDriver final : public TransactionDriver {
   };
 
   void save_open_receipt();
-  void keep_evidence();
+  [[nodiscard]] Evidence collect_evidence() const;
   void apply_disposition(Disposition disposition);
   int give_up(const Error& cause, const std::string& job_end_reason);
   void record_ending(const TransactionEnding& ending) REQUIRES(end_mutex_);

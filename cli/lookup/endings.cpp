@@ -139,7 +139,9 @@ Receipt commit_found(const FoundTransaction& found, const CommitRequest& request
 
 Receipt roll_back_found(const FoundTransaction& found, Takeover takeover, std::chrono::seconds keep_evidence,
                         const std::optional<Path>& saved_in) {
-  Receipt receipt = with_evidence_kept(found, keep_evidence, saved_in);
+  Receipt receipt = found.as_receipt();
+  const Evidence evidence =
+      keep_evidence.count() > 0 ? collect_stored_evidence(found, takeover, saved_in) : Evidence{};
   if (found.kept_without_manifest) {
     for (const SavedBranch& branch : saved_branches_of(found))
       discard_saved_output(branch.target, found.id, branch.saved_in);
@@ -152,6 +154,7 @@ Receipt roll_back_found(const FoundTransaction& found, Takeover takeover, std::c
     if (found.is_empty_remnant() && receipt.outcome != TransactionStatus::rolled_back)
       throw not_on_target_error(found);
   }
+  ReceiptStore(ReceiptStore::Mode::write).save_evidence(receipt, evidence, keep_evidence);
   return save_ending(std::move(receipt), TransactionStatus::rolled_back, {});
 }
 

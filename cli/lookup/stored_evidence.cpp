@@ -3,8 +3,6 @@
 #include <map>
 #include <memory>
 
-#include "cli/receipts/evidence.hpp"
-#include "cli/receipts/receipt_store.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/export/preview.hpp"
@@ -12,21 +10,24 @@
 namespace canny {
 namespace {
 
-// A stored output can be read only from its start.
-constexpr uint64_t max_bytes_to_read = 64 * mib;
+// A stored output can be read only from its start, so canny reads at most this much of a job's files.
+constexpr uint64_t max_bytes_to_read = 128 * mib;
 
-std::string read_from(const Preview& preview, const Path& path, uint64_t offset) {
-  const std::optional<ExportItem> item = preview.find(path).item;
-  if (!item || !item->attributes.is_file() || item->attributes.size > max_bytes_to_read) return "";
-  std::string rest;
-  uint64_t at = 0;
+// The size in the manifest may lag behind that of the staged file.
+std::string read_end(const Preview& preview, const PreviewChange& change, uint64_t count,
+                     uint64_t& bytes_left) {
+  if (change.size > bytes_left) return "";
+  const std::optional<ExportItem> item = preview.find(change.path).item;
+  if (!item || !item->attributes.is_file() || item->attributes.size > bytes_left) return "";
+  std::string end;
   read_with_holes(*item, [&](std::string_view bytes) {
-    if (at == 0 && bytes.find('\0') != std::string_view::npos)
+    bytes_left -= std::min<uint64_t>(bytes_left, bytes.size());
+    if (end.empty() && bytes.find('\0') != std::string_view::npos)
       throw Error(ErrorKind::bad_data, "a file is not text");
-    if (at + bytes.size() > offset) rest += bytes.substr(offset - std::min(offset, at));
-    at += bytes.size();
+    end += bytes;
+    if (end.size() > count) end.erase(0, end.size() - count);
   });
-  return rest;
+  return end;
 }
 
 Evidence collect(const FoundTransaction& found, const Path& first_target,
@@ -38,6 +39,7 @@ Evidence collect(const FoundTransaction& found, const Path& first_target,
   std::map<std::string, Duration> shipped_at;
   for (const Output& logged : outputs_of(found)) shipped_at[logged.path] = logged.shipped_at;
 
+  uint64_t bytes_left = max_bytes_to_read;
   EvidenceCollector collector;
   const WrittenVisitor visitor = collector.visitor();
   for (const PreviewChange& change : preview.changes()) {
@@ -49,30 +51,29 @@ Evidence collect(const FoundTransaction& found, const Path& first_target,
     // Only the order matters, and what has not shipped was written last.
     const auto shipped = shipped_at.find(path);
     const Timestamp order{shipped != shipped_at.end() ? shipped->second.count() : INT64_MAX};
-    visitor.file({path, change.size, order, [&preview, file = change.path](uint64_t offset) {
-                    return read_from(preview, file, offset);
-                  }});
+    visitor.file({path, change.size, order,
+                  [&, change](uint64_t count) { return read_end(preview, change, count, bytes_left); }});
   }
   return collector.finish();
 }
 
 }  // namespace
 
-Receipt with_evidence_kept(const FoundTransaction& found, std::chrono::seconds lifetime,
-                           const std::optional<Path>& saved_in) {
-  Receipt receipt = found.as_receipt();
-  const bool is_running = found.stored && found.stored->owner && found.stored->liveness == Liveness::alive;
-  if (lifetime.count() == 0 || receipt.job.kind != "run" || receipt.evidence || is_running) return receipt;
+Evidence collect_stored_evidence(const FoundTransaction& found, Takeover takeover,
+                                 const std::optional<Path>& saved_in) {
+  const Receipt receipt = found.as_receipt();
+  const Liveness liveness = found.stored && found.stored->owner ? found.stored->liveness : Liveness::dead;
+  const bool will_be_refused =
+      liveness == Liveness::alive || (liveness == Liveness::unknown && takeover != Takeover::forced);
+  if (receipt.job.kind != "run" || receipt.evidence || will_be_refused) return {};
   try {
-    const Path first_target = receipt.other_targets.empty() ? found.target.path : receipt.target;
-    ReceiptStore(ReceiptStore::Mode::write)
-        .save_evidence(receipt, collect(found, first_target, saved_in), lifetime);
+    return collect(found, receipt.other_targets.empty() ? found.target.path : receipt.target, saved_in);
   } catch (const Cancelled&) {
     throw;
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     log::debug("cannot keep evidence: {}", error.what());
+    return {};
   }
-  return receipt;
 }
 
 }  // namespace canny

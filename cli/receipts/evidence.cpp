@@ -46,10 +46,10 @@ void add_candidate(std::vector<WrittenFile>& heap, WrittenFile file) {
 
 // Returns an empty string if the file does not end in text. An end that is cut begins with a whole line.
 std::string text_end_of(const WrittenFile& file) {
-  std::string end = file.read_from(file.size - std::min(file.size, max_end_bytes));
+  std::string end = file.read_end(max_end_bytes + 1);
   if (end.find('\0') != std::string::npos) return "";
-  if (const size_t line = end.find('\n'); file.size > max_end_bytes && line < end.size() / 2)
-    end.erase(0, line + 1);
+  const size_t line = end.find('\n');
+  if (end.size() > max_end_bytes) end.erase(0, line < end.size() / 2 ? line + 1 : 1);
   return end;
 }
 
@@ -62,7 +62,8 @@ WrittenVisitor EvidenceCollector::visitor() {
           [this](WrittenFile file) {
             std::vector<WrittenFile>& candidates = looks_like_log(file.path) ? logs_ : others_;
             if (file.size > 0) add_candidate(candidates, std::move(file));
-          }};
+          },
+          max_discarded};
 }
 
 void EvidenceCollector::take_ends(std::vector<WrittenFile>& candidates, size_t count) {

@@ -123,9 +123,13 @@ void prune_evidence(const StateDirectory& directory, const std::vector<std::stri
   size_t count = 0;
   for (auto name = names.rbegin(); name != names.rend(); ++name) {
     if (!is_evidence(*name)) continue;
-    bytes += parse_evidence_name(*name).bytes;
-    if (has_expired(*name) || ++count > max_evidence_files || bytes > max_evidence_bytes)
+    const uint64_t size = parse_evidence_name(*name).bytes;
+    if (has_expired(*name) || count == max_evidence_files || bytes + size > max_evidence_bytes) {
       directory.remove(*name);
+    } else {
+      bytes += size;
+      ++count;
+    }
   }
 }
 

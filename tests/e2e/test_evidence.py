@@ -1,8 +1,8 @@
 """A rollback keeps the list of what it discarded, and the ends of a few text files."""
 import pytest
 
-from support import names
-from support.transactions import hold, kill_all, start_paused, wait_until_shipped
+from support import names, wait_until
+from support.transactions import hold, kill_all, start_paused
 
 FAILS = """mkdir d; seq 20000 >d/run.log; echo why >notes; head -c 50000 /dev/zero >data.log; echo 2 >old"""
 
@@ -56,9 +56,7 @@ def test_so_does_a_later_rollback(alice, target):
 
 def test_so_does_a_recovery(alice, target):
     job = start_paused(alice, target, "echo why >run.log", "")
-    wait_until_shipped(target, "why")
-    while "run.log" not in alice.canny("show", job.id).stdout:
-        pass
+    wait_until(lambda: alice.canny("cat", job.id, "run.log", status=None).stdout == "why\n")
     kill_all(job)
     alice.canny("recover", target)
     assert alice.canny("cat", job.id, "run.log").stdout == "why\n"
@@ -93,3 +91,23 @@ def test_it_is_bounded_by_age_count_and_size(alice, target):
         assert len(evidence_files(alice)) == left
         for each in evidence_files(alice):
             each.unlink()
+
+
+def test_the_end_of_a_dead_jobs_log_is_bounded_although_the_manifest_lags(alice, target):
+    job = start_paused(alice, target, "echo why >run.log", "")
+    wait_until(lambda: alice.canny("cat", job.id, "run.log", status=None).stdout == "why\n")
+    kill_all(job)
+    alice.sh("seq 100000 >>$(find . -type f -size -5c -path './.canny-*-*')", cwd=target)
+    alice.canny("recover", target)
+    end = alice.canny("cat", job.id, "run.log").stdout
+    assert end.endswith("\n100000\n") and len(end) <= 32768
+
+
+def test_a_refused_rollback_keeps_no_evidence(alice, target):
+    job = start_paused(alice, target, "echo starting >run.log", "echo fatal >>run.log; exit 1")
+    wait_until(lambda: alice.canny("cat", job.id, "run.log", status=None).stdout == "starting\n")
+    # From another pid namespace, as from another node, canny cannot tell whether the job is alive.
+    alice.sh(f"unshare --user --map-current-user --pid --fork canny rollback {job.id}", status=75)
+    assert evidence_files(alice) == []
+    job.proceed().wait(1)
+    assert alice.canny("cat", job.id, "run.log").stdout == "starting\nfatal\n"

@@ -51,7 +51,7 @@ Checksums record_published_checksums(OpenTarget& target, Manifest& manifest, con
   Checksums checksums = unknown_checksums_of_patches(plan);
   try {
     read_missing(target, manifest, plan, checksums);
-  } catch (const IoError& error) {
+  } catch (const Error& error) {
     log::warning("some files have no checksum: {}", error.what());
   }
   if (checksums.empty()) return checksums;
@@ -71,7 +71,11 @@ Checksums record_published_checksums(OpenTarget& target, Manifest& manifest, con
 
 Checksums logged_published_checksums(Manifest& manifest, const Plan& plan) {
   std::optional<Checksums> logged;
-  ignore_io_error([&] { logged = manifest.read(WithOutputs::no).checksums; });
+  try {
+    logged = manifest.read(WithOutputs::no).checksums;
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
   return logged ? *logged : unknown_checksums_of_patches(plan);
 }
 
