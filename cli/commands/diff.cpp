@@ -70,9 +70,7 @@ bool warn_if_partial(const TransactionOutput& output) {
   const bool is_partial = std::ranges::any_of(
       output.branches(), [](const ReadableBranch& branch) { return branch.output->is_partial; });
   if (is_partial)
-    log::notice(
-        "this is only what has shipped; renames, removals and hard links are recorded when the job's output "
-        "is complete");
+    log::notice("this is only what has reached the target so far, and may lack the job's latest changes");
   return is_partial || !output.left_out().empty();
 }
 

@@ -110,6 +110,36 @@ def test_a_job_after_a_checkpoint_shows_what_has_shipped(alice, target, fate):
     assert alice.canny("diff", job.id, "--json").json()["partial"]
 
 
+@pytest.mark.parametrize("fate", ["running", "dead"])
+def test_a_job_shows_its_renames_removals_and_links_before_it_ends(alice, target, fate, assert_clean):
+    alice.sh(BEFORE, cwd=target)
+    before = snapshot(target)
+    job = start_paused(alice, target, JOB, "")
+    wait_until(lambda: alice.canny("diff", job.id).stdout == CHANGES + "\n")
+    if fate == "dead":
+        kill_all(job)
+    for path, text in {"a": "old b", "new/moved": "old mover", "linked2": "old linked", "new/hard": "new",
+                       "new/link/f": "old dir/sub/f", "dir2/log": "old dir/log\nmore"}.items():
+        assert alice.canny("cat", job.id, path).stdout == text + "\n"
+    for path in ("removed", "mover", "dir/log", "gone/f", "dir2/out"):
+        alice.canny("cat", job.id, path, status=64)
+    if fate == "dead":
+        alice.canny("recover", target)
+        assert snapshot(target).keys() == before.keys()
+    else:
+        job.proceed().wait(0)
+    assert_clean(target)
+
+
+def test_a_running_job_no_longer_shows_a_rename_that_it_has_reversed(alice, target):
+    alice.sh("touch a", cwd=target)
+    job = start_paused(alice, target, "mv a b", "mv b a; read -r _")
+    wait_until(lambda: alice.canny("diff", job.id).stdout == "moved    a -> b\n")
+    job.proceed()
+    wait_until(lambda: "->" not in alice.canny("diff", job.id).stdout)
+    job.proceed().wait(0)
+
+
 def test_a_path_may_be_relative_to_a_target_or_to_the_working_directory(alice, target, workdir):
     other = alice.mkdir(workdir / "other")
     alice.sh("mkdir target/sub; ln -s target alias")

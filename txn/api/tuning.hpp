@@ -163,6 +163,16 @@ constexpr Duration progress_report_interval = 1s;
 // number saves space on the target, but rewrites the records more often.
 constexpr uint64_t max_outdated_records = 4096;
 
+// The name log is replaced whole, so it holds at most this many names.
+constexpr uint64_t max_logged_names = 10'000;
+
+// The search for those names blocks the job. The next one starts after this many times its duration.
+constexpr int name_log_pause_factor = 100;
+
+// For a checksum, a gap that is further than this from the end of a file counts as a hole. It is far more
+// than the writes that the kernel has in flight.
+constexpr uint64_t checksum_reorder_window = 64 * mib;
+
 // ---- Reading the target ahead of the writer (tree/original_loader, tree/lookup_prefetcher) ----
 
 // A lookup that takes longer than this was answered by the server, and not from the client's cache.

@@ -49,7 +49,7 @@ class BranchOutput : Immovable {
 
   std::vector<PendingEntry> entries;  // These are sorted by path.
   std::vector<VacatedName> vacated;
-  // Only what has shipped is known. A manifest gets the renames, removals and links when the job ends.
+  // Only what has shipped, or is in the name log, is known.
   bool is_partial = false;
 };
 

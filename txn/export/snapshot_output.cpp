@@ -81,14 +81,6 @@ void read_from_snapshot(TreeContext& context, Inode& inode, const DataSink& sink
   }
 }
 
-std::string old_path_of(const Dentry& name) REQUIRES(tree_mutex) {
-  std::string path(name.text);
-  for (const Inode* at = name.directory; at->id != root_inode && at->is_old();
-       at = at->original.dentry->directory)
-    path.insert(0, std::string(at->original.dentry->text) + '/');
-  return path;
-}
-
 // A directory that is removed counts as staying where it was.
 std::string final_path_of(const Dentry& name) REQUIRES(tree_mutex) {
   std::string path(name.text);
@@ -144,7 +136,7 @@ class SnapshotOutput final : public BranchOutput {
 
   void add_vacated_names(const Inode& directory) REQUIRES(tree_mutex) {
     for (const auto& [text, name] : directory.dir->removed)
-      vacated.push_back({old_path_of(name), final_path_of(name), name.inode->attributes.type()});
+      vacated.push_back({ChangeTree::old_path_of(name), final_path_of(name), name.inode->attributes.type()});
   }
 
   void add_entry(const std::string& path, const Dentry& name) REQUIRES(tree_mutex) {
@@ -154,7 +146,7 @@ class SnapshotOutput final : public BranchOutput {
                        .size = inode.is_file() ? inode.attributes.size : 0,
                        .name_existed = name.is_original || name.directory->dir->removed.contains(name.text),
                        .has_data = !inode.is_old() || inode.change.is_edited};
-    if (inode.is_old() && !name.is_original) entry.source = old_path_of(*inode.original.dentry);
+    if (inode.is_old() && !name.is_original) entry.source = ChangeTree::old_path_of(*inode.original.dentry);
     if (inode.is_old() && inode.change.is_edited)
       entry.patched_inode = inode.original.attributes->inode_number;
     entries.push_back(std::move(entry));

@@ -65,6 +65,7 @@ class StagedOutput final : public BranchOutput {
       sources = index_plan(*contents_.changes);
     }
     for (auto& [path, named] : outputs_by_path(contents_)) {
+      if (is_partial && !named->old_path.empty()) sources[path] = index_logged_name(path, *named);
       if (named->kind == OutputKind::removed) continue;
       const auto same = contents_.outputs.find(named->hard_link_of);
       const OutputRecord& output = same != contents_.outputs.end() ? same->second : *named;
@@ -134,6 +135,14 @@ class StagedOutput final : public BranchOutput {
         sources[plan.path_of(entry.to)] = old_path_in(plan, source.from);
     }
     return sources;
+  }
+
+  // Does the same for one record of the name log.
+  std::string index_logged_name(const std::string& path, const OutputRecord& record) {
+    if (record.kind == OutputKind::removed) vacated.push_back({record.old_path, path, record.mode & S_IFMT});
+    if (record.kind == OutputKind::moved)
+      vacated.push_back({record.old_path, record.old_path, record.mode & S_IFMT});
+    return record.old_path;
   }
 
   [[nodiscard]] const PlanEntry* patched_by(const OutputRecord& output) const {

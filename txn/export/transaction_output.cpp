@@ -1,6 +1,7 @@
 #include "txn/export/transaction_output.hpp"
 
 #include "txn/exec/retry.hpp"
+#include "txn/format/output_log.hpp"
 #include "txn/publish/manifest_reader.hpp"
 #include "txn/publish/saved_output.hpp"
 #include "txn/stored_internal.hpp"
@@ -25,6 +26,7 @@ std::unique_ptr<BranchOutput> read_branch_output(OpenTarget& target, std::string
   const std::optional<Path> saved = header ? find_saved_output(*header, saved_in) : std::nullopt;
   if (saved && state != ManifestState::ready)
     return read_snapshot_output(target, TargetPresence::exists, id, *saved);
+  if (state == ManifestState::open) add_name_log(reading.manifest->directory(), reading.contents);
   return read_staged_output(target, std::move(reading));
 }
 

@@ -27,4 +27,9 @@ void append_to_output_log(const Directory& directory, const std::string& name, u
 // Without the outputs, the log gives only the progress, so then an unreadable log has none either.
 void add_output_log(const Directory& directory, WithOutputs with_outputs, ManifestContents& contents);
 
+// The name log is another such file, which txn/ship/name_log.hpp describes.
+void replace_name_log(const Directory& directory, std::string_view bytes);
+// Adds the name log's records to the contents. A missing or unreadable log has none.
+void add_name_log(const Directory& directory, ManifestContents& contents);
+
 }  // namespace canny

@@ -14,10 +14,6 @@
 namespace canny {
 namespace {
 
-// A gap that is further than this from the end of a file counts as a hole. It is far more than the writes
-// that the kernel has in flight.
-constexpr uint64_t reorder_window = 64 * mib;
-
 bool is_staged_whole(const Inode& inode) REQUIRES(tree_mutex) {
   return inode.is_file() && inode.staging.location && !has_unshipped_changes(inode) &&
          (!inode.is_old() || inode.will_be_replaced());
@@ -28,7 +24,7 @@ bool is_staged_whole(const Inode& inode) REQUIRES(tree_mutex) {
 void stop_at_recent_gap(const Inode& inode, BatchChecksum& checksum) REQUIRES(tree_mutex) {
   uint64_t end = checksum.sum.length();
   for (auto at = checksum.ranges.begin(); at != checksum.ranges.end(); end = (at++)->end()) {
-    if (at->offset == end || inode.attributes.size - at->offset > reorder_window) continue;
+    if (at->offset == end || inode.attributes.size - at->offset > tuning::checksum_reorder_window) continue;
     checksum.ranges.erase(at, checksum.ranges.end());
     checksum.has_ranges_of_batch = false;
     return;

@@ -27,12 +27,7 @@ OutputKind kind_of(const Inode& inode, const Dentry& name) REQUIRES(tree_mutex) 
 
 // A receipt needs this to follow the checksums of earlier checkpoints to their new paths.
 std::string old_path_of(const ChangeTree& tree, const Dentry& original) REQUIRES(tree_mutex) {
-  if (!tree.options().checksums) return "";
-  std::string path(original.text);
-  for (const Inode* at = original.directory; at->id != root_inode && at->is_old();
-       at = at->original.dentry->directory)
-    path.insert(0, std::string(at->original.dentry->text) + '/');
-  return path;
+  return tree.options().checksums ? ChangeTree::old_path_of(original) : "";
 }
 
 void add_old_extents(const Inode& inode, OutputRecord& record) REQUIRES(tree_mutex) {
@@ -105,7 +100,11 @@ void ManifestWriter::report(const Statistics& statistics, bool has_changed, bool
       append_staged();
     });
   }
-  if (!is_last) manifest_.sync();
+  if (is_last) return;
+  manifest_.sync();
+  name_log_.update(has_changed, [&](const Visitor& visit) REQUIRES(tree_mutex) {
+    tree_.inspect_touched([&](const Inode& inode) REQUIRES(tree_mutex) { visit_outputs_of(inode, visit); });
+  });
 }
 
 void ManifestWriter::stop_reporting() {

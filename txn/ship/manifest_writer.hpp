@@ -11,6 +11,7 @@
 
 #include "txn/base/mutex.hpp"
 #include "txn/format/manifest.hpp"
+#include "txn/ship/name_log.hpp"
 #include "txn/ship/record_sink.hpp"
 #include "txn/tree/change_tree.hpp"
 
@@ -19,7 +20,7 @@ namespace canny {
 class ManifestWriter : Immovable {
  public:
   ManifestWriter(ChangeTree& tree, Manifest& manifest)
-      : tree_(tree), manifest_(manifest), sink_(tree, manifest) {}
+      : tree_(tree), manifest_(manifest), sink_(tree, manifest), name_log_(tree, manifest) {}
   ~ManifestWriter() { stop_reporting(); }
 
   [[nodiscard]] const std::string& transaction() const { return manifest_.id(); }
@@ -57,7 +58,7 @@ class ManifestWriter : Immovable {
   }
 
  private:
-  using Visitor = std::function<void(OutputRecord, const Dentry&)>;
+  using Visitor = NameLog::RecordVisitor;
 
   void report_until_stopped(const std::function<Statistics()>& statistics);
   void report(const Statistics& statistics, bool has_changed, bool is_last);
@@ -71,6 +72,7 @@ class ManifestWriter : Immovable {
   ChangeTree& tree_;
   Manifest& manifest_;
   RecordSink sink_;
+  NameLog name_log_;
   const Clock::time_point began_ = Clock::now();
   std::map<InodeId, DirectoryRecord> directories_ GUARDED_BY(tree_mutex);
   // The last call of record_changes_without_data() used these ids. The next call cancels those records.

@@ -221,6 +221,12 @@ void ChangeTree::forget_name(Dentry& name) {
 
 void ChangeTree::mark_changed(Inode& inode) {
   inode.change.sequence = ++change_count;
+  const Dentry* name = inode.names;
+  has_changes_without_data |= name != nullptr && name->next != nullptr;
+  if (inode.is_old()) {
+    has_changes_without_data |= name == nullptr || !name->is_original || inode.change.dirty.permissions ||
+                                (!inode.is_directory() && !inode.change.is_edited);
+  }
   mark_touched(inode);
   notify_listener(inode);
 }
@@ -294,6 +300,14 @@ Timestamp ChangeTree::now() {
   timespec time{};
   ::clock_gettime(CLOCK_REALTIME_COARSE, &time);
   return Timestamp::from(time);
+}
+
+std::string ChangeTree::old_path_of(const Dentry& original) {
+  std::string path(original.text);
+  for (const Inode* at = original.directory; at->id != root_inode && at->is_old();
+       at = at->original.dentry->directory)
+    path.insert(0, std::string(at->original.dentry->text) + '/');
+  return path;
 }
 
 }  // namespace canny

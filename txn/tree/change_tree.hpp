@@ -132,6 +132,8 @@ class ChangeTree : Immovable {
   [[nodiscard]] static std::string path_of(const Inode& directory, std::string_view text)
       REQUIRES(tree_mutex);
   [[nodiscard]] static std::string path_of(const Inode& inode) REQUIRES(tree_mutex);
+  // Returns the path that an original name has on the target, before the commit moves any directory above it.
+  [[nodiscard]] static std::string old_path_of(const Dentry& original) REQUIRES(tree_mutex);
   // Returns the time by the coarse clock that the kernel uses for the timestamps of the job's writes.
   [[nodiscard]] static Timestamp now();
 
@@ -155,6 +157,9 @@ class ChangeTree : Immovable {
     return close_count = std::max(close_count + 1, ++sequence);
   }
   uint64_t change_count GUARDED_BY(tree_mutex) = 0;
+  // This is false until the writer makes a hard link, or changes an old entry in another way than by its
+  // data.
+  bool has_changes_without_data GUARDED_BY(tree_mutex) = false;
   bool has_warned_of_entry_limit GUARDED_BY(tree_mutex) = false;
   Timestamp started GUARDED_BY(tree_mutex);  // This is when the job began, by the target's clock.
 
