@@ -210,8 +210,15 @@ std::vector<Problem> Publisher::unrestored() const {
   const MutexLock lock(mutex_);
   std::vector<Problem> problems;
   problems.reserve(unrestored_.size());
-  for (const EntryIndex index : unrestored_)
-    problems.push_back({plan_.path_of(plan_.entries[index].from), lost_old_version});
+  for (const EntryIndex index : unrestored_) {
+    const PlanEntry& entry = plan_.entries[index];
+    if (entry.action == PlanAction::add || is_link(entry)) {
+      problems.push_back(
+          {plan_.path_of(entry.to), "stays published, because its directory " + lost_new_version});
+    } else {
+      problems.push_back({plan_.path_of(entry.from), lost_old_version});
+    }
+  }
   return problems;
 }
 
@@ -345,6 +352,13 @@ void Publisher::unattach_one(EntryIndex index) {
   } catch (const IoError& error) {
     // If another process has removed the entry since, the rest of the commit can still be undone.
     if (error.code() != ENOENT) throw;
+    // If a purge has deleted the directory of its slot instead, the entry stays visible.
+    const EntryLocation& to = plan_.entries[index].to;
+    if (const DirectoryRef parent = progress_.find(to.directory);
+        parent && parent->at(to.name).find(Freshness::fresh)) {
+      note_unrestored({index});
+      return;
+    }
   }
   progress_.set_position(index, Position::slot);
 }
