@@ -63,7 +63,7 @@ class SlotDeleter {
         if (entry.patch() != nullptr && read_only == OnUnwritableDirectory::override)
           add(0, entry.patch()->data, S_IFREG);
       }
-      for (const WalkEntry& result : delete_trees(target_, tops, read_only)) {
+      for (const WalkEntry& result : delete_slots(tops, read_only)) {
         note_leftover(entry_of_top[result.root_index], tops[result.root_index], result);
       }
     }
@@ -85,6 +85,20 @@ class SlotDeleter {
   }
   [[nodiscard]] bool is_as_with_rm(const PlanEntry& entry) const {
     return entry.is_recursive && !plan_.is_undo;
+  }
+
+  // An earlier run that could not delete a slot has still given its directory a read-only mode. The directory
+  // gets that mode again at the end of this run.
+  std::vector<WalkEntry> delete_slots(const std::vector<WalkRoot>& tops, OnUnwritableDirectory read_only) {
+    std::vector<WalkEntry> failures = delete_trees(target_, tops, read_only);
+    std::set<EntryIndex> reopened;
+    for (const WalkEntry& failure : failures) {
+      const auto parent = static_cast<EntryIndex>(tops[failure.root_index].parent_key);
+      const std::optional<uint32_t> mode = final_attributes(plan_.entries[parent]).permissions;
+      if (failure.error == EACCES && parent != 0 && mode && reopened.insert(parent).second)
+        ignore_io_error([&] { apply_durably(progress_, plan_, parent, {.permissions = *mode | S_IRWXU}); });
+    }
+    return reopened.empty() ? failures : delete_trees(target_, tops, read_only);
   }
 
   void note_leftover(EntryIndex entry_index, const WalkRoot& top, const WalkEntry& result) {
