@@ -103,14 +103,25 @@ std::vector<TransactionOptions> options_for(const Invocation& invocation,
   return all;
 }
 
-int dry_run(const Invocation& invocation, const FoundKept& found, const std::vector<KeptBranch>& branches) {
-  const std::vector<TransactionOptions> options = options_for(invocation, branches, found.kept.id);
-  std::optional<DryWorkspace> workspace;
-  UndoResult result = stage(branches, {invocation.settings.on_conflict, true}, [&](size_t i) -> Workspace& {
-    return workspace.emplace(options[i]).workspace();
-  });
+void require_no_conflicts(UndoResult& result, const FoundKept& found) {
   if (!result.conflicts.empty())
     throw Conflict(std::move(result.conflicts), result.remedy, choices_for(result.remedy, found));
+}
+
+// Writes nothing to the targets.
+UndoResult predict(const Invocation& invocation, const FoundKept& found,
+                   const std::vector<KeptBranch>& branches, OnConflict on_conflict) {
+  const std::vector<TransactionOptions> options = options_for(invocation, branches, found.kept.id);
+  std::optional<DryWorkspace> workspace;
+  UndoResult result = stage(branches, {on_conflict, true}, [&](size_t i) -> Workspace& {
+    return workspace.emplace(options[i]).workspace();
+  });
+  require_no_conflicts(result, found);
+  return result;
+}
+
+int dry_run(const Invocation& invocation, const FoundKept& found, const std::vector<KeptBranch>& branches) {
+  const UndoResult result = predict(invocation, found, branches, invocation.settings.on_conflict);
   return report_dry_run(invocation, branches.front().target.path, result.changes);
 }
 
@@ -120,9 +131,11 @@ int undo_in_transaction(Invocation invocation, const FoundKept& found,
   const OnConflict on_conflict = std::exchange(invocation.settings.on_conflict, OnConflict::fail);
   UndoResult result;
   const auto write_output = [&](CliDriver& driver) {
+    // Staging changes the times of directories. After a refusal, the next undo would take that for somebody
+    // else's change, and would not restore them.
+    predict(invocation, found, branches, on_conflict);
     result = stage(branches, {on_conflict}, [&](size_t i) -> Workspace& { return driver.workspace(i); });
-    if (!result.conflicts.empty())
-      throw Conflict(std::move(result.conflicts), result.remedy, choices_for(result.remedy, found));
+    require_no_conflicts(result, found);
     for (const KeptBranch& branch : branches) note_undo_begins(branch.target);
   };
   const auto after_commit = [&](CommitReport& report) {
