@@ -144,7 +144,7 @@ std::vector<StoredTransaction> read_intervals(OpenTarget& target, FollowTargets 
   std::vector<DirectoryItem> items;
   retry_transient(target.options(), [&] { items = target.root().list(); });
   for (const DirectoryItem& item : items) {
-    if (const auto name = kept != nullptr ? KeptName::parse(item.name) : std::nullopt) kept->push_back(*name);
+    if (const auto name = KeptName::parse(item.name); name && kept != nullptr) kept->push_back(*name);
   }
   const bool is_locked = std::ranges::count(items, lock_name, &DirectoryItem::name) > 0;
   const auto is_unwanted = [&](std::string_view interval) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/range/adaptor/reversed.hpp>
 #include <charconv>
 #include <span>
 
@@ -121,11 +122,11 @@ ReceiptFileName parse_evidence_name(const std::string& name) {
 void prune_evidence(const StateDirectory& directory, const std::vector<std::string>& names) {
   uint64_t bytes = 0;
   size_t count = 0;
-  for (auto name = names.rbegin(); name != names.rend(); ++name) {
-    if (!is_evidence(*name)) continue;
-    const uint64_t size = parse_evidence_name(*name).bytes;
-    if (has_expired(*name) || count == max_evidence_files || bytes + size > max_evidence_bytes) {
-      directory.remove(*name);
+  for (const std::string& name : boost::adaptors::reverse(names)) {
+    if (!is_evidence(name)) continue;
+    const uint64_t size = parse_evidence_name(name).bytes;
+    if (has_expired(name) || count == max_evidence_files || bytes + size > max_evidence_bytes) {
+      directory.remove(name);
     } else {
       bytes += size;
       ++count;

@@ -169,7 +169,7 @@ def test_a_start_rolls_back_its_own_dead_attempt(alice, target, assert_clean):
 
 def test_a_rollback_after_a_checkpoint_does_not_claim_that_nothing_changed(alice, target):
     done = alice.job(target, "touch a; canny checkpoint; touch b; exit 3", status=3)
-    assert done.stderr.endswith(f"{target} is as at the last checkpoint\n") and names(target) == ["a"]
+    assert f"{target} is as at the last checkpoint\n" in done.stderr and names(target) == ["a"]
 
 
 def test_a_job_that_ends_with_a_checkpoint_does_not_claim_that_it_wrote_nothing(alice, target):

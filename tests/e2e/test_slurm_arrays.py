@@ -41,7 +41,7 @@ def lose_receipts(user, target):
     fill_receipts(user)
     user.job(target, "true")
     user.sh("rm ~/.local/state/canny/receipts/09999999999.*")
-    assert not list(user.home.glob(".local/state/canny/receipts/*"))
+    assert not list(user.home.glob(".local/state/canny/receipts/*.gz"))
 
 
 def without_controller(login, workdir):

@@ -1,4 +1,6 @@
 """Under Slurm, a job continues its own earlier runs, and waits for the job that submitted it."""
+import time
+
 import pytest
 
 from support import PROJECT, names, require, wait_until
@@ -18,6 +20,8 @@ def interrupt(login, job):
 
 
 def release(login, job):
+    # A node refuses to start a job in the very second in which it has revoked the last attempt's credential.
+    time.sleep(2)
     login.sh(f"scontrol update JobId={job} StartTime=now; scontrol release {job}")
 
 
@@ -26,7 +30,7 @@ def test_a_requeued_job_goes_on(login, target, assert_clean):
     interrupt(login, job)
     login.sh(f"touch ../finish; scontrol update JobId={job} JobName=renamed")
     release(login, job)
-    assert login.ending(job) == "COMPLETED"
+    assert login.ending(job) == "COMPLETED", login.log(job)
     assert "from 1" in login.log(job) and (target / "epochs").read_text() == "done\n" * 2
     assert_clean(target)
 
