@@ -84,8 +84,8 @@ ExportItem file_to_print(const Inspection& inspection, const std::string& operan
                  name);
   if (entry.is_partial && entry.state == PreviewEntry::State::old)
     log::notice(
-        "no change to {} has shipped, so this is the version that the target has; the job may have changed, "
-        "moved or removed it",
+        "no data for {} has shipped, so these are the bytes that the target has; the job may have changed "
+        "them",
         name);
   entry.item->path = name;
   return std::move(*entry.item);

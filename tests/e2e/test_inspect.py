@@ -103,7 +103,7 @@ def test_a_job_after_a_checkpoint_shows_what_has_shipped(alice, target, fate):
     if fate == "dead":
         kill_all(job)
     early = alice.canny("cat", job.id, "early")
-    assert early.stdout == "1\n" and "the version that the target has" in early.stderr
+    assert early.stdout == "1\n" and "the bytes that the target has" in early.stderr
     assert "part is incomplete" in alice.sh(f"canny cat {job.id} part | head -c 1 || true").stderr
     assert alice.canny("diff", job.id, "log").stdout.endswith(" 1\n+2\n")
     assert "has not shipped" in alice.canny("cat", job.id, "never", status=64).stderr
@@ -129,6 +129,19 @@ def test_a_job_shows_its_renames_removals_and_links_before_it_ends(alice, target
     else:
         job.proceed().wait(0)
     assert_clean(target)
+
+
+def test_an_outdated_removal_hides_no_shipped_file(alice, target):
+    alice.sh("mkdir d; touch a d/f", cwd=target)
+    job = start_paused(alice, target, "rm -r a d", "mkdir d; echo result | tee a >d/f; read -r _")
+    [log] = wait_until(lambda: list(target.glob(".canny-*/names")))
+    outdated = log.read_bytes()
+    job.proceed()
+    for path in ("a", "d/f"):
+        wait_for_output(alice, job.id, path, "result\n")
+    kill_all(job)
+    log.write_bytes(outdated)
+    assert alice.canny("cat", job.id, "a", "d/f").stdout == "result\n" * 2
 
 
 def test_a_running_job_no_longer_shows_a_rename_that_it_has_reversed(alice, target):

@@ -68,10 +68,12 @@ std::vector<std::pair<std::string, const OutputRecord*>> outputs_by_path(const M
   for (const auto& [id, output] : contents.outputs) {
     if (auto path = path_of(contents, output)) outputs.emplace_back(std::move(*path), &output);
   }
-  // Several nodes may have staged the same path. The record of the last node is the one that is kept.
+  // Several nodes may have staged the same path. The record of the last node is the one that is kept. No
+  // record without data hides one with data, because the name log may be older or newer than the manifest.
   std::reverse(outputs.begin(), outputs.end());
-  std::ranges::stable_sort(outputs, {},
-                           [](const auto& output) -> const std::string& { return output.first; });
+  std::ranges::stable_sort(outputs, {}, [](const auto& output) {
+    return std::pair<std::string_view, bool>(output.first, output.second->staged_in == no_inode);
+  });
   const auto is_same = [](const auto& one, const auto& other) { return one.first == other.first; };
   outputs.erase(std::unique(outputs.begin(), outputs.end(), is_same), outputs.end());
   return outputs;
