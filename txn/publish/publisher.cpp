@@ -212,7 +212,7 @@ std::vector<Problem> Publisher::unrestored() const {
   problems.reserve(unrestored_.size());
   for (const EntryIndex index : unrestored_) {
     const PlanEntry& entry = plan_.entries[index];
-    if (entry.action == PlanAction::add || is_link(entry)) {
+    if (entry.gets_new_name() && progress_.position(index) == Position::to) {
       problems.push_back(
           {plan_.path_of(entry.to), "stays published, because its directory " + lost_new_version});
     } else {
@@ -343,7 +343,8 @@ void Publisher::attach_one(EntryIndex index) {
 void Publisher::unattach_one(EntryIndex index) {
   if (progress_.position(index) != Position::to) return;
   // If the old version has been lost, the new version keeps the name.
-  if (const EntryIndex old = progress_.displaced_by(index); progress_.position(old) == Position::lost) {
+  const EntryIndex old = progress_.displaced_by(index);
+  if (progress_.position(old) == Position::lost) {
     note_unrestored({old});
     return;
   }
@@ -352,12 +353,16 @@ void Publisher::unattach_one(EntryIndex index) {
   } catch (const IoError& error) {
     // If another process has removed the entry since, the rest of the commit can still be undone.
     if (error.code() != ENOENT) throw;
-    // If a purge has deleted the directory of its slot instead, the entry stays visible.
+    // If a purge has deleted the directory of its slot instead, only an old version can take the name back.
     const EntryLocation& to = plan_.entries[index].to;
     if (const DirectoryRef parent = progress_.find(to.directory);
         parent && parent->at(to.name).find(Freshness::fresh)) {
-      note_unrestored({index});
-      return;
+      if (plan_.entries[old].action != PlanAction::replace) {
+        note_unrestored({index});
+        return;
+      }
+      rename(plan_.entries[old].slot, to);
+      progress_.set_position(old, Position::from);
     }
   }
   progress_.set_position(index, Position::slot);

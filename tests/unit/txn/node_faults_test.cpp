@@ -5,7 +5,9 @@
 
 #include "tests/unit/catch.hpp"
 #include "tests/unit/txn/fault_sweep.hpp"
+#include "tests/unit/txn/recovery_checker.hpp"
 #include "txn/api/transaction_errors.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/multinode/job_step.hpp"
 #include "txn/multinode/part_writer.hpp"
 #include "txn/shared/shared_directory.hpp"
@@ -109,6 +111,32 @@ TEST_CASE("a shared directory's read-only directories merge with a neighbour's u
   merged_tree["d/theirs"] = "100644 ";
   fail_every_call({[](const TestEnvironment& environment) { environment.put("d/theirs", ""); }, merged_tree},
                   hold_with_shared_directory, commit_held_transaction);
+}
+
+TEST_CASE("a purge of a half-merged directory never costs the old version of a replaced file") {
+  size_t purges = 0;
+  for (size_t call = 0;; ++call) {
+    const TestEnvironment environment;
+    environment.put("d/result", "theirs");
+    const std::string old_version = environment.visible().at("d/result");
+    run_then_inject(Fault::kill, environment, hold_with_shared_directory);
+    const std::string id = only_id(environment);
+    const auto commit = [&](const TestEnvironment& here, FaultyStorage& storage, ReportedOutcome&) {
+      commit_held(here.target_options(storage), id, {.on_conflict = OnConflict::mine});
+    };
+    REQUIRE(run_with_fault(environment, Fault::kill, call, commit).fault_fired);
+    if (environment.visible().at("d/result") == old_version) continue;
+    if (list_transactions(environment.target_options()).at(0).state != ManifestState::attaching) break;
+    boost::filesystem::remove_all(environment.target / slot_name(id, 1));
+    ++purges;
+    try {
+      roll_back(environment.target_options(), id, Takeover::if_proven_dead);
+    } catch (const Error& error) {
+      REQUIRE(reports_loss(error));
+    }
+    REQUIRE(environment.visible().at("d/result") == old_version);
+  }
+  REQUIRE(purges > 0);
 }
 
 TEST_CASE("a commit can be undone after somebody has removed a read-only directory that it published") {
