@@ -55,15 +55,15 @@ def wait_for_output(user, name, path, text):
 
 
 @pytest.mark.parametrize("how", ["held", "local", "shared", "stalled"])
-def test_cat_prints_what_the_commit_then_leaves(alice, target, request, how):
+def test_cat_prints_what_the_commit_then_leaves(alice, target, slurm, slowfs, how):
     if how == "stalled":
-        storage = request.getfixturevalue("slowfs")(rtt_us=0)
+        storage = slowfs(rtt_us=0)
         target = storage.mnt
     alice.sh(BEFORE, cwd=target)
     if how == "stalled":
         name = stall(alice, storage, "touch last\n" + JOB)
     elif how == "shared":
-        user = SharedCaptureUser(alice.on(request.getfixturevalue("slurm")))
+        user = SharedCaptureUser(alice.on(slurm))
         user.job(target, JOB + "; exit 1", "--on-failure=hold", status=1)
         name = listed(alice, target)[0]["id"]
     else:
