@@ -24,11 +24,9 @@ struct ClosedStdout {};
 
 // Prints the JSON piece by piece, because a file may be larger than memory.
 void print_file_as_json(const ExportItem& file) {
-  std::string opening =
-      Json::object({{"path", file.path}, {"size", file.attributes.size}, {"complete", file.is_complete}})
-          .dump();
-  opening.back() = ',';
-  print_text(opening + R"("content":")");
+  const Json known =
+      Json::object({{"path", file.path}, {"size", file.attributes.size}, {"complete", file.is_complete}});
+  print_text(known.dump_up_to("content") + '"');
   read_with_holes(file, [](std::string_view bytes) {
     const std::string quoted = Json(escape(bytes)).dump();
     print_text(std::string_view(quoted).substr(1, quoted.size() - 2));
@@ -49,9 +47,7 @@ void print_files(const std::vector<ExportItem>& files, OutputFormat format) {
       }
       return;
     }
-    std::string opening = Json::document().dump();
-    opening.back() = ',';
-    print_text(opening + R"("files":[)");
+    print_text(Json::document().dump_up_to("files") + '[');
     for (const ExportItem& file : files) {
       if (&file != files.data()) print_text(",");
       print_file_as_json(file);

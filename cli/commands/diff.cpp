@@ -97,9 +97,7 @@ int diff(const Invocation& invocation) {
     return 0;
   }
   // The changes are appended as text, because a tree of millions of JSON values would take gigabytes.
-  std::string opening = Json::document({{"id", found.id}, {"partial", is_partial}}).dump();
-  opening.back() = ',';
-  print_text(opening + R"("changes":[)");
+  print_text(Json::document({{"id", found.id}, {"partial", is_partial}}).dump_up_to("changes") + '[');
   for (const PreviewChange& change : changes) {
     Json item = change_to_json(inspection, change);
     if (!paths.empty()) item.set("diff", escape(compare_versions(inspection, change)));

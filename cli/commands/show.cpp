@@ -127,9 +127,7 @@ Json transfers_to_json(const std::vector<Output>& outputs, const TransferTimings
 // Appends the outputs to the document as text, because a tree of millions of JSON values would take
 // gigabytes.
 void print_with_outputs(const Json& document, const std::vector<Output>& outputs) {
-  std::string opening = document.dump();
-  opening.back() = ',';
-  print_text(opening + R"("outputs":[)");
+  print_text(document.dump_up_to("outputs") + '[');
   for (const Output& output : outputs)
     print_text((&output == outputs.data() ? "" : ",") + to_json(output).dump());
   print_line("]}");

@@ -57,6 +57,12 @@ Json& Json::push(const Json& value) {
 
 std::string Json::dump() const { return value_->dump(-1, ' ', false, Value::error_handler_t::replace); }
 
+std::string Json::dump_up_to(std::string_view last_key) const {
+  std::string text = dump();
+  text.back() = ',';
+  return text + Json(std::string(last_key)).dump() + ':';
+}
+
 Json Json::operator[](std::string_view key) const {
   const auto found = value_->find(std::string(key));
   return found == value_->end() ? Json() : holding(*found);

@@ -44,6 +44,9 @@ class Json {
 
   // Returns the value as one line of text.
   [[nodiscard]] std::string dump() const;
+  // Returns the text of an object that has members, up to the colon of one more member. The caller prints
+  // that member's value piece by piece, and then the closing brace.
+  [[nodiscard]] std::string dump_up_to(std::string_view last_key) const;
 
   // These accessors never throw. A value that is missing or has another type reads as null, empty or zero.
   [[nodiscard]] Json operator[](std::string_view key) const;
