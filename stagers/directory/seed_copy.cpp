@@ -76,7 +76,7 @@ class Copier {
         retry_transient(target_.options(), [&] { step(begin + i); });
       } catch (const IoError& error) {
         if (error.code() == ENOENT || error.code() == ENODATA) throw changed_meanwhile(entries_[begin + i]);
-        throw IoError(error.code(), "copy in", entries_[begin + i].path);
+        throw error.restated("copy in", entries_[begin + i].path);
       }
     });
   }

@@ -31,14 +31,19 @@ class IoError : public Error {
   // `code` is an errno. The message is "cannot ACTION NAME: REASON". The constructor escapes `name` itself.
   IoError(int code, std::string_view action, std::string_view name, std::string hint = {});
 
+  // Does the same with another REASON than the system's, such as a server's answer. It must be printable.
+  IoError(int code, std::string_view action, std::string_view name, std::string reason, std::string hint);
   // Repeats another error, with "in DIRECTORY: " before its message.
   IoError(const IoError& other, std::string_view directory);
 
   [[nodiscard]] int code() const { return code_; }
   [[nodiscard]] bool is_out_of_space() const;
+  // Returns the same error for another action and name, which mean more to the user.
+  [[nodiscard]] IoError restated(std::string_view action, std::string_view name) const;
 
  private:
   int code_;
+  std::string own_reason_;  // This is empty if the reason is the system's.
 };
 
 // Reports that a wait or a long operation ended early, because the caller asked to cancel it.

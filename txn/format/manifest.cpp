@@ -70,7 +70,7 @@ Directory make_manifest_directory(OpenTarget& target, const std::string& id) {
       directory = target.root().open_directory(manifest_directory_name(id));
     });
   } catch (const IoError& error) {
-    throw IoError(error.code(), "write to", target.options().path.native());
+    throw error.restated("write to", target.options().path.native());
   }
   return std::move(*directory);
 }
@@ -167,7 +167,7 @@ void Manifest::create_file() {
       });
     });
   } catch (const IoError& error) {
-    throw IoError(error.code(), "write to", path);
+    throw error.restated("write to", path);
   }
   if (is_recoverable) return;
   throw Error(
@@ -422,7 +422,7 @@ void Manifest::write_and_sync(const std::string& bytes) {
     // again.
     has_torn_tail_ = true;
     file_.reset();
-    throw IoError(error.code(), "write the manifest in", target_.options().path.native());
+    throw error.restated("write the manifest in", target_.options().path.native());
   }
   has_torn_tail_ = false;
   length_ += bytes.size();

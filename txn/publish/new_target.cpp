@@ -39,7 +39,7 @@ uint32_t make_target(const TargetOptions& target, uint32_t umask) {
         directory = directory->open_directory(name);
       });
     } catch (const IoError& error) {
-      throw IoError(error.code(), "create", target.path.native());
+      throw error.restated("create", target.path.native());
     }
   }
   return static_cast<uint32_t>(missing.size());

@@ -110,7 +110,7 @@ void require_patchable(PlanProgress& progress, const Plan& plan, EntryIndex inde
     static_cast<void>(parent->open_file(location.name, O_WRONLY));
   } catch (const IoError& error) {
     if (error.code() != EACCES || parent->at(location.name).stat().uid != ::geteuid())
-      throw IoError(error.code(), "write", plan.path_of(location));
+      throw error.restated("write", plan.path_of(location));
   }
 }
 
@@ -310,7 +310,7 @@ void revert_patches(OpenTarget& target, Manifest& manifest, const Plan& plan, Pl
     try {
       step(patched[i]);
     } catch (const IoError& error) {
-      throw IoError(error.code(), "restore", plan.path_of(patched[i]));
+      throw error.restated("restore", plan.path_of(patched[i]));
     }
   };
   const auto restore_with = [&](FreeSpace space) {

@@ -235,7 +235,7 @@ void Publisher::run_one(EntryIndex index, const std::function<void(EntryIndex)>&
   try {
     step(index);
   } catch (const IoError& error) {
-    throw IoError(error.code(), "publish", plan_.path_of(index));
+    throw error.restated("publish", plan_.path_of(index));
   }
 }
 

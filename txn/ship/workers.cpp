@@ -163,7 +163,7 @@ void ShipWorkers::handle_failure(const Task& task, const IoError& error) {
     return;
   }
   if (is_gone(error) || error.code() == ENOTDIR) repairer_.request();
-  scheduler_.retry_queue().add(inode.id, IoError(error.code(), "write", ChangeTree::path_of(inode)));
+  scheduler_.retry_queue().add(inode.id, error.restated("write", ChangeTree::path_of(inode)));
   state_.timer_wakeup.notify_one();
 }
 
