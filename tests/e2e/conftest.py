@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from rig import machine, trees
+from rig import s3 as s3_rig
 from rig.nfs import EMULATOR, NfsMachine, prepared_files
+from rig.relay import relay_into
 from rig.slurm import Slurm
 from rig.storage import Gluster, SlowFs, mount_small_disk
 from support import Account, require
@@ -232,3 +234,34 @@ def plugstack(slurm):
     line = slurm.plugstack.read_text()
     yield lambda arguments: slurm.plugstack.write_text("" if arguments is None else f"{line.strip()} {arguments}\n")
     slurm.plugstack.write_text(line)
+
+
+@pytest.fixture(scope="session")
+def s3_servers():
+    if not s3_rig.is_prepared():
+        outcome = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        outcome("MinIO and SeaweedFS are missing; tests/rig/s3-prepare installs them with micromamba")
+    with s3_rig.Server("minio") as minio, s3_rig.Server("seaweedfs") as seaweedfs:
+        yield {"minio": minio, "seaweedfs": seaweedfs}
+
+
+@pytest.fixture(params=s3_rig.PORTS)
+def s3_kind(request):
+    """Runs the test on each server. A test chooses one with a parameter of this name."""
+    return request.param
+
+
+@pytest.fixture
+def s3(s3_servers, s3_kind, alice):
+    """A new bucket on a real server. alice has its keys and its endpoint."""
+    with contextlib.closing(s3_servers[s3_kind].new_bucket()) as bucket:
+        bucket.admit(alice)
+        yield bucket
+
+
+@pytest.fixture
+def s3_login(s3, slurm, login):
+    """Like `login`, on a cluster whose nodes all reach the server of `s3`."""
+    s3.admit(login.user)
+    with contextlib.closing(relay_into(slurm.init, s3.server.port)):
+        yield login
