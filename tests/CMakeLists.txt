@@ -34,6 +34,9 @@ endif()
 target_compile_definitions(catch_main INTERFACE CANNY_CATCH2_VERSION=${Catch2_VERSION_MAJOR})
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+if(NOT with_s3)
+  list(FILTER unit_sources EXCLUDE REGEX "/tests/unit/s3/")
+endif()
 add_executable(unit_tests ${unit_sources})
 share_headers(unit_tests)
 target_link_libraries(unit_tests PRIVATE

@@ -62,8 +62,11 @@ struct Upload {
   std::string id;
 };
 
-// Any thread may call these functions. Each is a watched call (see txn/base/activity.hpp), repeats its request
-// a few times after a 503, a reset or an error inside a 200, and may send a slow request a second time.
+class RequestSender;
+
+// Any thread may call these functions. Each is a watched call (see txn/base/activity.hpp), repeats its
+// request a few times after a 503, a reset or an error inside a 200, and may send a slow request a second
+// time.
 //
 // A failure is an IoError whose message has the server's reason and no secret. Its code says what to do:
 //   - is_transient() is true if a later try may succeed.
@@ -85,8 +88,8 @@ class Bucket : Immovable {
   void add_statistics(Statistics& statistics) const;
 
   // Returns the new ETag, or nothing if the condition has failed. The request carries a checksum.
-  std::optional<std::string> put(const std::string& key, std::string_view bytes, const Metadata& metadata = {},
-                                 const Condition& condition = {});
+  std::optional<std::string> put(const std::string& key, std::string_view bytes,
+                                 const Metadata& metadata = {}, const Condition& condition = {});
   // These two return nothing if the key does not exist.
   std::optional<ObjectInfo> head(const std::string& key);
   std::optional<Object> get(const std::string& key);
@@ -116,8 +119,7 @@ class Bucket : Immovable {
   bool has_parts(const Upload& upload);
 
  private:
-  class Requests;
-  const std::unique_ptr<Requests> requests_;
+  const std::unique_ptr<RequestSender> sender_;
 };
 
 }  // namespace canny::s3

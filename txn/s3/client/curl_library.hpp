@@ -1,0 +1,32 @@
+// Loads libcurl when it is first needed. It depends on some 25 other libraries, and linking them would slow
+// down each start of canny, also for the many jobs that never use S3.
+#pragma once
+
+#include <curl/curl.h>
+
+namespace canny::s3 {
+
+// Each member is the function of libcurl that has `curl_` before that name.
+struct CurlLibrary {
+  decltype(&::curl_easy_init) easy_init;
+  decltype(&::curl_easy_cleanup) easy_cleanup;
+  decltype(&::curl_easy_reset) easy_reset;
+  decltype(&::curl_easy_setopt) easy_setopt;
+  decltype(&::curl_easy_getinfo) easy_getinfo;
+  decltype(&::curl_easy_strerror) easy_strerror;
+  decltype(&::curl_multi_init) multi_init;
+  decltype(&::curl_multi_cleanup) multi_cleanup;
+  decltype(&::curl_multi_setopt) multi_setopt;
+  decltype(&::curl_multi_add_handle) multi_add_handle;
+  decltype(&::curl_multi_remove_handle) multi_remove_handle;
+  decltype(&::curl_multi_perform) multi_perform;
+  decltype(&::curl_multi_poll) multi_poll;
+  decltype(&::curl_multi_info_read) multi_info_read;
+  decltype(&::curl_slist_append) slist_append;
+  decltype(&::curl_slist_free_all) slist_free_all;
+};
+
+// Throws an Error if the library is not installed. Any thread may call this.
+const CurlLibrary& curl();
+
+}  // namespace canny::s3

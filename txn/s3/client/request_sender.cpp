@@ -1,0 +1,158 @@
+#include "txn/s3/client/request_sender.hpp"
+
+#include <algorithm>
+
+#include "txn/base/activity.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/process.hpp"
+#include "txn/exec/retry.hpp"
+#include "txn/s3/client/digests.hpp"
+#include "txn/s3/client/text.hpp"
+#include "txn/s3/client/tuning.hpp"
+
+namespace canny::s3 {
+namespace {
+
+// All buckets of a process have the same endpoint.
+std::atomic<Contact>& contact_with_server() {
+  static std::atomic<Contact> contact = Contact::none_yet;
+  return contact;
+}
+
+bool is_successful(const HttpResponse& response) {
+  return response.failure == NetworkFailure::none && response.has_success_status();
+}
+
+ServerError error_of_response(const HttpResponse& response) {
+  if (std::optional<ServerError> error = parse_error(response.body)) return *error;
+  return parse_deletion_error(response.body).value_or(ServerError{});
+}
+
+// AWS answers If-Match on a missing key with a 404.
+bool has_condition_failed(const HttpRequest& request, const HttpResponse& response,
+                          const ServerError& error) {
+  const bool must_match = request.headers.contains("if-match");
+  if (!must_match && !request.headers.contains("if-none-match")) return false;
+  return response.status == 412 || error.code == "PreconditionFailed" ||
+         (must_match && error.code == "NoSuchKey");
+}
+
+// After a conflict, the parts of an upload are lost, and completing it again cannot succeed.
+bool is_conflict_of_upload(const Request& request, const HttpResponse& response, const ServerError& error) {
+  if (request.http.method != "POST" || !request.query.contains("uploadId")) return false;
+  return error.code == "ConditionalRequestConflict" || (response.status == 409 && error.code.empty());
+}
+
+}  // namespace
+
+RequestSender::RequestSender(std::string bucket, const Variables& variables)
+    : bucket_(std::move(bucket)),
+      settings_(read_settings(variables)),
+      address_(settings_.endpoint.of_bucket(bucket_, settings_.addressing_style)),
+      credentials_([variables] { return read_credentials(variables); }, settings_.region),
+      http_(settings_.ca_bundle) {}
+
+std::string RequestSender::describe_settings() {
+  return fmt::format("endpoint {} from {}, region {} from {}, credentials from {}", settings_.endpoint.text(),
+                     settings_.endpoint_source, settings_.region, settings_.region_source,
+                     credentials_.signer()->credentials().source);
+}
+
+void RequestSender::address(Request& request) const {
+  HttpRequest& http = request.http;
+  for (const auto& [name, value] : http.headers) {
+    if (has_control_character(name) || has_control_character(value))
+      throw error_of(request, {EINVAL, "its metadata has a control character"});
+  }
+  http.origin = address_.origin();
+  http.path = address_.path;
+  if (!request.key.empty() || http.path.empty())
+    http.path += '/' + percent_encode(request.key, Slashes::keep);
+  http.query = canonical_query(request.query);
+  http.headers["host"] = address_.host;
+  // The signature covers Content-MD5, which protects the body. So a second hash of the body is not needed.
+  http.headers["x-amz-content-sha256"] = "UNSIGNED-PAYLOAD";
+}
+
+HttpResponse RequestSender::exchange(HttpRequest& request, const Signer& signer) {
+  const Clock::time_point start = Clock::now();
+  signer.sign(request, ::time(nullptr));
+  HttpResponse response = http_.exchange(request);
+  log::trace("{} {}{}{}: {} after {} ms", request.method, request.path, request.query.empty() ? "" : "?",
+             request.query, response.status, since(start) / std::chrono::milliseconds(1));
+  if (response.status != 0) contact_with_server() = Contact::established;
+  if (response.has_success_status()) is_bucket_known_to_exist_ = true;
+  return response;
+}
+
+// The response to HEAD has no body. The same request as a GET is refused for the same reason, and says which.
+void RequestSender::add_reason_to_head_refusal(const HttpRequest& head, const Signer& signer,
+                                               HttpResponse& refusal) {
+  if (refusal.failure != NetworkFailure::none || refusal.status < 300 || refusal.status >= 500) return;
+  if (refusal.status == 404 && is_bucket_known_to_exist_) return;
+  HttpRequest get = head;
+  get.method = "GET";
+  get.headers["range"] = "bytes=0-0";
+  HttpResponse response = exchange(get, signer);
+  if (response.status == refusal.status) refusal.body = std::move(response.body);
+}
+
+Diagnosis RequestSender::diagnose(const HttpResponse& response, const ServerError& error,
+                                  const Signer& signer) const {
+  // A server may refuse a request, and close the connection while the body is still being sent.
+  if (response.failure != NetworkFailure::none && error.code.empty())
+    return diagnose_network_failure(response, settings_, contact_with_server());
+  if (response.has_success_status() && error.code.empty())
+    return {EIO, "the server's reply is incomplete, or is not that of an S3 server"};
+  return diagnose_refusal(response, error, settings_, signer.credentials(), ::time(nullptr));
+}
+
+IoError RequestSender::error_of(const Request& request, Diagnosis diagnosis) const {
+  if (const std::string problem = credentials_.renewal_error(); diagnosis.code == EACCES && !problem.empty())
+    diagnosis.reason += "; the credentials could not be renewed: " + problem;
+  const std::string_view name = request.name.empty() ? request.key : request.name;
+  return {diagnosis.code, request.action, fmt::format("s3://{}{}{}", bucket_, name.empty() ? "" : "/", name),
+          std::move(diagnosis.reason), std::move(diagnosis.hint)};
+}
+
+Outcome RequestSender::send(Request request) {
+  before_blocking();
+  const activity::WatchedCall watched;
+  HttpRequest& http = request.http;
+  address(request);
+  if (!http.is_copy && (http.method == "PUT" || !http.body.empty()))
+    http.headers["content-md5"] = content_md5(http.body);
+
+  Backoff backoff(tuning::s3_first_retry_delay, tuning::s3_max_retry_delay);
+  for (int tries = 1;; ++tries) {
+    const std::shared_ptr<const Signer> signer = credentials_.signer();
+    HttpResponse response = exchange(http, *signer);
+    if (is_successful(response) && (!request.accept || request.accept(response))) return Outcome::done;
+
+    if (http.method == "HEAD") add_reason_to_head_refusal(http, *signer, response);
+    // The body of a successful GET may be an object, which says nothing about this request.
+    const ServerError error =
+        response.has_success_status() && http.method == "GET" ? ServerError{} : error_of_response(response);
+    if (has_condition_failed(http, response, error)) return Outcome::condition_failed;
+    if (is_conflict_of_upload(request, response, error))
+      throw error_of(request, {EAGAIN, "another request has changed the key at the same time"});
+    const Diagnosis diagnosis = diagnose(response, error, *signer);
+    if (diagnosis.code == ENOENT && request.may_be_missing) return Outcome::missing;
+
+    const IoError failure = error_of(request, diagnosis);
+    if (tries == tuning::s3_max_tries) throw IoError(failure);
+    if (diagnosis.code == EACCES && response.status != 0) {
+      if (credentials_.renew_after_refusal(*signer)) continue;
+      throw error_of(request, diagnosis);
+    }
+    if (!is_transient(failure) || http.is_sent_once || response.failure == NetworkFailure::silence)
+      throw IoError(failure);
+    log::debug("{}; trying again", failure.what());
+    // The reset may have destroyed a refusal, which the next try can read before it sends the body.
+    if (response.failure == NetworkFailure::broken && http.body.size() > tuning::s3_buffer_size)
+      http.expects_continue = true;
+    backoff.sleep();
+  }
+}
+
+}  // namespace canny::s3
