@@ -13,6 +13,11 @@ target_compile_options(slowfs PRIVATE -O2 -fno-sanitize=all)
 target_link_options(slowfs PRIVATE -fno-sanitize=all)
 target_link_libraries(slowfs PRIVATE PkgConfig::fuse3 Threads::Threads)
 
+add_executable(slowlink rig/slowlink/main.cpp)
+target_compile_options(slowlink PRIVATE -O2 -fno-sanitize=all)
+target_link_options(slowlink PRIVATE -fno-sanitize=all)
+target_link_libraries(slowlink PRIVATE Threads::Threads)
+
 add_library(request_times MODULE bench/request_times.cpp)
 target_compile_options(request_times PRIVATE -O2 -fno-sanitize=all)
 target_link_options(request_times PRIVATE -fno-sanitize=all)

@@ -23,6 +23,8 @@ RECIPES = {
     "large": "mkdir tree; head -c $((2**30 / SCALE)) /dev/urandom >tree/file",
     "parts": "mkdir -p tree/parts; size=$((12 * 2**20 / SCALE))\n"
              "head -c $((64 * size)) /dev/urandom | split -b $size - tree/parts/",
+    "frames": "mkdir tree; size=$((32 * 2**20 / SCALE))\n"
+              "head -c $((64 * size)) /dev/urandom | split -b $size - tree/",
     "environment": ENVIRONMENT.format("numpy scipy pandas dateutil pytz six.py"),
     "nothing": ":",
     **{name: program.prepare for name, program in PROGRAMS.items()},

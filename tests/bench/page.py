@@ -65,6 +65,16 @@ def nfs_tables(figures):
     return f"{markdown(requests)}\n\nAn empty job makes {figures['empty_job']} requests.\n\n{markdown(times)}"
 
 
+def s3_table(results):
+    if not results:
+        return "Not measured."
+    ways = ["canny", "s5cmd", "rclone"]
+    lines = [["", "Server", *ways, "Speed-up"], ["---", "---", *["--:"] * (len(ways) + 1)]]
+    lines += [[title, server, *(duration(figures.get(way)) for way in ways), speed_up(figures)]
+              for title, servers in results.items() for server, figures in servers.items()]
+    return markdown(lines)
+
+
 def hedging(results):
     shares = {key: figures["canny"]["hedged"] for key, figures in results.items()
               if "hedged" in figures.get("canny", {})}
@@ -86,7 +96,7 @@ def draw_chart(path, results):
 def redraw(directory, stored):
     def fill(match):
         sentences = {"machine": f"Measured on {stored['machine']}.", "hedging": hedging(stored["scenarios"]),
-                     "nfs": nfs_tables(stored.get("nfs"))}
+                     "nfs": nfs_tables(stored.get("nfs")), "s3": s3_table(stored.get("s3"))}
         text = sentences.get(match[1]) or table(match[1], stored["scenarios"])
         return f"<!-- bench:{match[1]} -->\n{text}\n<!-- end -->"
     path = directory / "performance.md"

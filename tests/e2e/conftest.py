@@ -12,6 +12,7 @@ from rig import machine, trees
 from rig import s3 as s3_rig
 from rig.nfs import EMULATOR, NfsMachine, prepared_files
 from rig.relay import relay_into
+from rig.s3_proxy import Proxy
 from rig.slurm import Slurm
 from rig.storage import Gluster, SlowFs, mount_small_disk
 from support import Account, require
@@ -257,6 +258,14 @@ def s3(s3_servers, s3_kind, alice):
     with contextlib.closing(s3_servers[s3_kind].new_bucket()) as bucket:
         bucket.admit(alice)
         yield bucket
+
+
+@pytest.fixture
+def proxy(s3, alice):
+    """A proxy in front of `s3` that can make requests fail. alice's commands go through it."""
+    with contextlib.closing(Proxy(s3.server.port)) as started:
+        alice.env.update(started.env)
+        yield started
 
 
 @pytest.fixture

@@ -84,14 +84,15 @@ def processes():
 
 
 class Service:
-    """A server with a directory and a process group of its own. It prints a line once it is ready."""
+    """A server with a directory and a process group of its own. It prints `first_line` once it is ready."""
 
     def __init__(self, directory, command, env, greeting=""):
         self.directory = directory
         self.process = subprocess.Popen(command, env={**os.environ, **env}, start_new_session=True,
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
         self.process.stdin.write(greeting)
-        if not self.process.stdout.readline():
+        self.first_line = self.process.stdout.readline()
+        if not self.first_line:
             self.stop()
             raise RuntimeError(f"{command} did not start")
 

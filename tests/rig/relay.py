@@ -6,6 +6,8 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from .machine import wait_until
+
 CLONE_NEWNET = 0x40000000
 
 
@@ -22,6 +24,13 @@ class Listener:
         self._serve, self._connections = serve, set()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
+
+    def wait_until_idle(self):
+        """Returns once every connection that was made before this call has ended."""
+        with connect(self.port) as last:
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)
+        wait_until(lambda: not self._connections, 120, "the connections to end")
 
     def close(self):
         self._socket.shutdown(socket.SHUT_RDWR)

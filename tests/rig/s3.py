@@ -5,11 +5,12 @@ import os
 import socket
 from pathlib import Path
 
-from .machine import RIG, Service, in_sandbox, new_directory, wait_until
+from .machine import RIG, Service, build_directory, in_sandbox, new_directory, wait_until
 
 CACHE = Path("/var/tmp/canny-rig/s3")
 PROGRAMS = CACHE / "env/bin"
 PORTS = {"minio": 9000, "seaweedfs": 8333}
+TITLES = {"minio": "MinIO", "seaweedfs": "SeaweedFS"}
 REGION, ACCESS_KEY, SECRET_KEY = "us-east-1", "RIGACCESSKEY", "rig/secret+key0123456789"
 
 
@@ -48,23 +49,23 @@ class Server(Service):
         top = new_directory(kind)
         super().__init__(top, ["unshare", "--mount", RIG / "s3-serve", kind, top, str(self.port)],
                          {**environment(self.port), "PATH": f"{os.environ['PATH']}:{PROGRAMS}"})
-        self.client = _client(self.port)
-        try:
-            wait_until(self._stores_objects, 180, f"{kind} to start")
-        except BaseException:
-            print((top / "log").read_text()[-3000:])
-            self.stop()
-            raise
+        self.client = connect_client(self.port)
+        self._is_ready = False
 
     def new_bucket(self):
+        """The first call waits for the server's start."""
+        if not self._is_ready:
+            self._is_ready = wait_until(self._stores_objects, 180, f"{self.kind} to start")
         return Bucket(self, f"bucket{next(self._numbers)}")
 
     def _stores_objects(self):
-        assert self.process.poll() is None, f"{self.kind} has ended"
-        with contextlib.suppress(OSError, self.client.exceptions.ClientError):
+        assert self.process.poll() is None, (self.directory / "log").read_text()[-3000:]
+        with contextlib.suppress(ConnectionError, self.client.exceptions.ClientError):
             socket.create_connection(("127.0.0.1", self.port)).close()
-            with contextlib.closing(self.new_bucket()) as bucket:
-                bucket.write("probe", "probe")
+            with contextlib.closing(Bucket(self, f"probe{next(self._numbers)}")) as bucket:
+                # SeaweedFS accepts one write, and lets the next one wait until 15 s after its start.
+                for key in "first", "second":
+                    bucket.write(key, "probe")
                 return True
 
 
@@ -134,7 +135,18 @@ class Bucket:
         return self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])
 
 
-def _client(port):
+class SlowLink(Service):
+    """A distant network in front of a port. `env` sends a client through it."""
+
+    def __init__(self, port, round_trip_ms, mbps):
+        command = [build_directory() / "tests/slowlink", *map(str, (port, round_trip_ms, mbps))]
+        super().__init__(new_directory("slowlink"), command, {})
+        self.port = int(self.first_line)
+        self.env = environment(self.port)
+
+
+def connect_client(port):
+    """A boto3 client that repeats no request."""
     # The import takes a while, and most runs of a few tests do not need it.
     import boto3
     from botocore.config import Config
