@@ -127,6 +127,7 @@ class WaitingCommit : Immovable {
     if (const auto saved_in = find_saved_output(*branch.contents.header, request_.saved_in))
       delete_saved_output(*saved_in, branch.manifest->id());
     Plan changes = std::move(*branch.contents.changes);
+    if (branch.target->object_store() != nullptr) return changes;  // Its commit looks for lost output itself.
     changes.skipped = check_staged_trees(*branch.target, *branch.manifest, request_.on_conflict);
     for (const Problem& lost : changes.skipped) changes.unpublished.push_back(lost.path + '/');
     return changes;
@@ -167,7 +168,7 @@ CommitResult commit_interval(OpenTarget& target, std::string_view id, const Comm
     const RecoveryAction action = recovery_action(transaction.state());
     if (action == RecoveryAction::finish_commit) {
       std::vector<Output> outputs = read_logged_outputs(transaction);
-      return {finish_commit(transaction.branches()), std::move(outputs)};
+      return {finish_commit(transaction.branches(), request.on_conflict), std::move(outputs)};
     }
     if (action == RecoveryAction::undo_and_hold) undo_commit(transaction.branches());
     return WaitingCommit(transaction, request).run();

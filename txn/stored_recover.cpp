@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "txn/api/transaction_errors.hpp"
 #include "txn/base/log.hpp"
 #include "txn/publish/recovery.hpp"
 #include "txn/stored.hpp"
@@ -54,6 +55,8 @@ Recovery recover_one(OpenTarget& target, const StoredTransaction& stored, Takeov
     if (status == TransactionStatus::committed)
       return {stored, Result::committed, {}, std::move(outputs), std::move(report)};
     return {stored, status == TransactionStatus::rolled_back ? Result::rolled_back : Result::held};
+  } catch (const Conflict& conflict) {
+    return {stored, Result::failed, conflict};
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::busy) return {stored, Result::running};
     return {stored, Result::failed, error};

@@ -87,6 +87,12 @@ std::vector<Path> roll_back_interval(OpenTarget& target, const TargetOptions& op
       throw Error(ErrorKind::usage, fmt::format("transaction {} is already committed", id),
                   "canny recover clears away what it left");
     }
+    if (target.object_store() != nullptr && is_half_published(transaction.state())) {
+      throw Error(
+          ErrorKind::usage,
+          fmt::format("transaction {} has begun to publish, and an object store cannot undo that", id),
+          fmt::format("finish it with: canny commit {} -t {}", id, shell_quote(options.path.native())));
+    }
     // The user has asked for the old state, so even a commit that a recovery would finish is undone.
     const std::vector<Branch> branches = transaction.branches();
     for_each_branch(branches, [&](size_t i) {

@@ -120,11 +120,16 @@ ManifestHeader Transaction::make_header(const std::string& id, const Path& scrat
 }
 
 void Transaction::open_target_and_manifest() {
-  header_->created_levels = std::max(options_.created_levels, make_target(options_.target, options_.umask));
+  if (!options_.target.is_object_store())
+    header_->created_levels = std::max(options_.created_levels, make_target(options_.target, options_.umask));
   retry_transient(options_.target, [&] { own_target_ = std::make_unique<OpenTarget>(options_.target); });
   target_ = own_target_.get();
   try {
-    wait_for_commits(*target_);
+    if (ObjectStore* store = target_->object_store()) {
+      store->begin(options_.writer);
+    } else {
+      wait_for_commits(*target_);
+    }
     Attributes root;
     retry_transient(options_.target, [&] { root = target_->root().metadata().stat(); });
     own_manifest_ = std::make_unique<Manifest>(*target_, *header_);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "txn/api/owner.hpp"
@@ -14,6 +15,8 @@
 
 namespace canny {
 
+class ObjectStore;
+class OpenTarget;
 class Storage;
 
 // Says how many workers make calls to the target in parallel.
@@ -28,7 +31,7 @@ struct WorkerCount {
 };
 
 struct TargetOptions {
-  Path path;  // The path must be absolute, and contain no symlinks.
+  Path path;  // This is an absolute path without symlinks, or the URL of a prefix in an object store.
   WorkerCount workers;
   std::string run_id;  // See Owner::run_id.
   LivenessCheck liveness_check;
@@ -61,6 +64,10 @@ struct TargetOptions {
   // This interface is used in the same way to write saved output in scratch or in the rescue directory.
   Storage* local_storage = nullptr;
 
+  // This is empty for a file system. See txn/s3/target.hpp.
+  std::function<std::unique_ptr<ObjectStore>(OpenTarget&)> open_object_store;
+
+  [[nodiscard]] bool is_object_store() const { return open_object_store != nullptr; }
   [[nodiscard]] bool cancelled() const { return cancel != nullptr && *cancel; }
 
   void report_phase(CommitPhase now) const {

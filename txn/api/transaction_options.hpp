@@ -85,7 +85,7 @@ struct TransactionOptions {
 
 // Says what a commit does with a path that somebody else has also changed: it throws Conflict (`fail`),
 // publishes the transaction's version (`mine`), keeps the other version (`theirs`), or keeps the other
-// version and publishes the transaction's under another name (`both`).
+// version and publishes the transaction's under another name (`both`). The values are stored in manifests.
 enum class OnConflict { fail, mine, theirs, both };
 
 }  // namespace canny

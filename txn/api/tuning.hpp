@@ -631,4 +631,34 @@ constexpr uint64_t max_holes_to_hash_in_batch = 1024 * mib;
 // kills a job 30 s after SIGTERM by default.
 constexpr Duration max_checksum_time_in_a_hurry = std::chrono::seconds(2);
 
+// ---- Object stores (ship/file_transfer, s3/staging, s3/publish) ----
+
+// A request takes tens of milliseconds, and a server expects many at once.
+constexpr unsigned initial_object_store_workers = 64;
+// Each write of a large file becomes a chunk, and later a part of the object. The smallest size is the
+// service's limit for a part. The largest bounds the memory, as does the number of transfers.
+constexpr Duration chunk_request_time = 1s;
+constexpr uint64_t min_chunk_size = 5 * mib;
+constexpr uint64_t max_chunk_size = 16 * mib;
+constexpr size_t max_large_object_transfers = 12;
+// A smaller write is not worth a request of its own, and goes into a bundle.
+constexpr uint64_t min_unbundled_write = 1 * mib;
+// This is the largest size of a bundle, and the unit in which hidden objects are read and cached.
+constexpr uint64_t object_block_size = 4 * mib;
+// Writers wait while more bundles than this are not yet in the bucket.
+constexpr size_t max_unsent_bundles = 6;
+// The commit need not download the bundles that are still in this cache.
+constexpr uint64_t object_cache_bytes = 64 * mib;
+// The change log is rewritten when reading it costs twice as much as after the last rewrite, and at least the
+// minimum. One request costs a reader about as much as this many bytes.
+constexpr uint64_t log_segment_cost = 64 * kib;
+constexpr uint64_t min_log_cost_to_rewrite = 16 * mib;
+// A reader starts again this often if the owner replaces the log while it is being read.
+constexpr int max_log_read_retries = 5;
+// Bytes that the server cannot copy pass through buffers of at least this size, and this many at once.
+constexpr uint64_t uploaded_part_size = 6 * mib;
+constexpr size_t max_part_buffers = 8;
+// A page of a listing costs about as much time as this many HEAD requests in parallel.
+constexpr size_t heads_per_listing_page = 64;
+
 }  // namespace canny::tuning

@@ -11,6 +11,9 @@ constexpr bool is_object_url(std::string_view text) {
   return text.starts_with("s3://") || text.starts_with("S3://");
 }
 
+// Returns how many bytes at the start are valid UTF-8, which every key must be.
+size_t valid_utf8_length(std::string_view bytes);
+
 struct ObjectUrl {
   std::string bucket;
   std::string prefix;  // This has no slash at either end, and is empty for the whole bucket.

@@ -17,10 +17,12 @@
 namespace canny {
 namespace {
 
-WorkerTuner tuner_for(const WorkerCount& workers) {
+WorkerTuner tuner_for(const TargetOptions& options) {
+  const WorkerCount& workers = options.workers;
   const auto descriptor_limit = static_cast<unsigned>(spare_descriptors() / tuning::descriptors_per_worker);
   const unsigned max_workers = std::max(1U, std::min(workers.max, descriptor_limit));
-  unsigned initial_workers = tuning::default_initial_workers;
+  unsigned initial_workers =
+      options.is_object_store() ? tuning::initial_object_store_workers : tuning::default_initial_workers;
   if (workers.fixed > 0) {
     initial_workers = workers.fixed;
   } else if (workers.hint > 0) {
@@ -36,19 +38,32 @@ bool is_tuned(const TargetOptions& options) {
 
 }  // namespace
 
-OpenTarget::OpenTarget(const TargetOptions& options)
-    : OpenTarget(options, Directory::open(Storage::or_real(options.storage), options.path)) {}
+OpenTarget::OpenTarget(const TargetOptions& options) : OpenTarget(options, nullptr) {}
 
 OpenTarget::OpenTarget(TargetOptions options, const Directory& root)
+    : OpenTarget(std::move(options), &root) {}
+
+OpenTarget::OpenTarget(TargetOptions options, const Directory* root)
     : options_(std::move(options)),
       this_process_(Owner::this_process(options_.run_id)),
-      worker_tuner_(tuner_for(options_.workers)),
+      worker_tuner_(tuner_for(options_)),
       metered_storage_(
           Storage::or_real(options_.storage),
           [this](CallKind kind, double units, Duration latency) { observe_call(kind, units, latency); }),
-      root_(std::make_shared<const Directory>(
-          root.reopen(is_tuned(options_) ? metered_storage_ : Storage::or_real(options_.storage)))),
+      object_store_(options_.is_object_store() && root == nullptr ? options_.open_object_store(*this)
+                                                                  : nullptr),
+      root_(std::make_shared<const Directory>(open_root(root))),
       pool_(worker_tuner_.limit()) {}
+
+Directory OpenTarget::open_root(const Directory* opened) {
+  if (object_store_) return Directory::open(object_store_->staging(), options_.path);
+  Storage& storage = is_tuned(options_) ? metered_storage_ : Storage::or_real(options_.storage);
+  return opened != nullptr ? opened->reopen(storage) : Directory::open(storage, options_.path);
+}
+
+void OpenTarget::record_request(CallKind kind, double units, Duration latency) {
+  if (is_tuned(options_)) observe_call(kind, units, latency);
+}
 
 void OpenTarget::observe_call(CallKind kind, double units, Duration latency) {
   const MutexLock lock(tuner_mutex_);

@@ -10,6 +10,7 @@
 #include "txn/base/basics.hpp"
 #include "txn/base/mutex.hpp"
 #include "txn/exec/metered_storage.hpp"
+#include "txn/exec/object_store.hpp"
 #include "txn/exec/stream_tuner.hpp"
 #include "txn/exec/worker_pool.hpp"
 #include "txn/exec/worker_tuner.hpp"
@@ -33,6 +34,8 @@ class OpenTarget : Immovable {
   [[nodiscard]] const TargetOptions& options() const { return options_; }
   [[nodiscard]] const Directory& root() const { return *root_; }
   [[nodiscard]] const DirectoryRef& root_ref() const { return root_; }
+  // Returns null if the target is a file system.
+  [[nodiscard]] ObjectStore* object_store() const { return object_store_.get(); }
   [[nodiscard]] WorkerPool& pool() { return pool_; }
   [[nodiscard]] const Owner& this_process() const { return this_process_; }
 
@@ -48,12 +51,18 @@ class OpenTarget : Immovable {
   // counts in the search for their number.
   void record_source_read(uint64_t bytes, Duration elapsed) EXCLUDES(tuner_mutex_);
 
+  // Reports a request to an object store. Most calls to its Storage send none, so those are not measured.
+  void record_request(CallKind kind, double units, Duration latency) EXCLUDES(tuner_mutex_);
+
   // Returns how many ranges of a large file the caller should write in parallel in its next batch.
   [[nodiscard]] unsigned streams_for_batch();
   // Reports how long such a batch took.
   void record_batch(unsigned streams, uint64_t bytes, Duration elapsed);
 
  private:
+  // If `root` is null, this opens the path.
+  OpenTarget(TargetOptions options, const Directory* root);
+  [[nodiscard]] Directory open_root(const Directory* opened);
   [[nodiscard]] std::optional<uint32_t> probe_mapped_uid() const;
   void observe_call(CallKind kind, double units, Duration latency) EXCLUDES(tuner_mutex_);
 
@@ -70,6 +79,7 @@ class OpenTarget : Immovable {
   std::optional<uint32_t> mapped_uid_ GUARDED_BY(probe_mutex_);
 
   MeteredStorage metered_storage_;
+  const std::unique_ptr<ObjectStore> object_store_;
   const DirectoryRef root_;
   // The pool is the last field, so that its threads end before the other fields are destroyed.
   WorkerPool pool_;

@@ -39,7 +39,9 @@ Plan Plan::clone() const {
             .is_undo = is_undo,
             .skipped = skipped,
             .unpublished = unpublished,
-            .adds_checksums = adds_checksums};
+            .adds_checksums = adds_checksums,
+            .on_conflict = on_conflict,
+            .conflict_paths = conflict_paths};
   copy.entries.reserve(entries.size());
   for (const PlanEntry& e : entries) {
     copy.entries.push_back({e.action, e.type, e.from, e.slot, e.to, e.source, e.is_recursive,

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,7 @@
 #include <vector>
 
 #include "txn/api/report.hpp"
+#include "txn/api/transaction_options.hpp"
 #include "txn/base/attributes.hpp"
 #include "txn/base/basics.hpp"
 #include "txn/storage/handle.hpp"
@@ -191,6 +193,11 @@ struct Plan {
   std::vector<std::string> unpublished;
   // The commit records checksums even if the transaction began without them.
   bool adds_checksums = false;
+
+  // A commit to an object store settles each conflict when it meets it, so its recovery needs this value.
+  OnConflict on_conflict = OnConflict::fail;
+  // Once such a commit has published everything, this gives the paths of its conflict copies.
+  std::map<std::string, std::string> conflict_paths;
 
   [[nodiscard]] Plan clone() const;
   // Returns for each entry how many entries satisfy `counts`, among the entry itself and its ancestors below

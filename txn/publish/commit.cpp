@@ -232,6 +232,8 @@ CommitReport run_commit(Branches prepared, OnConflict on_conflict,
   //    `ready` already. A crash before `ready` leaves only hidden names. Recovery deletes them, unless the
   //    transaction is stalled.
   std::vector<Plan> changes = prepare();
+  if (ObjectStore* store = prepared.front().target.object_store())
+    return store->commit(prepared.front(), std::move(changes.front()), on_conflict);
   const int64_t keep_until = time_to_keep_until(prepared, keep_old);
   for (Plan& plan : changes) plan.keep_until = keep_until;
 
@@ -316,7 +318,10 @@ bool try_to_drop_empty(OpenTarget& target, Manifest& manifest) {
 }
 
 // These are steps 6 to 9 of run_commit(), starting with the step that was interrupted.
-CommitReport finish_commit(Branches interrupted) {
+CommitReport finish_commit(Branches interrupted, OnConflict on_conflict) {
+  if (ObjectStore* store = interrupted.front().target.object_store())
+    return store->finish_commit(interrupted.front(), on_conflict);
+
   // A branch can have missed the decision if it is the source of a move, or if `--force` has rolled it back.
   std::vector<Branch> branches;
   for (const Branch& branch : interrupted) {
@@ -343,9 +348,9 @@ CommitReport finish_commit(Branches interrupted) {
   return steps.clean();
 }
 
-void log_if_conflict(Manifest& manifest, const std::exception& error) {
+void log_if_conflict(Manifest& manifest, const std::exception& error, ManifestState state) {
   const auto* conflict = dynamic_cast<const Conflict*>(&error);
-  if (conflict == nullptr || manifest.state() != ManifestState::ready) return;
+  if (conflict == nullptr || manifest.state() != state) return;
   try {
     manifest.confirm_ownership();  // Two processes must never append to one manifest.
     std::string record;

@@ -37,10 +37,13 @@ bool try_to_drop_empty(OpenTarget& target, Manifest& manifest);
 
 // Continues a commit that was interrupted in the state `detaching`, `attaching` or `done`. Each branch must
 // have its plan. A failure has the same effect as in run_commit().
-CommitReport finish_commit(Branches interrupted);
+// Only a commit to an object store can still meet a conflict, which `on_conflict` settles.
+CommitReport finish_commit(Branches interrupted, OnConflict on_conflict = OnConflict::fail);
 
 // If the error is a Conflict, notes it in the manifest, so that any node can say why the transaction is held.
 // The note is only advice, so a failure to write it is not reported.
-void log_if_conflict(Manifest& manifest, const std::exception& error);
+// Nothing is noted unless the manifest is in this state.
+void log_if_conflict(Manifest& manifest, const std::exception& error,
+                     ManifestState state = ManifestState::ready);
 
 }  // namespace canny

@@ -41,6 +41,7 @@ Path path_of_descriptor(const Directory& directory) {
 }  // namespace
 
 void require_target_not_moved(const OpenTarget& target, std::string_view transaction) {
+  if (target.object_store() != nullptr) return;
   const Path& path = target.options().path;
   retry_transient(target.options(), [&] {
     // On NFS, this stat makes the client revalidate the name that it has cached for the target.

@@ -53,6 +53,12 @@ void clear_set_id(const File& staged) {
   if ((permissions & set_id) != 0) staged.metadata().set_permissions(permissions & ~set_id);
 }
 
+uint64_t data_bytes_of(std::span<const FileRange> ranges) {
+  uint64_t bytes = 0;
+  for (const FileRange& range : ranges) bytes += range.block ? range.length : 0;
+  return bytes;
+}
+
 // Splits the ranges into groups of `stream_bytes` of data each, rounded up to a whole MiB.
 std::vector<std::vector<FileRange>> split_into_streams(const std::vector<FileRange>& ranges,
                                                        uint64_t stream_bytes) {
@@ -81,7 +87,7 @@ FileTransfer::FileTransfer(TreeContext& context, ScratchCache& cache, Inode& ino
       inode_(inode),
       counters_(counters),
       total_bytes_(inode.file_content().bytes(RangeLocation::local)),
-      request_size_(2 * tuning::min_write_request) {}
+      request_sizer_(context.target.options()) {}
 
 void FileTransfer::run(TreeLock& lock, std::optional<File> file, bool is_draining,
                        const std::function<bool()>& should_continue) {
@@ -210,8 +216,7 @@ void FileTransfer::send_and_flush(std::optional<File>& file, const Batch& batch,
 
 void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large_transfer) {
   if (batch.truncate_first) file.truncate(*batch.truncate_first);
-  uint64_t bytes = 0;
-  for (const FileRange& range : batch.ranges) bytes += range.block ? range.length : 0;
+  const uint64_t bytes = data_bytes_of(batch.ranges);
 
   // Beside other large transfers, more streams would only take bandwidth from those, which would look like a
   // gain.
@@ -222,7 +227,8 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
   const bool sums_in_stream = checksum_ && checksum_->has_ranges_of_batch && !may_split;
   RunningChecksum* const stream_sum = sums_in_stream ? &checksum_->sum : nullptr;
   const size_t sum_tasks = checksum_ && !sums_in_stream ? 1 : 0;
-  const unsigned stream_count = may_split ? context_.target.streams_for_batch() : 1;
+  const unsigned stream_count =
+      may_split ? std::min(context_.target.streams_for_batch(), request_sizer_.max_streams(bytes)) : 1;
   const Clock::time_point start = Clock::now();
   const auto streams = split_into_streams(batch.ranges, bytes / stream_count + 1);
 
@@ -255,20 +261,26 @@ void FileTransfer::send(const File& file, const Batch& batch, bool is_only_large
 
 // Adjacent ranges are joined into one request, since a job may have written them in small pieces.
 void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ranges, RunningChecksum* sum) {
-  std::string buffer;  // It never shrinks, because growing it again would write zeros.
-  Extent request;      // The buffer holds these bytes of the file.
+  std::string buffer;   // It never shrinks, because growing it again would write zeros.
+  Extent request;       // The buffer holds these bytes of the file.
+  uint64_t wanted = 0;  // The request is sent when it has this many bytes.
+  uint64_t bytes_left = data_bytes_of(ranges);
   const auto send_request = [&] {
     if (request.length > 0) write_request(file, request.offset, {buffer.data(), request.length}, sum);
     request.length = 0;
   };
   for (const FileRange& range : ranges) {
     const std::string_view in_memory = range.block ? range.block->bytes_in_memory() : "";
-    const bool needs_no_copy = !in_memory.empty() && range.length > tuning::max_memory_block;
+    const bool needs_no_copy =
+        !in_memory.empty() && range.length > tuning::max_memory_block && !request_sizer_.makes_chunks();
     if (!range.block || range.offset != request.end() || needs_no_copy) send_request();
     if (!range.block) file.zero_range(range);
     for (uint64_t done = 0; range.block && done < range.length && !is_abandoned_;) {
-      if (request.length == 0) request.offset = range.offset + done;
-      const uint64_t wanted = std::max<uint64_t>(request_size_, request.length + 1);
+      if (request.length == 0) {
+        request.offset = range.offset + done;
+        wanted = request_sizer_.next(bytes_left);
+        if (request_sizer_.makes_chunks()) buffer.reserve(wanted);
+      }
       const uint64_t count = std::min(wanted - request.length, range.length - done);
       if (needs_no_copy) {
         write_request(file, request.offset, in_memory.substr(range.block_offset + done, count), sum);
@@ -278,6 +290,7 @@ void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ran
         request.length += count;
       }
       done += count;
+      bytes_left -= count;
       if (request.length == wanted) send_request();
     }
   }
@@ -290,11 +303,7 @@ void FileTransfer::write_request(const File& file, uint64_t offset, std::string_
   if (sum != nullptr) sum->add(offset, bytes);
   const Clock::time_point start = Clock::now();
   file.write(offset, bytes);
-  const Duration took = since(start);
-  if (took > tuning::write_request_time)
-    request_size_ = std::max(request_size_ / 2, tuning::min_write_request);
-  if (took < tuning::write_request_time / 4)
-    request_size_ = std::min(request_size_ * 2, tuning::max_write_request);
+  request_sizer_.observe(since(start));
 
   const uint64_t sent = bytes_sent_.fetch_add(bytes.size()) + bytes.size();
   const bool has_passed_stride = sent % tuning::writeback_stride < bytes.size();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "txn/ship/checksums.hpp"
+#include "txn/ship/request_sizer.hpp"
 #include "txn/ship/scratch_cache.hpp"
 #include "txn/tree/tree_context.hpp"
 
@@ -74,7 +75,7 @@ class FileTransfer : Immovable {
   std::optional<BatchChecksum> checksum_;  // The current batch continues this.
   Duration last_sync_time_{};
   std::atomic<uint64_t> bytes_sent_ = 0;
-  std::atomic<uint64_t> request_size_;
+  RequestSizer request_sizer_;
   std::atomic<bool> is_abandoned_ = false;
 };
 

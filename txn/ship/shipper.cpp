@@ -44,7 +44,9 @@ void Shipper::run_timer_thread() {
     const Clock::time_point now = Clock::now();
     workers_.measure_speed();
     scheduler_.run_timers(now);
-    if (state_.mode != ShipperMode::resumed) hedger_.hedge_slow_transfers();
+    // An object store hedges single requests instead of whole files.
+    if (state_.mode != ShipperMode::resumed && context_.target.object_store() == nullptr)
+      hedger_.hedge_slow_transfers();
     workers_.start_tasks();
 
     const bool must_poll =
@@ -166,6 +168,7 @@ Statistics Shipper::statistics() const {
   statistics.workers = context_.target.best_worker_count();
   if (const auto& error = scheduler_.retry_queue().error()) statistics.shipping_error = error->what();
   hedger_.add_statistics(statistics);
+  if (const ObjectStore* store = context_.target.object_store()) store->add_statistics(statistics);
   return statistics;
 }
 

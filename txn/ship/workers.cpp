@@ -25,15 +25,18 @@ ShipWorkers::ShipWorkers(TreeContext& context, ShipperState& state, Scheduler& s
 size_t ShipWorkers::max_large_transfers() const {
   const size_t workers = context_.target.pool().limit();
   const bool has_small_work = scheduler_.work_queue().startable(0) + handed_over_.size() > 0;
-  if (!has_small_work) return tuning::max_large_transfers;
+  const size_t limit = context_.target.object_store() != nullptr ? tuning::max_large_object_transfers
+                                                                 : tuning::max_large_transfers;
+  if (!has_small_work) return limit;
   constexpr size_t divisor = tuning::small_transfer_share_divisor;
   const size_t reserved = (workers + divisor - 1) / divisor;
-  return std::clamp<size_t>(workers - reserved, 1, tuning::max_large_transfers);
+  return std::clamp<size_t>(workers - reserved, 1, limit);
 }
 
 // Shipping cannot end before the fullest directory is done. So use just enough workers to finish all other
 // work in that time. Further workers would only slow down that directory's calls.
 size_t ShipWorkers::useful_workers() const {
+  if (context_.target.object_store() != nullptr) return SIZE_MAX;  // A create there sends no request.
   const WorkQueue& queue = scheduler_.work_queue();
   const size_t serial_creates = queue.files_in_fullest_directory();
   if (serial_creates == 0 || queue.has_large_transfers() || counters_.large_transfers > 0) return SIZE_MAX;

@@ -133,7 +133,8 @@ bool is_worth_saving(const ChangeTree& tree) {
       has_external_bytes =
           has_external_bytes || (range.location == RangeLocation::local && range.block->is_external());
   });
-  return tree.options().writer == WriterKind::job || !has_external_bytes;
+  return tree.options().writer == WriterKind::job ||
+         (!has_external_bytes && !tree.options().target.is_object_store());
 }
 
 Path save_output(const ChangeTree& tree, const ManifestHeader& header, Scratch& scratch, const Owner& owner) {

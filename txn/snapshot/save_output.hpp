@@ -18,7 +18,8 @@
 namespace canny {
 
 // Returns false if the writer is a tool and some unshipped bytes are still in its source files. Such output
-// needs no saving, because the tool can be run again.
+// needs no saving, because the tool can be run again. It also returns false for any tool that writes to an
+// object store; see ObjectStore::begin().
 bool is_worth_saving(const ChangeTree& tree) REQUIRES(tree_mutex);
 
 // Saves the unshipped bytes and a snapshot, syncs them, and returns the directory that holds them. That is
