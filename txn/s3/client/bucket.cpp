@@ -140,8 +140,8 @@ std::optional<Object> Bucket::get(const std::string& key) {
   return object;
 }
 
-void Bucket::read(const std::string& key, uint64_t offset, std::span<char> buffer) {
-  if (buffer.empty()) return;
+size_t Bucket::read_some(const std::string& key, uint64_t offset, std::span<char> buffer) {
+  if (buffer.empty()) return 0;
   uint64_t size = 0;
   // A server may ignore the range, and send the whole object.
   const auto take_size = [&](const HttpResponse& response) {
@@ -156,7 +156,11 @@ void Bucket::read(const std::string& key, uint64_t offset, std::span<char> buffe
                           .headers = {{"range", range_header({offset, buffer.size()})}},
                           .destination = buffer},
                  .accept = take_size});
-  if (size < buffer.size())
+  return std::min<uint64_t>(size, buffer.size());
+}
+
+void Bucket::read(const std::string& key, uint64_t offset, std::span<char> buffer) {
+  if (read_some(key, offset, buffer) < buffer.size())
     throw IoError(ENODATA, "read", fmt::format("s3://{}/{}", sender_->bucket(), key),
                   "the object is too short", "");
 }

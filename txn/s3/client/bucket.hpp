@@ -95,6 +95,8 @@ class Bucket : Immovable {
   std::optional<Object> get(const std::string& key);
   // Fills the whole buffer, or throws. An object that is too short gives ENODATA.
   void read(const std::string& key, uint64_t offset, std::span<char> buffer);
+  // Returns the number of bytes read, which is less than the buffer's size only at the end of the object.
+  size_t read_some(const std::string& key, uint64_t offset, std::span<char> buffer);
   Listing list(const std::string& prefix, ListDepth depth, const std::string& page = {});
   // Returns all pages as one.
   Listing list_all(const std::string& prefix, ListDepth depth);
