@@ -660,5 +660,7 @@ constexpr uint64_t uploaded_part_size = 6 * mib;
 constexpr size_t max_part_buffers = 8;
 // A page of a listing costs about as much time as this many HEAD requests in parallel.
 constexpr size_t heads_per_listing_page = 64;
+// The key of a conflict copy has the transaction's id, so it is hardly ever taken. This many are tried.
+constexpr unsigned max_conflict_keys = 10;
 
 }  // namespace canny::tuning

@@ -64,6 +64,8 @@ ObjectUrl ObjectUrl::parse(std::string_view text) {
     url.prefix = url.key_of(name);
   }
   if (valid_utf8_length(url.prefix) != url.prefix.size()) throw invalid("the prefix is not UTF-8");
+  // SeaweedFS turns a backslash into a slash.
+  if (url.prefix.find('\\') != std::string::npos) throw invalid("the prefix has a backslash");
   if (url.prefix.size() > max_prefix_size)
     throw invalid(fmt::format("the prefix is longer than {} bytes", max_prefix_size));
   return url;

@@ -19,7 +19,8 @@ struct ObjectUrl {
   std::string prefix;  // This has no slash at either end, and is empty for the whole bucket.
 
   // Ignores slashes at the end and repeated slashes. Throws a usage Error if the bucket's name is invalid, or
-  // if the prefix is not UTF-8, is too long, or has a component that is `.`, `..` or a hidden name.
+  // if the prefix is not UTF-8, is too long, or has a backslash or a component that is `.`, `..` or a hidden
+  // name.
   static ObjectUrl parse(std::string_view text);
 
   // Returns the one spelling that canny uses as the path of the target.

@@ -28,6 +28,9 @@ WantedLocation wanted_location(const ChangeTree& tree, const Inode& inode, const
   if (inode.is_old() && !inode.change.is_edited) return {};
   if (inode.dir && inode.dir->sharding.shard_of != nullptr) return {inode.dir->sharding.shard_of};
   if (const Dentry* name = inode.committed_name()) {
+    // An object store publishes each entry by itself. In a slot, a staged copy never has to be renamed, and
+    // does no harm if its removal is lost in an outage.
+    if (tree.options().target.is_object_store()) return {&tree.root()};
     const DirectoryState& parent = *name->directory->dir;
     if (!parent.properties.is_writable || parent.staged.is_directory_missing) return {&tree.root()};
     // A new entry inside a new directory is already hidden, so it is staged under its real name.

@@ -148,6 +148,7 @@ void Scheduler::park(Inode& inode) {
 // directories, and such renames are serial across the whole mount, so only one directory gets shards.
 void Scheduler::shard_if_full(Inode& directory) {
   if (has_shards_ || !state_.may_stage_in_shards || !directory.is_old()) return;
+  if (tree_.options().target.is_object_store()) return;
   if (work_queue_.files_in(directory.id) < tuning::files_before_sharding) return;
   has_shards_ = true;
   std::vector<InodeId>& shards = directory.dir->sharding.shards;

@@ -1,0 +1,78 @@
+#include "txn/s3/publish/upload_log.hpp"
+
+#include <fcntl.h>
+
+#include "txn/format/frame.hpp"
+
+namespace canny::s3 {
+
+auto stored_fields(MaybeConst<Upload> auto& v) { return std::tie(v.key, v.id); }
+
+namespace {
+
+constexpr uint8_t upload_record = 'U';
+
+}  // namespace
+
+UploadLog::UploadLog(Bucket& bucket, const Directory& manifest_directory)
+    : bucket_(bucket), file_(manifest_directory.open_file("uploads", O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)) {
+  const std::string bytes = file_.read_all();
+  while (const std::optional<Frame> frame = read_frame(std::string_view(bytes).substr(length_))) {
+    length_ += frame->size();
+    if (frame->type != upload_record) {
+      skip_unknown(*frame);
+      continue;
+    }
+    const auto upload = Decoder(frame->payload, format_version).take<Upload>();
+    unfinished_[upload.key].insert(upload.id);
+  }
+}
+
+void UploadLog::append(const Upload& upload) {
+  std::string record;
+  append_frame(record, upload_record, upload);
+  {
+    const MutexLock lock(mutex_);
+    unfinished_[upload.key].insert(upload.id);
+    file_.write(length_, record);
+    length_ += record.size();
+  }
+  file_.sync();
+}
+
+Upload UploadLog::begin(const std::string& key, const Metadata& metadata) {
+  abort_unfinished(key);
+  append({key});
+  Upload upload = bucket_.create_upload(key, metadata);
+  append(upload);
+  return upload;
+}
+
+// begin() has aborted all earlier uploads of the key.
+void UploadLog::note_ended(const Upload& upload) {
+  const MutexLock lock(mutex_);
+  unfinished_.erase(upload.key);
+}
+
+std::vector<std::string> UploadLog::keys_in_doubt() {
+  const MutexLock lock(mutex_);
+  std::vector<std::string> keys;
+  for (const auto& [key, ids] : unfinished_) keys.push_back(key);
+  return keys;
+}
+
+// No part is sent before the upload's id is logged. So an upload that has parts and is not logged is another
+// program's, and stays.
+void UploadLog::abort_unfinished(const std::string& key) {
+  MutexLock lock(mutex_);
+  if (!unfinished_.contains(key)) return;
+  const std::set<std::string> ids = unfinished_.at(key);
+  lock.unlock();
+  for (const Upload& upload : bucket_.list_uploads(key)) {
+    if (ids.contains(upload.id) || !bucket_.has_parts(upload)) bucket_.abort_upload(upload);
+  }
+  lock.lock();
+  unfinished_.erase(key);
+}
+
+}  // namespace canny::s3

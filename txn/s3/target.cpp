@@ -1,0 +1,83 @@
+#include "txn/s3/target.hpp"
+
+#include "txn/exec/retry.hpp"
+#include "txn/s3/publish/object_commit.hpp"
+#include "txn/s3/publish/published_objects.hpp"
+#include "txn/s3/staging/bucket_storage.hpp"
+
+namespace canny {
+namespace s3 {
+namespace {
+
+// All uses of one target share their connections and credentials.
+class SharedBucket : Immovable {
+ public:
+  explicit SharedBucket(std::string name) : name_(std::move(name)) {}
+
+  Bucket& get() {
+    const MutexLock lock(mutex_);
+    if (!bucket_) bucket_.emplace(name_);
+    return *bucket_;
+  }
+
+ private:
+  const std::string name_;
+  Mutex mutex_;
+  std::optional<Bucket> bucket_ GUARDED_BY(mutex_);
+};
+
+class S3Store final : public ObjectStore {
+ public:
+  S3Store(Bucket& bucket, const ObjectUrl& url, OpenTarget& target)
+      : bucket_(bucket), url_(url), target_(target), storage_(bucket, url, target) {}
+
+  Storage& staging() override { return storage_; }
+  void add_statistics(Statistics& statistics) const override { bucket_.add_statistics(statistics); }
+  [[nodiscard]] std::string describe() const override { return bucket_.describe_settings(); }
+
+  // A read comes first, because SeaweedFS answers a write to a missing bucket by creating the bucket.
+  void begin(WriterKind writer) override {
+    retry_transient(target_.options(), [&] { bucket_.list(url_.key_of(".canny-"), ListDepth::one_level); });
+    if (writer == WriterKind::tool) storage_.defer_syncs();
+  }
+
+  CommitReport commit(const Branch& branch, Plan changes, OnConflict on_conflict) override {
+    return commit_objects(context_of(branch), std::move(changes), on_conflict);
+  }
+
+  CommitReport finish_commit(const Branch& branch, OnConflict on_conflict) override {
+    return finish_committing_objects(context_of(branch), *branch.plan, on_conflict);
+  }
+
+  std::vector<FileChecksum> read_checksums(const std::vector<std::string>& paths) override {
+    return read_object_checksums(bucket_, url_, target_, paths);
+  }
+
+  PublishedObjects published_by(std::string_view id) override {
+    return find_published_objects(bucket_, url_, target_, id);
+  }
+
+ private:
+  CommitContext context_of(const Branch& branch) {
+    return {bucket_, url_, storage_.area(branch.manifest.id()), target_, branch.manifest};
+  }
+
+  Bucket& bucket_;
+  const ObjectUrl url_;
+  OpenTarget& target_;
+  BucketStorage storage_;
+};
+
+}  // namespace
+}  // namespace s3
+
+// The OpenTarget keeps its options, and with them the bucket, for longer than its store.
+void use_object_store(TargetOptions& options) {
+  const ObjectUrl url = ObjectUrl::parse(options.path.native());
+  options.open_object_store = [url,
+                               bucket = std::make_shared<s3::SharedBucket>(url.bucket)](OpenTarget& target) {
+    return std::make_unique<s3::S3Store>(bucket->get(), url, target);
+  };
+}
+
+}  // namespace canny
