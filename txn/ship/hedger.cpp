@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 
-#include <algorithm>
-#include <bit>
+#include <vector>
 
-#include "txn/api/tuning.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/ship/next_action.hpp"
@@ -14,23 +12,8 @@
 namespace canny {
 namespace {
 
-double age_in_seconds(const FileTransfer& transfer) {
-  return std::chrono::duration<double>(transfer.age()).count();
-}
-
-double size_of(const FileTransfer& transfer) {
-  return static_cast<double>(std::max(transfer.total_bytes(), tuning::hedge_min_bytes));
-}
-
-size_t size_class_of(const FileTransfer& transfer) {
-  return std::bit_width(std::max(transfer.total_bytes(), tuning::hedge_min_bytes)) / 2;
-}
-
-// Extrapolates the whole duration from the progress so far. It assumes that the current request is about to
-// end.
-double expected_seconds(const FileTransfer& transfer) {
-  const auto sent = static_cast<double>(transfer.bytes_sent() + tuning::hedge_min_bytes);
-  return age_in_seconds(transfer) * std::max(1.0, size_of(transfer) / sent);
+TransferProgress progress_of(const FileTransfer& transfer) {
+  return {transfer.total_bytes(), transfer.bytes_sent(), transfer.age()};
 }
 
 }  // namespace
@@ -38,9 +21,7 @@ double expected_seconds(const FileTransfer& transfer) {
 void Hedger::on_transfer_end(const FileTransfer& transfer) {
   running_.erase(transfer.inode().id);
   if (transfer.is_abandoned() || transfer.bytes_sent() != transfer.total_bytes()) return;
-  std::deque<SecondsPerByte>& recent = recent_costs_[size_class_of(transfer)];
-  recent.push_back(age_in_seconds(transfer) / size_of(transfer));
-  if (recent.size() > tuning::hedge_max_samples) recent.pop_front();
+  policy_.record_finished(progress_of(transfer));
 }
 
 void Hedger::abandon_transfers() {
@@ -52,38 +33,20 @@ void Hedger::abandon_transfer_of(const Inode& inode) {
   if (found != running_.end()) found->second->abandon();
 }
 
-// Running transfers count too, so that no transfer stands out when the whole target becomes slow.
-std::optional<Hedger::SecondsPerByte> Hedger::median_cost(SizeClass size_class) const {
-  const auto recent = recent_costs_.find(size_class);
-  if (recent == recent_costs_.end()) return std::nullopt;
-  std::vector<SecondsPerByte> costs(recent->second.begin(), recent->second.end());
-  for (const auto& [id, transfer] : running_) {
-    if (size_class_of(*transfer) == size_class && transfer->inode().hedge_partner() == no_inode)
-      costs.push_back(expected_seconds(*transfer) / size_of(*transfer));
-  }
-  if (costs.size() < tuning::hedge_min_samples) return std::nullopt;
-  const auto middle = costs.begin() + static_cast<ptrdiff_t>(costs.size() / 2);
-  std::nth_element(costs.begin(), middle, costs.end());
-  return *middle;
-}
-
 bool Hedger::is_worth_hedging(const FileTransfer& transfer) const {
   const Inode& inode = transfer.inode();
-  if (transfer.age() < tuning::hedge_min_age || transfer.is_abandoned() || inode.hedge_partner() != no_inode)
+  if (!SlowTransferPolicy::is_old_enough(transfer.age()) || transfer.is_abandoned() ||
+      inode.hedge_partner() != no_inode)
     return false;
   if (inode.is_old() || inode.references.writers > 0 || inode.committed_name() == nullptr || !inode.content)
     return false;
-  const std::optional<SecondsPerByte> usual_cost = median_cost(size_class_of(transfer));
-  if (!usual_cost) return false;
-
-  const double expected = expected_seconds(transfer);
-  const double seconds_left = std::max(expected - age_in_seconds(transfer), age_in_seconds(transfer));
+  std::vector<TransferProgress> running;
+  for (const auto& [id, other] : running_) {
+    if (other->inode().hedge_partner() == no_inode) running.push_back(progress_of(*other));
+  }
   // A second copy writes the whole file, and must read the evicted bytes back from the slow drive.
-  const double file_bytes = std::max(size_of(transfer), static_cast<double>(inode.content->data_bytes()));
-  const auto evicted_bytes = static_cast<double>(inode.content->bytes(RangeLocation::staged));
-  const double seconds_for_copy = *usual_cost * file_bytes + expected * evicted_bytes / size_of(transfer);
-  return seconds_left >= tuning::hedge_slowdown * seconds_for_copy &&
-         seconds_left - seconds_for_copy >= tuning::hedge_min_gain_seconds;
+  return policy_.is_worth_hedging(progress_of(transfer), running,
+                                  {inode.content->data_bytes(), inode.content->bytes(RangeLocation::staged)});
 }
 
 void Hedger::hedge_slow_transfers() {
@@ -92,7 +55,7 @@ void Hedger::hedge_slow_transfers() {
     if (is_worth_hedging(*transfer)) slow.push_back(&transfer->inode());
   }
   for (Inode* inode : slow) {
-    if (hedged_bytes_ <= context_.tree.totals().bytes / tuning::hedge_budget_divisor) start_race(*inode);
+    if (SlowTransferPolicy::is_within_budget(hedged_bytes_, context_.tree.totals().bytes)) start_race(*inode);
   }
 }
 

@@ -1,17 +1,14 @@
 // Hedging: when the transfer of a file is slow, canny stages the file a second time under a new name. The
 // target places the new file independently, and probably on another drive.
-//
-// The method follows Hao et al., "The Tail at Store" (FAST 2016). A transfer is slow if it takes twice as
-// long as the median of similar transfers. A slow drive tends to stay slow, so waiting does not help.
+// SlowTransferPolicy decides which transfers are slow.
 //
 // The hedge copy is an inode without a name, which ships like any other. If it finishes first, it and the
 // primary inode swap their staged copies. The shipper then deletes the staged copy that lost.
 #pragma once
 
-#include <deque>
 #include <map>
-#include <optional>
 
+#include "txn/exec/slow_transfer_policy.hpp"
 #include "txn/ship/file_transfer.hpp"
 #include "txn/ship/scheduler.hpp"
 
@@ -42,11 +39,6 @@ class Hedger : Immovable {
   void add_statistics(Statistics& statistics) const REQUIRES(tree_mutex);
 
  private:
-  // Transfers are similar if their sizes are within a factor of four.
-  using SizeClass = size_t;
-  using SecondsPerByte = double;
-
-  [[nodiscard]] std::optional<SecondsPerByte> median_cost(SizeClass size_class) const REQUIRES(tree_mutex);
   [[nodiscard]] bool is_worth_hedging(const FileTransfer& transfer) const REQUIRES(tree_mutex);
   void start_race(Inode& primary) REQUIRES(tree_mutex);
   void abandon_transfer_of(const Inode& inode) REQUIRES(tree_mutex);
@@ -54,7 +46,7 @@ class Hedger : Immovable {
   TreeContext& context_;
   Scheduler& scheduler_;
   std::map<InodeId, FileTransfer*> running_ GUARDED_BY(tree_mutex);
-  std::map<SizeClass, std::deque<SecondsPerByte>> recent_costs_ GUARDED_BY(tree_mutex);
+  SlowTransferPolicy policy_ GUARDED_BY(tree_mutex);
   uint64_t hedges_ GUARDED_BY(tree_mutex) = 0;
   uint64_t hedges_won_ GUARDED_BY(tree_mutex) = 0;
   uint64_t hedged_bytes_ GUARDED_BY(tree_mutex) = 0;
