@@ -53,14 +53,7 @@ auto take_field(const char* name, std::string& value) {
   };
 }
 
-template <class Result>
-auto take_parsed(std::optional<Result> (*parse)(std::string_view), Result& result) {
-  return [parse, &result](const HttpResponse& response) {
-    std::optional<Result> parsed = parse(response.body);
-    if (parsed) result = std::move(*parsed);
-    return parsed.has_value();
-  };
-}
+bool has_no_error(const HttpResponse& response) { return !parse_error(response.body); }
 
 Query query_of_part(const Upload& upload, size_t number) {
   return {{"partNumber", std::to_string(number)}, {"uploadId", upload.id}};
@@ -72,7 +65,7 @@ void remove_one(RequestSender& sender, const std::string& key) {
   sender.send({.action = "delete",
                .key = key,
                .http = {.method = "DELETE"},
-               .accept = [](const HttpResponse& response) { return !parse_error(response.body); },
+               .accept = has_no_error,
                .may_be_missing = true});
 }
 
@@ -96,7 +89,7 @@ Bucket::~Bucket() = default;
 
 std::string Bucket::describe_settings() const { return sender_->describe_settings(); }
 
-void Bucket::add_statistics(Statistics&) const {}
+void Bucket::add_statistics(Statistics& statistics) const { sender_->add_statistics(statistics); }
 
 std::optional<std::string> Bucket::put(const std::string& key, std::string_view bytes,
                                        const Metadata& metadata, const Condition& condition) {
@@ -170,11 +163,13 @@ Listing Bucket::list(const std::string& prefix, ListDepth depth, const std::stri
   if (depth == ListDepth::one_level) query["delimiter"] = "/";
   if (!page.empty()) query["continuation-token"] = page;
   Listing listing;
-  sender_->send({.action = "list",
-                 .name = prefix,
-                 .query = query,
-                 .http = {.method = "GET"},
-                 .accept = take_parsed(parse_listing, listing)});
+  const auto take_listing = [&](const HttpResponse& response) {
+    std::optional<Listing> parsed = parse_listing(response.body);
+    if (parsed) listing = std::move(*parsed);
+    return parsed.has_value();
+  };
+  sender_->send(
+      {.action = "list", .name = prefix, .query = query, .http = {.method = "GET"}, .accept = take_listing});
   return listing;
 }
 
@@ -256,26 +251,30 @@ void Bucket::abort_upload(const Upload& upload) {
                  .key = upload.key,
                  .query = {{"uploadId", upload.id}},
                  .http = {.method = "DELETE"},
-                 .accept = [](const HttpResponse& response) { return !parse_error(response.body); },
+                 .accept = has_no_error,
                  .may_be_missing = true});
 }
 
 std::vector<Upload> Bucket::list_uploads(const std::string& key) {
   std::vector<Upload> uploads;
   Query query{{"uploads", ""}, {"encoding-type", "url"}, {"prefix", key}};
+  Upload next_page;
+  const auto take_page = [&](const HttpResponse& response) {
+    const std::optional<UploadListing> page = parse_upload_listing(response.body, key);
+    if (!page) return false;
+    std::ranges::copy(page->uploads, std::back_inserter(uploads));
+    next_page = page->next_page.value_or(Upload{});
+    return true;
+  };
   for (;;) {
-    UploadListing page;
     sender_->send({.action = "list the uploads of",
                    .name = key,
                    .query = query,
                    .http = {.method = "GET"},
-                   .accept = take_parsed(parse_upload_listing, page)});
-    std::ranges::copy_if(page.uploads, std::back_inserter(uploads),
-                         [&](const Upload& upload) { return upload.key == key; });
-    if (!page.next_page || page.next_page->id.empty() || page.next_page->id == query["upload-id-marker"])
-      return uploads;
-    query["key-marker"] = page.next_page->key;
-    query["upload-id-marker"] = page.next_page->id;
+                   .accept = take_page});
+    if (next_page.id.empty() || next_page.id == query["upload-id-marker"]) return uploads;
+    query["key-marker"] = next_page.key;
+    query["upload-id-marker"] = next_page.id;
   }
 }
 

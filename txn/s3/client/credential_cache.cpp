@@ -13,9 +13,11 @@ namespace {
 // of the time that is left.
 std::optional<time_t> renewal_time_of(const Credentials& credentials) {
   const time_t now = ::time(nullptr);
-  if (!credentials.expiration || *credentials.expiration <= now) return std::nullopt;
+  if (!credentials.expiration) return std::nullopt;
   const time_t margin = tuning::s3_credentials_margin / std::chrono::seconds(1);
-  return *credentials.expiration - std::min(margin, (*credentials.expiration - now) / 2);
+  const time_t left = *credentials.expiration - now;
+  // Credentials that look expired may be good by the server's clock. If they are not, it will refuse them.
+  return left > 0 ? *credentials.expiration - std::min(margin, left / 2) : now + margin;
 }
 
 }  // namespace

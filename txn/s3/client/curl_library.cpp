@@ -47,6 +47,19 @@ CurlLibrary load_curl() {
   find(global_init, "curl_global_init");
   if (const CURLcode code = global_init(CURL_GLOBAL_DEFAULT); code != CURLE_OK)
     throw_unusable_library(library.easy_strerror(code));
+
+  decltype(&::curl_version_info) version_info = nullptr;
+  find(version_info, "curl_version_info");
+  const char* const tls_library = version_info(CURLVERSION_NOW)->ssl_version;
+  if (tls_library != nullptr && std::string_view(tls_library).starts_with("OpenSSL/") &&
+      ::dlsym(handle, "SSL_CTX_set1_cert_store") != nullptr) {
+    OpenSslOfCurl& openssl = library.openssl.emplace();
+    find(openssl.new_store, "X509_STORE_new");
+    find(openssl.free_store, "X509_STORE_free");
+    find(openssl.load_locations, "X509_STORE_load_locations");
+    find(openssl.set_flags, "X509_STORE_set_flags");
+    find(openssl.set_store, "SSL_CTX_set1_cert_store");
+  }
   return library;
 }
 

@@ -3,8 +3,20 @@
 #pragma once
 
 #include <curl/curl.h>
+#include <openssl/ssl.h>
+
+#include <optional>
 
 namespace canny::s3 {
+
+// These functions come from the OpenSSL that libcurl uses, which may be another release than canny's own.
+struct OpenSslOfCurl {
+  decltype(&::X509_STORE_new) new_store;
+  decltype(&::X509_STORE_free) free_store;
+  decltype(&::X509_STORE_load_locations) load_locations;
+  decltype(&::X509_STORE_set_flags) set_flags;
+  decltype(&::SSL_CTX_set1_cert_store) set_store;
+};
 
 // Each member is the function of libcurl that has `curl_` before that name.
 struct CurlLibrary {
@@ -24,6 +36,8 @@ struct CurlLibrary {
   decltype(&::curl_multi_info_read) multi_info_read;
   decltype(&::curl_slist_append) slist_append;
   decltype(&::curl_slist_free_all) slist_free_all;
+
+  std::optional<OpenSslOfCurl> openssl;  // This is empty if libcurl uses another TLS library.
 };
 
 // Throws an Error if the library is not installed. Any thread may call this.

@@ -64,7 +64,7 @@ std::string region_in(const HttpResponse& response, const ServerError& error) {
 }
 
 int code_of_refusal(int status, std::string_view code) {
-  if (is_one_of(code, {"NoSuchKey", "NoSuchUpload"}) || (status == 404 && code.empty())) return ENOENT;
+  if (is_one_of(code, {"NoSuchKey", "NoSuchUpload"})) return ENOENT;
   if (code.find("Quota") != std::string_view::npos) return EDQUOT;
   if (status == 507 || is_one_of(code, {"XMinioStorageFull", "InsufficientCapacity"})) return ENOSPC;
   if (status == 401 || status == 403 || code == "AccessDenied") return EACCES;
@@ -76,6 +76,8 @@ int code_of_refusal(int status, std::string_view code) {
   // The checksum was right when it was computed, so the bytes were damaged on their way.
   if (status == 408 || is_one_of(code, {"RequestTimeout", "IncompleteBody", "BadDigest"})) return EIO;
   if (is_one_of(code, {"EntityTooSmall", "EntityTooLarge", "InvalidPart", "InvalidPartOrder"})) return EINVAL;
+  // A 404 without a code may come from a proxy whose server is down, and says nothing about the key.
+  if (code.empty() && status != 413 && status != 414) return EIO;
   return status / 100 == 4 ? EINVAL : EIO;
 }
 
@@ -157,8 +159,10 @@ Diagnosis diagnose_refusal(const HttpResponse& response, const ServerError& erro
     return known;
   }
   const std::string message = quote_server(error.message, credentials);
+  const bool may_be_another_server = error.code.empty() && response.status / 100 == 4;
   return {code_of_refusal(response.status, error.code),
-          fmt::format("the server answers {}{}{}", code, message.empty() ? "" : ": ", message)};
+          fmt::format("the server answers {}{}{}", code, message.empty() ? "" : ": ", message),
+          may_be_another_server ? endpoint_hint(settings) : ""};
 }
 
 }  // namespace canny::s3

@@ -22,6 +22,7 @@ struct HttpRequest {
   // Unless this is empty, it takes the body of a successful response. What does not fit is dropped.
   std::span<char> destination;
 
+  bool may_be_hedged = false;     // It does no harm if the server gets it twice at the same time.
   bool is_copy = false;           // The server may work on it for minutes, and be silent meanwhile.
   bool is_sent_once = false;      // It is never repeated, not even if an idle connection was found closed.
   bool expects_continue = false;  // The body waits until the server has accepted the headers.

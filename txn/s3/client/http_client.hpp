@@ -1,33 +1,31 @@
-// Sends HTTP requests over a pool of connections.
+// Sends HTTP requests over a pool of connections, and hedges the slow ones.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "txn/base/basics.hpp"
-#include "txn/base/mutex.hpp"
-#include "txn/s3/client/http.hpp"
+#include "txn/s3/client/request_hedger.hpp"
+#include "txn/s3/client/transfer.hpp"
 
 namespace canny::s3 {
 
-struct Connection;
-
-// Any thread may use it. It starts no thread of its own.
+// Any thread may use it. Each request runs on its caller's thread.
 class HttpClient : Immovable {
  public:
-  // An empty `ca_bundle` stands for the system's certificates.
-  explicit HttpClient(std::string ca_bundle);
-  ~HttpClient();
+  explicit HttpClient(std::string ca_bundle) : trust_(std::move(ca_bundle)) {}
 
   // Sends the request, and waits for the whole response. A failure of the network is reported in the
-  // response.
+  // response. If the request was hedged, the loser's connection has been reset on return.
   HttpResponse exchange(const HttpRequest& request);
+
+  void add_statistics(Statistics& statistics) const { hedger_.add_statistics(statistics); }
 
  private:
   std::unique_ptr<Connection> take_connection();
   HttpResponse exchange_on(Connection& connection, const HttpRequest& request);
 
-  const std::string ca_bundle_;
+  TrustStore trust_;
+  RequestHedger hedger_;
   Mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_ GUARDED_BY(mutex_);
 };

@@ -23,18 +23,28 @@ bool is_successful(const HttpResponse& response) {
   return response.failure == NetworkFailure::none && response.has_success_status();
 }
 
-ServerError error_of_response(const HttpResponse& response) {
-  if (std::optional<ServerError> error = parse_error(response.body)) return *error;
-  return parse_deletion_error(response.body).value_or(ServerError{});
+bool is_conditional(const HttpRequest& request) {
+  return request.headers.contains("if-match") || request.headers.contains("if-none-match");
+}
+
+// Two copies of a conditional write would make each other fail.
+bool may_be_hedged(const HttpRequest& request) {
+  if (request.method == "PUT") return !request.is_copy && !is_conditional(request);
+  return request.method == "GET" || request.method == "HEAD";
+}
+
+bool is_worth_repeating(const IoError& error, const HttpResponse& response, Duration time_spent) {
+  if (response.failure == NetworkFailure::silence) return false;
+  // The first connection of a process also gets more tries, as long as they fail quickly.
+  return is_transient(error) || (error.code() == ECONNREFUSED && time_spent < tuning::s3_max_retry_delay);
 }
 
 // AWS answers If-Match on a missing key with a 404.
 bool has_condition_failed(const HttpRequest& request, const HttpResponse& response,
                           const ServerError& error) {
-  const bool must_match = request.headers.contains("if-match");
-  if (!must_match && !request.headers.contains("if-none-match")) return false;
-  return response.status == 412 || error.code == "PreconditionFailed" ||
-         (must_match && error.code == "NoSuchKey");
+  if (!is_conditional(request)) return false;
+  if (response.status == 412 || error.code == "PreconditionFailed") return true;
+  return request.headers.contains("if-match") && error.code == "NoSuchKey";
 }
 
 // After a conflict, the parts of an upload are lost, and completing it again cannot succeed.
@@ -58,7 +68,7 @@ std::string RequestSender::describe_settings() {
                      credentials_.signer()->credentials().source);
 }
 
-void RequestSender::address(Request& request) const {
+void RequestSender::prepare(Request& request) const {
   HttpRequest& http = request.http;
   for (const auto& [name, value] : http.headers) {
     if (has_control_character(name) || has_control_character(value))
@@ -70,8 +80,11 @@ void RequestSender::address(Request& request) const {
     http.path += '/' + percent_encode(request.key, Slashes::keep);
   http.query = canonical_query(request.query);
   http.headers["host"] = address_.host;
+  if (!http.is_copy && (http.method == "PUT" || !http.body.empty()))
+    http.headers["content-md5"] = content_md5(http.body);
   // The signature covers Content-MD5, which protects the body. So a second hash of the body is not needed.
   http.headers["x-amz-content-sha256"] = "UNSIGNED-PAYLOAD";
+  http.may_be_hedged = may_be_hedged(http);
 }
 
 HttpResponse RequestSender::exchange(HttpRequest& request, const Signer& signer) {
@@ -85,16 +98,23 @@ HttpResponse RequestSender::exchange(HttpRequest& request, const Signer& signer)
   return response;
 }
 
-// The response to HEAD has no body. The same request as a GET is refused for the same reason, and says which.
-void RequestSender::add_reason_to_head_refusal(const HttpRequest& head, const Signer& signer,
-                                               HttpResponse& refusal) {
-  if (refusal.failure != NetworkFailure::none || refusal.status < 300 || refusal.status >= 500) return;
-  if (refusal.status == 404 && is_bucket_known_to_exist_) return;
-  HttpRequest get = head;
+ServerError RequestSender::find_error(const HttpRequest& request, const HttpResponse& response,
+                                      const Signer& signer) {
+  // The body of a successful GET may be an object, which says nothing about this request.
+  if (request.method == "GET" && response.has_success_status()) return {};
+  if (std::optional<ServerError> error = parse_error(response.body)) return *error;
+  if (request.method != "HEAD") return parse_deletion_error(response.body).value_or(ServerError{});
+
+  // The response to HEAD has no body. The same request as a GET is refused for the same reason, and says
+  // which.
+  if (response.failure != NetworkFailure::none || response.status < 300 || response.status >= 500) return {};
+  if (response.status == 404 && is_bucket_known_to_exist_) return {.code = "NoSuchKey"};
+  HttpRequest get = request;
   get.method = "GET";
   get.headers["range"] = "bytes=0-0";
-  HttpResponse response = exchange(get, signer);
-  if (response.status == refusal.status) refusal.body = std::move(response.body);
+  const HttpResponse refusal = exchange(get, signer);
+  return refusal.status == response.status ? parse_error(refusal.body).value_or(ServerError{})
+                                           : ServerError{};
 }
 
 Diagnosis RequestSender::diagnose(const HttpResponse& response, const ServerError& error,
@@ -118,21 +138,16 @@ IoError RequestSender::error_of(const Request& request, Diagnosis diagnosis) con
 Outcome RequestSender::send(Request request) {
   before_blocking();
   const activity::WatchedCall watched;
+  prepare(request);
   HttpRequest& http = request.http;
-  address(request);
-  if (!http.is_copy && (http.method == "PUT" || !http.body.empty()))
-    http.headers["content-md5"] = content_md5(http.body);
-
+  const Clock::time_point start = Clock::now();
   Backoff backoff(tuning::s3_first_retry_delay, tuning::s3_max_retry_delay);
   for (int tries = 1;; ++tries) {
     const std::shared_ptr<const Signer> signer = credentials_.signer();
     HttpResponse response = exchange(http, *signer);
     if (is_successful(response) && (!request.accept || request.accept(response))) return Outcome::done;
 
-    if (http.method == "HEAD") add_reason_to_head_refusal(http, *signer, response);
-    // The body of a successful GET may be an object, which says nothing about this request.
-    const ServerError error =
-        response.has_success_status() && http.method == "GET" ? ServerError{} : error_of_response(response);
+    const ServerError error = find_error(http, response, *signer);
     if (has_condition_failed(http, response, error)) return Outcome::condition_failed;
     if (is_conflict_of_upload(request, response, error))
       throw error_of(request, {EAGAIN, "another request has changed the key at the same time"});
@@ -145,8 +160,7 @@ Outcome RequestSender::send(Request request) {
       if (credentials_.renew_after_refusal(*signer)) continue;
       throw error_of(request, diagnosis);
     }
-    if (!is_transient(failure) || http.is_sent_once || response.failure == NetworkFailure::silence)
-      throw IoError(failure);
+    if (http.is_sent_once || !is_worth_repeating(failure, response, since(start))) throw IoError(failure);
     log::debug("{}; trying again", failure.what());
     // The reset may have destroyed a refusal, which the next try can read before it sends the body.
     if (response.failure == NetworkFailure::broken && http.body.size() > tuning::s3_buffer_size)

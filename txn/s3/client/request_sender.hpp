@@ -38,11 +38,13 @@ class RequestSender : Immovable {
 
   [[nodiscard]] const std::string& bucket() const { return bucket_; }
   [[nodiscard]] std::string describe_settings();
+  void add_statistics(Statistics& statistics) const { http_.add_statistics(statistics); }
 
  private:
-  void address(Request& request) const;
+  void prepare(Request& request) const;
   [[nodiscard]] HttpResponse exchange(HttpRequest& request, const Signer& signer);
-  void add_reason_to_head_refusal(const HttpRequest& head, const Signer& signer, HttpResponse& refusal);
+  [[nodiscard]] ServerError find_error(const HttpRequest& request, const HttpResponse& response,
+                                       const Signer& signer);
   [[nodiscard]] Diagnosis diagnose(const HttpResponse& response, const ServerError& error,
                                    const Signer& signer) const;
   [[nodiscard]] IoError error_of(const Request& request, Diagnosis diagnosis) const;

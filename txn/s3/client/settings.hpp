@@ -2,19 +2,13 @@
 // order.
 #pragma once
 
-#include <map>
 #include <string>
 
+#include "txn/s3/client/configuration.hpp"
 #include "txn/s3/client/credentials.hpp"
 #include "txn/s3/client/endpoint.hpp"
 
 namespace canny::s3 {
-
-// These are environment variables. None is empty, or has white space at either end.
-using Variables = std::map<std::string, std::string, std::less<>>;
-
-// Returns this process's variables that can affect the settings.
-Variables aws_variables();
 
 // Each source is printable, and says where a value comes from.
 struct Settings {
@@ -23,7 +17,7 @@ struct Settings {
   AddressingStyle addressing_style = AddressingStyle::path;
   std::string region;
   std::string region_source;
-  std::string ca_bundle;  // This is empty for the system's certificates.
+  std::string ca_bundle;  // This is the file of the certificates to trust, or empty for libcurl's own.
 };
 
 // These two read the files anew at each call. They throw a usage Error that has no secret in it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 namespace canny::s3 {
 namespace {
@@ -65,6 +66,32 @@ std::string_view trimmed(std::string_view text) {
 
 bool has_control_character(std::string_view text) {
   return std::ranges::any_of(text, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; });
+}
+
+std::optional<std::vector<std::string>> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  bool is_in_word = false;
+  char quote = '\0';
+  for (size_t index = 0; index < text.size(); ++index) {
+    const char byte = text[index];
+    if (quote == '\0' && trimmed({&byte, 1}).empty()) {
+      is_in_word = false;
+      continue;
+    }
+    if (!std::exchange(is_in_word, true)) words.emplace_back();
+    const char next = index + 1 < text.size() ? text[index + 1] : '\0';
+    const bool may_escape_next = quote == '"' ? next == '"' || next == '\\' : quote == '\0' && next != '\0';
+    if (byte == '\\' && may_escape_next)
+      words.back() += text[++index];
+    else if (byte == quote)
+      quote = '\0';
+    else if (quote == '\0' && (byte == '"' || byte == '\''))
+      quote = byte;
+    else
+      words.back() += byte;
+  }
+  if (quote != '\0') return std::nullopt;
+  return words;
 }
 
 std::optional<uint64_t> decimal_number(std::string_view text) { return number_in_base(text, 10); }

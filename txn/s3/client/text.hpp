@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace canny::s3 {
 
@@ -20,6 +21,9 @@ std::string lower_case(std::string_view text);
 // Removes white space from both ends.
 std::string_view trimmed(std::string_view text);
 bool has_control_character(std::string_view text);
+// Splits at white space, with the quotes and backslashes of a POSIX shell, but expands nothing. Returns
+// nothing if a quote is not closed.
+std::optional<std::vector<std::string>> split_words(std::string_view text);
 // Returns nothing unless the whole text is a decimal number.
 std::optional<uint64_t> decimal_number(std::string_view text);
 

@@ -60,8 +60,7 @@ void Transfer::set(CURLoption option, auto value) {
   }
 }
 
-Transfer::Transfer(Connection& connection, const HttpRequest& request, const std::string& ca_bundle,
-                   Role role)
+Transfer::Transfer(Connection& connection, const HttpRequest& request, TrustStore& trust, Role role)
     : request_(request),
       role_(role),
       multi_(connection.multi.get()),
@@ -69,7 +68,7 @@ Transfer::Transfer(Connection& connection, const HttpRequest& request, const std
       easy_(role == Role::hedge ? hedge_easy_.get() : connection.easy.get()),
       header_lines_(nullptr, curl().slist_free_all) {
   if (easy_ == nullptr) throw std::bad_alloc();
-  set_connection_options(ca_bundle);
+  set_connection_options(trust);
   set_request_options();
   if (curl().multi_add_handle(multi_, easy_) != CURLM_OK) throw std::bad_alloc();
 }
@@ -80,7 +79,7 @@ Transfer::~Transfer() {
 }
 
 // By default, libcurl verifies certificates and follows no redirect.
-void Transfer::set_connection_options(const std::string& ca_bundle) {
+void Transfer::set_connection_options(TrustStore& trust) {
   set(CURLOPT_NOSIGNAL, 1L);
   // HTTP/2 would put a hedge on the slow connection, and leave that connection open for the loser.
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
@@ -92,10 +91,7 @@ void Transfer::set_connection_options(const std::string& ca_bundle) {
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   // libcurl silently repeats a request if a connection that it has used before ends without a response.
   if (role_ == Role::hedge || request_.is_sent_once) set(CURLOPT_FRESH_CONNECT, 1L);
-  if (!ca_bundle.empty()) {
-    set(CURLOPT_CAINFO, ca_bundle.c_str());
-    curl().easy_setopt(easy_, CURLOPT_CAPATH, nullptr);  // Not each TLS library has this option.
-  }
+  if (request_.origin.starts_with("https:") && trust.apply_to(easy_) != CURLE_OK) throw std::bad_alloc();
 }
 
 void Transfer::set_request_options() {
@@ -173,6 +169,11 @@ void Transfer::note_failure(CURLcode code) {
     response_.failure_detail = describe_errno(static_cast<int>(system_error));
   else
     response_.failure_detail = curl().easy_strerror(code);
+}
+
+bool Transfer::has_answer() const {
+  return has_ended_ && response_.failure == NetworkFailure::none &&
+         (response_.has_success_status() || response_.status == 404);
 }
 
 uint64_t Transfer::bytes_moved() const {

@@ -7,6 +7,7 @@
 #include "txn/base/basics.hpp"
 #include "txn/s3/client/curl_library.hpp"
 #include "txn/s3/client/http.hpp"
+#include "txn/s3/client/trust_store.hpp"
 
 namespace canny::s3 {
 
@@ -24,8 +25,8 @@ class Transfer : Immovable {
   enum class Role { primary, hedge };
 
   // Adds the request to `connection.multi`, which the caller must then drive. The request must outlive this
-  // object. An empty `ca_bundle` stands for the system's certificates.
-  Transfer(Connection& connection, const HttpRequest& request, const std::string& ca_bundle, Role role);
+  // object.
+  Transfer(Connection& connection, const HttpRequest& request, TrustStore& trust, Role role);
   // Resets the TCP connection if the transfer has not ended.
   ~Transfer();
 
@@ -33,12 +34,14 @@ class Transfer : Immovable {
   void on_message(const CURLMsg& message);
 
   [[nodiscard]] bool has_ended() const { return has_ended_; }
+  // Returns true if the transfer has ended with a response that a second transfer could not improve on.
+  [[nodiscard]] bool has_answer() const;
   [[nodiscard]] uint64_t bytes_moved() const;
   [[nodiscard]] HttpResponse& response() { return response_; }
 
  private:
   void set(CURLoption option, auto value);
-  void set_connection_options(const std::string& ca_bundle);
+  void set_connection_options(TrustStore& trust);
   void set_request_options();
   void add_header(const std::string& line);
   void on_header(std::string_view line);

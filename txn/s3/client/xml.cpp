@@ -92,14 +92,18 @@ std::optional<Listing> parse_listing(std::string_view document) {
   return listing;
 }
 
-std::optional<UploadListing> parse_upload_listing(std::string_view document) {
+std::optional<UploadListing> parse_upload_listing(std::string_view document, const std::string& key) {
   const ParsedDocument parsed(document);
   const pugi::xml_node root = parsed.root("ListMultipartUploadsResult");
   if (!root) return std::nullopt;
   const bool is_encoded = parsed.has_encoded_keys();
   UploadListing listing;
-  for (const pugi::xml_node node : root.children("Upload"))
-    listing.uploads.push_back({key_in(node, "Key", is_encoded), node.child_value("UploadId")});
+  for (const pugi::xml_node node : root.children("Upload")) {
+    // SeaweedFS says that it has encoded these keys, but has not. It spells the key as it does the prefix.
+    const bool is_prefix = key_in(node, "Key", false) == root.child_value("Prefix");
+    if (is_prefix || key_in(node, "Key", is_encoded) == key)
+      listing.uploads.push_back({key, node.child_value("UploadId")});
+  }
   if (parsed.is_truncated())
     listing.next_page =
         Upload{key_in(root, "NextKeyMarker", is_encoded), root.child_value("NextUploadIdMarker")};

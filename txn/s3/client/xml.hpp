@@ -31,7 +31,8 @@ std::optional<ServerError> parse_error(std::string_view document);
 // Returns the first failure in the reply to a deletion of several keys. A missing key is no failure.
 std::optional<ServerError> parse_deletion_error(std::string_view document);
 std::optional<Listing> parse_listing(std::string_view document);
-std::optional<UploadListing> parse_upload_listing(std::string_view document);
+// Reads a listing of the prefix `key`, and keeps only the uploads of exactly that key.
+std::optional<UploadListing> parse_upload_listing(std::string_view document, const std::string& key);
 // Returns the text of the first child of the root element that has this name.
 std::optional<std::string> parse_field(std::string_view document, const char* name);
 
