@@ -29,11 +29,11 @@ find_package(spdlog REQUIRED)
 
 # AUTO is decided at each configuration, so that libraries that are installed later are noticed.
 pkg_check_modules(libcurl QUIET libcurl>=7.66)
-find_package(pugixml QUIET)
+find_package(pugixml 1.11 QUIET)
 if(libcurl_FOUND AND pugixml_FOUND AND CANNY_S3)
   set(with_s3 ON)
 elseif(CANNY_S3 AND NOT CANNY_S3 STREQUAL AUTO)
-  message(FATAL_ERROR "CANNY_S3 needs the headers of libcurl 7.66 or later, and of pugixml. "
+  message(FATAL_ERROR "CANNY_S3 needs the headers of libcurl 7.66 or later, and of pugixml 1.11 or later. "
                       "scripts/install-packages installs them, and -DCANNY_S3=OFF builds without s3:// targets.")
 else()
   set(with_s3 OFF)

@@ -41,6 +41,13 @@ set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
   /usr/lib/slurm /usr/share/man /usr/share/man/man1 /usr/share/man/man5 /usr/share/zsh /usr/share/zsh/site-functions
   /usr/share/bash-completion /usr/share/bash-completion/completions)
 
+# The program loads libcurl at run time, so the packaging tools cannot see that it needs it.
+if(with_s3)
+  string(APPEND CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS ", libcurl4 (>= 7.66) | libcurl4t64")
+  set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS ca-certificates)
+  string(APPEND CPACK_RPM_PROGRAM_PACKAGE_REQUIRES ", libcurl >= 7.66")
+endif()
+
 if(TARGET spank_canny)
   include(plugin.cmake)
 endif()

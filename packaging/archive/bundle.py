@@ -31,7 +31,7 @@ def copy_libraries(environment: Path, program: Path, libraries: Path) -> set[Pat
     build_prefix = os.fsencode(environment)
     nowhere = b"/dev/null/".ljust(len(build_prefix), b"_")[:len(build_prefix)]
     originals = set()
-    pending = elf.needed_libraries(program)
+    pending = [*elf.needed_libraries(program), *elf.LOADED_LATER]
     libraries.mkdir(parents=True)
     while pending:
         copy = libraries / pending.pop()

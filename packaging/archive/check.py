@@ -28,6 +28,7 @@ def main(prefix: Path) -> int:
     libraries = prefix / "lib/canny"
     files = [prefix / "bin/canny", *sorted(libraries.glob("*"))]
     problems = [f"{file.name} {problem}" for file in files for problem in problems_of(file, libraries)]
+    problems += [f"{name} is not in the archive" for name in elf.LOADED_LATER if not (libraries / name).is_file()]
     print("\n".join(problems) or f"These {len(files)} files need only glibc {OLDEST_GLIBC[0]}.{OLDEST_GLIBC[1]}.")
     return 1 if problems else 0
 

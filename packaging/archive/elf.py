@@ -5,6 +5,8 @@ from pathlib import Path
 
 # The libraries of glibc, which are the only ones that the archive takes from the system.
 GLIBC = re.compile(r"(lib(c|m|dl|rt|pthread|util|resolv)|ld-linux[-\w]*)\.so\.\d")
+# The program loads these only when it needs them, so its ELF file does not name them.
+LOADED_LATER = ["libcurl.so.4"]
 
 
 def _readelf(option: str, file: Path) -> str:

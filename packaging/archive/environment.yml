@@ -15,9 +15,11 @@ dependencies:
   # The other build of libarchive links LZO, which is under the GPL.
   - libarchive=*=lgpl*
   - libboost-devel
+  - libcurl
   - libfuse3
   - nlohmann_json
   - openssl
+  - pugixml
   - spdlog>=1.16
   - tomlplusplus
   - xxhash

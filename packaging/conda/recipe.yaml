@@ -11,7 +11,7 @@ build:
   skip: not linux
   script:
     # The plugin must be built for the site's own Slurm, so it is left out.
-    - cmake -S . -B objects -G Ninja ${CMAKE_ARGS} -DBUILD_TESTING=OFF -DSLURM_INCLUDE_DIR=OFF
+    - cmake -S . -B objects -G Ninja ${CMAKE_ARGS} -DBUILD_TESTING=OFF -DCANNY_S3=ON -DSLURM_INCLUDE_DIR=OFF
     - cmake --build objects --parallel "${CPU_COUNT}"
     - cmake --install objects --prefix "${PREFIX}" --component program
 
@@ -27,14 +27,19 @@ requirements:
     - fmt >=12
     - libarchive
     - libboost-devel
+    - libcurl
     - libfuse3
     - nlohmann_json
     - openssl
+    - pugixml
     - spdlog >=1.16
     - tomlplusplus
     - xxhash
     - zlib
     - zstd
+  run:
+    # canny loads it only when it is needed.
+    - libcurl
 
 tests:
   - script:

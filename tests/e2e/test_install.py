@@ -116,6 +116,7 @@ def test_the_archives_check_refuses_a_program_that_needs_this_system(root, prefi
     problems = root.run("python3", "-B", PROJECT / "packaging/archive/check.py", prefix, status=1).stdout
     assert "canny needs GLIBC_2.34" in problems and "GLIBC_2.28" not in problems
     assert re.search(r"needs libfuse3.*not in the archive", problems) and "does not look for its libraries" in problems
+    assert "libcurl.so.4 is not in the archive" in problems
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +142,7 @@ def test_the_plugin_has_a_package_of_its_own(packages, root, alice, target):
         assert "/usr/lib/slurm/spank_canny.so" in root.sh(files, plugin).stdout.split()
         requirements = root.sh(needs, program).stdout
         assert "libarchive" in requirements and "fuse3" in requirements and "slurm" not in requirements
+        assert "libcurl" in requirements
         assert re.search(r"canny \(?= \d", root.sh(needs, plugin).stdout)
 
     alice.sh(f"for package in {packages}/*.deb; do dpkg -x $package tree; done")

@@ -14,6 +14,7 @@ class Canny(CMakePackage):
 
     version("main", branch="main")
 
+    variant("s3", default=True, description="Support s3:// targets")
     variant("slurm", default=False, description="Build the Slurm plugin")
 
     depends_on("cxx", type="build")
@@ -32,6 +33,8 @@ class Canny(CMakePackage):
     depends_on("xxhash@0.8:")
     depends_on("zlib-api")
     depends_on("zstd@1.4:")
+    depends_on("curl@7.66:", when="+s3")
+    depends_on("pugixml@1.11:", when="+s3")
     depends_on("slurm", when="+slurm")
 
     requires("platform=linux")
@@ -39,4 +42,5 @@ class Canny(CMakePackage):
 
     def cmake_args(self):
         headers = self.spec["slurm"].prefix.include if self.spec.satisfies("+slurm") else False
-        return [self.define("BUILD_TESTING", False), self.define("SLURM_INCLUDE_DIR", headers)]
+        return [self.define("BUILD_TESTING", False), self.define("SLURM_INCLUDE_DIR", headers),
+                self.define_from_variant("CANNY_S3", "s3")]
