@@ -23,8 +23,8 @@ constexpr std::string_view prefix = "canny-";
 constexpr std::array mirrored_options{
     MirroredOption{
         "canny-txn", "DIR",
-        "Publish the job's output in DIR (default: the working directory) only if it succeeds; 'off' opts "
-        "out"},
+        "Publish the job's output in DIR (default: the working directory) or s3://BUCKET/PREFIX only if it "
+        "succeeds; 'off' opts out"},
     MirroredOption{"canny-target", "DIR", "Add a further directory to the transaction of --canny-txn"},
     MirroredOption{"canny-on-failure", dispositions,
                    "After a non-zero exit, a crash or scancel (default: rollback)"},

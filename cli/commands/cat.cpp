@@ -90,8 +90,8 @@ ExportItem file_to_print(const Inspection& inspection, const std::string& operan
 // The operand may be the path that the receipt gives, an absolute path, or one from the working directory.
 ExportItem kept_end_of(const std::string& operand, const Evidence& evidence, const Receipt& receipt) {
   const Path given(operand);
-  for (const Path& path :
-       {given.is_absolute() ? resolve(given) : (receipt.target / given).lexically_normal(), resolve(given)}) {
+  for (const Path& path : {given.is_absolute() ? resolve(given) : (receipt.target / given).lexically_normal(),
+                           resolve_target(given)}) {
     for (const auto& [name, end] : evidence.ends) {
       if ((name.starts_with('/') ? Path(name) : receipt.target / name) != path) continue;
       const auto listed = std::ranges::find(evidence.discarded, name, &Output::path);

@@ -13,6 +13,7 @@
 #include "cli/commands/submitted_inputs.hpp"
 #include "cli/driver/front_end.hpp"
 #include "job/capture/capture.hpp"
+#include "job/policy/object_store.hpp"
 #include "job/policy/plan.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/proc_files.hpp"
@@ -27,6 +28,7 @@
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -56,8 +58,12 @@ void check_command_line(const Arguments& options, const Arguments& command) {
   // A shell makes no further words from --canny-temp=GLOB, and a script's own arguments often include `--`.
   if (!options.empty() && !options.back().starts_with("--canny-"))
     refuse_stray_words(options, command, "--canny-");
-  if (!options.empty() && options.back() == "--canny-txn" && !command.empty() &&
-      is_directory(command.front()) && !is_on_path(command.front())) {
+  if (options.empty() || options.back() != "--canny-txn" || command.empty()) return;
+  if (is_object_url(command.front())) {
+    throw Error(ErrorKind::usage, fmt::format("Slurm would run the URL '{}'", escape(command.front())),
+                "write --canny-txn=URL, with the equals sign");
+  }
+  if (is_directory(command.front()) && !is_on_path(command.front())) {
     throw Error(ErrorKind::usage, fmt::format("Slurm would run the directory '{}'", escape(command.front())),
                 "write --canny-txn=DIR, with the equals sign");
   }
@@ -66,6 +72,7 @@ void check_command_line(const Arguments& options, const Arguments& command) {
 // A compute node may have a file system that this host lacks, or may write to one that is read-only here. So
 // only a refusal by permissions counts, and not where a mount point could be missing.
 void check_can_create(const Path& target) {
+  if (is_object_url(target.native())) return;  // This host may lack the nodes' keys, or their route.
   Path existing = target;
   struct stat status {};
   while (::stat(existing.c_str(), &status) != 0 && existing.has_relative_path())
@@ -146,11 +153,32 @@ void check_known_target(const Invocation& invocation, const SubmitOptions& slurm
 
 // `parent` is the deepest directory above the target that is known, or is empty.
 void check_unknown_target(const Invocation& invocation, const SubmitOptions& slurm, const Path& parent) {
-  const Path stand_in = resolve(parent.empty() ? "/" : parent) / "*";
+  const Path stand_in = resolve_target(parent.empty() ? "/" : parent) / "*";
   check_batch_options(options_without_paths(invocation), CliFrontEnd(invocation), {stand_in},
                       fewest_nodes(slurm));
   check_allowed({.enabled = invocation.settings.limits.enabled}, stand_in);
   if (!parent.empty() && !starts_later(slurm)) check_can_create(stand_in);
+}
+
+// Returns the URL, or one that stands for it if a part is known only in the job.
+Path submitted_url(const SubmittedPath& path) {
+  if (path.is_known) return resolve_target(path.known_start);
+  const std::string parent = path.known_start.substr(0, path.known_start.rfind('/') + 1);
+  return resolve_target(parent + "unknown");
+}
+
+// This needs no look at the target, so it applies to srun too.
+void check_urls(const Invocation& invocation, const SubmitOptions& slurm,
+                const std::optional<SubmittedPath>& path) {
+  RunOptions options = options_without_paths(invocation);
+  options.targets = invocation.values("target");
+  options.targets.insert(options.targets.begin(), path ? path->known_start : ".");
+  for (const std::string& target : options.targets) {
+    if (!is_object_url(target)) require_local_path(target);
+  }
+  if (!has_object_store_target(options)) return;
+  check_object_store_options(options, fewest_nodes(slurm), "--canny-");
+  make_target(invocation.settings, submitted_url(path.value()));
 }
 
 // `path` is empty for the default target. `is_script_known` is false if there may be unseen #SBATCH lines.
@@ -163,8 +191,11 @@ void check_batch_job(const Invocation& invocation, const SubmitOptions& slurm,
   const std::optional<std::string> directory = slurm.value("chdir", 'D');
   const bool is_in_job_directory =
       (is_script_known || directory) && ::chdir(directory.value_or(".").c_str()) == 0;
-  if (!is_in_job_directory && !(path && path->known_start.starts_with('/'))) {
+  const bool is_url = path && is_object_url(path->known_start);
+  if (!is_in_job_directory && !is_url && !(path && path->known_start.starts_with('/'))) {
     check_unknown_target(invocation, slurm, {});
+  } else if (is_url && !path->is_known) {
+    check_unknown_target(invocation, slurm, submitted_url(*path));
   } else if (path && !path->is_known) {
     check_unknown_target(invocation, slurm, path->known_start.substr(0, path->known_start.rfind('/') + 1));
   } else {
@@ -177,8 +208,10 @@ void check_batch_job(const Invocation& invocation, const SubmitOptions& slurm,
 // The variables in these paths are the job's, so only the syntax can be checked.
 void check_local_paths(const Invocation& invocation) {
   for (const char* option : {"target", "scratch", "rescue", "input", "stage-in"}) {
-    for (const std::string& path : invocation.values(option))
+    for (const std::string& path : invocation.values(option)) {
+      if (option != std::string_view("target")) require_local_path(path);
       expand_at_submission(with_literal_directories(path), [](const std::string& name) { return name; });
+    }
   }
 }
 
@@ -218,6 +251,7 @@ int check_submission(const Invocation& invocation) {
                              path->pattern == protocol::txn_auto;
     txn = (is_reserved ? "./" : "") + path->pattern;
   }
+  check_urls(invocation, slurm, path);
   if (is_batch) check_batch_job(invocation, slurm, path, script.has_value());
   Arguments variables{protocol::txn_variable, txn};
   if (const std::optional<JobIdentity> identity = is_batch ? std::nullopt : identity_of_step(slurm))

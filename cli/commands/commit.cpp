@@ -1,6 +1,7 @@
 #include "cli/arguments/command.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/shared_options.hpp"
+#include "cli/driver/transaction_options.hpp"
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
 #include "cli/lookup/messages.hpp"
@@ -13,14 +14,15 @@ namespace {
 
 // The flag overrides what the transaction has stored. A setting applies only if it has stored nothing.
 std::optional<std::chrono::seconds> keep_old_for(const Invocation& invocation,
-                                                 const StoredTransaction& stored) {
-  if (!invocation.has("keep-old") && stored.keep_old.count() > 0) return std::nullopt;
-  return invocation.settings.keep_old;
+                                                 const FoundTransaction& found) {
+  if (!invocation.has("keep-old") && found.stored->keep_old.count() > 0) return std::nullopt;
+  return usable_keep_old(invocation, found.target.path);
 }
 
 int commit_one(const Invocation& invocation, FoundTransaction& found) {
   if (!found.stored) return report_already_ended(found, TransactionStatus::committed, invocation.format());
   if (found.kept_without_manifest) throw missing_manifest_error(found);
+  const std::optional<std::chrono::seconds> keep_old = keep_old_for(invocation, found);
   if (invocation.has("dry-run")) {
     return print_dry_run(found, TransactionStatus::committed, takeover_of(invocation), invocation.format());
   }
@@ -29,7 +31,7 @@ int commit_one(const Invocation& invocation, FoundTransaction& found) {
   const Receipt receipt = commit_found(found, {.on_conflict = invocation.settings.on_conflict,
                                                .takeover = takeover_of(invocation),
                                                .saved_in = saved_in(invocation, found),
-                                               .keep_old = keep_old_for(invocation, *found.stored),
+                                               .keep_old = keep_old,
                                                .checksums = invocation.settings.checksums});
   print(receipt, invocation.format());
   return receipt.exit_status;

@@ -5,6 +5,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/commands/tools.hpp"
 #include "cli/driver/driver.hpp"
+#include "cli/driver/transaction_options.hpp"
 #include "cli/lookup/covered_target.hpp"
 #include "job/process/cancellation.hpp"
 #include "job/process/initial_state.hpp"
@@ -72,21 +73,23 @@ int run_cp(const Invocation& invocation) {
   const bool moves = invocation.has("move");
   if (moves) check_move(invocation, plan);
   const Path destination = plan.destination.path() / (plan.items.size() == 1 ? plan.items.front().name : "");
-  const bool keeps_sources = moves && invocation.settings.keep_old.count() > 0;
+  const bool keeps_sources = moves && usable_keep_old(invocation, plan.destination.target).count() > 0;
   std::vector options = keeps_sources ? options_for_kept_move(invocation, plan)
                                       : std::vector{tool_options(invocation, plan.destination.target)};
-  if (moves && !keeps_sources) add_source_branches(plan, options);
+  // A transaction in S3 has no other branches, so there the sources are removed after the commit.
+  if (moves && !keeps_sources && !options.front().target.is_object_store())
+    add_source_branches(plan, options);
   const Path target = plan.destination.target;
   CopyStager copy(std::move(plan), original_umask(), options.front().scratch, cancel_on_signals());
 
   if (invocation.has("dry-run")) {
-    DryRunSink dry_run(target);
+    DryRunSink dry_run = dry_run_sink(options.front().target);
     copy.add_changes(dry_run);
     return report_dry_run(invocation, target, dry_run.outputs());
   }
   const auto write_output = [&](CliDriver& driver) {
     driver.receipt().destination = destination;
-    WorkspaceSink sink(driver.workspace());
+    WorkspaceSink sink = workspace_sink(driver);
     copy.ignore_names_of(driver.transaction().id());
     copy.add_changes(sink);
     for (size_t i = keeps_sources ? 0 : 1; i < options.size(); ++i)
@@ -121,10 +124,14 @@ Command cp_command() {
       .summary = "Copy or move files and trees, all or nothing",
       .examples = {{"canny cp $TMPDIR/results /proj/run7",
                     "Make /proj/run7/results, or /proj/run7 if it is missing."},
-                   {"canny cp --move $TMPDIR/. /proj/run7", "Move all that $TMPDIR holds into /proj/run7."}},
+                   {"canny cp --move $TMPDIR/. /proj/run7", "Move all that $TMPDIR holds into /proj/run7."},
+                   {"canny cp results s3://lab/run7",
+                    "Make results/a.h5 the object run7/a.h5 in the bucket lab."}},
       .description =
           "As cp -a, but group and ACLs come from the destination, and the copy appears only once all "
-          "of it is on the disk. A source that changes while it is read fails the copy.",
+          "of it is on the disk. A source that changes while it is read fails the copy.\n"
+          "DEST may be s3://BUCKET/PREFIX. With a slash at its end, no PREFIX or several sources, the "
+          "sources go below it under their names. Otherwise it is the name of the copy.",
       .operands = {"SOURCE... DEST", 2, OperandSpec::any},
       .options = {{"move", "", "Remove what was copied"},
                   {"no-target-directory", "", "Make DEST itself the copy, even if it is a directory", "T"},

@@ -43,8 +43,9 @@ ProbeResult settings_in_force() {
 ProbeResults run_probes(const Settings& settings, const TargetOptions& target) {
   ProbeResults all{settings_in_force(), probe_plugin()};
   const auto add = [&](const ProbeResults& more) { all.insert(all.end(), more.begin(), more.end()); };
+  Path scratch;
   try {
-    const Path scratch = usable_scratch(settings, {target.path}, MissingScratch::use_parent);
+    scratch = usable_scratch(settings, {target.path}, MissingScratch::use_parent);
     add(probe_node(scratch));
     add(probe_scratch(scratch));
   } catch (const Error& error) {
@@ -52,7 +53,7 @@ ProbeResults run_probes(const Settings& settings, const TargetOptions& target) {
   }
   try {
     check_allowed(settings.limits, target.path);
-    add(probe_target(target));
+    add(target.is_object_store() ? probe_object_store(target, scratch) : probe_target(target));
   } catch (const Error& error) {
     all.push_back(failed_probe("target", error));
   }
@@ -99,7 +100,9 @@ Command doctor_command() {
       .name = "doctor",
       .summary = "Try out this node, scratch and a target, and say what to do about gaps",
       .examples = {{"canny doctor /proj/run7", "Check this node, with /proj/run7 as the target."},
-                   {"srun canny doctor /proj/run7", "The same on a compute node."}},
+                   {"srun canny doctor /proj/run7", "The same on a compute node."},
+                   {"canny doctor s3://lab/run7",
+                    "Check the keys, the bucket and the server, with an empty transaction."}},
       .description =
           "Mounts FUSE, enters a namespace, asks sbatch for the plugin, punches a hole in scratch, and "
           "writes a few files in DIR, by default the working directory. It leaves nothing behind.\n"

@@ -12,6 +12,7 @@
 #include "cli/lookup/messages.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/export/export.hpp"
 
@@ -19,6 +20,11 @@ namespace canny {
 namespace {
 
 int export_transaction(const Invocation& invocation) {
+  // An export must see what it would replace, and a transaction in S3 sees no existing object.
+  if (is_object_url(invocation.operands.at(1))) {
+    throw Error(ErrorKind::usage, "an export cannot go to S3",
+                "export to a directory, and upload that with canny cp");
+  }
   const FoundTransaction found = find_transaction(invocation, invocation.operands.at(0));
   if (!found.stored) throw not_on_target_error(found);
   TransactionOptions options = tool_options(invocation, resolve(invocation.operands.at(1)));

@@ -51,14 +51,14 @@ int run_extract(const Invocation& invocation) {
   TransactionOptions options = tool_options(invocation, destination.target);
 
   if (invocation.has("dry-run")) {
-    DryRunSink dry_run(destination.target);
+    DryRunSink dry_run = dry_run_sink(options.target);
     extraction.add_changes(dry_run, destination.below);
     return report_dry_run(invocation, destination.target, dry_run.outputs());
   }
   return run_tool_transaction(invocation, {std::move(options)}, [&](CliDriver& driver) {
     driver.receipt().destination = destination.path();
     driver.show_progress([&] { return extraction.fraction(); });
-    WorkspaceSink sink(driver.workspace());
+    WorkspaceSink sink = workspace_sink(driver);
     extraction.add_changes(sink, destination.below);
   });
 }
@@ -72,7 +72,9 @@ Command extract_command() {
       .examples = {{"canny extract dataset.zip -C /proj/data",
                     "Unpack into /proj/data, which may be missing."},
                    {"zstdcat src.tar.zst | canny extract - --strip-components 1", "Unpack from a pipe."},
-                   {"canny extract runs.tar.gz --member runs/7 --exclude '*.log'", "Unpack a part."}},
+                   {"canny extract runs.tar.gz --member runs/7 --exclude '*.log'", "Unpack a part."},
+                   {"canny extract dataset.zip -C s3://lab/data",
+                    "Unpack into objects below a prefix in S3."}},
       .description =
           "The result is that of GNU tar or unzip, and appears only once all of it is on the disk. "
           "No entry lands outside the destination. A cut-off, damaged, encrypted or unsupported "

@@ -12,6 +12,7 @@
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -33,6 +34,8 @@ struct HistoryRow {
 
 // If the path is a symlink, a transaction may have made either the link or what it leads to.
 std::vector<Path> meanings_of(const Path& path) {
+  if (is_object_url(path.native())) return {resolve_target(path)};
+  require_local_path(path.native());
   const Path name = path.filename();
   if (name.empty() || name == "." || name == ".." || name == "/") return {resolve(path)};
   std::vector<Path> paths{resolve(path.has_parent_path() ? path.parent_path() : ".") / name};

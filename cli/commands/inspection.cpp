@@ -6,6 +6,7 @@
 
 #include "cli/commands/shared_options.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -60,6 +61,7 @@ Error Inspection::unknown_path_error(const std::string& operand, const Path& pat
 }
 
 std::vector<Path> Inspection::meanings_of(const Path& path, Preview::FollowLast follows) const {
+  if (is_object_url(path.native())) return {preview_.resolve(resolve_target(path), follows)};
   if (path.is_absolute()) return {preview_.resolve(path, follows)};
   std::vector<Path> meanings;
   if (const std::optional<Path> local = from_working_directory(path)) {

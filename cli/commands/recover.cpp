@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
+#include <fmt/ranges.h>
 #include <array>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "cli/arguments/command.hpp"
@@ -41,8 +43,26 @@ std::string name_of(Result result) {
 
 std::vector<Recovery> predict_all(const TargetOptions& target, Takeover takeover) {
   std::vector<Recovery> recoveries;
-  for (const StoredTransaction& stored : list_transactions(target))
-    recoveries.push_back(predict_recovery(stored, takeover));
+  for (const StoredTransaction& stored : list_transactions(target)) {
+    if (has_stopped_at_conflict({stored.id, target, stored})) {
+      recoveries.push_back({stored, Result::failed, Error(ErrorKind::busy, stored.conflict)});
+    } else {
+      recoveries.push_back(predict_recovery(stored, takeover));
+    }
+  }
+  return recoveries;
+}
+
+std::vector<Recovery> recover_all(const TargetOptions& target, Takeover takeover) {
+  std::vector<Recovery> recoveries = recover(target, takeover);
+  // The recovery of a commit to S3 may itself have met a conflict, which it has noted in the manifest.
+  for (Recovery& recovery : recoveries) {
+    if (!target.is_object_store() || !recovery.error || recovery.error->kind() != ErrorKind::busy) continue;
+    ignore_io_error([&] {
+      recovery.transaction =
+          find_stored_transaction(target, recovery.transaction.id).value_or(recovery.transaction);
+    });
+  }
   return recoveries;
 }
 
@@ -53,9 +73,11 @@ std::string describe_kept(const FoundTransaction& found) {
   // If no output was saved, the reason may say where the rest is.
   const bool needs_reason =
       receipt.outcome == TransactionStatus::stalled && receipt.saved_in.empty() && !receipt.reason.empty();
-  return fmt::format("{}{}; {}: {}    {}: {}", name_of(receipt.outcome),
-                     needs_reason ? ": " + receipt.reason : "", steps.at(0).purpose, steps.at(0).command,
-                     steps.at(1).purpose, steps.at(1).command);
+  std::vector<std::string> choices;
+  for (const NextStep& step : std::span(steps).first(std::min<size_t>(steps.size(), 2)))
+    choices.push_back(step.purpose + ": " + step.command);
+  return fmt::format("{}{}; {}", name_of(receipt.outcome), needs_reason ? ": " + receipt.reason : "",
+                     fmt::join(choices, "    "));
 }
 
 std::string describe(const Recovery& recovery, const FoundTransaction& found, bool is_dry) {
@@ -86,6 +108,7 @@ std::string describe(const Recovery& recovery, const FoundTransaction& found, bo
     case Result::not_mine: return fmt::format("belongs to {}; left alone", user_of(recovery.transaction));
     case Result::failed: break;
   }
+  if (has_stopped_at_conflict(found)) return describe_kept(found);
   return recovery.transaction.recovery_obstacle ? "waits for another target; left alone"
                                                 : "could not be recovered";
 }
@@ -137,7 +160,8 @@ int recover_target(const Invocation& invocation) {
   const std::chrono::seconds keep_evidence = invocation.settings.keep_evidence;
   std::map<std::string, Evidence> evidence;
   if (!is_dry && keep_evidence.count() > 0) evidence = evidence_of_dead(target, takeover);
-  const std::vector<Recovery> recoveries = is_dry ? predict_all(target, takeover) : recover(target, takeover);
+  const std::vector<Recovery> recoveries =
+      is_dry ? predict_all(target, takeover) : recover_all(target, takeover);
 
   const ReceiptStore store(ReceiptStore::Mode::read);
   int status = 0;
@@ -176,7 +200,8 @@ Command recover_command() {
       .summary = "Finish or roll back whatever died in a directory",
       .examples = {{"canny recover out", "Leave out wholly old or wholly new after a crash."},
                    {"canny recover out --force",
-                    "The same, when you know that a lost node is not coming back."}},
+                    "The same, when you know that a lost node is not coming back."},
+                   {"canny recover s3://lab/run7", "The same for a prefix in S3."}},
       .description =
           "Works from the target alone, on any node. Of your transactions in DIR, by default the working "
           "directory, it finishes those that died while publishing, rolls back those that died earlier, "

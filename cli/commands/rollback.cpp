@@ -97,7 +97,7 @@ Command rollback_command() {
       .description =
           "Deletes the hidden output of a transaction that is held, stalled or dead, and undoes one that "
           "is half published. It needs no free space. A running transaction is never touched: stop its "
-          "job instead.\n"
+          "job instead. A commit to S3 that has begun can only be finished.\n"
           "Without -t, --older-than covers all that 'canny status' lists.",
       .operands = {"[ID...]", 0, OperandSpec::any},
       .options = {{"older-than", "AGE",

@@ -23,13 +23,17 @@ Command run_command() {
                     "Watch the logs grow, and keep a failed build."},
                    {"canny run --checkpoint-on '*.cpt' -- gmx mdrun", "Commit at each checkpoint."},
                    {"canny run --continue -- ./train", "Go on from what an interruption left held."},
-                   {"canny run --input reads --stage-in ~/env -- ./align", "Read inputs at full speed."}},
+                   {"canny run --input reads --stage-in ~/env -- ./align", "Read inputs at full speed."},
+                   {"canny run -t s3://lab/run7 -- ./simulate",
+                    "Start in an empty directory, and commit it to S3."}},
       .description =
           "Runs COMMAND unchanged. What it writes in the target goes to local scratch and travels to the "
           "target in the background, hidden. It appears there only if COMMAND succeeds.\n"
           "The job gets $CANNY_TXN, the transaction's id, and $CANNY_OUT, the path of the target as the job "
           "sees it. $CANNY_OUT_2 and so on are any further targets. A GLOB is relative to each target and "
           "follows gitignore's rules.\n"
+          "With the target s3://BUCKET/PREFIX, the job starts in $CANNY_OUT, which is empty, and $OLDPWD is "
+          "the directory where canny was started.\n"
           "The exit status is 0 after a commit, and the job's own if it failed.",
       .operands = {"-- COMMAND...", 1, OperandSpec::any, true},
       .options = {{"target", "DIR",

@@ -13,7 +13,7 @@
 namespace canny {
 
 CommandOption lookup_option() {
-  return {"target", "DIR", "Look for the transaction in DIR, without the index", "t"};
+  return {"target", "DIR", "Look for the transaction in DIR or s3://BUCKET/PREFIX, without the index", "t"};
 }
 
 CommandOption force_option() {

@@ -24,6 +24,7 @@
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 
 namespace canny {
 namespace {
@@ -162,6 +163,11 @@ std::optional<NamedJobs> jobs_named_by(const Invocation& invocation) {
   }
 }
 
+std::string describe_scope(const std::string& directory) {
+  return " in " + escape(directory) + " itself" +
+         (is_object_url(directory) ? "" : "; --recursive also looks below it");
+}
+
 int status(const Invocation& invocation) {
   if (const std::optional<NamedJobs> jobs = jobs_named_by(invocation))
     return print_jobs(*jobs, invocation.format());
@@ -181,8 +187,7 @@ int status(const Invocation& invocation) {
   if (!listing.found.empty()) {
     print_current(listing.found);
   } else if (listing.unseen.empty() && listing.exit_status == 0) {
-    log::notice("no transaction is running, held or dead{}",
-                given ? " in " + escape(*given) + " itself; --recursive also looks below it" : "");
+    log::notice("no transaction is running, held or dead{}", given ? describe_scope(*given) : "");
   }
   if (!kept.empty()) print_line((listing.found.empty() ? "" : "\n") + describe(kept));
   if ((!listing.found.empty() || !kept.empty()) && !recent.empty()) print_line("");
@@ -198,6 +203,7 @@ Command status_command() {
       .summary = "List transactions, their backlog, and the next command to type",
       .examples = {{"canny status", "List your transactions everywhere, and the last few that ended."},
                    {"canny status out", "List everybody's transactions in out."},
+                   {"canny status s3://lab/run7", "The same for a prefix in S3."},
                    {"canny status 81234", "Sum up the tasks of a Slurm array."},
                    {"canny status --recursive /proj",
                     "Search the whole tree. Root sees the details of every user's."}},

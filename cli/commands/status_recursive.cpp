@@ -16,6 +16,7 @@
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -63,6 +64,10 @@ void print_table(const TreeListing& listing) {
 }  // namespace
 
 int print_status_below(const Invocation& invocation, const Path& directory) {
+  if (is_object_url(directory.native())) {
+    throw Error(ErrorKind::usage, "--recursive cannot search a bucket",
+                "without it, status lists that prefix, and the targets below it that your index names");
+  }
   const Path top = resolve(directory);
   struct stat status {};
   if (::stat(top.c_str(), &status) != 0) throw IoError(errno, "open", directory.native());

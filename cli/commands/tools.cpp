@@ -15,6 +15,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/paths.hpp"
+#include "txn/stored.hpp"
 
 namespace canny {
 namespace {
@@ -52,7 +53,8 @@ Command with_tool_options(Command command) {
 }
 
 TransactionOptions tool_options(const Invocation& invocation, const Path& target) {
-  TransactionOptions options = transaction_options(invocation, {resolve(target)}, WriterKind::tool).front();
+  TransactionOptions options =
+      transaction_options(invocation, {resolve_target(target)}, WriterKind::tool).front();
   if (!joins_job(target)) return options;
   if (invocation.has("hold")) {
     throw Error(ErrorKind::usage,
@@ -66,6 +68,18 @@ TransactionOptions tool_options(const Invocation& invocation, const Path& target
   options.keep_old = {};
   options.job.labels[enclosing_job_label] = environment_value(protocol::id_variable).value_or("");
   return options;
+}
+
+DryRunSink dry_run_sink(const TargetOptions& target) {
+  // The listing reports wrong keys and a missing bucket, as the real run would.
+  if (target.is_object_store()) list_transactions(target);
+  return DryRunSink(target.path);
+}
+
+WorkspaceSink workspace_sink(CliDriver& driver) {
+  const bool is_object_store = driver.transaction().branch(0).options().target.is_object_store();
+  return WorkspaceSink(driver.workspace(),
+                       is_object_store ? XattrPolicy::drop_and_warn : XattrPolicy::keep_if_supported);
 }
 
 int report_dry_run(const Invocation& invocation, const Path& target, const std::vector<Output>& outputs) {

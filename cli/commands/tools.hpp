@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "cli/arguments/command.hpp"
+#include "cli/driver/driver.hpp"
+#include "stagers/common/dry_run_sink.hpp"
 #include "txn/transaction.hpp"
 
 namespace canny {
@@ -16,5 +18,9 @@ TransactionOptions tool_options(const Invocation& invocation, const Path& target
 
 // Prints the result of --dry-run, and returns the exit status.
 int report_dry_run(const Invocation& invocation, const Path& target, const std::vector<Output>& outputs);
+
+// Return the sinks through which a tool writes to its first target, in a dry run and in a real one.
+DryRunSink dry_run_sink(const TargetOptions& target);
+WorkspaceSink workspace_sink(CliDriver& driver);
 
 }  // namespace canny

@@ -35,5 +35,7 @@ ProbeResults probe_scratch(const Path& scratch);
 
 // If the target does not exist, this checks its nearest ancestor that does.
 ProbeResults probe_target(const TargetOptions& target);
+// Begins and rolls back an empty transaction in S3. If `scratch` is empty, it only reports the settings.
+ProbeResults probe_object_store(const TargetOptions& target, const Path& scratch);
 
 }  // namespace canny

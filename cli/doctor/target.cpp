@@ -12,7 +12,9 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/storage/handle.hpp"
+#include "txn/transaction.hpp"
 
 namespace canny {
 namespace {
@@ -117,7 +119,47 @@ Path nearest_existing(Path path) {
   return path;
 }
 
+// Each listing makes a new connection, as the first request of a command does.
+Duration time_to_list(const TargetOptions& target) {
+  std::array<Duration, 5> times{};
+  for (Duration& time : times) {
+    const Clock::time_point start = Clock::now();
+    list_transactions(target);
+    time = since(start);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+// The start of a transaction checks the keys, the bucket, and that the server honours conditions.
+Duration time_for_empty_transaction(const TargetOptions& target, const Path& scratch) {
+  const Clock::time_point start = Clock::now();
+  Transaction transaction(
+      {.target = target, .job = {.kind = "doctor"}, .writer = WriterKind::tool, .scratch = scratch});
+  transaction.rollback();
+  return since(start);
+}
+
 }  // namespace
+
+ProbeResults probe_object_store(const TargetOptions& target, const Path& scratch) {
+  ProbeResults results;
+  try {
+    results.push_back({"s3-settings", ProbeStatus::ok, OpenTarget(target).object_store()->describe()});
+    if (scratch.empty()) return results;
+    const Duration transaction = time_for_empty_transaction(target, scratch);
+    results.push_back({"target", ProbeStatus::ok,
+                       escape(target.path.native()) + ", whose server honours conditional writes"});
+    results.push_back({"target-round-trip", ProbeStatus::ok,
+                       fmt::format("{} to connect and list, {} to begin and roll back a transaction",
+                                   format_duration(time_to_list(target)), format_duration(transaction))});
+    results.push_back(probe_leftovers(target));
+  } catch (const Error& error) {
+    results.push_back({results.empty() ? "s3-settings" : "target", ProbeStatus::fail, error.what(),
+                       "no transaction can begin there", error.hint()});
+  }
+  return results;
+}
 
 ProbeResults probe_target(const TargetOptions& target) {
   const Path path = nearest_existing(target.path);

@@ -21,6 +21,7 @@
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/process.hpp"
 #include "txn/scratch/local_directory.hpp"
 
@@ -30,6 +31,11 @@ namespace {
 // A smaller transaction ends before the tuner has learnt anything about the best number of workers.
 bool is_large_enough_for_tuning(const Statistics& statistics) {
   return statistics.entries >= 1000 || statistics.bytes >= 256 * mib;
+}
+
+std::string tuning_key(const TargetOptions& target) {
+  if (!target.is_object_store()) return MountEntry::containing(target.path).key();
+  return MountEntry{"s3", ObjectUrl::parse(target.path.native()).bucket}.key();
 }
 
 // Without saved output, the receipt's next step is an export, which has only what had shipped.
@@ -54,7 +60,8 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
       receipt_{.job = options.front().job, .host = Owner::this_process().host, .notes = std::move(notes)} {
   if (writer_ == WriterKind::job) {
     wait_for_parent(options, invocation.settings);
-    if (invocation.settings.continues && !invocation.has("hold")) {
+    if (invocation.settings.continues && !invocation.has("hold") &&
+        !options.front().target.is_object_store()) {
       receipt_.notes[continues_note] = "1";
       if (const std::optional<Receipt> earlier = publish_earlier_output(options, store_))
         receipt_.add_checkpoint({.continued = earlier->id}, earlier->statistics);
@@ -65,7 +72,7 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
   if (writer_ == WriterKind::job && (invocation.has("json") || invocation.has("hold"))) relay_.emplace();
   std::vector<Path> paths;
   for (TransactionOptions& branch : options) {
-    const std::string file_system = MountEntry::containing(branch.target.path).key();
+    const std::string file_system = tuning_key(branch.target);
     const unsigned best_workers = store_.best_workers(file_system);
     if (best_workers > 0) log::debug("{} workers were best on this file system last time", best_workers);
     tunings_.push_back({file_system, best_workers});

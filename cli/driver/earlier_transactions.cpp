@@ -61,7 +61,8 @@ void review_target(const TargetOptions& target, const JobDescription& job, const
         log::notice("your transaction {} of {} is {} in this target{}", stored.id, format_time(stored.began),
                     name_of(display_state), next.empty() ? "" : "; next: " + next);
       }
-      if (!has_named_flag && is_own_interrupted_output(stored, target, job, store)) {
+      if (!has_named_flag && !target.is_object_store() &&
+          is_own_interrupted_output(stored, target, job, store)) {
         has_named_flag = true;
         log::warning(
             "this job starts without the output of its earlier run {}; with {}, it would publish that first",

@@ -64,6 +64,7 @@ inline RunOptions run_options(const Invocation& invocation) {
           .policy = invocation.settings.job,
           .requested = {.json_receipt = invocation.has("json"),
                         .retries = invocation.has("retries"),
+                        .capture = invocation.has("capture"),
                         .checkpoint_on = invocation.has("checkpoint-on"),
                         .direct = invocation.has("direct"),
                         .temp = invocation.has("temp"),

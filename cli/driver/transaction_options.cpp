@@ -7,12 +7,14 @@
 #include "cli/settings/target.hpp"
 #include "job/api/labels.hpp"
 #include "job/capture/mount_table.hpp"
+#include "job/policy/object_store.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/initial_state.hpp"
 #include "job/slurm/slurm_job.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -107,6 +109,12 @@ Path usable_scratch(const Settings& settings, const std::vector<Path>& covered, 
   return scratch;
 }
 
+std::chrono::seconds usable_keep_old(const Invocation& invocation, const Path& target) {
+  if (!is_object_url(target.native())) return invocation.settings.keep_old;
+  if (invocation.has("keep-old") && invocation.settings.keep_old.count() > 0) throw keep_old_error("--");
+  return {};
+}
+
 std::vector<TransactionOptions> transaction_options(const Invocation& invocation,
                                                     const std::vector<Path>& targets, WriterKind writer) {
   const Settings& settings = invocation.settings;
@@ -117,7 +125,7 @@ std::vector<TransactionOptions> transaction_options(const Invocation& invocation
       usable_scratch(settings, is_job ? targets : std::vector<Path>(),
                      invocation.has("dry-run") ? MissingScratch::use_parent : MissingScratch::create);
   common.scratch_limit = scratch_limit(settings);
-  common.keep_old = settings.keep_old;
+  common.keep_old = usable_keep_old(invocation, targets.front());
   common.checksums = settings.checksums;
   if (is_job && !common.scratch_limit) warn_if_in_memory(common.scratch);
   if (!invocation.has("dry-run")) common.rescue = usable_rescue(settings, targets);

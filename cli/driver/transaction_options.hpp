@@ -23,4 +23,8 @@ Path usable_scratch(const Settings& settings, const std::vector<Path>& covered, 
 std::vector<TransactionOptions> transaction_options(const Invocation& invocation,
                                                     const std::vector<Path>& targets, WriterKind writer);
 
+// Returns the keep-old setting for a commit to this resolved target. S3 cannot keep old versions, so there
+// the flag throws a usage Error, and a value from a variable or a file is ignored.
+std::chrono::seconds usable_keep_old(const Invocation& invocation, const Path& target);
+
 }  // namespace canny

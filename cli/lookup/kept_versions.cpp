@@ -17,6 +17,7 @@
 #include "job/text/format.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 #include "txn/exec/retry.hpp"
 
@@ -30,6 +31,7 @@ using Receipts = std::map<std::string, Receipt>;  // The key is the transaction'
 
 std::vector<KeptVersions> all_kept_in(const TargetOptions& target) {
   std::vector<KeptVersions> all;
+  if (target.is_object_store()) return all;
   ignore_missing([&] { all = kept_versions_in(target, list_and_expire(target, FollowTargets::no)); });
   std::erase_if(all, [](const KeptVersions& kept) { return !kept.has_directory(); });
   return all;
@@ -137,7 +139,12 @@ FoundKept find_kept(const Invocation& invocation, const std::string& name) {
     }
   }
   if (invocation.has("target") || targets.empty())
-    targets = {resolve(invocation.value("target").value_or("."))};
+    targets = {resolve_target(invocation.value("target").value_or("."))};
+  if (std::ranges::all_of(targets, [](const Path& path) { return is_object_url(path.native()); })) {
+    throw Error(
+        ErrorKind::usage, "a commit to S3 cannot be undone, because canny keeps no old versions there",
+        "'canny show ID' lists what it published; a bucket with versioning keeps the replaced objects");
+  }
 
   std::vector<FoundKept> found;
   for (const Path& path : targets) add_kept(make_target(invocation.settings, path), receipts, found);

@@ -9,7 +9,9 @@
 #include "cli/report/receipt.hpp"
 #include "cli/settings/settings.hpp"
 #include "cli/settings/target.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -20,6 +22,9 @@ using Indexed = std::map<std::string, Receipt>;  // The key is the transaction i
 // A missing transaction is not removed from the index at once. It may be on another node's local disk, or be
 // too new for this client's cache.
 constexpr std::chrono::seconds forget_missing_after = std::chrono::days(7);
+
+// The user has not named such a bucket, and should not wait long for the other targets because of it.
+constexpr Duration indexed_bucket_retry_timeout = std::chrono::seconds(2);
 
 std::map<Path, Indexed> index_by_target(const ReceiptStore& store) {
   std::map<Path, Indexed> targets;
@@ -59,19 +64,44 @@ void add(TransactionListing& listing, const TargetOptions& target, std::vector<S
   });
 }
 
-void add_indexed(TransactionListing& listing, const TargetOptions& target, Indexed& indexed,
+// This shell may lack the keys or the route to a bucket, which is no failure of the listing as a whole.
+// Returns false if the target could not be listed. A bucket that has failed once is not tried again.
+bool add_indexed_bucket(TransactionListing& listing, const Settings& settings, const Path& url,
+                        Indexed& indexed) {
+  const Path bucket = ObjectUrl{ObjectUrl::parse(url.native()).bucket}.text();
+  if (std::ranges::none_of(listing.unseen, [&](const Path& other) { return is_within(other, bucket); })) {
+    try {
+      const TargetOptions target = make_target(settings, url);
+      TargetOptions impatient = target;
+      impatient.retry_timeout = std::min(target.retry_timeout, indexed_bucket_retry_timeout);
+      add(listing, target, transactions_in(impatient), indexed);
+      return true;
+    } catch (const Error& error) {
+      log::warning("your transactions in {} are not listed: {}", escape(bucket.native()), error.what());
+    }
+  }
+  listing.unseen.push_back(url);
+  return false;
+}
+
+void add_indexed(TransactionListing& listing, const Settings& settings, const Path& path, Indexed& indexed,
                  const ReceiptStore& store) {
   try {
-    add(listing, target, transactions_in(target), indexed);
+    if (!is_object_url(path.native())) {
+      const TargetOptions target = make_target(settings, path);
+      add(listing, target, transactions_in(target), indexed);
+    } else if (!add_indexed_bucket(listing, settings, path, indexed)) {
+      return;
+    }
   } catch (const Error& error) {
     if (indexed.empty()) return;  // This is only the working directory, which need not be readable.
     log::warning("{}", error.what());
     listing.exit_status = static_cast<int>(error.kind());
     return;
   }
-  if (is_covered_by_job(target.path)) return;
+  if (is_covered_by_job(path)) return;
   for (const auto& [id, missing] : indexed) {
-    if (missing.target != target.path) continue;
+    if (missing.target != path) continue;
     if (Timestamp::now().seconds - missing.began.seconds > forget_missing_after.count()) store.forget(id);
   }
 }
@@ -86,7 +116,7 @@ TransactionListing list_directory(const Settings& settings, const Path& director
   add(listing, top, list_transactions(top), targets[top.path]);
   for (auto& [path, indexed] : targets) {
     if (scope == ListingScope::directory_only || path == top.path || !is_within(path, top.path)) continue;
-    add_indexed(listing, make_target(settings, path), indexed, store);
+    add_indexed(listing, settings, path, indexed, store);
   }
   return listing;
 }
@@ -97,7 +127,7 @@ TransactionListing list_everywhere(const Settings& settings) {
   boost::system::error_code removed;
   if (const Path here = boost::filesystem::current_path(removed); !removed) targets.try_emplace(here);
   TransactionListing listing;
-  for (auto& [path, indexed] : targets) add_indexed(listing, make_target(settings, path), indexed, store);
+  for (auto& [path, indexed] : targets) add_indexed(listing, settings, path, indexed, store);
   return listing;
 }
 

@@ -11,7 +11,8 @@ namespace canny {
 struct TransactionListing {
   // Each of these is still on its target. They are sorted by target, and then oldest first.
   std::vector<FoundTransaction> found;
-  // This process is inside a job that covers these targets. A warning has been printed.
+  // This process is inside a job that covers these targets, or cannot read their bucket. A warning has been
+  // printed.
   std::vector<Path> unseen;
   // This is not 0 if a target from the index could not be read. A warning has been printed.
   int exit_status = 0;

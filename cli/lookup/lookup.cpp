@@ -20,6 +20,7 @@
 #include "txn/base/descriptor.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -63,15 +64,17 @@ std::vector<FoundTransaction> search(const Invocation& invocation, const std::st
   const std::optional<std::string> given = invocation.value("target");
   std::map<std::string, FoundTransaction> matches;
   std::vector<Path> targets;
-  if (given) targets.push_back(resolve(*given));
+  if (given) targets.push_back(resolve_target(*given));
   for (Receipt& receipt : ReceiptStore(ReceiptStore::Mode::read).find_by_name(name)) {
     const std::vector<Path> own = receipt.targets();
     if (given && std::ranges::count(own, targets.front()) == 0) continue;
-    targets.insert(targets.end(), own.begin(), own.end());
+    // The receipt of an ended transaction must stay readable without the keys to its bucket.
+    if (!receipt.has_ended() || !is_object_url(receipt.target.native()))
+      targets.insert(targets.end(), own.begin(), own.end());
     const std::string id = receipt.id;
     matches[id] = {id, make_target(invocation.settings, receipt.target), std::nullopt, std::move(receipt)};
   }
-  if (targets.empty()) targets.push_back(resolve("."));
+  if (targets.empty() && matches.empty()) targets.push_back(resolve("."));
 
   std::set<Path> searched;
   for (const Path& path : targets) {
@@ -180,7 +183,9 @@ Receipt FoundTransaction::as_waiting_receipt() const {
     result.can_reach_saved_output = !stored->saved_in.empty() || is_saved_in(result.saved_in, id);
     return result;
   }
-  result.outcome = TransactionStatus::held;
+  result.outcome = is_half_published(stored->state) && target.is_object_store()
+                       ? TransactionStatus::half_published
+                       : TransactionStatus::held;
   const bool knows_conflict = result.error_report && !result.error_report->conflicts.empty();
   if (!stored->conflict.empty()) {
     result.error_report = {.message = stored->conflict, .remedy = stored->remedy};
@@ -234,7 +239,8 @@ std::vector<SavedBranch> saved_branches_of(const FoundTransaction& found) {
 
 std::vector<StoredTransaction> transactions_in(const TargetOptions& target, FollowTargets follows) {
   // Use open() and not stat(), because an NFS client may answer stat() from its cache.
-  if (!Descriptor(::open(target.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) &&
+  if (!target.is_object_store() &&
+      !Descriptor(::open(target.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) &&
       (errno == ENOENT || errno == ESTALE))
     return {};
   return list_and_expire(target, follows).transactions;
@@ -254,7 +260,7 @@ std::vector<FoundTransaction> find_all_matches(const Invocation& invocation, con
 FoundTransaction find_transaction(const Invocation& invocation, const std::string& name) {
   std::vector<FoundTransaction> matches = find_all_matches(invocation, name);
   if (matches.empty()) {
-    const Path searched = resolve(invocation.value("target").value_or("."));
+    const Path searched = resolve_target(invocation.value("target").value_or("."));
     if (is_covered_by_job(searched)) throw covered_target_error(searched);
     throw unknown_name_error(name, invocation.value("target"));
   }

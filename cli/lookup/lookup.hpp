@@ -31,7 +31,8 @@ struct FoundTransaction {
   [[nodiscard]] std::string reference() const;
   // Returns the receipt, updated with what the target says about the job and its size.
   [[nodiscard]] Receipt as_receipt() const;
-  // Returns the receipt of a held or stalled transaction, with what now stands in the way of its commit.
+  // Returns the receipt of a held or stalled transaction, with what now stands in the way of its commit. In
+  // S3, a half-published transaction can be waiting too.
   [[nodiscard]] Receipt as_waiting_receipt() const;
   // Returns true if only an empty directory is left. That happens if a process dies at the very beginning or
   // the very end of its transaction, so the outcome is not known.

@@ -32,6 +32,11 @@ std::optional<ErrorKind> predicted_failure(const StoredTransaction& stored, Tran
   return is_too_late || is_dead ? std::optional(ErrorKind::usage) : std::nullopt;
 }
 
+bool waits_for_user(const FoundTransaction& found) {
+  const DisplayState state = display_state_of(*found.stored);
+  return state == DisplayState::held || state == DisplayState::stalled || has_stopped_at_conflict(found);
+}
+
 }  // namespace
 
 Json to_json(const FoundTransaction& found) {
@@ -61,12 +66,17 @@ Json to_json(const FoundTransaction& found) {
 
 std::string user_of(const StoredTransaction& stored) { return escape(user_name(stored.uid)); }
 
+bool has_stopped_at_conflict(const FoundTransaction& found) {
+  return found.target.is_object_store() && found.stored && !found.stored->conflict.empty() &&
+         display_state_of(*found.stored) == DisplayState::half_published;
+}
+
 std::string reason_for_waiting(const FoundTransaction& found) {
   if (!found.stored) return "";
   const bool is_working = found.stored->owner && found.stored->liveness != Liveness::dead;
   if (found.stored->commit_obstacle && !is_working) return found.stored->commit_obstacle->what();
   const DisplayState display_state = display_state_of(*found.stored);
-  if (display_state != DisplayState::held && display_state != DisplayState::stalled) return "";
+  if (!waits_for_user(found)) return "";
   const Receipt receipt = found.as_waiting_receipt();
   std::vector<std::string> causes;
   if (!receipt.reason.empty()) causes.push_back(receipt.reason);
@@ -83,7 +93,7 @@ std::string reason_for_waiting(const FoundTransaction& found) {
 }
 
 std::vector<NextStep> conflict_choices(const FoundTransaction& found) {
-  if (!found.stored || display_state_of(*found.stored) != DisplayState::held) return {};
+  if (!found.stored || !waits_for_user(found)) return {};
   std::vector<NextStep> steps = next_steps(found.as_waiting_receipt());
   if (!steps.front().resolves_conflict) steps.clear();
   return steps;
@@ -96,11 +106,10 @@ std::string next_command(const FoundTransaction& found) {
   const DisplayState display_state = display_state_of(stored);
   if (display_state == DisplayState::dead && stored.may_be_rescued_elsewhere)
     return "canny show " + found.reference();
+  if (!conflict_choices(found).empty()) return "canny show " + found.reference();
   switch (display_state) {
     case DisplayState::held:
-    case DisplayState::stalled:
-      if (!conflict_choices(found).empty()) return "canny show " + found.reference();
-      return next_steps(found.as_waiting_receipt()).front().command;
+    case DisplayState::stalled: return next_steps(found.as_waiting_receipt()).front().command;
     case DisplayState::unknown: return "canny show " + found.reference();
     case DisplayState::cleaning:
       if (stored.owner && stored.liveness == Liveness::alive) return "";
@@ -130,6 +139,12 @@ int print_dry_run(const FoundTransaction& found, TransactionStatus wanted, Takeo
     throw Error(*failure,
                 fmt::format("cannot {} {}: it is {}", verb_for(wanted), found.id, explain_state(stored)));
   }
+  if (!commits && found.target.is_object_store() && is_half_published(stored.state)) {
+    throw Error(
+        ErrorKind::usage,
+        fmt::format("cannot roll back {}: its commit to S3 has begun, and can only be finished", found.id),
+        "finish it with: canny commit " + found.reference());
+  }
   const std::vector<Output> outputs = outputs_of(found);
   if (format == OutputFormat::json) {
     print_line(
@@ -154,6 +169,11 @@ Error missing_manifest_error(const FoundTransaction& found) {
 Error not_on_target_error(const FoundTransaction& found) {
   const Receipt receipt = found.as_receipt();
   const std::string target = name_targets(receipt);
+  if (receipt.outcome == TransactionStatus::committed && found.target.is_object_store()) {
+    return {
+        ErrorKind::usage, fmt::format("{} has been committed to {}", found.id, target),
+        fmt::format("a commit to S3 cannot be undone; 'canny show {}' lists what it published", found.id)};
+  }
   if (receipt.outcome == TransactionStatus::committed) {
     return {ErrorKind::usage, fmt::format("{} has been committed to {}", found.id, target),
             receipt.has_kept_versions()

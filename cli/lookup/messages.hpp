@@ -40,4 +40,8 @@ Error not_on_target_error(const FoundTransaction& found);
 // otherwise.
 int report_already_ended(const FoundTransaction& found, TransactionStatus wanted, OutputFormat format);
 
+// Returns true if a conflict has stopped a commit to S3 halfway. Such a commit is never undone, and recovery
+// cannot finish it until the conflict is gone.
+bool has_stopped_at_conflict(const FoundTransaction& found);
+
 }  // namespace canny

@@ -6,8 +6,11 @@
 
 #include "cli/lookup/messages.hpp"
 #include "cli/report/json_documents.hpp"
+#include "cli/settings/target.hpp"
 #include "job/text/print.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/object_url.hpp"
+#include "txn/exec/open_target.hpp"
 
 namespace canny {
 namespace {
@@ -29,6 +32,26 @@ std::string sha256sum_line(const Output& file) {
 
 bool lacks_checksum(const Output& file) { return file.sha256.empty(); }
 
+void require_some_checksum(const std::vector<Output>& files, const std::string& id) {
+  if (files.empty() || !std::ranges::all_of(files, lacks_checksum)) return;
+  throw Error(ErrorKind::usage, fmt::format("transaction {} recorded no checksums", id),
+              "next time, add --checksums to the command or --canny-checksums to the job");
+}
+
+RecordedFiles files_in_metadata(const TargetOptions& options, const std::string& id) {
+  const OpenTarget target(options);
+  PublishedObjects objects = target.object_store()->published_by(id);
+  if (objects.id.empty()) {
+    throw Error(
+        ErrorKind::usage,
+        fmt::format("no object in {} was published by '{}'", escape(options.path.native()), escape(id)),
+        "without a receipt, name the transaction by its id, and not by its Slurm job");
+  }
+  require_some_checksum(objects.files, objects.id);
+  const uint64_t unnamed = objects.file_count - std::min<uint64_t>(objects.file_count, objects.files.size());
+  return {objects.id, {options.path}, std::move(objects.files), unnamed};
+}
+
 }  // namespace
 
 std::vector<Output> published_files(const FoundTransaction& found) {
@@ -43,11 +66,19 @@ std::vector<Output> published_files(const FoundTransaction& found) {
                 fmt::format("transaction {} was rolled back, and published nothing", found.id));
   std::vector<Output> files = ReceiptStore(ReceiptStore::Mode::read).outputs(found.id);
   std::erase_if(files, [](const Output& output) { return !output.needs_checksum(); });
-  if (!files.empty() && std::ranges::all_of(files, lacks_checksum)) {
-    throw Error(ErrorKind::usage, fmt::format("transaction {} recorded no checksums", found.id),
-                "next time, add --checksums to the command or --canny-checksums to the job");
-  }
+  require_some_checksum(files, found.id);
   return files;
+}
+
+RecordedFiles find_recorded_files(const Invocation& invocation, const std::string& name) {
+  const std::string given = invocation.value("target").value_or("");
+  if (is_object_url(given) && !name.empty() && find_all_matches(invocation, name).empty())
+    return files_in_metadata(make_target(invocation.settings, given), extract_id(name));
+  const FoundTransaction found = find_transaction(invocation, name);
+  // Another machine may have committed what this one had held.
+  if (found.target.is_object_store() && !found.stored && !found.receipt->has_ended())
+    return files_in_metadata(found.target, found.id);
+  return {found.id, found.as_receipt().targets(), published_files(found)};
 }
 
 int print_checksums(const FoundTransaction& found, OutputFormat format) {

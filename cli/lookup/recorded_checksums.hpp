@@ -17,4 +17,15 @@ std::vector<Output> published_files(const FoundTransaction& found);
 // if a file has no checksum.
 int print_checksums(const FoundTransaction& found, OutputFormat format);
 
+struct RecordedFiles {
+  std::string id;
+  std::vector<Path> targets;
+  std::vector<Output> files;
+  uint64_t unnamed = 0;  // The transaction had this many further files, whose objects are not to be found.
+};
+
+// Returns the published files of the transaction that the user names. If its target is in S3 and the user has
+// no receipt of its end, they come from the metadata of the objects.
+RecordedFiles find_recorded_files(const Invocation& invocation, const std::string& name);
+
 }  // namespace canny

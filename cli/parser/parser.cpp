@@ -88,7 +88,7 @@ void check_directories(const Command& command, Invocation& invocation) {
     for (std::string& value : values) value = expand_tilde(value);
     if (option.takes_several_directories) continue;
     for (const std::string& value : values) {
-      if (value == values.back() || resolve(value) == resolve(values.back())) continue;
+      if (value == values.back() || resolve_target(value) == resolve_target(values.back())) continue;
       throw Error(ErrorKind::usage,
                   fmt::format("--{} names two directories, '{}' and '{}'", option.name, escape(value),
                               escape(values.back())),

@@ -7,6 +7,7 @@
 
 #include "job/api/error_report.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/object_url.hpp"
 
 namespace canny {
 
@@ -22,7 +23,7 @@ std::string list_conflict_copies(const CommitReport& report) {
 }
 
 std::string advice_on_shared_files(const Receipt& receipt) {
-  if (receipt.job.kind != "run" || !receipt.error_report ||
+  if (receipt.job.kind != "run" || is_object_url(receipt.target.native()) || !receipt.error_report ||
       std::ranges::count(receipt.error_report->conflicts, made_by_another, &Problem::reason) == 0)
     return "";
   return "\n  if jobs share a file that the first one creates and all append to, name it with --direct "

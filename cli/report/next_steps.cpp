@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "job/text/format.hpp"
+#include "txn/base/object_url.hpp"
 
 namespace canny {
 namespace {
@@ -34,6 +35,13 @@ Steps steps_when_held(const Receipt& receipt, const std::string& id) {
   return {{"keep", commit}, discard};
 }
 
+// A commit to S3 can only be finished. The choices for a conflict are those of a held transaction.
+Steps steps_to_finish_in_object_store(const Receipt& receipt, const std::string& id) {
+  Steps steps = steps_when_held(receipt, id);
+  std::erase_if(steps, [](const NextStep& step) { return !step.resolves_conflict; });
+  return steps.empty() ? Steps{{"finish", "canny commit " + id}} : steps;
+}
+
 Steps steps_when_stalled(const Receipt& receipt, const std::string& id) {
   if (receipt.saved_in.empty() || !receipt.can_reach_saved_output) return export_or_discard(id);
   const std::string from = receipt.is_indexed ? "" : " --from " + shell_quote(receipt.saved_in.string());
@@ -57,6 +65,7 @@ Steps next_steps(const Receipt& receipt) {
     case TransactionStatus::held: return steps_when_held(receipt, id);
     case TransactionStatus::taken_over: return {{"see", "canny status " + target}};
     case TransactionStatus::half_published:
+      if (is_object_url(receipt.target.native())) return steps_to_finish_in_object_store(receipt, id);
       return {{"finish", "canny recover " + target}, {"undo", "canny rollback " + id}};
     case TransactionStatus::open: break;
   }

@@ -14,6 +14,7 @@
 #include "job/text/parse.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/object_url.hpp"
 
 namespace canny {
 namespace {
@@ -63,6 +64,7 @@ Path parse_allowed_target(Text text) {
   };
   const std::optional<std::string> path = expand_variables(text, own_name);
   if (path && path->starts_with('/')) return *path;
+  if (path && is_object_url(*path)) return ObjectUrl::parse(*path).text();
   throw Error(ErrorKind::usage, fmt::format("'{}' is not an absolute path", escape(text)),
               "the only variable allowed here is $USER");
 }

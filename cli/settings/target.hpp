@@ -6,8 +6,8 @@
 
 namespace canny {
 
-// Resolves the path that the user gave, and returns the target with its number of workers, its timeouts and
-// the means to ask Slurm about other owners.
+// Resolves the path or URL that the user gave, and returns the target with its number of workers, its
+// timeouts and the means to ask Slurm about other owners.
 TargetOptions make_target(const Settings& settings, const Path& path);
 
 // Throws a usage Error unless the site's limits allow a transaction to begin at this resolved path.

@@ -44,10 +44,12 @@ struct JobPolicy {
 
 // Says which features the user asked for with a flag, and not through a variable or canny.toml. This matters
 // when canny joins a running job, and for --direct, --temp and --checkpoint-on in a job on several nodes or
-// with local capture. There canny refuses a flag that cannot work, but ignores such a default.
+// with local capture, and for a target in S3. There canny refuses a flag that cannot work, but ignores such a
+// default.
 struct ExplicitRequests {
   bool json_receipt = false;
   bool retries = false;
+  bool capture = false;
   bool checkpoint_on = false;
   bool direct = false;
   bool temp = false;

@@ -176,6 +176,19 @@ class MounterCapture final : public Capture {
   }
 };
 
+class MounterSideCapture final : public Capture {
+ public:
+  MounterSideCapture(const Path& scratch, int mounter)
+      : directory_(scratch, UserMount::Kind::directory_only), mount_(directory_.path(), mounter) {
+    out_ = directory_.path();
+    device_ = mount_.take_device();
+  }
+
+ private:
+  UserMount directory_;
+  MounterCapture mount_;
+};
+
 class BindingCapture final : public Capture {
  public:
   BindingCapture(const Path& target, protocol::MounterRequest request, int directory, int mounter)
@@ -209,10 +222,11 @@ std::unique_ptr<Capture> capture_in_namespace(const Path& target, const Path& sc
   return std::make_unique<NamespaceCapture>(target, scratch);
 }
 
-std::unique_ptr<Capture> capture_at_side(const Path& scratch) {
+std::unique_ptr<Capture> capture_at_side(const Path& scratch, int mounter) {
   auto capture = ::geteuid() == 0 ? through_fusermount<RootSideCapture>(scratch)
                                   : through_fusermount<SideCapture>(scratch);
   if (capture) return capture;
+  if (mounter >= 0) return std::make_unique<MounterSideCapture>(scratch, mounter);
   return std::make_unique<NamespaceCapture>(std::nullopt, scratch);
 }
 

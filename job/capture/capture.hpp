@@ -58,8 +58,8 @@ class Capture : Immovable {
 std::unique_ptr<Capture> capture_in_namespace(const Path& target, const Path& scratch);
 
 // Mounts the view at a new path in the scratch directory. Where fusermount3 cannot mount, only the job sees
-// that mount.
-std::unique_ptr<Capture> capture_at_side(const Path& scratch);
+// that mount. But the tasks of a Slurm step must all see it, so there the plugin's `mounter` mounts instead.
+std::unique_ptr<Capture> capture_at_side(const Path& scratch, int mounter = -1);
 
 // Asks the plugin's mounter to mount the view over the target, in this process's own mount namespace, which
 // the plugin made. Until the result is destroyed, this process must not access the target by its path.

@@ -69,6 +69,10 @@ ChildError try_in_child(const Capture& capture) {
   return error;
 }
 
+std::unique_ptr<Capture> capture_without_mount(const Path& local_directory) {
+  return std::make_unique<NoMount>(local_directory);
+}
+
 std::unique_ptr<Capture> capture_locally(const Path& target, const Path& local_directory) {
   std::unique_ptr<Capture> capture = bind_in_namespace(target, local_directory);
   const ChildError error = try_in_child(*capture);
@@ -76,7 +80,7 @@ std::unique_ptr<Capture> capture_locally(const Path& target, const Path& local_d
   log::warning(
       "{}; so the job starts in $CANNY_OUT, and what it writes to {} by that path bypasses the transaction",
       capture->explain(error).what(), escape(target.native()));
-  return std::make_unique<NoMount>(local_directory);
+  return capture_without_mount(local_directory);
 }
 
 }  // namespace canny

@@ -17,4 +17,7 @@ std::unique_ptr<Capture> bind_in_namespace(const Path& target, const Path& local
 // Enters the capture in a child process, which then ends.
 ChildError try_in_child(const Capture& capture);
 
+// Lets the job find the local directory at its own path in scratch.
+std::unique_ptr<Capture> capture_without_mount(const Path& local_directory);
+
 }  // namespace canny

@@ -52,6 +52,7 @@ LaunchSpec launch_in_view(const std::vector<std::string>& command, const JobPath
     launch.directory = *in_view;
   } else if (is_at_side) {
     launch.directory = named_outs.front();
+    if (!removed) launch.variables["OLDPWD"] = here.native();
     std::string& program = launch.command.front();
     if (program.find('/') != std::string::npos) program = boost::filesystem::absolute(program, here).native();
   } else if (is_within_any(here, paths.inputs)) {

@@ -37,7 +37,8 @@ EnvironmentMap out_variables(const std::vector<Path>& directories);
 
 // Returns how to start the command so that it works in the views of its targets. A non-empty `directory` is
 // where the command starts. Otherwise it starts in the working directory, or in the matching directory of a
-// view. With views at other paths, a command from outside the targets starts at $CANNY_OUT.
+// view. With views at other paths, a command from outside the targets starts at $CANNY_OUT, and
+// $OLDPWD is the directory that it has left.
 LaunchSpec launch_in_view(const std::vector<std::string>& command, const JobPaths& paths,
                           const Path& directory = {});
 

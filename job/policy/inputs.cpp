@@ -18,6 +18,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -192,6 +193,14 @@ Path unused_name_in(const Path& target, std::string name) {
   return target / name;
 }
 
+std::string advice_to_stage_in(const Input& input, const Path& target) {
+  const Path place = unused_name_in(target, input.place.filename().native());
+  const std::string source =
+      input.is_staged() ? StageInValue::parse(input.absolute_value).source : input.source.native();
+  return fmt::format("show a copy inside the target, and have the job read it there: --canny-stage-in={}",
+                     shell_quote(StageInValue{source, place.native()}.text()));
+}
+
 }  // namespace
 
 std::vector<Input> plan_inputs(const RunOptions& options, const std::vector<Path>& targets,
@@ -214,22 +223,21 @@ void require_uncovered(const std::vector<Input>& inputs, const Path& directory, 
 
 void check_inputs_for_plugin(const std::vector<Input>& inputs, const std::vector<Path>& targets,
                              CaptureMode mode) {
+  // No input lies in a target in S3, so the job finds each at its own place.
+  const bool is_object_store = is_object_url(targets.front().native());
   for (const Input& input : inputs) {
-    if (mode == CaptureMode::side) {
+    if (mode == CaptureMode::side && !is_object_store) {
       throw Error(ErrorKind::usage, fmt::format("--canny-{} cannot go with side capture", input.option()),
                   "use --canny-capture=view");
     }
     if (is_coverable(input, is_within_any(input.place, targets), mode)) continue;
-    const Path place = unused_name_in(targets.front(), input.place.filename().native());
-    const std::string source =
-        input.is_staged() ? StageInValue::parse(input.absolute_value).source : input.source.native();
     throw Error(
         ErrorKind::usage,
         fmt::format("the plugin cannot show an input at {}: it covers only a directory that you may write "
                     "to, and your own if it is sticky, or a file in one",
                     escape(input.place.native())),
-        fmt::format("show a copy inside the target, and have the job read it there: --canny-stage-in={}",
-                    shell_quote(StageInValue{source, place.native()}.text())));
+        is_object_store ? "name a directory of your own as the PLACE, and have the job read it there"
+                        : advice_to_stage_in(input, targets.front()));
   }
 }
 

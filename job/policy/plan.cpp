@@ -8,6 +8,7 @@
 #include "job/capture/mount_table.hpp"
 #include "job/policy/capture_mode.hpp"
 #include "job/policy/inputs.hpp"
+#include "job/policy/object_store.hpp"
 #include "job/policy/path_patterns.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/signals.hpp"
@@ -15,6 +16,7 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -169,7 +171,7 @@ std::vector<Path> JobPlan::target_paths() const {
 std::vector<Path> targets_of(const RunOptions& options) {
   std::vector<Path> targets;
   targets.reserve(options.targets.size());
-  for (const std::string& target : options.targets) targets.push_back(resolve(target));
+  for (const std::string& target : options.targets) targets.push_back(resolve_target(target));
   if (!targets.empty()) return targets;
   const Path here = resolve(".");
   if (here == "/" || is_home(here)) {
@@ -181,7 +183,14 @@ std::vector<Path> targets_of(const RunOptions& options) {
   return {here};
 }
 
+void check_object_store(const JobPlan& plan) {
+  if (!has_object_store_target(plan.options)) return;
+  check_object_store_options(plan.options, plan.task ? plan.task->node_count : 1,
+                             plan.task ? "--canny-" : "--");
+}
+
 void complete_plan(JobPlan& plan) {
+  check_object_store(plan);
   check_slurm(plan);
   check_continuation(plan.options);
   plan.capture = choose_capture(plan);
@@ -195,7 +204,8 @@ void complete_plan(JobPlan& plan) {
     TransactionOptions& options = target.transaction;
     options.has_local_directory = plan.capture == CaptureMode::local;
     options.has_shared_directory = plan.capture == CaptureMode::shared;
-    options.job.command = plan.options.command;
+    options.job.command =
+        options.target.is_object_store() ? without_secrets(plan.options.command) : plan.options.command;
     options.target.cancel = &SignalCatcher::cancel_flag();
     target.is_linked = without_inputs(std::move(target.is_linked), options.inputs);
     options.is_direct =
@@ -205,8 +215,10 @@ void complete_plan(JobPlan& plan) {
   }
 }
 
-void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end,
+void check_batch_options(const RunOptions& requested, const JobFrontEnd& front_end,
                          const std::vector<Path>& targets, unsigned nodes) {
+  const RunOptions options =
+      is_object_url(targets.front().native()) ? with_object_store_defaults(requested) : requested;
   JobPlan plan{options, front_end, PluginTask{.node_count = nodes}};
   check_continuation(options);
   plan.named_targets = targets;

@@ -59,12 +59,15 @@ struct JobPlan {
 // named and the working directory is / or the home directory, which the user is unlikely to mean.
 std::vector<Path> targets_of(const RunOptions& options);
 
+// Throws a usage Error if the target is in S3, and the job asks for something that cannot work there.
+void check_object_store(const JobPlan& plan);
+
 // Fills in the second group of fields. Throws a usage Error if the job cannot run as requested.
 void complete_plan(JobPlan& plan);
 
 // Makes those checks of complete_plan() that depend only on the options and the number of nodes, for a batch
 // job that is being submitted.
-void check_batch_options(const RunOptions& options, const JobFrontEnd& front_end,
+void check_batch_options(const RunOptions& requested, const JobFrontEnd& front_end,
                          const std::vector<Path>& targets, unsigned nodes);
 
 Error heterogeneous_job_error();

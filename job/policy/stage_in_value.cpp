@@ -10,6 +10,8 @@
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/object_url.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -50,6 +52,7 @@ std::vector<std::string> split_at_plain_colons(const std::string& text) {
 
 StageInValue StageInValue::parse(const std::string& text) {
   const activity::WatchedCall watched;
+  require_local_path(text);
   const Pieces pieces = split_at_plain_colons(text);
   std::vector<StageInValue> readings;
   for (auto last = pieces.begin(); last != pieces.end(); ++last) {
@@ -68,6 +71,11 @@ StageInValue StageInValue::parse(const std::string& text) {
   if (value.source.empty() || value.place == "") {
     throw Error(ErrorKind::usage, fmt::format("'{}' has an empty path", escape(text)),
                 "write SOURCE, or SOURCE:PLACE");
+  }
+  if (is_object_url(value.place.value_or(""))) {
+    throw Error(ErrorKind::usage,
+                fmt::format("'{}' puts an input in S3, where a job's target starts empty", escape(text)),
+                "name a local PLACE, and have the job read it there");
   }
   return value;
 }

@@ -296,6 +296,10 @@ void JobAttempt::checkpoint(const std::string& file) {
   if (plan_.options.hold) {
     throw Error(ErrorKind::usage, "no checkpoint: this job runs under --hold, which publishes nothing");
   }
+  if (plan_.common().target.is_object_store()) {
+    throw Error(ErrorKind::usage, "no checkpoint: a job with a target in S3 commits only at its end",
+                "make each stage a job of its own, or upload its result with canny cp");
+  }
   if (plan_.capture == CaptureMode::local) {
     throw Error(ErrorKind::usage,
                 "no checkpoint: local capture commits only at the end, because it cannot make "

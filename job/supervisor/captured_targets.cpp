@@ -15,12 +15,15 @@ namespace {
 
 std::unique_ptr<Capture> capture_for(const JobPlan& plan, const Path& target, const Transaction& branch) {
   const LocalDirectory* local = branch.local_directory();
+  if (local != nullptr && branch.options().target.is_object_store())
+    return capture_without_mount(local->path());
   if (local != nullptr && plan.task)
     return capture_by_binding_local(target, local->fd(), plan.task->mounter.get());
   if (local != nullptr) return capture_locally(target, local->path());
   if (const SharedDirectory* shared_directory = branch.shared_directory())
     return capture_by_binding(target, shared_directory->directory().fd(), plan.task->mounter.get());
-  if (plan.capture == CaptureMode::side) return capture_at_side(plan.common().scratch);
+  if (plan.capture == CaptureMode::side)
+    return capture_at_side(plan.common().scratch, plan.task ? plan.task->mounter.get() : -1);
   if (plan.task) return capture_by_mounter(target, plan.task->mounter.get());
   return capture_in_namespace(target, plan.common().scratch);
 }

@@ -18,6 +18,7 @@
 #include "job/launch/processors.hpp"
 #include "job/nodes/mpi_guard.hpp"
 #include "job/nodes/participant_node.hpp"
+#include "job/policy/object_store.hpp"
 #include "job/policy/plan.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/helper_process.hpp"
@@ -189,7 +190,8 @@ void start_supervising(JobPlan& plan) {
 }  // namespace
 
 int run_job(const RunOptions& requested, const JobFrontEnd& front_end) {
-  const RunOptions options = with_interactive_defaults(requested);
+  const RunOptions options = with_interactive_defaults(
+      has_object_store_target(requested) ? with_object_store_defaults(requested) : requested);
   JobPlan plan{options, front_end, PluginTask::take_from_environment()};
   if (!is_automatic(plan)) require_one_part(plan);
   // A command that joins a running job needs no helper process. For any other command, the watchdog must
@@ -202,6 +204,7 @@ int run_job(const RunOptions& requested, const JobFrontEnd& front_end) {
   if (plan.task && !plan.task->is_leader()) {
     if (const std::optional<int> status = run_as_follower(*plan.task, options.command)) return *status;
   } else if (plan.task && plan.task->is_participant()) {
+    check_object_store(plan);
     start_supervising(plan);
     return run_participant_node(plan);
   } else if (needs_own_transaction(plan)) {

@@ -10,6 +10,7 @@
 #include "job/capture/mount_table.hpp"
 #include "job/control/watchdog.hpp"
 #include "job/launch/job_process.hpp"
+#include "job/policy/object_store.hpp"
 #include "job/policy/result.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/signals.hpp"
@@ -29,6 +30,17 @@ namespace {
 // The watchdog needs this long to notice a hang, with some margin.
 constexpr Duration time_to_notice_hang = std::chrono::seconds(30);
 
+// A script that runs `canny run` may set the keys to the bucket, and no receipt may hold those.
+PrivateNotes notes_to_keep(const JobPlan& plan, const Submission& submission) {
+  PrivateNotes notes = submission.notes();
+  std::vector<std::string> texts;
+  for (const auto& [key, text] : notes) texts.push_back(text);
+  if (!has_object_store_target(plan.options) || without_secrets(texts) == texts) return notes;
+  log::notice(
+      "the job's script or arguments contain a secret key, so canny keeps no copy for `canny resubmit`");
+  return {};
+}
+
 class Supervisor : Immovable {
  public:
   explicit Supervisor(JobPlan& plan)
@@ -38,7 +50,7 @@ class Supervisor : Immovable {
     const SlurmJobInfo& info = time_limit_guard_.info_at_start();
     const std::optional<Submission> submission =
         describe_submission(plan.task, plan.slurm, info, plan.options.command);
-    if (submission) notes_ = submission->notes();
+    if (submission) notes_ = notes_to_keep(plan, *submission);
     const std::map<std::string, std::string> labels = job_labels(plan, info, submission);
     for (TargetPlan& target : plan.targets)
       target.transaction.job.labels.insert(labels.begin(), labels.end());

@@ -12,10 +12,16 @@
 #include "stagers/common/file_queries.hpp"
 #include "stagers/common/paths.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/object_url.hpp"
 
 namespace canny {
 
 DryRunSink::DryRunSink(Path target) : target_(std::move(target)) {
+  if (is_object_url(target_.native())) {
+    const Attributes empty{.mode = S_IFDIR | ACCESSPERMS, .uid = ::geteuid(), .gid = ::getegid()};
+    add({.info = {.attributes = empty, .is_new = true}, .parent = root_inode});
+    return;
+  }
   if (::access(target_.c_str(), W_OK | X_OK) != 0) throw IoError(errno, "write in", target_.string());
   const Descriptor root = open_long_path(target_.string(), O_PATH);
   add({.info = {.attributes = stat_at(root, "", target_.string())}, .parent = root_inode});

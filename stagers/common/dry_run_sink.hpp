@@ -13,7 +13,8 @@ namespace canny {
 
 class DryRunSink final : public EntrySink {
  public:
-  // Throws IoError if no transaction could write in the target.
+  // Throws IoError if no transaction could write in the target. A target in S3 looks empty, as it does to a
+  // transaction.
   explicit DryRunSink(Path target);
 
   // Returns the entries that a real run would add or replace, sorted by path.

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "txn/base/error.hpp"
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
 
 namespace canny {
 
@@ -32,14 +34,20 @@ void WorkspaceSink::remove(InodeId directory, std::string_view name, const Inode
 }
 
 void WorkspaceSink::set_attributes(InodeId id, const AttributeChange& change) {
-  try {
-    workspace_.set_attributes(id, change);
-  } catch (const IoError& error) {
-    if (error.code() != ENOTSUP || change.xattrs.empty()) throw;
-    AttributeChange plain = change;
-    plain.xattrs.clear();
-    workspace_.set_attributes(id, plain);
+  if (xattrs_ == XattrPolicy::keep_if_supported || change.xattrs.empty()) {
+    try {
+      workspace_.set_attributes(id, change);
+      return;
+    } catch (const IoError& error) {
+      if (error.code() != ENOTSUP || change.xattrs.empty()) throw;
+    }
+  } else if (!std::exchange(has_warned_of_xattrs_, true)) {
+    log::warning("S3 cannot hold extended attributes, so those of {} and of any other entry are left out",
+                 id == root_inode ? "the top directory" : escape(path_of(id)));
   }
+  AttributeChange plain = change;
+  plain.xattrs.clear();
+  workspace_.set_attributes(id, plain);
 }
 
 NewFile WorkspaceSink::create(InodeId directory, std::string_view name, const NewInode& what) {

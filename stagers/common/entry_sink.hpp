@@ -46,10 +46,14 @@ class EntrySink : Immovable {
   virtual void fill_from(const NewFile& file, SourceFile source) = 0;
 };
 
+// Says what becomes of extended attributes. S3 cannot hold them.
+enum class XattrPolicy { keep_if_supported, drop_and_warn };
+
 // Passes each call to the Workspace of a transaction.
 class WorkspaceSink : public EntrySink {
  public:
-  explicit WorkspaceSink(Workspace& workspace) : workspace_(workspace) {}
+  explicit WorkspaceSink(Workspace& workspace, XattrPolicy xattrs = XattrPolicy::keep_if_supported)
+      : workspace_(workspace), xattrs_(xattrs) {}
 
   std::optional<InodeInfo> lookup(InodeId directory, std::string_view name) override;
   InodeInfo stat(InodeId id) override { return workspace_.stat(id); }
@@ -70,6 +74,8 @@ class WorkspaceSink : public EntrySink {
 
  private:
   Workspace& workspace_;
+  const XattrPolicy xattrs_;
+  bool has_warned_of_xattrs_ = false;
 };
 
 }  // namespace canny

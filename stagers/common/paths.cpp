@@ -10,6 +10,8 @@
 
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/object_url.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -80,6 +82,8 @@ Path canonical_directory(const Path& path) {
 }
 
 Destination Destination::find(const Path& directory) {
+  if (is_object_url(directory.native())) return {resolve_target(directory), {}};
+  require_local_path(directory.native());
   const activity::WatchedCall watched;
   Destination found{canonical_directory(directory.is_absolute() ? "/" : "."), {}};
   for (const std::string_view view : components(directory.string())) {

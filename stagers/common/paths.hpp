@@ -42,7 +42,8 @@ struct Destination {
   std::vector<std::string> below;  // The names that lead from the target to the destination.
 
   // Chooses the deepest directory that exists as the target. If the destination exists but the user has made
-  // it read-only, its parent becomes the target, provided that the parent is writable.
+  // it read-only, its parent becomes the target, provided that the parent is writable. A URL in S3 is the
+  // target itself.
   static Destination find(const Path& directory);
   // Returns the absolute path of the destination.
   [[nodiscard]] Path path() const;

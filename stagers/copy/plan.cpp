@@ -12,6 +12,8 @@
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
+#include "txn/base/object_url.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -44,11 +46,12 @@ void check_no_overlap(const CopyItem& item, const Destination& destination) {
                  fmt::format("cannot copy {} to {}: {}", escape(item.source), escape(copy.string()), cause));
   };
   const struct stat source = source_status(item.source);
+  if (is_hidden_name(item.name)) throw refuse("canny keeps that name for itself");
+  if (is_object_url(copy.native())) return;
   // A symlink must not replace the file that it points to.
   struct stat followed {};
   const bool leads_to_copy = ::stat(item.source.c_str(), &followed) == 0 && is_same_file(followed, copy);
   if (is_same_file(source, copy) || leads_to_copy) throw refuse("they are the same file");
-  if (is_hidden_name(item.name)) throw refuse("canny keeps that name for itself");
   if (!S_ISDIR(source.st_mode)) return;
   for (Path above = destination.path(); !above.empty(); above = above.parent_path()) {
     if (is_same_file(source, above)) throw refuse("a directory cannot go into itself");
@@ -102,6 +105,36 @@ CopyPlan plan_into(const std::vector<std::string>& sources, const std::string& d
   return plan;
 }
 
+// A bucket has no directories to test for, so only the spelling of the operands decides.
+CopyPlan plan_to_object_store(const std::vector<std::string>& sources, const std::string& last,
+                              LastOperandMeaning meaning) {
+  ObjectUrl url = ObjectUrl::parse(last);
+  const bool names_a_directory = last.ends_with('/') || url.prefix.empty();
+  if (meaning == LastOperandMeaning::directory_or_name && (sources.size() > 1 || names_a_directory))
+    return plan_into(sources, last);
+  if (S_ISDIR(source_status(sources.front()).st_mode))
+    return {Destination::find(last), {{sources.front(), ""}}};
+  if (names_a_directory) throw IoError(EISDIR, "replace", last);
+  const std::string name = copy_name_of(url.prefix);
+  url.prefix = Path(url.prefix).parent_path().native();
+  return {Destination::find(url.text()), {{sources.front(), name}}};
+}
+
+CopyPlan plan_to_file_system(const std::vector<std::string>& sources, const std::string& last,
+                             LastOperandMeaning meaning) {
+  require_local_path(last);
+  const bool source_is_directory = S_ISDIR(source_status(sources.front()).st_mode);
+  const auto existing = stat_if_exists(last, 0);
+  const bool names_a_directory = last.ends_with('/') || copy_name_of(last).empty();
+  if (meaning == LastOperandMeaning::directory_or_name &&
+      (sources.size() > 1 || is_directory(existing) || (names_a_directory && !source_is_directory)))
+    return plan_into(sources, last);
+  if (source_is_directory && (is_directory(existing) || names_a_directory))
+    return {Destination::find(last), {{sources.front(), ""}}};
+  if (names_a_directory) throw IoError(EISDIR, "replace", last);
+  return {Destination::find(Path(last).parent_path()), {{sources.front(), copy_name_of(last)}}};
+}
+
 }  // namespace
 
 CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& last,
@@ -109,21 +142,10 @@ CopyPlan plan_copy(const std::vector<std::string>& sources, const std::string& l
   if (last.empty()) throw Error(ErrorKind::usage, "the destination is an empty string");
   if (meaning == LastOperandMeaning::name && sources.size() > 1)
     throw Error(ErrorKind::usage, "-T takes one source");
-  const bool source_is_directory = S_ISDIR(source_status(sources.front()).st_mode);
-  const auto existing = stat_if_exists(last, 0);
-  const bool names_a_directory = last.ends_with('/') || copy_name_of(last).empty();
+  for (const std::string& source : sources) require_local_path(source);
 
-  CopyPlan plan;
-  if (meaning == LastOperandMeaning::directory_or_name &&
-      (sources.size() > 1 || is_directory(existing) || (names_a_directory && !source_is_directory))) {
-    plan = plan_into(sources, last);
-  } else if (source_is_directory && (is_directory(existing) || names_a_directory)) {
-    plan = {Destination::find(last), {{sources.front(), ""}}};
-  } else if (names_a_directory) {
-    throw IoError(EISDIR, "replace", last);
-  } else {
-    plan = {Destination::find(Path(last).parent_path()), {{sources.front(), copy_name_of(last)}}};
-  }
+  CopyPlan plan = is_object_url(last) ? plan_to_object_store(sources, last, meaning)
+                                      : plan_to_file_system(sources, last, meaning);
   for (const CopyItem& item : plan.items) check_no_overlap(item, plan.destination);
   if (plan.items.size() > 1) drop_repeated_items(plan.items);
   return plan;

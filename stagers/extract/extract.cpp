@@ -12,6 +12,7 @@
 #include "stagers/extract/unpacker.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/escape.hpp"
+#include "txn/base/paths.hpp"
 
 namespace canny {
 namespace {
@@ -67,6 +68,7 @@ ExtractStager::ExtractStager(ExtractOptions options, const std::atomic<bool>& ca
     throw Error(ErrorKind::usage, "standard input can be read only once");
   }
   for (const std::string& path : options_.archives) {
+    require_local_path(path);
     const auto size = size_of_archive(path);
     total_bytes_ = size && total_bytes_ ? std::optional(*total_bytes_ + *size) : std::nullopt;
   }

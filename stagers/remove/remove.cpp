@@ -17,6 +17,7 @@
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/base/hidden_names.hpp"
+#include "txn/base/paths.hpp"
 #include "txn/stored.hpp"
 
 namespace canny {
@@ -71,6 +72,7 @@ std::vector<RemovalPlan> plan_removal(const std::vector<std::string>& operands,
   std::map<Path, Output> items;
   std::vector<Path> paths;
   for (const std::string& operand : operands) {
+    require_local_path(operand);
     const std::optional<Operand> found = check_operand(operand, options);
     if (!found) continue;
     const struct stat& status = found->status;

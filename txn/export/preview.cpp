@@ -10,6 +10,7 @@
 #include <deque>
 
 #include "txn/api/tuning.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
 
 namespace canny {
@@ -171,7 +172,7 @@ std::optional<ExportItem> Preview::old_version_of(const PreviewChange& change) c
 std::optional<std::string> Preview::link_text_at(const Path& path) const {
   const PreviewEntry entry = find(path);
   if (entry.item && entry.item->attributes.is_symlink()) return entry.item->link_text;
-  if (entry.state != PreviewEntry::State::outside) return std::nullopt;
+  if (entry.state != PreviewEntry::State::outside || !path.is_absolute()) return std::nullopt;
   std::string text(PATH_MAX, '\0');
   const ssize_t length = ::readlink(path.c_str(), text.data(), text.size());
   return length > 0 ? std::optional(text.substr(0, length)) : std::nullopt;
@@ -180,13 +181,18 @@ std::optional<std::string> Preview::link_text_at(const Path& path) const {
 Path Preview::resolve(const Path& path, FollowLast follows) const {
   std::deque<Path> names(path.begin(), path.end());
   Path reached;
+  Path top = "/";  // A `..` leads no higher than this.
+  if (is_object_url(path.native())) {
+    reached = top = ObjectUrl{names.at(1).native()}.text();
+    names.erase(names.begin(), names.begin() + 2);
+  }
   for (int links = 0; !names.empty();) {
     const Path name = std::move(names.front());
     names.pop_front();
     if (name.native() == "/") {
       reached = name;
     } else if (name.native() == "..") {
-      if (reached.has_relative_path()) reached = reached.parent_path();
+      if (reached != top && reached.has_relative_path()) reached = reached.parent_path();
     } else if (!name.empty() && name.native() != ".") {
       // A symlink outside the targets is always followed, because it may lead to one of them.
       const bool stops = names.empty() && follows == FollowLast::no && overlay_of(reached) != nullptr;
