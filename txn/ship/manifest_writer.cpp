@@ -8,6 +8,7 @@
 #include "txn/base/process.hpp"
 #include "txn/ship/checksums.hpp"
 #include "txn/ship/next_action.hpp"
+#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
@@ -228,8 +229,10 @@ void ManifestWriter::record_changes_without_data() {
   manifest_.append(cancellations);
   const Visitor record_if_needed = [&](OutputRecord record, const Dentry& name) REQUIRES(tree_mutex) {
     const Inode& inode = *name.inode;
-    if (record.staged_in != no_inode && inode.references.writers == 0 && !inode.transfer_stats.was_hedged)
-      return;
+    // An entry keeps its slot when it is renamed, so no worker has logged its new name.
+    const bool is_current = record.staged_in != no_inode && inode.references.writers == 0 &&
+                            !inode.transfer_stats.was_hedged && !is_slot_of(inode.staging.location.name, transaction());
+    if (is_current) return;
     if (record.kind == OutputKind::removed || &name != inode.committed_name()) {
       if (record.kind != OutputKind::removed) record.hard_link_of = inode.id;
       record.id = tree_.reserve_id();
