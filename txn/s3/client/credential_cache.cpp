@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
-#include "txn/s3/client/tuning.hpp"
 
 namespace canny::s3 {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/log.hpp"
-#include "txn/s3/client/tuning.hpp"
 
 namespace canny::s3 {
 namespace {

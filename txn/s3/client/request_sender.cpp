@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/s3/client/digests.hpp"
 #include "txn/s3/client/text.hpp"
-#include "txn/s3/client/tuning.hpp"
 
 namespace canny::s3 {
 namespace {

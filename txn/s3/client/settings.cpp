@@ -5,11 +5,11 @@
 
 #include <cerrno>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/s3/client/credential_process.hpp"
 #include "txn/s3/client/text.hpp"
-#include "txn/s3/client/tuning.hpp"
 
 namespace canny::s3 {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
+#include "txn/api/tuning.hpp"
 #include "txn/base/error.hpp"
 #include "txn/base/escape.hpp"
 #include "txn/s3/client/text.hpp"
-#include "txn/s3/client/tuning.hpp"
 
 namespace canny::s3 {
 namespace {
