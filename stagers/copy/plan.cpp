@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <boost/filesystem/operations.hpp>
 #include <cerrno>
 #include <set>
 #include <tuple>
@@ -105,6 +106,11 @@ CopyPlan plan_into(const std::vector<std::string>& sources, const std::string& d
   return plan;
 }
 
+bool is_empty_directory(const std::string& path) {
+  boost::system::error_code unreadable;
+  return boost::filesystem::is_empty(path, unreadable) && !unreadable;
+}
+
 // A bucket has no directories to test for, so only the spelling of the operands decides.
 CopyPlan plan_to_object_store(const std::vector<std::string>& sources, const std::string& last,
                               LastOperandMeaning meaning) {
@@ -112,7 +118,10 @@ CopyPlan plan_to_object_store(const std::vector<std::string>& sources, const std
   const bool names_a_directory = last.ends_with('/') || url.prefix.empty();
   if (meaning == LastOperandMeaning::directory_or_name && (sources.size() > 1 || names_a_directory))
     return plan_into(sources, last);
-  if (S_ISDIR(source_status(sources.front()).st_mode))
+  // A target is not an entry of its own transaction. So an empty directory is copied from the prefix above,
+  // as a file is, and gets its marker.
+  const bool is_tree = S_ISDIR(source_status(sources.front()).st_mode);
+  if (is_tree && (names_a_directory || !is_empty_directory(sources.front())))
     return {Destination::find(last), {{sources.front(), ""}}};
   if (names_a_directory) throw IoError(EISDIR, "replace", last);
   const std::string name = copy_name_of(url.prefix);

@@ -35,7 +35,7 @@ void require_local_path(std::string_view path) {
   throw Error(
       ErrorKind::usage,
       scheme == 0 ? fmt::format("'{}' lacks a slash after 's3:'", escape(path))
-                  : fmt::format("canny does not support {} URLs", path.substr(0, scheme)),
+                  : fmt::format("{} URLs are not supported", path.substr(0, scheme)),
       fmt::format("write s3://BUCKET/PREFIX for a target in S3, or ./{} for a local path", escape(path)));
 }
 

@@ -57,7 +57,8 @@ class StagedOutput final : public BranchOutput {
   StagedOutput(OpenTarget& target, ManifestReading reading)
       : contents_(std::move(reading.contents)),
         directories_(target, contents_),
-        is_log_final_(reading.manifest->state() == ManifestState::ready) {
+        is_log_final_(reading.manifest->state() == ManifestState::ready ||
+                      is_half_published(reading.manifest->state())) {
     is_partial = !is_log_final_ || !contents_.changes;
     std::map<std::string, std::string> sources;
     if (!is_partial) {

@@ -9,8 +9,9 @@
 namespace canny {
 namespace {
 
-void require_not_publishing(ManifestState state, std::string_view id) {
-  if (!is_half_published(state) && state != ManifestState::done) return;
+// An object store publishes by copying, so its staged output stays whole until the commit is done.
+void require_not_publishing(const OpenTarget& target, ManifestState state, std::string_view id) {
+  if (state != ManifestState::done && (!is_half_published(state) || target.object_store() != nullptr)) return;
   throw Error(
       ErrorKind::busy,
       "transaction " + std::string(id) + " is being published, so its output is no longer in one place",
@@ -21,10 +22,10 @@ std::unique_ptr<BranchOutput> read_branch_output(OpenTarget& target, std::string
                                                  const std::optional<Path>& saved_in) {
   ManifestReading reading = read_usable_manifest(target, id, WithOutputs::yes);
   const ManifestState state = reading.manifest->state();
-  require_not_publishing(state, id);
+  require_not_publishing(target, state, id);
   const std::optional<ManifestHeader>& header = reading.contents.header;
   const std::optional<Path> saved = header ? find_saved_output(*header, saved_in) : std::nullopt;
-  if (saved && state != ManifestState::ready)
+  if (saved && state != ManifestState::ready && !is_half_published(state))
     return read_snapshot_output(target, TargetPresence::exists, id, *saved);
   if (state == ManifestState::open) add_name_log(reading.manifest->directory(), reading.contents);
   return read_staged_output(target, std::move(reading));
@@ -37,7 +38,7 @@ TransactionOutput::TransactionOutput(const TargetOptions& options, std::string_v
   OpenTarget& target = *targets_.emplace_back(std::make_unique<OpenTarget>(options));
   const std::string id = find_intervals(target, transaction_id).current;
   const StoredBranches& stored = stored_.emplace(target, read_usable_manifest(target, id, WithOutputs::no));
-  require_not_publishing(stored.state(), id);
+  require_not_publishing(target, stored.state(), id);
   const bool has_one_target = stored.size() == 1 && stored.missing().empty();
   for (const StoredBranch& branch : stored.found()) {
     branches_.push_back({branch.target, TargetPresence::exists,
