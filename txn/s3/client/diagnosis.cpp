@@ -45,9 +45,9 @@ time_t clock_skew(const HttpResponse& response, time_t now) {
 }
 
 Diagnosis diagnose_clock(time_t skew) {
-  const std::string amount =
-      skew == 0 ? "too far from"
-                : fmt::format("{} minutes {}", (std::abs(skew) + 30) / 60, skew > 0 ? "ahead of" : "behind");
+  const std::string amount = std::abs(skew) < 60 ? "too far from"
+                                                 : fmt::format("{} minutes {}", (std::abs(skew) + 30) / 60,
+                                                               skew > 0 ? "ahead of" : "behind");
   return {EACCES, fmt::format("this machine's clock is {} the server's", amount),
           "S3 allows a difference of 15 minutes; ask an administrator to set the clock that is wrong"};
 }
