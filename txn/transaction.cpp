@@ -175,6 +175,7 @@ Timeline Transaction::timeline() const { return timeline_->up_to(since(began_), 
 
 void Transaction::stop_shipping() {
   manifest_writer_->stop_reporting();
+  if (ObjectStore* store = target_->object_store()) store->stop_preparing();
   TreeLock lock(context_->tree);
   shipper_->stop(lock);
   context_->tree.thaw();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "txn/base/log.hpp"
+#include "txn/exec/retry.hpp"
 #include "txn/format/manifest.hpp"
 #include "txn/publish/commit.hpp"
 #include "txn/publish/rollback.hpp"
@@ -148,6 +149,8 @@ void Transaction::hold(All all) {
     Transaction& transaction = *all[i];
     transaction.keep_if_killed();
     transaction.prepare_or_stall();
+    if (ObjectStore* store = transaction.target_->object_store())
+      ignore_io_error([&] { store->discard_prepared(transaction.header_->id); });
     transaction.manifest_->release(ManifestState::ready);
     require_target_not_moved(*transaction.target_, transaction.header_->id);
   });

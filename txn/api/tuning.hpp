@@ -653,11 +653,15 @@ constexpr uint64_t object_cache_bytes = 64 * mib;
 // minimum. One request costs a reader about as much as this many bytes.
 constexpr uint64_t log_segment_cost = 64 * kib;
 constexpr uint64_t min_log_cost_to_rewrite = 16 * mib;
+// A request may delete 1,000 objects, but servers delete them one after the other. Smaller requests overlap.
+constexpr size_t keys_per_deletion = 100;
 // A reader starts again this often if the owner replaces the log while it is being read.
 constexpr int max_log_read_retries = 5;
 // Bytes that the server cannot copy pass through buffers of at least this size, and this many at once.
 constexpr uint64_t uploaded_part_size = 6 * mib;
 constexpr size_t max_part_buffers = 8;
+// This many requests copy the chunks of complete files while other output still ships.
+constexpr unsigned early_copy_workers = 8;
 // A page of a listing costs about as much time as this many HEAD requests in parallel.
 constexpr size_t heads_per_listing_page = 64;
 // The key of a conflict copy has the transaction's id, so it is hardly ever taken. This many are tried.

@@ -45,6 +45,15 @@ class ObjectStore : Immovable {
   // the next sync of the manifest makes the entry durable.
   virtual void begin(WriterKind writer) = 0;
 
+  // Says that the large file in this slot is complete, and will probably be published at this path. The store
+  // may then prepare its object in the background. Any thread may call this, and it never blocks.
+  virtual void prepare_object(const std::string& transaction, const std::string& slot,
+                              const std::string& path) = 0;
+  // Waits for that work, and begins no more.
+  virtual void stop_preparing() = 0;
+  // Deletes what this or an earlier process has prepared. The caller must own the manifest.
+  virtual void discard_prepared(const std::string& transaction) = 0;
+
   // These take the place of steps 2 to 9 of run_commit(), and of finish_commit(). After an exception, the
   // state is `ready` if nothing is published. A commit that has begun to publish is never undone.
   virtual CommitReport commit(const Branch& branch, Plan changes, OnConflict on_conflict) = 0;

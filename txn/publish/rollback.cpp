@@ -27,6 +27,9 @@ void drop_transaction(Branches branches, std::vector<ManifestContents> contents)
   for_each_branch(branches, [&](size_t i) {
     const Branch& branch = branches[i];
     enter_dropped(branch.manifest);
+    // In an object store, the slots go with the manifest.
+    if (ObjectStore* store = branch.target.object_store())
+      return store->discard_prepared(branch.manifest.id());
     add_unmerged_records(branch.target, branch.manifest.id(), WithOutputs::no, contents[i]);
     clean_up_rollback(branch.target, branch.manifest, contents[i]);
   });

@@ -71,6 +71,7 @@ std::vector<Problem> undo_branch(const Branch& branch) {
 }  // namespace
 
 void abort_attempt(OpenTarget& target, Manifest& manifest) {
+  if (ObjectStore* store = target.object_store()) store->discard_prepared(manifest.id());
   manifest.discard_unsynced();
   manifest.delete_undo_data();
   release_lock(target, manifest.id());

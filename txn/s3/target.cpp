@@ -37,8 +37,29 @@ class S3Store final : public ObjectStore {
 
   // A read comes first, because SeaweedFS answers a write to a missing bucket by creating the bucket.
   void begin(WriterKind writer) override {
-    retry_transient(target_.options(), [&] { bucket_.list(url_.key_of(".canny-"), ListDepth::one_level); });
-    if (writer == WriterKind::tool) storage_.defer_syncs();
+    try {
+      retry_transient(target_.options(), [&] { bucket_.list(url_.key_of(".canny-"), ListDepth::one_level); });
+    } catch (const IoError& error) {
+      throw error.restated("use", url_.text());
+    }
+    storage_.begin(writer);
+  }
+
+  void prepare_object(const std::string& transaction, const std::string& slot,
+                      const std::string& path) override {
+    const MutexLock lock(mutex_);
+    if (has_stopped_preparing_) return;
+    if (!early_)
+      early_ = std::make_unique<EarlyUploads>(bucket_, storage_.area(transaction), url_, transaction,
+                                              target_.root());
+    early_->add(slot, path);
+  }
+
+  void stop_preparing() override { static_cast<void>(stopped_early_uploads()); }
+
+  void discard_prepared(const std::string& transaction) override {
+    if (UploadLog::exists(target_.root(), transaction))
+      UploadLog(bucket_, target_.root(), transaction).abort_all(target_);
   }
 
   CommitReport commit(const Branch& branch, Plan changes, OnConflict on_conflict) override {
@@ -58,14 +79,31 @@ class S3Store final : public ObjectStore {
   }
 
  private:
+  EarlyUploads* stopped_early_uploads() {
+    MutexLock lock(mutex_);
+    has_stopped_preparing_ = true;
+    EarlyUploads* const early = early_.get();
+    lock.unlock();
+    if (early != nullptr) early->stop();
+    return early;
+  }
+
   CommitContext context_of(const Branch& branch) {
-    return {bucket_, url_, storage_.area(branch.manifest.id()), target_, branch.manifest};
+    return {bucket_,
+            url_,
+            storage_.area(branch.manifest.id()),
+            target_,
+            branch.manifest,
+            stopped_early_uploads()};
   }
 
   Bucket& bucket_;
   const ObjectUrl url_;
   OpenTarget& target_;
   BucketStorage storage_;
+  Mutex mutex_;
+  bool has_stopped_preparing_ GUARDED_BY(mutex_) = false;
+  std::unique_ptr<EarlyUploads> early_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -232,6 +232,15 @@ void ShipWorkers::transfer(TreeLock& lock, Inode& inode, std::optional<File> fil
     return state_.may_start_tasks() && !should_yield &&
            scheduler_.next_action_for(inode).step == ShipStep::transfer;
   });
+
+  ObjectStore* store = context_.target.object_store();
+  const Dentry* name = inode.committed_name();
+  // The metadata of a file with a checksum is known only at the commit.
+  if (store != nullptr && name != nullptr && inode.attributes.size >= tuning::min_chunk_size &&
+      inode.references.writers == 0 && !has_unshipped_changes(inode) && !context_.tree.options().checksums) {
+    store->prepare_object(manifest_writer_.transaction(), inode.staging.location.name,
+                          ChangeTree::path_of(*name->directory, name->text));
+  }
 }
 
 void ShipWorkers::measure_speed() {

@@ -27,9 +27,10 @@ bool is_conditional(const HttpRequest& request) {
   return request.headers.contains("if-match") || request.headers.contains("if-none-match");
 }
 
-// Two copies of a conditional write would make each other fail.
+// Of two copies of a conditional write, one fails, which the caller cannot tell from a lost reply and so
+// allows for. A state change is rare, and is not worth that doubt.
 bool may_be_hedged(const HttpRequest& request) {
-  if (request.method == "PUT") return !request.is_copy && !is_conditional(request);
+  if (request.method == "PUT") return !request.is_copy && !request.headers.contains("if-match");
   return request.method == "GET" || request.method == "HEAD";
 }
 

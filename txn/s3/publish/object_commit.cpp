@@ -21,9 +21,12 @@ std::vector<Problem> sorted_together(std::vector<Problem> some, const std::vecto
 }
 
 // Throws unless the plan lets the commit go on without these outputs.
-void require_settled(const std::vector<Problem>& taken, const std::vector<Problem>& refused, const Plan& plan) {
-  const std::vector<Problem> unsettled = plan.on_conflict == OnConflict::fail ? taken : std::vector<Problem>();
-  if (!refused.empty() && !plan.leaves_out_refused) throw Conflict(sorted_together(refused, unsettled), ConflictRemedy::theirs);
+void require_settled(const std::vector<Problem>& taken, const std::vector<Problem>& refused,
+                     const Plan& plan) {
+  const std::vector<Problem> unsettled =
+      plan.on_conflict == OnConflict::fail ? taken : std::vector<Problem>();
+  if (!refused.empty() && !plan.leaves_out_refused)
+    throw Conflict(sorted_together(refused, unsettled), ConflictRemedy::theirs);
   if (!unsettled.empty()) throw Conflict(sorted_together(unsettled, {}), ConflictRemedy::any);
 }
 
@@ -42,8 +45,8 @@ class ObjectCommit : Immovable {
         options_(context.target.options()),
         plan_(plan),
         items_(list_commit_items(context.area, context.url, plan)),
-        uploads_(context.bucket, context.manifest.directory()),
-        writer_(context.bucket, context.area, context.target, uploads_, sizes_) {}
+        uploads_(context.bucket, context.target.root(), context.manifest.id()),
+        writer_(context.bucket, context.area, context.target, uploads_, context.early, sizes_) {}
 
   // Finds the keys that exist, and the items that cannot be published.
   void survey() {
@@ -76,18 +79,20 @@ class ObjectCommit : Immovable {
     const std::vector<const CommitItem*> order = order_of_publishing();
     const auto publish_some = [&](size_t begin, size_t end) {
       context_.target.pool().for_each(end - begin, [&](size_t i) { publisher.publish(*order[begin + i]); });
-      abort_unfinished_uploads();
       require_settled(publisher.taken(), publisher.refused(), plan_);
     };
     const size_t before_last = order.size() - (!order.empty() && order.back()->is_closed_last ? 1 : 0);
     publish_some(0, before_last);
     publish_some(before_last, order.size());
+    abort_uploads();
 
     plan_.skipped = sorted_together(publisher.taken(), publisher.refused());
     for (const Problem& skipped : plan_.skipped) plan_.unpublished.push_back(skipped.path + '/');
     plan_.conflict_paths = publisher.conflict_paths();
     if (!plan_.skipped.empty() || !plan_.conflict_paths.empty()) log_object_plan(context_.manifest, plan_);
   }
+
+  void abort_uploads() { uploads_.abort_all(context_.target); }
 
   void add_to(CommitReport& report) const {
     report.checksums = computed_checksums_;
@@ -153,13 +158,6 @@ class ObjectCommit : Immovable {
     return order;
   }
 
-  void abort_unfinished_uploads() {
-    const std::vector<std::string> keys = uploads_.keys_in_doubt();
-    context_.target.pool().for_each(keys.size(), [&](size_t i) {
-      retry_transient(options_, [&] { uploads_.abort_unfinished(keys[i]); });
-    });
-  }
-
   const CommitContext& context_;
   const TargetOptions& options_;
   Plan& plan_;
@@ -186,8 +184,9 @@ CommitReport publish_and_clean_up(const CommitContext& context, const Plan& plan
   //    Recovery repeats steps 1 and 3.
   try {
     commit.publish();
-  } catch (const std::exception& error) {
-    log_if_conflict(context.manifest, error, ManifestState::attaching);
+  } catch (const Conflict& conflict) {
+    log_if_conflict(context.manifest, conflict, ManifestState::attaching);
+    ignore_io_error([&] { commit.abort_uploads(); });
     throw;
   }
 
@@ -205,7 +204,12 @@ CommitReport commit_objects(const CommitContext& context, Plan changes, OnConfli
   changes.on_conflict = on_conflict;
   ObjectCommit commit(context, changes);
   commit.survey();
-  commit.require_no_conflict();
+  try {
+    commit.require_no_conflict();
+  } catch (const Conflict&) {
+    ignore_io_error([&] { commit.abort_uploads(); });
+    throw;
+  }
 
   // 2. Log the plan, and decide. From here on, the commit is always finished and never undone.
   log_object_plan(context.manifest, changes);

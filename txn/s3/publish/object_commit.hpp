@@ -2,6 +2,7 @@
 #pragma once
 
 #include "txn/publish/branch.hpp"
+#include "txn/s3/publish/early_uploads.hpp"
 #include "txn/s3/staging/staging_area.hpp"
 
 namespace canny::s3 {
@@ -12,6 +13,7 @@ struct CommitContext {
   StagingArea& area;
   OpenTarget& target;
   Manifest& manifest;
+  EarlyUploads* early;  // This is null unless this process has begun some. They must be stopped.
 };
 
 // The manifest must be `ready`.

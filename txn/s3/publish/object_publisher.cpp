@@ -18,13 +18,20 @@ bool ObjectPublisher::write(const CommitItem& item, const std::string& key, cons
   };
 
   bool is_published = false;
+  int tries_left = 3;
   retry_transient(options_, [&] {
     manifest_.confirm_ownership_if_expired();
     // After a failure, the object may exist too.
     const std::optional<ObjectInfo> found = std::exchange(may_exist, true) ? bucket_.head(key) : std::nullopt;
     is_published = is_ours(found);
     if (is_published || (found && condition.must_be_new)) return;
-    is_published = writer_.write(key, item.node, metadata, condition) || is_ours(bucket_.head(key));
+    is_published = writer_.write(key, item.node, metadata, condition);
+    if (is_published) return;
+    const std::optional<ObjectInfo> rival = bucket_.head(key);
+    is_published = is_ours(rival);
+    // No output may be left out for an object that does not exist. That may have been deleted just now.
+    if (rival || item.type == S_IFDIR) return;
+    throw IoError(--tries_left > 0 ? EAGAIN : EINVAL, "write", key, "the key is taken, but has no object", "");
   });
   return is_published;
 }

@@ -35,29 +35,26 @@ std::string ObjectWriter::send_part(const Upload& upload, size_t number, NodeId 
     with_bytes(node, part,
                [&](std::string_view bytes) { etag = bucket_.upload_part(upload, number, bytes); });
   } else {
-    const auto range =
-        part.source_offset ? std::optional(ByteRange{*part.source_offset, part.length}) : std::nullopt;
-    etag = bucket_.copy_part(upload, number, area_.data().key_of(part.source), range);
+    etag = bucket_.copy_part(upload, number, area_.data().key_of(part.source), part.source_range);
   }
   target_.record_request(CallKind::large_data, static_cast<double>(part.length), since(start));
   return etag;
 }
 
-bool ObjectWriter::upload(const std::string& key, const Metadata& metadata, const Condition& condition,
-                          size_t parts, const PartSender& send) {
-  const Upload upload = uploads_.begin(key, metadata);
-  std::vector<std::string> etags(parts);
-  target_.pool().for_each(
-      parts, [&](size_t i) { retry_transient(target_.options(), [&] { etags[i] = send(upload, i); }); });
+bool ObjectWriter::finish(const Upload& upload, std::vector<std::string> etags, const Condition& condition,
+                          const PartSender& send) {
+  target_.pool().for_each(etags.size(), [&](size_t i) {
+    if (etags[i].empty()) retry_transient(target_.options(), [&] { etags[i] = send(upload, i); });
+  });
 
   // The probe at the start covers only a PUT, and some servers have conditions there but not here.
-  bool is_made = !condition.must_be_new || !bucket_.head(key);
+  bool is_made = !condition.must_be_new || !bucket_.head(upload.key);
   try {
     is_made = is_made && bucket_.complete_upload(upload, etags, condition);
   } catch (const IoError& error) {
     // The upload is gone if an earlier try, whose reply was lost, has completed it.
     if (error.code() != ENOENT) throw;
-    throw IoError(EAGAIN, "complete", key, "the server does not know the upload any more", "");
+    throw IoError(EAGAIN, "complete", upload.key, "the server does not know the upload any more", "");
   }
   if (!is_made) bucket_.abort_upload(upload);
   uploads_.note_ended(upload);
@@ -90,10 +87,19 @@ bool ObjectWriter::write(const std::string& key, NodeId node, const Metadata& me
       return bucket_.copy_part(to, i + 1, groups[i], std::nullopt);
     });
   }
-  if (parts.size() > 1 || parts.front().source != 0) {
-    return upload(key, metadata, condition, parts.size(),
-                  [&](const Upload& to, size_t i) { return send_part(to, i + 1, node, parts[i]); });
+  const PartSender send = [&](const Upload& to, size_t i) { return send_part(to, i + 1, node, parts[i]); };
+  if (std::optional<EarlyUpload> early =
+          early_ != nullptr ? early_->take(key, metadata, parts) : std::nullopt) {
+    try {
+      return finish(early->upload, std::move(early->etags), condition, send);
+    } catch (const IoError& error) {
+      // The upload may have expired, as it does on MinIO after a day. The next try makes a new one.
+      if (error.code() != ENOENT && error.code() != EINVAL) throw;
+      throw IoError(EAGAIN, "complete", key, "the server does not know the upload any more", "");
+    }
   }
+  if (parts.size() > 1 || parts.front().source != 0)
+    return upload(key, metadata, condition, parts.size(), send);
   bool is_made = false;
   with_bytes(node, parts.front(), [&](std::string_view bytes) {
     const Clock::time_point start = Clock::now();

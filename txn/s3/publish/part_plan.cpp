@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "txn/api/tuning.hpp"
-#include "txn/s3/client/bucket.hpp"
 
 namespace canny::s3 {
 namespace {
@@ -26,7 +25,7 @@ std::vector<Part> plan_parts(std::span<const DataExtent> extents, uint64_t file_
     // Bytes before the extent that need an upload take as much of it as they need to fill a part.
     const uint64_t start =
         planned == extent.offset ? planned : std::max(extent.offset, planned + min_part_size);
-    if (start >= extent.end()) continue;
+    if (start >= extent.end() || !sizes.contains(extent.object)) continue;
     const DataExtent rest = extent.clipped_to({start, extent.end() - start});
     const uint64_t source_size = sizes.at(rest.object);
     const bool is_whole = rest.length == source_size;
@@ -35,7 +34,8 @@ std::vector<Part> plan_parts(std::span<const DataExtent> extents, uint64_t file_
     // AWS copies a range only from a source that is larger than the smallest part.
     if (!is_large_enough || (!is_whole && source_size <= min_part_size)) continue;
     add_uploaded_parts(planned, start, parts);
-    parts.push_back({rest, rest.object, is_whole ? std::nullopt : std::optional(rest.object_offset)});
+    parts.push_back({rest, rest.object,
+                     is_whole ? std::nullopt : std::optional(ByteRange{rest.object_offset, rest.length})});
     planned = rest.end();
   }
   add_uploaded_parts(planned, file_size, parts);

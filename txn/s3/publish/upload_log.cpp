@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "txn/base/hidden_names.hpp"
+#include "txn/exec/retry.hpp"
 #include "txn/format/frame.hpp"
 
 namespace canny::s3 {
@@ -10,12 +12,15 @@ auto stored_fields(MaybeConst<Upload> auto& v) { return std::tie(v.key, v.id); }
 
 namespace {
 
+constexpr const char* upload_log_name = "uploads";
 constexpr uint8_t upload_record = 'U';
 
 }  // namespace
 
-UploadLog::UploadLog(Bucket& bucket, const Directory& manifest_directory)
-    : bucket_(bucket), file_(manifest_directory.open_file("uploads", O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)) {
+UploadLog::UploadLog(Bucket& bucket, const Directory& target, std::string_view transaction)
+    : bucket_(bucket),
+      file_(target.open_directory(manifest_directory_name(transaction))
+                .open_file(upload_log_name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)) {
   const std::string bytes = file_.read_all();
   while (const std::optional<Frame> frame = read_frame(std::string_view(bytes).substr(length_))) {
     length_ += frame->size();
@@ -26,6 +31,11 @@ UploadLog::UploadLog(Bucket& bucket, const Directory& manifest_directory)
     const auto upload = Decoder(frame->payload, format_version).take<Upload>();
     unfinished_[upload.key].insert(upload.id);
   }
+}
+
+bool UploadLog::exists(const Directory& target, std::string_view transaction) {
+  const std::optional<Directory> directory = target.find_directory(manifest_directory_name(transaction));
+  return directory && directory->at(upload_log_name).exists();
 }
 
 void UploadLog::append(const Upload& upload) {
@@ -54,11 +64,13 @@ void UploadLog::note_ended(const Upload& upload) {
   unfinished_.erase(upload.key);
 }
 
-std::vector<std::string> UploadLog::keys_in_doubt() {
-  const MutexLock lock(mutex_);
+void UploadLog::abort_all(OpenTarget& target) {
+  MutexLock lock(mutex_);
   std::vector<std::string> keys;
   for (const auto& [key, ids] : unfinished_) keys.push_back(key);
-  return keys;
+  lock.unlock();
+  target.pool().for_each(
+      keys.size(), [&](size_t i) { retry_transient(target.options(), [&] { abort_unfinished(keys[i]); }); });
 }
 
 // No part is sent before the upload's id is logged. So an upload that has parts and is not logged is another

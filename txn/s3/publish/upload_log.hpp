@@ -8,29 +8,30 @@
 #include <string>
 
 #include "txn/base/mutex.hpp"
+#include "txn/exec/open_target.hpp"
 #include "txn/s3/client/bucket.hpp"
-#include "txn/storage/handle.hpp"
 
 namespace canny::s3 {
 
 // Any thread may call these functions, but only one at a time for the same key.
 class UploadLog : Immovable {
  public:
-  // Reads the log of earlier attempts, which is a file in the manifest's directory.
-  UploadLog(Bucket& bucket, const Directory& manifest_directory);
+  // Reads the log of earlier attempts, which is a file in the manifest's directory. The caller must own the
+  // manifest.
+  UploadLog(Bucket& bucket, const Directory& target, std::string_view transaction);
+  [[nodiscard]] static bool exists(const Directory& target, std::string_view transaction);
 
   // Creates an upload. Its key is logged durably before that, and its id afterwards.
   Upload begin(const std::string& key, const Metadata& metadata);
   // Call this when an upload is complete or aborted.
   void note_ended(const Upload& upload);
 
-  // Returns the keys that may have an unfinished upload of this transaction.
-  [[nodiscard]] std::vector<std::string> keys_in_doubt();
-  // Aborts those uploads of one key. It sends no request if there can be none.
-  void abort_unfinished(const std::string& key);
+  // Aborts all uploads of the transaction that may be unfinished.
+  void abort_all(OpenTarget& target);
 
  private:
   void append(const Upload& upload) EXCLUDES(mutex_);
+  void abort_unfinished(const std::string& key) EXCLUDES(mutex_);
 
   Bucket& bucket_;
   const File file_;

@@ -155,7 +155,9 @@ int BucketStorage::access(int directory, Name name, int /*how*/) {
 void BucketStorage::list_target(std::vector<DirectoryItem>& result) {
   const size_t start = url_.key_of("").size();
   std::set<std::string> directories;
-  for (const std::string& prefix : bucket_.list_all(url_.key_of(".canny-"), ListDepth::one_level).prefixes) {
+  const Listing listing =
+      is_writing_ ? Listing{} : bucket_.list_all(url_.key_of(".canny-"), ListDepth::one_level);
+  for (const std::string& prefix : listing.prefixes) {
     const std::string name = prefix.substr(start, prefix.size() - start - 1);
     if (const auto id = transaction_id_of(name); id && name == manifest_directory_name(*id))
       directories.insert(name);

@@ -22,8 +22,12 @@ class BucketStorage final : public Storage {
 
   // Reads the area from the bucket when it is first needed.
   [[nodiscard]] StagingArea& area(std::string_view id);
-  // From now on, only the sync of a manifest waits until all earlier changes are durable.
-  void defer_syncs() { defers_syncs_ = true; }
+  // From now on, the target shows only the names of this process's own transaction, and so a writer never
+  // waits for the server to look at it. ObjectStore::begin() says what a tool's syncs do.
+  void begin(WriterKind writer) {
+    is_writing_ = true;
+    defers_syncs_ = writer == WriterKind::tool;
+  }
 
   int open(int directory, Name name, int flags, uint32_t permissions) override;
   int duplicate(int fd) override;
@@ -94,6 +98,7 @@ class BucketStorage final : public Storage {
   const ObjectUrl url_;
   OpenTarget& target_;
   const Timestamp opened_ = Timestamp::now();
+  std::atomic<bool> is_writing_ = false;
   std::atomic<bool> defers_syncs_ = false;
 
   Mutex mutex_;

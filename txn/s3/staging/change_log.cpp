@@ -59,6 +59,13 @@ void replay(const Object& segment, StagedTree& tree) {
 
 void encode(const Change& change, std::string& bytes) { append_frame(bytes, change_record, change); }
 
+bool ChangeLog::is_full_segment(std::string_view key) { return key.ends_with(full_suffix); }
+
+bool ChangeLog::exists() const {
+  return std::ranges::any_of(bucket_.list_all(prefix_, ListDepth::recursive).objects, is_full_segment,
+                             &ObjectInfo::key);
+}
+
 // An owner sends a segment only after the one before it. So a gap means that the listing has overlapped with
 // those two, or that another program has deleted a segment. Either way, the log ends there.
 std::vector<std::string> ChangeLog::list_current_segments() {
@@ -98,7 +105,7 @@ StagedTree ChangeLog::read(WorkerPool& pool) {
 LogSegment ChangeLog::next_segment(uint64_t generation, const std::string& changes, const StagedTree& tree) {
   LogSegment segment{.key = segment_key(fmt::format("{}{:06}-", prefix_, generation), next_number_),
                      .bytes = signature_of(log_kind),
-                     .is_full = generation != generation_ ||
+                     .is_full = must_restart_.exchange(false) || generation != generation_ ||
                                 cost_ > std::max(2 * full_cost_, tuning::min_log_cost_to_rewrite)};
   if (segment.is_full) {
     segment.key += full_suffix;

@@ -4,6 +4,7 @@
 // a full segment in a generation of its own, so nothing that an earlier owner still writes has any effect.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,12 @@ class ChangeLog {
   // Returns an empty tree if there is no segment. Throws an Error with ErrorKind::bad_data if one is damaged.
   [[nodiscard]] StagedTree read(WorkerPool& pool);
 
+  // Asks the server whether the log has a full segment. Any thread may call this and the next function.
+  [[nodiscard]] bool exists() const;
+  // Makes the next segment a full one.
+  void restart() { must_restart_ = true; }
+  [[nodiscard]] static bool is_full_segment(std::string_view key);
+
   // Returns the next segment. `changes` has the records since the last one, and `tree` is their result.
   [[nodiscard]] LogSegment next_segment(uint64_t generation, const std::string& changes,
                                         const StagedTree& tree);
@@ -44,6 +51,7 @@ class ChangeLog {
   const std::string prefix_;
   uint64_t generation_ = 0;  // This is 0 until this process has made a segment.
   uint64_t next_number_ = 0;
+  std::atomic<bool> must_restart_ = false;
   // These estimate what it costs to read the last full segment, and the whole log.
   uint64_t full_cost_ = 0;
   uint64_t cost_ = 0;

@@ -26,6 +26,8 @@ std::string DataObjects::key_of(DataId object) const { return fmt::format("{}{:x
 DataExtent DataObjects::write_chunk(std::string_view bytes) {
   const DataId id = new_id();
   bucket_.put(key_of(id), bytes);
+  const MutexLock lock(mutex_);
+  chunk_sizes_[id] = bytes.size();
   return {{0, bytes.size()}, id};
 }
 
@@ -119,9 +121,9 @@ void DataObjects::read(const DataExtent& extent, std::span<char> buffer, ReadAhe
   }
 }
 
-std::map<DataId, uint64_t> DataObjects::list() {
+ObjectSizes DataObjects::list() {
   const std::string prefix = key_prefix();
-  std::map<DataId, uint64_t> sizes;
+  ObjectSizes sizes;
   for (const ObjectInfo& object : bucket_.list_all(prefix, ListDepth::recursive).objects) {
     DataId id = 0;
     std::from_chars(object.key.data() + prefix.size(), object.key.data() + object.key.size(), id, 16);
@@ -130,9 +132,25 @@ std::map<DataId, uint64_t> DataObjects::list() {
   return sizes;
 }
 
+ObjectSizes DataObjects::known_sizes(std::span<const DataExtent> extents) {
+  const MutexLock lock(mutex_);
+  ObjectSizes sizes;
+  for (const DataExtent& extent : extents) {
+    if (const auto found = chunk_sizes_.find(extent.object); found != chunk_sizes_.end())
+      sizes.insert(*found);
+  }
+  return sizes;
+}
+
 void DataObjects::remove(std::span<const DataId> objects) {
   std::vector<std::string> keys;
-  for (const DataId object : objects) keys.push_back(key_of(object));
+  {
+    const MutexLock lock(mutex_);
+    for (const DataId object : objects) {
+      keys.push_back(key_of(object));
+      chunk_sizes_.erase(object);
+    }
+  }
   if (!keys.empty()) bucket_.remove(keys);
 }
 

@@ -45,7 +45,9 @@ class DataObjects : Immovable {
   // Fills the buffer, which has the extent's length. Throws ENOENT if the object has been deleted.
   void read(const DataExtent& extent, std::span<char> buffer, ReadAhead read_ahead);
   // Returns the size of each object that the bucket has.
-  [[nodiscard]] std::map<DataId, uint64_t> list();
+  [[nodiscard]] ObjectSizes list();
+  // Returns the sizes of those objects of the extents that are chunks which this process has written.
+  [[nodiscard]] ObjectSizes known_sizes(std::span<const DataExtent> extents);
   void remove(std::span<const DataId> objects);
 
  private:
@@ -68,6 +70,7 @@ class DataObjects : Immovable {
   std::atomic<DataId> last_id_ = 0;
   BlockCache cache_;
   Mutex mutex_;
+  ObjectSizes chunk_sizes_ GUARDED_BY(mutex_);
   std::shared_ptr<Bundle> open_ GUARDED_BY(mutex_);
   std::deque<std::shared_ptr<Bundle>> unsent_
       GUARDED_BY(mutex_);  // These are closed. The oldest comes first.

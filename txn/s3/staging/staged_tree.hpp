@@ -22,6 +22,7 @@ constexpr NodeId top_node = 1;
 
 // This is the number of a hidden object with data. 0 is no object.
 using DataId = uint64_t;
+using ObjectSizes = std::map<DataId, uint64_t>;
 
 // Says which hidden object holds a range of a file.
 struct DataExtent : Extent {

@@ -187,7 +187,7 @@ void StagingArea::remove(NodeId id) {
   if (tree_.has_entries(id)) throw IoError(ENOTEMPTY, "remove", get(id).name);
   if (!is_manifest_directory(id)) return record({.kind = Change::Kind::remove, .node = id});
   lock.unlock();
-  remove_all_objects(id);
+  remove_manifest_directory();
 }
 
 void StagingArea::write(NodeId id, uint64_t offset, std::string_view bytes) {

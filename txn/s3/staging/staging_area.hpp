@@ -42,7 +42,7 @@ class StagingArea : Immovable {
   NodeId create(NodeId parent, const std::string& name, uint32_t mode, uint64_t device = 0,
                 const std::string& link_text = {});
   void rename(NodeId id, NodeId parent, const std::string& name);
-  // Removing the manifest deletes the data. Removing its directory deletes all objects that remain.
+  // Removing the manifest, or its empty directory, deletes all objects of the transaction.
   void remove(NodeId id);
   void write(NodeId id, uint64_t offset, std::string_view bytes);
   void punch_hole(NodeId id, Extent extent);
@@ -82,8 +82,8 @@ class StagingArea : Immovable {
   NodeId create_manifest(NodeId directory, const std::string& name);
   void rename_manifest(const std::string& old_name, const std::string& name);
   void remove_manifest();
-  void remove_all_objects(NodeId directory);
-  [[nodiscard]] std::vector<std::string> list_keys(const std::string& prefix);
+  void remove_manifest_directory();
+  void delete_objects() REQUIRES(state_mutex_);
 
   Bucket& bucket_;
   WorkerPool& pool_;
@@ -97,6 +97,9 @@ class StagingArea : Immovable {
   std::atomic<bool> is_loaded_ = false;
   bool is_tree_current_ GUARDED_BY(state_mutex_) = false;  // No other process has changed the log since.
   bool has_owned_ GUARDED_BY(state_mutex_) = false;
+  bool is_remnant_ GUARDED_BY(state_mutex_) =
+      false;  // The transaction has ended, whatever the state object says.
+  bool has_deleted_objects_ GUARDED_BY(state_mutex_) = false;
 
   // A flush uses these two. The log is read only while this process makes no changes.
   SharedAttempt flushing_;

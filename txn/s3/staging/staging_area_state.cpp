@@ -3,6 +3,7 @@
 #include <array>
 #include <cerrno>
 
+#include "txn/api/tuning.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/state.hpp"
 #include "txn/s3/staging/staging_area.hpp"
@@ -37,28 +38,37 @@ void StagingArea::load() {
   if (is_loaded_) return;
   const MutexLock lock(state_mutex_);
   if (is_loaded_) return;
-  state_.refresh();
-  // The manifest is the first object of a transaction. So if it is missing after others have been seen, the
-  // transaction has ended, and is not just beginning.
-  if (state_.name().empty() && !bucket_.list(directory_key_, ListDepth::recursive).objects.empty()) {
+  bool has_objects = true;
+  try {
     state_.refresh();
-    const MutexLock tree_lock(mutex_);
-    add_manifest_directory();
+    // The manifest is the first object of a transaction. So if it is still missing after others have been
+    // seen, the transaction has ended, and is not just beginning.
+    if (state_.name().empty()) {
+      has_objects = !bucket_.list(directory_key_, ListDepth::recursive).objects.empty();
+      if (has_objects) state_.refresh();
+    }
+    if (!state_.name().empty()) read_tree();
+  } catch (const Error& error) {
+    // The search for the manifest meets the damage again, and reports it for this transaction alone.
+    if (error.kind() != ErrorKind::bad_data) throw;
   }
-  if (!state_.name().empty()) read_tree();
+  const MutexLock tree_lock(mutex_);
+  if (has_objects) add_manifest_directory();
   is_loaded_ = true;
 }
 
-// The log is complete before the state that needs it is entered, so it is read after the state. But it is
-// deleted after the manifest, so an empty log may mean that the transaction has ended meanwhile.
+// The log is complete before the state that needs it is entered, so it is read after the state.
 void StagingArea::read_tree() {
   StagedTree tree = log_.read(pool_);
-  if (!tree.has_entries(top_node)) state_.refresh();
+  const std::optional<ManifestState> state = state_in(state_.name());
+  // Without a log, the transaction has just begun, or is being deleted, or its manifest has been created
+  // again as StateObject::change() describes. But if it still has data, another program has deleted the log.
+  is_remnant_ = !tree.has_entries(top_node) && state != ManifestState::open &&
+                state != ManifestState::dropped && (state == ManifestState::done || data_.list().empty());
   {
     const MutexLock lock(mutex_);
-    if (state_.name().empty()) tree = StagedTree();
     tree_ = std::move(tree);
-    if (!state_.name().empty()) add_manifest_directory();
+    add_manifest_directory();
   }
   is_tree_current_ = true;
   follow_state();
@@ -66,8 +76,8 @@ void StagingArea::read_tree() {
 
 // Gives the manifest in the tree the name that the state object has. The log need not record that.
 void StagingArea::follow_state() {
-  const std::string& name = state_.name();
-  const bool is_owner = state_.is_ours() && is_tree_current_;
+  const std::string name = is_remnant_ ? "" : state_.name();
+  const bool is_owner = state_.is_ours() && is_tree_current_ && !is_remnant_;
   if (is_owner) data_.begin_generation(state_.generation());
   const uint64_t generation = is_owner ? state_.generation() : 0;
 
@@ -98,6 +108,9 @@ NodeId StagingArea::create_manifest(NodeId directory, const std::string& name) {
     const MutexLock lock(state_mutex_);
     has_owned_ = is_tree_current_ = true;
     state_.create(name);
+    // If the manifest is being created again, so may have been the log.
+    log_.restart();
+    is_remnant_ = false;
     follow_state();
   }
   return lookup(directory, name).value();
@@ -108,38 +121,51 @@ void StagingArea::rename_manifest(const std::string& old_name, const std::string
   if (state_.is_ours() && state_in(name) != ManifestState::dropped) sync();
   if (!state_.is_ours()) is_tree_current_ = false;
   const bool has_won = state_.change(old_name, name);
-  // The previous owner may have logged more since this process read the log.
-  if (has_won && !is_tree_current_) read_tree();
+  if (has_won && !is_tree_current_) {
+    read_tree();  // The previous owner may have logged more since this process read the log.
+  } else if (has_won && state_in(name) != ManifestState::dropped) {
+    // A rollback deletes the log before the manifest. So the log shows that this process has not just created
+    // the manifest of a transaction that was rolled back.
+    is_remnant_ = !log_.exists();
+  }
   has_owned_ |= has_won;
+  if (has_won && is_remnant_) state_.remove();
   follow_state();
-  if (!has_won) throw IoError(ENOENT, "rename the manifest in", directory_key_);
+  if (!has_won || is_remnant_) throw IoError(ENOENT, "rename the manifest in", directory_key_);
 }
 
-std::vector<std::string> StagingArea::list_keys(const std::string& prefix) {
-  std::vector<std::string> keys;
-  for (ObjectInfo& object : bucket_.list_all(prefix, ListDepth::recursive).objects)
-    keys.push_back(std::move(object.key));
-  return keys;
+// The full segments go first, so that nobody reads a log that has lost some of its other segments. The
+// manifest goes last.
+void StagingArea::delete_objects() {
+  std::vector<std::string> full_segments;
+  std::vector<std::string> others;
+  for (ObjectInfo& object : bucket_.list_all(directory_key_, ListDepth::recursive).objects) {
+    if (object.key == directory_key_ + std::string(StateObject::object_name)) continue;
+    (ChangeLog::is_full_segment(object.key) ? full_segments : others).push_back(std::move(object.key));
+  }
+  if (!full_segments.empty()) bucket_.remove(full_segments);
+  const size_t batches = (others.size() + tuning::keys_per_deletion - 1) / tuning::keys_per_deletion;
+  pool_.for_each(batches, [&](size_t i) {
+    const auto rest = std::span(others).subspan(i * tuning::keys_per_deletion);
+    bucket_.remove(rest.first(std::min(rest.size(), tuning::keys_per_deletion)));
+  });
+  state_.remove();
+  has_deleted_objects_ = true;
 }
 
-// The data goes first, because it is most of the work. Until the manifest is gone, recovery can still tell
-// how the transaction ended.
 void StagingArea::remove_manifest() {
   const MutexLock lock(state_mutex_);
-  if (const std::vector<std::string> keys = list_keys(data_.key_prefix()); !keys.empty())
-    bucket_.remove(keys);
-  state_.remove();
+  delete_objects();
   follow_state();
 }
 
-void StagingArea::remove_all_objects(NodeId directory) {
+void StagingArea::remove_manifest_directory() {
   const MutexLock state_lock(state_mutex_);
-  // This process may have failed to create the manifest, and not know that its request took effect.
-  if (const std::vector<std::string> keys = list_keys(directory_key_); !keys.empty()) bucket_.remove(keys);
+  if (!has_deleted_objects_) delete_objects();
   // SeaweedFS keeps the directory of deleted objects for a while, and shows it in listings.
   ignore_io_error([&] { bucket_.remove(std::array{directory_key_}); });
   const MutexLock lock(mutex_);
-  tree_.apply({.kind = Change::Kind::remove, .node = directory});
+  tree_ = StagedTree();
 }
 
 }  // namespace canny::s3

@@ -68,12 +68,9 @@ void StateObject::create(const std::string& name) {
 }
 
 bool StateObject::change(const std::string& old_name, const std::string& name) {
-  // An earlier change by this process may take effect late, and then only the first round fails.
+  if (!is_ours() && contents_.name != old_name) return false;
+  // The first try also fails if an earlier change by this process has taken effect without its knowing.
   for (int round = 0; round < 2; ++round) {
-    // Some servers take If-Match as fulfilled if the object is missing, and would create it again.
-    const bool has_changed = refresh();
-    if (!is_ours() && (has_changed || contents_.name != old_name)) return false;
-    if (is_ours() && contents_.name == name) return true;
     if (put({name, contents_.generation + (is_ours() ? 0 : 1), writer_}, {.etag = etag_})) return true;
     if (!is_ours()) break;
   }

@@ -33,6 +33,8 @@ class StateObject {
   // Error. It is safe to repeat this function, and the next one.
   void create(const std::string& name);
   // Returns false if another process has changed or deleted the object since this one saw `old_name` in it.
+  // But MinIO takes If-Match as fulfilled if the object is missing, so there this may create a deleted object
+  // again.
   [[nodiscard]] bool change(const std::string& old_name, const std::string& name);
   void remove();
 
