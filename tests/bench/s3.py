@@ -22,7 +22,7 @@ ROUND_TRIP_MS, MBPS = 20, 100
 
 @dataclass(frozen=True)
 class Workload:
-    """The flags are the fastest that were found for each peer."""
+    """doc/performance.md says which other flags were tried for the peers."""
     title: str
     input: str
     s5cmd: str
@@ -30,7 +30,7 @@ class Workload:
     is_job: bool = False
 
 
-SMALL_FILES = {"input": "tools", "s5cmd": "--numworkers 256 cp", "rclone": "--transfers 128 --checkers 128"}
+SMALL_FILES = {"input": "tools", "s5cmd": "--numworkers 64 cp", "rclone": "--transfers 64"}
 LARGE_FILES = {"input": "frames", "s5cmd": "--numworkers 8 cp", "rclone": "--transfers 8"}
 WORKLOADS = {
     "tools": Workload("`cp` of `tools/`", **SMALL_FILES),
@@ -48,7 +48,7 @@ def scripts(workload):
     peers = {"s5cmd": f's5cmd --log error {workload.s5cmd} --no-follow-symlinks {source}/ "$URL/"',
              "rclone": f'{RCLONE} {workload.rclone} {source} "$REMOTE"'}
     if not workload.is_job:
-        return {"canny": 'canny cp --quiet "$INPUT"/* "$URL"', **peers}
+        return {"canny": 'canny cp --quiet "$INPUT" "$URL"', **peers}
     return {"canny": f"""canny run --quiet -t "$URL" -- bash -ec '{JOB}'""",
             **{way: f'CANNY_OUT=$TMPDIR; {JOB}; {script}' for way, script in peers.items()}}
 

@@ -16,6 +16,7 @@ from rig.s3_proxy import Proxy
 from rig.slurm import Slurm
 from rig.storage import Gluster, SlowFs, mount_small_disk
 from support import Account, require
+from support.buckets import SampleJob
 from support.cluster import Login
 from support.commands import sanitizer_reports
 from support.nfs import Nfs
@@ -106,6 +107,18 @@ root, alice, bob, carol = map(account_fixture, ["root", "alice", "bob", "carol"]
 def anyone(request):
     """Runs the test twice: as root and as an ordinary user."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def start_elsewhere(root, alice):
+    """Starts a command of alice's as if on a machine with this host name and another boot id."""
+    def start(host, *command):
+        script = (f"hostname {host}; cat /proc/sys/kernel/random/uuid >boot; chmod 644 boot; "
+                  'mount --bind boot /proc/sys/kernel/random/boot_id; exec "$@"')
+        return root.start("unshare", "--uts", "--mount", "sh", "-c", script, "script", "setpriv",
+                          f"--reuid={alice.uid}", f"--regid={alice.gid}", "--init-groups", *command,
+                          env=alice.env, stdin=subprocess.PIPE)
+    return start
 
 
 @pytest.fixture
@@ -266,6 +279,11 @@ def proxy(s3, alice):
     with contextlib.closing(Proxy(s3.server.port)) as started:
         alice.env.update(started.env)
         yield started
+
+
+@pytest.fixture
+def sample_job(alice, s3, scratch):
+    return SampleJob(alice, s3, scratch)
 
 
 @pytest.fixture

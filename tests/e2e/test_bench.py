@@ -1,4 +1,5 @@
 """The benchmarks still run, check their results, and fill in their page."""
+import argparse
 import dataclasses
 import json
 import os
@@ -7,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import bench.s3
 from bench.measure import WrongResult, measure
 from bench.scenarios import SCENARIOS
 from rig.machine import build_directory
@@ -27,3 +29,13 @@ def test_figures_reach_the_page_and_the_chart(root, workdir):
 def test_a_wrong_result_is_not_timed():
     with pytest.raises(WrongResult, match="Only in"):
         measure(dataclasses.replace(SCENARIOS["cp"], ways={"idle": "true"}), "idle", tiny=True)
+
+
+def test_the_figures_of_s3_reach_the_page(s3_servers, workdir):
+    arguments = argparse.Namespace(tiny=True, runs=1, way=None, unchecked=False, publish=workdir)
+    shutil.copy(PROJECT / "doc/performance.md", workdir)
+    (workdir / "performance.json").write_text('{"machine": "this one", "scenarios": {}}')
+    bench.s3.report(s3_servers["minio"], "tools", arguments)
+    [row] = json.loads((workdir / "performance.json").read_text())["s3"].values()
+    seconds = [bench.page.duration(row["MinIO"][way]) for way in ("canny", "s5cmd", "rclone")]
+    assert f"| MinIO | {' | '.join(seconds)} |" in (workdir / "performance.md").read_text()

@@ -1,12 +1,11 @@
 """A target that fills up or slows down."""
 import json
-import re
 import shutil
 import subprocess
 
 import pytest
 
-from rig.machine import build_directory
+from rig.machine import is_sanitized
 from support import KIB, MIB, assert_same_tree, litter, names, wait_until
 from support.transactions import erase, hold, kill_all, listed, start_paused, start_waiting, visible, wait_until_shipped
 
@@ -141,7 +140,7 @@ def test_the_commit_of_a_stalled_job_survives_kills(alice, slowfs, workdir, asse
 @pytest.mark.parametrize("limit", [30, 45, 62, 70, 100])
 def test_a_lack_of_memory_is_named(alice, target, limit):
     """The lower limits stop one thread or another from starting."""
-    if re.search(r"(?m)^CANNY_SANITIZE:STRING=.", (build_directory() / "CMakeCache.txt").read_text()):
+    if is_sanitized():
         pytest.skip("a sanitizer cannot start under a limit on memory")
     script = "import os\nfor n in range(10**6):\n os.makedirs(str(n // 200), exist_ok=True)\n" \
              " open(f'{n // 200}/{n:0240}', 'w').close()"

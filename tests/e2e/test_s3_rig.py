@@ -7,8 +7,7 @@ import pytest
 from rig import s3_proxy
 from rig.s3 import SlowLink, connect_client
 from support import MIB
-
-ON_ONE_SERVER = pytest.mark.parametrize("s3_kind", ["minio"])
+from support.buckets import ON_ONE_SERVER
 
 
 def test_a_server_refuses_a_wrong_key(alice, s3):

@@ -1,31 +1,11 @@
 """Who may take a transaction from its owner, and what that owner can still do."""
-import contextlib
 import os
 import signal
-import subprocess
 
 import pytest
 
 from support import litter, names, wait_until
-from support.transactions import descendants, hold, kill_all, listed, stop_at, visible, wait_until_shipped
-
-
-@pytest.fixture
-def start_elsewhere(root, alice):
-    """Starts a command of alice's as if on a machine with this host name and another boot id."""
-    def start(host, *command):
-        script = (f"hostname {host}; cat /proc/sys/kernel/random/uuid >boot; chmod 644 boot; "
-                  'mount --bind boot /proc/sys/kernel/random/boot_id; exec "$@"')
-        return root.start("unshare", "--uts", "--mount", "sh", "-c", script, "script", "setpriv",
-                          f"--reuid={alice.uid}", f"--regid={alice.gid}", "--init-groups", *command,
-                          env=alice.env, stdin=subprocess.PIPE)
-    return start
-
-
-def signal_all(process, number):
-    for pid in descendants(process.pid):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
+from support.transactions import hold, kill_all, listed, signal_all, stop_at, visible, wait_until_shipped
 
 
 @pytest.mark.parametrize("host", ["far", os.uname().nodename], ids=["another name", "the same name"])

@@ -32,6 +32,10 @@ def build_directory():
     return Path(os.environ.get("BUILD_DIR", PROJECT / "build")).resolve()
 
 
+def is_sanitized():
+    return bool(re.search(r"(?m)^CANNY_SANITIZE:STRING=.", (build_directory() / "CMakeCache.txt").read_text()))
+
+
 def run_in_build(*command):
     """Throws away what it writes there: CMake would leave root's lists of files in place of the user's."""
     script = """changes=$(mktemp -d /run/build.XXXXXX); mkdir "$changes/upper" "$changes/work"

@@ -91,7 +91,12 @@ class Bucket:
 
     def keys(self):
         """All of them, sorted, with canny's hidden ones."""
-        return sorted(key.removeprefix(self.prefix) for key in self._list(self.prefix))
+        return sorted(self.sizes())
+
+    def sizes(self):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=self.prefix)
+        return {entry["Key"].removeprefix(self.prefix): entry["Size"]
+                for page in pages for entry in page.get("Contents", [])}
 
     def hidden(self):
         return [key for key in self.keys() if key.startswith(".canny-")]
@@ -120,16 +125,16 @@ class Bucket:
     def delete(self, key):
         self.client.delete_object(Bucket=self.name, Key=self.prefix + key)
 
+    def empty(self):
+        for key in self.keys():
+            self.delete(key)
+
     def close(self):
         """Deletes the bucket with all that it holds."""
         for upload in self._uploads():
             with contextlib.suppress(self.client.exceptions.ClientError):
                 self.client.abort_multipart_upload(Bucket=self.name, Key=upload["Key"], UploadId=upload["UploadId"])
         self.client.delete_bucket(Bucket=self.name)
-
-    def _list(self, prefix):
-        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
-        return [entry["Key"] for page in pages for entry in page.get("Contents", [])]
 
     def _uploads(self):
         return self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])

@@ -143,7 +143,9 @@ class Account:
 
     def start_job(self, target, script, *flags, **options):
         """Starts a bash script under `canny run`, in the target."""
-        return self.start("canny", "run", "-t", target, *flags, "--", *_bash(script), **{"cwd": target, **options})
+        if not str(target).startswith("s3://"):
+            options.setdefault("cwd", target)
+        return self.start("canny", "run", "-t", target, *flags, "--", *_bash(script), **options)
 
     def job(self, target, script, *flags, status=0, timeout=120, **options):
         __tracebackhide__ = True

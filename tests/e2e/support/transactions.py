@@ -5,6 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from rig import s3_proxy
 from rig.machine import wait_until
 from rig.trees import names
 
@@ -78,6 +79,12 @@ def descendants(pid):
     return found
 
 
+def signal_all(process, number):
+    for pid in descendants(process.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
 def kill_all(process):
     """Kills a command with all that it started, as the end of a Slurm job or of a node does."""
     if process.popen.poll() is None:
@@ -87,6 +94,20 @@ def kill_all(process):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, number)
     return process.wait(None)
+
+
+def kill_at(proxy, start, matches=lambda request: True, skip=0, takes_effect=False):
+    """Kills the command that start() begins while it waits for an S3 request. Returns whether it came that far."""
+    pause = proxy.pause(then=s3_proxy.lose_reply if takes_effect else s3_proxy.reset)
+    rule = proxy.on(pause, matches, skip)
+    # A second copy of that request must not let the command go on.
+    proxy.always(proxy.pause(then=s3_proxy.reset), lambda request: rule.hits)
+    process = start()
+    wait_until(lambda: rule.hits or process.popen.poll() is not None, 120, "the request")
+    assert kill_all(process).status in (0, -signal.SIGKILL), process
+    proxy.clear()
+    proxy.settle()
+    return process.status != 0
 
 
 def erase(scratch):
