@@ -74,7 +74,8 @@ class RequestSender;
 //   - EINVAL means that the server refuses this key or this object, and may accept others.
 //   - ENOSPC and EDQUOT mean a full server or quota, and EACCES means refused credentials.
 // A write may have taken effect even if it throws, or if it reports that its condition has failed, because
-// the reply to an earlier try may have been lost.
+// the reply to an earlier try may have been lost. A try that was given up has had its connection reset, but a
+// server that has all of its bytes may still carry it out after the call has returned.
 class Bucket : Immovable {
  public:
   // Reads the settings of the AWS tools, but sends no request. Throws a usage Error if they are invalid or

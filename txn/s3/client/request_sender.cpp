@@ -40,6 +40,12 @@ bool is_worth_repeating(const IoError& error, const HttpResponse& response, Dura
   return is_transient(error) || (error.code() == ECONNREFUSED && time_spent < tuning::s3_max_retry_delay);
 }
 
+// A server that refuses a large request resets the connection, and that may destroy its response. The next
+// try can read the response before it sends the body.
+bool may_have_lost_refusal(const HttpRequest& request, const HttpResponse& response) {
+  return response.failure == NetworkFailure::broken && request.body.size() > tuning::s3_buffer_size;
+}
+
 // AWS answers If-Match on a missing key with a 404.
 bool has_condition_failed(const HttpRequest& request, const HttpResponse& response,
                           const ServerError& error) {
@@ -163,9 +169,7 @@ Outcome RequestSender::send(Request request) {
     }
     if (http.is_sent_once || !is_worth_repeating(failure, response, since(start))) throw IoError(failure);
     log::debug("{}; trying again", failure.what());
-    // The reset may have destroyed a refusal, which the next try can read before it sends the body.
-    if (response.failure == NetworkFailure::broken && http.body.size() > tuning::s3_buffer_size)
-      http.expects_continue = true;
+    if (may_have_lost_refusal(http, response)) http.expects_continue = true;
     backoff.sleep();
   }
 }
