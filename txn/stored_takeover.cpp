@@ -25,7 +25,13 @@ void take_over_transaction(StoredBranches& transaction, Takeover takeover,
   transaction.take_over(takeover, saved_in);
   for (const StoredBranch& branch : transaction.found()) {
     const std::optional<ManifestHeader>& header = branch.contents.header;
-    if (header && died_here.contains(header->branch.index)) discard_dead_scratch(header->scratch);
+    if (!header || !died_here.contains(header->branch.index)) continue;
+    if (branch.target->object_store() == nullptr) {
+      discard_dead_scratch(header->scratch);
+    } else if (Path(header->scratch).filename() == "canny-" + header->id) {
+      // Any user of the bucket may have written the manifest, so only the lock in scratch proves the death.
+      sweep_scratch_directory(header->scratch, {});
+    }
   }
 }
 

@@ -216,3 +216,12 @@ def test_an_export_of_some_paths_takes_and_refreshes_only_those(alice, target, w
     assert names(workdir / "peek") == ["a", "d", "d/sub", "d/sub/f"]
     assert "no new data" in alice.canny("export", job.id, "none", "b", "same", status=64).stderr
     assert not (workdir / "none").exists()
+
+
+def test_a_held_job_has_the_last_names_of_entries_that_it_renamed_after_they_had_shipped(alice, target, workdir):
+    job = start_paused(alice, target, "mkdir dir; echo inner >dir/f; ln -s dir link; echo shipped >file",
+                       "mv dir dir2; mv link link2; mv file file2", "--hold")
+    wait_until(lambda: alice.canny("diff", job.id).stdout.split()[1::2] == ["dir/", "dir/f", "file", "link"])
+    job.proceed().wait()
+    alice.canny("export", job.id, workdir / "copy")
+    assert names(workdir / "copy") == ["dir2", "dir2/f", "file2", "link2"]

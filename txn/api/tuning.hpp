@@ -653,6 +653,8 @@ constexpr uint64_t object_cache_bytes = 64 * mib;
 // minimum. One request costs a reader about as much as this many bytes.
 constexpr uint64_t log_segment_cost = 64 * kib;
 constexpr uint64_t min_log_cost_to_rewrite = 16 * mib;
+// This many requests read the segments of a log or the extents of a file, or delete hidden objects.
+constexpr unsigned staging_request_workers = 64;
 // A request may delete 1,000 objects, but servers delete them one after the other. Smaller requests overlap.
 constexpr size_t keys_per_deletion = 100;
 // A reader starts again this often if the owner replaces the log while it is being read.

@@ -209,6 +209,8 @@ ManifestContents Manifest::read(WithOutputs with_outputs) {
     require_records_for_state(contents, state(), id_);
     retry_transient(target_.options(), [&] { add_output_log(directory_, with_outputs, contents); });
     length_ = contents.length;
+    // Any user of a bucket may have written its manifests, so these must not vouch for anybody's local files.
+    if (contents.header && target_.object_store() != nullptr) contents.header->file_owner.reset();
     if (contents.header) header_ = *contents.header;
     undo_history_ = contents.undo_history;
     has_torn_tail_ = length_ < bytes.size();

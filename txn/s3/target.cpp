@@ -1,9 +1,15 @@
 #include "txn/s3/target.hpp"
 
+#include <fmt/core.h>
+
+#include <cerrno>
+
 #include "txn/exec/retry.hpp"
 #include "txn/s3/publish/object_commit.hpp"
 #include "txn/s3/publish/published_objects.hpp"
 #include "txn/s3/staging/bucket_storage.hpp"
+#include "txn/base/log.hpp"
+#include "txn/base/escape.hpp"
 
 namespace canny {
 namespace s3 {
@@ -31,6 +37,21 @@ class S3Store final : public ObjectStore {
   S3Store(Bucket& bucket, const ObjectUrl& url, OpenTarget& target)
       : bucket_(bucket), url_(url), target_(target), storage_(bucket, url, target) {}
 
+  // The target's workers have ended by now, so nothing more is written.
+  ~S3Store() override {
+    try {
+      early_.reset();
+      for (const auto& [id, area] : storage_.known_areas()) {
+        if (!area->has_lost_manifest()) continue;
+        const Directory root = Directory::open(storage_, url_.text());
+        if (UploadLog::exists(root, id)) UploadLog(bucket_, url_, root, id).abort_all();
+        area->delete_late_objects();
+      }
+    } catch (const std::exception& error) {
+      log::debug("{}", error.what());
+    }
+  }
+
   Storage& staging() override { return storage_; }
   void add_statistics(Statistics& statistics) const override { bucket_.add_statistics(statistics); }
   [[nodiscard]] std::string describe() const override { return bucket_.describe_settings(); }
@@ -42,6 +63,7 @@ class S3Store final : public ObjectStore {
     } catch (const IoError& error) {
       throw error.restated("use", url_.text());
     }
+    require_no_object_above();
     storage_.begin(writer);
   }
 
@@ -50,8 +72,7 @@ class S3Store final : public ObjectStore {
     const MutexLock lock(mutex_);
     if (has_stopped_preparing_) return;
     if (!early_)
-      early_ = std::make_unique<EarlyUploads>(bucket_, storage_.area(transaction), url_, transaction,
-                                              target_.root());
+      early_ = std::make_unique<EarlyUploads>(bucket_, storage_.area(transaction), url_, transaction, target_.root().reopen(storage_));
     early_->add(slot, path);
   }
 
@@ -59,7 +80,7 @@ class S3Store final : public ObjectStore {
 
   void discard_prepared(const std::string& transaction) override {
     if (UploadLog::exists(target_.root(), transaction))
-      UploadLog(bucket_, target_.root(), transaction).abort_all(target_);
+      UploadLog(bucket_, url_, target_.root(), transaction).abort_all(target_);
   }
 
   CommitReport commit(const Branch& branch, Plan changes, OnConflict on_conflict) override {
@@ -79,6 +100,23 @@ class S3Store final : public ObjectStore {
   }
 
  private:
+  // MinIO leaves all that is below the key of an object out of its listings, and SeaweedFS the object itself.
+  void require_no_object_above() {
+    std::vector<std::string> keys;
+    for (Path key = url_.prefix; !key.empty(); key = key.parent_path()) keys.push_back(key.native());
+    target_.pool().for_each(keys.size(), [&](size_t i) {
+      bool exists = false;
+      try {
+        retry_transient(target_.options(), [&] { exists = bucket_.head(keys[i]).has_value(); });
+      } catch (const IoError& error) {
+        if (error.code() != EACCES) throw;  // The user may have access only below the prefix.
+      }
+      if (!exists) return;
+      throw Error(ErrorKind::usage, fmt::format("cannot use {}: the bucket has the object {}", escape(url_.text()), escape(keys[i])),
+                  "choose a prefix that is not the key of an object, and does not lie below one");
+    });
+  }
+
   EarlyUploads* stopped_early_uploads() {
     MutexLock lock(mutex_);
     has_stopped_preparing_ = true;

@@ -55,7 +55,7 @@ std::vector<CommitItem> list_commit_items(StagingArea& area, const ObjectUrl& ur
     // All output is new, and is staged in slots at the top.
     Decoder::require(staged.action == PlanAction::add && staged.slot.directory == 0);
     CommitItem item{.path = plan.path_of(index),
-                    .slot = staged.slot.name,
+                    .entry = index, .slot = staged.slot.name,
                     .node = area.lookup(top_node, staged.slot.name).value_or(0),
                     .type = entry.type,
                     .is_hard_link = is_link,

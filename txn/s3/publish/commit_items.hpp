@@ -13,6 +13,7 @@ namespace canny::s3 {
 struct CommitItem {
   std::string path;  // This is relative to the target.
   std::string key;
+  EntryIndex entry = 0;  // This is the index in the plan.
   std::string slot;
   NodeId node = 0;  // This is 0 if the staged entry is lost.
   uint32_t type = 0;

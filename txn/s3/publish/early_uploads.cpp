@@ -35,7 +35,7 @@ void EarlyUploads::stop() {
 
 UploadLog& EarlyUploads::upload_log() {
   const MutexLock lock(mutex_);
-  if (!log_) log_.emplace(bucket_, target_, transaction_);
+  if (!log_) log_.emplace(bucket_, url_, target_, transaction_);
   return *log_;
 }
 

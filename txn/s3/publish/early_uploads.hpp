@@ -25,8 +25,8 @@ struct EarlyUpload {
 class EarlyUploads : Immovable {
  public:
   EarlyUploads(Bucket& bucket, StagingArea& area, const ObjectUrl& url, std::string transaction,
-               const Directory& target)
-      : bucket_(bucket), area_(area), url_(url), transaction_(std::move(transaction)), target_(target) {}
+               Directory target)
+      : bucket_(bucket), area_(area), url_(url), transaction_(std::move(transaction)), target_(std::move(target)) {}
   ~EarlyUploads() { stop(); }
 
   // Each slot and each path gets only one upload, so a job that keeps rewriting a file causes no more copies.
@@ -46,7 +46,7 @@ class EarlyUploads : Immovable {
   StagingArea& area_;
   const ObjectUrl& url_;
   const std::string transaction_;
-  const Directory& target_;
+  const Directory target_;
 
   Mutex mutex_;
   ConditionVariable task_ended_;

@@ -95,7 +95,8 @@ class KeySurvey {
   // SeaweedFS keeps a directory for a while after its last object is deleted, and refuses a file of that
   // name. Deleting the key of such a directory deletes no object.
   bool has_objects_below(const std::string& directory, bool is_listed) {
-    if (!bucket_.list(directory, ListDepth::recursive).objects.empty()) return true;
+    const Listing below = bucket_.list(directory, ListDepth::recursive);
+    if (!below.objects.empty() || !below.next_page.empty()) return true;
     if (is_listed) ignore_io_error([&] { bucket_.remove(std::array{directory}); });
     return false;
   }

@@ -10,6 +10,7 @@
 #include "txn/s3/publish/key_survey.hpp"
 #include "txn/s3/publish/object_form.hpp"
 #include "txn/s3/publish/object_publisher.hpp"
+#include "txn/s3/publish/reported_refusals.hpp"
 
 namespace canny::s3 {
 namespace {
@@ -18,16 +19,6 @@ std::vector<Problem> sorted_together(std::vector<Problem> some, const std::vecto
   some.insert(some.end(), more.begin(), more.end());
   std::ranges::sort(some, {}, &Problem::path);
   return some;
-}
-
-// Throws unless the plan lets the commit go on without these outputs.
-void require_settled(const std::vector<Problem>& taken, const std::vector<Problem>& refused,
-                     const Plan& plan) {
-  const std::vector<Problem> unsettled =
-      plan.on_conflict == OnConflict::fail ? taken : std::vector<Problem>();
-  if (!refused.empty() && !plan.leaves_out_refused)
-    throw Conflict(sorted_together(refused, unsettled), ConflictRemedy::theirs);
-  if (!unsettled.empty()) throw Conflict(sorted_together(unsettled, {}), ConflictRemedy::any);
 }
 
 void log_object_plan(Manifest& manifest, const Plan& plan) {
@@ -45,7 +36,7 @@ class ObjectCommit : Immovable {
         options_(context.target.options()),
         plan_(plan),
         items_(list_commit_items(context.area, context.url, plan)),
-        uploads_(context.bucket, context.target.root(), context.manifest.id()),
+        uploads_(context.bucket, context.url, context.target.root(), context.manifest.id()),
         writer_(context.bucket, context.area, context.target, uploads_, context.early, sizes_) {}
 
   // Finds the keys that exist, and the items that cannot be published.
@@ -67,7 +58,7 @@ class ObjectCommit : Immovable {
       if (!item.refusal.empty()) refused.push_back({item.path, item.refusal});
       if (item.refusal.empty() && item.exists) taken.push_back({item.path, exists_in_bucket});
     }
-    require_settled(taken, refused, plan_);
+    require_settled(taken, refused);
     warn_of_applied_rules(items_);
   }
 
@@ -79,7 +70,7 @@ class ObjectCommit : Immovable {
     const std::vector<const CommitItem*> order = order_of_publishing();
     const auto publish_some = [&](size_t begin, size_t end) {
       context_.target.pool().for_each(end - begin, [&](size_t i) { publisher.publish(*order[begin + i]); });
-      require_settled(publisher.taken(), publisher.refused(), plan_);
+      require_settled(publisher.taken(), publisher.refused());
     };
     const size_t before_last = order.size() - (!order.empty() && order.back()->is_closed_last ? 1 : 0);
     publish_some(0, before_last);
@@ -103,6 +94,18 @@ class ObjectCommit : Immovable {
   }
 
  private:
+  // Throws unless the plan lets the commit go on without these outputs.
+  void require_settled(const std::vector<Problem>& taken, const std::vector<Problem>& refused) const {
+    const std::vector<Problem> unsettled = plan_.on_conflict == OnConflict::fail ? taken : std::vector<Problem>();
+    const Directory& directory = context_.manifest.directory();
+    if (!refused.empty() && !(plan_.leaves_out_refused && have_been_reported(directory, refused))) {
+      ignore_io_error([&] { note_as_reported(directory, refused); });
+      throw Conflict(sorted_together(refused, unsettled), ConflictRemedy::theirs,
+                     "--on-conflict=theirs discards what cannot be published, so first save it with `canny export`");
+    }
+    if (!unsettled.empty()) throw Conflict(sorted_together(unsettled, {}), ConflictRemedy::any);
+  }
+
   [[nodiscard]] bool has_all_data(NodeId node) const {
     return node != 0 && std::ranges::all_of(context_.area.extents(node), [&](const DataExtent& extent) {
              const auto found = sizes_.find(extent.object);
@@ -187,6 +190,10 @@ CommitReport publish_and_clean_up(const CommitContext& context, const Plan& plan
   } catch (const Conflict& conflict) {
     log_if_conflict(context.manifest, conflict, ManifestState::attaching);
     ignore_io_error([&] { commit.abort_uploads(); });
+    throw;
+  } catch (const IoError& error) {
+    // Another process may have finished the commit, and deleted the data.
+    if (!is_transient(error)) context.manifest.confirm_ownership();
     throw;
   }
 

@@ -38,9 +38,12 @@ bool ObjectPublisher::write(const CommitItem& item, const std::string& key, cons
 
 void ObjectPublisher::write_conflict_copy(const CommitItem& item) {
   const size_t name_start = item.path.rfind('/') + 1;
-  for (unsigned attempt = 1; attempt <= tuning::max_conflict_keys; ++attempt) {
-    std::string path = item.path.substr(0, name_start) +
-                       conflict_name(item.path.substr(name_start), manifest_.id(), attempt);
+  const std::string name = item.path.substr(name_start);
+  // Long names are shortened, and two could then share one copy. So each of those has numbers of its own.
+  const bool may_be_shortened = !conflict_name(name, manifest_.id(), tuning::max_conflict_keys).starts_with(name + ".conflict-");
+  const unsigned first = 1 + (may_be_shortened ? item.entry * tuning::max_conflict_keys : 0);
+  for (unsigned attempt = first; attempt < first + tuning::max_conflict_keys; ++attempt) {
+    std::string path = item.path.substr(0, name_start) + conflict_name(name, manifest_.id(), attempt);
     const std::string key = object_key(url_, path, item.type);
     if (const auto reason = reason_to_refuse(key, item.type, 0))
       return refuse(item, "has a conflict, and its copy " + *reason);

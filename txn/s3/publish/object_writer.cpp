@@ -41,20 +41,19 @@ std::string ObjectWriter::send_part(const Upload& upload, size_t number, NodeId 
   return etag;
 }
 
-bool ObjectWriter::finish(const Upload& upload, std::vector<std::string> etags, const Condition& condition,
-                          const PartSender& send) {
-  target_.pool().for_each(etags.size(), [&](size_t i) {
-    if (etags[i].empty()) retry_transient(target_.options(), [&] { etags[i] = send(upload, i); });
-  });
-
-  // The probe at the start covers only a PUT, and some servers have conditions there but not here.
-  bool is_made = !condition.must_be_new || !bucket_.head(upload.key);
+bool ObjectWriter::finish(const Upload& upload, std::vector<std::string> etags, const Condition& condition, const PartSender& send) {
+  bool is_made = false;
   try {
-    is_made = is_made && bucket_.complete_upload(upload, etags, condition);
+    target_.pool().for_each(etags.size(), [&](size_t i) {
+      if (etags[i].empty()) retry_transient(target_.options(), [&] { etags[i] = send(upload, i); });
+    });
+    // The probe at the start covers only a PUT, and some servers have conditions there but not here.
+    is_made = (!condition.must_be_new || !bucket_.head(upload.key)) && bucket_.complete_upload(upload, etags, condition);
   } catch (const IoError& error) {
-    // The upload is gone if an earlier try, whose reply was lost, has completed it.
+    // The upload is gone if it has expired, as it does on MinIO after a day, if another program has aborted it, or if
+    // a try whose reply was lost has completed it. The caller's next try then makes a new one, or finds the object.
     if (error.code() != ENOENT) throw;
-    throw IoError(EAGAIN, "complete", upload.key, "the server does not know the upload any more", "");
+    throw IoError(EAGAIN, "complete", upload.key, error.what(), "");
   }
   if (!is_made) bucket_.abort_upload(upload);
   uploads_.note_ended(upload);
@@ -90,13 +89,7 @@ bool ObjectWriter::write(const std::string& key, NodeId node, const Metadata& me
   const PartSender send = [&](const Upload& to, size_t i) { return send_part(to, i + 1, node, parts[i]); };
   if (std::optional<EarlyUpload> early =
           early_ != nullptr ? early_->take(key, metadata, parts) : std::nullopt) {
-    try {
-      return finish(early->upload, std::move(early->etags), condition, send);
-    } catch (const IoError& error) {
-      // The upload may have expired, as it does on MinIO after a day. The next try makes a new one.
-      if (error.code() != ENOENT && error.code() != EINVAL) throw;
-      throw IoError(EAGAIN, "complete", key, "the server does not know the upload any more", "");
-    }
+    return finish(early->upload, std::move(early->etags), condition, send);
   }
   if (parts.size() > 1 || parts.front().source != 0)
     return upload(key, metadata, condition, parts.size(), send);

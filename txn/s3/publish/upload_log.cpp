@@ -17,7 +17,7 @@ constexpr uint8_t upload_record = 'U';
 
 }  // namespace
 
-UploadLog::UploadLog(Bucket& bucket, const Directory& target, std::string_view transaction)
+UploadLog::UploadLog(Bucket& bucket, const ObjectUrl& url, const Directory& target, std::string_view transaction)
     : bucket_(bucket),
       file_(target.open_directory(manifest_directory_name(transaction))
                 .open_file(upload_log_name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)) {
@@ -29,7 +29,8 @@ UploadLog::UploadLog(Bucket& bucket, const Directory& target, std::string_view t
       continue;
     }
     const auto upload = Decoder(frame->payload, format_version).take<Upload>();
-    unfinished_[upload.key].insert(upload.id);
+    const MutexLock lock(mutex_);
+    if (upload.key.starts_with(url.key_of(""))) note(upload);
   }
 }
 
@@ -38,12 +39,19 @@ bool UploadLog::exists(const Directory& target, std::string_view transaction) {
   return directory && directory->at(upload_log_name).exists();
 }
 
+// An id belongs to the latest record without one.
+void UploadLog::note(const Upload& upload) {
+  std::set<std::string>& ids = unfinished_[upload.key];
+  ids.erase("");
+  ids.insert(upload.id);
+}
+
 void UploadLog::append(const Upload& upload) {
   std::string record;
   append_frame(record, upload_record, upload);
   {
     const MutexLock lock(mutex_);
-    unfinished_[upload.key].insert(upload.id);
+    note(upload);
     file_.write(length_, record);
     length_ += record.size();
   }
@@ -64,11 +72,20 @@ void UploadLog::note_ended(const Upload& upload) {
   unfinished_.erase(upload.key);
 }
 
-void UploadLog::abort_all(OpenTarget& target) {
-  MutexLock lock(mutex_);
+std::vector<std::string> UploadLog::unfinished_keys() {
+  const MutexLock lock(mutex_);
   std::vector<std::string> keys;
+  keys.reserve(unfinished_.size());
   for (const auto& [key, ids] : unfinished_) keys.push_back(key);
-  lock.unlock();
+  return keys;
+}
+
+void UploadLog::abort_all() {
+  for (const std::string& key : unfinished_keys()) abort_unfinished(key);
+}
+
+void UploadLog::abort_all(OpenTarget& target) {
+  const std::vector<std::string> keys = unfinished_keys();
   target.pool().for_each(
       keys.size(), [&](size_t i) { retry_transient(target.options(), [&] { abort_unfinished(keys[i]); }); });
 }
@@ -80,8 +97,11 @@ void UploadLog::abort_unfinished(const std::string& key) {
   if (!unfinished_.contains(key)) return;
   const std::set<std::string> ids = unfinished_.at(key);
   lock.unlock();
-  for (const Upload& upload : bucket_.list_uploads(key)) {
-    if (ids.contains(upload.id) || !bucket_.has_parts(upload)) bucket_.abort_upload(upload);
+  for (const std::string& id : ids) {
+    if (!id.empty()) bucket_.abort_upload({key, id});
+  }
+  for (const Upload& upload : ids.contains("") ? bucket_.list_uploads(key) : std::vector<Upload>()) {
+    if (!bucket_.has_parts(upload)) bucket_.abort_upload(upload);
   }
   lock.lock();
   unfinished_.erase(key);

@@ -10,6 +10,7 @@
 #include "txn/base/mutex.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/s3/client/bucket.hpp"
+#include "txn/base/object_url.hpp"
 
 namespace canny::s3 {
 
@@ -18,7 +19,7 @@ class UploadLog : Immovable {
  public:
   // Reads the log of earlier attempts, which is a file in the manifest's directory. The caller must own the
   // manifest.
-  UploadLog(Bucket& bucket, const Directory& target, std::string_view transaction);
+  UploadLog(Bucket& bucket, const ObjectUrl& url, const Directory& target, std::string_view transaction);
   [[nodiscard]] static bool exists(const Directory& target, std::string_view transaction);
 
   // Creates an upload. Its key is logged durably before that, and its id afterwards.
@@ -28,9 +29,13 @@ class UploadLog : Immovable {
 
   // Aborts all uploads of the transaction that may be unfinished.
   void abort_all(OpenTarget& target);
+  // Does the same without workers or retries.
+  void abort_all();
 
  private:
+  void note(const Upload& upload) REQUIRES(mutex_);
   void append(const Upload& upload) EXCLUDES(mutex_);
+  [[nodiscard]] std::vector<std::string> unfinished_keys() EXCLUDES(mutex_);
   void abort_unfinished(const std::string& key) EXCLUDES(mutex_);
 
   Bucket& bucket_;

@@ -22,7 +22,7 @@ constexpr int first_descriptor = 1 << 30;
 StagingArea& BucketStorage::unloaded_area(std::string_view id) {
   const MutexLock lock(mutex_);
   std::unique_ptr<StagingArea>& found = areas_[std::string(id)];
-  if (!found) found = std::make_unique<StagingArea>(bucket_, url_, std::string(id), target_.pool());
+  if (!found) found = std::make_unique<StagingArea>(bucket_, url_, std::string(id), pool_);
   return *found;
 }
 
@@ -30,6 +30,13 @@ StagingArea& BucketStorage::area(std::string_view id) {
   StagingArea& found = unloaded_area(id);
   found.load();
   return found;
+}
+
+std::map<std::string, StagingArea*> BucketStorage::known_areas() {
+  const MutexLock lock(mutex_);
+  std::map<std::string, StagingArea*> known;
+  for (const auto& [id, each] : areas_) known[id] = each.get();
+  return known;
 }
 
 int BucketStorage::add_descriptor(Entry entry) {
@@ -109,11 +116,7 @@ int BucketStorage::sync(int fd) {
     target_.record_request(CallKind::sync, 1, since(start));
     return 0;
   }
-  MutexLock lock(mutex_);
-  std::vector<StagingArea*> all;
-  for (const auto& [id, each] : areas_) all.push_back(each.get());
-  lock.unlock();
-  for (StagingArea* each : all) each->sync();
+  for (const auto& [id, each] : known_areas()) each->sync();
   return 0;
 }
 
@@ -162,8 +165,7 @@ void BucketStorage::list_target(std::vector<DirectoryItem>& result) {
     if (const auto id = transaction_id_of(name); id && name == manifest_directory_name(*id))
       directories.insert(name);
   }
-  const MutexLock lock(mutex_);
-  for (const auto& [id, each] : areas_) {
+  for (const auto& [id, each] : known_areas()) {
     for (DirectoryItem& item : each->list(top_node)) {
       directories.erase(item.name);
       result.push_back(std::move(item));

@@ -11,6 +11,7 @@
 
 #include "txn/exec/open_target.hpp"
 #include "txn/s3/staging/staging_area.hpp"
+#include "txn/api/tuning.hpp"
 
 namespace canny::s3 {
 
@@ -22,6 +23,7 @@ class BucketStorage final : public Storage {
 
   // Reads the area from the bucket when it is first needed.
   [[nodiscard]] StagingArea& area(std::string_view id);
+  [[nodiscard]] std::map<std::string, StagingArea*> known_areas() EXCLUDES(mutex_);
   // From now on, the target shows only the names of this process's own transaction, and so a writer never
   // waits for the server to look at it. ObjectStore::begin() says what a tool's syncs do.
   void begin(WriterKind writer) {
@@ -100,6 +102,9 @@ class BucketStorage final : public Storage {
   const Timestamp opened_ = Timestamp::now();
   std::atomic<bool> is_writing_ = false;
   std::atomic<bool> defers_syncs_ = false;
+  // The areas make requests in parallel while their callers hold locks or buffers. In the target's pool, those
+  // could wait for ever for workers that are waiting for the callers.
+  WorkerPool pool_{tuning::staging_request_workers};
 
   Mutex mutex_;
   std::map<std::string, std::unique_ptr<StagingArea>, std::less<>> areas_ GUARDED_BY(mutex_);

@@ -67,8 +67,8 @@ bool ChangeLog::exists() const {
 }
 
 // An owner sends a segment only after the one before it. So a gap means that the listing has overlapped with
-// those two, or that another program has deleted a segment. Either way, the log ends there.
-std::vector<std::string> ChangeLog::list_current_segments() {
+// those two, or that another program has deleted a segment. This then returns nothing.
+std::optional<std::vector<std::string>> ChangeLog::list_current_segments() {
   keys_.clear();
   for (ObjectInfo& object : bucket_.list_all(prefix_, ListDepth::recursive).objects)
     keys_.push_back(std::move(object.key));
@@ -77,20 +77,26 @@ std::vector<std::string> ChangeLog::list_current_segments() {
     return key.ends_with(full_suffix) &&
            key.size() >= prefix_.size() + segment_number_digits + full_suffix.size();
   });
-  if (full == keys_.rend()) return {};
+  if (full == keys_.rend()) return std::vector<std::string>();
 
   const std::string_view stem(full->data(), full->size() - full_suffix.size() - segment_number_digits);
   uint64_t number = 0;
   std::from_chars(full->data() + stem.size(), full->data() + full->size(), number);
   std::vector<std::string> current{*full};
-  for (auto key = full.base(); key != keys_.end() && *key == segment_key(stem, ++number); ++key)
+  for (auto key = full.base(); key != keys_.end(); ++key) {
+    if (*key != segment_key(stem, ++number)) return std::nullopt;
     current.push_back(*key);
+  }
   return current;
 }
 
 StagedTree ChangeLog::read(WorkerPool& pool) {
   for (int tries_left = tuning::max_log_read_retries;; --tries_left) {
-    const std::vector<std::string> keys = list_current_segments();
+    const std::optional<std::vector<std::string>> listed = list_current_segments();
+    if (!listed && tries_left == 0)
+      throw Error(ErrorKind::bad_data, fmt::format("one of the objects {}* is missing", escape(prefix_)));
+    if (!listed) continue;
+    const std::vector<std::string>& keys = *listed;
     std::vector<std::optional<Object>> segments(keys.size());
     pool.for_each(keys.size(), [&](size_t i) { segments[i] = bucket_.get(keys[i]); });
     if (std::ranges::all_of(segments, [](const auto& segment) { return segment.has_value(); })) {

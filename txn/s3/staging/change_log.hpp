@@ -1,7 +1,7 @@
 // The hidden objects that record the changes of a StagedTree. Each is a *segment* of the log.
 //
 // A *full* segment describes the whole tree, and makes all earlier segments obsolete. Each owner begins with
-// a full segment in a generation of its own, so nothing that an earlier owner still writes has any effect.
+// a full segment in a generation of its own, so readers ignore what an earlier owner still writes.
 #pragma once
 
 #include <atomic>
@@ -29,7 +29,7 @@ class ChangeLog {
   // `directory` is the key of the transaction's directory, with a slash at its end.
   ChangeLog(Bucket& bucket, const std::string& directory) : bucket_(bucket), prefix_(directory + "log-") {}
 
-  // Returns an empty tree if there is no segment. Throws an Error with ErrorKind::bad_data if one is damaged.
+  // Returns an empty tree if there is no segment. Throws an Error with ErrorKind::bad_data if one is missing or damaged.
   [[nodiscard]] StagedTree read(WorkerPool& pool);
 
   // Asks the server whether the log has a full segment. Any thread may call this and the next function.
@@ -45,7 +45,7 @@ class ChangeLog {
   void send(const LogSegment& segment);
 
  private:
-  [[nodiscard]] std::vector<std::string> list_current_segments();
+  [[nodiscard]] std::optional<std::vector<std::string>> list_current_segments();
 
   Bucket& bucket_;
   const std::string prefix_;

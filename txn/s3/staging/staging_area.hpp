@@ -56,6 +56,11 @@ class StagingArea : Immovable {
   [[nodiscard]] bool belongs_to_manifest(NodeId id);
   [[nodiscard]] DataObjects& data() { return data_; }
 
+  // Returns true if this process has found that another one has ended its transaction. It sends no request.
+  [[nodiscard]] bool has_lost_manifest();
+  // Deletes what this process has written after that.
+  void delete_late_objects();
+
  private:
   // This is one segment of the log, with what must be durable before it and may be deleted after it.
   struct Flush {
@@ -81,6 +86,7 @@ class StagingArea : Immovable {
   void refresh_state();
   NodeId create_manifest(NodeId directory, const std::string& name);
   void rename_manifest(const std::string& old_name, const std::string& name);
+  void check_log() REQUIRES(state_mutex_);
   void remove_manifest();
   void remove_manifest_directory();
   void delete_objects() REQUIRES(state_mutex_);
@@ -110,6 +116,7 @@ class StagingArea : Immovable {
   StagedTree tree_ GUARDED_BY(mutex_);
   uint64_t generation_ GUARDED_BY(mutex_) = 0;  // This is 0 unless this process may make changes.
   bool is_ending_ GUARDED_BY(mutex_) = false;   // All is about to be deleted, so nothing needs a sync.
+  bool lacks_manifest_ GUARDED_BY(mutex_) = false;
   std::string pending_ GUARDED_BY(mutex_);      // These records are in no segment yet.
   uint64_t change_count_ GUARDED_BY(mutex_) = 0;
   std::atomic<uint64_t> durable_count_ = 0;

@@ -7,6 +7,7 @@
 #include "txn/exec/retry.hpp"
 #include "txn/format/state.hpp"
 #include "txn/s3/staging/staging_area.hpp"
+#include "txn/base/escape.hpp"
 
 namespace canny::s3 {
 namespace {
@@ -47,7 +48,8 @@ void StagingArea::load() {
       has_objects = !bucket_.list(directory_key_, ListDepth::recursive).objects.empty();
       if (has_objects) state_.refresh();
     }
-    if (!state_.name().empty()) read_tree();
+    // If only the manifest has been deleted, the slots in the log keep recovery from deleting their data.
+    if (has_objects) read_tree();
   } catch (const Error& error) {
     // The search for the manifest meets the damage again, and reports it for this transaction alone.
     if (error.kind() != ErrorKind::bad_data) throw;
@@ -69,6 +71,12 @@ void StagingArea::read_tree() {
     const MutexLock lock(mutex_);
     tree_ = std::move(tree);
     add_manifest_directory();
+    for (const NodeId id : tree_.entries_of(tree_.lookup(top_node, directory_name_).value())) {
+      if (get(id).size == get(id).bytes.size()) continue;
+      tree_ = StagedTree();
+      add_manifest_directory();
+      throw Error(ErrorKind::bad_data, "the log in " + escape(directory_key_) + " lacks the bytes of a file");
+    }
   }
   is_tree_current_ = true;
   follow_state();
@@ -83,7 +91,8 @@ void StagingArea::follow_state() {
 
   const MutexLock lock(mutex_);
   generation_ = generation;
-  is_ending_ = name.empty() || is_final(name);
+  is_ending_ = is_final(name) || has_deleted_objects_;
+  lacks_manifest_ = name.empty();
   const std::optional<NodeId> directory = tree_.lookup(top_node, directory_name_);
   if (!directory) return;
   Change change{Change::Kind::create, tree_.next_id(), *directory, name, S_IFREG | S_IRUSR | S_IWUSR};
@@ -116,6 +125,36 @@ NodeId StagingArea::create_manifest(NodeId directory, const std::string& name) {
   return lookup(directory, name).value();
 }
 
+// A rollback deletes the log and the data before the manifest. So if both are missing, this process has just
+// created the manifest of a transaction that was rolled back. If only the log is missing, another program has
+// deleted it, and it can be written again.
+void StagingArea::check_log() {
+  if (log_.exists()) return;
+  is_remnant_ = data_.list().empty();
+  if (is_remnant_) return;
+  log_.restart();
+  {
+    const MutexLock lock(mutex_);
+    ++change_count_;
+  }
+  sync();
+}
+
+bool StagingArea::has_lost_manifest() {
+  const MutexLock lock(state_mutex_);
+  return has_owned_ && state_.name().empty() && !has_deleted_objects_;
+}
+
+void StagingArea::delete_late_objects() {
+  const MutexLock lock(state_mutex_);
+  std::vector<std::string> keys;
+  for (ObjectInfo& object : bucket_.list_all(directory_key_, ListDepth::recursive).objects) keys.push_back(std::move(object.key));
+  state_.refresh();
+  // canny deletes the full segments before the manifest. If one is left, another program has deleted the manifest.
+  const bool has_ended = state_.name().empty() && std::ranges::none_of(keys, ChangeLog::is_full_segment);
+  if (has_ended && !keys.empty()) bucket_.remove(keys);
+}
+
 void StagingArea::rename_manifest(const std::string& old_name, const std::string& name) {
   const MutexLock lock(state_mutex_);
   if (state_.is_ours() && state_in(name) != ManifestState::dropped) sync();
@@ -123,10 +162,8 @@ void StagingArea::rename_manifest(const std::string& old_name, const std::string
   const bool has_won = state_.change(old_name, name);
   if (has_won && !is_tree_current_) {
     read_tree();  // The previous owner may have logged more since this process read the log.
-  } else if (has_won && state_in(name) != ManifestState::dropped) {
-    // A rollback deletes the log before the manifest. So the log shows that this process has not just created
-    // the manifest of a transaction that was rolled back.
-    is_remnant_ = !log_.exists();
+  } else if (has_won && !is_final(name)) {
+    check_log();
   }
   has_owned_ |= has_won;
   if (has_won && is_remnant_) state_.remove();

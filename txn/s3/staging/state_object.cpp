@@ -54,27 +54,57 @@ bool StateObject::put(const Contents& contents, const Condition& condition) {
 void StateObject::create(const std::string& name) {
   if (!put({name, 1, writer_}, {.must_be_new = true}))
     throw Error(ErrorKind::busy, fmt::format("another process has made the object {}", escape(key_)));
-
-  // Neither condition holds. The contents are the same, so a server that ignores one does no harm here.
-  const std::array<std::pair<const char*, Condition>, 2> probes{
-      {{"If-None-Match", {.must_be_new = true}}, {"If-Match", {.etag = '"' + std::string(32, '0') + '"'}}}};
-  for (const auto& [header, condition] : probes) {
-    if (!bucket_.put(key_, contents_.text(), {}, condition)) continue;
-    remove();
-    throw Error(ErrorKind::io, fmt::format("the S3 server ignores the condition {} of a write", header),
-                "without conditional writes, canny could overwrite other people's objects; use a server or a "
-                "release that has them");
-  }
+  probe_conditions();
 }
 
 bool StateObject::change(const std::string& old_name, const std::string& name) {
   if (!is_ours() && contents_.name != old_name) return false;
-  // The first try also fails if an earlier change by this process has taken effect without its knowing.
-  for (int round = 0; round < 2; ++round) {
-    if (put({name, contents_.generation + (is_ours() ? 0 : 1), writer_}, {.etag = etag_})) return true;
-    if (!is_ours()) break;
+  // A try also fails if an earlier change by this process has taken effect without its knowing.
+  for (int round = 0; round < 3; ++round) {
+    const std::string expected = etag_;
+    if (put({name, contents_.generation + (is_ours() ? 0 : 1), writer_}, matching(expected))) return true;
+    if (etag_ == expected) {
+      omits_quotes_ = !omits_quotes_;
+    } else if (!is_ours()) {
+      break;
+    }
   }
   return false;
+}
+
+Condition StateObject::matching(std::string etag) const {
+  if (omits_quotes_) std::erase(etag, '"');
+  return {.etag = std::move(etag)};
+}
+
+// The contents stay the same, so a server that ignores a condition does no harm here.
+void StateObject::probe_conditions() {
+  const auto is_accepted = [&](const Condition& condition) {
+    const std::optional<std::string> etag = bucket_.put(key_, contents_.text(), {}, condition);
+    if (etag) etag_ = *etag;
+    return etag.has_value();
+  };
+  // With encryption, a write whose reply was lost may have changed the ETag.
+  bool accepts_true_etag = is_accepted(matching(etag_));
+  for (int round = 0; round < 2 && !accepts_true_etag; ++round) {
+    refresh();
+    omits_quotes_ = !omits_quotes_;
+    accepts_true_etag = is_accepted(matching(etag_));
+  }
+  const char* fault = nullptr;
+  if (!accepts_true_etag) {
+    fault = "refuses the condition If-Match of a write even if it holds";
+  } else if (is_accepted({.must_be_new = true})) {
+    fault = "ignores the condition If-None-Match of a write";
+  } else if (is_accepted(matching('"' + std::string(32, '0') + '"'))) {
+    fault = "ignores the condition If-Match of a write";
+  } else {
+    return;
+  }
+  remove();
+  throw Error(ErrorKind::io, fmt::format("the S3 server {}", fault),
+              "without conditional writes, canny could overwrite other people's objects; use a server or a "
+              "release that has them");
 }
 
 void StateObject::remove() {

@@ -48,12 +48,15 @@ class StateObject {
   };
 
   [[nodiscard]] bool put(const Contents& contents, const Condition& condition);
+  [[nodiscard]] Condition matching(std::string etag) const;
+  void probe_conditions();
 
   Bucket& bucket_;
   const std::string key_;
   const std::string writer_;  // This random text tells a write whose reply was lost from another process's.
   Contents contents_;
   std::string etag_;
+  bool omits_quotes_ = false;  // Some releases of Ceph match an ETag only without its quotes.
 };
 
 }  // namespace canny::s3
