@@ -175,13 +175,23 @@ TEST_CASE("a credential_process that fails is named, and none of its text is quo
       {{"TOKEN=hush program", "was not found"},
        {"echo 'hush", "quote that is not closed"},
        {"sh -c 'echo hush; echo hush >&2; exit 3'", "failed with status 3"},
-       {"yes hush", "failed with status"},
+       {"yes hush", "printed more than 256 KiB"},
        {R"(echo '{"SecretAccessKey": "hush')", "did not print a JSON object"},
        {R"(echo '{"Version": "hush"}')", "\"Version\": 1"},
        {R"(echo '{"Version": 1, "SecretAccessKey": "hush"}')", "did not print AccessKeyId"}}));
   const Setting setting{command, "[p]"};
   CHECK_THAT(usage_error_of([&] { run_credential_process(setting, std::chrono::minutes(5)); }),
              ContainsSubstring(expected) && !ContainsSubstring("hush"));
+}
+
+TEST_CASE("a credential_process may reopen its output, fill the pipe, or leave a process that holds it") {
+  // The loop ends with SIGPIPE once canny has closed the pipe.
+  const char* const script =
+      GENERATE("echo $0 >/dev/stdout", "echo $0 | dd of=/dev/stdout", "printf %100000s; echo $0",
+               "echo $0; while sleep 0.1; do echo; done &");
+  const std::string command =
+      fmt::format(R"(sh -c '{}' '{{"Version": 1, "AccessKeyId": "i", "SecretAccessKey": "s"}}')", script);
+  CHECK(run_credential_process({command}, std::chrono::minutes(5)).secret == "s");
 }
 
 TEST_CASE("a credential_process that hangs is ended") {

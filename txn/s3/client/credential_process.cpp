@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -61,37 +61,54 @@ pid_t start_credential_process(std::vector<std::string> words, int output) {
   return child;
 }
 
-// The output goes to a file in memory, because a daemon that the program starts could keep a pipe open.
+void kill_credential_process(pid_t child) {
+  ::kill(-child, SIGKILL);
+  ::kill(child, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+}
+
+// Appends what the pipe holds now. Returns false if the text has become too long.
+bool read_available(int pipe, std::string& text) {
+  std::array<char, 4 * kib> block{};
+  while (text.size() <= max_process_output) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(pipe, block.data(), block.size()));
+    if (count <= 0) return true;
+    text.append(block.data(), static_cast<size_t>(count));
+  }
+  return false;
+}
+
+// This waits for the end of the program and not of the pipe, which a daemon that it starts could keep open.
 std::string output_of_process(const Setting& command, Duration timeout) {
   std::optional<std::vector<std::string>> words = split_words(command.value);
   if (!words || words->empty()) throw_process_error(command, "has a quote that is not closed");
-  const Descriptor output(::memfd_create("credentials", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!output || ::ftruncate(output.get(), max_process_output) != 0 ||
-      ::fcntl(output.get(), F_ADD_SEALS, F_SEAL_GROW) != 0)
-    throw IoError(errno, "make", "a file in memory");
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw IoError(errno, "make", "a pipe");
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
+  if (::fcntl(reader.get(), F_SETFL, O_NONBLOCK) != 0) throw IoError(errno, "set up", "a pipe");
 
   const Clock::time_point start = Clock::now();
-  const pid_t child = start_credential_process(std::move(*words), output.get());
-  // If SIGCHLD is ignored, waitpid() fails when the child has ended, and only the output can be judged.
+  const pid_t child = start_credential_process(std::move(*words), writer.get());
+  std::string text;
   int status = 0;
-  for (Backoff backoff(std::chrono::milliseconds(1), std::chrono::milliseconds(20));
-       ::waitpid(child, &status, WNOHANG) == 0; backoff.sleep()) {
-    if (since(start) < timeout) continue;
-    ::kill(-child, SIGKILL);
-    ::kill(child, SIGKILL);
-    TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
-    throw_process_error(command, fmt::format("did not end within {} s", timeout / std::chrono::seconds(1)));
+  for (Backoff backoff(std::chrono::milliseconds(1), std::chrono::milliseconds(20));; backoff.sleep()) {
+    // If SIGCHLD is ignored, waitpid() fails when the child has ended, and only the output can be judged.
+    const bool has_ended = ::waitpid(child, &status, WNOHANG) != 0;
+    const bool fits = read_available(reader.get(), text);
+    if (fits && has_ended) break;
+    if (fits && since(start) < timeout) continue;
+    if (!has_ended) kill_credential_process(child);
+    throw_process_error(command,
+                        fits ? fmt::format("did not end within {} s", timeout / std::chrono::seconds(1))
+                             : fmt::format("printed more than {} KiB", max_process_output / kib));
   }
   if (WIFSIGNALED(status))
     throw_process_error(command, fmt::format("was ended by signal {}", WTERMSIG(status)));
   if (WEXITSTATUS(status) == cannot_execute)
     throw_process_error(command, "was not found, or is not executable");
   if (status != 0) throw_process_error(command, fmt::format("failed with status {}", WEXITSTATUS(status)));
-
-  std::string text(max_process_output, '\0');
-  if (::pread(output.get(), text.data(), text.size(), 0) < 0)
-    throw IoError(errno, "read", "a file in memory");
-  return text.substr(0, text.find('\0'));
+  return text;
 }
 
 // Reads a time such as 2030-01-02T03:04:05.678+01:00. Without a zone, it is in UTC.
