@@ -14,7 +14,7 @@ NUMBERS = "".join(f"{number}\n" for number in range(1, 10001))
 
 
 @pytest.fixture
-def held(alice, s3):
+def held(alice, s3, proxy):
     """The id of a held transaction whose file `f` contains NUMBERS."""
     return alice.job(s3.url, 'seq 10000 >"$CANNY_OUT/f"', "--hold", "--json", cwd=alice.home).json()["id"]
 
@@ -49,7 +49,33 @@ def test_a_body_that_is_cut_short_is_read_again(alice, s3, held):
                     return client.sendall(data[:end])
                 (server if source is client else client).sendall(data)
     with contextlib.closing(Listener(serve)) as relay:
-        assert alice.canny("cat", held, "f", env=environment(relay.port)).stdout == NUMBERS and cuts
+        assert alice.canny("cat", held, "f", "-t", s3.url, env=environment(relay.port)).stdout == NUMBERS and cuts
+
+
+def test_an_unknown_refusal_never_leaves_output_out(alice, s3, held, proxy):
+    proxy.always(lambda _: s3_proxy.error(400, "KMS.DisabledException"), lambda request: request.publishes)
+    assert "KMS.Disabled" in alice.canny("commit", held, "--on-conflict=theirs", status=74).stderr
+    proxy.clear()
+    alice.canny("commit", held)
+    assert s3.contents() == {"f": NUMBERS.encode()}
+
+
+def test_an_upload_whose_parts_are_refused_is_made_again(alice, s3, proxy):
+    def completes(request):
+        return request.publishes and request.method == "POST"
+    proxy.on(lambda _: s3_proxy.error(400, "InvalidPart"), completes)
+    alice.job(s3.url, "head -c 40M /dev/urandom >f", cwd=alice.home)
+    refused, accepted = [request.query["uploadId"] for request in proxy.requests if completes(request)]
+    assert refused != accepted and len(s3.read("f")) == 40 * MIB and s3.uploads() == []
+
+
+def test_a_listing_that_repeats_its_pages_fails(alice, s3, proxy):
+    def page(request):
+        token = "b" if request.query.get("continuation-token") == "a" else "a"
+        return s3_proxy.Reply(200, body=f"""<ListBucketResult><IsTruncated>true</IsTruncated>
+            <NextContinuationToken>{token}</NextContinuationToken></ListBucketResult>""".encode())
+    proxy.always(page)
+    assert "repeats a page" in alice.canny("status", s3.url, status=74).stderr
 
 
 def test_libcurl_is_loaded_only_for_a_target_in_s3(alice, s3, target):

@@ -1,6 +1,8 @@
 // Tests the documents that the S3 client reads and writes.
 #include "txn/s3/client/xml.hpp"
 
+#include <fmt/core.h>
+
 #include "tests/unit/catch.hpp"
 
 namespace canny::s3 {
@@ -47,15 +49,18 @@ TEST_CASE("a deletion has failed if any key but a missing one has") {
   CHECK(parse_deletion_error(missing + "<Error><Code>AccessDenied</Code></Error></DeleteResult>"));
 }
 
-TEST_CASE("the uploads of a key are found whether or not the server really encodes keys") {
-  const std::string key = GENERATE("a +%", "a+%2B%25");
-  const std::string document = "<ListMultipartUploadsResult><EncodingType>url</EncodingType><Prefix>" + key +
-                               "</Prefix><Upload><Key>" + key +
-                               "</Key><UploadId>own</UploadId></Upload><Upload><Key>" + key +
-                               "x</Key><UploadId>other</UploadId></Upload></ListMultipartUploadsResult>";
+TEST_CASE("the uploads of a key are found whether or not the server encodes keys, and whatever it says") {
+  const char* const key = GENERATE("a +%", "a+%2B%25", "a%20%2B%25");
+  const char* const claim = GENERATE("", "<EncodingType>url</EncodingType>");
+  const std::string document = fmt::format(
+      "<ListMultipartUploadsResult>{0}<Prefix>a +%</Prefix><IsTruncated>true</IsTruncated>"
+      "<NextKeyMarker>{1}</NextKeyMarker><Upload><Key>{1}</Key><UploadId>own</UploadId></Upload>"
+      "<Upload><Key>{1}x</Key><UploadId>other</UploadId></Upload></ListMultipartUploadsResult>",
+      claim, key);
   const UploadListing listing = parse_upload_listing(document, "a +%").value_or(UploadListing{});
   REQUIRE(listing.uploads.size() == 1);
   CHECK(listing.uploads[0].id == "own");
+  CHECK(listing.next_page.value_or(Upload{}).key == "a +%");
 }
 
 TEST_CASE("a deletion escapes its keys, and takes none that XML cannot hold") {

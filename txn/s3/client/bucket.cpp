@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "txn/s3/client/request_sender.hpp"
 #include "txn/s3/client/text.hpp"
@@ -175,7 +176,12 @@ Listing Bucket::list(const std::string& prefix, ListDepth depth, const std::stri
 
 Listing Bucket::list_all(const std::string& prefix, ListDepth depth) {
   Listing all = list(prefix, depth);
+  std::set<std::string> tokens;
   while (!all.next_page.empty()) {
+    if (!tokens.insert(all.next_page).second) {
+      throw IoError(EPROTO, "list", fmt::format("s3://{}/{}", sender_->bucket(), prefix),
+                    "the server repeats a page of the listing", "");
+    }
     Listing page = list(prefix, depth, all.next_page);
     std::ranges::move(page.objects, std::back_inserter(all.objects));
     std::ranges::move(page.prefixes, std::back_inserter(all.prefixes));

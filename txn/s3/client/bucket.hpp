@@ -28,7 +28,7 @@ using Metadata = std::map<std::string, std::string>;
 // Says when a write may take effect. By default it always does.
 struct Condition {
   bool must_be_new = false;  // This is `If-None-Match: *`.
-  std::string etag;          // Unless this is empty, it is `If-Match`.
+  std::string etag;          // Unless this is empty, it is `If-Match`, with or without quotes as given.
 };
 
 struct ObjectInfo {
@@ -71,7 +71,8 @@ class RequestSender;
 // A failure is an IoError whose message has the server's reason and no secret. Its code says what to do:
 //   - is_transient() is true if a later try may succeed.
 //   - ENOENT means that the key or the upload does not exist. A missing bucket is ENXIO.
-//   - EINVAL means that the server refuses this key or this object, and may accept others.
+//   - EINVAL means that the server refuses this key or this object for good, and may accept others.
+//   - EPROTO means any other refusal, or a listing that never ends. It says nothing about the key.
 //   - ENOSPC and EDQUOT mean a full server or quota, and EACCES means refused credentials.
 // A write may have taken effect even if it throws, or if it reports that its condition has failed, because
 // the reply to an earlier try may have been lost. A try that was given up has had its connection reset, but a
@@ -111,8 +112,8 @@ class Bucket : Immovable {
   std::string upload_part(const Upload& upload, size_t number, std::string_view bytes);
   std::string copy_part(const Upload& upload, size_t number, const std::string& source,
                         const std::optional<ByteRange>& range);
-  // Returns false if the condition has failed. After a 409, the parts must be sent again in a new upload, and
-  // the error is EAGAIN.
+  // Returns false if the condition has failed. After a 409, InvalidPart or InvalidPartOrder, the request is
+  // not repeated. The error is then EAGAIN, and the parts must be sent again in a new upload.
   bool complete_upload(const Upload& upload, std::span<const std::string> etags, const Condition& condition);
   // This succeeds for an upload that does not exist.
   void abort_upload(const Upload& upload);

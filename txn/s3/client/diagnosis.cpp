@@ -63,8 +63,18 @@ std::string region_in(const HttpResponse& response, const ServerError& error) {
   return error.message.substr(start, error.message.find('\'', start) - start);
 }
 
+// A commit may leave out an object that is refused in this way, so no doubtful code belongs here.
+bool refuses_key_or_object(int status, std::string_view code) {
+  if (code.empty()) return status == 413 || status == 414;
+  return is_one_of(code,
+                   {"KeyTooLongError", "KeyTooLong", "InvalidObjectName", "InvalidURI", "EntityTooLarge",
+                    "XMinioInvalidObjectName", "XMinioInvalidResourceName", "XMinioParentIsObject",
+                    "XMinioObjectExistsAsDirectory", "ExistingObjectIsDirectory", "ExistingObjectIsFile"});
+}
+
 int code_of_refusal(int status, std::string_view code) {
   if (is_one_of(code, {"NoSuchKey", "NoSuchUpload"})) return ENOENT;
+  if (code.find("Throttl") != std::string_view::npos || refuses_parts(code)) return EAGAIN;
   if (code.find("Quota") != std::string_view::npos) return EDQUOT;
   if (status == 507 || is_one_of(code, {"XMinioStorageFull", "InsufficientCapacity"})) return ENOSPC;
   if (status == 401 || status == 403 || code == "AccessDenied") return EACCES;
@@ -75,10 +85,9 @@ int code_of_refusal(int status, std::string_view code) {
     return EAGAIN;
   // The checksum was right when it was computed, so the bytes were damaged on their way.
   if (status == 408 || is_one_of(code, {"RequestTimeout", "IncompleteBody", "BadDigest"})) return EIO;
-  if (is_one_of(code, {"EntityTooSmall", "EntityTooLarge", "InvalidPart", "InvalidPartOrder"})) return EINVAL;
+  if (refuses_key_or_object(status, code)) return EINVAL;
   // A 404 without a code may come from a proxy whose server is down, and says nothing about the key.
-  if (code.empty() && status != 413 && status != 414) return EIO;
-  return status / 100 == 4 ? EINVAL : EIO;
+  return status / 100 == 4 && !code.empty() ? EPROTO : EIO;
 }
 
 std::string endpoint_hint(const Settings& settings) {
@@ -127,6 +136,8 @@ Diagnosis diagnose_settings(const HttpResponse& response, const ServerError& err
 }
 
 }  // namespace
+
+bool refuses_parts(std::string_view code) { return is_one_of(code, {"InvalidPart", "InvalidPartOrder"}); }
 
 Diagnosis diagnose_network_failure(const HttpResponse& response, const Settings& settings, Contact contact) {
   const std::string server = settings.endpoint.text();

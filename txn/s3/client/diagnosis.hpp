@@ -3,6 +3,7 @@
 
 #include <ctime>
 #include <string>
+#include <string_view>
 
 #include "txn/s3/client/credentials.hpp"
 #include "txn/s3/client/http.hpp"
@@ -21,6 +22,10 @@ struct Diagnosis {
 // Until a server has answered once, a failure to reach it is taken for a mistake in the settings. Afterwards
 // it is taken for an outage, and is transient.
 enum class Contact { none_yet, established };
+
+// Returns true if the server's code says that an upload cannot be completed from the parts that were named.
+// With SSE-KMS, each copy of a hedged part has its own ETag, and the server may have kept the other copy.
+bool refuses_parts(std::string_view code);
 
 Diagnosis diagnose_network_failure(const HttpResponse& response, const Settings& settings, Contact contact);
 

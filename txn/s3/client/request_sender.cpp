@@ -34,8 +34,9 @@ bool may_be_hedged(const HttpRequest& request) {
   return request.method == "GET" || request.method == "HEAD";
 }
 
-bool is_worth_repeating(const IoError& error, const HttpResponse& response, Duration time_spent) {
-  if (response.failure == NetworkFailure::silence) return false;
+bool is_worth_repeating(const IoError& error, const HttpResponse& response, const ServerError& refusal,
+                        Duration time_spent) {
+  if (response.failure == NetworkFailure::silence || refuses_parts(refusal.code)) return false;
   // The first connection of a process also gets more tries, as long as they fail quickly.
   return is_transient(error) || (error.code() == ECONNREFUSED && time_spent < tuning::s3_max_retry_delay);
 }
@@ -167,7 +168,8 @@ Outcome RequestSender::send(Request request) {
       if (credentials_.renew_after_refusal(*signer)) continue;
       throw error_of(request, diagnosis);
     }
-    if (http.is_sent_once || !is_worth_repeating(failure, response, since(start))) throw IoError(failure);
+    if (http.is_sent_once || !is_worth_repeating(failure, response, error, since(start)))
+      throw IoError(failure);
     log::debug("{}; trying again", failure.what());
     if (may_have_lost_refusal(http, response)) http.expects_continue = true;
     backoff.sleep();

@@ -96,17 +96,18 @@ std::optional<UploadListing> parse_upload_listing(std::string_view document, con
   const ParsedDocument parsed(document);
   const pugi::xml_node root = parsed.root("ListMultipartUploadsResult");
   if (!root) return std::nullopt;
-  const bool is_encoded = parsed.has_encoded_keys();
+  // SeaweedFS says that it has encoded these keys, but has not. Ceph may encode them without saying so.
+  const auto is_key = [&](std::string_view raw) { return raw == key || percent_decode(raw) == key; };
   UploadListing listing;
   for (const pugi::xml_node node : root.children("Upload")) {
-    // SeaweedFS says that it has encoded these keys, but has not. It spells the key as it does the prefix.
-    const bool is_prefix = key_in(node, "Key", false) == root.child_value("Prefix");
-    if (is_prefix || key_in(node, "Key", is_encoded) == key)
-      listing.uploads.push_back({key, node.child_value("UploadId")});
+    if (is_key(node.child_value("Key"))) listing.uploads.push_back({key, node.child_value("UploadId")});
   }
-  if (parsed.is_truncated())
-    listing.next_page =
-        Upload{key_in(root, "NextKeyMarker", is_encoded), root.child_value("NextUploadIdMarker")};
+  if (parsed.is_truncated()) {
+    listing.next_page = Upload{is_key(root.child_value("NextKeyMarker"))
+                                   ? key
+                                   : key_in(root, "NextKeyMarker", parsed.has_encoded_keys()),
+                               root.child_value("NextUploadIdMarker")};
+  }
   return listing;
 }
 
