@@ -176,19 +176,6 @@ class MounterCapture final : public Capture {
   }
 };
 
-class MounterSideCapture final : public Capture {
- public:
-  MounterSideCapture(const Path& scratch, int mounter)
-      : directory_(scratch, UserMount::Kind::directory_only), mount_(directory_.path(), mounter) {
-    out_ = directory_.path();
-    device_ = mount_.take_device();
-  }
-
- private:
-  UserMount directory_;
-  MounterCapture mount_;
-};
-
 class BindingCapture final : public Capture {
  public:
   BindingCapture(const Path& target, protocol::MounterRequest request, int directory, int mounter)
@@ -205,6 +192,47 @@ class BindingCapture final : public Capture {
 
  private:
   const int mounter_;
+};
+
+class OwnedDirectory : Immovable {
+ public:
+  explicit OwnedDirectory(Path path) : path_(std::move(path)) {
+    if (::mkdir(path_.c_str(), S_IRWXU) != 0) throw IoError(errno, "make the mount point", path_.native());
+  }
+  ~OwnedDirectory() { ::rmdir(path_.c_str()); }
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] Descriptor open() const {
+    Descriptor directory(::open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (!directory) throw IoError(errno, "open", path_.native());
+    return directory;
+  }
+
+ private:
+  const Path path_;
+};
+
+// This is for a node where fusermount3 does not work, and the mounter never unmounts a view. But it undoes
+// its own binds, with all that is mounted below them. So the view lies in a bind, and its mount point can be
+// removed.
+class MounterSideCapture final : public Capture {
+ public:
+  MounterSideCapture(const Path& scratch, int mounter)
+      : top_(scratch, UserMount::Kind::directory_only),
+        source_(top_.path() / "bound"),
+        mount_point_(source_.path() / "out"),
+        bind_(top_.path(), protocol::bind_over_parent, source_.open().get(), mounter),
+        view_(top_.path() / "out", mounter) {
+    out_ = view_.out();
+    device_ = view_.take_device();
+  }
+
+ private:
+  UserMount top_;
+  OwnedDirectory source_;
+  OwnedDirectory mount_point_;
+  BindingCapture bind_;
+  MounterCapture view_;
 };
 
 }  // namespace

@@ -3,16 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 
-#include "job/process/environment.hpp"
 #include "txn/base/object_url.hpp"
 
 namespace canny {
 namespace {
-
-// A shorter value is a placeholder for a server that checks no keys, and would match innocent text.
-constexpr size_t min_secret_size = 8;
 
 Error refusal(std::string_view prefix, std::string_view option, std::string_view reason,
               const std::string& hint) {
@@ -67,15 +62,6 @@ RunOptions with_object_store_defaults(RunOptions options) {
   if (capture == CaptureMode::view || (spans_nodes(capture) && !options.requested.capture))
     policy.capture = CaptureMode::side;
   return options;
-}
-
-std::vector<std::string> without_secrets(std::vector<std::string> words) {
-  for (const char* variable : {"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
-    const std::string secret = environment_value(variable).value_or("");
-    if (secret.size() < min_secret_size) continue;
-    for (std::string& word : words) boost::replace_all(word, secret, "***");
-  }
-  return words;
 }
 
 }  // namespace canny

@@ -2,9 +2,7 @@
 // writes to an empty directory in scratch.
 #pragma once
 
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "job/api/options.hpp"
 #include "txn/base/error.hpp"
@@ -22,8 +20,5 @@ void check_object_store_options(const RunOptions& options, unsigned nodes, std::
 RunOptions with_object_store_defaults(RunOptions options);
 
 Error keep_old_error(std::string_view prefix);
-
-// Returns the words with asterisks in place of the secret key and the session token of this environment.
-std::vector<std::string> without_secrets(std::vector<std::string> words);
 
 }  // namespace canny

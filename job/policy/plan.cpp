@@ -10,6 +10,7 @@
 #include "job/policy/inputs.hpp"
 #include "job/policy/object_store.hpp"
 #include "job/policy/path_patterns.hpp"
+#include "job/policy/secrets.hpp"
 #include "job/process/environment.hpp"
 #include "job/process/signals.hpp"
 #include "txn/base/error.hpp"

@@ -12,6 +12,7 @@
 #include "job/launch/job_process.hpp"
 #include "job/policy/object_store.hpp"
 #include "job/policy/result.hpp"
+#include "job/policy/secrets.hpp"
 #include "job/process/poll_set.hpp"
 #include "job/process/signals.hpp"
 #include "job/slurm/follower_tasks.hpp"
@@ -33,9 +34,8 @@ constexpr Duration time_to_notice_hang = std::chrono::seconds(30);
 // A script that runs `canny run` may set the keys to the bucket, and no receipt may hold those.
 PrivateNotes notes_to_keep(const JobPlan& plan, const Submission& submission) {
   PrivateNotes notes = submission.notes();
-  std::vector<std::string> texts;
-  for (const auto& [key, text] : notes) texts.push_back(text);
-  if (!has_object_store_target(plan.options) || without_secrets(texts) == texts) return notes;
+  const auto has_secret = [](const auto& note) { return contains_secret(note.second); };
+  if (!has_object_store_target(plan.options) || std::ranges::none_of(notes, has_secret)) return notes;
   log::notice(
       "the job's script or arguments contain a secret key, so canny keeps no copy for `canny resubmit`");
   return {};

@@ -236,7 +236,8 @@ def test_a_local_path_may_look_like_a_url(alice, s3, workdir):
 
 
 def test_no_record_has_the_secret_key(alice, s3):
-    hold(alice, s3, f"key={SECRET_KEY}; touch f")
+    hold(alice, s3, f"key={SECRET_KEY}; AWS_SESSION_TOKEN=for-another-tool touch f")
     records = [gzip.decompress(path.read_bytes()) for path in alice.home.rglob("*.gz")]
     for stored in records, [s3.read(key) for key in s3.hidden()]:
         assert b"key=***" in b"".join(stored) and SECRET_KEY.encode() not in b"".join(stored)
+        assert b"AWS_SESSION_TOKEN=*** touch" in b"".join(stored) and b"for-another-tool" not in b"".join(stored)

@@ -33,10 +33,15 @@ def test_the_tasks_of_an_srun_commit_together(s3, s3_login, target):
     assert s3.contents() == {"0": b"input\n", "1": b"input\n"}
 
 
-def test_the_plugin_mounts_where_fusermount_cannot(s3, s3_login, slurm):
+def test_the_plugin_mounts_and_cleans_up_where_fusermount_cannot(s3, s3_login, slurm, scratch):
+    s3_login.sh("mkdir data place; touch data/f")
+    flags = f"--canny-txn={s3.url} --canny-scratch={scratch} --canny-stage-in=data:place"
     with bound_on_node(slurm, "/usr/bin/false", "/usr/bin/fusermount3"):
-        s3_login.sh(f"srun -wn1 -n2 --canny-txn={s3.url} {RANK}")
-    assert s3.keys() == ["rank-0", "rank-1"]
+        s3_login.sh(f"srun -wn1 -n2 {flags} {RANK}")
+        assert s3.keys() == ["rank-0", "rank-1"] and names(scratch) == []
+        job = s3_login.sbatch("-wn1", "--canny-on-conflict=mine", *flags.split(), script=f"srun {RANK}; mv rank-0 f")
+        assert s3_login.ending(job) == "COMPLETED", s3_login.log(job)
+    assert s3.read("f") == b"0\n" and names(scratch) == []
 
 
 def test_a_failed_job_is_resubmitted(s3, s3_login, target):
@@ -49,8 +54,9 @@ def test_a_failed_job_is_resubmitted(s3, s3_login, target):
     assert_no_record_has_the_secret(s3_login.user)
 
 
-def test_a_script_that_sets_the_keys_is_not_kept(s3, s3_login):
-    job = s3_login.sbatch(script=f"AWS_SECRET_ACCESS_KEY={SECRET_KEY} canny run -t {s3.url} -- touch f")
+@pytest.mark.parametrize("script", [f"key={SECRET_KEY}; touch f", "AWS_SESSION_TOKEN=for-another-tool touch f"])
+def test_a_script_that_has_a_secret_is_not_kept(s3, s3_login, script):
+    job = s3_login.sbatch(f"--canny-txn={s3.url}", script=script)
     assert s3_login.ending(job) == "COMPLETED" and s3.keys() == ["f"]
     assert "contain a secret key" in s3_login.log(job)
     assert_no_record_has_the_secret(s3_login.user)
@@ -58,7 +64,7 @@ def test_a_script_that_sets_the_keys_is_not_kept(s3, s3_login):
 
 def assert_no_record_has_the_secret(user):
     records = [gzip.decompress(path.read_bytes()) for path in user.home.rglob("*.gz")]
-    assert records and SECRET_KEY.encode() not in b"".join(records)
+    assert records and SECRET_KEY.encode() not in b"".join(records) and b"for-another-tool" not in b"".join(records)
 
 
 def test_what_cannot_work_is_refused_at_submission(s3, s3_login, target):
