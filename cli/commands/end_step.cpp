@@ -6,6 +6,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/lookup/endings.hpp"
 #include "cli/lookup/lookup.hpp"
+#include "cli/lookup/other_endpoint.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/settings/target.hpp"
 #include "job/api/labels.hpp"
@@ -49,7 +50,8 @@ bool has_failed_by_itself(const std::string& job) {
 int end_step(const Invocation& invocation) {
   const std::string& job = invocation.operands[1];
   const std::optional<Receipt> receipt = open_receipt_of_srun(invocation.operands[0]);
-  if (!receipt || !wait_until_step_is_gone(job, invocation.operands[2])) return 0;
+  if (!receipt || has_other_endpoint(*receipt) || !wait_until_step_is_gone(job, invocation.operands[2]))
+    return 0;
 
   TargetOptions target = make_target(invocation.settings, receipt->target);
   const std::optional<StoredTransaction> stored = find_stored_transaction(target, receipt->id);

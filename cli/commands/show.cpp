@@ -43,6 +43,7 @@ void print_identity(const FoundTransaction& found, const Receipt& receipt) {
   print_field("reason", waiting.empty() || receipt.error_report ? receipt.reason : waiting);
   print_field("error", receipt.error_report ? describe(*receipt.error_report) : "");
   for (const Path& target : receipt.targets()) print_field("target", escape(target.string()));
+  print_field("endpoint", escape(receipt.endpoint));
   print_field("kept in", escape(receipt.saved_in.string()));
   print_field("command", describe_command(receipt.job));
   print_field("directory", escape(receipt.job.directory));

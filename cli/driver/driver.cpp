@@ -23,6 +23,7 @@
 #include "txn/base/log.hpp"
 #include "txn/base/object_url.hpp"
 #include "txn/base/process.hpp"
+#include "txn/s3/configured_endpoint.hpp"
 #include "txn/scratch/local_directory.hpp"
 
 namespace canny {
@@ -81,6 +82,7 @@ CliDriver::CliDriver(const Invocation& invocation, std::vector<TransactionOption
     paths.push_back(branch.target.path);
   }
   receipt_.set_targets(paths);
+  if (options.front().target.is_object_store()) receipt_.endpoint = configured_endpoint();
   receipt_.keep_old = options.front().keep_old;
   began_ = Clock::now();
   transaction_ = std::make_unique<MultiTargetTransaction>(std::move(options));

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <boost/filesystem/operations.hpp>
 #include <map>
+#include <set>
 
 #include "cli/lookup/covered_target.hpp"
+#include "cli/lookup/other_endpoint.hpp"
 #include "cli/receipts/receipt_store.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/settings/settings.hpp"
@@ -57,6 +59,7 @@ void add(TransactionListing& listing, const TargetOptions& target, std::vector<S
     add_once(listing, std::move(found));
   }
   std::erase_if(indexed, [&](const auto& entry) {
+    if (has_other_endpoint(entry.second)) return false;
     FoundTransaction found{entry.first, target, std::nullopt, entry.second};
     look_for_kept_output(found);
     if (found.stored) add_once(listing, found);
@@ -64,11 +67,15 @@ void add(TransactionListing& listing, const TargetOptions& target, std::vector<S
   });
 }
 
+Path bucket_of(const Path& url) { return ObjectUrl{ObjectUrl::parse(url.native()).bucket}.text(); }
+
 // This shell may lack the keys or the route to a bucket, which is no failure of the listing as a whole.
 // Returns false if the target could not be listed. A bucket that has failed once is not tried again.
 bool add_indexed_bucket(TransactionListing& listing, const Settings& settings, const Path& url,
                         Indexed& indexed) {
-  const Path bucket = ObjectUrl{ObjectUrl::parse(url.native()).bucket}.text();
+  if (std::ranges::all_of(indexed, [](const auto& entry) { return has_other_endpoint(entry.second); }))
+    return false;
+  const Path bucket = bucket_of(url);
   if (std::ranges::none_of(listing.unseen, [&](const Path& other) { return is_within(other, bucket); })) {
     try {
       const TargetOptions target = make_target(settings, url);
@@ -101,8 +108,24 @@ void add_indexed(TransactionListing& listing, const Settings& settings, const Pa
   }
   if (is_covered_by_job(path)) return;
   for (const auto& [id, missing] : indexed) {
-    if (missing.target != path) continue;
+    if (missing.target != path || has_other_endpoint(missing)) continue;
     if (Timestamp::now().seconds - missing.began.seconds > forget_missing_after.count()) store.forget(id);
+  }
+}
+
+// Call this last, when `targets` has only the transactions that were not found. It warns once for each
+// bucket.
+void add_other_endpoints(TransactionListing& listing, const std::map<Path, Indexed>& targets) {
+  std::set<std::pair<std::string, Path>> warned;
+  for (const auto& [url, indexed] : targets) {
+    for (const auto& [id, receipt] : indexed) {
+      if (!has_other_endpoint(receipt)) continue;
+      if (std::ranges::count(listing.unseen, url) == 0) listing.unseen.push_back(url);
+      if (const Path bucket = bucket_of(url); warned.emplace(receipt.endpoint, bucket).second) {
+        log::warning("your transactions in {} are not listed: {}", escape(bucket.native()),
+                     OtherEndpoint(receipt).what());
+      }
+    }
   }
 }
 
@@ -114,10 +137,14 @@ TransactionListing list_directory(const Settings& settings, const Path& director
   const TargetOptions top = make_target(settings, directory);
   TransactionListing listing;
   add(listing, top, list_transactions(top), targets[top.path]);
+  std::erase_if(targets, [&](const auto& entry) {
+    return scope == ListingScope::directory_only ? entry.first != top.path
+                                                 : !is_within(entry.first, top.path);
+  });
   for (auto& [path, indexed] : targets) {
-    if (scope == ListingScope::directory_only || path == top.path || !is_within(path, top.path)) continue;
-    add_indexed(listing, settings, path, indexed, store);
+    if (path != top.path) add_indexed(listing, settings, path, indexed, store);
   }
+  add_other_endpoints(listing, targets);
   return listing;
 }
 
@@ -128,6 +155,7 @@ TransactionListing list_everywhere(const Settings& settings) {
   if (const Path here = boost::filesystem::current_path(removed); !removed) targets.try_emplace(here);
   TransactionListing listing;
   for (auto& [path, indexed] : targets) add_indexed(listing, settings, path, indexed, store);
+  add_other_endpoints(listing, targets);
   return listing;
 }
 

@@ -9,6 +9,7 @@
 
 #include "cli/lookup/covered_target.hpp"
 #include "cli/lookup/kept_versions.hpp"
+#include "cli/lookup/other_endpoint.hpp"
 #include "cli/report/bypassed.hpp"
 #include "cli/report/receipt.hpp"
 #include "cli/report/timeline.hpp"
@@ -22,6 +23,7 @@
 #include "txn/base/hidden_names.hpp"
 #include "txn/base/object_url.hpp"
 #include "txn/base/paths.hpp"
+#include "txn/s3/configured_endpoint.hpp"
 
 namespace canny {
 namespace {
@@ -60,6 +62,17 @@ void add_stored_matches(const TargetOptions& target, const std::string& name,
   }
 }
 
+// The receipt of an ended transaction must stay readable without the keys to its bucket.
+bool should_search_targets_of(const Receipt& receipt) {
+  return !is_object_url(receipt.target.native()) || (!receipt.has_ended() && !has_other_endpoint(receipt));
+}
+
+// Every caller takes a transaction without `stored` for one that has left its target.
+void require_right_endpoint(const FoundTransaction& found) {
+  if (!found.stored && found.receipt && !found.receipt->has_ended() && has_other_endpoint(*found.receipt))
+    throw OtherEndpoint(*found.receipt);
+}
+
 std::vector<FoundTransaction> search(const Invocation& invocation, const std::string& name) {
   const std::optional<std::string> given = invocation.value("target");
   std::map<std::string, FoundTransaction> matches;
@@ -68,9 +81,7 @@ std::vector<FoundTransaction> search(const Invocation& invocation, const std::st
   for (Receipt& receipt : ReceiptStore(ReceiptStore::Mode::read).find_by_name(name)) {
     const std::vector<Path> own = receipt.targets();
     if (given && std::ranges::count(own, targets.front()) == 0) continue;
-    // The receipt of an ended transaction must stay readable without the keys to its bucket.
-    if (!receipt.has_ended() || !is_object_url(receipt.target.native()))
-      targets.insert(targets.end(), own.begin(), own.end());
+    if (should_search_targets_of(receipt)) targets.insert(targets.end(), own.begin(), own.end());
     const std::string id = receipt.id;
     matches[id] = {id, make_target(invocation.settings, receipt.target), std::nullopt, std::move(receipt)};
   }
@@ -85,7 +96,10 @@ std::vector<FoundTransaction> search(const Invocation& invocation, const std::st
       invocation.has("from") ? std::optional(resolve(*invocation.value("from"))) : std::nullopt;
   if (matches.empty() && from && is_saved_in(*from, name))
     matches[name] = {name, make_target(invocation.settings, *targets.begin())};
-  for (auto& [id, found] : matches) look_for_kept_output(found, from);
+  for (auto& [id, found] : matches) {
+    require_right_endpoint(found);
+    look_for_kept_output(found, from);
+  }
 
   std::vector<FoundTransaction> result;
   result.reserve(matches.size());
@@ -135,7 +149,7 @@ std::string extract_id(const std::string& name) {
 
 // After `rollback --force`, the receipt no longer names a target that was out of reach.
 bool FoundTransaction::is_found_by_index() const {
-  if (!receipt) return false;
+  if (!receipt || (stored && has_other_endpoint(*receipt))) return false;
   return !stored || stored->targets.empty() || std::ranges::count(receipt->targets(), target.path) > 0;
 }
 
@@ -160,6 +174,7 @@ Receipt FoundTransaction::as_receipt() const {
       stored->state != ManifestState::stalled || result.outcome == TransactionStatus::stalled;
   if (!receipt) {
     result.began = stored->began;
+    if (target.is_object_store()) result.endpoint = configured_endpoint();
     result.bypassed = bypassed_files(stored->job, result.target, std::nullopt);
   }
   if (result.reason.empty() && stored->reason != asked_to_hold) result.reason = stored->reason;

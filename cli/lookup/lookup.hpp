@@ -70,7 +70,8 @@ class UnknownName : public Error {
 // a usage Error if there is no match, or if the name is ambiguous.
 FoundTransaction find_transaction(const Invocation& invocation, const std::string& name);
 
-// Returns all transactions that the name could mean, oldest first.
+// Returns all transactions that the name could mean, oldest first. This and find_transaction() throw
+// OtherEndpoint if they cannot tell whether one of those is still in its bucket.
 std::vector<FoundTransaction> find_all_matches(const Invocation& invocation, const std::string& name);
 
 // Reads the outputs from the manifest, or from the receipt if the transaction has ended.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/lookup/messages.hpp"
+#include "cli/lookup/other_endpoint.hpp"
 #include "cli/report/json_documents.hpp"
 #include "cli/settings/target.hpp"
 #include "job/text/print.hpp"
@@ -36,6 +37,14 @@ void require_some_checksum(const std::vector<Output>& files, const std::string& 
   if (files.empty() || !std::ranges::all_of(files, lacks_checksum)) return;
   throw Error(ErrorKind::usage, fmt::format("transaction {} recorded no checksums", id),
               "next time, add --checksums to the command or --canny-checksums to the job");
+}
+
+bool is_known_only_to_objects(const Invocation& invocation, const std::string& name) {
+  try {
+    return find_all_matches(invocation, name).empty();
+  } catch (const OtherEndpoint&) {
+    return true;
+  }
 }
 
 RecordedFiles files_in_metadata(const TargetOptions& options, const std::string& id) {
@@ -72,9 +81,11 @@ std::vector<Output> published_files(const FoundTransaction& found) {
 
 RecordedFiles find_recorded_files(const Invocation& invocation, const std::string& name) {
   const std::string given = invocation.value("target").value_or("");
-  if (is_object_url(given) && !name.empty() && find_all_matches(invocation, name).empty())
+  if (is_object_url(given) && !name.empty() && is_known_only_to_objects(invocation, name))
     return files_in_metadata(make_target(invocation.settings, given), extract_id(name));
   const FoundTransaction found = find_transaction(invocation, name);
+  if (given.empty() && !invocation.has("in") && found.receipt && has_other_endpoint(*found.receipt))
+    throw OtherEndpoint(*found.receipt);
   // Another machine may have committed what this one had held.
   if (found.target.is_object_store() && !found.stored && !found.receipt->has_ended())
     return files_in_metadata(found.target, found.id);

@@ -166,6 +166,7 @@ Json to_json(const Receipt& receipt) {
        {"outcome", name_of(receipt.outcome)},
        {"target", escape(receipt.target.string())},
        {"targets", targets_to_json(receipt)},
+       {"endpoint", text_or_null(receipt.endpoint)},
        {"exit_status", receipt.exit_status},
        {"reason", text_or_null(receipt.reason)},
        {"error", receipt.error_report ? to_json(*receipt.error_report) : Json()},
@@ -227,6 +228,7 @@ std::optional<Receipt> receipt_from(const Json& json) {
   for (const Json& path : json["evidence"].items()) receipt.evidence->push_back(unescape(path.text()));
   receipt.keep_old = std::chrono::seconds(json["keep_old_seconds"].count());
   receipt.report.kept_until = static_cast<int64_t>(json["kept_until"].count());
+  receipt.endpoint = json["endpoint"].text();
   std::vector<Path> targets;
   for (const Json& target : json["targets"].items()) targets.emplace_back(unescape(target.text()));
   if (!targets.empty()) receipt.set_targets(targets);

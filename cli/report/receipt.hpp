@@ -55,6 +55,7 @@ struct Receipt {
   // This is set if a rollback has kept evidence. It lists the files whose ends are part of that.
   std::optional<std::vector<std::string>> evidence;
   std::vector<Path> other_targets;  // These follow `target`, if the transaction has several.
+  std::string endpoint;             // This is the URL of the server, if the target is in S3.
 
   // The following fields are not saved in a receipt file.
   Path destination;  // A tool was asked to create or fill this path, which may be below the target.
