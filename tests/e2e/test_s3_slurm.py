@@ -54,7 +54,8 @@ def test_a_failed_job_is_resubmitted(s3, s3_login, target):
     assert_no_record_has_the_secret(s3_login.user)
 
 
-@pytest.mark.parametrize("script", [f"key={SECRET_KEY}; touch f", "AWS_SESSION_TOKEN=for-another-tool touch f"])
+@pytest.mark.parametrize("script", [f"key={SECRET_KEY}; touch f", "AWS_SESSION_TOKEN=for-another-tool touch f"],
+                         ids=["in use", "assigned"])
 def test_a_script_that_has_a_secret_is_not_kept(s3, s3_login, script):
     job = s3_login.sbatch(f"--canny-txn={s3.url}", script=script)
     assert s3_login.ending(job) == "COMPLETED" and s3.keys() == ["f"]
