@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of a release build")
-project(canny VERSION 0.1.0 DESCRIPTION "Makes a batch job a transaction" LANGUAGES CXX)
+project(canny VERSION 0.2.0 DESCRIPTION "Makes a batch job a transaction" LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -1,7 +1,7 @@
 # Builds this checkout: rattler-build build --recipe packaging/conda --channel conda-forge
 package:
   name: canny
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..

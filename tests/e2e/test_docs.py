@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from support import PROJECT
+from support.buckets import ON_ONE_SERVER
 
 PAGES = {path.name: path.read_text() for path in [*PROJECT.glob("README.md"), *sorted(PROJECT.glob("doc/*.md"))]}
 BUILDS = re.compile(r"(?m)^(sudo )?(cmake|cpack|scripts/|tests/|examples/quickstart|git clone)")
@@ -24,12 +25,23 @@ def script_of(page):
     return "".join(block for block in blocks(PAGES[page], "sh") if not BUILDS.search(block))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page) and page != "s3.md"])
 def test_the_commands_of_a_page_run(alice, slurm, page):
     script = script_of(page)
     user = alice.on(slurm) if re.search(r"\b(srun|sbatch)\b", script) else alice
     desk = alice.mkdir(alice.cwd / "desk")
     user.sh(PROPS + re.sub(r"(?<![\w/])/proj\b", f"{desk}/proj", script), cwd=desk)
+
+
+@ON_ONE_SERVER
+def test_the_example_for_s3_runs(alice, slurm, s3, s3_login):
+    """The test's own server takes the place of the page's endpoint and profile."""
+    script = re.sub(r"(?m)^export AWS_.*", "", script_of("s3.md"))
+    script = re.sub(r"(?<=s3:)(//)?results", rf"\g<1>{s3.name}", script).replace(" /proj/", " proj/")
+    done = alice.on(slurm).sh(PROPS + script, cwd=alice.mkdir(alice.cwd / "desk"))
+    assert "good\nbetter\n" in done.stdout
+    s3.use_prefix("")
+    assert s3.read("run7/result") == b"better\n" and {"run8/result", "old-run/result", "data/input"} <= set(s3.keys())
 
 
 def test_every_command_that_is_mentioned_parses(alice):

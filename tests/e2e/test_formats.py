@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import PROJECT, assert_same_tree, snapshot
+from support.buckets import ON_ONE_SERVER
 from support.transactions import listed
 
 SAMPLES = {path.name.removesuffix(".img.xz"): path for path in sorted(PROJECT.glob("tests/formats/*.img.xz"))}
@@ -48,3 +49,36 @@ def test_a_kept_receipt_can_be_shown(alice, kept):
                for row in alice.canny("show", receipt["id"], "--json").json()["outputs"]}
     assert outputs["big"] == ("added", 3000000) and outputs[r"odd\n\xff"] == ("added", 1)
     assert outputs["removed"][0] == "removed"
+
+
+# Release 0.1.0 had none of the following formats.
+SINCE_0_2_0 = pytest.mark.parametrize("kept", [release for release in SAMPLES if release != "0.1.0"], indirect=True)
+
+
+@SINCE_0_2_0
+def test_a_kept_commit_can_be_verified_and_undone(alice, kept):
+    alice.env["XDG_STATE_HOME"] = kept / "more-state"
+    [receipt] = [row for row in alice.canny("status", "--json").json()["recent"] if row["outcome"] == "committed"]
+    alice.canny("verify", receipt["id"])
+    alice.canny("undo", receipt["id"], "--keep-old=0")
+    assert_same_tree(kept / "undoable", snapshot(kept / "old"))
+
+
+@SINCE_0_2_0
+def test_a_kept_transaction_with_two_targets_can_be_committed(alice, kept):
+    [row] = listed(alice, kept / "second")
+    alice.canny("commit", row["id"], "-t", kept / "second")
+    for name in ("first", "second"):
+        assert_same_tree(kept / name, snapshot(kept / "new"))
+
+
+@SINCE_0_2_0
+@ON_ONE_SERVER
+def test_a_kept_transaction_in_a_bucket_can_be_committed(alice, kept, s3):
+    for path in (kept / "bucket").glob(".canny-*/*"):
+        s3.write(str(path.relative_to(kept / "bucket")), path.read_bytes())
+    [row] = listed(alice, s3.url)
+    alice.canny("commit", row["id"], "-t", s3.url)
+    assert s3.contents() == {"big": b"y\n" * 3000000, "dir/link.rclonelink": b"small",
+                             "dir/small": b"".join(b"%d\n" % n for n in range(1, 1001))}
+    alice.canny("verify", row["id"])

@@ -87,7 +87,7 @@ with open("m", "wb", buffering=0) as last:
     assert seen_before == [*"abnopqrstuvwxyz"] and "m" in s3.visible()
 
 
-@pytest.mark.parametrize("kind", ["data", "manifest"])
+@pytest.mark.parametrize("kind", ["data", "log", "manifest"])
 def test_a_running_job_whose_hidden_objects_are_deleted_publishes_nothing(alice, s3, kind):
     script = f"echo text >small; head -c {MULTIPART_SIZE} /dev/urandom >large"
     job = start_paused(alice, s3.url, script, "", "--scratch-limit=4M", "--give-up-after=3s")
@@ -140,7 +140,7 @@ def test_a_stopped_job_that_was_rolled_back_by_force_publishes_nothing(alice, s3
     assert_nothing_hidden(s3)
 
 
-@pytest.mark.parametrize("moment", ["before"])
+@pytest.mark.parametrize("moment", ["before", "during"])
 def test_an_owner_that_wakes_after_its_commit_was_taken_over_changes_nothing(alice, s3, proxy, sample_job,
                                                                              start_elsewhere, moment):
     """Its request is under way, and arrives only after another process has ended the transaction."""

@@ -639,7 +639,7 @@ constexpr unsigned initial_object_store_workers = 64;
 // service's limit for a part. The largest bounds the memory, as does the number of transfers.
 constexpr Duration chunk_request_time = 1s;
 constexpr uint64_t min_chunk_size = 5 * mib;
-constexpr uint64_t max_chunk_size = 16 * mib;
+constexpr uint64_t max_chunk_size = 10 * mib;
 constexpr size_t max_large_object_transfers = 12;
 // A smaller write is not worth a request of its own, and goes into a bundle.
 constexpr uint64_t min_unbundled_write = 1 * mib;

@@ -1,19 +1,29 @@
 #include "txn/s3/target.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <cerrno>
 
+#include "txn/base/escape.hpp"
+#include "txn/base/log.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/s3/publish/object_commit.hpp"
 #include "txn/s3/publish/published_objects.hpp"
 #include "txn/s3/staging/bucket_storage.hpp"
-#include "txn/base/log.hpp"
-#include "txn/base/escape.hpp"
 
 namespace canny {
 namespace s3 {
 namespace {
+
+// Once glibc has freed a large buffer, it takes the next ones from the heap of each thread's arena, and keeps
+// them there after use. That doubles the memory of a large transfer.
+void return_large_buffers_to_kernel() {
+#ifdef M_MMAP_THRESHOLD
+  ::mallopt(M_MMAP_THRESHOLD, tuning::object_block_size / 2);
+  ::mallopt(M_TRIM_THRESHOLD, tuning::object_block_size);
+#endif
+}
 
 // All uses of one target share their connections and credentials.
 class SharedBucket : Immovable {
@@ -22,7 +32,9 @@ class SharedBucket : Immovable {
 
   Bucket& get() {
     const MutexLock lock(mutex_);
-    if (!bucket_) bucket_.emplace(name_);
+    if (bucket_) return *bucket_;
+    return_large_buffers_to_kernel();
+    bucket_.emplace(name_);
     return *bucket_;
   }
 
@@ -72,7 +84,8 @@ class S3Store final : public ObjectStore {
     const MutexLock lock(mutex_);
     if (has_stopped_preparing_) return;
     if (!early_)
-      early_ = std::make_unique<EarlyUploads>(bucket_, storage_.area(transaction), url_, transaction, target_.root().reopen(storage_));
+      early_ = std::make_unique<EarlyUploads>(bucket_, storage_.area(transaction), url_, transaction,
+                                              target_.root().reopen(storage_));
     early_->add(slot, path);
   }
 
@@ -112,8 +125,10 @@ class S3Store final : public ObjectStore {
         if (error.code() != EACCES) throw;  // The user may have access only below the prefix.
       }
       if (!exists) return;
-      throw Error(ErrorKind::usage, fmt::format("cannot use {}: the bucket has the object {}", escape(url_.text()), escape(keys[i])),
-                  "choose a prefix that is not the key of an object, and does not lie below one");
+      throw Error(
+          ErrorKind::usage,
+          fmt::format("cannot use {}: the bucket has the object {}", escape(url_.text()), escape(keys[i])),
+          "choose a prefix that is not the key of an object, and does not lie below one");
     });
   }
 
