@@ -59,6 +59,16 @@ uint64_t data_bytes_of(std::span<const FileRange> ranges) {
   return bytes;
 }
 
+// The kernel's writes arrive slightly out of order, so the newest bytes of an open file have gaps. As chunks,
+// the pieces around a gap would be too small to become parts. They wait for the next batch, unless the writer
+// leaves gaps everywhere.
+void cut_at_first_gap(std::vector<FileRange>& ranges) {
+  const auto is_gap = [](const FileRange& one, const FileRange& next) { return one.end() != next.offset; };
+  const auto last = std::adjacent_find(ranges.begin(), ranges.end(), is_gap);
+  if (last != ranges.end() && last->end() - ranges.front().offset >= tuning::min_chunk_size)
+    ranges.erase(last + 1, ranges.end());
+}
+
 // Splits the ranges into groups of `stream_bytes` of data each, rounded up to a whole MiB.
 std::vector<std::vector<FileRange>> split_into_streams(const std::vector<FileRange>& ranges,
                                                        uint64_t stream_bytes) {
@@ -146,6 +156,8 @@ FileTransfer::Batch FileTransfer::take_batch(TreeLock& lock, uint64_t max_bytes,
 
   FileContent& content = inode_.file_content();
   Batch batch{.truncate_first = content.pending_truncation, .ranges = content.unshipped(max_bytes)};
+  if (request_sizer_.makes_chunks() && inode_.references.writers > 0 && !is_draining)
+    cut_at_first_gap(batch.ranges);
   content.truncation_in_flight = content.pending_truncation;
   content.pending_truncation.reset();
   uint64_t size = batch.truncate_first.value_or(content.staged_size);

@@ -208,8 +208,11 @@ void Scheduler::release_directory(InodeId directory) {
 }
 
 NextAction Scheduler::next_action_for(const Inode& inode) const {
+  // The kernel's writes arrive out of order. With a few chunks waiting, at least the first has no gap.
+  const uint64_t wanted_bytes =
+      tree_.options().target.is_object_store() ? 3 * tuning::max_chunk_size : tuning::open_file_flush_bytes;
   const uint64_t flush_bytes =
-      std::min(tuning::open_file_flush_bytes, cache_.capacity() / tuning::open_file_flush_divisor + 1);
+      std::min(wanted_bytes, cache_.capacity() / tuning::open_file_flush_divisor + 1);
   return next_action(tree_, inode,
                      {.transaction = transaction_,
                       .is_draining = state_.is_draining,
