@@ -99,7 +99,7 @@ class WaitingCommit : Immovable {
             for_each_branch(branches_, [&](size_t i) {
               changes[i] = prepare(i);
               changes[i].adds_checksums = request_.checksums;
- changes[i].leaves_out_refused = request_.on_conflict == OnConflict::theirs;
+              changes[i].leaves_out_refused = request_.on_conflict == OnConflict::theirs;
             });
             for (size_t i = 0; i < branches_.size(); ++i) add_outputs(i, result.outputs);
             return changes;

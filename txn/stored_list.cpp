@@ -102,6 +102,14 @@ std::unique_ptr<OpenTarget> open_target_with_retries(const TargetOptions& option
 }
 
 Error lost_manifest_error(const OpenTarget& target, std::string_view id, const std::string& evidence) {
+  if (target.object_store() != nullptr) {
+    return {ErrorKind::bad_data,
+            fmt::format("the manifest of transaction {} is gone, but its hidden objects remain, so {} may be "
+                        "half published",
+                        id, escape(target.options().path.native())),
+            fmt::format("delete those with: canny rollback --force {} -t {}", id,
+                        shell_quote(target.options().path.native()))};
+  }
   return {ErrorKind::bad_data,
           fmt::format("the manifest of transaction {} is gone, but {} remains, so {} may be half published",
                       id, escape(evidence), escape(target.options().path.native())),

@@ -73,6 +73,13 @@ std::vector<Path> roll_back_interval(OpenTarget& target, const TargetOptions& op
                                      Takeover takeover, const std::optional<Path>& saved_in) {
   if (!Manifest::find(target, id)) {
     const auto stored = read_stored_transaction(target, manifest_directory_name(id), FollowTargets::no);
+    // The slots in an object store never hold an old version, so the user may discard them.
+    if (ObjectStore* store = target.object_store();
+        store != nullptr && stored && takeover == Takeover::forced) {
+      store->discard_prepared(std::string(id));
+      delete_hidden_names(target, id);
+      return {};
+    }
     if ((stored && stored->is_mine) || has_orphaned_lock(target, id)) {
       clean_up_without_manifest(target, id);
       return {};

@@ -65,6 +65,34 @@ def test_a_transaction_that_has_lost_an_object_keeps_its_data_and_hides_no_other
     assert s3.visible() == ["two"] and s3.hidden() == left
 
 
+def test_what_remains_without_a_manifest_can_be_discarded_by_force(alice, s3):
+    held = hold(alice, s3.url, "echo text >file")
+    s3.delete(f".canny-{held}/manifest")
+    assert f"canny rollback --force {held}" in alice.canny("recover", s3.url, status=65).stderr
+    alice.canny("rollback", "--force", held, "-t", s3.url)
+    assert s3.keys() == []
+
+
+def test_a_held_job_whose_hidden_objects_had_all_vanished_publishes_nothing(alice, s3):
+    job = start_paused(alice, s3.url, "echo early >early", "echo late >late", "--hold")
+    wait_until(lambda: any("/data-" in key for key in s3.hidden()))
+    wait_until(lambda: "early" in alice.canny("diff", job.id).stdout)
+    for key in s3.hidden():
+        s3.delete(key)
+    job.proceed().wait(None)
+    assert alice.canny("commit", job.id, status=None).status != 0 and s3.visible() == []
+
+
+def test_an_earlier_theirs_does_not_discard_an_output_that_is_refused_later(alice, s3, proxy):
+    held = hold(alice, s3.url, "echo text >refused; echo text >last")
+    proxy.always(lambda _: s3_proxy.error(400, "KeyTooLongError"), lambda request: request.key.endswith("out/refused"))
+    alice.canny("commit", held, "--on-conflict=theirs", status=75)
+    alice.canny("recover", s3.url, status=75)
+    proxy.clear()
+    alice.canny("recover", s3.url)
+    assert s3.contents() == {"last": b"text\n", "refused": b"text\n"}
+
+
 def test_an_output_is_left_out_only_after_a_conflict_has_named_it(alice, s3):
     held = hold(alice, s3.url, "mkfifo pipe; echo text >file")
     assert "canny export" in alice.canny("commit", held, "--on-conflict=theirs", status=75).stderr

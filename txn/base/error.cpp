@@ -18,7 +18,8 @@ IoError::IoError(int code, std::string_view action, std::string_view name, std::
             std::move(hint)),
       code_(code) {}
 
-IoError::IoError(int code, std::string_view action, std::string_view name, std::string reason, std::string hint)
+IoError::IoError(int code, std::string_view action, std::string_view name, std::string reason,
+                 std::string hint)
     : Error(ErrorKind::io, fmt::format("cannot {} {}: {}", action, escape(name), reason), std::move(hint)),
       code_(code),
       own_reason_(std::move(reason)) {}
@@ -26,7 +27,7 @@ IoError::IoError(int code, std::string_view action, std::string_view name, std::
 IoError::IoError(const IoError& other, std::string_view directory)
     : Error(ErrorKind::io, fmt::format("in {}: {}", escape(directory), other.what()), other.hint()),
       code_(other.code_),
- own_reason_(other.own_reason_) {}
+      own_reason_(other.own_reason_) {}
 
 bool IoError::is_out_of_space() const { return code_ == ENOSPC || code_ == EDQUOT; }
 

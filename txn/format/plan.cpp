@@ -41,7 +41,7 @@ Plan Plan::clone() const {
             .unpublished = unpublished,
             .adds_checksums = adds_checksums,
             .on_conflict = on_conflict,
-.leaves_out_refused = leaves_out_refused,
+            .leaves_out_refused = leaves_out_refused,
             .conflict_paths = conflict_paths};
   copy.entries.reserve(entries.size());
   for (const PlanEntry& e : entries) {

@@ -196,8 +196,8 @@ struct Plan {
 
   // A commit to an object store settles each conflict when it meets it, so its recovery needs this value.
   OnConflict on_conflict = OnConflict::fail;
-  // It leaves out what the store cannot hold only if the user has said `theirs` to `canny commit`. A job's own
-  // value was chosen before anybody knew of such an output.
+  // It leaves out what the store cannot hold only if the user has said `theirs` to `canny commit`. A job's
+  // own value was chosen before anybody knew of such an output.
   bool leaves_out_refused = false;
   // Once such a commit has published everything, this gives the paths of its conflict copies.
   std::map<std::string, std::string> conflict_paths;

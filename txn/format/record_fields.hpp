@@ -71,7 +71,8 @@ auto stored_fields(MaybeConst<Problem> auto& v) { return std::tie(v.path, v.reas
 auto stored_fields(MaybeConst<Plan> auto& v) { return std::tie(v.entries, v.last_closed_file, v.next_slot); }
 auto added_fields(MaybeConst<Plan> auto& v) {
   return std::tie(v.last_close_order, v.removes_moved_sources, v.keep_until, v.old_directory_times, v.is_undo,
-                  v.skipped, v.unpublished, v.adds_checksums, v.on_conflict, v.leaves_out_refused, v.conflict_paths);
+                  v.skipped, v.unpublished, v.adds_checksums, v.on_conflict, v.leaves_out_refused,
+                  v.conflict_paths);
 }
 
 }  // namespace canny

@@ -1,4 +1,5 @@
-// The entry point to canny's support for S3. doc/s3-protocol.md describes how a transaction lives in a bucket.
+// The entry point to canny's support for S3. doc/s3-protocol.md describes how a transaction lives in a
+// bucket.
 #pragma once
 
 #include "txn/api/target_options.hpp"

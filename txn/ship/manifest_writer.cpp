@@ -4,11 +4,11 @@
 
 #include "txn/api/tuning.hpp"
 #include "txn/base/activity.hpp"
+#include "txn/base/hidden_names.hpp"
 #include "txn/base/log.hpp"
 #include "txn/base/process.hpp"
 #include "txn/ship/checksums.hpp"
 #include "txn/ship/next_action.hpp"
-#include "txn/base/hidden_names.hpp"
 
 namespace canny {
 namespace {
@@ -231,7 +231,8 @@ void ManifestWriter::record_changes_without_data() {
     const Inode& inode = *name.inode;
     // An entry keeps its slot when it is renamed, so no worker has logged its new name.
     const bool is_current = record.staged_in != no_inode && inode.references.writers == 0 &&
-                            !inode.transfer_stats.was_hedged && !is_slot_of(inode.staging.location.name, transaction());
+                            !inode.transfer_stats.was_hedged &&
+                            !is_slot_of(inode.staging.location.name, transaction());
     if (is_current) return;
     if (record.kind == OutputKind::removed || &name != inode.committed_name()) {
       if (record.kind != OutputKind::removed) record.hard_link_of = inode.id;

@@ -1,8 +1,8 @@
 #include "txn/s3/staging/staged_tree.hpp"
 
 #include <algorithm>
-#include <random>
 #include <array>
+#include <random>
 
 #include "tests/unit/catch.hpp"
 #include "txn/base/error.hpp"
@@ -26,7 +26,8 @@ ByteSources sources_in(const StagedTree& tree) {
   const Node& node = *tree.find(file_node);
   ByteSources sources(node.size);
   for (const DataExtent& extent : StagedTree::extents_within(node, {0, UINT64_MAX})) {
-    for (uint64_t i = 0; i < extent.length; ++i) sources.at(extent.offset + i) = {extent.object, extent.object_offset + i};
+    for (uint64_t i = 0; i < extent.length; ++i)
+      sources.at(extent.offset + i) = {extent.object, extent.object_offset + i};
   }
   return sources;
 }
@@ -40,7 +41,9 @@ std::set<DataId> objects_in(const ByteSources& sources) {
 
 }  // namespace
 
-TEST_CASE("a staged file has the bytes that were written last, and frees exactly the objects that it has stopped using") {
+TEST_CASE(
+    "a staged file has the bytes that were written last, and frees exactly the objects that it has stopped "
+    "using") {
   std::mt19937 random(GENERATE(range(0U, 20U)));
   StagedTree tree = tree_with_a_file();
   ByteSources expected;
@@ -53,7 +56,8 @@ TEST_CASE("a staged file has the bytes that were written last, and frees exactly
       expected.resize(range.offset);
     } else {
       const bool is_hole = action == 1;
-      tree.apply({.kind = Change::Kind::write, .node = file_node, .extent = {range, is_hole ? 0 : object, 7}});
+      tree.apply(
+          {.kind = Change::Kind::write, .node = file_node, .extent = {range, is_hole ? 0 : object, 7}});
       if (!is_hole) expected.resize(std::max(expected.size(), range.end()));
       for (uint64_t at = range.offset; at < std::min(range.end(), expected.size()); ++at)
         expected[at] = is_hole ? std::pair<DataId, uint64_t>() : std::pair(object, 7 + at - range.offset);
@@ -92,7 +96,8 @@ TEST_CASE("the parts of a file cover it, copy the right bytes, and keep the serv
   StagedTree tree = tree_with_a_file();
   ObjectSizes sizes;
   for (DataId object = 1, end = 0, count = 1 + random() % 12; object <= count; ++object) {
-    const uint64_t length = std::array{1 + random() % mib, 5 * mib, 1 + random() % (16 * mib)}.at(random() % 3);
+    const uint64_t length =
+        std::array{1 + random() % mib, 5 * mib, 1 + random() % (16 * mib)}.at(random() % 3);
     const uint64_t offset = random() % 4 == 0 ? random() % (end + 20 * mib) : end;
     tree.apply({.kind = Change::Kind::write, .node = file_node, .extent = {{offset, length}, object}});
     sizes[object] = length;
@@ -108,16 +113,20 @@ TEST_CASE("the parts of a file cover it, copy the right bytes, and keep the serv
     if (part.source == 0) continue;
     const ByteRange copied = part.source_range.value_or(ByteRange{0, sizes.at(part.source)});
     const DataExtent wanted = StagedTree::extents_within(node, part).at(0);
-    REQUIRE(std::tie(wanted.object, wanted.object_offset, wanted.length) == std::tie(part.source, copied.offset, copied.length));
+    REQUIRE(std::tie(wanted.object, wanted.object_offset, wanted.length) ==
+            std::tie(part.source, copied.offset, copied.length));
     REQUIRE((!part.source_range || sizes.at(part.source) > min_part_size));
   }
   CHECK(covered == node.size);
 }
 
 TEST_CASE("a rewritten header costs the upload of one part, and the server copies the rest") {
-  const std::vector<DataExtent> extents{{{0, 100}, 9}, {{100, 16 * mib - 100}, 1, 100}, {{16 * mib, 2 * mib}, 2}};
+  const std::vector<DataExtent> extents{
+      {{0, 100}, 9}, {{100, 16 * mib - 100}, 1, 100}, {{16 * mib, 2 * mib}, 2}};
   const std::vector<Part> parts = plan_parts(extents, 18 * mib, {{1, 16 * mib}, {2, 2 * mib}});
-  CHECK(parts == std::vector<Part>{{{0, 5 * mib}}, {{5 * mib, 11 * mib}, 1, ByteRange{5 * mib, 11 * mib}}, {{16 * mib, 2 * mib}, 2}});
+  CHECK(parts == std::vector<Part>{{{0, 5 * mib}},
+                                   {{5 * mib, 11 * mib}, 1, ByteRange{5 * mib, 11 * mib}},
+                                   {{16 * mib, 2 * mib}, 2}});
 }
 
 }  // namespace canny::s3

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "txn/base/escape.hpp"
-#include "txn/format/codec.hpp"
 #include "txn/base/log.hpp"
+#include "txn/format/codec.hpp"
 #include "txn/s3/publish/object_form.hpp"
 
 namespace canny::s3 {
@@ -55,13 +55,15 @@ std::vector<CommitItem> list_commit_items(StagingArea& area, const ObjectUrl& ur
     // All output is new, and is staged in slots at the top.
     Decoder::require(staged.action == PlanAction::add && staged.slot.directory == 0);
     CommitItem item{.path = plan.path_of(index),
-                    .entry = index, .slot = staged.slot.name,
+                    .entry = index,
+                    .slot = staged.slot.name,
                     .node = area.lookup(top_node, staged.slot.name).value_or(0),
                     .type = entry.type,
                     .is_hard_link = is_link,
                     .is_closed_last = index == plan.last_closed_file};
     item.key = object_key(url, item.path, item.type);
-    item.refusal = reason_to_refuse(item.key, item.type, item.node != 0 ? area.stat(item.node).size : 0).value_or("");
+    item.refusal =
+        reason_to_refuse(item.key, item.type, item.node != 0 ? area.stat(item.node).size : 0).value_or("");
     items.push_back(std::move(item));
   }
   // Of two outputs with one key, the one whose path needs no rule is the longer, and keeps the key.

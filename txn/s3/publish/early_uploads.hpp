@@ -26,7 +26,11 @@ class EarlyUploads : Immovable {
  public:
   EarlyUploads(Bucket& bucket, StagingArea& area, const ObjectUrl& url, std::string transaction,
                Directory target)
-      : bucket_(bucket), area_(area), url_(url), transaction_(std::move(transaction)), target_(std::move(target)) {}
+      : bucket_(bucket),
+        area_(area),
+        url_(url),
+        transaction_(std::move(transaction)),
+        target_(std::move(target)) {}
   ~EarlyUploads() { stop(); }
 
   // Each slot and each path gets only one upload, so a job that keeps rewriting a file causes no more copies.

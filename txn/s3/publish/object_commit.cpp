@@ -96,12 +96,19 @@ class ObjectCommit : Immovable {
  private:
   // Throws unless the plan lets the commit go on without these outputs.
   void require_settled(const std::vector<Problem>& taken, const std::vector<Problem>& refused) const {
-    const std::vector<Problem> unsettled = plan_.on_conflict == OnConflict::fail ? taken : std::vector<Problem>();
+    const std::vector<Problem> unsettled =
+        plan_.on_conflict == OnConflict::fail ? taken : std::vector<Problem>();
     const Directory& directory = context_.manifest.directory();
     if (!refused.empty() && !(plan_.leaves_out_refused && have_been_reported(directory, refused))) {
+      // The user's earlier `theirs` was not meant for these outputs, and must not apply to them in a
+      // recovery.
+      if (std::exchange(plan_.leaves_out_refused, false) &&
+          context_.manifest.state() == ManifestState::attaching)
+        log_object_plan(context_.manifest, plan_);
       ignore_io_error([&] { note_as_reported(directory, refused); });
-      throw Conflict(sorted_together(refused, unsettled), ConflictRemedy::theirs,
-                     "--on-conflict=theirs discards what cannot be published, so first save it with `canny export`");
+      throw Conflict(
+          sorted_together(refused, unsettled), ConflictRemedy::theirs,
+          "--on-conflict=theirs discards what cannot be published, so first save it with `canny export`");
     }
     if (!unsettled.empty()) throw Conflict(sorted_together(unsettled, {}), ConflictRemedy::any);
   }

@@ -31,7 +31,8 @@ bool ObjectPublisher::write(const CommitItem& item, const std::string& key, cons
     is_published = is_ours(rival);
     // No output may be left out for an object that does not exist. That may have been deleted just now.
     if (rival || item.type == S_IFDIR) return;
-    throw IoError(--tries_left > 0 ? EAGAIN : EINVAL, "write", key, "the key is taken, but has no object", "");
+    throw IoError(--tries_left > 0 ? EAGAIN : EINVAL, "write", key, "the key is taken, but has no object",
+                  "");
   });
   return is_published;
 }
@@ -40,7 +41,8 @@ void ObjectPublisher::write_conflict_copy(const CommitItem& item) {
   const size_t name_start = item.path.rfind('/') + 1;
   const std::string name = item.path.substr(name_start);
   // Long names are shortened, and two could then share one copy. So each of those has numbers of its own.
-  const bool may_be_shortened = !conflict_name(name, manifest_.id(), tuning::max_conflict_keys).starts_with(name + ".conflict-");
+  const bool may_be_shortened =
+      !conflict_name(name, manifest_.id(), tuning::max_conflict_keys).starts_with(name + ".conflict-");
   const unsigned first = 1 + (may_be_shortened ? item.entry * tuning::max_conflict_keys : 0);
   for (unsigned attempt = first; attempt < first + tuning::max_conflict_keys; ++attempt) {
     std::string path = item.path.substr(0, name_start) + conflict_name(name, manifest_.id(), attempt);

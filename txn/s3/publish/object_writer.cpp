@@ -41,17 +41,20 @@ std::string ObjectWriter::send_part(const Upload& upload, size_t number, NodeId 
   return etag;
 }
 
-bool ObjectWriter::finish(const Upload& upload, std::vector<std::string> etags, const Condition& condition, const PartSender& send) {
+bool ObjectWriter::finish(const Upload& upload, std::vector<std::string> etags, const Condition& condition,
+                          const PartSender& send) {
   bool is_made = false;
   try {
     target_.pool().for_each(etags.size(), [&](size_t i) {
       if (etags[i].empty()) retry_transient(target_.options(), [&] { etags[i] = send(upload, i); });
     });
     // The probe at the start covers only a PUT, and some servers have conditions there but not here.
-    is_made = (!condition.must_be_new || !bucket_.head(upload.key)) && bucket_.complete_upload(upload, etags, condition);
+    is_made = (!condition.must_be_new || !bucket_.head(upload.key)) &&
+              bucket_.complete_upload(upload, etags, condition);
   } catch (const IoError& error) {
-    // The upload is gone if it has expired, as it does on MinIO after a day, if another program has aborted it, or if
-    // a try whose reply was lost has completed it. The caller's next try then makes a new one, or finds the object.
+    // The upload is gone if it has expired, as it does on MinIO after a day, if another program has aborted
+    // it, or if a try whose reply was lost has completed it. The caller's next try then makes a new one, or
+    // finds the object.
     if (error.code() != ENOENT) throw;
     throw IoError(EAGAIN, "complete", upload.key, error.what(), "");
   }

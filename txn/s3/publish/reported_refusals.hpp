@@ -1,5 +1,5 @@
-// Remembers which refused outputs a conflict has reported. Only those may be left out later, so that no output
-// is deleted before the user has had a chance to export it.
+// Remembers which refused outputs a conflict has reported. Only those may be left out later, so that no
+// output is deleted before the user has had a chance to export it.
 #pragma once
 
 #include <vector>

@@ -17,7 +17,8 @@ constexpr uint8_t upload_record = 'U';
 
 }  // namespace
 
-UploadLog::UploadLog(Bucket& bucket, const ObjectUrl& url, const Directory& target, std::string_view transaction)
+UploadLog::UploadLog(Bucket& bucket, const ObjectUrl& url, const Directory& target,
+                     std::string_view transaction)
     : bucket_(bucket),
       file_(target.open_directory(manifest_directory_name(transaction))
                 .open_file(upload_log_name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)) {

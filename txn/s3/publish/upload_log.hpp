@@ -8,9 +8,9 @@
 #include <string>
 
 #include "txn/base/mutex.hpp"
+#include "txn/base/object_url.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/s3/client/bucket.hpp"
-#include "txn/base/object_url.hpp"
 
 namespace canny::s3 {
 

@@ -9,9 +9,9 @@
 #include <memory>
 #include <unordered_map>
 
+#include "txn/api/tuning.hpp"
 #include "txn/exec/open_target.hpp"
 #include "txn/s3/staging/staging_area.hpp"
-#include "txn/api/tuning.hpp"
 
 namespace canny::s3 {
 
@@ -102,8 +102,8 @@ class BucketStorage final : public Storage {
   const Timestamp opened_ = Timestamp::now();
   std::atomic<bool> is_writing_ = false;
   std::atomic<bool> defers_syncs_ = false;
-  // The areas make requests in parallel while their callers hold locks or buffers. In the target's pool, those
-  // could wait for ever for workers that are waiting for the callers.
+  // The areas make requests in parallel while their callers hold locks or buffers. In the target's pool,
+  // those could wait for ever for workers that are waiting for the callers.
   WorkerPool pool_{tuning::staging_request_workers};
 
   Mutex mutex_;

@@ -29,7 +29,8 @@ class ChangeLog {
   // `directory` is the key of the transaction's directory, with a slash at its end.
   ChangeLog(Bucket& bucket, const std::string& directory) : bucket_(bucket), prefix_(directory + "log-") {}
 
-  // Returns an empty tree if there is no segment. Throws an Error with ErrorKind::bad_data if one is missing or damaged.
+  // Returns an empty tree if there is no segment. Throws an Error with ErrorKind::bad_data if one is missing
+  // or damaged.
   [[nodiscard]] StagedTree read(WorkerPool& pool);
 
   // Asks the server whether the log has a full segment. Any thread may call this and the next function.

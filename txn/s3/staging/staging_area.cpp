@@ -184,7 +184,8 @@ void StagingArea::rename(NodeId id, NodeId parent, const std::string& name) {
 void StagingArea::remove(NodeId id) {
   if (is_manifest(id)) return remove_manifest();
   MutexLock lock(mutex_);
-  if (tree_.has_entries(id) && !(lacks_manifest_ && is_manifest_directory(id))) throw IoError(ENOTEMPTY, "remove", get(id).name);
+  if (tree_.has_entries(id) && !(lacks_manifest_ && is_manifest_directory(id)))
+    throw IoError(ENOTEMPTY, "remove", get(id).name);
   if (!is_manifest_directory(id)) {
     // Without a manifest there is no owner, and the caller is about to delete all objects.
     const Change removal{.kind = Change::Kind::remove, .node = id};

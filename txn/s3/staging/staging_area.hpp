@@ -117,7 +117,7 @@ class StagingArea : Immovable {
   uint64_t generation_ GUARDED_BY(mutex_) = 0;  // This is 0 unless this process may make changes.
   bool is_ending_ GUARDED_BY(mutex_) = false;   // All is about to be deleted, so nothing needs a sync.
   bool lacks_manifest_ GUARDED_BY(mutex_) = false;
-  std::string pending_ GUARDED_BY(mutex_);      // These records are in no segment yet.
+  std::string pending_ GUARDED_BY(mutex_);  // These records are in no segment yet.
   uint64_t change_count_ GUARDED_BY(mutex_) = 0;
   std::atomic<uint64_t> durable_count_ = 0;
 };

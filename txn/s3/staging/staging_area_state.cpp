@@ -4,10 +4,10 @@
 #include <cerrno>
 
 #include "txn/api/tuning.hpp"
+#include "txn/base/escape.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/format/state.hpp"
 #include "txn/s3/staging/staging_area.hpp"
-#include "txn/base/escape.hpp"
 
 namespace canny::s3 {
 namespace {
@@ -148,9 +148,11 @@ bool StagingArea::has_lost_manifest() {
 void StagingArea::delete_late_objects() {
   const MutexLock lock(state_mutex_);
   std::vector<std::string> keys;
-  for (ObjectInfo& object : bucket_.list_all(directory_key_, ListDepth::recursive).objects) keys.push_back(std::move(object.key));
+  for (ObjectInfo& object : bucket_.list_all(directory_key_, ListDepth::recursive).objects)
+    keys.push_back(std::move(object.key));
   state_.refresh();
-  // canny deletes the full segments before the manifest. If one is left, another program has deleted the manifest.
+  // canny deletes the full segments before the manifest. If one is left, another program has deleted the
+  // manifest.
   const bool has_ended = state_.name().empty() && std::ranges::none_of(keys, ChangeLog::is_full_segment);
   if (has_ended && !keys.empty()) bucket_.remove(keys);
 }
@@ -158,6 +160,8 @@ void StagingArea::delete_late_objects() {
 void StagingArea::rename_manifest(const std::string& old_name, const std::string& name) {
   const MutexLock lock(state_mutex_);
   if (state_.is_ours() && state_in(name) != ManifestState::dropped) sync();
+  // After a rollback, this sync has written data again, so check_log() could not tell that from a purge.
+  if (state_.is_ours() && !is_final(name)) state_.refresh();
   if (!state_.is_ours()) is_tree_current_ = false;
   const bool has_won = state_.change(old_name, name);
   if (has_won && !is_tree_current_) {
