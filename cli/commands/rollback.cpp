@@ -18,11 +18,22 @@
 namespace canny {
 namespace {
 
+// A receipt would say that the target is unchanged, which canny cannot know without the manifest.
+int discard_hidden_objects(const Invocation& invocation, const FoundTransaction& found) {
+  roll_back(found.target, found.id, Takeover::forced);
+  log::notice("deleted the hidden objects of {}; any objects that it had published remain", found.id);
+  if (invocation.format() == OutputFormat::json)
+    print_line(Json::document({{"id", found.id}, {"exit_status", 0}}).dump());
+  return 0;
+}
+
 int roll_back_one(const Invocation& invocation, const FoundTransaction& found) {
   if (!found.stored) return report_already_ended(found, TransactionStatus::rolled_back, invocation.format());
   if (invocation.has("dry-run")) {
     return print_dry_run(found, TransactionStatus::rolled_back, takeover_of(invocation), invocation.format());
   }
+  if (found.target.is_object_store() && found.is_empty_remnant() && invocation.has("force"))
+    return discard_hidden_objects(invocation, found);
   const Receipt receipt = roll_back_found(found, takeover_of(invocation), invocation.settings.keep_evidence,
                                           saved_in(invocation, found));
   print(receipt, invocation.format());

@@ -291,7 +291,7 @@ void FileTransfer::write_ranges(const File& file, std::span<const FileRange> ran
       if (request.length == 0) {
         request.offset = range.offset + done;
         wanted = request_sizer_.next(bytes_left);
-        if (request_sizer_.makes_chunks()) buffer.reserve(wanted);
+        buffer.reserve(std::min(wanted, bytes_left));
       }
       const uint64_t count = std::min(wanted - request.length, range.length - done);
       if (needs_no_copy) {
