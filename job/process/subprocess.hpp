@@ -1,4 +1,4 @@
-// Starts child processes and waits for them, in ways that are safe in a process with several threads.
+// Finds and runs other programs, and names the processes that canny starts.
 #pragma once
 
 #include <sys/types.h>
@@ -9,32 +9,12 @@
 #include <vector>
 
 #include "job/process/environment.hpp"
-#include "txn/base/basics.hpp"
+#include "txn/base/fork.hpp"
 
 namespace canny {
 
-// Holds a null-terminated array of strings, such as the argv or envp of exec. Build it before fork(), because
-// the child of a process with several threads must not allocate memory.
-class ExecArray : Immovable {
- public:
-  explicit ExecArray(std::vector<std::string> strings);
-  [[nodiscard]] char* const* get() const { return pointers_.data(); }
-  [[nodiscard]] const char* first() const { return pointers_.front(); }
-
- private:
-  std::vector<std::string> strings_;
-  std::vector<char*> pointers_;
-};
-
-// Calls fork(), and throws if that fails. All signals are blocked in the child, so none of canny's signal
-// handlers can run there.
-pid_t fork_with_signals_blocked();
-
 // Changes the name that ps shows for this process, so that `pkill canny` does not match it.
 void rename_process(const char* name) noexcept;
-
-// Waits for the child to end, and returns its wait status.
-int reap(pid_t child) noexcept;
 
 struct ProgramResult {
   int status = 0;      // This is the exit status, or 127 if the program could not be started.

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -15,6 +14,7 @@
 
 #include "txn/base/descriptor.hpp"
 #include "txn/base/error.hpp"
+#include "txn/base/fork.hpp"
 #include "txn/exec/retry.hpp"
 #include "txn/s3/client/text.hpp"
 
@@ -46,25 +46,10 @@ constexpr int cannot_execute = 127;
   ::_exit(cannot_execute);
 }
 
-pid_t start_credential_process(std::vector<std::string> words, int output) {
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  const pid_t child = ::fork();
-  const int code = errno;
-  if (child == 0) exec_credential_process(arguments.data(), output);
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (child < 0) throw IoError(code, "start", "the credential_process");
-  return child;
-}
-
 void kill_credential_process(pid_t child) {
   ::kill(-child, SIGKILL);
   ::kill(child, SIGKILL);
-  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  reap(child);
 }
 
 // Appends what the pipe holds now. Returns false if the text has become too long.
@@ -89,7 +74,9 @@ std::string output_of_process(const Setting& command, Duration timeout) {
   if (::fcntl(reader.get(), F_SETFL, O_NONBLOCK) != 0) throw IoError(errno, "set up", "a pipe");
 
   const Clock::time_point start = Clock::now();
-  const pid_t child = start_credential_process(std::move(*words), writer.get());
+  const ExecArray arguments(std::move(*words));
+  const pid_t child = fork_with_signals_blocked();
+  if (child == 0) exec_credential_process(arguments.get(), writer.get());
   std::string text;
   int status = 0;
   for (Backoff backoff(std::chrono::milliseconds(1), std::chrono::milliseconds(20));; backoff.sleep()) {
