@@ -10,7 +10,6 @@
 #include "txn/api/tuning.hpp"
 #include "txn/base/hidden_names.hpp"
 #include "txn/exec/retry.hpp"
-#include "txn/format/state.hpp"
 
 namespace canny::s3 {
 
@@ -35,7 +34,7 @@ bool StagingArea::is_manifest_directory(NodeId id) const {
 }
 
 bool StagingArea::is_manifest(NodeId parent, const std::string& name) const {
-  return is_manifest_directory(parent) && parse_state(name.substr(0, name.find('@')));
+  return is_manifest_directory(parent) && state_in(name);
 }
 
 bool StagingArea::is_manifest(NodeId id) {

@@ -12,10 +12,6 @@
 namespace canny::s3 {
 namespace {
 
-std::optional<ManifestState> state_in(const std::string& name) {
-  return parse_state(name.substr(0, name.find('@')));
-}
-
 // Nothing that is staged matters in these states.
 bool is_final(const std::string& name) {
   return state_in(name) == ManifestState::dropped || state_in(name) == ManifestState::done;

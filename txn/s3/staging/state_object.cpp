@@ -17,6 +17,10 @@ constexpr std::string_view state_kind = "state";
 
 }  // namespace
 
+std::optional<ManifestState> state_in(const std::string& name) {
+  return parse_state(name.substr(0, name.find('@')));
+}
+
 std::string StateObject::Contents::text() const {
   return fmt::format("{}{}\n{}\n{}\n", signature_of(state_kind), name, generation, writer);
 }

@@ -6,9 +6,13 @@
 #include <optional>
 #include <string>
 
+#include "txn/format/state.hpp"
 #include "txn/s3/client/bucket.hpp"
 
 namespace canny::s3 {
+
+// Returns the state in a manifest's name, which is `STATE` or `STATE@OWNER`.
+std::optional<ManifestState> state_in(const std::string& name);
 
 // The class does no locking of its own.
 class StateObject {
